@@ -1,0 +1,280 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+const char *fl_input_name(const char *path)
+{
+	return fl_text_is(path, "-") ? "standard input" : path;
+}
+
+enum fl_code fl_open_input(const char *path, int *fd, struct fl_error *err)
+{
+	*fd = fl_text_is(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) :
+				      open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	return *fd < 0 ? fl_fail_input(err, "%s", fl_input_name(path)) : FL_OK;
+}
+
+enum fl_code fl_open_seekable(const char *path, int *fd, uint64_t *size, struct fl_error *err)
+{
+	const char *name = fl_input_name(path);
+	enum fl_code code = FL_OK;
+	struct stat status;
+
+	FL_TRY(fl_open_input(path, fd, err));
+	if (fstat(*fd, &status) != 0 || !S_ISREG(status.st_mode) || lseek(*fd, 0, SEEK_CUR) != 0) {
+		int stream = *fd;
+
+		code = fl_scratch_file(fd, err);
+		if (code == FL_OK)
+			code = fl_copy(stream, name, *fd, "scratch file", err);
+		if (code == FL_OK && (fstat(*fd, &status) != 0 || lseek(*fd, 0, SEEK_SET) != 0))
+			code = fl_fail_errno(err, "%s", name);
+		fl_close(&stream);
+	}
+	if (code == FL_OK)
+		*size = (uint64_t)status.st_size;
+	else
+		fl_close(fd);
+	return code;
+}
+
+void fl_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+enum fl_code fl_read_some(int fd, const char *name, void *bytes, size_t size, size_t *got,
+			  struct fl_error *err)
+{
+	const ssize_t count = TEMP_FAILURE_RETRY(read(fd, bytes, size));
+
+	*got = count < 0 ? 0 : (size_t)count;
+	return count < 0 ? fl_fail_input(err, "%s", name) : FL_OK;
+}
+
+enum fl_code fl_pread_some(int fd, const char *name, void *bytes, size_t size, uint64_t offset,
+			   size_t *got, struct fl_error *err)
+{
+	for (*got = 0; *got < size;) {
+		const ssize_t count = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)bytes + *got, size - *got, (off_t)(offset + *got)));
+
+		if (count < 0)
+			return fl_fail_input(err, "%s", name);
+		if (count == 0)
+			break;
+		*got += (size_t)count;
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_pread_all(int fd, const char *name, void *bytes, size_t size, uint64_t offset,
+			  struct fl_error *err)
+{
+	size_t got;
+
+	FL_TRY(fl_pread_some(fd, name, bytes, size, offset, &got, err));
+	if (got < size)
+		return fl_fail(err, FL_EDATA, "%s: truncated: it ends before byte %ju", name,
+			       (uintmax_t)(offset + size));
+	return FL_OK;
+}
+
+enum fl_code fl_write_all(int fd, const char *name, const void *bytes, size_t size,
+			  struct fl_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		const ssize_t count =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+
+		if (count < 0)
+			return fl_fail_errno(err, "%s", name);
+		done += (size_t)count;
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t size,
+			   uint64_t offset, struct fl_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		const ssize_t count = TEMP_FAILURE_RETRY(pwrite(
+			fd, (const char *)bytes + done, size - done, (off_t)(offset + done)));
+
+		if (count < 0)
+			return fl_fail_errno(err, "%s", name);
+		done += (size_t)count;
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
+		     struct fl_error *err)
+{
+	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	enum fl_code code;
+	size_t got;
+
+	do {
+		code = fl_read_some(from, from_name, block, FL_BLOCK_SIZE, &got, err);
+		if (code == FL_OK)
+			code = fl_write_all(to, to_name, block, got, err);
+	} while (code == FL_OK && got > 0);
+	free(block);
+	return code;
+}
+
+enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *contents,
+			  struct fl_error *err)
+{
+	const size_t start = contents->size, step = 65536;
+	const char *name = fl_input_name(path);
+	enum fl_code code;
+	size_t got;
+	int fd;
+
+	FL_TRY(fl_open_input(path, &fd, err));
+	do {
+		code = fl_read_some(fd, name, fl_buffer_reserve(contents, step), step, &got, err);
+		fl_buffer_resize(contents, contents->size + got);
+		if (contents->size - start > limit)
+			code = fl_fail(err, FL_EDATA, "%s: larger than %zu bytes", name, limit);
+	} while (code == FL_OK && got > 0);
+	fl_close(&fd);
+	return code;
+}
+
+enum fl_code fl_scratch_file(int *fd, struct fl_error *err)
+{
+	const char *folder = secure_getenv("TMPDIR");
+
+	if (!folder || !*folder)
+		folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+	*fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (*fd < 0 && errno == EOPNOTSUPP) { /* NFS, for one. */
+		char *path = fl_format("%s/flpipe-XXXXXX", folder);
+
+		*fd = mkostemp(path, O_CLOEXEC);
+		if (*fd >= 0)
+			unlink(path);
+		free(path);
+	}
+	return *fd < 0 ? fl_fail_errno(err, "scratch file in %s", folder) : FL_OK;
+}
+
+char *fl_path_parent(const char *path)
+{
+	size_t length = strlen(path);
+
+	while (length > 1 && path[length - 1] == '/')
+		length--;
+	while (length > 0 && path[length - 1] != '/')
+		length--;
+	while (length > 1 && path[length - 1] == '/')
+		length--;
+	return length ? fl_strndup(path, length) : fl_strdup(".");
+}
+
+const char *fl_path_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+static enum fl_code make_folder(const char *path, bool sync, struct fl_error *err)
+{
+	struct stat status;
+
+	if (mkdir(path, 0777) == 0)
+		return sync ? fl_sync_parent(path, err) : FL_OK;
+
+	const int cause = errno == EEXIST ? ENOTDIR : errno;
+
+	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+		return FL_OK;
+	errno = cause;
+	return fl_fail_errno(err, "%s", path);
+}
+
+enum fl_code fl_make_folders(const char *path, bool sync, struct fl_error *err)
+{
+	char *prefix = fl_strdup(path);
+	enum fl_code code = FL_OK;
+
+	for (char *at = prefix; code == FL_OK && *at; at++)
+		if (*at == '/' && at != prefix) {
+			*at = '\0';
+			code = make_folder(prefix, sync, err);
+			*at = '/';
+		}
+	free(prefix);
+	return code == FL_OK ? make_folder(path, sync, err) : code;
+}
+
+enum fl_code fl_sync_parent(const char *path, struct fl_error *err)
+{
+	char *parent = fl_path_parent(path);
+	int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* A drop box cannot be opened, and some file systems cannot sync a folder. */
+	const bool failed = fd < 0 ? errno != EACCES : fsync(fd) != 0 && errno != EINVAL;
+	const enum fl_code code = failed ? fl_fail_errno(err, "%s", parent) : FL_OK;
+
+	fl_close(&fd);
+	free(parent);
+	return code;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+	return remove(path) != 0 && errno != ENOENT ? -1 : 0;
+}
+
+enum fl_code fl_remove_tree(const char *path, struct fl_error *err)
+{
+	if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+		return fl_fail_errno(err, "%s", path);
+	return FL_OK;
+}
+
+/* flock has no deadline of its own, and a library may not take over SIGALRM to give it one. */
+enum fl_code fl_lock(int fd, const char *name, int kind, double timeout, struct fl_error *err)
+{
+	const double deadline = fl_monotonic() + timeout;
+	double pause = 0.0001;
+
+	while (flock(fd, kind | LOCK_NB) != 0) {
+		if (errno != EWOULDBLOCK && errno != EINTR)
+			return fl_fail_errno(err, "%s: cannot lock", name);
+		if (timeout <= 0)
+			return fl_fail(err, FL_ELATER, "%s: locked by another process", name);
+		if (fl_monotonic() >= deadline)
+			return fl_fail(err, FL_ELATER,
+				       "%s: still locked by another process after %gs", name,
+				       timeout);
+		fl_sleep(pause);
+		pause = FL_MIN(pause * 1.5, 0.01);
+	}
+	return FL_OK;
+}
+
+bool fl_path_names(const char *path, int fd)
+{
+	struct stat named, opened;
+
+	return stat(path, &named) == 0 && fstat(fd, &opened) == 0 &&
+	       named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}

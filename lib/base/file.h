@@ -1,0 +1,61 @@
+/* Whole reads and writes, folders, scratch files and locks. Descriptors are close-on-exec.
+ * A `name` beside a descriptor is for messages. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define FL_BLOCK_SIZE ((size_t)256 << 10) /* For copying: it stays in the cache. */
+#define FL_LOCK_TIMEOUT 60.0
+
+/* "standard input" for "-", else the path. */
+const char *fl_input_name(const char *path);
+/* Open for reading; "-" gives a duplicate of stdin. *fd is -1 on failure. */
+enum fl_code fl_open_input(const char *path, int *fd, struct fl_error *err) FL_MUST_USE;
+/* The same, but a pipe is first copied to a scratch file, so that *fd takes pread. */
+enum fl_code fl_open_seekable(const char *path, int *fd, uint64_t *size,
+			      struct fl_error *err) FL_MUST_USE;
+/* Close *fd unless it is -1, and make it so. */
+void fl_close(int *fd);
+
+/* One read(): *got is 0 only at the end. */
+enum fl_code fl_read_some(int fd, const char *name, void *bytes, size_t size, size_t *got,
+			  struct fl_error *err) FL_MUST_USE;
+/* *got is short of `size` only at the end of the file. */
+enum fl_code fl_pread_some(int fd, const char *name, void *bytes, size_t size, uint64_t offset,
+			   size_t *got, struct fl_error *err) FL_MUST_USE;
+/* A file that ends early is FL_EDATA. */
+enum fl_code fl_pread_all(int fd, const char *name, void *bytes, size_t size, uint64_t offset,
+			  struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_write_all(int fd, const char *name, const void *bytes, size_t size,
+			  struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t size,
+			   uint64_t offset, struct fl_error *err) FL_MUST_USE;
+/* Copy all that `from` has left, at both descriptors' own offsets. */
+enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
+		     struct fl_error *err) FL_MUST_USE;
+/* Append a small file to `contents`. One of over `limit` bytes is FL_EDATA. */
+enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *contents,
+			  struct fl_error *err) FL_MUST_USE;
+
+/* A file without a name, in TMPDIR or else /var/tmp, which unlike /tmp is rarely in memory. */
+enum fl_code fl_scratch_file(int *fd, struct fl_error *err) FL_MUST_USE;
+
+/* The folder that holds `path`, which the caller frees, and what follows the last slash. */
+char *fl_path_parent(const char *path);
+const char *fl_path_name(const char *path);
+/* As mkdir -p. With `sync`, what it made is durable. */
+enum fl_code fl_make_folders(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
+/* Make a new or renamed entry durable. */
+enum fl_code fl_sync_parent(const char *path, struct fl_error *err) FL_MUST_USE;
+/* As rm -rf: it follows no links, and a missing path is no error. */
+enum fl_code fl_remove_tree(const char *path, struct fl_error *err) FL_MUST_USE;
+
+/* flock with LOCK_SH or LOCK_EX. Past `timeout` seconds (0: at once) it is FL_ELATER. */
+enum fl_code fl_lock(int fd, const char *name, int kind, double timeout,
+		     struct fl_error *err) FL_MUST_USE;
+/* Whether `path` still names the open file: it may have been replaced during a wait. */
+bool fl_path_names(const char *path, int fd);

@@ -1,0 +1,11 @@
+/* Functions that give the same bits on every CPU, which glibc's do not. They use only
+ * operations that IEEE 754 rounds exactly (sqrt and floor are such, so use those freely). */
+#pragma once
+
+/* Both are within 2 units of the last place. */
+double fl_log(double x);
+double fl_exp(double x);
+/* For base >= 0. Whole exponents multiply; others go through fl_exp and fl_log. */
+double fl_pow(double base, double exponent);
+/* cos(2 pi turns), within 1e-15. In turns, the argument reduces exactly. */
+double fl_cos_turns(double turns);

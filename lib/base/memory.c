@@ -1,0 +1,57 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void (*fl_out_of_memory)(void) = abort;
+
+static void *granted(void *memory)
+{
+	if (!memory) {
+		fl_out_of_memory();
+		abort();
+	}
+	return memory;
+}
+
+void *fl_alloc(size_t count, size_t size)
+{
+	return granted(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *fl_resize(void *items, size_t count, size_t size)
+{
+	return granted(reallocarray(items, count ? count : 1, size ? size : 1));
+}
+
+void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size)
+{
+	if (items && needed <= *capacity)
+		return items;
+	*capacity = FL_MAX(FL_MAX(needed, 16), *capacity * 2);
+	return fl_resize(items, *capacity, size);
+}
+
+char *fl_strdup(const char *text)
+{
+	return granted(strdup(text));
+}
+
+char *fl_strndup(const char *text, size_t length)
+{
+	return granted(strndup(text, length));
+}
+
+char *fl_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	return granted(text);
+}

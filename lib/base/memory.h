@@ -1,0 +1,23 @@
+/* Allocation that does not fail. Bound every size that comes from input before asking. */
+#pragma once
+#include <stddef.h>
+
+#include "base/error.h"
+
+#define FL_ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
+
+/* Called, never to return, when memory runs out: abort() unless a program sets its own. */
+extern void (*fl_out_of_memory)(void);
+
+/* `count` zeroed items. Everything here is released with free(). */
+void *fl_alloc(size_t count, size_t size) FL_ALLOCATES;
+/* As reallocarray: what is added is not zeroed. */
+void *fl_resize(void *items, size_t count, size_t size) FL_ALLOCATES;
+/* Room for at least `needed` items, growing *capacity by doubling. */
+void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size) FL_ALLOCATES;
+char *fl_strdup(const char *text) FL_ALLOCATES;
+char *fl_strndup(const char *text, size_t length) FL_ALLOCATES;
+char *fl_format(const char *format, ...) FL_PRINTF(1, 2) FL_ALLOCATES;
+
+#define FL_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define FL_MAX(a, b) ((a) > (b) ? (a) : (b))

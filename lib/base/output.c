@@ -1,0 +1,166 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+static char *part_path_for(const char *path)
+{
+	const char *name = fl_path_name(path);
+	char digest[FL_CHECKSUM_SIZE];
+	const int folder_length = (int)(name - path);
+
+	if (strlen(name) > 240) /* No room left in a file name. */
+		name = fl_print_checksum(digest, fl_checksum(name, strlen(name), 0));
+	return fl_format("%.*s.%s.part", folder_length, path, name);
+}
+
+/* Whoever holds the lock on the file that the part path names may remove or rename it. An old
+ * part is never written to, since its owner and mode may not be ours. */
+static enum fl_code claim_part(struct fl_output *output, const char *part, struct fl_error *err)
+{
+	const double timeout = output->flags & FL_OUTPUT_NO_WAIT ? 0 : FL_LOCK_TIMEOUT;
+	const double deadline = fl_monotonic() + FL_LOCK_TIMEOUT;
+	const mode_t mode = output->flags & FL_OUTPUT_PRIVATE ? 0600 : 0666;
+
+	while (fl_monotonic() < deadline) {
+		output->fd = open(part, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		const bool is_new = output->fd >= 0;
+
+		if (!is_new && errno == EEXIST) {
+			output->fd = open(part, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+			if (output->fd < 0 &&
+			    errno == EACCES) /* It took a read-only file's mode. */
+				output->fd = open(part, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+			if (output->fd < 0 && errno == ENOENT)
+				continue;
+		}
+		if (output->fd < 0)
+			return fl_fail_errno(err, "%s", output->name);
+		FL_TRY(fl_lock(output->fd, output->name, LOCK_EX, timeout, err));
+		if (fl_path_names(part, output->fd)) {
+			if (is_new)
+				return FL_OK;
+			if (unlink(part) != 0)
+				return fl_fail_errno(err, "%s", part);
+		}
+		fl_close(&output->fd);
+	}
+	return fl_fail(err, FL_ELATER, "%s: other processes keep writing it", output->name);
+}
+
+static enum fl_code open_part(struct fl_output *output, const struct stat *old,
+			      struct fl_error *err)
+{
+	char *real_path = old ? realpath(output->path, NULL) : NULL;
+
+	if (real_path) { /* Write through a symbolic link, as the shell does. */
+		free(output->path);
+		output->path = real_path;
+	}
+
+	char *part = part_path_for(output->path);
+	const enum fl_code code = claim_part(output, part, err);
+
+	if (code != FL_OK) {
+		free(part);
+		return code;
+	}
+	output->part_path = part;
+	if (old && !(output->flags & FL_OUTPUT_PRIVATE))
+		fchmod(output->fd, old->st_mode & 0777); /* Some file systems have no modes. */
+	return FL_OK;
+}
+
+static bool is_stdout(const char *path)
+{
+	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
+}
+
+enum fl_code fl_output_open(struct fl_output *output, const char *path, unsigned flags,
+			    struct fl_error *err)
+{
+	struct stat old;
+	const bool exists = !is_stdout(path) && stat(path, &old) == 0;
+	enum fl_code code;
+
+	*output = (struct fl_output){
+		.fd = -1,
+		.name = fl_strdup(is_stdout(path) ? "standard output" : path),
+		.path = fl_strdup(path),
+		.flags = flags,
+	};
+	if (!*fl_path_name(path) || (exists && S_ISDIR(old.st_mode)))
+		code = fl_fail(err, FL_EUSAGE, "%s: a file's name is needed, not a folder's", path);
+	else if (is_stdout(path) || (exists && !S_ISREG(old.st_mode)))
+		code = fl_scratch_file(&output->fd, err);
+	else
+		code = open_part(output, exists ? &old : NULL, err);
+	if (code != FL_OK)
+		fl_output_close(output);
+	return code;
+}
+
+static enum fl_code copy_to_stream(struct fl_output *output, struct fl_error *err)
+{
+	int stream = is_stdout(output->path) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) :
+					       open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+	const enum fl_code code =
+		stream < 0 || lseek(output->fd, 0, SEEK_SET) != 0 ?
+			fl_fail_errno(err, "%s", output->name) :
+			fl_copy(output->fd, "scratch file", stream, output->name, err);
+
+	fl_close(&stream);
+	return code;
+}
+
+enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err)
+{
+	const bool sync = !(output->flags & FL_OUTPUT_NO_SYNC);
+
+	if (!output->part_path)
+		return copy_to_stream(output, err);
+	if ((sync && fsync(output->fd) != 0) || rename(output->part_path, output->path) != 0)
+		return fl_fail_errno(err, "%s", output->name);
+	free(output->part_path);
+	output->part_path = NULL;
+	return sync ? fl_sync_parent(output->path, err) : FL_OK;
+}
+
+void fl_output_close(struct fl_output *output)
+{
+	if (!output->path)
+		return;
+	if (output->part_path)
+		unlink(output->part_path);
+	fl_close(&output->fd);
+	free(output->name);
+	free(output->path);
+	free(output->part_path);
+	*output = (struct fl_output){ 0 };
+}
+
+enum fl_code fl_write_file(const char *path, const void *bytes, size_t size, unsigned flags,
+			   struct fl_error *err)
+{
+	struct fl_output output;
+
+	FL_TRY(fl_output_open(&output, path, flags, err));
+
+	enum fl_code code = fl_write_all(output.fd, output.name, bytes, size, err);
+
+	if (code == FL_OK)
+		code = fl_output_commit(&output, err);
+	fl_output_close(&output);
+	return code;
+}

@@ -1,0 +1,41 @@
+/* UTF-8, ids and the paths made from them. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/buffer.h"
+
+#define FL_ID_MAX 255
+
+static inline bool fl_text_is(const char *a, const char *b)
+{
+	return a && b && strcmp(a, b) == 0;
+}
+
+bool fl_text_starts(const char *text, const char *prefix);
+bool fl_text_ends(const char *text, const char *suffix);
+
+/* The length of the character that starts `text`, or 0 if that is not well-formed UTF-8. */
+size_t fl_utf8_decode(const char *text, size_t size, uint32_t *character);
+void fl_utf8_add(struct fl_buffer *buffer, uint32_t character);
+bool fl_utf8_valid(const char *text, size_t size);
+
+static inline bool fl_is_control(uint32_t character)
+{
+	return character < 0x20 || (character >= 0x7f && character < 0xa0);
+}
+
+/* Overwrite control characters and broken UTF-8 with question marks. */
+void fl_text_make_printable(char *text);
+
+/* Order with runs of digits compared as numbers: 2 before 10. Only equal strings tie. */
+int fl_natural_compare(const char *a, const char *b);
+
+/* An id is UTF-8 of 1 to FL_ID_MAX bytes without control characters. The message has no place. */
+enum fl_code fl_id_check(const char *id, struct fl_error *err) FL_MUST_USE;
+
+/* `pattern` with each `placeholder` (such as "{id}") replaced by `value`, percent-encoded so
+ * that it stays one visible name inside its folder. The caller frees the result. */
+char *fl_path_expand(const char *pattern, const char *placeholder, const char *value);
