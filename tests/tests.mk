@@ -1,0 +1,36 @@
+# tests/unit/NAME.c is a cmocka program, and tests/tools/NAME.c a program for the BATS files.
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+BENCHMARKS := $(patsubst tests/bench/bench_%.py,bench-%,$(wildcard tests/bench/bench_*.py))
+PACKAGES += bats libcmocka-dev binutils iproute2 procps util-linux mount time strace
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+export FL_BUILD := $(abspath $(BUILD))
+
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNAL)
+	$(call step,LINK) $(LINK) -lcmocka $(FL_LIBS)
+$(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(INTERNAL)
+	$(call step,LINK) $(LINK) $(FL_LIBS)
+
+.PHONY: test-programs test sanitize setup-peers interop bench $(BENCHMARKS)
+test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(TEST_PROGRAMS)
+
+test: test-programs ## Run the tests (TESTS=tests/NAME.bats for some); no Python, no network
+	@tests/run $(or $(TESTS),$(wildcard tests/*.bats) $(UNIT_TESTS))
+
+sanitize: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@FL_SANITIZED=1 $(MAKE) test BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZERS)'
+
+setup-peers:
+	@.ci/setup python3-venv $(PEER_PACKAGES)
+
+interop: test-programs setup-peers ## Test against real peers, which it downloads from PyPI
+	@FL_TEST_TIMEOUT=1800 FL_TEST_JOBS=1 tests/run $(or $(TESTS),$(wildcard tests/interop/*.bats))
+
+RUN_BENCHMARK = PATH='$(FL_BUILD)/bin:$(FL_BUILD)/tests/tools':"$$PATH" python3 -B
+
+# One at a time, even under -j: each needs the whole machine.
+bench: test-programs setup-peers $(BENCH_PROGRAMS) ## Measure against floors and peers (bench-NAME runs one)
+	@status=0; for name in $(BENCHMARKS:bench-%=%); do \
+		$(RUN_BENCHMARK) tests/bench/bench_$$name.py || status=1; done; exit $$status
+$(BENCHMARKS): bench-%: test-programs setup-peers $(BENCH_PROGRAMS)
+	@$(RUN_BENCHMARK) tests/bench/bench_$*.py $(ARGS)
