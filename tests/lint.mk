@@ -1,0 +1,37 @@
+SOURCE_FOLDERS := cmd lib examples tests
+C_FILES := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.[ch]'))
+SHELL_FILES = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.bats' -o -name '*.bash'; \
+	grep -rlIE '^#!.*[/ ](ba)?sh$$' .ci $(SOURCE_FOLDERS)))
+TYPED_PYTHON = $(shell find examples tests/bench -name '*.py')
+LINTERS = "$$(tests/peers/venv lint)"/bin
+C_CHECKS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
+
+.PHONY: setup-lint lint lint-c lint-format lint-shell lint-man lint-python format
+setup-lint: ## Install the linters
+	@.ci/setup clang-format clang-tidy shellcheck mandoc python3-venv
+
+lint: lint-c lint-format lint-shell lint-man lint-python ## Run the linters and type checkers
+lint-c: $(C_CHECKS)
+$(C_CHECKS) lint-format lint-shell lint-man lint-python: | $(filter setup%,$(MAKECMDGOALS))
+
+$(BUILD)/lint/%.ok: %.c .clang-tidy
+	$(call step,LINT) $(CC) $(call flags_for,$<) $(FL_CFLAGS) -O2 -Werror -MMD -MP -MT $@ \
+		-MF $(@:.ok=.d) -S -o /dev/null $< && \
+		{ clang-tidy --quiet $< -- $(call flags_for,$<) >$@ 2>&1 || { cat $@; false; }; }
+-include $(wildcard $(C_CHECKS:.ok=.d))
+
+lint-format:
+	@clang-format --dry-run -Werror $(C_FILES)
+lint-shell:
+	@shellcheck -x -P SCRIPTDIR $(SHELL_FILES)
+# "style" would also report the pages that this machine has not installed.
+lint-man:
+	@mandoc -T lint -W warning $(MAN_PAGES) </dev/null
+lint-python:
+	@$(LINTERS)/ruff check --quiet --no-cache examples tests
+	@$(LINTERS)/ruff format --quiet --no-cache --diff examples tests
+	@$(LINTERS)/mypy --config-file .mypy.ini --cache-dir $(BUILD)/lint/mypy $(TYPED_PYTHON)
+
+format: ## Lay out the C and Python sources as lint wants them
+	@clang-format -i $(C_FILES)
+	@$(LINTERS)/ruff format --quiet --no-cache examples tests
