@@ -1,0 +1,56 @@
+/* Records from a command's operands, one at a time, in every form of flpipe-records(5). */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "record/record.h"
+
+enum fl_input_format {
+	FL_INPUT_AUTO,
+	FL_INPUT_RECORDS,
+	FL_INPUT_CSV,
+	FL_INPUT_TSV,
+	FL_INPUT_JSON,
+	FL_INPUT_IDS,
+};
+
+/* A key with a meaning. In any letter case, and under any alias, it is given as `name`: that
+ * very pointer, so a caller may compare addresses. */
+struct fl_key {
+	const char *name;
+	const char *aliases; /* Separated by spaces, or NULL. */
+	bool is_number; /* A decimal comma becomes a point. The caller still parses the value. */
+};
+
+#define FL_ID_ALIASES "client_id cid"
+#define FL_SAMPLES_ALIASES "size num_examples"
+
+/* What it points to must outlive the reader. */
+struct fl_input {
+	/* Files, "-", and KEY=VALUE operands, which together form one record. None: stdin. */
+	char *const *operands;
+	size_t operand_count;
+	bool files_only; /* An operand with = in it is a file too. */
+	enum fl_input_format format;
+	const struct fl_key *keys; /* Ends with a zeroed key. */
+};
+
+struct fl_reader;
+
+/* Opens nothing yet: each file is opened when its turn comes. */
+struct fl_reader *fl_reader_new(const struct fl_input *input);
+/* *record is NULL at the end. Until the next call the caller may use it and change its fields.
+ * Keys are valid and distinct; values are UTF-8 and never empty, as an empty one is absent.
+ * A bare id comes as `id`. Whether there is an id, and a valid one, is the caller's to check. */
+enum fl_code fl_reader_next(struct fl_reader *reader, struct fl_record **record,
+			    struct fl_error *err) FL_MUST_USE;
+/* Where the last record began, such as "clients.csv:7". Valid until the next call of either. */
+const char *fl_reader_place(struct fl_reader *reader);
+void fl_reader_free(struct fl_reader *reader); /* Accepts NULL. */
+
+/* Call `visit` for each record. If it fails, the record's place is put before its message. */
+typedef enum fl_code fl_record_visitor(void *context, struct fl_record *record,
+				       struct fl_error *err);
+enum fl_code fl_read_records(const struct fl_input *input, fl_record_visitor *visit, void *context,
+			     struct fl_error *err) FL_MUST_USE;
