@@ -1,0 +1,20 @@
+/* Who a certificate says that its holder is. */
+#pragma once
+#include <stdint.h>
+
+#include "base/text.h"
+
+enum fl_role { FL_ROLE_SITE, FL_ROLE_SERVER, FL_ROLE_ADMIN };
+extern const char *const fl_role_names[]; /* By role, then NULL. */
+
+#define FL_ANY_RANK (-1)
+
+struct fl_identity {
+	char name[FL_ID_MAX + 1];
+	enum fl_role role;
+	int32_t rank; /* The only one that it may take, or FL_ANY_RANK. */
+};
+
+/* FL_EDENIED, in words for both ends, if the holder may not take `rank`. NULL may take any. */
+enum fl_code fl_identity_check_rank(const struct fl_identity *identity, int64_t rank,
+				    struct fl_error *err) FL_MUST_USE;
