@@ -1,0 +1,82 @@
+/* Models in files, in every format of flpipe-models(5).
+ *
+ * Whatever a file's own arrangement, values pass through here as little-endian elements in C
+ * order. `tensor` is an index into the layout; `first` and `count` are in elements. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "model/layout.h"
+
+/* An open input. Any number may be open, whatever `ulimit -n`: past half of that limit, a model
+ * holds no descriptor between reads. All calls but close may come from many threads at once. */
+struct fl_model;
+
+struct fl_model_options {
+	/* Refuse a model whose layout differs from this one's, before any costly work, and share
+	 * its tables. The two may be closed in either order. */
+	const struct fl_model *like;
+	bool has_dtype; /* --dtype: the type of raw and text files. */
+	enum fl_dtype dtype;
+	bool layout_only; /* No values will be read, so unpack none. */
+};
+
+/* `path` is a file, a folder, a pipe or "-"; `options` may be NULL. *model is NULL on failure. */
+enum fl_code fl_model_open(struct fl_model **model, const char *path,
+			   const struct fl_model_options *options,
+			   struct fl_error *err) FL_MUST_USE;
+void fl_model_close(struct fl_model *model); /* Accepts NULL. */
+
+const struct fl_layout *fl_model_layout(const struct fl_model *model);
+const char *fl_model_name(const struct fl_model *model); /* For messages. */
+/* "safetensors", "folder", "npy", "npz", "torch", "text" or "raw". */
+const char *fl_model_format(const struct fl_model *model);
+/* What ends the name of a model in the same format: ".npz", or "/" for a folder. */
+const char *fl_model_extension(const struct fl_model *model);
+/* A value of the file's metadata, or NULL. Only safetensors files and folders have any. */
+const char *fl_model_metadata(const struct fl_model *model, const char *key);
+/* Whether writing to `path` would replace the model, or one of its files. */
+bool fl_model_is_at(const struct fl_model *model, const char *path);
+
+/* Ranges may be read in any order, and more than once. */
+enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first, size_t count,
+			   void *elements, struct fl_error *err) FL_MUST_USE;
+/* Call after the last read, before anyone sees a result. FL_EDATA if a file has changed since
+ * it was opened, or fails a CRC. It reads only what a CRC covers and no read has seen. */
+enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err) FL_MUST_USE;
+/* XXH3 of the file, or of a folder's weight files joined in the order of their names. */
+enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum,
+			       struct fl_error *err) FL_MUST_USE;
+
+/* A model being written, which appears whole or not at all. */
+struct fl_model_output;
+
+struct fl_model_output_options {
+	/* The model whose form to keep: metadata, the order and nesting of tensors, shards and side
+	 * files, and its format if the path names none. It must stay open until the commit. */
+	const struct fl_model *like;
+	const char *format; /* Overrides the path's extension. */
+	const struct fl_field *metadata; /* Added to like's. Refused if the format has none. */
+	size_t metadata_count;
+	unsigned flags; /* enum fl_output_flags */
+	const struct fl_observer *observer; /* Hears of what could not be kept. */
+};
+
+/* `path` is a file, "DIR/", or NULL or "-" for stdout, which must not be a terminal unless the
+ * format is text. The layout must outlive the output. `options` may be NULL. With nothing else
+ * to go by, the format is safetensors. */
+enum fl_code fl_model_create(struct fl_model_output **output, const char *path,
+			     const struct fl_layout *layout,
+			     const struct fl_model_output_options *options,
+			     struct fl_error *err) FL_MUST_USE;
+/* From many threads, in any order. Write every element. A range may be written again. */
+enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint64_t first,
+			    size_t count, const void *elements, struct fl_error *err) FL_MUST_USE;
+/* After the last write, before or after the commit: what fl_model_checksum will say of it. */
+enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *checksum,
+				      struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_model_commit(struct fl_model_output *output, struct fl_error *err) FL_MUST_USE;
+/* Always call this. Without a commit, it discards what was written. Accepts NULL. */
+void fl_model_output_close(struct fl_model_output *output);
