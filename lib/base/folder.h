@@ -1,0 +1,40 @@
+/* Folders that appear whole or not at all.
+ *
+ * The files go into ".NAME.part/new" beside the target, which then takes the target's place in
+ * one step. The part is locked meanwhile, and the next run clears what a killed one left. */
+#pragma once
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* A zeroed folder output may be closed. */
+struct fl_folder_output {
+	char *staging; /* Make files and folders in here. */
+	char *name; /* For messages. */
+	/* An old folder is replaced only if nothing else is lost: each file in it must be in the
+	 * new one too, or pass this test on its relative path. Set it after opening. */
+	bool (*may_drop)(const char *path);
+	char *path, *part_path;
+	int lock;
+	unsigned flags;
+};
+
+/* `flags` are enum fl_output_flags. */
+enum fl_code fl_folder_output_open(struct fl_folder_output *output, const char *path,
+				   unsigned flags, struct fl_error *err) FL_MUST_USE;
+/* FL_EUSAGE if the old folder may not be replaced. The commit checks too; this can say it early. */
+enum fl_code fl_folder_output_check(const struct fl_folder_output *output,
+				    struct fl_error *err) FL_MUST_USE;
+/* Make all that is staged durable, and put it in place. */
+enum fl_code fl_folder_output_commit(struct fl_folder_output *output,
+				     struct fl_error *err) FL_MUST_USE;
+/* Always call this. Without a commit, it discards what was written. */
+void fl_folder_output_close(struct fl_folder_output *output);
+
+/* Visit all that is under `folder` in the order of names, each folder before its contents and
+ * without following links. `path` is relative to `folder`. FL_NO skips a folder's contents. */
+struct stat;
+typedef enum fl_code fl_folder_visit(void *context, const char *path, const struct stat *status,
+				     struct fl_error *err);
+enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *context,
+			    struct fl_error *err) FL_MUST_USE;
