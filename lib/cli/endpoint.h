@@ -1,0 +1,14 @@
+/* The options of everything that listens or dials. */
+#pragma once
+#include <argp.h>
+
+#include "net/dial.h"
+
+/* --kit and --insecure. Its input is a zeroed struct fl_endpoint. Without either, FL_KIT counts. */
+extern const struct argp fl_security_argp;
+/* Those two, --server and --connect-timeout, on the same input. Without --server, `server` stays
+ * NULL: the environment alone never makes a command dial. */
+extern const struct argp fl_endpoint_argp;
+
+/* For a command that is to dial: without --server, take FL_SERVER, else the default. */
+void fl_endpoint_choose_server(struct fl_endpoint *endpoint);
