@@ -5,7 +5,12 @@
 #include "base/error.h"
 #include "record/record.h"
 
-enum fl_output_format { FL_FORMAT_RECORDS, FL_FORMAT_TSV, FL_FORMAT_CSV, FL_FORMAT_JSONL };
+enum fl_output_format {
+	FL_FORMAT_RECORDS,
+	FL_FORMAT_TSV,
+	FL_FORMAT_CSV,
+	FL_FORMAT_JSONL
+};
 
 /* Zeroed, it means whole records as lines. */
 struct fl_listing {

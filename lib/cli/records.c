@@ -1,0 +1,73 @@
+#include "cli/records.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "record/columns.h"
+
+enum {
+	KEY_INPUT_FORMAT = FL_FIRST_KEY,
+	KEY_FORMAT,
+	KEY_FIELDS
+};
+
+static error_t parse_input_format(int key, char *arg, struct argp_state *state)
+{
+	static const char *const names[] = { "auto", "records", "csv", "tsv", "json", "ids", NULL };
+
+	if (key != KEY_INPUT_FORMAT)
+		return ARGP_ERR_UNKNOWN;
+	*(enum fl_input_format *)state->input = fl_text_is(arg, "jsonl") ?
+							FL_INPUT_JSON :
+							fl_cli_choice("--input-format", arg, names);
+	return 0;
+}
+
+static const struct argp_option input_format_options[] = {
+	{ "input-format", KEY_INPUT_FORMAT, "FORM", 0,
+	  "Read records, csv, tsv, json or ids (default: tell by content)" },
+	{ 0 },
+};
+
+const struct argp fl_input_format_argp = { input_format_options, parse_input_format };
+
+static void check_fields(const char *fields)
+{
+	char *copy = fl_strdup(fields);
+	bool is_valid = true;
+
+	for (char *rest = copy, *key; (key = strsep(&rest, ","));) {
+		fl_key_fold(key);
+		is_valid &= fl_key_valid(key);
+	}
+	free(copy);
+	if (!is_valid)
+		fl_cli_usage("--fields: \"%s\" is not a list of keys, such as id,samples", fields);
+}
+
+static error_t parse_listing(int key, char *arg, struct argp_state *state)
+{
+	static const char *const names[] = { "records", "tsv", "csv", "jsonl", NULL };
+	struct fl_listing *listing = state->input;
+
+	if (key == KEY_FORMAT) {
+		listing->format = fl_cli_choice("--format", arg, names);
+	} else if (key == KEY_FIELDS) {
+		check_fields(arg);
+		listing->fields = arg;
+	} else {
+		return ARGP_ERR_UNKNOWN;
+	}
+	listing->is_chosen = true;
+	return 0;
+}
+
+static const struct argp_option listing_options[] = {
+	{ "format", KEY_FORMAT, "FORM", 0, "Print records (the default), tsv, csv or jsonl" },
+	{ "fields", KEY_FIELDS, "KEY,...", 0, "Print only these keys, in this order" },
+	{ 0 },
+};
+
+const struct argp fl_listing_argp = { listing_options, parse_listing };

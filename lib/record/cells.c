@@ -1,0 +1,193 @@
+#include "record/cells.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/number.h"
+#include "base/text.h"
+
+/* Whether the line ends inside quotes. Only a quote that starts a cell opens any. */
+static bool ends_quoted(struct fl_line line, char separator, bool is_quoted)
+{
+	bool may_open = !is_quoted;
+
+	for (size_t i = 0; i < line.size; i++) {
+		if (line.text[i] == '"' && (is_quoted || may_open)) {
+			is_quoted = !is_quoted;
+			may_open = true; /* A doubled quote closes and opens again. */
+		} else if (line.text[i] == separator) {
+			may_open = true;
+		} else if (line.text[i] != ' ') {
+			may_open = false;
+		}
+	}
+	return is_quoted;
+}
+
+enum fl_code fl_row_peek(struct fl_source *source, char separator, size_t *offset,
+			 struct fl_line *row, struct fl_error *err)
+{
+	const size_t start = *offset;
+
+	FL_TRY(fl_source_peek(source, offset, row, err));
+	if (!row->text || !memchr(row->text, '"', row->size))
+		return FL_OK;
+	for (bool is_quoted = ends_quoted(*row, separator, false);
+	     is_quoted && row->size <= FL_LINE_MAX;) {
+		struct fl_line line;
+
+		FL_TRY(fl_source_peek(source, offset, &line, err));
+		row->text = fl_source_rest(source).text + start;
+		if (!line.text)
+			break;
+		row->size = (size_t)(line.text - row->text) + line.size;
+		is_quoted = ends_quoted(line, separator, true);
+	}
+	return FL_OK;
+}
+
+/* Whether an apostrophe before `text` is one that fl_put_cell would have put there. */
+static bool needs_apostrophe(const char *text)
+{
+	const char *start = text + strspn(text, "'");
+
+	return *start && (strchr("=+-@", *start) || (*start == '"' && start > text));
+}
+
+static bool is_quoted_string(const char *text)
+{
+	if (*text != '"')
+		return false;
+	for (text++; *text && *text != '"'; text++)
+		text += *text == '\\' && text[1];
+	return *text && !text[1];
+}
+
+static enum fl_code undo_apostrophe(char **cell, struct fl_error *err)
+{
+	char *text = *cell + 1;
+
+	if (is_quoted_string(text))
+		return fl_unquote(&text, cell, err);
+	if (needs_apostrophe(text))
+		*cell = text;
+	return FL_OK;
+}
+
+/* *at moves from the opening quote to the cell's end. */
+static enum fl_code scan_quoted(char **at, char separator, struct fl_line *cell,
+				struct fl_error *err)
+{
+	char *from = *at + 1, *to = *at;
+
+	for (; *from != '"' || *++from == '"'; from++) {
+		if (!*from)
+			return fl_fail(err, FL_EDATA, "a quote is not closed");
+		*to++ = *from;
+	}
+	from += strspn(from, " ");
+	if (*from && *from != separator)
+		return fl_fail(err, FL_EDATA,
+			       "text follows a closing quote; inside quotes, write a quote twice");
+	*cell = (struct fl_line){ *at, (size_t)(to - *at) };
+	*at = from;
+	return FL_OK;
+}
+
+static bool is_graphic(char byte)
+{
+	return byte > ' ' && byte < 0x7f;
+}
+
+static enum fl_code add_cell(struct fl_cells *cells, struct fl_line cell, bool is_quoted,
+			     struct fl_error *err)
+{
+	if (cell.size && !(is_graphic(cell.text[0]) && is_graphic(cell.text[cell.size - 1])))
+		cell = fl_line_trim(cell);
+	cell.text[cell.size] = '\0';
+	if (*cell.text == '\'')
+		FL_TRY(undo_apostrophe(&cell.text, err));
+	if (cells->count < FL_CELLS_MAX) {
+		cells->is_quoted[cells->count] = is_quoted;
+		cells->at[cells->count++] = cell.text;
+	} else if (cell.size) {
+		return fl_fail(err, FL_EDATA, "more than %d keys in a record", FL_KEYS_MAX);
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_cells_split(struct fl_cells *cells, char *row, char separator, struct fl_error *err)
+{
+	cells->count = 0;
+	for (bool has_more = true; has_more; row++) {
+		while (*row == ' ')
+			row++;
+
+		struct fl_line cell = { row };
+		const bool is_quoted = *row == '"';
+
+		if (is_quoted) {
+			FL_TRY(scan_quoted(&row, separator, &cell, err));
+		} else {
+			while (*row && *row != separator)
+				row++;
+			cell.size = (size_t)(row - cell.text);
+		}
+		has_more = *row != '\0';
+		FL_TRY(add_cell(cells, cell, is_quoted, err));
+	}
+	return FL_OK;
+}
+
+bool fl_cell_means_total(const char *text)
+{
+	static const char *const words[] = { "total", "totals",	  "total:",	 "sum",
+					     "summe", "subtotal", "grand total", "gesamt" };
+
+	for (size_t i = 0; i < FL_COUNT(words); i++)
+		if ((*text | 0x20) == *words[i] && strcasecmp(text, words[i]) == 0)
+			return true;
+	return false;
+}
+
+static bool needs_escapes(const char *text)
+{
+	const size_t size = strlen(text);
+
+	for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+		if (*at < ' ' || *at == 0x7f || (*at == 0xc2 && at[1] < 0xa0))
+			return true;
+	return fl_line_trim((struct fl_line){ (char *)text, size }).size != size;
+}
+
+static void put_plain(struct fl_buffer *row, const char *text, char separator, bool must_quote)
+{
+	/* Where lists are separated by semicolons, a spreadsheet splits CSV at those too. */
+	const bool has_special = separator == '\t' ? *text == '"' : strpbrk(text, ",;\"") != NULL;
+	const bool is_remark =
+		*text && fl_line_is_remark((struct fl_line){ (char *)text, strnlen(text, 4) });
+
+	if (!must_quote && !has_special && !is_remark) {
+		fl_buffer_add_text(row, text);
+		return;
+	}
+	fl_buffer_add_byte(row, '"');
+	for (; *text; text++)
+		fl_buffer_add(row, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
+	fl_buffer_add_byte(row, '"');
+}
+
+void fl_put_cell(struct fl_buffer *row, const char *text, char separator, bool must_quote)
+{
+	struct fl_buffer guarded = { 0 };
+	double number;
+
+	if (needs_escapes(text)) {
+		fl_buffer_add_byte(&guarded, '\'');
+		fl_put_quoted(&guarded, text);
+	} else if (needs_apostrophe(text) && !(*text == '-' && fl_parse_real(text, &number))) {
+		fl_buffer_printf(&guarded, "'%s", text);
+	}
+	put_plain(row, guarded.data ? guarded.data : text, separator, must_quote);
+	fl_buffer_free(&guarded);
+}

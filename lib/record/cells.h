@@ -1,0 +1,31 @@
+/* The rows of CSV and TSV, in and out.
+ *
+ * Text that cannot stand in a cell goes behind an apostrophe, as in a spreadsheet: '=1+1 for
+ * what would be a formula, and '"a\tb", quoted as in a record, for control characters and
+ * padding. So a row is one inert line, and still reads back exactly. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/buffer.h"
+#include "record/record.h"
+#include "record/source.h"
+
+#define FL_CELLS_MAX (FL_KEYS_MAX + 1)
+
+struct fl_cells {
+	size_t count; /* Empty cells past FL_CELLS_MAX are not counted. */
+	char *at[FL_CELLS_MAX];
+	bool is_quoted[FL_CELLS_MAX];
+};
+
+/* As fl_source_peek, but a row goes on over the line ends inside quotes. */
+enum fl_code fl_row_peek(struct fl_source *source, char separator, size_t *offset,
+			 struct fl_line *row, struct fl_error *err) FL_MUST_USE;
+/* Split a NUL-terminated row in place into trimmed, unquoted cells. */
+enum fl_code fl_cells_split(struct fl_cells *cells, char *row, char separator,
+			    struct fl_error *err) FL_MUST_USE;
+/* Whether a row with this id, unless it is quoted, is taken for a spreadsheet's sums. */
+bool fl_cell_means_total(const char *text);
+/* Append a cell, in quotes if it needs them or if `must_quote`. */
+void fl_put_cell(struct fl_buffer *row, const char *text, char separator, bool must_quote);

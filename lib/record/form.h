@@ -1,0 +1,18 @@
+/* Telling the forms of input apart by their content. */
+#pragma once
+#include "record/reader.h"
+#include "record/source.h"
+
+struct fl_form {
+	enum fl_input_format format; /* Never FL_INPUT_AUTO. Every table is FL_INPUT_CSV. */
+	char separator;
+};
+
+/* For a table, this also moves the source to its header. */
+enum fl_code fl_form_detect(struct fl_source *source, const struct fl_input *input,
+			    struct fl_form *form, struct fl_error *err) FL_MUST_USE;
+/* Bare ids are what is left when nothing else fits. Refuse a line that may be something else. */
+enum fl_code fl_form_check_id(const char *line, const struct fl_key *keys,
+			      struct fl_error *err) FL_MUST_USE;
+/* Whether a word of `text` after its first is KEY=VALUE, for one of the `keys`. */
+bool fl_form_hides_field(const char *text, const struct fl_key *keys);

@@ -1,0 +1,235 @@
+#include "record/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "record/decimal.h"
+
+#define LOOK_AHEAD ((size_t)64 << 10)
+
+/* Take the next row, ending it with a NUL. A remark is one line, whatever quotes it has. */
+static enum fl_code take_row(struct fl_table *table, struct fl_line *row, struct fl_error *err)
+{
+	struct fl_source *source = table->source;
+	size_t size = 0;
+
+	FL_TRY(fl_source_peek(source, &size, row, err));
+	if (!row->text || !memchr(row->text, '"', row->size) || fl_line_is_remark(*row))
+		return fl_source_take(source, row, err);
+	source->place = source->line;
+	FL_TRY(fl_line_check(*row, err));
+	size = 0;
+	FL_TRY(fl_row_peek(source, table->separator, &size, row, err));
+	if (!row->text || row->size > FL_LINE_MAX)
+		return fl_fail(err, FL_EDATA, "a quote is not closed");
+	fl_source_skip(source, size);
+	row->text[row->size] = '\0';
+	return FL_OK;
+}
+
+/* pandas writes its index under no name, and calls that "Unnamed: 0" when it has read it. */
+static bool is_index(const struct fl_column *column, size_t place)
+{
+	return !column->name && (place == 0 || *column->spelling);
+}
+
+static enum fl_code name_columns(struct fl_table *table, struct fl_error *err)
+{
+	size_t named = 0;
+
+	for (size_t i = 0; i < table->cells.count; i++) {
+		struct fl_column *column = &table->columns->at[i];
+
+		FL_TRY(fl_columns_name(table->columns, i, table->cells.at[i], err));
+		if (fl_text_starts(column->spelling, "Unnamed: "))
+			column->name = NULL;
+		if (!column->name)
+			continue;
+		if (++named > FL_KEYS_MAX)
+			return fl_fail(err, FL_EDATA, "more than %d keys in a record", FL_KEYS_MAX);
+		if (fl_text_is(column->name, "id"))
+			table->id_column = i;
+		table->width = i + 1;
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_table_start(struct fl_table *table, struct fl_error *err)
+{
+	struct fl_line row;
+
+	table->id_column = SIZE_MAX;
+	do
+		FL_TRY(take_row(table, &row, err));
+	while (row.text && fl_line_is_remark(row));
+	if (!row.text)
+		return FL_OK;
+	fl_buffer_add(&table->header, row.text, row.size);
+	FL_TRY(fl_cells_split(&table->cells, row.text, table->separator, err));
+	return name_columns(table, err);
+}
+
+static void note_marks(struct fl_table *table, const struct fl_cells *cells)
+{
+	for (size_t i = 0; i < FL_MIN(cells->count, table->width); i++) {
+		const unsigned marks =
+			table->columns->at[i].is_number ? fl_decimal_marks(cells->at[i]) : 0;
+
+		if (marks != FL_MARK_EITHER)
+			table->marks |= marks;
+	}
+}
+
+/* Learn the decimal mark from the lines that are already read. To read more would move the row
+ * in hand, so fl_table_next has read well ahead for as long as the mark is unknown. */
+static void look_ahead(struct fl_table *table)
+{
+	char *copy = fl_strdup(fl_source_rest(table->source).text), *end;
+	struct fl_cells cells;
+	struct fl_error ignored;
+
+	for (char *row = copy; *row; row = end + 1) {
+		end = strchrnul(row, '\n');
+
+		const bool is_last = !*end;
+
+		*end = '\0';
+		if (*row != '#' && (!is_last || table->source->has_ended) &&
+		    fl_cells_split(&cells, row, table->separator, &ignored) == FL_OK)
+			note_marks(table, &cells);
+		if (is_last)
+			break;
+	}
+	free(copy);
+	table->has_looked_ahead = true;
+}
+
+/* The mark to read a number such as 1,234 with, or 0 if nothing in the table tells. */
+static unsigned choose_mark(struct fl_table *table, const char *number)
+{
+	const bool has_comma = strchr(number, ',') != NULL;
+
+	if (!has_comma && !strchr(number, '.'))
+		return FL_MARK_POINT;
+	if (!table->marks && !table->has_looked_ahead)
+		look_ahead(table);
+	if (table->marks)
+		return table->marks == FL_MARK_EITHER ? 0 : table->marks;
+	if (table->separator == ';')
+		return has_comma && !fl_text_ends(number, "000") ? FL_MARK_COMMA : 0;
+	return has_comma ? 0 : FL_MARK_POINT;
+}
+
+static enum fl_code rewrite_numbers(struct fl_table *table, struct fl_error *err)
+{
+	char **cells = table->cells.at;
+	unsigned marks[FL_CELLS_MAX];
+	const size_t width = table->width;
+
+	for (size_t i = 0; i < width; i++) {
+		marks[i] = table->columns->at[i].is_number ? fl_decimal_marks(cells[i]) : 0;
+		table->marks |= marks[i] == FL_MARK_EITHER ? 0 : marks[i];
+	}
+	for (size_t i = 0; i < width; i++) {
+		if (marks[i] == FL_MARK_EITHER && !(marks[i] = choose_mark(table, cells[i])))
+			return fl_decimal_refuse(table->columns->at[i].name, cells[i], err);
+		if (marks[i])
+			fl_decimal_rewrite(cells[i], marks[i]);
+	}
+	return FL_OK;
+}
+
+static enum fl_code check_row(const struct fl_table *table, struct fl_error *err)
+{
+	const struct fl_cells *cells = &table->cells;
+	const size_t id = table->id_column;
+
+	if (cells->count < table->width)
+		return fl_fail(err, FL_EDATA, "the row has %zu cell%s, but the header has %zu",
+			       cells->count, cells->count == 1 ? "" : "s", table->width);
+	for (size_t i = 0; i < cells->count; i++) {
+		const struct fl_column *column = &table->columns->at[i];
+
+		if (!*cells->at[i])
+			continue;
+		if (i >= table->columns->count)
+			return fl_fail(err, FL_EDATA,
+				       "the row has %zu cells, but the header has %zu; "
+				       "quote a cell that holds the separator",
+				       cells->count, table->columns->count);
+		if (!column->name && !is_index(column, i))
+			return fl_fail(err, FL_EDATA, "column %zu holds \"%.40s\" but has no name",
+				       i + 1, cells->at[i]);
+	}
+	if (id != SIZE_MAX && !cells->is_quoted[id] && fl_cell_means_total(cells->at[id]))
+		return fl_fail(err, FL_EDATA,
+			       "\"%s\" looks like a row of totals; remove it, or quote the id",
+			       cells->at[id]);
+	return FL_OK;
+}
+
+/* A whole row that starts "#7," may be one put aside, or have an id that starts with #. */
+static enum fl_code check_remark(struct fl_table *table, char *row, struct fl_error *err)
+{
+	struct fl_error ignored;
+
+	if (row[0] != '#' || strchr("# \t", row[1]) ||
+	    fl_cells_split(&table->cells, row, table->separator, &ignored) != FL_OK ||
+	    table->cells.count < table->width || (table->width == 1 && strchr(row, ' ')))
+		return FL_OK;
+	return fl_fail(err, FL_EDATA,
+		       "\"%.40s\" may be data or a comment; quote it, or put a space after the #",
+		       row);
+}
+
+static bool is_empty(const struct fl_cells *cells)
+{
+	for (size_t i = 0; i < cells->count; i++)
+		if (*cells->at[i])
+			return false;
+	return true;
+}
+
+static enum fl_code read_row(struct fl_table *table, struct fl_line row, struct fl_record *record,
+			     struct fl_error *err)
+{
+	if (row.text[0] != table->separator && fl_line_is_remark(row))
+		return check_remark(table, row.text, err);
+	if (row.size == table->header.size && memcmp(row.text, table->header.data, row.size) == 0)
+		return FL_OK;
+	FL_TRY(fl_cells_split(&table->cells, row.text, table->separator, err));
+	if (is_empty(&table->cells))
+		return FL_OK;
+	FL_TRY(check_row(table, err));
+	FL_TRY(rewrite_numbers(table, err));
+	for (size_t i = 0; i < table->width; i++)
+		if (table->columns->at[i].name && *table->cells.at[i])
+			record->fields[record->count++] =
+				(struct fl_field){ table->columns->at[i].name, table->cells.at[i] };
+	return FL_OK;
+}
+
+enum fl_code fl_table_next(struct fl_table *table, struct fl_record *record, struct fl_error *err)
+{
+	struct fl_source *source = table->source;
+	struct fl_line row;
+
+	for (record->count = 0; record->count == 0;) {
+		while (!table->has_looked_ahead && !table->marks && !source->has_ended &&
+		       fl_source_rest(source).size < LOOK_AHEAD)
+			FL_TRY(fl_source_read(source, err));
+		FL_TRY(take_row(table, &row, err));
+		if (!row.text)
+			break;
+		FL_TRY(read_row(table, row, record, err));
+	}
+	return FL_OK;
+}
+
+void fl_table_free(struct fl_table *table)
+{
+	fl_buffer_free(&table->header);
+	*table = (struct fl_table){ 0 };
+}
