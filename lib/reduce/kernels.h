@@ -1,0 +1,71 @@
+/* The inner loops. Each has a portable form and an AVX2 form, which give the same bytes.
+ * Nothing needs to be aligned. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/dtype.h"
+
+#define FL_VECTOR 32 /* Bytes. */
+#define FL_LANES 4 /* A sum of squares adds every fourth term, and then the four sums. */
+#define FL_INLINE static inline __attribute__((always_inline))
+
+/* Run `call` with TYPE as a constant equal to `dtype`, so that it is compiled for each type. */
+#define FL_CASE_OF_TYPE(constant, call)              \
+	case constant: {                             \
+		const enum fl_dtype TYPE = constant; \
+		call;                                \
+	} break
+#define FL_FOR_FLOAT_TYPE(dtype, call)             \
+	switch (dtype) {                           \
+		FL_CASE_OF_TYPE(FL_F64, call);     \
+		FL_CASE_OF_TYPE(FL_F32, call);     \
+		FL_CASE_OF_TYPE(FL_F16, call);     \
+		FL_CASE_OF_TYPE(FL_BF16, call);    \
+		FL_CASE_OF_TYPE(FL_F8_E4M3, call); \
+		FL_CASE_OF_TYPE(FL_F8_E5M2, call); \
+	default:                                   \
+		__builtin_trap();                  \
+	}
+
+/* How elements turn into keys and back, for a word of 64 bits that holds several. */
+struct fl_key_masks {
+	uint64_t float_signs, unsigned_tops;
+	unsigned top_bit;
+};
+
+struct fl_kernels {
+	void (*widen)(double *values, const void *row, enum fl_dtype dtype, size_t count);
+	/* Round values that `fit` to a float type. */
+	void (*narrow)(void *row, const double *values, enum fl_dtype dtype, size_t count);
+	/* Whether all are within the type's finite range, so none is NaN. */
+	bool (*fit)(const double *values, size_t count, enum fl_dtype dtype);
+	/* sums[i] += weights[r] x rows[r][i] for each row in turn, and i from `first` to `count`.
+	 */
+	void (*add_rows)(double *sums, const void *const *rows, const double *weights, size_t n,
+			 enum fl_dtype dtype, size_t first, size_t count);
+	void (*divide)(double *values, size_t count, double divisor);
+	/* totals[r] += the squared distance from `row` to each of n rows that lie `stride` apart.
+	 * `count` is a multiple of FL_LANES. */
+	void (*add_distances)(double *totals, const double *row, const double *others,
+			      size_t stride, size_t n, size_t count);
+	/* Copy `size` bytes, turning elements into keys or keys into elements. */
+	void (*flip)(void *to, const void *from, size_t size, const struct fl_key_masks *masks);
+	/* Leave the lesser of each pair of keys in `low`. `size` is a multiple of FL_VECTOR. */
+	void (*exchange)(void *low, void *high, size_t size, size_t key_size);
+};
+
+extern const struct fl_kernels fl_portable_kernels;
+extern const struct fl_kernels fl_avx2_kernels; /* On x86-64 only. */
+
+/* The fastest that this CPU runs, or the portable ones if FL_NO_SIMD is set and not empty. */
+const struct fl_kernels *fl_kernels(void);
+/* For comparing the forms. NULL goes back to the usual choice. */
+void fl_kernels_force(const struct fl_kernels *kernels);
+
+double fl_largest_finite(enum fl_dtype dtype);
+
+/* Integer rows as 64-bit words, in the way of fl_dtype_load_integer, and back. */
+void fl_load_integers(uint64_t *words, const void *row, enum fl_dtype dtype, size_t count);
+void fl_store_integers(void *row, const uint64_t *words, enum fl_dtype dtype, size_t count);

@@ -1,0 +1,267 @@
+/* Whole vectors are done here, and what is left of a row by the portable code. */
+#include "reduce/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define PORTABLE fl_portable_kernels
+
+/* Eight values. */
+struct octet {
+	__m256d low, high;
+};
+
+FL_INLINE __m128i load_16_bytes(const void *bytes)
+{
+	return _mm_loadu_si128(bytes);
+}
+
+/* An E4M3 is an F16 with one exponent bit fewer, and so a bias that is 8 less. */
+FL_INLINE __m256 widen_e4m3(__m128i in_high_bytes)
+{
+	const __m128i halves =
+		_mm_and_si128(_mm_srai_epi16(in_high_bytes, 1), _mm_set1_epi16(~0x4000));
+	const __m128i all_ones = _mm_set1_epi16(0x3f80);
+	const __m128i is_nan = _mm_cmpeq_epi16(_mm_and_si128(halves, all_ones), all_ones);
+
+	return _mm256_cvtph_ps(_mm_or_si128(halves, is_nan)) * 256.0F;
+}
+
+FL_INLINE __m256 load_small(const char *row, enum fl_dtype dtype, size_t i)
+{
+	if (dtype == FL_F16)
+		return _mm256_cvtph_ps(load_16_bytes(row + 2 * i));
+
+	const __m128i bytes = _mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(row + i));
+
+	return dtype == FL_F8_E5M2 ? _mm256_cvtph_ps(bytes) : widen_e4m3(bytes);
+}
+
+FL_INLINE struct octet widen_singles(__m128i low, __m128i high)
+{
+	return (struct octet){ _mm256_cvtps_pd((__m128)low), _mm256_cvtps_pd((__m128)high) };
+}
+
+FL_INLINE struct octet load(const char *row, enum fl_dtype dtype, size_t i)
+{
+	if (dtype == FL_F64)
+		return (struct octet){ (__m256d)_mm256_loadu_si256((const void *)(row + 8 * i)),
+				       (__m256d)_mm256_loadu_si256(
+					       (const void *)(row + 8 * i + 32)) };
+	if (dtype == FL_F32)
+		return widen_singles(load_16_bytes(row + 4 * i), load_16_bytes(row + 4 * i + 16));
+	if (dtype == FL_BF16) {
+		const __m128i halves = load_16_bytes(row + 2 * i), zero = _mm_setzero_si128();
+
+		return widen_singles(_mm_unpacklo_epi16(zero, halves),
+				     _mm_unpackhi_epi16(zero, halves));
+	}
+
+	const __m256i singles = (__m256i)load_small(row, dtype, i);
+
+	return widen_singles(_mm256_castsi256_si128(singles), _mm256_extracti128_si256(singles, 1));
+}
+
+FL_INLINE void store(double *values, struct octet octet)
+{
+	_mm256_storeu_pd(values, octet.low);
+	_mm256_storeu_pd(values + 4, octet.high);
+}
+
+FL_INLINE void widen_as(double *values, const char *row, enum fl_dtype dtype, size_t count)
+{
+	for (size_t i = 0; i < count; i += 8)
+		store(values + i, load(row, dtype, i));
+}
+
+static void widen(double *values, const void *row, enum fl_dtype dtype, size_t count)
+{
+	const size_t whole = count - count % 8;
+
+	FL_FOR_FLOAT_TYPE(dtype, widen_as(values, row, TYPE, whole));
+	if (whole < count)
+		PORTABLE.widen(values + whole, (const char *)row + whole * fl_dtype_size(dtype),
+			       dtype, count - whole);
+}
+
+/* Cut to 13 bits of fraction, the last of them set if anything was cut. Rounding that to a
+ * 16-bit type gives what rounding the whole value would. */
+FL_INLINE __m128 round_to_odd(const double *values)
+{
+	const __m256i bits = (__m256i)_mm256_loadu_pd(values);
+	const __m256i cut = _mm256_set1_epi64x((1LL << 39) - 1);
+
+	return _mm256_cvtpd_ps((__m256d)((bits | ((bits & cut) + cut)) & ~cut));
+}
+
+FL_INLINE __m128i narrow_to_half(const double *values, enum fl_dtype dtype)
+{
+	const __m256 singles = _mm256_set_m128(round_to_odd(values + 4), round_to_odd(values));
+
+	if (dtype == FL_F16)
+		return _mm256_cvtps_ph(singles, _MM_FROUND_TO_NEAREST_INT);
+
+	const __m256i odd = _mm256_srli_epi32((__m256i)singles, 16) & _mm256_set1_epi32(1);
+	const __m256i half_place = _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff));
+	const __m256i codes = _mm256_srli_epi32(_mm256_add_epi32((__m256i)singles, half_place), 16);
+
+	return _mm_packus_epi32(_mm256_castsi256_si128(codes), _mm256_extracti128_si256(codes, 1));
+}
+
+static void narrow(void *row, const double *values, enum fl_dtype dtype, size_t count)
+{
+	char *out = row;
+	size_t i = 0;
+
+	if (dtype == FL_F32)
+		for (; i + 4 <= count; i += 4, out += 16)
+			_mm_storeu_si128((void *)out,
+					 (__m128i)_mm256_cvtpd_ps(_mm256_loadu_pd(values + i)));
+	else if (dtype == FL_F16 || dtype == FL_BF16)
+		for (; i + 8 <= count; i += 8, out += 16)
+			_mm_storeu_si128((void *)out, narrow_to_half(values + i, dtype));
+	PORTABLE.narrow(out, values + i, dtype, count - i);
+}
+
+static bool fit(const double *values, size_t count, enum fl_dtype dtype)
+{
+	const __m256d limit = _mm256_set1_pd(fl_largest_finite(dtype)), sign = _mm256_set1_pd(-0.0);
+	__m256d outside = _mm256_setzero_pd();
+	size_t i = 0;
+
+	for (; i + 4 <= count; i += 4) {
+		const __m256d size = _mm256_andnot_pd(sign, _mm256_loadu_pd(values + i));
+
+		outside = _mm256_or_pd(outside, _mm256_cmp_pd(size, limit, _CMP_NLE_UQ));
+	}
+	return !_mm256_movemask_pd(outside) && PORTABLE.fit(values + i, count - i, dtype);
+}
+
+FL_INLINE struct octet add_weighted(struct octet sum, double weight, struct octet term)
+{
+	return (struct octet){ sum.low + weight * term.low, sum.high + weight * term.high };
+}
+
+FL_INLINE void add_rows_as(double *sums, const void *const *rows, const double *weights, size_t n,
+			   enum fl_dtype dtype, size_t first, size_t count)
+{
+	for (size_t i = first; i < count; i += 16) {
+		struct octet a = load((char *)sums, FL_F64, i),
+			     b = load((char *)sums, FL_F64, i + 8);
+
+		for (size_t r = 0; r < n; r++) {
+			a = add_weighted(a, weights[r], load(rows[r], dtype, i));
+			b = add_weighted(b, weights[r], load(rows[r], dtype, i + 8));
+		}
+		store(sums + i, a);
+		store(sums + i + 8, b);
+	}
+}
+
+static void add_rows(double *sums, const void *const *rows, const double *weights, size_t n,
+		     enum fl_dtype dtype, size_t first, size_t count)
+{
+	const size_t whole = count - (count - first) % 16;
+
+	FL_FOR_FLOAT_TYPE(dtype, add_rows_as(sums, rows, weights, n, TYPE, first, whole));
+	if (whole < count)
+		PORTABLE.add_rows(sums, rows, weights, n, dtype, whole, count);
+}
+
+static void divide(double *values, size_t count, double divisor)
+{
+	size_t i = 0;
+
+	for (; i + 4 <= count; i += 4)
+		_mm256_storeu_pd(values + i, _mm256_loadu_pd(values + i) / divisor);
+	PORTABLE.divide(values + i, count - i, divisor);
+}
+
+/* Several rows at once, so that the adder has independent sums to work on. */
+FL_INLINE void add_distances_to(double *totals, const double *row, const double *others,
+				size_t stride, size_t n, size_t count)
+{
+	__m256d lanes[4] = { 0 };
+
+	for (size_t i = 0; i < count; i += FL_LANES)
+#pragma GCC unroll 4
+		for (size_t r = 0; r < n; r++) {
+			const __m256d gap =
+				_mm256_loadu_pd(row + i) - _mm256_loadu_pd(others + r * stride + i);
+
+			lanes[r] += gap * gap;
+		}
+#pragma GCC unroll 4
+	for (size_t r = 0; r < n; r++)
+		totals[r] += (lanes[r][0] + lanes[r][2]) + (lanes[r][1] + lanes[r][3]);
+}
+
+static void add_distances(double *totals, const double *row, const double *others, size_t stride,
+			  size_t n, size_t count)
+{
+	for (; n >= 4; n -= 4, totals += 4, others += 4 * stride)
+		add_distances_to(totals, row, others, stride, 4, count);
+	if (n == 3)
+		add_distances_to(totals, row, others, stride, 3, count);
+	else if (n == 2)
+		add_distances_to(totals, row, others, stride, 2, count);
+	else if (n == 1)
+		add_distances_to(totals, row, others, stride, 1, count);
+}
+
+static void flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
+{
+	const __m256i float_signs = _mm256_set1_epi64x((long long)masks->float_signs);
+	const __m256i unsigned_tops = _mm256_set1_epi64x((long long)masks->unsigned_tops);
+	const __m256i top_bit = _mm256_set1_epi64x(masks->top_bit);
+	const size_t whole = size - size % FL_VECTOR;
+
+	for (size_t i = 0; i < whole; i += FL_VECTOR) {
+		const __m256i words = _mm256_loadu_si256((const void *)((const char *)from + i));
+		const __m256i signs = words & float_signs;
+		const __m256i sizes = _mm256_sub_epi64(signs, _mm256_srlv_epi64(signs, top_bit));
+
+		_mm256_storeu_si256((void *)((char *)to + i), words ^ sizes ^ unsigned_tops);
+	}
+	if (whole < size)
+		PORTABLE.flip((char *)to + whole, (const char *)from + whole, size - whole, masks);
+}
+
+FL_INLINE __m256i lesser(__m256i a, __m256i b, size_t key_size)
+{
+	if (key_size == 8)
+		return _mm256_blendv_epi8(a, b, _mm256_cmpgt_epi64(a, b));
+	if (key_size == 4)
+		return _mm256_min_epi32(a, b);
+	return key_size == 2 ? _mm256_min_epi16(a, b) : _mm256_min_epi8(a, b);
+}
+
+FL_INLINE void exchange_as(char *low, char *high, size_t size, size_t key_size)
+{
+#pragma GCC unroll 4
+	for (size_t i = 0; i < size; i += FL_VECTOR) {
+		const __m256i a = _mm256_loadu_si256((void *)(low + i));
+		const __m256i b = _mm256_loadu_si256((void *)(high + i));
+		const __m256i least = lesser(a, b, key_size);
+
+		_mm256_storeu_si256((void *)(low + i), least);
+		_mm256_storeu_si256((void *)(high + i), a ^ b ^ least);
+	}
+}
+
+static void exchange(void *low, void *high, size_t size, size_t key_size)
+{
+	if (key_size == 4)
+		exchange_as(low, high, size, 4);
+	else if (key_size == 2)
+		exchange_as(low, high, size, 2);
+	else if (key_size == 8)
+		exchange_as(low, high, size, 8);
+	else
+		exchange_as(low, high, size, 1);
+}
+
+const struct fl_kernels fl_avx2_kernels = {
+	widen, narrow, fit, add_rows, divide, add_distances, flip, exchange,
+};
+#endif

@@ -1,0 +1,128 @@
+/* Order statistics. Every type sorts as signed integer keys of its own width, and a sorting
+ * network exchanges whole rows, so each instruction works on many columns and none branches. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "reduce/kernels.h"
+#include "reduce/tile.h"
+
+#define TABLE_SIZE ((size_t)24 << 10) /* It should stay in the first-level cache. */
+#define NARROWEST_ROW 256 /* Bytes: enough work to pay for a call. */
+#define CACHE_LINE 64
+
+/* Inverting all but the sign of a negative float, or the top bit of an unsigned integer, gives
+ * a key; and doing it again gives the element. */
+static struct fl_key_masks masks_for(enum fl_dtype dtype)
+{
+	static const uint64_t tops[] = { [1] = 0x8080808080808080,
+					 [2] = 0x8000800080008000,
+					 [4] = 0x8000000080000000,
+					 [8] = 0x8000000000000000 };
+	const size_t size = fl_dtype_size(dtype);
+	const enum fl_kind kind = fl_dtype_kind(dtype);
+
+	return (struct fl_key_masks){
+		.float_signs = kind == FL_KIND_FLOAT ? tops[size] : 0,
+		.unsigned_tops = kind == FL_KIND_UNSIGNED ? tops[size] : 0,
+		.top_bit = (unsigned)(8 * size - 1),
+	};
+}
+
+void fl_from_keys(void *row, const void *keys, enum fl_dtype dtype, size_t count)
+{
+	const struct fl_key_masks masks = masks_for(dtype);
+
+	fl_kernels()->flip(row, keys, count * fl_dtype_size(dtype), &masks);
+}
+
+void fl_to_keys(void *keys, const void *row, enum fl_dtype dtype, size_t count)
+{
+	if (dtype != FL_BOOL)
+		fl_from_keys(keys, row, dtype, count);
+	for (size_t i = 0; dtype == FL_BOOL && i < count; i++)
+		((uint8_t *)keys)[i] = ((const uint8_t *)row)[i] != 0;
+}
+
+/* Batcher's merge exchange: Knuth, The Art of Computer Programming, algorithm 5.2.2M. */
+static void sort_columns(const struct fl_table *table, size_t n, size_t size, size_t key_size)
+{
+	const struct fl_kernels *kernels = fl_kernels();
+	size_t top = 1;
+
+	while (2 * top < n)
+		top *= 2;
+	for (size_t p = top; p > 0; p /= 2)
+		for (size_t q = top, r = 0, d = p; d > 0; d = q - p, q /= 2, r = p) {
+			for (size_t i = r; i + d < n; i += (i + 1) & (p - 1) ? 1 : p + 1)
+				kernels->exchange(fl_table_row(table, i),
+						  fl_table_row(table, i + d), size, key_size);
+			if (q == p)
+				break;
+		}
+}
+
+/* Rows lie an odd number of cache lines apart, so that a column does not crowd one set. */
+static void lay_out(struct fl_table *table, size_t n, size_t row_size)
+{
+	table->stride = ((row_size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
+	if (table->capacity < n * table->stride) {
+		table->capacity = n * table->stride;
+		free(table->memory);
+		table->memory = fl_alloc(table->capacity + CACHE_LINE, 1);
+		table->cells = table->memory + -(uintptr_t)table->memory % CACHE_LINE;
+	}
+	if (!table->rows)
+		table->rows = fl_alloc(n, sizeof(*table->rows));
+	for (size_t r = 0; r < n; r++)
+		table->rows[r] = fl_table_row(table, r);
+}
+
+/* Sort `count` columns from `first` on. False if the least or greatest of one is not finite. */
+static bool sort_part(const struct fl_tile *tile, size_t first, size_t count)
+{
+	const struct fl_table *table = tile->table;
+	const size_t key_size = fl_dtype_size(tile->dtype);
+	const size_t padded = (count * key_size + FL_VECTOR - 1) / FL_VECTOR * FL_VECTOR;
+	const void *ends[] = { table->rows[0], table->rows[tile->n - 1] };
+	struct fl_fault fault;
+
+	for (size_t r = 0; r < tile->n; r++)
+		fl_to_keys(fl_table_row(table, r), fl_tile_element(tile, r, first), tile->dtype,
+			   count);
+	sort_columns(table, tile->n, padded, key_size);
+	for (size_t r = 0; r < tile->n; r++)
+		fl_from_keys(fl_table_row(table, r), table->rows[r], tile->dtype, count);
+	return fl_all_finite(tile->dtype, ends, 2, count, &fault);
+}
+
+bool fl_reduce_sorted(const struct fl_tile *tile,
+		      bool (*finish)(const struct fl_tile *sorted, struct fl_fault *fault),
+		      struct fl_fault *fault)
+{
+	const size_t key_size = fl_dtype_size(tile->dtype);
+	struct fl_tile sorted = *tile;
+	size_t columns = FL_TILE;
+
+	while (columns * key_size > NARROWEST_ROW && columns * key_size * tile->n > TABLE_SIZE)
+		columns /= 2;
+	lay_out(tile->table, tile->n, FL_MIN(columns, tile->count) * key_size);
+	sorted.rows = tile->table->rows;
+	for (size_t first = 0; first < tile->count; first += columns) {
+		sorted.count = FL_MIN(tile->count - first, columns);
+		sorted.out = (char *)tile->out + first * fl_dtype_size(tile->out_dtype);
+		if (!sort_part(tile, first, sorted.count))
+			return fl_all_finite(tile->dtype, tile->rows, tile->n, tile->count, fault);
+		if (!finish(&sorted, fault))
+			return false;
+	}
+	return true;
+}
+
+bool fl_mean_of_middle(const struct fl_tile *sorted, size_t dropped, struct fl_fault *fault)
+{
+	struct fl_tile middle = *sorted;
+
+	middle.rows += dropped;
+	middle.n -= 2 * dropped;
+	return fl_mean(&middle, fault);
+}

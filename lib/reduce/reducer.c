@@ -1,0 +1,142 @@
+#include "reduce/reducer.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "reduce/kernels.h"
+#include "reduce/tile.h"
+
+struct fl_reducer {
+	struct fl_method method;
+	size_t n;
+	bool is_weighted;
+	struct fl_weights weights;
+	struct fl_table table;
+	const void **rows;
+};
+
+enum fl_code fl_reducer_new(struct fl_reducer **out, const struct fl_method *method,
+			    const double *weights, size_t inputs, struct fl_error *err)
+{
+	*out = NULL;
+	FL_TRY(fl_method_check(method, err));
+	if (inputs == 0 || inputs > FL_INPUTS_MAX)
+		return fl_fail(err, FL_EUSAGE, "%zu inputs: there must be from 1 to %d", inputs,
+			       FL_INPUTS_MAX);
+	if (weights)
+		FL_TRY(fl_weights_check(method->rule, weights, inputs, err));
+
+	struct fl_reducer *reducer = *out = fl_alloc(1, sizeof(*reducer));
+
+	reducer->method = *method;
+	reducer->n = inputs;
+	reducer->rows = fl_alloc(inputs, sizeof(*reducer->rows));
+	/* A lone input must come out unchanged, which (w x) / w does not promise. */
+	reducer->is_weighted = weights && inputs > 1 && method->rule->traits & FL_RULE_WEIGHTED;
+	if (reducer->is_weighted)
+		fl_weights_init(&reducer->weights, weights, inputs);
+	return FL_OK;
+}
+
+void fl_reducer_free(struct fl_reducer *reducer)
+{
+	if (!reducer)
+		return;
+	fl_weights_free(&reducer->weights);
+	free(reducer->table.memory);
+	free(reducer->table.rows);
+	free(reducer->rows);
+	free(reducer);
+}
+
+static bool reduce_tiles(struct fl_reducer *reducer, enum fl_dtype dtype, const void *const *inputs,
+			 size_t count, enum fl_dtype out_dtype, void *out, struct fl_fault *fault)
+{
+	const size_t size = fl_dtype_size(dtype), out_size = fl_dtype_size(out_dtype);
+	struct fl_tile tile = {
+		.method = &reducer->method,
+		.weights = reducer->is_weighted ? &reducer->weights : NULL,
+		.table = &reducer->table,
+		.dtype = dtype,
+		.out_dtype = out_dtype,
+		.rows = reducer->rows,
+		.n = reducer->n,
+	};
+
+	for (size_t first = 0; first < count; first += FL_TILE) {
+		for (size_t i = 0; i < reducer->n; i++)
+			reducer->rows[i] = (const char *)inputs[i] + first * size;
+		tile.count = FL_MIN(count - first, FL_TILE);
+		tile.out = (char *)out + first * out_size;
+		if (!reducer->method.rule->reduce(&tile, fault)) {
+			fault->element += first;
+			return false;
+		}
+	}
+	return true;
+}
+
+bool fl_reduce_block(struct fl_reducer *reducer, enum fl_dtype dtype, const void *const *inputs,
+		     size_t count, void *out, struct fl_fault *fault)
+{
+	return reduce_tiles(reducer, dtype, inputs, count, dtype, out, fault);
+}
+
+bool fl_reduce_block_wide(struct fl_reducer *reducer, enum fl_dtype dtype,
+			  const void *const *inputs, size_t count, double *out,
+			  struct fl_fault *fault)
+{
+	return reduce_tiles(reducer, dtype, inputs, count, FL_F64, out, fault);
+}
+
+/* The place of a row's first element that is not finite, or `count`. */
+static size_t first_not_finite(enum fl_dtype dtype, const char *row, size_t count)
+{
+	const struct fl_kernels *kernels = fl_kernels();
+	double values[FL_TILE];
+
+	for (size_t first = 0; first < count; first += FL_TILE) {
+		const size_t length = FL_MIN(count - first, FL_TILE);
+
+		kernels->widen(values, row + first * fl_dtype_size(dtype), dtype, length);
+		if (kernels->fit(values, length, FL_F64))
+			continue;
+		for (size_t i = 0; i < length; i++)
+			if (!isfinite(values[i]))
+				return first + i;
+	}
+	return count;
+}
+
+bool fl_all_finite(enum fl_dtype dtype, const void *const *inputs, size_t n, size_t count,
+		   struct fl_fault *fault)
+{
+	size_t clean = count;
+
+	for (size_t i = 0; i < n && fl_dtype_is_float(dtype); i++) {
+		const char *row = inputs[i];
+		const size_t place = first_not_finite(dtype, row, clean);
+
+		if (place < clean) {
+			const double value =
+				fl_dtype_load(dtype, row + place * fl_dtype_size(dtype));
+
+			*fault = (struct fl_fault){ isnan(value) ? FL_FAULT_NAN : FL_FAULT_INFINITE,
+						    i, place };
+			clean = place;
+		}
+	}
+	return clean == count;
+}
+
+const char *fl_fault_text(const struct fl_fault *fault)
+{
+	static const char *const texts[] = {
+		[FL_FAULT_NAN] = "is NaN",
+		[FL_FAULT_INFINITE] = "is infinite",
+		[FL_FAULT_OVERFLOW] = "overflows",
+	};
+
+	return texts[fault->kind];
+}

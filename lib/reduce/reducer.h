@@ -1,0 +1,50 @@
+/* The block reducer: n inputs' blocks of one type become one block. It does no I/O.
+ *
+ * Each element of the result depends only on that element of the inputs, on their order and on
+ * their weights. So the bytes are the same however a tensor is cut into blocks, on any CPU. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "model/dtype.h"
+#include "reduce/rule.h"
+
+#define FL_INPUTS_MAX 100000
+
+enum fl_fault_kind {
+	FL_FAULT_NAN,
+	FL_FAULT_INFINITE,
+	FL_FAULT_OVERFLOW, /* The result does not fit the type; no one input is to blame. */
+};
+
+/* The first bad element of a block, and the first input that is bad there. */
+struct fl_fault {
+	enum fl_fault_kind kind;
+	size_t input, element;
+};
+
+/* It holds scratch space, so each thread needs its own. */
+struct fl_reducer;
+
+/* `weights` has one for each input, or is NULL for equal ones. Refuses what fl_method_check
+ * and fl_weights_check refuse; messages have no place. A rule with `choose` is given only the
+ * inputs that it chose. */
+enum fl_code fl_reducer_new(struct fl_reducer **out, const struct fl_method *method,
+			    const double *weights, size_t inputs, struct fl_error *err) FL_MUST_USE;
+void fl_reducer_free(struct fl_reducer *reducer); /* Accepts NULL. */
+
+/* Reduce `count` elements, at any alignment, of a type that fl_rule_accepts. `out` may be the
+ * very block of one input. On a fault it returns false, and `out` is partly written. */
+bool fl_reduce_block(struct fl_reducer *reducer, enum fl_dtype dtype, const void *const *inputs,
+		     size_t count, void *out, struct fl_fault *fault) FL_MUST_USE;
+/* The same for a float type, before rounding to it: for results that are computed on. */
+bool fl_reduce_block_wide(struct fl_reducer *reducer, enum fl_dtype dtype,
+			  const void *const *inputs, size_t count, double *out,
+			  struct fl_fault *fault) FL_MUST_USE;
+
+/* Whether the blocks, of any type, are free of NaN and infinities. If not, *fault says where. */
+bool fl_all_finite(enum fl_dtype dtype, const void *const *inputs, size_t n, size_t count,
+		   struct fl_fault *fault) FL_MUST_USE;
+/* What follows "element 7" in a message: "is NaN", "is infinite" or "overflows". */
+const char *fl_fault_text(const struct fl_fault *fault);

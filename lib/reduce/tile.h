@@ -1,0 +1,70 @@
+/* What the rules see. The reducer cuts a block into tiles that stay in the first-level cache. */
+#pragma once
+#include <stdint.h>
+
+#include "reduce/reducer.h"
+#include "reduce/weights.h"
+
+#define FL_TILE 512 /* Elements, at most. */
+
+/* Room for rows that a rule rearranges. Zeroed, it is empty. */
+struct fl_table {
+	char *memory, *cells; /* The second is the first, aligned. */
+	size_t capacity, stride;
+	const void **rows;
+};
+
+static inline char *fl_table_row(const struct fl_table *table, size_t row)
+{
+	return table->cells + row * table->stride;
+}
+
+/* A row is one input's elements. */
+struct fl_tile {
+	const struct fl_method *method;
+	const struct fl_weights *weights; /* NULL: equal. */
+	struct fl_table *table;
+	enum fl_dtype dtype, out_dtype; /* The same, or a float type and F64. */
+	const void *const *rows;
+	size_t n, count; /* Rows, and elements in each. */
+	void *out; /* It may be a row, so read an element of every row before writing it. */
+};
+
+static inline const void *fl_tile_element(const struct fl_tile *tile, size_t row, size_t element)
+{
+	return (const char *)tile->rows[row] + element * fl_dtype_size(tile->dtype);
+}
+
+static inline bool fl_overflow_at(size_t element, struct fl_fault *fault)
+{
+	*fault = (struct fl_fault){ .kind = FL_FAULT_OVERFLOW, .element = element };
+	return false;
+}
+
+/* The weighted sums of float rows, in the rows' order. NULL weights are all 1. `sums` has room
+ * for FL_TILE. */
+void fl_add_rows(const struct fl_tile *tile, const double *weights, double *sums);
+/* The weighted mean of integer rows, exact before its one rounding. */
+void fl_integer_mean(const struct fl_tile *tile);
+
+/* Sort each column into the table, and reduce it with `finish`, which may change the table and
+ * is given only finite values. */
+bool fl_reduce_sorted(const struct fl_tile *tile,
+		      bool (*finish)(const struct fl_tile *sorted, struct fl_fault *fault),
+		      struct fl_fault *fault);
+/* The mean without the first and last `dropped` rows. */
+bool fl_mean_of_middle(const struct fl_tile *sorted, size_t dropped, struct fl_fault *fault);
+/* Copy a row, so that its elements compare as signed integers do; and copy such keys back. */
+void fl_to_keys(void *keys, const void *row, enum fl_dtype dtype, size_t count);
+void fl_from_keys(void *row, const void *keys, enum fl_dtype dtype, size_t count);
+
+bool fl_mean(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_sum(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_min(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_max(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_and(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_or(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_xor(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_median(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_trimmed(const struct fl_tile *tile, struct fl_fault *fault);
+bool fl_bulyan(const struct fl_tile *tile, struct fl_fault *fault);

@@ -1,0 +1,446 @@
+/* The block reducer against a plain reference: every rule and type, odd lengths, any alignment,
+ * and both forms of the kernels. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "reduce/kernels.h"
+#include "reduce/reducer.h"
+#include "unit.h"
+
+#define MOST_INPUTS 300
+
+struct trial {
+	struct fl_method method;
+	enum fl_dtype dtype;
+	size_t n, count;
+	double weights[MOST_INPUTS];
+	char *memory[MOST_INPUTS];
+	const void *rows[MOST_INPUTS];
+};
+
+static struct fl_random dice = { 4 };
+
+static size_t below(size_t bound)
+{
+	return fl_random_below(&dice, bound);
+}
+
+static char *cell(const struct trial *trial, size_t row, size_t element)
+{
+	return (char *)trial->rows[row] + element * fl_dtype_size(trial->dtype);
+}
+
+static bool rule_is(const struct trial *trial, const char *name)
+{
+	return fl_text_is(trial->method.rule->name, name);
+}
+
+/* Any bits at all, or values so close that they tie and cancel. */
+static void fill(const struct trial *trial, char *element, bool any_bits)
+{
+	const uint64_t bits = fl_random_next(&dice);
+
+	if (any_bits)
+		memcpy(element, &bits, fl_dtype_size(trial->dtype));
+	else
+		fl_dtype_store(trial->dtype, element, ((double)(bits % 41) - 20) * 0.3);
+	if (trial->dtype == FL_F64 && fabs(fl_dtype_load(FL_F64, element)) > 1e300)
+		fl_dtype_store(FL_F64, element, -0.0);
+	if (trial->dtype == FL_F64 && fabs(fl_dtype_load(FL_F64, element)) < 1e-290)
+		fl_dtype_store(FL_F64, element, 0);
+	if (!(trial->method.rule->traits & FL_RULE_TAKES_NAN) &&
+	    !isfinite(fl_dtype_load(trial->dtype, element)))
+		fl_dtype_store(trial->dtype, element, -0.0);
+}
+
+/* Each row ends where its allocation does, so that a sanitizer sees any read past it. */
+static void make_rows(struct trial *trial)
+{
+	const bool any_bits = below(2);
+
+	for (size_t r = 0; r < trial->n; r++) {
+		const size_t skew = below(8);
+
+		trial->memory[r] = fl_alloc(trial->count * fl_dtype_size(trial->dtype) + skew, 1);
+		trial->rows[r] = trial->memory[r] + skew;
+		trial->weights[r] = (double)(below(1000) + (r == 0));
+		for (size_t i = 0; i < trial->count; i++)
+			fill(trial, cell(trial, r, i), any_bits);
+	}
+}
+
+static void free_rows(struct trial *trial)
+{
+	for (size_t r = 0; r < trial->n; r++)
+		free(trial->memory[r]);
+}
+
+/* A long double holds every element of every type exactly. */
+static long double value_of(enum fl_dtype dtype, const void *element)
+{
+	if (fl_dtype_is_float(dtype))
+		return fl_dtype_load(dtype, element);
+
+	const uint64_t bits = fl_dtype_load_integer(dtype, element);
+
+	return fl_dtype_kind(dtype) == FL_KIND_SIGNED ? (long double)(int64_t)bits :
+							(long double)bits;
+}
+
+static int ascending(const void *left, const void *right)
+{
+	const long double a = *(const long double *)left, b = *(const long double *)right;
+
+	return a == b ? !!signbit(b) - !!signbit(a) : a < b ? -1 : 1;
+}
+
+static void plain_mean(enum fl_dtype dtype, const long double *values, const double *weights,
+		       size_t n, void *out)
+{
+	double sum = -0.0, total = 0;
+	__int128 whole_sum = 0;
+
+	for (size_t r = 0; r < n; r++) {
+		const double weight = weights && n > 1 ? weights[r] : 1;
+
+		total += weight;
+		if (fl_dtype_is_float(dtype))
+			sum += weight * (double)values[r];
+		else
+			whole_sum += (__int128)weight * (__int128)values[r];
+	}
+	if (fl_dtype_is_float(dtype)) {
+		fl_dtype_store(dtype, out, sum / total);
+		return;
+	}
+
+	const __int128 divisor = (__int128)total, size = whole_sum < 0 ? -whole_sum : whole_sum;
+	__int128 mean = size / divisor;
+
+	mean += 2 * (size % divisor) + mean % 2 > divisor;
+	fl_dtype_store_integer(dtype, out, (uint64_t)(whole_sum < 0 ? -mean : mean));
+}
+
+static void plain_bulyan(const struct trial *trial, const long double *sorted, void *out)
+{
+	size_t n = trial->n;
+	const long double exact = sorted[(n - 1) / 2] / 2 + sorted[n / 2] / 2;
+	const double median = (double)sorted[(n - 1) / 2] / 2 + (double)sorted[n / 2] / 2;
+
+	for (; n > 1 && n + 2 * trial->method.hostile > trial->n; n--)
+		if (fl_dtype_is_float(trial->dtype))
+			sorted += (double)sorted[n - 1] - median < median - (double)sorted[0];
+		else
+			sorted += sorted[n - 1] - exact < exact - sorted[0];
+	plain_mean(trial->dtype, sorted, NULL, n, out);
+}
+
+static void plain_in_order(const struct trial *trial, long double *values, void *out)
+{
+	const size_t n = trial->n;
+	size_t dropped = (n - 1) / 2;
+
+	for (size_t r = 0; r < n; r++)
+		if (isnan(values[r])) {
+			fl_dtype_store(trial->dtype, out, NAN);
+			return;
+		}
+	qsort(values, n, sizeof(*values), ascending);
+	if (rule_is(trial, "trimmed"))
+		dropped = (size_t)floor(trial->method.trim * (double)n);
+	if (rule_is(trial, "bulyan"))
+		plain_bulyan(trial, values, out);
+	else if (rule_is(trial, "min") || rule_is(trial, "max"))
+		plain_mean(trial->dtype, &values[rule_is(trial, "min") ? 0 : n - 1], NULL, 1, out);
+	else
+		plain_mean(trial->dtype, values + dropped, NULL, n - 2 * dropped, out);
+}
+
+static void plain_fold(const struct trial *trial, size_t element, void *out)
+{
+	uint64_t bits = rule_is(trial, "and") ? UINT64_MAX : 0;
+	double sum = -0.0;
+
+	for (size_t r = 0; r < trial->n; r++) {
+		const uint64_t next = fl_dtype_load_integer(trial->dtype, cell(trial, r, element));
+
+		sum += fl_dtype_load(trial->dtype, cell(trial, r, element));
+		bits = rule_is(trial, "and") ? bits & next :
+		       rule_is(trial, "or")  ? bits | next :
+		       rule_is(trial, "xor") ? bits ^ next :
+					       bits + next;
+	}
+	if (fl_dtype_is_float(trial->dtype))
+		fl_dtype_store(trial->dtype, out, sum);
+	else
+		fl_dtype_store_integer(trial->dtype, out, bits);
+}
+
+static void plain(const struct trial *trial, size_t element, void *out)
+{
+	const unsigned traits = trial->method.rule->traits;
+	long double values[MOST_INPUTS];
+
+	for (size_t r = 0; r < trial->n; r++)
+		values[r] = value_of(trial->dtype, cell(trial, r, element));
+	if (traits & FL_RULE_WEIGHTED)
+		plain_mean(trial->dtype, values, trial->weights, trial->n, out);
+	else if (traits & FL_RULE_BITWISE || rule_is(trial, "sum"))
+		plain_fold(trial, element, out);
+	else
+		plain_in_order(trial, values, out);
+}
+
+static bool reduce(const struct trial *trial, void *out, struct fl_fault *fault)
+{
+	struct fl_reducer *reducer;
+	struct fl_error err;
+
+	assert_ok(fl_reducer_new(&reducer, &trial->method, trial->weights, trial->n, &err), &err);
+
+	const bool ok =
+		fl_reduce_block(reducer, trial->dtype, trial->rows, trial->count, out, fault);
+
+	fl_reducer_free(reducer);
+	return ok;
+}
+
+/* The portable kernels write to a block of their own, and the fastest over the first input. */
+static void check_against_plain(struct trial *trial)
+{
+	const size_t size = fl_dtype_size(trial->dtype);
+	char *wanted = fl_alloc(trial->count, size), *got = fl_alloc(trial->count, size);
+	struct fl_fault fault;
+
+	make_rows(trial);
+	for (size_t i = 0; i < trial->count; i++)
+		plain(trial, i, wanted + i * size);
+	fl_kernels_force(&fl_portable_kernels);
+	assert_true(reduce(trial, got, &fault));
+	fl_kernels_force(NULL);
+	assert_true(reduce(trial, cell(trial, 0, 0), &fault));
+	for (size_t i = 0; i < trial->count * size; i++)
+		if (wanted[i] != got[i] || wanted[i] != cell(trial, 0, 0)[i])
+			fail_msg("%s of %zu x %s differs at element %zu of %zu",
+				 trial->method.rule->name, trial->n, fl_dtype_name(trial->dtype),
+				 i / size, trial->count);
+	free_rows(trial);
+	free(wanted);
+	free(got);
+}
+
+static void every_rule_and_type_matches_the_reference(void **state)
+{
+	static const size_t shapes[][2] = { { 1, 37 },	 { 2, 1031 }, { 3, 1 },	   { 4, 0 },
+					    { 5, 63 },	 { 8, 17 },   { 10, 515 }, { 17, 9 },
+					    { 33, 131 }, { 300, 3 } };
+	struct fl_error err;
+
+	for (const struct fl_rule *rule = fl_rules; rule->name; rule++)
+		for (enum fl_dtype dtype = 0; dtype < FL_DTYPE_COUNT; dtype++)
+			for (size_t i = 0; i < FL_COUNT(shapes); i++) {
+				struct trial trial = {
+					.method = { rule, (double)below(50) / 100, below(3),
+						    .wrap = true },
+					.dtype = dtype,
+					.n = shapes[i][0],
+					.count = shapes[i][1],
+				};
+
+				if (fl_rule_accepts(rule, dtype, &err) == FL_OK)
+					check_against_plain(&trial);
+			}
+}
+
+static void the_network_sorts_any_number_of_inputs(void **state)
+{
+	for (size_t n = 1; n <= 70; n++) {
+		struct trial trial = { .method = { fl_rule_named("trimmed"),
+						   (double)below(50) / 100 },
+				       .dtype = FL_I32,
+				       .n = n,
+				       .count = 40 };
+
+		check_against_plain(&trial);
+	}
+}
+
+static void check_small_type(const struct fl_kernels *kernels, enum fl_dtype dtype)
+{
+	const size_t size = fl_dtype_size(dtype), codes = (size_t)1 << 8 * size;
+	double wide[8], near[8];
+	char row[16], wanted[2];
+
+	for (size_t code = 0; code < codes; code++) {
+		const size_t next = code + 1;
+		const double value = fl_dtype_load(dtype, &code);
+		const double tie = (value + fl_dtype_load(dtype, &next)) / 2;
+
+		for (size_t i = 0; i < 8; i++)
+			memcpy(row + i * size, &code, size);
+		kernels->widen(wide, row, dtype, 8);
+		assert_true(isnan(value) ? isnan(wide[code % 8]) : wide[code % 8] == value);
+		assert_int_equal(kernels->fit(wide, 8, dtype), !!isfinite(value));
+		for (size_t i = 0; i < 8; i++)
+			near[i] = i < 3 ? tie * (1 + ((double)i - 1) * 0x1p-52) : value;
+		if (!isfinite(tie))
+			continue;
+		kernels->narrow(row, near, dtype, 8);
+		for (size_t i = 0; i < 4; i++) {
+			fl_dtype_store(dtype, wanted, near[i]);
+			assert_memory_equal(row + i * size, wanted, size);
+		}
+	}
+}
+
+static void small_floats_round_once_at_every_tie(void **state)
+{
+	for (enum fl_dtype dtype = FL_F16; dtype <= FL_F8_E5M2; dtype++) {
+		check_small_type(&fl_portable_kernels, dtype);
+		check_small_type(fl_kernels(), dtype);
+	}
+}
+
+static void distances_are_the_same_in_both_forms(void **state)
+{
+	double rows[10][64], portable[9], fastest[9];
+
+	for (size_t i = 0; i < 10 * 64; i++)
+		rows[i / 64][i % 64] = fl_random_normal(&dice);
+	for (size_t n = 1; n < 10; n++) {
+		double plain_sum = 0;
+
+		memset(portable, 0, sizeof(portable));
+		memset(fastest, 0, sizeof(fastest));
+		fl_portable_kernels.add_distances(portable, rows[9], (double *)rows, 64, n, 60);
+		fl_kernels()->add_distances(fastest, rows[9], (double *)rows, 64, n, 60);
+		assert_memory_equal(portable, fastest, sizeof(portable));
+		for (size_t i = 0; i < 60; i++)
+			plain_sum += (rows[9][i] - rows[n - 1][i]) * (rows[9][i] - rows[n - 1][i]);
+		assert_true(fabs(portable[n - 1] - plain_sum) < 1e-12);
+	}
+}
+
+static void check_fault(struct trial *trial, double poison)
+{
+	const size_t input = below(trial->n - 1) + 1, element = below(trial->count - 1);
+	char *out = fl_alloc(trial->count, 8);
+	struct fl_fault fault;
+
+	make_rows(trial);
+	trial->weights[input] = 0;
+	fl_dtype_store(trial->dtype, cell(trial, input, element), poison);
+	fl_dtype_store(trial->dtype, cell(trial, 0, element + 1), NAN);
+	assert_false(reduce(trial, out, &fault));
+	assert_int_equal(fault.kind, isnan(poison) || trial->dtype == FL_F8_E4M3 ?
+					     FL_FAULT_NAN :
+					     FL_FAULT_INFINITE);
+	assert_int_equal(fault.input, input);
+	assert_int_equal(fault.element, element);
+	free_rows(trial);
+	free(out);
+}
+
+static void the_first_bad_element_and_its_input_are_named(void **state)
+{
+	static const double poisons[] = { NAN, INFINITY, -INFINITY };
+
+	for (const struct fl_rule *rule = fl_rules; rule->name; rule++)
+		for (enum fl_dtype dtype = 0; fl_dtype_is_float(dtype); dtype++)
+			for (size_t i = 0;
+			     i < 3 && !(rule->traits & (FL_RULE_TAKES_NAN | FL_RULE_BITWISE)); i++)
+				check_fault(&(struct trial){ { rule, 0.3, 1 }, dtype, 14, 1100 },
+					    poisons[i]);
+}
+
+/* Reduce one element from each of three inputs. */
+static bool reduce_three(const char *rule, enum fl_dtype dtype, const void *values,
+			 const double weights[3], void *out)
+{
+	struct trial trial = { { fl_rule_named(rule) }, dtype, 3, 1 };
+	struct fl_fault fault;
+
+	for (size_t r = 0; r < 3; r++) {
+		trial.rows[r] = (const char *)values + r * fl_dtype_size(dtype);
+		trial.weights[r] = weights ? weights[r] : 1;
+	}
+	if (reduce(&trial, out, &fault))
+		return true;
+	assert_int_equal(fault.kind, FL_FAULT_OVERFLOW);
+	return false;
+}
+
+static void a_sum_is_refused_only_if_the_whole_overflows(void **state)
+{
+	int64_t out;
+
+	assert_true(reduce_three("sum", FL_I64, (int64_t[]){ INT64_MAX, 5, -5 }, NULL, &out));
+	assert_int_equal(out, INT64_MAX);
+	assert_true(reduce_three("sum", FL_I8, (int8_t[]){ -100, -29, 1 }, NULL, &out));
+	assert_false(reduce_three("sum", FL_I8, (int8_t[]){ -100, -29, 0 }, NULL, &out));
+	assert_false(reduce_three("sum", FL_I64, (int64_t[]){ INT64_MAX, 5, -4 }, NULL, &out));
+	assert_false(reduce_three("sum", FL_U64, (uint64_t[]){ UINT64_MAX, 0, 1 }, NULL, &out));
+	assert_false(reduce_three("sum", FL_BOOL, (uint8_t[]){ 1, 0, 1 }, NULL, &out));
+	assert_false(reduce_three("sum", FL_F32, (float[]){ FLT_MAX, FLT_MAX, 0 }, NULL, &out));
+	assert_true(reduce_three("sum", FL_F32, (float[]){ FLT_MAX, INFINITY, 0 }, NULL, &out));
+}
+
+static void a_mean_survives_extreme_values_and_weights(void **state)
+{
+	const double values[] = { 1, 2, 6 };
+	double out;
+
+	assert_true(
+		reduce_three("mean", FL_F64, (double[]){ DBL_MAX, DBL_MAX, -DBL_MAX }, NULL, &out));
+	assert_true(out == DBL_MAX / 3);
+	assert_true(reduce_three("mean", FL_F64, values, (double[]){ 0x1p1023, 0x1p1023, 0x1p1023 },
+				 &out));
+	assert_true(out == 3);
+	assert_true(
+		reduce_three("mean", FL_F64, values, (double[]){ 5e-324, 5e-324, 5e-324 }, &out));
+	assert_true(out == 3);
+}
+
+/* Two inputs tie at a half, and a third of next to no weight must break the tie. */
+static void an_integer_mean_is_exact_for_any_weights(void **state)
+{
+	for (int i = 0; i < 300; i++) {
+		const int64_t low = (int64_t)fl_random_next(&dice) / 2;
+		const double large = ldexp(fl_random_unit(&dice), (int)below(1000));
+		const double weights[] = { large, large,
+					   ldexp(fl_random_unit(&dice), -60 - (int)below(950)) };
+		int64_t out;
+
+		assert_true(reduce_three("mean", FL_I64, (int64_t[]){ low, low + 1, low + 1 },
+					 weights, &out));
+		assert_int_equal(out, low + 1);
+		assert_true(reduce_three("mean", FL_I64, (int64_t[]){ low, low + 1, low }, weights,
+					 &out));
+		assert_int_equal(out, low);
+		assert_true(reduce_three("mean", FL_I64,
+					 (int64_t[]){ INT64_MAX, INT64_MAX, INT64_MAX }, weights,
+					 &out));
+		assert_int_equal(out, INT64_MAX);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_rule_and_type_matches_the_reference),
+		cmocka_unit_test(the_network_sorts_any_number_of_inputs),
+		cmocka_unit_test(small_floats_round_once_at_every_tie),
+		cmocka_unit_test(distances_are_the_same_in_both_forms),
+		cmocka_unit_test(the_first_bad_element_and_its_input_are_named),
+		cmocka_unit_test(a_sum_is_refused_only_if_the_whole_overflows),
+		cmocka_unit_test(a_mean_survives_extreme_values_and_weights),
+		cmocka_unit_test(an_integer_mean_is_exact_for_any_weights),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
