@@ -216,6 +216,13 @@ void fl_writer_close(struct fl_writer *writer)
 		write_header(writer);
 	if (writer->seen.count)
 		fl_writer_put_lines(writer, writer->held.data);
+	fl_writer_abandon(writer);
+}
+
+void fl_writer_abandon(struct fl_writer *writer)
+{
+	if (!writer)
+		return;
 	free_keys(&writer->fields);
 	free_keys(&writer->declared);
 	free_keys(&writer->seen);
