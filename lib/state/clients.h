@@ -1,0 +1,47 @@
+/* The registry. A client is its place in the order of registration. */
+#pragma once
+#include "state/entry.h"
+
+#define FL_CLIENTS_MAX 100000000
+#define FL_NO_CLIENT UINT32_MAX
+
+enum fl_client_flags {
+	FL_CLIENT_REMOVED = 1,
+	FL_CLIENT_OFFLINE = 2,
+	FL_CLIENT_TRACED = 4,
+	FL_CLIENT_MODELLED = 8,
+};
+
+/* One past the last client, removed ones included. */
+static inline uint32_t fl_client_end(const struct fl_tables *tables)
+{
+	return FL_ROW_COUNT(uint8_t, tables, FL_FLAGS);
+}
+
+static inline uint8_t fl_client_flags(struct fl_tables *tables, uint32_t client)
+{
+	return *FL_ROW(uint8_t, tables, FL_FLAGS, client);
+}
+
+/* Its keys as they were registered, with `id` first. */
+static inline uint64_t fl_client_entry(struct fl_tables *tables, uint32_t client)
+{
+	return *FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, client);
+}
+
+const char *fl_client_id(struct fl_tables *tables, uint32_t client);
+/* The client that has or had this id, or FL_NO_CLIENT. */
+uint32_t fl_client_place(struct fl_tables *tables, const char *id);
+/* The same, but FL_NO_CLIENT for a removed one. */
+uint32_t fl_client_find(struct fl_tables *tables, const char *id);
+
+/* What fl_client_put did. */
+struct fl_client_change {
+	uint32_t client;
+	bool is_new, has_changed, has_new_timing;
+};
+
+/* For the replay: add or update the client whose id is the first field. */
+enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,
+			   struct fl_client_change *change, struct fl_error *err) FL_MUST_USE;
+void fl_client_remove(struct fl_tables *tables, uint32_t client);

@@ -1,0 +1,23 @@
+/* Records kept in the tables: a client's keys, a round's figures, the settings, a note.
+ * Entry 0 is the empty one. Strings are valid until the state next changes. */
+#pragma once
+#include "record/record.h"
+#include "state/tables.h"
+
+#define FL_EMPTY_ENTRY_SIZE (sizeof(uint32_t) + 1)
+
+/* Keep these fields in place of the entry `old`, and return their entry. */
+uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_field *fields,
+			size_t count);
+void fl_entry_load(struct fl_tables *tables, uint64_t entry, struct fl_record *record);
+/* NULL without that key. */
+const char *fl_entry_get(struct fl_tables *tables, uint64_t entry, const char *key);
+/* NaN without that key. */
+double fl_entry_real(struct fl_tables *tables, uint64_t entry, const char *key);
+/* Set these fields in *entry, and keep its others. It may hold `max_keys` in all. */
+enum fl_code fl_entry_merge(struct fl_tables *tables, uint64_t *entry,
+			    const struct fl_field *fields, size_t count, size_t max_keys,
+			    struct fl_error *err) FL_MUST_USE;
+
+/* A stored value as a number: NaN if it is NULL or no number. */
+double fl_stored_real(const char *value);

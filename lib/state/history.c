@@ -1,0 +1,129 @@
+#include "state/history.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "state/clients.h"
+#include "state/rounds.h"
+
+#define DEFERRED_MAX ((size_t)4 << 20)
+
+void fl_history_add_blank(struct fl_tables *tables)
+{
+	*FL_NEW_ROW(struct fl_history, tables, FL_HISTORIES) =
+		(struct fl_history){ .reward = NAN, .duration = NAN, .loss = NAN };
+}
+
+static struct fl_history *row_of(struct fl_tables *tables, uint32_t client)
+{
+	return FL_ROW(struct fl_history, tables, FL_HISTORIES,
+		      *FL_ROW(uint32_t, tables, FL_HISTORY_PLACES, client));
+}
+
+static struct fl_history *own_row_of(struct fl_tables *tables, uint32_t client)
+{
+	uint32_t *place = FL_ROW(uint32_t, tables, FL_HISTORY_PLACES, client);
+
+	if (!*place) {
+		*place = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
+		fl_history_add_blank(tables);
+	}
+	return row_of(tables, client);
+}
+
+static void set_if_given(double *figure, const struct fl_record *line, const char *key)
+{
+	const double value = fl_stored_real(fl_record_get(line, key));
+
+	if (!isnan(value))
+		*figure = value;
+}
+
+static void apply_report(struct fl_history *history, uint32_t round, const struct fl_record *line)
+{
+	const char *status = fl_record_get(line, "status"), *was = fl_record_get(line, "@was");
+
+	history->tried += !was;
+	history->failed += fl_text_is(status, "failed");
+	history->failed -= fl_text_is(was, "failed");
+	if (history->lease_round == round)
+		history->lease_round = 0;
+	if (round < history->last_reported) /* It counts, but newer figures stand. */
+		return;
+	history->last_reported = round;
+	history->stamp = round + fl_text_is(status, "late");
+	set_if_given(&history->reward, line, "reward");
+	set_if_given(&history->reward, line, "@reward");
+	if (fl_text_is(status, "failed")) /* To crash at once is not to be fast. */
+		return;
+	set_if_given(&history->duration, line, "duration");
+	set_if_given(&history->loss, line, "loss");
+}
+
+static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error *err)
+{
+	struct fl_record line;
+
+	FL_TRY(fl_record_parse(&line, text, FL_FIELDS_MAX, err));
+
+	const char *kind = line.fields[0].value, *id = fl_record_get(&line, "id");
+	const uint32_t client = id ? fl_client_place(tables, id) : FL_NO_CLIENT;
+	const uint32_t round = fl_round_number(fl_record_get(&line, "round"));
+	const double until = fl_stored_real(fl_record_get(&line, "until"));
+
+	if (client == FL_NO_CLIENT)
+		return fl_fail(err, FL_EDATA, "round %u has a line for an unknown client", round);
+
+	struct fl_history *history = own_row_of(tables, client);
+
+	if (fl_text_is(kind, "report")) {
+		apply_report(history, round, &line);
+		return FL_OK;
+	}
+	if (fl_text_is(kind, "chosen")) {
+		history->chosen++;
+		history->last_chosen = round;
+	}
+	history->lease_round = isnan(until) ? 0 : round;
+	history->lease_end = isnan(until) ? 0 : until;
+	return FL_OK;
+}
+
+void fl_history_settle(struct fl_tables *tables)
+{
+	struct fl_buffer *lines = &tables->deferred;
+	struct fl_error error;
+
+	for (size_t start = 0, end; start < lines->size; start = end + 1) {
+		end = (size_t)((char *)rawmemchr(lines->data + start, '\n') - lines->data);
+		lines->data[end] = '\0';
+		if (apply(tables, lines->data + start, &error) != FL_OK && !tables->trouble.code)
+			tables->trouble = error;
+	}
+	fl_buffer_resize(lines, 0);
+}
+
+void fl_history_defer(struct fl_tables *tables, const char *line, size_t size)
+{
+	fl_buffer_add(&tables->deferred, line, size);
+	if (tables->deferred.size > DEFERRED_MAX)
+		fl_history_settle(tables);
+}
+
+const struct fl_history *fl_history_of(struct fl_tables *tables, uint32_t client)
+{
+	fl_history_settle(tables);
+	return row_of(tables, client);
+}
+
+void fl_history_end_lease(struct fl_tables *tables, uint32_t client)
+{
+	if (fl_history_of(tables, client)->lease_round)
+		row_of(tables, client)->lease_round = 0;
+}
+
+void fl_history_forget_duration(struct fl_tables *tables, uint32_t client)
+{
+	if (!isnan(fl_history_of(tables, client)->duration))
+		row_of(tables, client)->duration = NAN;
+}

@@ -1,0 +1,221 @@
+/* The file is a header, the checksums of all pages, and the columns. Each column is followed by
+ * a hole, so that the log's tail can add rows to the private mapping without moving it. */
+#include "state/index.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/output.h"
+#include "state/history.h"
+#include "state/replay.h"
+
+/* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
+#define INDEX_MAGIC 0x0001786469706c66
+
+struct header {
+	uint64_t magic;
+	struct fl_mark mark;
+	uint64_t sizes[FL_COLUMN_COUNT];
+	uint64_t checksum;
+};
+
+struct plan {
+	size_t first_page[FL_COLUMN_COUNT + 1]; /* Among the checksums. */
+	size_t offsets[FL_COLUMN_COUNT + 1];
+};
+
+static struct plan plan_file(const struct header *header)
+{
+	struct plan plan = { 0 };
+
+	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
+		plan.first_page[i + 1] = plan.first_page[i] + fl_page_count(header->sizes[i]);
+	plan.offsets[0] =
+		FL_PAGE * fl_page_count(sizeof(*header) +
+					plan.first_page[FL_COLUMN_COUNT] * sizeof(uint64_t));
+	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
+		plan.offsets[i + 1] =
+			plan.offsets[i] +
+			FL_PAGE * fl_page_count(header->sizes[i] + header->sizes[i] / 16);
+	return plan;
+}
+
+static uint64_t header_checksum(const struct header *header)
+{
+	return fl_checksum(header, offsetof(struct header, checksum), 0);
+}
+
+/* It ties a page to its place and to its index. */
+static uint64_t column_seed(const struct header *header, const struct plan *plan, size_t column)
+{
+	return header->checksum + plan->first_page[column];
+}
+
+static void mend_from_log(void *context)
+{
+	struct fl_index *index = context;
+	struct fl_tables right, *tables = index->tables;
+	struct fl_replay replay = { &right };
+	struct fl_error error = { FL_OK };
+
+	fl_tables_init(&right);
+	if (fl_log_scan(index->log, (struct fl_mark){ 0 }, index->mark.offset, fl_replay_line,
+			&replay, &error) == FL_OK) {
+		fl_history_settle(&right);
+		error = right.trouble;
+	}
+	for (size_t i = 0; i < FL_COLUMN_COUNT && !error.code; i++)
+		if (tables->columns[i].is_checked &&
+		    tables->columns[i].stored != right.columns[i].size)
+			fl_error_set(&error, FL_EDATA, "%s.idx does not fit its log; remove it",
+				     index->log->path);
+	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
+		fl_column_mend(&tables->columns[i], error.code ? NULL : &right.columns[i]);
+	if (error.code && !tables->trouble.code)
+		tables->trouble = error;
+	index->saved = 0;
+	fl_buffer_free(&replay.copy);
+	fl_tables_free(&right);
+}
+
+static bool read_header(int fd, const struct fl_log *log, struct header *header)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	       pread(fd, header, sizeof(*header), 0) == sizeof(*header) &&
+	       header->magic == INDEX_MAGIC && header->checksum == header_checksum(header) &&
+	       (uint64_t)status.st_size == plan_file(header).offsets[FL_COLUMN_COUNT] &&
+	       fl_log_has_mark(log, header->mark);
+}
+
+static void point_columns(struct fl_index *index, const struct header *header,
+			  const struct plan *plan)
+{
+	const uint64_t *checksums = (const uint64_t *)((struct header *)index->map + 1);
+
+	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
+		index->tables->columns[i] = (struct fl_column){
+			.data = (char *)index->map + plan->offsets[i],
+			.size = header->sizes[i],
+			.capacity = plan->offsets[i + 1] - plan->offsets[i],
+			.is_mapped = true,
+			.stored = header->sizes[i],
+			.is_checked = fl_alloc(fl_page_count(header->sizes[i]), sizeof(bool)),
+			.checksums = checksums + plan->first_page[i],
+			.seed = column_seed(header, plan, i),
+			.mend = mend_from_log,
+			.owner = index,
+		};
+}
+
+bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables)
+{
+	char *path = fl_format("%s.idx", log->path);
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	struct header header;
+
+	*index = (struct fl_index){ 0 };
+	if (fd >= 0 && read_header(fd, log, &header)) {
+		const struct plan plan = plan_file(&header);
+		const size_t size = plan.offsets[FL_COLUMN_COUNT];
+		void *map = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+
+		if (map != MAP_FAILED) {
+			*index = (struct fl_index){ map,    size,	 log,
+						    tables, header.mark, header.mark.offset };
+			point_columns(index, &header, &plan);
+		}
+	}
+	fl_close(&fd);
+	free(path);
+	return index->map != NULL;
+}
+
+static enum fl_code write_tables(struct fl_output *output, struct fl_mark mark,
+				 struct fl_tables *tables, struct fl_error *err)
+{
+	struct header header = { INDEX_MAGIC, mark };
+	enum fl_code code = FL_OK;
+
+	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
+		header.sizes[i] = tables->columns[i].size;
+	header.checksum = header_checksum(&header);
+
+	const struct plan plan = plan_file(&header);
+	struct header *front = fl_alloc(plan.offsets[0], 1);
+	uint64_t *checksum = (uint64_t *)(front + 1);
+
+	*front = header;
+	for (size_t i = 0; i < FL_COLUMN_COUNT && code == FL_OK; i++) {
+		const size_t size = header.sizes[i];
+		const char *data = size ? fl_column_at(&tables->columns[i], 0, size) : "";
+
+		for (size_t page = 0; page < fl_page_count(size); page++)
+			*checksum++ =
+				fl_page_checksum(data, size, page, column_seed(&header, &plan, i));
+		code = fl_pwrite_all(output->fd, output->name, data, size, plan.offsets[i], err);
+	}
+	if (code == FL_OK)
+		code = fl_pwrite_all(output->fd, output->name, front, plan.offsets[0], 0, err);
+	if (code == FL_OK && ftruncate(output->fd, (off_t)plan.offsets[FL_COLUMN_COUNT]) != 0)
+		code = fl_fail_errno(err, "%s", output->name);
+	free(front);
+	return code;
+}
+
+/* To write the index costs about as much as 20 replays of a tail of this share of its size. */
+static bool is_far_behind(const struct fl_index *index, const struct fl_log *log,
+			  const struct fl_tables *tables)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
+		size += tables->columns[i].size;
+	return log->end.offset - index->saved > (index->saved ? FL_MAX(size / 512, 64 << 10) : 0);
+}
+
+/* An output writes through links and into devices, which a cache must never do. */
+static bool is_replaceable(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) != 0 || S_ISREG(status.st_mode);
+}
+
+void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables)
+{
+	const unsigned flags = FL_OUTPUT_NO_SYNC | FL_OUTPUT_NO_WAIT | FL_OUTPUT_PRIVATE;
+	struct fl_output output = { 0 };
+	struct fl_error ignored;
+	struct stat status;
+
+	if (!is_far_behind(index, log, tables))
+		return;
+
+	char *path = fl_format("%s.idx", log->path);
+
+	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK) {
+		if (fstat(log->fd, &status) == 0) /* It tells as much as the log does. */
+			fchmod(output.fd, status.st_mode & 0666);
+		fl_history_settle(tables);
+		if (write_tables(&output, log->end, tables, &ignored) == FL_OK &&
+		    !tables->trouble.code && fl_output_commit(&output, &ignored) == FL_OK)
+			index->saved = log->end.offset;
+	}
+	fl_output_close(&output);
+	free(path);
+}
+
+void fl_index_close(struct fl_index *index)
+{
+	if (index->map)
+		munmap(index->map, index->map_size);
+	*index = (struct fl_index){ 0 };
+}

@@ -1,0 +1,63 @@
+/* The state's file: batches of lines, each closed by a commit line whose checksum covers the
+ * batch and is seeded with the one before. What follows the last commit line is torn. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define FL_STATE_VERSION 1
+
+/* A place between batches. As checksums chain, it stands for all that comes before it. */
+struct fl_mark {
+	uint64_t offset, chain;
+};
+
+/* Start with `path` set, `fd` -1 and the rest zero. */
+struct fl_log {
+	const char *path;
+	int fd;
+	bool is_writable, is_locked;
+	struct fl_mark end; /* Of the batches known to be whole. */
+
+	/* The open batch: `flushed` bytes of it are in the file, and `pending` follows them. */
+	uint64_t flushed;
+	struct fl_buffer pending;
+	struct fl_hasher *hasher;
+};
+
+enum fl_log_access {
+	FL_LOG_PEEK, /* No lock. */
+	FL_LOG_READ, /* Writers wait. */
+	FL_LOG_WRITE,
+	FL_LOG_CREATE,
+};
+
+/* Open the file that the path names now, unless it is open already, and lock it. */
+enum fl_code fl_log_open(struct fl_log *log, enum fl_log_access access,
+			 struct fl_error *err) FL_MUST_USE;
+/* Take back the open batch, if there is one, and unlock. */
+void fl_log_release(struct fl_log *log);
+void fl_log_close(struct fl_log *log);
+
+/* Add whole lines to the open batch. Nothing else may follow `end` (see fl_log_trim). */
+enum fl_code fl_log_append(struct fl_log *log, const char *lines, size_t size,
+			   struct fl_error *err) FL_MUST_USE;
+/* Let scans see the open batch. */
+enum fl_code fl_log_flush(struct fl_log *log, struct fl_error *err) FL_MUST_USE;
+/* Close the open batch. With `sync` the whole log is then durable, even without a batch: a
+ * repeated command may be acting on lines whose writer was killed before its sync. */
+enum fl_code fl_log_commit(struct fl_log *log, bool sync, struct fl_error *err) FL_MUST_USE;
+/* Cut off a torn tail. */
+enum fl_code fl_log_trim(struct fl_log *log, struct fl_error *err) FL_MUST_USE;
+
+/* Where the next line will go. */
+static inline uint64_t fl_log_size(const struct fl_log *log)
+{
+	return log->end.offset + log->flushed + log->pending.size;
+}
+
+#define FL_LOG_HEADER "@=state version="
+#define FL_LOG_COMMIT "@=commit xxh3="
+#define FL_LOG_COMMIT_SIZE (sizeof(FL_LOG_COMMIT) - 1 + 16 + 1)

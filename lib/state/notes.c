@@ -1,0 +1,46 @@
+#include "state/notes.h"
+
+#include "base/checksum.h"
+#include "base/text.h"
+
+static uint64_t hash_name(const char *name)
+{
+	return fl_checksum(name, strlen(name), 0);
+}
+
+static struct fl_note_row *find_row(struct fl_tables *tables, const char *name)
+{
+	const uint64_t hash = hash_name(name);
+
+	for (uint32_t place = fl_note_count(tables); place-- > 0;) {
+		struct fl_note_row *row = FL_ROW(struct fl_note_row, tables, FL_NOTES, place);
+
+		if (row->name_hash == hash &&
+		    fl_text_is(fl_entry_get(tables, row->entry, "name"), name))
+			return row;
+	}
+	return NULL;
+}
+
+uint64_t fl_note_at(struct fl_tables *tables, uint32_t place)
+{
+	return FL_ROW(struct fl_note_row, tables, FL_NOTES, place)->entry;
+}
+
+uint64_t fl_note_find(struct fl_tables *tables, const char *name)
+{
+	const struct fl_note_row *row = find_row(tables, name);
+
+	return row ? row->entry : 0;
+}
+
+void fl_note_put(struct fl_tables *tables, const struct fl_field *fields, size_t count)
+{
+	struct fl_note_row *row = find_row(tables, fields[0].value);
+
+	if (!row) {
+		row = FL_NEW_ROW(struct fl_note_row, tables, FL_NOTES);
+		row->name_hash = hash_name(fields[0].value);
+	}
+	row->entry = fl_entry_store(tables, row->entry, fields, count);
+}

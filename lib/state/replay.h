@@ -1,0 +1,18 @@
+/* What each kind of line does to the tables. flpipe-state(5) describes the lines. */
+#pragma once
+#include "record/record.h"
+#include "state/scan.h"
+#include "state/tables.h"
+
+struct fl_replay {
+	struct fl_tables *tables;
+	struct fl_buffer copy; /* The caller frees it. */
+	bool has_changed; /* By the last line. One that changes nothing need not be logged. */
+};
+
+/* A line visitor, whose context is a struct fl_replay. The message has no place. */
+enum fl_code fl_replay_line(void *replay, const struct fl_line *line,
+			    struct fl_error *err) FL_MUST_USE;
+/* Split a line, whose strings then live in `copy`. */
+enum fl_code fl_line_parse(const struct fl_line *line, struct fl_buffer *copy,
+			   struct fl_record *record, struct fl_error *err) FL_MUST_USE;

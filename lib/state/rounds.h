@@ -1,0 +1,36 @@
+/* The rounds. Their members and reports stay in the log, so the index does not grow by them. */
+#pragma once
+#include "state/scan.h"
+#include "state/tables.h"
+
+#define FL_ROUND_MAX 2000000000
+
+struct fl_round_row {
+	uint32_t number;
+	uint16_t is_drawn, is_closed; /* A round that reports opened has no cohort yet. */
+	uint64_t key_hash;
+	uint64_t entry; /* The fields of its `round` and `close` lines. */
+	struct fl_mark from; /* Its lines stand between here */
+	uint64_t until; /* and here. */
+};
+
+static inline uint32_t fl_round_count(const struct fl_tables *tables)
+{
+	return FL_ROW_COUNT(struct fl_round_row, tables, FL_ROUNDS);
+}
+
+/* By the order of opening. Rows are valid until the state next changes. */
+static inline struct fl_round_row *fl_round_at(struct fl_tables *tables, uint32_t place)
+{
+	return FL_ROW(struct fl_round_row, tables, FL_ROUNDS, place);
+}
+
+/* NULL if there is none. */
+struct fl_round_row *fl_round_find(struct fl_tables *tables, uint32_t number);
+struct fl_round_row *fl_round_find_key(struct fl_tables *tables, const char *key);
+
+/* The round's number that starts `text`, or 0. Accepts NULL. */
+uint32_t fl_round_number(const char *text);
+/* The round that a line belongs to, or 0. Such a line has `round` as its second field. */
+uint32_t fl_round_of_line(const struct fl_line *line);
+uint64_t fl_round_key_hash(const char *key);

@@ -1,0 +1,61 @@
+/* What the log adds up to, as columns. Their bytes depend on the log's lines alone, however the
+ * replay was split among processes: that is what lets a damaged page be mended in place. */
+#pragma once
+#include "base/buffer.h"
+#include "base/error.h"
+#include "state/column.h"
+
+enum fl_column_name {
+	FL_TOTALS, /* One struct fl_totals. */
+	FL_ENTRIES, /* Records, found by their offset. */
+
+	/* By client, in the order of registration. A removed client keeps its place. */
+	FL_FLAGS, /* uint8_t */
+	FL_ID_HASHES, /* uint64_t */
+	FL_CLIENT_ENTRIES, /* uint64_t */
+	FL_SAMPLES, /* double, NaN if unknown, as are the next two */
+	FL_PACES, /* The duration, or with FL_CLIENT_MODELLED the compute time. */
+	FL_BANDWIDTHS,
+	FL_TRACE_PLACES, /* uint32_t, in FL_TRACES */
+	FL_HISTORY_PLACES, /* uint32_t, in FL_HISTORIES */
+
+	FL_SLOTS, /* uint32_t: the hash table of ids. */
+	FL_TRACES, /* double */
+	FL_HISTORIES, /* struct fl_history. The first is that of every client without one. */
+	FL_ROUNDS, /* struct fl_round_row, in the order of opening. */
+	FL_NOTES, /* struct fl_note_row */
+	FL_COLUMN_COUNT,
+};
+
+struct fl_totals {
+	uint64_t clients; /* Not counting the removed. */
+	uint64_t last_round; /* The highest number. */
+	uint64_t settings; /* An entry. */
+	double last_lease_end; /* No lease outlasts it. */
+};
+
+struct fl_tables {
+	struct fl_column columns[FL_COLUMN_COUNT];
+	struct fl_buffer deferred; /* Lines not yet applied to the histories. */
+	struct fl_buffer scratch;
+	struct fl_error trouble; /* The first failure met where none could be returned. */
+};
+
+/* The tables of an empty log. */
+void fl_tables_init(struct fl_tables *tables);
+/* Accepts zeroed tables, and leaves them so. */
+void fl_tables_free(struct fl_tables *tables);
+
+/* Rows of a column, valid until the state next changes. */
+#define FL_ROWS(type, tables, name, first, count)                                       \
+	((type *)fl_column_at(&(tables)->columns[name], (size_t)(first) * sizeof(type), \
+			      (size_t)(count) * sizeof(type)))
+#define FL_ROW(type, tables, name, row) FL_ROWS(type, tables, name, row, 1)
+#define FL_ROW_COUNT(type, tables, name) ((uint32_t)((tables)->columns[name].size / sizeof(type)))
+#define FL_NEW_ROW(type, tables, name) \
+	((type *)fl_column_extend(&(tables)->columns[name], sizeof(type)))
+
+static inline struct fl_totals *fl_totals(struct fl_tables *tables)
+{
+	return FL_ROW(struct fl_totals, tables, FL_TOTALS, 0);
+}
