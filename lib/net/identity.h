@@ -4,7 +4,11 @@
 
 #include "base/text.h"
 
-enum fl_role { FL_ROLE_SITE, FL_ROLE_SERVER, FL_ROLE_ADMIN };
+enum fl_role {
+	FL_ROLE_SITE,
+	FL_ROLE_SERVER,
+	FL_ROLE_ADMIN
+};
 extern const char *const fl_role_names[]; /* By role, then NULL. */
 
 #define FL_ANY_RANK (-1)

@@ -1,0 +1,30 @@
+/* Keys, certificates, requests and revocation lists as PEM text. */
+#pragma once
+#include <openssl/x509.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define FL_PEM_MAX ((size_t)64 << 20)
+
+/* Why OpenSSL last failed, in its words. This empties its queue of errors. */
+const char *fl_crypto_reason(void);
+#define fl_fail_crypto(err, what) fl_fail(err, FL_EIO, "%s: %s", what, fl_crypto_reason())
+
+/* Each parser takes the first item of its kind, or gives NULL. None asks for a password. */
+EVP_PKEY *fl_pem_key(const struct fl_buffer *text);
+X509_REQ *fl_pem_request(const struct fl_buffer *text);
+X509_CRL *fl_pem_revocations(const struct fl_buffer *text);
+X509 *fl_pem_certificate(const struct fl_buffer *text);
+/* All of them, perhaps none, for fl_certificates_free. NULL if one is damaged. */
+STACK_OF(X509) *fl_pem_certificates(const struct fl_buffer *text);
+void fl_certificates_free(STACK_OF(X509) *certificates);
+
+/* Each appends to `text`; nothing for NULL. */
+void fl_pem_add_key(struct fl_buffer *text, const EVP_PKEY *key);
+void fl_pem_add_request(struct fl_buffer *text, const X509_REQ *request);
+void fl_pem_add_revocations(struct fl_buffer *text, const X509_CRL *list);
+void fl_pem_add_certificate(struct fl_buffer *text, const X509 *certificate);
+
+/* fl_buffer_free for text that held a key. */
+void fl_secret_free(struct fl_buffer *text);

@@ -1,0 +1,326 @@
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/memory.h"
+#include "net/certificate.h"
+#include "net/pem.h"
+#include "net/tls_context.h"
+
+struct fl_tls_session {
+	struct fl_tls *tls;
+	SSL *ssl;
+	int fd;
+	int socket_error; /* The errno that broke the link, or 0. */
+	bool at_end;
+	bool starved; /* The last read wanted more from the socket. */
+	char *host;
+
+	struct fl_identity peer;
+	time_t peer_end;
+	unsigned edition; /* That of `tls` when the peer was last judged. */
+
+	enum fl_tls_step ending; /* FL_TLS_DONE while the session lives. */
+	struct fl_error fault;
+};
+
+/* OpenSSL's own socket BIO calls write(), which raises SIGPIPE. */
+static int socket_write(BIO *bio, const char *bytes, int size)
+{
+	struct fl_tls_session *session = BIO_get_data(bio);
+	const ssize_t put = send(session->fd, bytes, (size_t)size, MSG_NOSIGNAL | MSG_DONTWAIT);
+
+	BIO_clear_retry_flags(bio);
+	if (put < 0 && (errno == EAGAIN || errno == EINTR))
+		BIO_set_retry_write(bio);
+	else if (put < 0)
+		session->socket_error = errno;
+	return (int)put;
+}
+
+static int socket_read(BIO *bio, char *bytes, int size)
+{
+	struct fl_tls_session *session = BIO_get_data(bio);
+	const ssize_t got = recv(session->fd, bytes, (size_t)size, MSG_DONTWAIT);
+
+	BIO_clear_retry_flags(bio);
+	if (got < 0 && (errno == EAGAIN || errno == EINTR))
+		BIO_set_retry_read(bio);
+	else if (got < 0)
+		session->socket_error = errno;
+	session->at_end = got == 0;
+	return (int)got;
+}
+
+static long socket_control(BIO *bio, int command, long number, void *pointer)
+{
+	const struct fl_tls_session *session = BIO_get_data(bio);
+
+	return command == BIO_CTRL_FLUSH || (command == BIO_CTRL_EOF && session->at_end);
+}
+
+BIO_METHOD *fl_tls_socket_method(void)
+{
+	BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "socket without SIGPIPE");
+
+	if (method) {
+		BIO_meth_set_write(method, socket_write);
+		BIO_meth_set_read(method, socket_read);
+		BIO_meth_set_ctrl(method, socket_control);
+	}
+	return method;
+}
+
+static void explain_wrong_host(struct fl_error *err, const X509 *certificate, const char *dialled)
+{
+	struct fl_buffer hosts = { 0 };
+
+	fl_certificate_hosts(certificate, &hosts);
+	fl_error_set(err, FL_EDENIED,
+		     "the server's kit is for %s, not for %s; dial one of its hosts, or issue it "
+		     "again with --host",
+		     hosts.size ? hosts.data : "no host", dialled);
+	fl_buffer_free(&hosts);
+}
+
+/* OpenSSL calls this for each certificate of the peer's chain, and for each fault in one. */
+static int judge_peer(int sound, X509_STORE_CTX *store)
+{
+	const SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
+	struct fl_tls_session *session = SSL_get_app_data(ssl);
+	const X509 *certificate = X509_STORE_CTX_get0_cert(store);
+	int cause = X509_STORE_CTX_get_error(store);
+
+	if (sound && !fl_certificate_revoked(certificate, session->tls->kit.revoked))
+		return 1;
+	if (sound)
+		X509_STORE_CTX_set_error(store, cause = X509_V_ERR_CERT_REVOKED);
+	if (cause == X509_V_ERR_HOSTNAME_MISMATCH || cause == X509_V_ERR_IP_ADDRESS_MISMATCH)
+		explain_wrong_host(&session->fault, certificate, session->host);
+	else
+		fl_kit_explain(&session->fault, certificate, cause);
+	return 0;
+}
+
+/* The peer refused our certificate. An alert is only a number, but we know what we showed. */
+static void explain_alert(struct fl_tls_session *session, int alert)
+{
+	const X509 *own = SSL_get_certificate(session->ssl);
+	const char *dialled = SSL_get_servername(session->ssl, TLSEXT_NAMETYPE_host_name);
+	struct fl_error *fault = &session->fault;
+
+	if (alert == SSL_AD_CERTIFICATE_REVOKED)
+		fl_kit_explain(fault, own, X509_V_ERR_CERT_REVOKED);
+	else if (alert == SSL_AD_CERTIFICATE_EXPIRED)
+		fl_kit_explain(fault, own, X509_V_ERR_CERT_HAS_EXPIRED);
+	else if (alert == SSL_AD_UNKNOWN_CA)
+		fl_kit_explain(fault, own, X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN);
+	else if (alert == SSL_AD_BAD_CERTIFICATE && session->tls->server &&
+		 !(dialled && X509_check_host((X509 *)own, dialled, 0, 0, NULL) == 1))
+		explain_wrong_host(fault, own, dialled ? dialled : "the address that was dialled");
+	else
+		fl_error_set(fault, FL_EDENIED, "TLS alert: %s", SSL_alert_desc_string_long(alert));
+	fl_error_prefix(fault, "refused by the %s", session->tls->server ? "caller" : "server");
+}
+
+static void explain_protocol(struct fl_tls_session *session)
+{
+	const int reason = ERR_GET_REASON(ERR_peek_error());
+	struct fl_error *fault = &session->fault;
+
+	if (reason > SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX)
+		explain_alert(session, reason - SSL_AD_REASON_OFFSET);
+	else if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
+		fl_error_set(fault, FL_EDENIED, "the caller has no kit: it showed no certificate");
+	else if (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_HTTP_REQUEST)
+		fl_error_set(fault, FL_EDENIED, "the %s has no kit: it does not speak TLS",
+			     session->tls->server ? "caller" : "server");
+	else
+		fl_error_set(fault,
+			     SSL_is_init_finished(session->ssl) ? FL_EUNREACHABLE : FL_EDENIED,
+			     "TLS: %s", fl_crypto_reason());
+}
+
+/* What a call that moved nothing means. An ending stays, for every later call to report. */
+static enum fl_tls_step diagnose(struct fl_tls_session *session, int outcome)
+{
+	const int kind = SSL_get_error(session->ssl, outcome);
+
+	if (kind == SSL_ERROR_WANT_READ)
+		return FL_TLS_WANT_READ;
+	if (kind == SSL_ERROR_WANT_WRITE)
+		return FL_TLS_WANT_WRITE;
+	session->ending = FL_TLS_FAILED;
+	if (session->fault.code == FL_OK && kind == SSL_ERROR_SSL) {
+		explain_protocol(session);
+	} else if (session->fault.code == FL_OK) {
+		const int number = session->socket_error;
+
+		if (!number || number == EPIPE || number == ECONNRESET)
+			session->ending = FL_TLS_CLOSED;
+		fl_error_set(&session->fault, FL_EUNREACHABLE, "%s",
+			     number ? strerror(number) : "the connection was closed");
+	}
+	ERR_clear_error();
+	return session->ending;
+}
+
+static enum fl_tls_step report(const struct fl_tls_session *session, enum fl_tls_step step,
+			       struct fl_error *err)
+{
+	if (step == FL_TLS_CLOSED || step == FL_TLS_FAILED)
+		*err = session->fault;
+	return step;
+}
+
+static bool expect_host(SSL *ssl, const char *host)
+{
+	X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+
+	return X509_VERIFY_PARAM_set1_ip_asc(checks, host) ||
+	       (X509_VERIFY_PARAM_set1_host(checks, host, 0) &&
+		SSL_set_tlsext_host_name(ssl, host));
+}
+
+static bool prepare(struct fl_tls_session *session)
+{
+	const struct fl_tls *tls = session->tls;
+	BIO *socket;
+
+	if (!(session->ssl = SSL_new(tls->context)) || !(socket = BIO_new(tls->socket_method)))
+		return false;
+	BIO_set_data(socket, session);
+	BIO_set_init(socket, 1);
+	SSL_set_bio(session->ssl, socket, socket);
+	SSL_set_verify(session->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge_peer);
+	if (tls->kit.certificate)
+		SSL_set_hostflags(session->ssl, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+	(tls->server ? SSL_set_accept_state : SSL_set_connect_state)(session->ssl);
+	return SSL_set_app_data(session->ssl, session) &&
+	       (!session->host || expect_host(session->ssl, session->host));
+}
+
+struct fl_tls_session *fl_tls_start(struct fl_tls *tls, int fd, const char *host)
+{
+	struct fl_tls_session *session = fl_alloc(1, sizeof(*session));
+
+	fl_tls_refresh(tls);
+	session->tls = tls;
+	session->fd = fd;
+	session->edition = tls->edition;
+	session->host = host ? fl_strndup(host, strcspn(host, "%")) : NULL; /* Less an IPv6 zone. */
+	if (!prepare(session)) {
+		session->ending = FL_TLS_FAILED;
+		(void)fl_fail_crypto(&session->fault, "TLS");
+	}
+	return session;
+}
+
+void fl_tls_end(struct fl_tls_session *session)
+{
+	if (!session)
+		return;
+	if (!session->ending && SSL_is_init_finished(session->ssl))
+		SSL_shutdown(session->ssl);
+	ERR_clear_error();
+	SSL_free(session->ssl);
+	free(session->host);
+	free(session);
+}
+
+enum fl_tls_step fl_tls_handshake(struct fl_tls_session *session, struct fl_error *err)
+{
+	const X509 *certificate;
+	int outcome;
+
+	if (session->ending)
+		return report(session, session->ending, err);
+	ERR_clear_error();
+	if ((outcome = SSL_do_handshake(session->ssl)) != 1) {
+		session->starved = true;
+		return report(session, diagnose(session, outcome), err);
+	}
+	certificate = SSL_get0_peer_certificate(session->ssl);
+	fl_certificate_identity(certificate, &session->peer);
+	session->peer_end = fl_certificate_end(certificate);
+	session->starved = false;
+	return FL_TLS_DONE;
+}
+
+enum fl_tls_step fl_tls_read(struct fl_tls_session *session, void *bytes, size_t size, size_t *got,
+			     struct fl_error *err)
+{
+	enum fl_tls_step step = session->ending;
+	size_t part;
+
+	ERR_clear_error();
+	for (*got = 0; step == FL_TLS_DONE && *got < size;)
+		if (SSL_read_ex(session->ssl, (char *)bytes + *got, size - *got, &part))
+			*got += part;
+		else
+			step = diagnose(session, 0);
+	session->starved = step == FL_TLS_WANT_READ;
+	return *got ? FL_TLS_DONE : report(session, step, err);
+}
+
+/* A peer that refuses us sends its alert and hangs up, which a write may notice first. So a
+ * broken write ends nothing: what the peer said before it left can still be read. */
+static enum fl_tls_step diagnose_write(struct fl_tls_session *session, struct fl_error *err)
+{
+	const int number = session->socket_error;
+	size_t got;
+	char byte;
+
+	if (number != EPIPE && number != ECONNRESET)
+		return report(session, diagnose(session, 0), err);
+	ERR_clear_error();
+	if (!SSL_peek_ex(session->ssl, &byte, 1, &got) && diagnose(session, 0) == FL_TLS_FAILED)
+		return report(session, FL_TLS_FAILED, err);
+	fl_error_set(err, FL_EUNREACHABLE, "%s", strerror(number));
+	return FL_TLS_CLOSED;
+}
+
+enum fl_tls_step fl_tls_write(struct fl_tls_session *session, const void *bytes, size_t size,
+			      size_t *put, struct fl_error *err)
+{
+	enum fl_tls_step step = report(session, session->ending, err);
+	size_t part;
+
+	ERR_clear_error();
+	for (*put = 0; step == FL_TLS_DONE && *put < size;)
+		if (SSL_write_ex(session->ssl, (const char *)bytes + *put, size - *put, &part))
+			*put += part;
+		else
+			step = diagnose_write(session, err);
+	return *put ? FL_TLS_DONE : step;
+}
+
+bool fl_tls_pending(const struct fl_tls_session *session)
+{
+	return session->ending || (!session->starved && SSL_has_pending(session->ssl));
+}
+
+const struct fl_identity *fl_tls_peer(const struct fl_tls_session *session)
+{
+	return &session->peer;
+}
+
+enum fl_code fl_tls_recheck(struct fl_tls_session *session, struct fl_error *err)
+{
+	const struct fl_tls *tls = session->tls;
+	X509 *certificate;
+
+	if (!session->peer_end ||
+	    (session->edition == tls->edition && time(NULL) < session->peer_end))
+		return FL_OK;
+	certificate = SSL_get0_peer_certificate(session->ssl);
+	if (!tls->kit.certificate) {
+		fl_kit_explain(err, certificate, X509_V_ERR_CERT_HAS_EXPIRED);
+		return fl_failure(err);
+	}
+	FL_TRY(fl_kit_judge(&tls->kit, certificate, err));
+	session->edition = tls->edition;
+	return FL_OK;
+}

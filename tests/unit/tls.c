@@ -1,0 +1,193 @@
+#include "net/tls.h"
+
+#include <sys/socket.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "kits.h"
+
+#define YEAR (365.0 * FL_DAY)
+
+struct end {
+	struct fl_tls *tls;
+	struct fl_tls_session *session;
+	int fd;
+	enum fl_tls_step step;
+	struct fl_error err;
+};
+
+struct pair {
+	struct end server, caller;
+};
+
+static void start_end(struct end *end, int fd, const char *kit, const char *host)
+{
+	const struct fl_tls_options options = { .kit = kit, .server = !host };
+
+	assert_ok(fl_tls_open(&end->tls, &options, &end->err), &end->err);
+	end->fd = fd;
+	end->session = fl_tls_start(end->tls, fd, host);
+}
+
+static void hang_up(struct end *end)
+{
+	fl_tls_end(end->session);
+	end->session = NULL;
+	fl_close(&end->fd);
+}
+
+static void part(struct pair *pair)
+{
+	hang_up(&pair->caller);
+	hang_up(&pair->server);
+	fl_tls_free(pair->caller.tls);
+	fl_tls_free(pair->server.tls);
+}
+
+static void meet(struct pair *pair, const char *caller_kit, const char *host)
+{
+	int fds[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+	start_end(&pair->server, fds[0], "hub.kit", NULL);
+	start_end(&pair->caller, fds[1], caller_kit, host);
+	for (int turn = 0; turn < 3; turn++) {
+		pair->caller.step = fl_tls_handshake(pair->caller.session, &pair->caller.err);
+		pair->server.step = fl_tls_handshake(pair->server.session, &pair->server.err);
+	}
+}
+
+static void bytes_arrive_in_order_whatever_the_sizes(void **state)
+{
+	const size_t total = 3 << 20;
+	char *sent = fl_alloc(total, 1), *received = fl_alloc(total, 1);
+	struct fl_random random = fl_random_stream(1, 0);
+	size_t put = 0, got = 0, offered = 0, moved;
+	struct pair pair;
+
+	for (size_t i = 0; i < total; i++)
+		sent[i] = (char)fl_random_next(&random);
+	meet(&pair, "a.kit", "hub");
+	assert_string_equal(fl_tls_peer(pair.server.session)->name, "a");
+	assert_int_equal(fl_tls_peer(pair.server.session)->rank, 2);
+	assert_int_equal(fl_tls_peer(pair.caller.session)->role, FL_ROLE_SERVER);
+	while (got < total) {
+		const size_t more = fl_random_below(&random, 200000);
+		const size_t wanted = 1 + fl_random_below(&random, 50000);
+
+		offered = FL_MIN(total, offered + more);
+		assert_true(fl_tls_write(pair.caller.session, sent + put, offered - put, &moved,
+					 &pair.caller.err) < FL_TLS_CLOSED);
+		put += moved;
+		assert_true(fl_tls_read(pair.server.session, received + got,
+					FL_MIN(wanted, total - got), &moved,
+					&pair.server.err) < FL_TLS_CLOSED);
+		got += moved;
+	}
+	assert_memory_equal(sent, received, total);
+	part(&pair);
+	free(sent);
+	free(received);
+}
+
+static void bytes_taken_from_the_socket_are_pending(void **state)
+{
+	struct pair pair;
+	char bytes[8];
+	size_t moved;
+
+	meet(&pair, "a.kit", "hub");
+	fl_tls_write(pair.caller.session, "abcd", 4, &moved, &pair.caller.err);
+	fl_tls_read(pair.server.session, bytes, 2, &moved, &pair.server.err);
+	assert_true(fl_tls_pending(pair.server.session));
+	fl_tls_read(pair.server.session, bytes, 8, &moved, &pair.server.err);
+	assert_int_equal(moved, 2);
+	assert_false(fl_tls_pending(pair.server.session));
+	part(&pair);
+}
+
+static void last_words_outlive_a_broken_write(void **state)
+{
+	struct pair pair;
+	char bytes[8];
+	size_t moved;
+
+	meet(&pair, "a.kit", "hub");
+	fl_tls_write(pair.server.session, "bye", 3, &moved, &pair.server.err);
+	hang_up(&pair.server);
+	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, &moved, &pair.caller.err),
+			 FL_TLS_CLOSED);
+	fl_tls_read(pair.caller.session, bytes, 8, &moved, &pair.caller.err);
+	assert_int_equal(moved, 3);
+	assert_int_equal(fl_tls_read(pair.caller.session, bytes, 8, &moved, &pair.caller.err),
+			 FL_TLS_CLOSED);
+	part(&pair);
+}
+
+/* The caller writes after the server has gone, which is the hardest order. */
+static void expect_refusal(const char *kit, const char *host, const char *words)
+{
+	struct pair pair;
+	size_t put;
+
+	meet(&pair, kit, host);
+	assert_int_equal(pair.server.step, FL_TLS_FAILED);
+	hang_up(&pair.server);
+	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, &put, &pair.caller.err),
+			 FL_TLS_FAILED);
+	assert_says(&pair.server.err, FL_EDENIED, words);
+	assert_says(&pair.caller.err, FL_EDENIED, words);
+	part(&pair);
+}
+
+static void both_ends_say_why_a_kit_is_refused(void **state)
+{
+	struct fl_error err;
+
+	issue("other", "stranger", FL_ROLE_SITE, YEAR);
+	expect_refusal("stranger.kit", "hub", "comes from another CA");
+	issue("ca", "old", FL_ROLE_SITE, 0);
+	expect_refusal("old.kit", "hub", "the kit of old expired on 2");
+	issue("ca", "gone", FL_ROLE_SITE, YEAR);
+	assert_ok(fl_authority_revoke("ca", "gone", &err), &err);
+	expect_refusal("gone.kit", "hub", "the kit of gone was revoked");
+	expect_refusal("a.kit", "elsewhere", "is for hub, not for elsewhere");
+	expect_refusal("a.kit", "::1", "is for hub, not for ");
+}
+
+static void a_lasting_session_meets_later_revocations(void **state)
+{
+	struct fl_error err;
+	struct pair pair;
+
+	issue("ca", "b", FL_ROLE_SITE, YEAR);
+	meet(&pair, "b.kit", "hub");
+	assert_ok(fl_tls_recheck(pair.server.session, &err), &err);
+	assert_ok(fl_authority_revoke("ca", "b", &err), &err);
+	fl_tls_refresh(pair.server.tls);
+	assert_int_equal(fl_tls_recheck(pair.server.session, &err), FL_EDENIED);
+	assert_says(&err, FL_EDENIED, "the kit of b was revoked");
+	part(&pair);
+}
+
+static int issue_kits(void **state)
+{
+	if (enter_kits_folder(state))
+		return 1;
+	issue("ca", "hub", FL_ROLE_SERVER, YEAR);
+	issue("ca", "a", FL_ROLE_SITE, YEAR);
+	return 0;
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(bytes_arrive_in_order_whatever_the_sizes),
+		cmocka_unit_test(bytes_taken_from_the_socket_are_pending),
+		cmocka_unit_test(last_words_outlive_a_broken_write),
+		cmocka_unit_test(both_ends_say_why_a_kit_is_refused),
+		cmocka_unit_test(a_lasting_session_meets_later_revocations),
+	};
+
+	return cmocka_run_group_tests(tests, issue_kits, remove_kits_folder);
+}
