@@ -165,7 +165,7 @@ static void put_plain(struct fl_buffer *row, const char *text, char separator, b
 	/* Where lists are separated by semicolons, a spreadsheet splits CSV at those too. */
 	const bool has_special = separator == '\t' ? *text == '"' : strpbrk(text, ",;\"") != NULL;
 	const bool is_remark =
-		*text && fl_line_is_remark((struct fl_line){ (char *)text, strnlen(text, 4) });
+		*text && fl_line_is_remark((struct fl_line){ (char *)text, strlen(text) });
 
 	if (!must_quote && !has_special && !is_remark) {
 		fl_buffer_add_text(row, text);

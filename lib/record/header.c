@@ -45,9 +45,10 @@ static void weigh_cells(struct candidate *row, const struct fl_cells *cells,
 
 		row->filled += *cells->at[i] != '\0';
 		row->numbers += fl_parse_real(cells->at[i], &number);
-		row->score += is_id ? ID_SCORE : key != NULL;
+		row->score += key && !is_id;
 		row->has_id |= is_id;
 	}
+	row->score += row->has_id ? ID_SCORE : 0;
 	row->is_one_word = row->filled == 1 && !strchr(cells->at[0], ' ');
 }
 
@@ -60,7 +61,9 @@ static enum fl_code weigh(struct search *search, struct candidate *row, struct f
 	struct fl_error ignored;
 
 	FL_TRY(fl_row_peek(search->source, row->separator, &offset, &line, err));
-	row->is_comment = line.text && line.text[0] == '#';
+	if (!line.text)
+		return FL_OK;
+	row->is_comment = line.text[0] == '#';
 	fl_buffer_resize(&search->copy, 0);
 	fl_buffer_add(&search->copy, line.text, line.size);
 	/* A title need not be a well-formed row, and a header's fault is reported later. */

@@ -13,6 +13,8 @@ bool fl_json_starts(struct fl_line line)
 		return false;
 	if (line.size == 1 || strchr(" \t\"'{}[]", line.text[1]))
 		return true;
+	if (line.text[0] == '[' && strspn(line.text + 1, digits) + 2 == line.size)
+		return true;
 	return memchr(line.text, ',', line.size) ||
 	       (line.text[0] == '{' && memchr(line.text, ':', line.size));
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -86,40 +87,38 @@ static void note_marks(struct fl_table *table, const struct fl_cells *cells)
  * in hand, so fl_table_next has read well ahead for as long as the mark is unknown. */
 static void look_ahead(struct fl_table *table)
 {
-	char *copy = fl_strdup(fl_source_rest(table->source).text), *end;
+	char *copy = fl_strdup(fl_source_rest(table->source).text);
 	struct fl_cells cells;
 	struct fl_error ignored;
 
-	for (char *row = copy; *row; row = end + 1) {
-		end = strchrnul(row, '\n');
-
-		const bool is_last = !*end;
-
-		*end = '\0';
-		if (*row != '#' && (!is_last || table->source->has_ended) &&
+	for (char *rest = copy, *row; (row = strsep(&rest, "\n"));)
+		if (*row != '#' && (rest || table->source->has_ended) &&
 		    fl_cells_split(&cells, row, table->separator, &ignored) == FL_OK)
 			note_marks(table, &cells);
-		if (is_last)
-			break;
-	}
 	free(copy);
 	table->has_looked_ahead = true;
 }
 
-/* The mark to read a number such as 1,234 with, or 0 if nothing in the table tells. */
+/* The mark to read a number such as 1,234 with, or 0 if the table leaves a doubt. */
 static unsigned choose_mark(struct fl_table *table, const char *number)
 {
-	const bool has_comma = strchr(number, ',') != NULL;
+	const unsigned usual = table->separator == ';' ? FL_MARK_COMMA : FL_MARK_POINT;
+	const unsigned own = strchr(number, ',') ? FL_MARK_COMMA : FL_MARK_POINT;
 
-	if (!has_comma && !strchr(number, '.'))
+	if (!strpbrk(number, ",."))
 		return FL_MARK_POINT;
 	if (!table->marks && !table->has_looked_ahead)
 		look_ahead(table);
-	if (table->marks)
-		return table->marks == FL_MARK_EITHER ? 0 : table->marks;
-	if (table->separator == ';')
-		return has_comma && !fl_text_ends(number, "000") ? FL_MARK_COMMA : 0;
-	return has_comma ? 0 : FL_MARK_POINT;
+	if (!table->marks) {
+		table->has_assumed = true;
+		return own == usual && !fl_text_ends(number, ",000") ? own : 0;
+	}
+	if (table->marks == FL_MARK_EITHER || (table->has_assumed && table->marks != usual))
+		return 0;
+	/* One stray 0,5 must not turn every 1.234 of a comma-separated file into 1234. */
+	return table->marks == own || table->marks == usual || table->separator == '\t' ?
+		       table->marks :
+		       0;
 }
 
 static enum fl_code rewrite_numbers(struct fl_table *table, struct fl_error *err)
@@ -141,10 +140,28 @@ static enum fl_code rewrite_numbers(struct fl_table *table, struct fl_error *err
 	return FL_OK;
 }
 
+/* In quotes, any id is taken at its word. */
+static enum fl_code check_id(const struct fl_table *table, struct fl_error *err)
+{
+	const size_t column = table->id_column;
+
+	if (column == SIZE_MAX || table->cells.is_quoted[column])
+		return FL_OK;
+
+	const char *id = table->cells.at[column];
+
+	if (fl_cell_means_total(id))
+		return fl_fail(err, FL_EDATA,
+			       "\"%s\" looks like a row of totals; remove it, or quote the id", id);
+	if (strcasecmp(id, table->columns->at[column].spelling) == 0)
+		return fl_fail(err, FL_EDATA,
+			       "this looks like another header; give each table a file of its own");
+	return FL_OK;
+}
+
 static enum fl_code check_row(const struct fl_table *table, struct fl_error *err)
 {
 	const struct fl_cells *cells = &table->cells;
-	const size_t id = table->id_column;
 
 	if (cells->count < table->width)
 		return fl_fail(err, FL_EDATA, "the row has %zu cell%s, but the header has %zu",
@@ -163,11 +180,7 @@ static enum fl_code check_row(const struct fl_table *table, struct fl_error *err
 			return fl_fail(err, FL_EDATA, "column %zu holds \"%.40s\" but has no name",
 				       i + 1, cells->at[i]);
 	}
-	if (id != SIZE_MAX && !cells->is_quoted[id] && fl_cell_means_total(cells->at[id]))
-		return fl_fail(err, FL_EDATA,
-			       "\"%s\" looks like a row of totals; remove it, or quote the id",
-			       cells->at[id]);
-	return FL_OK;
+	return check_id(table, err);
 }
 
 /* A whole row that starts "#7," may be one put aside, or have an id that starts with #. */

@@ -12,6 +12,7 @@ struct fl_table {
 	size_t id_column; /* SIZE_MAX if there is none. */
 	unsigned marks; /* The decimal marks that numbers have shown. */
 	bool has_looked_ahead; /* For such numbers. */
+	bool has_assumed; /* The separator's usual mark, for want of any. */
 	struct fl_cells cells;
 };
 

@@ -2,6 +2,7 @@
 
 #include <search.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -147,7 +148,8 @@ static const struct keys *table_columns(const struct fl_writer *writer)
 static void write_row(struct fl_writer *writer, const struct fl_record *record)
 {
 	const struct keys *columns = table_columns(writer);
-	const char separator = writer->format == FL_FORMAT_CSV ? ',' : '\t';
+	/* One column shows no separator and is read as CSV, so it is quoted as CSV. */
+	const char separator = writer->format == FL_FORMAT_CSV || columns->count == 1 ? ',' : '\t';
 
 	for (size_t i = 0; i < columns->count; i++) {
 		const char *key = columns->at[i],
@@ -159,7 +161,7 @@ static void write_row(struct fl_writer *writer, const struct fl_record *record)
 			continue;
 		/* Bare, these would read as the header again, or as a row of totals. */
 		fl_put_cell(&writer->line, value, separator,
-			    record && (fl_text_is(value, key) || fl_cell_means_total(value)));
+			    record && (strcasecmp(value, key) == 0 || fl_cell_means_total(value)));
 	}
 	end_line(writer);
 }
