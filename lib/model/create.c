@@ -1,0 +1,213 @@
+/* Writing a model. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "model/format.h"
+#include "model/zip_writer.h"
+
+static bool is_stdout(const char *path)
+{
+	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
+}
+
+static const struct fl_format *format_for(const char *path, const struct fl_model *like)
+{
+	const struct fl_format *named = fl_format_of_path(path, NULL);
+	struct stat status;
+	const bool is_taken = is_stdout(path) || stat(path, &status) == 0;
+
+	if (like && like->format == &fl_raw_format && fl_text_ends(path, ".bin"))
+		return &fl_raw_format;
+	if (named)
+		return named;
+	/* A stream or an old file cannot become a folder, so the shards are joined. */
+	if (!like || (like->format == &fl_folder_format && is_taken &&
+		      (is_stdout(path) || !S_ISDIR(status.st_mode))))
+		return &fl_safetensors_format;
+	return like->format;
+}
+
+static enum fl_code choose_format(struct fl_model_output *output, const char *path,
+				  const struct fl_model_output_options *options,
+				  struct fl_error *err)
+{
+	const struct fl_format *format = output->format = options->format ?
+								  fl_format_named(options->format) :
+								  format_for(path, options->like);
+
+	if (!format)
+		return fl_fail(err, FL_EUSAGE, "%s: unknown format", options->format);
+	if (format == &fl_folder_format && is_stdout(path))
+		return fl_fail(err, FL_EUSAGE, "standard output: a folder needs a name");
+	if (!format->is_text && is_stdout(path) && isatty(STDOUT_FILENO))
+		return fl_fail(
+			err, FL_EUSAGE,
+			"standard output: a terminal cannot show a model in %s format; name a file",
+			format->name);
+	if (format->has_one_tensor && output->layout->count != 1)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"%s: %s format holds one tensor, and this model has %zu; use .safetensors, .npz or .pt",
+			output->name, format->name, output->layout->count);
+	if (options->metadata_count && !format->has_metadata)
+		return fl_fail(err, FL_EUSAGE, "%s: %s format has no metadata; use .safetensors",
+			       output->name, format->name);
+	return FL_OK;
+}
+
+static void collect_metadata(struct fl_model_output *output,
+			     const struct fl_model_output_options *options)
+{
+	const struct fl_model *like = options->like;
+
+	output->metadata = json_object();
+	/* Some loaders of PyTorch's want to be told whose file it is. */
+	if (output->format == &fl_folder_format)
+		json_object_set_new(output->metadata, "format", json_string("pt"));
+	if (like)
+		json_object_update(output->metadata, like->metadata);
+	for (size_t i = 0; i < options->metadata_count; i++)
+		json_object_set_new(output->metadata, options->metadata[i].key,
+				    json_string(options->metadata[i].value));
+}
+
+static enum fl_code open_target(struct fl_model_output *output, const char *path, unsigned flags,
+				struct fl_error *err)
+{
+	if (output->format == &fl_folder_format)
+		return fl_folder_output_open(&output->folder, path, flags, err);
+	FL_TRY(fl_output_open(&output->file, path, flags, err));
+	output->files = fl_alloc(1, sizeof(*output->files));
+	output->files[output->file_count++] = (struct fl_file){
+		.name = fl_strdup(output->name),
+		.fd = fcntl(output->file.fd, F_DUPFD_CLOEXEC, 3),
+	};
+	return output->files[0].fd < 0 ? fl_fail_errno(err, "%s", output->name) : FL_OK;
+}
+
+static enum fl_code begin(struct fl_model_output *output, const char *path,
+			  const struct fl_model_output_options *options, struct fl_error *err)
+{
+	const struct fl_model *like = options->like;
+
+	output->name = fl_strdup(is_stdout(path) ? "standard output" : path);
+	output->like = like;
+	output->is_alike = like && fl_layout_compare(output->layout, "", fl_model_layout(like), "",
+						     err) == FL_OK;
+	output->observer = options->observer;
+	output->places = fl_alloc(output->layout->count, sizeof(*output->places));
+	for (size_t i = 0; i < output->layout->count; i++)
+		output->places[i].crc = FL_NO_CRC;
+	FL_TRY(choose_format(output, path, options, err));
+	collect_metadata(output, options);
+	FL_TRY(open_target(output, path, options->flags, err));
+	FL_TRY(output->format->begin(output, err));
+	if (!output->zip)
+		return FL_OK;
+	return fl_output_lay_out(output->files, NULL, fl_zip_writer_size(output->zip), err);
+}
+
+enum fl_code fl_model_create(struct fl_model_output **output, const char *path,
+			     const struct fl_layout *layout,
+			     const struct fl_model_output_options *options, struct fl_error *err)
+{
+	static const struct fl_model_output_options defaults;
+
+	*output = fl_alloc(1, sizeof(**output));
+	(*output)->layout = layout;
+
+	const enum fl_code code =
+		begin(*output, path ? path : "-", options ? options : &defaults, err);
+
+	if (code != FL_OK) {
+		fl_model_output_close(*output);
+		*output = NULL;
+	}
+	return code;
+}
+
+size_t *fl_output_order(const struct fl_model_output *output)
+{
+	size_t *order = fl_alloc(output->layout->count, sizeof(*order));
+
+	for (size_t i = 0; i < output->layout->count; i++)
+		order[output->is_alike ? output->like->tables->places[i].order : i] = i;
+	return order;
+}
+
+enum fl_code fl_output_lay_out(struct fl_file *file, const struct fl_buffer *head, uint64_t size,
+			       struct fl_error *err)
+{
+	file->size = size;
+	if (size > 0 && TEMP_FAILURE_RETRY(fallocate(file->fd, 0, 0, (off_t)size)) != 0 &&
+	    (errno == ENOSPC || errno == EDQUOT || ftruncate(file->fd, (off_t)size) != 0))
+		return fl_fail_errno(err, "%s", file->name);
+	return head ? fl_pwrite_all(file->fd, file->name, head->data, head->size, 0, err) : FL_OK;
+}
+
+enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint64_t first,
+			    size_t count, const void *elements, struct fl_error *err)
+{
+	FL_TRY(fl_range_check(output->layout, tensor, first, count, err));
+
+	const struct fl_place *place = &output->places[tensor];
+	const struct fl_file *file =
+		place->file == FL_SCRATCH ? &output->scratch : &output->files[place->file];
+	const size_t width = fl_dtype_size(output->layout->tensors[tensor].dtype);
+	const uint64_t offset = place->offset + first * width;
+
+	if (place->crc != FL_NO_CRC)
+		fl_crc_note_write(fl_zip_writer_crc(output->zip, place->crc), offset, elements,
+				  count * width);
+	return fl_pwrite_all(file->fd, file->name, elements, count * width, offset, err);
+}
+
+static enum fl_code finish(struct fl_model_output *output, struct fl_error *err)
+{
+	if (output->is_finished)
+		return FL_OK;
+	if (output->format->finish)
+		FL_TRY(output->format->finish(output, err));
+	if (output->zip)
+		FL_TRY(fl_zip_writer_finish(output->zip, output->files, err));
+	output->is_finished = true;
+	return FL_OK;
+}
+
+enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *checksum,
+				      struct fl_error *err)
+{
+	FL_TRY(finish(output, err));
+	return fl_files_checksum(output->files, output->file_count, checksum, err);
+}
+
+enum fl_code fl_model_commit(struct fl_model_output *output, struct fl_error *err)
+{
+	FL_TRY(finish(output, err));
+	if (output->format == &fl_folder_format)
+		return fl_folder_output_commit(&output->folder, err);
+	return fl_output_commit(&output->file, err);
+}
+
+void fl_model_output_close(struct fl_model_output *output)
+{
+	if (!output)
+		return;
+	for (size_t i = 0; i < output->file_count; i++)
+		fl_file_close(&output->files[i]);
+	fl_file_close(&output->scratch);
+	fl_output_close(&output->file);
+	fl_folder_output_close(&output->folder);
+	fl_zip_writer_free(output->zip);
+	json_decref(output->metadata);
+	free(output->files);
+	free(output->places);
+	free(output->name);
+	free(output);
+}

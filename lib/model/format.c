@@ -1,0 +1,69 @@
+#include "model/format.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+
+/* In the order in which they are asked to recognise a file. */
+static const struct fl_format *const formats[] = {
+	&fl_npy_format,	 &fl_npz_format,    &fl_safetensors_format,
+	&fl_text_format, &fl_folder_format, &fl_raw_format,
+};
+
+const struct fl_format *fl_format_named(const char *name)
+{
+	for (size_t i = 0; i < FL_COUNT(formats); i++)
+		if (fl_text_is(name, formats[i]->name))
+			return formats[i];
+	return NULL;
+}
+
+const struct fl_format *fl_format_of_path(const char *path, const char **extension)
+{
+	const size_t length = strlen(path);
+
+	for (size_t i = 0; i < FL_COUNT(formats); i++)
+		for (const char *const *known = formats[i]->extensions; *known; known++) {
+			if (strlen(*known) > length ||
+			    strcasecmp(path + length - strlen(*known), *known) != 0)
+				continue;
+			if (extension)
+				*extension = *known;
+			return formats[i];
+		}
+	return NULL;
+}
+
+static const struct fl_format *recognise(const struct fl_scan *scan)
+{
+	for (size_t i = 0; i < FL_COUNT(formats); i++)
+		if (formats[i]->recognise && formats[i]->recognise(scan))
+			return formats[i];
+	return NULL;
+}
+
+enum fl_code fl_format_detect(const struct fl_scan *scan, const struct fl_format **format,
+			      struct fl_error *err)
+{
+	const char *name = scan->file->name, *extension = NULL;
+	const struct fl_format *named = fl_format_of_path(name, &extension);
+
+	if (scan->file->size == 0)
+		return fl_fail(err, FL_EDATA, "%s: the file is empty", name);
+	if (fl_text_starts((const char *)scan->head, "version https://git-lfs"))
+		return fl_fail(err, FL_EDATA,
+			       "%s: a Git LFS pointer, not a model; run git lfs pull", name);
+	if (fl_text_is(extension, ".bin")) /* It says too little. */
+		named = NULL;
+	/* Raw bytes may look like anything. */
+	*format = named == &fl_raw_format && scan->options->has_dtype ? named : recognise(scan);
+	if (!*format) /* The format that the name promises can say best what is wrong. */
+		*format = named;
+	if (!*format && scan->options->has_dtype)
+		*format = &fl_raw_format;
+	if (!*format)
+		return fl_fail(err, FL_EDATA,
+			       "%s: not a model in a known format (raw numbers need --dtype)",
+			       name);
+	return FL_OK;
+}

@@ -1,0 +1,157 @@
+/* What the formats share. Only lib/model includes this.
+ *
+ * A format scans a file and says where each tensor lies. Whatever cannot be read in place is
+ * then unpacked into a scratch file, so that every later read is one pread. Writing mirrors it:
+ * a format lays out its file and says where each tensor goes. */
+#pragma once
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "base/folder.h"
+#include "base/output.h"
+#include "model/crc.h"
+#include "model/file.h"
+#include "model/model.h"
+#include "model/zip.h"
+
+#define FL_SCRATCH UINT32_MAX /* In place of a file's index. */
+#define FL_NO_CRC UINT32_MAX
+
+/* Where a tensor's elements lie, in C order. Places are compared as bytes. */
+struct fl_place {
+	uint64_t offset;
+	uint32_t file, crc;
+	uint32_t home; /* The file that it came from, even if it was unpacked. */
+	uint32_t order : 31, is_big_endian : 1; /* `order` is its rank in the file's own order. */
+};
+
+/* A layout and its places, which a thousand models from one trainer can share. */
+struct fl_tables {
+	atomic_size_t users;
+	struct fl_tables *layout_owner; /* NULL if the layout is this one's own. */
+	struct fl_layout layout;
+	struct fl_place *places;
+};
+
+/* A zip member whose CRC is checked as it is read in place. */
+struct fl_guard {
+	struct fl_crc crc;
+	uint32_t expected, file;
+	size_t tensor; /* One of those in it, for the message. */
+};
+
+struct fl_model {
+	char *name;
+	const struct fl_format *format;
+	const char *extension;
+	struct fl_tables *tables;
+	uint64_t shift; /* Added to each place's offset: files may differ in their header's size. */
+	struct fl_file *files, scratch;
+	size_t file_count;
+	struct fl_guard *guards;
+	size_t guard_count;
+	json_t *metadata; /* Strings by name, or NULL. */
+	char *folder, *index_name; /* Of a folder; one without shards has no index. */
+	char separator; /* Of text. */
+	bool is_one_row;
+};
+
+/* Where a scan found a tensor. */
+struct fl_finding {
+	uint64_t offset; /* From the start of the member's contents, or else of the file. */
+	const struct fl_zip_member *member;
+	const uint64_t *strides; /* In elements. NULL means C order. */
+	bool is_big_endian, is_in_scratch;
+	uint32_t file; /* fl_scan_add sets it. */
+};
+
+/* A model being opened. Formats read its last file. */
+struct fl_scan {
+	struct fl_model *model;
+	const struct fl_model_options *options;
+	struct fl_layout layout;
+	struct fl_finding *findings; /* In the order of adding. */
+	size_t capacity;
+	const struct fl_file *file;
+	struct fl_zip *zips, *zip; /* One for each file, and the last; empty unless it is a zip. */
+	unsigned char head[1024]; /* The file's first bytes, then zeros. */
+	size_t head_size;
+};
+
+struct fl_model_output {
+	const struct fl_format *format;
+	const struct fl_layout *layout;
+	const struct fl_model *like; /* Or NULL. */
+	bool is_alike; /* `like` has this very layout. */
+	const struct fl_observer *observer;
+	char *name;
+	json_t *metadata;
+	struct fl_output file;
+	struct fl_folder_output folder;
+	/* The formats fill these. The first file is there already, unless the model is a folder. */
+	struct fl_file *files, scratch;
+	size_t file_count;
+	struct fl_place *places;
+	struct fl_zip_writer *zip; /* Holds the CRCs that the places name. */
+	bool is_finished;
+};
+
+struct fl_format {
+	const char *name;
+	const char *extensions[6]; /* The first is the usual one. */
+	bool has_metadata, has_one_tensor, is_text;
+	/* By content. NULL if the content cannot tell. */
+	bool (*recognise)(const struct fl_scan *scan);
+	enum fl_code (*scan)(struct fl_scan *scan, struct fl_error *err);
+	/* Write all but the values, and give each tensor its place. */
+	enum fl_code (*begin)(struct fl_model_output *output, struct fl_error *err);
+	/* After the last value. May be NULL. */
+	enum fl_code (*finish)(struct fl_model_output *output, struct fl_error *err);
+};
+
+extern const struct fl_format fl_safetensors_format, fl_folder_format, fl_npy_format, fl_npz_format,
+	fl_torch_format, fl_text_format, fl_raw_format;
+
+/* format.c. Each gives NULL if there is none. `extension` may be NULL. */
+const struct fl_format *fl_format_named(const char *name);
+const struct fl_format *fl_format_of_path(const char *path, const char **extension);
+/* The format of the scan's last file. */
+enum fl_code fl_format_detect(const struct fl_scan *scan, const struct fl_format **format,
+			      struct fl_error *err) FL_MUST_USE;
+
+/* scan.c. Open another of the model's files, and find its format. */
+enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct fl_format **format,
+			  struct fl_error *err) FL_MUST_USE;
+/* Add a tensor of the last file, having checked that it lies within it. Strides are copied. */
+enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype dtype, unsigned rank,
+			 const uint64_t *shape, struct fl_finding finding,
+			 struct fl_error *err) FL_MUST_USE;
+/* Make the model's scratch file, unless it has one. */
+enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err) FL_MUST_USE;
+void fl_tables_release(struct fl_tables *tables); /* Accepts NULL. */
+
+/* model.c */
+static inline const struct fl_file *fl_model_file(const struct fl_model *model, uint32_t file)
+{
+	return file == FL_SCRATCH ? &model->scratch : &model->files[file];
+}
+
+enum fl_code fl_guard_check(struct fl_guard *guard, const struct fl_model *model,
+			    const struct fl_layout *layout, struct fl_error *err) FL_MUST_USE;
+/* Refuse a range that is not inside a tensor: that is the caller's mistake. */
+enum fl_code fl_range_check(const struct fl_layout *layout, size_t tensor, uint64_t first,
+			    size_t count, struct fl_error *err) FL_MUST_USE;
+
+/* unpack.c. Turn the findings into places, guards and the contents of the scratch file. */
+enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_place *places,
+			   struct fl_error *err) FL_MUST_USE;
+
+/* create.c. Indices into the layout, in the order of `like` if it has one. The caller frees. */
+size_t *fl_output_order(const struct fl_model_output *output);
+/* Give a file its size, so that a full disk shows before the work, and write its first bytes. */
+enum fl_code fl_output_lay_out(struct fl_file *file, const struct fl_buffer *head, uint64_t size,
+			       struct fl_error *err) FL_MUST_USE;
+
+/* safetensors.c. Lay out one file, which takes the tensors whose places name it. */
+enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t file,
+				       struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,152 @@
+/* Reading an open model. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/bytes.h"
+#include "model/format.h"
+
+void fl_model_close(struct fl_model *model)
+{
+	if (!model)
+		return;
+	for (size_t i = 0; i < model->file_count; i++)
+		fl_file_close(&model->files[i]);
+	for (size_t i = 0; i < model->guard_count; i++)
+		fl_crc_free(&model->guards[i].crc);
+	fl_file_close(&model->scratch);
+	fl_tables_release(model->tables);
+	json_decref(model->metadata);
+	free(model->files);
+	free(model->guards);
+	free(model->folder);
+	free(model->index_name);
+	free(model->name);
+	free(model);
+}
+
+const struct fl_layout *fl_model_layout(const struct fl_model *model)
+{
+	return &model->tables->layout;
+}
+
+const char *fl_model_name(const struct fl_model *model)
+{
+	return model->name;
+}
+
+const char *fl_model_format(const struct fl_model *model)
+{
+	return model->format->name;
+}
+
+const char *fl_model_extension(const struct fl_model *model)
+{
+	return model->extension;
+}
+
+const char *fl_model_metadata(const struct fl_model *model, const char *key)
+{
+	return json_string_value(json_object_get(model->metadata, key));
+}
+
+bool fl_model_is_at(const struct fl_model *model, const char *path)
+{
+	struct stat target, folder;
+
+	if (!path || fl_text_is(path, "-") || stat(path, &target) != 0)
+		return false;
+	for (size_t i = 0; i < model->file_count; i++)
+		if (model->files[i].device == target.st_dev &&
+		    model->files[i].inode == target.st_ino)
+			return true;
+	if (!S_ISDIR(target.st_mode))
+		return false;
+
+	char *parent = fl_path_parent(model->files[0].name);
+	const bool holds_it = model->files[0].is_named && stat(parent, &folder) == 0 &&
+			      folder.st_dev == target.st_dev && folder.st_ino == target.st_ino;
+
+	free(parent);
+	return holds_it;
+}
+
+enum fl_code fl_range_check(const struct fl_layout *layout, size_t tensor, uint64_t first,
+			    size_t count, struct fl_error *err)
+{
+	if (tensor < layout->count && first <= layout->tensors[tensor].count &&
+	    count <= layout->tensors[tensor].count - first)
+		return FL_OK;
+	return fl_fail(err, FL_EUSAGE, "tensor %zu has no %zu elements from %ju on", tensor, count,
+		       (uintmax_t)first);
+}
+
+static inline void swap_each(char *elements, size_t size, size_t width)
+{
+	for (size_t at = 0; at < size; at += width) {
+		const uint64_t swapped =
+			__builtin_bswap64(fl_get_le(elements + at, width)) >> (64 - 8 * width);
+
+		memcpy(elements + at, &swapped, width);
+	}
+}
+
+/* A constant width makes each step three instructions. */
+static void swap_bytes(char *elements, size_t size, size_t width)
+{
+	if (width == 8)
+		swap_each(elements, size, 8);
+	else if (width == 4)
+		swap_each(elements, size, 4);
+	else if (width == 2)
+		swap_each(elements, size, 2);
+}
+
+enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first, size_t count,
+			   void *elements, struct fl_error *err)
+{
+	FL_TRY(fl_range_check(fl_model_layout(model), tensor, first, count, err));
+
+	const struct fl_place *place = &model->tables->places[tensor];
+	const size_t width = fl_dtype_size(fl_model_layout(model)->tensors[tensor].dtype);
+	const uint64_t offset = place->offset + model->shift + first * width;
+
+	if (count == 0)
+		return FL_OK;
+	FL_TRY(fl_file_read(fl_model_file(model, place->file), offset, count * width, elements,
+			    err));
+	if (place->crc != FL_NO_CRC)
+		fl_crc_note_read(&model->guards[place->crc].crc, offset, elements, count * width);
+	if (place->is_big_endian)
+		swap_bytes(elements, count * width, width);
+	return FL_OK;
+}
+
+enum fl_code fl_guard_check(struct fl_guard *guard, const struct fl_model *model,
+			    const struct fl_layout *layout, struct fl_error *err)
+{
+	const struct fl_file *file = &model->files[guard->file];
+	uint32_t crc;
+
+	FL_TRY(fl_crc_finish(&guard->crc, file, &crc, err));
+	if (crc == guard->expected)
+		return FL_OK;
+	FL_TRY(fl_file_check(file, err));
+	return fl_fail(err, FL_EDATA, "%s: tensor %s is damaged: its CRC is wrong", file->name,
+		       layout->tensors[guard->tensor].name);
+}
+
+enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err)
+{
+	for (size_t i = 0; i < model->guard_count; i++)
+		FL_TRY(fl_guard_check(&model->guards[i], model, fl_model_layout(model), err));
+	for (size_t i = 0; i < model->file_count; i++)
+		FL_TRY(fl_file_check(&model->files[i], err));
+	return FL_OK;
+}
+
+enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum, struct fl_error *err)
+{
+	return fl_files_checksum(model->files, model->file_count, checksum, err);
+}

@@ -1,0 +1,12 @@
+/* The header of a NumPy array, for .npy files and the members of .npz files. */
+#pragma once
+#include "model/format.h"
+
+#define FL_NPY_HEADER_MAX 4096
+
+/* Add the array that starts with `head`: the scan's whole file, or else `member`. */
+enum fl_code fl_npy_scan(struct fl_scan *scan, const char *name, const struct fl_buffer *head,
+			 const struct fl_zip_member *member, struct fl_error *err) FL_MUST_USE;
+/* Fill an empty buffer. Refuses the types that NumPy lacks. */
+enum fl_code fl_npy_header(const struct fl_model_output *output, const struct fl_tensor *tensor,
+			   struct fl_buffer *header, struct fl_error *err) FL_MUST_USE;

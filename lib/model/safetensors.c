@@ -1,0 +1,241 @@
+/* safetensors: the size of a JSON header, the header, then data that the tensors tile exactly. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "model/bytes.h"
+#include "model/format.h"
+#include "model/json.h"
+
+#define METADATA "__metadata__"
+#define SIZE_FIELD 8
+
+struct entry {
+	const char *name;
+	json_t *description;
+	uint64_t range[2]; /* From the start of the data. */
+};
+
+static bool recognise(const struct fl_scan *scan)
+{
+	const char *header = (const char *)scan->head + SIZE_FIELD;
+
+	header += strspn(header, " \t\r\n");
+	return fl_get_le(scan->head, SIZE_FIELD) <= FL_JSON_MAX && header[0] == '{' && header[1] &&
+	       strchr("\"} \t\r\n", header[1]);
+}
+
+static bool read_sizes(const json_t *array, size_t most, uint64_t *sizes)
+{
+	if (!json_is_array(array) || json_array_size(array) > most)
+		return false;
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		const json_t *size = json_array_get(array, i);
+
+		if (!json_is_integer(size) || json_integer_value(size) < 0)
+			return false;
+		sizes[i] = (uint64_t)json_integer_value(size);
+	}
+	return true;
+}
+
+static enum fl_code refuse(const struct fl_scan *scan, const char *tensor, const char *fault,
+			   struct fl_error *err)
+{
+	return fl_fail(err, FL_EDATA, "%s: tensor %s %s", scan->file->name, tensor, fault);
+}
+
+/* Of a folder's shards, the first to have a key gives its value. */
+static enum fl_code read_metadata(struct fl_scan *scan, json_t *metadata, struct fl_error *err)
+{
+	bool is_valid = json_is_object(metadata) || json_is_null(metadata);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(metadata, key, value) is_valid = is_valid && json_is_string(value);
+	if (!is_valid)
+		return fl_fail(err, FL_EDATA, "%s: %s must map names to strings", scan->file->name,
+			       METADATA);
+	if (scan->model->metadata)
+		json_object_update_missing(scan->model->metadata, metadata);
+	else if (json_is_object(metadata))
+		scan->model->metadata = json_incref(metadata);
+	return FL_OK;
+}
+
+static enum fl_code list_entries(struct fl_scan *scan, json_t *header, struct entry *entries,
+				 size_t *count, struct fl_error *err)
+{
+	const char *name;
+	json_t *description;
+
+	json_object_foreach(header, name, description)
+	{
+		if (fl_text_is(name, METADATA)) {
+			FL_TRY(read_metadata(scan, description, err));
+			continue;
+		}
+
+		const json_t *range = json_object_get(description, "data_offsets");
+		struct entry *entry = &entries[(*count)++];
+
+		*entry = (struct entry){ name, description };
+		if (json_array_size(range) != 2 || !read_sizes(range, 2, entry->range) ||
+		    entry->range[0] > entry->range[1])
+			return refuse(scan, name, "has no valid data_offsets", err);
+	}
+	return FL_OK;
+}
+
+static int by_range(const void *a, const void *b)
+{
+	const struct entry *x = a, *y = b;
+
+	for (int i = 0; i < 2; i++)
+		if (x->range[i] != y->range[i])
+			return x->range[i] < y->range[i] ? -1 : 1;
+	return strcmp(x->name, y->name);
+}
+
+static enum fl_code add_entry(struct fl_scan *scan, const struct entry *entry, uint64_t data,
+			      struct fl_error *err)
+{
+	const char *type = json_string_value(json_object_get(entry->description, "dtype"));
+	const json_t *sizes = json_object_get(entry->description, "shape");
+	const uint64_t given = entry->range[1] - entry->range[0], before = scan->layout.bytes;
+	uint64_t shape[FL_RANK_MAX];
+	enum fl_dtype dtype;
+
+	if (!type || !read_sizes(sizes, FL_RANK_MAX, shape))
+		return refuse(scan, entry->name, "has no valid dtype and shape", err);
+	if (!fl_dtype_parse(type, &dtype))
+		return fl_fail(err, FL_EDATA, "%s: tensor %s has type %s, which is not supported",
+			       scan->file->name, entry->name, type);
+	FL_TRY(fl_scan_add(scan, entry->name, dtype, (unsigned)json_array_size(sizes), shape,
+			   (struct fl_finding){ .offset = data + entry->range[0] }, err));
+	if (scan->layout.bytes - before == given)
+		return FL_OK;
+	return fl_fail(err, FL_EDATA, "%s: tensor %s has %ju bytes, but its shape needs %ju",
+		       scan->file->name, entry->name, (uintmax_t)given,
+		       (uintmax_t)(scan->layout.bytes - before));
+}
+
+static enum fl_code add_entries(struct fl_scan *scan, json_t *header, struct entry *entries,
+				uint64_t data, struct fl_error *err)
+{
+	uint64_t end = 0;
+	size_t count = 0;
+
+	FL_TRY(list_entries(scan, header, entries, &count, err));
+	qsort(entries, count, sizeof(*entries), by_range);
+	for (size_t i = 0; i < count; end = entries[i++].range[1]) {
+		if (entries[i].range[0] != end)
+			return refuse(scan, entries[i].name,
+				      entries[i].range[0] < end ? "overlaps another" :
+								  "follows a hole in the data",
+				      err);
+		FL_TRY(add_entry(scan, &entries[i], data, err));
+	}
+	if (data + end == scan->file->size)
+		return FL_OK;
+	return fl_fail(err, FL_EDATA, "%s: %ju stray bytes follow the last tensor",
+		       scan->file->name, (uintmax_t)(scan->file->size - data - end));
+}
+
+static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
+{
+	const uint64_t header_size = fl_get_le(scan->head, SIZE_FIELD);
+	json_t *header;
+
+	if (scan->head_size >= SIZE_FIELD + 1 && !strchr("{ \t\r\n", scan->head[SIZE_FIELD]))
+		return fl_fail(err, FL_EDATA, "%s: not a safetensors file", scan->file->name);
+	if (scan->head_size <= SIZE_FIELD)
+		return fl_fail(err, FL_EDATA, "%s: truncated, or not a safetensors file",
+			       scan->file->name);
+	FL_TRY(fl_json_read(scan->file, SIZE_FIELD, header_size, "header", &header, err));
+
+	struct entry *entries = fl_alloc(json_object_size(header), sizeof(*entries));
+	const enum fl_code code = add_entries(scan, header, entries, SIZE_FIELD + header_size, err);
+
+	free(entries);
+	json_decref(header);
+	return code;
+}
+
+static void add_description(struct fl_buffer *header, const struct fl_tensor *tensor,
+			    uint64_t offset)
+{
+	char shape[FL_SHAPE_SIZE];
+
+	if (header->size > SIZE_FIELD + 1)
+		fl_buffer_add_byte(header, ',');
+	fl_put_quoted(header, tensor->name);
+	fl_buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%ju,%ju]}",
+			 fl_dtype_name(tensor->dtype), fl_print_shape(shape, tensor),
+			 (uintmax_t)offset, (uintmax_t)(offset + fl_tensor_bytes(tensor)));
+}
+
+/* Wider types come first, which aligns every tensor without padding. Returns the data's size. */
+static uint64_t build_header(struct fl_model_output *output, uint32_t file,
+			     struct fl_buffer *header)
+{
+	const struct fl_layout *layout = output->layout;
+	uint64_t size = 0;
+
+	fl_add_le(header, 0, SIZE_FIELD);
+	fl_buffer_add_byte(header, '{');
+	if (json_object_size(output->metadata) > 0) {
+		fl_buffer_add_text(header, "\"" METADATA "\":");
+		fl_json_add(header, output->metadata, JSON_COMPACT);
+	}
+	for (size_t width = 8; width > 0; width /= 2)
+		for (size_t i = 0; i < layout->count; i++)
+			if (output->places[i].file == file &&
+			    fl_dtype_size(layout->tensors[i].dtype) == width) {
+				add_description(header, &layout->tensors[i], size);
+				output->places[i].offset = size;
+				size += fl_tensor_bytes(&layout->tensors[i]);
+			}
+	fl_buffer_add_byte(header, '}');
+	while (header->size % 8)
+		fl_buffer_add_byte(header, ' ');
+	memcpy(header->data, &(uint64_t){ header->size - SIZE_FIELD }, SIZE_FIELD);
+	return size;
+}
+
+enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t file,
+				       struct fl_error *err)
+{
+	struct fl_buffer header = { 0 };
+	const uint64_t data_size = build_header(output, file, &header);
+	enum fl_code code;
+
+	for (size_t i = 0; i < output->layout->count; i++)
+		if (output->places[i].file == file)
+			output->places[i].offset += header.size;
+	if (fl_layout_find(output->layout, METADATA))
+		code = fl_fail(err, FL_EDATA, "%s: safetensors reserves the name of tensor %s",
+			       output->name, METADATA);
+	else if (header.size > FL_JSON_MAX)
+		code = fl_fail(err, FL_EDATA, "%s: its header would be over %d bytes", output->name,
+			       FL_JSON_MAX);
+	else
+		code = fl_output_lay_out(&output->files[file], &header, header.size + data_size,
+					 err);
+	fl_buffer_free(&header);
+	return code;
+}
+
+static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)
+{
+	return fl_safetensors_begin_file(output, 0, err);
+}
+
+const struct fl_format fl_safetensors_format = {
+	.name = "safetensors",
+	.extensions = { ".safetensors" },
+	.has_metadata = true,
+	.recognise = recognise,
+	.scan = scan_file,
+	.begin = begin,
+};

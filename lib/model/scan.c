@@ -1,0 +1,218 @@
+/* Opening a model. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "model/format.h"
+
+#define FREE_EXPANSION ((uint64_t)256 << 20)
+
+enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct fl_format **format,
+			  struct fl_error *err)
+{
+	struct fl_model *model = scan->model;
+	const size_t last = model->file_count++;
+
+	model->files = fl_resize(model->files, model->file_count, sizeof(*model->files));
+	scan->zips = fl_resize(scan->zips, model->file_count, sizeof(*scan->zips));
+	scan->file = &model->files[last];
+	scan->zip = &scan->zips[last];
+	*scan->zip = (struct fl_zip){ 0 };
+	FL_TRY(fl_file_open(&model->files[last], path, err));
+	FL_TRY(fl_file_settle(&model->files[last], err));
+	scan->head_size = FL_MIN(scan->file->size, sizeof(scan->head) - 1);
+	memset(scan->head, 0, sizeof(scan->head));
+	FL_TRY(fl_file_read(scan->file, 0, scan->head_size, scan->head, err));
+	if (fl_zip_starts(scan->head, scan->head_size) &&
+	    fl_format_of_path(path, NULL) != &fl_raw_format)
+		FL_TRY(fl_zip_open(scan->zip, scan->file, err));
+	return fl_format_detect(scan, format, err);
+}
+
+/* The bytes from a tensor's first element to the end of its last, or UINT64_MAX. */
+static uint64_t span_of(const struct fl_tensor *tensor, const uint64_t *strides)
+{
+	uint64_t span = 1, step;
+
+	if (!strides || tensor->count == 0)
+		return fl_tensor_bytes(tensor);
+	for (unsigned d = 0; d < tensor->rank; d++)
+		if (__builtin_mul_overflow(tensor->shape[d] - 1, strides[d], &step) ||
+		    __builtin_add_overflow(span, step, &span) || span > FL_MODEL_BYTES_MAX)
+			return UINT64_MAX;
+	return span * fl_dtype_size(tensor->dtype);
+}
+
+enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype dtype, unsigned rank,
+			 const uint64_t *shape, struct fl_finding finding, struct fl_error *err)
+{
+	const size_t index = scan->layout.count;
+
+	if (fl_layout_add(&scan->layout, name, dtype, rank, shape, err) != FL_OK)
+		return fl_fail_at(err, "%s", scan->file->name);
+
+	const uint64_t span = span_of(&scan->layout.tensors[index], finding.strides);
+	const uint64_t room = finding.member ? finding.member->size : scan->file->size;
+
+	if (finding.strides)
+		finding.strides = memcpy(fl_alloc(rank, sizeof(uint64_t)), finding.strides,
+					 rank * sizeof(uint64_t));
+	finding.file = (uint32_t)(scan->model->file_count - 1);
+	scan->findings = fl_grow(scan->findings, &scan->capacity, index + 1, sizeof(finding));
+	scan->findings[index] = finding;
+	if (finding.is_in_scratch || span == 0 || (span <= room && finding.offset <= room - span))
+		return FL_OK;
+	return fl_fail(err, FL_EDATA, "%s: truncated: tensor %s reaches past the end of the data",
+		       scan->file->name, name);
+}
+
+enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err)
+{
+	if (scan->model->scratch.name)
+		return FL_OK;
+
+	char *name = fl_format("scratch file for %s", scan->model->name);
+	const enum fl_code code = fl_file_create(&scan->model->scratch, name, err);
+
+	free(name);
+	return code;
+}
+
+static struct fl_tables *share(struct fl_tables *tables)
+{
+	atomic_fetch_add(&tables->users, 1);
+	return tables;
+}
+
+void fl_tables_release(struct fl_tables *tables)
+{
+	if (!tables || atomic_fetch_sub(&tables->users, 1) > 1)
+		return;
+	if (tables->layout_owner)
+		fl_tables_release(tables->layout_owner);
+	else
+		fl_layout_free(&tables->layout);
+	free(tables->places);
+	free(tables);
+}
+
+static bool places_match(const struct fl_place *places, const struct fl_tables *other,
+			 uint64_t *shift)
+{
+	*shift = other->layout.count ? places[0].offset - other->places[0].offset : 0;
+	for (size_t i = 0; i < other->layout.count; i++) {
+		struct fl_place shifted = other->places[i];
+
+		shifted.offset += *shift;
+		if (memcmp(&shifted, &places[i], sizeof(shifted)) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* Takes the places. */
+static void adopt_tables(struct fl_scan *scan, struct fl_place *places)
+{
+	struct fl_model *model = scan->model;
+	const struct fl_model *like = scan->options->like;
+	uint64_t shift;
+
+	if (like && json_equal(model->metadata, like->metadata)) {
+		json_decref(model->metadata);
+		model->metadata = json_incref(like->metadata);
+	}
+	if (like && places_match(places, like->tables, &shift)) {
+		model->tables = share(like->tables);
+		model->shift = shift;
+		free(places);
+		return;
+	}
+	model->tables = share(fl_alloc(1, sizeof(*model->tables)));
+	model->tables->places = places;
+	model->tables->layout = like ? like->tables->layout : scan->layout;
+	model->tables->layout_owner = like ? share(like->tables) : NULL;
+}
+
+static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
+{
+	const struct fl_model *model = scan->model, *like = scan->options->like;
+	uint64_t size = 0;
+
+	if (fl_layout_finish(&scan->layout, err) != FL_OK)
+		return fl_fail_at(err, "%s", model->name);
+	if (scan->layout.count == 0)
+		return fl_fail(err, FL_EDATA, "%s: it holds no tensors", model->name);
+	for (size_t i = 0; i < model->file_count; i++)
+		size += model->files[i].size;
+	/* Repeated names and strides of 0 can make any amount of work from a few bytes. */
+	if (scan->layout.bytes > FREE_EXPANSION && scan->layout.bytes / FL_EXPANSION_MAX > size)
+		return fl_fail(err, FL_EDATA, "%s: its %ju bytes claim to expand to %ju",
+			       model->name, (uintmax_t)size, (uintmax_t)scan->layout.bytes);
+	if (!like)
+		return FL_OK;
+	return fl_layout_compare(&scan->layout, model->name, fl_model_layout(like), like->name,
+				 err);
+}
+
+static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct fl_error *err)
+{
+	struct fl_model *model = scan->model;
+	struct stat status;
+
+	if (fl_text_ends(path, ".index.json") ||
+	    (!fl_text_is(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+		model->format = &fl_folder_format;
+	else
+		FL_TRY(fl_scan_open(scan, path, &model->format, err));
+	if (fl_format_of_path(path, &model->extension) != model->format)
+		model->extension = model->format->extensions[0];
+	return model->format->scan(scan, err);
+}
+
+static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl_error *err)
+{
+	FL_TRY(find_tensors(scan, path, err));
+	FL_TRY(check_layout(scan, err));
+
+	struct fl_place *places = fl_alloc(scan->layout.count, sizeof(*places));
+	const enum fl_code code = fl_scan_place(scan, places, err);
+
+	adopt_tables(scan, places);
+	if (code != FL_OK || !scan->model->scratch.name)
+		return code;
+	return fl_file_settle(&scan->model->scratch, err);
+}
+
+static void free_scan(struct fl_scan *scan)
+{
+	for (size_t i = 0; i < scan->layout.count; i++)
+		free((void *)scan->findings[i].strides);
+	free(scan->findings);
+	for (size_t i = 0; i < scan->model->file_count; i++)
+		fl_zip_close(&scan->zips[i]);
+	free(scan->zips);
+	if (!scan->model->tables || scan->options->like)
+		fl_layout_free(&scan->layout);
+}
+
+enum fl_code fl_model_open(struct fl_model **model, const char *path,
+			   const struct fl_model_options *options, struct fl_error *err)
+{
+	static const struct fl_model_options defaults;
+	struct fl_scan scan = { .model = fl_alloc(1, sizeof(**model)),
+				.options = options ? options : &defaults };
+
+	*model = scan.model;
+	scan.model->name = fl_strdup(fl_input_name(path));
+
+	const enum fl_code code = scan_model(&scan, path, err);
+
+	free_scan(&scan);
+	if (code != FL_OK) {
+		fl_model_close(*model);
+		*model = NULL;
+	}
+	return code;
+}
