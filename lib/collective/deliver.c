@@ -1,0 +1,250 @@
+#include "collective/deliver.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/memory.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "model/model.h"
+
+struct fl_delivery {
+	char *path; /* Without a slash at its end. */
+	const char *name; /* For messages. */
+	unsigned flags;
+	uint64_t checksum;
+	int fd; /* A file stays open, so that all get the same one even if it is replaced. */
+	struct stat opened;
+	struct fl_model *folder;
+};
+
+static bool is_folder(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* Better to hear of a truncated model here, once, than from every trainer. */
+static enum fl_code check_model(const char *path, struct fl_error *err)
+{
+	const struct fl_model_options options = { .layout_only = true };
+	struct fl_model *model;
+
+	/* Checkpoints are left alone: they may hold objects that only their trainer can read. */
+	if (!fl_text_ends(path, ".safetensors"))
+		return FL_OK;
+	FL_TRY(fl_model_open(&model, path, &options, err));
+	fl_model_close(model);
+	return FL_OK;
+}
+
+static enum fl_code open_file(struct fl_delivery *delivery, struct fl_error *err)
+{
+	uint64_t size;
+
+	FL_TRY(fl_open_seekable(delivery->path, &delivery->fd, &size, err));
+	if (fstat(delivery->fd, &delivery->opened) != 0)
+		return fl_fail_errno(err, "%s", delivery->name);
+	if (size == 0)
+		return fl_fail(err, FL_EDATA, "%s: the file is empty", delivery->name);
+	if (fl_path_names(delivery->path, delivery->fd))
+		FL_TRY(check_model(delivery->path, err));
+	return fl_checksum_fd(delivery->fd, delivery->name, &delivery->checksum, err);
+}
+
+static enum fl_code open_folder(struct fl_delivery *delivery, struct fl_error *err)
+{
+	const struct fl_model_options options = { .layout_only = true };
+
+	FL_TRY(fl_model_open(&delivery->folder, delivery->path, &options, err));
+	return fl_model_checksum(delivery->folder, &delivery->checksum, err);
+}
+
+enum fl_code fl_delivery_open(struct fl_delivery **delivery, const char *path, unsigned flags,
+			      struct fl_error *err)
+{
+	struct fl_delivery *made = fl_alloc(1, sizeof(*made));
+	size_t length = strlen(path);
+
+	while (length > 1 && path[length - 1] == '/')
+		length--;
+	*made = (struct fl_delivery){ .path = fl_strndup(path, length), .flags = flags, .fd = -1 };
+	made->name = fl_input_name(made->path);
+
+	const enum fl_code code = is_folder(path) ? open_folder(made, err) : open_file(made, err);
+
+	*delivery = code == FL_OK ? made : NULL;
+	if (code != FL_OK)
+		fl_delivery_close(made);
+	return code;
+}
+
+uint64_t fl_delivery_checksum(const struct fl_delivery *delivery)
+{
+	return delivery->checksum;
+}
+
+char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern, const char *id)
+{
+	char *place = fl_path_expand(pattern, "{id}", id);
+	const bool has_slash = fl_text_ends(place, "/");
+
+	/* A folder's earlier copy is a folder too, and is replaced rather than entered. */
+	if (!has_slash && (delivery->folder || !is_folder(place)))
+		return place;
+
+	char *target =
+		fl_format("%s%s%s", place, has_slash ? "" : "/", fl_path_name(delivery->path));
+
+	free(place);
+	return target;
+}
+
+/* The kernel shares the blocks, or copies on the server, where the file system can. */
+static enum fl_code copy_whole(int from, const char *from_name, int to, const char *to_name,
+			       struct fl_error *err)
+{
+	if (lseek(from, 0, SEEK_SET) != 0)
+		return fl_fail_errno(err, "%s", from_name);
+	while (copy_file_range(from, NULL, to, NULL, (size_t)1 << 30, 0) > 0)
+		continue;
+	/* This does what is left, and meets any fault again. */
+	return fl_copy(from, from_name, to, to_name, err);
+}
+
+static enum fl_code check_unchanged(const struct fl_delivery *delivery, struct fl_error *err)
+{
+	const struct stat *then = &delivery->opened;
+	struct stat now;
+
+	if (fstat(delivery->fd, &now) != 0)
+		return fl_fail_errno(err, "%s", delivery->name);
+	if (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+	    now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
+		return fl_fail(err, FL_EDATA, "%s: it changed while it was read", delivery->name);
+	return FL_OK;
+}
+
+static enum fl_code deliver_file(struct fl_delivery *delivery, const char *target,
+				 struct fl_error *err)
+{
+	struct fl_output output;
+
+	FL_TRY(fl_output_open(&output, target, delivery->flags, err));
+
+	enum fl_code code = copy_whole(delivery->fd, delivery->name, output.fd, target, err);
+
+	if (code == FL_OK)
+		code = check_unchanged(delivery, err);
+	if (code == FL_OK)
+		code = fl_output_commit(&output, err);
+	fl_output_close(&output);
+	return code;
+}
+
+struct tree_copy {
+	const char *from;
+	const struct fl_folder_output *to;
+};
+
+/* A link is copied as the file behind it: Hugging Face's cache holds nothing but links. */
+static enum fl_code copy_file(const char *from_path, const char *to_path, const char *to_name,
+			      struct fl_error *err)
+{
+	struct stat status;
+	int from;
+
+	if (stat(from_path, &status) != 0)
+		return fl_fail_input(err, "%s", from_path);
+	if (!S_ISREG(status.st_mode))
+		return fl_fail(err, FL_EDATA, "%s: not a regular file", from_path);
+	FL_TRY(fl_open_input(from_path, &from, err));
+
+	int to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	const enum fl_code code = to < 0 ? fl_fail_errno(err, "%s", to_name) :
+					   copy_whole(from, from_path, to, to_name, err);
+
+	fl_close(&to);
+	fl_close(&from);
+	return code;
+}
+
+static enum fl_code copy_entry(void *context, const char *path, const struct stat *status,
+			       struct fl_error *err)
+{
+	const struct tree_copy *copy = context;
+
+	/* .git and .cache are no part of a model, and .git holds it a second time. */
+	if (S_ISDIR(status->st_mode) && *fl_path_name(path) == '.')
+		return FL_NO;
+
+	char *from = fl_format("%s/%s", copy->from, path);
+	char *to = fl_format("%s/%s", copy->to->staging, path);
+	const enum fl_code code = S_ISDIR(status->st_mode) ?
+					  fl_make_folders(to, false, err) :
+					  copy_file(from, to, copy->to->name, err);
+
+	free(from);
+	free(to);
+	return code;
+}
+
+static enum fl_code deliver_folder(struct fl_delivery *delivery, const char *target,
+				   struct fl_error *err)
+{
+	struct fl_folder_output output;
+	struct tree_copy copy = { delivery->path, &output };
+
+	FL_TRY(fl_folder_output_open(&output, target, delivery->flags, err));
+
+	enum fl_code code = fl_folder_walk(delivery->path, copy_entry, &copy, err);
+
+	if (code == FL_OK)
+		code = fl_model_verify(delivery->folder, err);
+	if (code == FL_OK)
+		code = fl_folder_output_commit(&output, err);
+	fl_folder_output_close(&output);
+	return code;
+}
+
+/* A copy inside the folder that is copied would grow without end. */
+static enum fl_code check_outside(const char *source, const char *parent, struct fl_error *err)
+{
+	char *outer = realpath(source, NULL), *inner = realpath(parent, NULL);
+	const bool is_inside =
+		outer && inner && fl_text_starts(inner, outer) && strchr("/", inner[strlen(outer)]);
+
+	free(outer);
+	free(inner);
+	return is_inside ? fl_fail(err, FL_EUSAGE, "%s: this is inside %s", parent, source) : FL_OK;
+}
+
+enum fl_code fl_deliver(struct fl_delivery *delivery, const char *target, struct fl_error *err)
+{
+	char *parent = fl_path_parent(target);
+	enum fl_code code = fl_make_folders(parent, !(delivery->flags & FL_OUTPUT_NO_SYNC), err);
+
+	if (code == FL_OK && delivery->folder)
+		code = check_outside(delivery->path, parent, err);
+	free(parent);
+	if (code != FL_OK)
+		return code;
+	return delivery->folder ? deliver_folder(delivery, target, err) :
+				  deliver_file(delivery, target, err);
+}
+
+void fl_delivery_close(struct fl_delivery *delivery)
+{
+	if (!delivery)
+		return;
+	fl_model_close(delivery->folder);
+	fl_close(&delivery->fd);
+	free(delivery->path);
+	free(delivery);
+}
