@@ -68,7 +68,7 @@ static void collect_metadata(struct fl_model_output *output,
 
 	output->metadata = json_object();
 	/* Some loaders of PyTorch's want to be told whose file it is. */
-	if (output->format == &fl_folder_format)
+	if (output->format == &fl_folder_format || (like && like->format == &fl_torch_format))
 		json_object_set_new(output->metadata, "format", json_string("pt"));
 	if (like)
 		json_object_update(output->metadata, like->metadata);

@@ -90,7 +90,7 @@ static enum fl_code scan_shard(struct fl_scan *scan, const char *name, struct fl
 
 	if (code == FL_OK)
 		code = fl_scan_open(scan, path, &format, err);
-	if (code == FL_OK && format != &fl_safetensors_format)
+	if (code == FL_OK && format != &fl_safetensors_format && format != &fl_torch_format)
 		code = fl_fail(err, FL_EDATA, "%s: neither safetensors nor a PyTorch checkpoint",
 			       path);
 	if (code == FL_OK)

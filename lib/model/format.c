@@ -6,7 +6,7 @@
 
 /* In the order in which they are asked to recognise a file. */
 static const struct fl_format *const formats[] = {
-	&fl_npy_format,	 &fl_npz_format,    &fl_safetensors_format,
+	&fl_npy_format,	 &fl_torch_format,  &fl_npz_format, &fl_safetensors_format,
 	&fl_text_format, &fl_folder_format, &fl_raw_format,
 };
 

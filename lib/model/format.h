@@ -59,6 +59,7 @@ struct fl_model {
 /* Where a scan found a tensor. */
 struct fl_finding {
 	uint64_t offset; /* From the start of the member's contents, or else of the file. */
+	uint64_t end; /* Unless it is 0, the tensor must end by here. */
 	const struct fl_zip_member *member;
 	const uint64_t *strides; /* In elements. NULL means C order. */
 	bool is_big_endian, is_in_scratch;

@@ -24,6 +24,11 @@ struct header {
 	uint64_t shape[FL_RANK_MAX];
 };
 
+const char *fl_npy_code(enum fl_dtype dtype)
+{
+	return codes[dtype];
+}
+
 static bool skip(const char **text, const char *token)
 {
 	*text += strspn(*text, " \t\n");

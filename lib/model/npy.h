@@ -4,6 +4,8 @@
 
 #define FL_NPY_HEADER_MAX 4096
 
+/* Such as "f4", or NULL for a type that NumPy lacks. */
+const char *fl_npy_code(enum fl_dtype dtype);
 /* Add the array that starts with `head`: the scan's whole file, or else `member`. */
 enum fl_code fl_npy_scan(struct fl_scan *scan, const char *name, const struct fl_buffer *head,
 			 const struct fl_zip_member *member, struct fl_error *err) FL_MUST_USE;

@@ -54,7 +54,8 @@ enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype d
 		return fl_fail_at(err, "%s", scan->file->name);
 
 	const uint64_t span = span_of(&scan->layout.tensors[index], finding.strides);
-	const uint64_t room = finding.member ? finding.member->size : scan->file->size;
+	const uint64_t whole = finding.member ? finding.member->size : scan->file->size;
+	const uint64_t room = finding.end ? finding.end : whole;
 
 	if (finding.strides)
 		finding.strides = memcpy(fl_alloc(rank, sizeof(uint64_t)), finding.strides,
