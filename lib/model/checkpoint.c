@@ -200,7 +200,7 @@ static enum fl_code pass_over(const struct walk *walk, struct fl_py *value, stru
 {
 	const struct fl_py *callee =
 		fl_py_is(value, FL_PY_OBJECT) ? value->items[FL_PY_CALLEE] : NULL;
-	const char *name = walk->name.size ? walk->name.data : "the whole";
+	const char *name = walk->name.size ? walk->name.data : "its content";
 
 	if (!holds_storage(value, 0))
 		return FL_OK;

@@ -74,6 +74,10 @@ enum fl_code fl_model_create(struct fl_model_output **output, const char *path,
 /* From many threads, in any order. Write every element. A range may be written again. */
 enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint64_t first,
 			    size_t count, const void *elements, struct fl_error *err) FL_MUST_USE;
+/* Replace a value of the metadata by one of the same length, for what only the writing tells.
+ * Call it before the checksum and the commit. */
+enum fl_code fl_model_output_amend(struct fl_model_output *output, const char *key,
+				   const char *value, struct fl_error *err) FL_MUST_USE;
 /* After the last write, before or after the commit: what fl_model_checksum will say of it. */
 enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *checksum,
 				      struct fl_error *err) FL_MUST_USE;

@@ -226,6 +226,28 @@ enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t 
 	return code;
 }
 
+static size_t json_size(const json_t *value)
+{
+	return json_dumpb(value, NULL, 0, JSON_ENCODE_ANY);
+}
+
+enum fl_code fl_model_output_amend(struct fl_model_output *output, const char *key,
+				   const char *value, struct fl_error *err)
+{
+	json_t *old = json_object_get(output->metadata, key), *new = json_string(value);
+	const bool fits =
+		output->format->has_metadata && old && new &&json_size(old) == json_size(new);
+
+	json_decref(new);
+	if (!fits)
+		return fl_fail(err, FL_EUSAGE, "%s: its metadata has no room for %s", output->name,
+			       key);
+	json_object_set_new(output->metadata, key, json_string(value));
+	for (uint32_t file = 0; file < output->file_count; file++)
+		FL_TRY(fl_safetensors_begin_file(output, file, err));
+	return FL_OK;
+}
+
 static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)
 {
 	return fl_safetensors_begin_file(output, 0, err);
