@@ -46,6 +46,8 @@ struct fl_kernels {
 	void (*add_rows)(double *sums, const void *const *rows, const double *weights, size_t n,
 			 enum fl_dtype dtype, size_t first, size_t count);
 	void (*divide)(double *values, size_t count, double divisor);
+	/* values[i] = origin[i] + factor x (values[i] - origin[i]) */
+	void (*draw_towards)(double *values, const double *origin, double factor, size_t count);
 	/* totals[r] += the squared distance from `row` to each of n rows that lie `stride` apart.
 	 * `count` is a multiple of FL_LANES. */
 	void (*add_distances)(double *totals, const double *row, const double *others,

@@ -177,6 +177,18 @@ static void divide(double *values, size_t count, double divisor)
 	PORTABLE.divide(values + i, count - i, divisor);
 }
 
+static void draw_towards(double *values, const double *origin, double factor, size_t count)
+{
+	size_t i = 0;
+
+	for (; i + 4 <= count; i += 4) {
+		const __m256d from = _mm256_loadu_pd(origin + i);
+
+		_mm256_storeu_pd(values + i, from + factor * (_mm256_loadu_pd(values + i) - from));
+	}
+	PORTABLE.draw_towards(values + i, origin + i, factor, count - i);
+}
+
 /* Several rows at once, so that the adder has independent sums to work on. */
 FL_INLINE void add_distances_to(double *totals, const double *row, const double *others,
 				size_t stride, size_t n, size_t count)
@@ -262,6 +274,6 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 }
 
 const struct fl_kernels fl_avx2_kernels = {
-	widen, narrow, fit, add_rows, divide, add_distances, flip, exchange,
+	widen, narrow, fit, add_rows, divide, draw_towards, add_distances, flip, exchange,
 };
 #endif

@@ -152,6 +152,12 @@ static void divide(double *values, size_t count, double divisor)
 		values[i] /= divisor;
 }
 
+static void draw_towards(double *values, const double *origin, double factor, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] = origin[i] + factor * (values[i] - origin[i]);
+}
+
 static void add_distances(double *totals, const double *row, const double *others, size_t stride,
 			  size_t n, size_t count)
 {
@@ -220,5 +226,5 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 }
 
 const struct fl_kernels fl_portable_kernels = {
-	widen, narrow, fit, add_rows, divide, add_distances, flip, exchange,
+	widen, narrow, fit, add_rows, divide, draw_towards, add_distances, flip, exchange,
 };

@@ -8,8 +8,8 @@
 #include "reduce/tile.h"
 
 const struct fl_rule fl_rules[] = {
-	{ "mean", fl_mean, FL_RULE_WEIGHTED },
-	{ "sum", fl_sum, FL_RULE_TAKES_NAN },
+	{ "mean", fl_mean, FL_RULE_WEIGHTED | FL_RULE_TAKES_NOISE },
+	{ "sum", fl_sum, FL_RULE_TAKES_NAN | FL_RULE_TAKES_NOISE },
 	{ "min", fl_min, FL_RULE_TAKES_NAN },
 	{ "max", fl_max, FL_RULE_TAKES_NAN },
 	{ "and", fl_and, FL_RULE_BITWISE },

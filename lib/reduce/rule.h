@@ -28,6 +28,7 @@ enum fl_rule_traits {
 	FL_RULE_TAKES_TRIM = 8,
 	FL_RULE_TAKES_HOSTILE = 16,
 	FL_RULE_TAKES_KEEP = 32,
+	FL_RULE_TAKES_NOISE = 64, /* How far one clipped input can move the result is known. */
 };
 
 struct fl_rule {

@@ -1,0 +1,235 @@
+/* Opening and checking the inputs, each by itself and many at once. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/checksum.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "reduce/job.h"
+
+struct check {
+	struct fl_job *job;
+	enum fl_code (*test)(const struct check *check, size_t input, struct fl_error *err);
+	const struct fl_model *like;
+	uint64_t *layouts;
+	bool goes_on; /* After a failure. */
+	atomic_size_t next;
+	atomic_bool has_failed;
+	struct fl_error **failures;
+};
+
+static void test_inputs(void *context, unsigned thread)
+{
+	struct check *check = context;
+	const struct fl_outcome *outcome = check->job->outcome;
+	struct fl_error err;
+	size_t i;
+
+	while ((check->goes_on || !check->has_failed) && (i = check->next++) < outcome->count)
+		if (!outcome->verdicts[i].fault && check->test(check, i, &err) != FL_OK) {
+			check->failures[i] = fl_alloc(1, sizeof(err));
+			*check->failures[i] = err;
+			check->has_failed = true;
+		}
+}
+
+static void drop(struct fl_job *job, size_t input, const struct fl_error *why)
+{
+	const char *id = job->reduction->sources->items[input].id;
+
+	job->outcome->verdicts[input].fault = fl_strdup(why->message);
+	if (id)
+		fl_warn(job->reduction->observer, "%s; skipping client %s", why->message, id);
+	else
+		fl_warn(job->reduction->observer, "%s; skipping it", why->message);
+}
+
+/* Test every good input. Those that fail are dropped if the check goes on; else the first fails. */
+static enum fl_code check_all(struct check *check, struct fl_error *err)
+{
+	const size_t count = check->job->outcome->count;
+	const unsigned threads = check->job->reduction->threads;
+	enum fl_code code = FL_OK;
+
+	check->failures = fl_alloc(count, sizeof(struct fl_error *));
+	fl_parallel((unsigned)FL_MIN(threads ? threads : fl_default_threads(), count), test_inputs,
+		    check);
+	for (size_t i = 0; i < count; i++) {
+		if (check->failures[i] && check->goes_on) {
+			drop(check->job, i, check->failures[i]);
+		} else if (check->failures[i] && code == FL_OK) {
+			*err = *check->failures[i];
+			code = err->code;
+		}
+		free(check->failures[i]);
+	}
+	free(check->failures);
+	return code;
+}
+
+static struct fl_model_options options_for(const struct fl_job *job, const struct fl_model *like)
+{
+	return (struct fl_model_options){ like, job->recipe->has_dtype, job->recipe->dtype };
+}
+
+static enum fl_code check_checksum(struct fl_model *model, const struct fl_source *source,
+				   struct fl_error *err)
+{
+	char got[FL_CHECKSUM_SIZE], wanted[FL_CHECKSUM_SIZE];
+	uint64_t checksum;
+
+	if (!source->has_checksum)
+		return FL_OK;
+	FL_TRY(fl_model_checksum(model, &checksum, err));
+	if (checksum != source->checksum)
+		return fl_fail(err, FL_EDATA, "%s: its xxh3 is %s, but its record says %s",
+			       fl_model_name(model), fl_print_checksum(got, checksum),
+			       fl_print_checksum(wanted, source->checksum));
+	return FL_OK;
+}
+
+static enum fl_code open_input(struct fl_job *job, size_t input, const struct fl_model *like,
+			       struct fl_error *err)
+{
+	const struct fl_model_options options = options_for(job, like);
+
+	return fl_model_open(&job->inputs[input], job->reduction->sources->items[input].path,
+			     &options, err);
+}
+
+static enum fl_code admit(const struct check *check, size_t input, struct fl_error *err)
+{
+	struct fl_job *job = check->job;
+
+	if (!job->inputs[input])
+		FL_TRY(open_input(job, input, check->like, err));
+	return check_checksum(job->inputs[input], &job->reduction->sources->items[input], err);
+}
+
+/* A pipe can be opened only once, so it has no vote. */
+static enum fl_code read_layout(const struct check *check, size_t input, struct fl_error *err)
+{
+	const char *path = check->job->reduction->sources->items[input].path;
+	struct fl_model_options options = options_for(check->job, NULL);
+	struct fl_model *model;
+	struct stat status;
+
+	options.layout_only = true;
+	if (fl_text_is(path, "-") || stat(path, &status) != 0 ||
+	    !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) ||
+	    fl_model_open(&model, path, &options, err) != FL_OK)
+		return FL_OK;
+	check->layouts[input] = fl_layout_checksum(fl_model_layout(model));
+	fl_model_close(model);
+	return FL_OK;
+}
+
+/* The first input with the commonest layout: a misfit must not be the judge of the others. */
+static size_t most_typical(struct fl_job *job)
+{
+	const size_t count = job->outcome->count;
+	struct check check = { job, read_layout, .layouts = fl_alloc(count, sizeof(uint64_t)) };
+	size_t typical = 0, most = 0;
+	struct fl_error unused;
+
+	check_all(&check, &unused);
+	for (size_t i = 0; i < count && most < count - i; i++) {
+		const uint64_t layout = check.layouts[i];
+		size_t votes = 0;
+
+		for (size_t k = i; layout && k < count; k++)
+			if (check.layouts[k] == layout) {
+				check.layouts[k] = 0;
+				votes++;
+			}
+		if (votes > most) {
+			typical = i;
+			most = votes;
+		}
+	}
+	free(check.layouts);
+	return typical;
+}
+
+/* Open the model that the others must match. None may be left. */
+static enum fl_code open_standard(struct fl_job *job, const struct fl_model **standard,
+				  struct fl_error *err)
+{
+	const struct fl_model_options options = options_for(job, NULL);
+	const size_t count = job->outcome->count;
+
+	if (job->reduction->base) {
+		FL_TRY(fl_model_open(&job->base, job->reduction->base, &options, err));
+		*standard = job->base;
+		return FL_OK;
+	}
+
+	const size_t first = job->recipe->skip_bad ? most_typical(job) : 0;
+
+	for (size_t i = 0; i < count && !*standard; i++) {
+		const size_t input = (first + i) % count;
+
+		if (open_input(job, input, NULL, err) == FL_OK)
+			*standard = job->inputs[input];
+		else if (job->recipe->skip_bad)
+			drop(job, input, err);
+		else
+			return fl_failure(err);
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_admit_inputs(struct fl_job *job, struct fl_error *err)
+{
+	struct check check = { job, admit, .goes_on = job->recipe->skip_bad };
+
+	FL_TRY(open_standard(job, &check.like, err));
+	job->layout = check.like ? fl_model_layout(check.like) : NULL;
+	return check_all(&check, err);
+}
+
+static enum fl_code check_block(void *context, const struct fl_block *block, struct fl_error *err)
+{
+	const struct fl_job *job = context;
+
+	return job->takes_nan ? FL_OK : fl_block_check(block, 1, err);
+}
+
+static enum fl_code verify(const struct check *check, size_t input, struct fl_error *err)
+{
+	return fl_model_verify(check->job->inputs[input], err);
+}
+
+static enum fl_code screen(const struct check *check, size_t input, struct fl_error *err)
+{
+	const struct fl_sweep sweep = {
+		.models = &check->job->inputs[input],
+		.n = 1,
+		.wanted = check->job->reduced,
+		.threads = 1,
+		.context = check->job,
+		.visit = check_block,
+	};
+
+	FL_TRY(fl_sweep(&sweep, err));
+	return verify(check, input, err);
+}
+
+bool fl_screen_inputs(struct fl_job *job)
+{
+	struct check check = { job, screen, .goes_on = true };
+	struct fl_error unused;
+
+	check_all(&check, &unused);
+	return check.has_failed;
+}
+
+enum fl_code fl_verify_inputs(struct fl_job *job, struct fl_error *err)
+{
+	struct check check = { job, verify };
+
+	FL_TRY(check_all(&check, err));
+	return job->base ? fl_model_verify(job->base, err) : FL_OK;
+}

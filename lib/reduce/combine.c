@@ -1,0 +1,232 @@
+/* The pass that writes. Most blocks go straight through the reducer. With clipping, noise,
+ * deltas or an optimiser, floats stay in double through each of those and are rounded once. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "reduce/job.h"
+#include "reduce/kernels.h"
+#include "reduce/noise.h"
+#include "reduce/tile.h"
+
+#define STRIDE (FL_TILE + 8)
+
+struct plan {
+	const struct fl_job *job;
+	struct fl_model_output *output;
+	struct fl_noise noise;
+	bool clips; /* Some input's update is too long. */
+};
+
+struct worker {
+	const struct plan *plan;
+	struct fl_reducer *reducer, *adder;
+	char *result;
+	double *moments[2], *clipped;
+	const void **rows;
+};
+
+static void *begin(void *context, size_t most)
+{
+	const struct plan *plan = context;
+	const struct fl_job *job = plan->job;
+	const struct fl_method sum = { .rule = fl_rule_named("sum") };
+	struct worker *worker = fl_alloc(1, sizeof(*worker));
+	struct fl_error err;
+
+	/* The method and the weights were checked when the team was formed. */
+	if (fl_reducer_new(&worker->reducer, &job->recipe->method, job->team.weights, job->team.n,
+			   &err) != FL_OK ||
+	    fl_reducer_new(&worker->adder, &sum, NULL, 2, &err) != FL_OK)
+		abort();
+	worker->plan = plan;
+	worker->result = fl_resize(NULL, most, sizeof(double));
+	worker->rows = fl_alloc(job->team.n, sizeof(*worker->rows));
+	for (size_t kind = 0; kind < job->moments.kinds; kind++)
+		worker->moments[kind] = fl_resize(NULL, most, sizeof(double));
+	if (plan->clips)
+		worker->clipped = fl_resize(NULL, (job->team.n + 1) * STRIDE, sizeof(double));
+	return worker;
+}
+
+static void end(void *state)
+{
+	struct worker *worker = state;
+
+	fl_reducer_free(worker->reducer);
+	fl_reducer_free(worker->adder);
+	free(worker->result);
+	free(worker->rows);
+	free(worker->moments[0]);
+	free(worker->moments[1]);
+	free(worker->clipped);
+	free(worker);
+}
+
+static enum fl_code reduce_directly(const struct worker *worker, const struct fl_block *block,
+				    struct fl_error *err)
+{
+	const struct fl_job *job = worker->plan->job;
+	const enum fl_dtype dtype = block->tensor->dtype;
+	struct fl_fault fault;
+	bool ok = fl_reduce_block(worker->reducer, dtype, block->rows, block->count, worker->result,
+				  &fault);
+
+	if (ok && job->recipe->deltas) {
+		const void *terms[] = { block->rows[job->team.n], worker->result };
+
+		ok = fl_reduce_block(worker->adder, dtype, terms, block->count, worker->result,
+				     &fault);
+	}
+	return ok ? FL_OK : fl_block_fault(block, 0, &fault, err);
+}
+
+/* A part of a block. */
+struct span {
+	const struct fl_block *block;
+	size_t offset, count;
+	double values[FL_TILE];
+};
+
+static enum fl_code aggregate(const struct worker *worker, struct span *span, struct fl_error *err)
+{
+	const struct plan *plan = worker->plan;
+	const struct fl_block *block = span->block;
+	const enum fl_dtype dtype = block->tensor->dtype;
+	const size_t skipped = span->offset * fl_dtype_size(dtype);
+	struct fl_fault fault;
+
+	if (plan->clips)
+		fl_load_clipped(plan->job, block, span->offset, span->count, worker->clipped,
+				STRIDE);
+	for (size_t i = 0; i < plan->job->team.n; i++)
+		worker->rows[i] = plan->clips ? (char *)(worker->clipped + i * STRIDE) :
+						(const char *)block->rows[i] + skipped;
+	if (!fl_reduce_block_wide(worker->reducer, plan->clips ? FL_F64 : dtype, worker->rows,
+				  span->count, span->values, &fault))
+		return fl_block_fault(block, span->offset, &fault, err);
+	if (plan->noise.sigma == 0)
+		return FL_OK;
+	return fl_add_noise(&plan->noise, block->tensor->name, block->first + span->offset,
+			    span->values, span->count, err);
+}
+
+static void add_base(const struct fl_job *job, struct span *span, double sign)
+{
+	const enum fl_dtype dtype = span->block->tensor->dtype;
+	const void *base =
+		(const char *)span->block->rows[job->team.n] + span->offset * fl_dtype_size(dtype);
+
+	fl_kernels()->add_rows(span->values, &base, &sign, 1, dtype, 0, span->count);
+}
+
+static void apply_to_base(const struct worker *worker, struct span *span)
+{
+	const struct fl_job *job = worker->plan->job;
+	const struct fl_recipe *recipe = job->recipe;
+	const bool steps = fl_moments_cover(&job->moments, span->block->index);
+
+	if (steps && !recipe->deltas)
+		add_base(job, span, -1);
+	if (steps)
+		fl_optimizer_step(recipe->optimizer, &recipe->tuning, job->moments.step,
+				  span->values, worker->moments[0] + span->offset,
+				  worker->moments[1] ? worker->moments[1] + span->offset : NULL,
+				  span->count);
+	if (steps || recipe->deltas)
+		add_base(job, span, 1);
+}
+
+static enum fl_code store(const struct worker *worker, const struct span *span,
+			  struct fl_error *err)
+{
+	const struct fl_kernels *kernels = fl_kernels();
+	const enum fl_dtype dtype = span->block->tensor->dtype;
+	char *row = worker->result + span->offset * fl_dtype_size(dtype);
+	struct fl_fault fault;
+
+	if (kernels->fit(span->values, span->count, dtype)) {
+		kernels->narrow(row, span->values, dtype, span->count);
+		return FL_OK;
+	}
+	FL_TRY(fl_block_check(span->block, worker->plan->job->team.n + 1, err));
+	for (size_t i = 0; i < span->count; i++)
+		fl_dtype_store(dtype, row + i * fl_dtype_size(dtype), span->values[i]);
+	if (fl_all_finite(dtype, (const void *[]){ row }, 1, span->count, &fault))
+		return FL_OK;
+	fault.kind = FL_FAULT_OVERFLOW;
+	return fl_block_fault(span->block, span->offset, &fault, err);
+}
+
+static enum fl_code reduce_in_double(const struct worker *worker, const struct fl_block *block,
+				     struct fl_error *err)
+{
+	const struct fl_job *job = worker->plan->job;
+	const struct fl_moments *moments = &job->moments;
+	const bool steps = fl_moments_cover(moments, block->index);
+	struct span span = { .block = block };
+
+	if (job->recipe->method.rule->traits & FL_RULE_TAKES_NAN) /* min could hide an infinity. */
+		FL_TRY(fl_block_check(block, job->team.n, err));
+	if (steps)
+		FL_TRY(fl_moments_read(moments, block->index, block->first, block->count,
+				       worker->moments, err));
+	for (; span.offset < block->count; span.offset += FL_TILE) {
+		span.count = FL_MIN(block->count - span.offset, FL_TILE);
+		FL_TRY(aggregate(worker, &span, err));
+		apply_to_base(worker, &span);
+		FL_TRY(store(worker, &span, err));
+	}
+	if (!steps)
+		return FL_OK;
+	return fl_moments_write(moments, block->index, block->first, block->count, worker->moments,
+				err);
+}
+
+static enum fl_code visit(void *state, const struct fl_block *block, struct fl_error *err)
+{
+	const struct worker *worker = state;
+
+	if (fl_dtype_is_float(block->tensor->dtype) &&
+	    fl_recipe_needs_base(worker->plan->job->recipe))
+		FL_TRY(reduce_in_double(worker, block, err));
+	else
+		FL_TRY(reduce_directly(worker, block, err));
+	return fl_model_write(worker->plan->output, block->index, block->first, block->count,
+			      worker->result, err);
+}
+
+/* Sigma is the multiplier times the most that one clipped input can move the result. */
+static struct fl_noise noise_for(const struct fl_job *job)
+{
+	const struct fl_recipe *recipe = job->recipe;
+	double largest = 0, shares = 0;
+
+	for (size_t i = 0; i < job->team.n; i++)
+		largest = fmax(largest, job->team.weights[i]);
+	for (size_t i = 0; i < job->team.n; i++)
+		shares += job->team.weights[i] / largest;
+	return (struct fl_noise){
+		.sigma = recipe->noise * recipe->clip /
+			 (recipe->method.rule->traits & FL_RULE_WEIGHTED ? shares : 1),
+		.is_seeded = recipe->has_noise_seed,
+		.seed = fl_random_stream(recipe->noise_seed, job->reduction->round).state,
+	};
+}
+
+enum fl_code fl_combine(struct fl_job *job, struct fl_model_output *output, struct fl_error *err)
+{
+	struct plan plan = { job, output, noise_for(job) };
+	struct fl_sweep sweep = fl_team_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
+
+	for (size_t i = 0; i < job->team.n; i++)
+		plan.clips |= job->team.verdicts[i]->factor < 1;
+	sweep.wanted = job->reduced;
+	sweep.context = &plan;
+	sweep.begin = begin;
+	sweep.visit = visit;
+	sweep.end = end;
+	FL_TRY(fl_moments_begin(&job->moments, err));
+	return fl_sweep(&sweep, err);
+}

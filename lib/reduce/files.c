@@ -1,0 +1,242 @@
+#include "reduce/files.h"
+
+#include <fnmatch.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "reduce/job.h"
+
+static enum fl_code check_patterns(const struct fl_job *job, struct fl_error *err)
+{
+	const struct fl_patterns *only = &job->recipe->only;
+
+	for (size_t i = 0; i < only->count; i++) {
+		size_t tensor = 0;
+
+		while (tensor < job->layout->count &&
+		       fnmatch(only->globs[i], job->layout->tensors[tensor].name, 0) != 0)
+			tensor++;
+		if (tensor == job->layout->count)
+			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
+				       only->globs[i]);
+	}
+	return FL_OK;
+}
+
+static enum fl_code sort_tensors(struct fl_job *job, const struct fl_model *first,
+				 struct fl_error *err)
+{
+	const size_t count = job->layout->count;
+
+	job->reduced = fl_alloc(count, sizeof(bool));
+	job->measured = fl_alloc(count, sizeof(bool));
+	job->copied = fl_alloc(count, sizeof(bool));
+	for (size_t i = 0; i < count; i++) {
+		const struct fl_tensor *tensor = &job->layout->tensors[i];
+
+		job->reduced[i] = fl_recipe_reduces(job->recipe, tensor->name);
+		job->measured[i] = job->reduced[i] && fl_dtype_is_float(tensor->dtype);
+		job->copied[i] = !job->reduced[i];
+		if (job->reduced[i] &&
+		    fl_rule_accepts(job->recipe->method.rule, tensor->dtype, err) != FL_OK)
+			return fl_fail_at(err, "%s: tensor %s", fl_model_name(first), tensor->name);
+	}
+	return check_patterns(job, err);
+}
+
+/* The team becomes the inputs that are marked as used. */
+static void form_team(struct fl_job *job)
+{
+	struct fl_team *team = &job->team;
+
+	team->n = 0;
+	job->outcome->weight = 0;
+	for (size_t i = 0; i < job->outcome->count; i++) {
+		if (!job->outcome->verdicts[i].used)
+			continue;
+		team->models[team->n] = job->inputs[i];
+		team->verdicts[team->n] = &job->outcome->verdicts[i];
+		team->weights[team->n] =
+			job->recipe->unweighted ? 1 : job->reduction->sources->items[i].weight;
+		job->outcome->weight += team->weights[team->n++];
+	}
+	team->models[team->n] = job->base;
+}
+
+/* More inputs may come later, unless these are just the ones that the user named. */
+static enum fl_code check_numbers(const struct fl_job *job, struct fl_error *err)
+{
+	const struct fl_method *method = &job->recipe->method;
+	const size_t n = job->team.n, all = job->outcome->count,
+		     least = fl_method_least_inputs(method);
+	const size_t quorum = FL_MAX(job->reduction->quorum, 1);
+
+	if (n < quorum)
+		return fl_fail(err, FL_ELATER,
+			       "%zu of %zu inputs are usable, short of the quorum of %zu", n, all,
+			       quorum);
+	if (n < least)
+		return fl_fail(err,
+			       n < all || job->reduction->sources->from_records ? FL_ELATER :
+										  FL_EUSAGE,
+			       "--op %s: with these options it needs %zu inputs, and has %zu",
+			       method->rule->name, least, n);
+	return FL_OK;
+}
+
+static enum fl_code enlist_good_inputs(struct fl_job *job, struct fl_error *err)
+{
+	for (size_t i = 0; i < job->outcome->count; i++) {
+		struct fl_verdict *verdict = &job->outcome->verdicts[i];
+
+		*verdict = (struct fl_verdict){ !verdict->fault, verdict->fault, NAN, NAN, NAN };
+	}
+	form_team(job);
+	return check_numbers(job, err);
+}
+
+static enum fl_code check_weights(struct fl_job *job, struct fl_error *err)
+{
+	const struct fl_rule *rule = job->recipe->method.rule;
+
+	if (rule->choose && job->team.n == 1) /* A winner's weight does not matter. */
+		job->team.weights[0] = 1;
+	if (fl_weights_check(rule, job->team.weights, job->team.n, err) == FL_OK)
+		return FL_OK;
+	return fl_fail_at(err, "the inputs from %s to %s", fl_model_name(job->team.models[0]),
+			  fl_model_name(job->team.models[job->team.n - 1]));
+}
+
+static enum fl_code judge(struct fl_job *job, struct fl_error *err)
+{
+	if (job->recipe->clip > 0 || job->reduction->wants_norms || job->reduction->dry_run)
+		FL_TRY(fl_measure_norms(job, err));
+	if (job->recipe->method.rule->choose) {
+		FL_TRY(fl_choose_inputs(job, err));
+		form_team(job);
+	}
+	return check_weights(job, err);
+}
+
+static enum fl_code copy_block(void *output, const struct fl_block *block, struct fl_error *err)
+{
+	return fl_model_write(output, block->index, block->first, block->count, block->rows[0],
+			      err);
+}
+
+static enum fl_code write_outputs(struct fl_job *job, struct fl_model *first,
+				  struct fl_model_output *output, struct fl_error *err)
+{
+	const struct fl_reduction *reduction = job->reduction;
+	struct fl_sweep copying = fl_team_sweep(job, "copying", false);
+
+	copying.models = job->base ? &job->base : &first;
+	copying.n = 1;
+	copying.wanted = job->copied;
+	copying.context = output;
+	copying.visit = copy_block;
+	FL_TRY(fl_combine(job, output, err));
+	FL_TRY(fl_sweep(&copying, err));
+	FL_TRY(fl_verify_inputs(job, err));
+	if (reduction->wants_checksum || reduction->moments_out)
+		FL_TRY(fl_model_output_checksum(output, &job->outcome->checksum, err));
+	FL_TRY(fl_moments_commit(&job->moments, job->outcome->checksum, err));
+	return fl_model_commit(output, err);
+}
+
+/* The output is made first, so that a bad path is refused before any long pass. */
+static enum fl_code attempt(struct fl_job *job, struct fl_error *err)
+{
+	const struct fl_reduction *reduction = job->reduction;
+	struct fl_model *first = job->team.models[0];
+	const struct fl_model_output_options options = { .like = first,
+							 .flags = reduction->output_flags,
+							 .observer = reduction->observer };
+	struct fl_model_output *output;
+
+	if (reduction->dry_run) {
+		FL_TRY(judge(job, err));
+		return fl_verify_inputs(job, err);
+	}
+	FL_TRY(fl_model_create(&output, reduction->output, job->layout, &options, err));
+
+	enum fl_code code = judge(job, err);
+
+	if (code == FL_OK)
+		code = write_outputs(job, first, output, err);
+	fl_model_output_close(output);
+	return code;
+}
+
+static void warn_of_weak_defence(const struct fl_job *job)
+{
+	const struct fl_method *method = &job->recipe->method;
+
+	if (method->rule->choose && method->hostile > 0 && job->team.n < 2 * method->hostile + 3)
+		fl_warn(job->reduction->observer,
+			"--hostile %zu: %s withstands that only among %zu inputs or more, and has %zu",
+			method->hostile, method->rule->name, 2 * method->hostile + 3, job->team.n);
+}
+
+/* Inputs are taken to be good, which costs nothing if they are. Only after a failure is each
+ * looked at alone, and the work done again without the bad ones. */
+static enum fl_code run(struct fl_job *job, struct fl_error *err)
+{
+	FL_TRY(fl_check_paths(job->reduction, err));
+	FL_TRY(fl_admit_inputs(job, err));
+	FL_TRY(enlist_good_inputs(job, err));
+	FL_TRY(sort_tensors(job, job->team.models[0], err));
+	FL_TRY(fl_check_outputs_are_new(job, err));
+	if (job->recipe->optimizer)
+		FL_TRY(fl_moments_open(&job->moments, job->reduction, job->base, err));
+	warn_of_weak_defence(job);
+	while (attempt(job, err) != FL_OK) {
+		if (!job->recipe->skip_bad || err->code == FL_EUSAGE || !fl_screen_inputs(job))
+			return fl_failure(err);
+		FL_TRY(enlist_good_inputs(job, err));
+	}
+	return FL_OK;
+}
+
+static void release(struct fl_job *job)
+{
+	fl_moments_close(&job->moments);
+	for (size_t i = 0; i < job->outcome->count; i++)
+		fl_model_close(job->inputs[i]);
+	fl_model_close(job->base);
+	free(job->inputs);
+	free(job->reduced);
+	free(job->measured);
+	free(job->copied);
+	free(job->team.models);
+	free(job->team.verdicts);
+	free(job->team.weights);
+}
+
+enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_outcome *outcome,
+			     struct fl_error *err)
+{
+	const struct fl_recipe *recipe = reduction->recipe;
+	const size_t count = reduction->sources->count;
+	struct fl_outcome own = { fl_alloc(count, sizeof(struct fl_verdict)), count };
+	struct fl_job job = {
+		.reduction = reduction,
+		.recipe = recipe,
+		.outcome = &own,
+		.inputs = fl_alloc(count, sizeof(struct fl_model *)),
+		.takes_nan = recipe->method.rule->traits & FL_RULE_TAKES_NAN &&
+			     !fl_recipe_needs_base(recipe),
+		.team.models = fl_alloc(count + 1, sizeof(struct fl_model *)),
+		.team.verdicts = fl_alloc(count, sizeof(struct fl_verdict *)),
+		.team.weights = fl_alloc(count, sizeof(double)),
+	};
+	const enum fl_code code = run(&job, err);
+
+	release(&job);
+	if (outcome)
+		*outcome = own;
+	else
+		fl_outcome_free(&own);
+	return code;
+}

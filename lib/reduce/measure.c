@@ -1,0 +1,174 @@
+/* Norms and distances, over the float tensors that are reduced. Differences are taken first and
+ * squared in double, in an order that only the layout and the number of inputs decide. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "reduce/ballot.h"
+#include "reduce/job.h"
+#include "reduce/kernels.h"
+
+#define SPAN 256 /* Elements of each input at a time. */
+#define STRIDE (SPAN + 8) /* A cache line more, to spread the rows over the cache's sets. */
+#define SUMS_MEMORY ((size_t)4 << 20)
+
+struct survey {
+	const struct fl_job *job;
+	bool of_pairs, with_base;
+	size_t count, stride; /* Sums for one stripe; and with a gap, which spares threads a shared
+				 line. */
+	double *sums;
+};
+
+struct surveyor {
+	const struct survey *survey;
+	double *memory, *values;
+};
+
+static void clip(double *values, const double *origin, double factor, size_t count)
+{
+	/* A factor is 0 only if the norm overflowed, and then the difference may too. */
+	if (factor == 0)
+		memcpy(values, origin, count * sizeof(*values));
+	else if (factor < 1)
+		fl_kernels()->draw_towards(values, origin, factor, count);
+}
+
+void fl_load_clipped(const struct fl_job *job, const struct fl_block *block, size_t offset,
+		     size_t count, double *values, size_t stride)
+{
+	const struct fl_kernels *kernels = fl_kernels();
+	const enum fl_dtype dtype = block->tensor->dtype;
+	const size_t n = job->team.n, skipped = offset * fl_dtype_size(dtype);
+	double *origin = values + n * stride;
+
+	if (fl_job_subtracts_base(job))
+		kernels->widen(origin, (const char *)block->rows[n] + skipped, dtype, count);
+	else
+		memset(origin, 0, count * sizeof(*origin));
+	for (size_t i = 0; i < n; i++, values += stride) {
+		kernels->widen(values, (const char *)block->rows[i] + skipped, dtype, count);
+		clip(values, origin, job->team.verdicts[i]->factor, count);
+	}
+}
+
+static void *begin(void *context, size_t most)
+{
+	const struct survey *survey = context;
+	struct surveyor *surveyor = fl_alloc(1, sizeof(*surveyor));
+
+	surveyor->survey = survey;
+	surveyor->memory = fl_alloc((survey->job->team.n + 2) * STRIDE, sizeof(double));
+	surveyor->values = surveyor->memory + -(uintptr_t)surveyor->memory % 64 / sizeof(double);
+	return surveyor;
+}
+
+static void end(void *state)
+{
+	free(((struct surveyor *)state)->memory);
+	free(state);
+}
+
+static void add_span(const struct survey *survey, double *values, size_t count, double *sums)
+{
+	const struct fl_kernels *kernels = fl_kernels();
+	const size_t n = survey->job->team.n;
+
+	for (; count % FL_LANES; count++)
+		for (size_t i = 0; i <= n; i++)
+			values[i * STRIDE + count] = 0;
+	if (!survey->of_pairs)
+		kernels->add_distances(sums, values + n * STRIDE, values, STRIDE, n, count);
+	for (size_t i = 1; survey->of_pairs && i < n; i++)
+		kernels->add_distances(sums + fl_pair(i, 0), values + i * STRIDE, values, STRIDE, i,
+				       count);
+}
+
+static enum fl_code visit(void *state, const struct fl_block *block, struct fl_error *err)
+{
+	const struct surveyor *surveyor = state;
+	const struct survey *survey = surveyor->survey;
+	double *sums = survey->sums + block->stripe * survey->stride;
+
+	for (size_t offset = 0; offset < block->count; offset += SPAN) {
+		const size_t count = FL_MIN(block->count - offset, SPAN);
+
+		fl_load_clipped(survey->job, block, offset, count, surveyor->values, STRIDE);
+		add_span(survey, surveyor->values, count, sums);
+	}
+	if (survey->job->takes_nan || fl_kernels()->fit(sums, survey->count, FL_F64))
+		return FL_OK;
+	return fl_block_check(block, survey->job->team.n + survey->with_base, err);
+}
+
+/* The caller frees *sums, after a failure too. */
+static enum fl_code sum_squares(const struct fl_job *job, bool of_pairs, double **sums,
+				struct fl_error *err)
+{
+	const size_t count = of_pairs ? fl_pair_count(job->team.n) : job->team.n;
+	struct survey survey = { job, of_pairs, fl_job_subtracts_base(job), count, count + 8 };
+	struct fl_sweep sweep =
+		fl_team_sweep(job, of_pairs ? "comparing" : "measuring", survey.with_base);
+
+	sweep.stripes =
+		FL_MAX(2, FL_MIN(SUMS_MEMORY / sizeof(double) / survey.stride, FL_STRIPES_MAX));
+	sweep.wanted = job->measured;
+	sweep.context = &survey;
+	sweep.begin = begin;
+	sweep.visit = visit;
+	sweep.end = end;
+	*sums = survey.sums = fl_alloc(sweep.stripes * survey.stride, sizeof(double));
+	FL_TRY(fl_sweep(&sweep, err));
+	for (size_t stripe = 1; stripe < sweep.stripes; stripe++)
+		for (size_t i = 0; i < count; i++)
+			survey.sums[i] += survey.sums[stripe * survey.stride + i];
+	return FL_OK;
+}
+
+enum fl_code fl_measure_norms(struct fl_job *job, struct fl_error *err)
+{
+	const double limit = job->recipe->clip;
+	double *sums;
+	const enum fl_code code = sum_squares(job, false, &sums, err);
+
+	for (size_t i = 0; i < job->team.n && code == FL_OK; i++) {
+		struct fl_verdict *verdict = job->team.verdicts[i];
+
+		verdict->norm = sqrt(sums[i]);
+		if (limit > 0)
+			verdict->factor = verdict->norm > limit ? limit / verdict->norm : 1;
+	}
+	free(sums);
+	return code;
+}
+
+static void hold_ballot(struct fl_job *job, const double *distances)
+{
+	const struct fl_ballot ballot = {
+		.method = &job->recipe->method,
+		.n = job->team.n,
+		.distances = distances,
+		.chosen = fl_alloc(job->team.n, sizeof(bool)),
+		.scores = fl_alloc(job->team.n, sizeof(double)),
+	};
+
+	ballot.method->rule->choose(&ballot);
+	for (size_t i = 0; i < ballot.n; i++) {
+		job->team.verdicts[i]->used = ballot.chosen[i];
+		job->team.verdicts[i]->score = ballot.scores[i];
+	}
+	free(ballot.chosen);
+	free(ballot.scores);
+}
+
+enum fl_code fl_choose_inputs(struct fl_job *job, struct fl_error *err)
+{
+	double *distances;
+	const enum fl_code code = sum_squares(job, true, &distances, err);
+
+	if (code == FL_OK)
+		hold_ballot(job, distances);
+	free(distances);
+	return code;
+}

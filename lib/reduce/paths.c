@@ -1,0 +1,73 @@
+/* Whether the files that a reduction names make sense together. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "reduce/job.h"
+
+static bool is_stream(const char *path)
+{
+	return fl_text_is(path, "-");
+}
+
+/* Neither need exist yet. */
+static bool same_place(const char *a, const char *b)
+{
+	char *folder_a = fl_path_parent(a), *folder_b = fl_path_parent(b);
+	struct stat first, second;
+	const bool found = (stat(a, &first) == 0 && stat(b, &second) == 0) ||
+			   (fl_text_is(fl_path_name(a), fl_path_name(b)) &&
+			    stat(folder_a, &first) == 0 && stat(folder_b, &second) == 0);
+
+	free(folder_a);
+	free(folder_b);
+	return found && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err)
+{
+	const char *needy = fl_recipe_needs_base(reduction->recipe);
+	size_t from_stdin = (size_t)is_stream(reduction->base) + is_stream(reduction->moments);
+
+	for (size_t i = 0; i < reduction->sources->count; i++)
+		from_stdin += is_stream(reduction->sources->items[i].path);
+	if (from_stdin > 1)
+		return fl_fail(err, FL_EUSAGE, "standard input can be read only once");
+	if (reduction->sources->count > FL_INPUTS_MAX)
+		return fl_fail(err, FL_EUSAGE, "more than %d inputs", FL_INPUTS_MAX);
+	if (needy && !reduction->base)
+		return fl_fail(err, FL_EUSAGE, "--%s needs --base", needy);
+	if (!reduction->recipe->optimizer && (reduction->moments || reduction->moments_out))
+		return fl_fail(err, FL_EUSAGE, "--moments%s needs --optimizer",
+			       reduction->moments ? "" : "-out");
+	if (reduction->moments_out &&
+	    same_place(reduction->moments_out, reduction->output ? reduction->output : "-"))
+		return fl_fail(err, FL_EUSAGE, "%s: the model and the moments cannot both go there",
+			       reduction->moments_out);
+	return FL_OK;
+}
+
+static bool is_an_input(const struct fl_job *job, const char *path)
+{
+	for (size_t i = 0; i < job->outcome->count; i++)
+		if (job->inputs[i] && fl_model_is_at(job->inputs[i], path))
+			return true;
+	return fl_model_is_at(job->base, path) ||
+	       (job->reduction->moments && same_place(job->reduction->moments, path));
+}
+
+enum fl_code fl_check_outputs_are_new(const struct fl_job *job, struct fl_error *err)
+{
+	const char *const outputs[] = { job->reduction->output, job->reduction->moments_out };
+
+	if (!job->recipe->optimizer && !job->recipe->deltas)
+		return FL_OK;
+	for (size_t i = 0; i < FL_COUNT(outputs); i++)
+		if (outputs[i] && !is_stream(outputs[i]) && is_an_input(job, outputs[i]))
+			return fl_fail(
+				err, FL_EUSAGE,
+				"%s is an input too: repeating the command would apply the step twice",
+				outputs[i]);
+	return FL_OK;
+}

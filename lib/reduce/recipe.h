@@ -1,0 +1,59 @@
+/* How models are to be reduced: all that stays the same from round to round. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "model/dtype.h"
+#include "record/record.h"
+#include "reduce/optimizer.h"
+#include "reduce/rule.h"
+
+#define FL_PATTERNS_MAX 100
+
+/* Shell patterns for tensors' names. */
+struct fl_patterns {
+	const char *globs[FL_PATTERNS_MAX];
+	size_t count;
+};
+
+/* A view: its patterns belong to whoever set them. */
+struct fl_recipe {
+	struct fl_method method;
+	bool unweighted, deltas, skip_bad;
+	double clip, noise; /* 0: none. */
+	bool has_noise_seed;
+	uint64_t noise_seed;
+	const struct fl_optimizer *optimizer; /* NULL: none. */
+	struct fl_tuning tuning;
+	struct fl_patterns plain, only;
+	bool has_dtype;
+	enum fl_dtype dtype;
+	unsigned given; /* A bit for each setting that was set. */
+};
+
+/* The weighted mean, and nothing more. */
+void fl_recipe_init(struct fl_recipe *recipe);
+/* `name` is a flag of fl-allreduce without its dashes. `value` is NULL for a flag that takes
+ * none. FL_EUSAGE, led by the flag, for a bad one. */
+enum fl_code fl_recipe_set(struct fl_recipe *recipe, const char *name, const char *value,
+			   struct fl_error *err) FL_MUST_USE;
+/* After the last setting: refuse those that do not go together, and fill in the defaults. */
+enum fl_code fl_recipe_finish(struct fl_recipe *recipe, struct fl_error *err) FL_MUST_USE;
+
+/* Append the fields of a finished recipe, such as op=trimmed trim=0.2 only.1=head.*, to a line.
+ * Recipes that mean the same give the same text. */
+void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe);
+/* Undo that: init, set and finish. Other keys are ignored. */
+enum fl_code fl_recipe_from_record(struct fl_recipe *recipe, const struct fl_record *record,
+				   struct fl_error *err) FL_MUST_USE;
+
+/* The name of the first setting given that is not among `names`, which end with NULL; or NULL. */
+const char *fl_recipe_other_than(const struct fl_recipe *recipe, const char *const *names);
+/* The name of a setting that needs a base model, or NULL. */
+const char *fl_recipe_needs_base(const struct fl_recipe *recipe);
+
+/* Whether --only lets the tensor be reduced, and whether the optimiser then steps it. */
+bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor);
+bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype);

@@ -1,0 +1,157 @@
+#include "reduce/sources.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "reduce/reducer.h"
+
+static void append(struct fl_sources *sources, struct fl_source source)
+{
+	sources->items =
+		fl_grow(sources->items, &sources->capacity, sources->count + 1, sizeof(source));
+	sources->items[sources->count++] = source;
+}
+
+void fl_sources_add(struct fl_sources *sources, const char *path, double weight)
+{
+	append(sources, (struct fl_source){ .path = fl_strdup(path), .weight = weight });
+}
+
+static enum fl_code read_weight(struct fl_source *source, const struct fl_record *record,
+				struct fl_error *err)
+{
+	const char *key = fl_record_get(record, "weight") ? "weight" : "samples";
+	const char *text = fl_record_get(record, key);
+
+	source->has_weight = text != NULL;
+	if (text && !fl_parse_real(text, &source->weight))
+		return fl_fail(err, FL_EDATA, "%s: \"%s\" is not a number", key, text);
+	if (source->weight < 0)
+		return fl_fail(err, FL_EDATA, "%s: %s is negative", key, text);
+	return FL_OK;
+}
+
+static enum fl_code read_checks(struct fl_source *source, const struct fl_record *record,
+				struct fl_error *err)
+{
+	const char *checksum = fl_record_get(record, "xxh3"), *of = fl_record_get(record, "of");
+
+	source->has_checksum = checksum != NULL;
+	if (checksum && !fl_parse_checksum(checksum, &source->checksum))
+		return fl_fail(err, FL_EDATA, "xxh3: \"%s\" is not 16 hexadecimal digits",
+			       checksum);
+	if (of && !fl_parse_count(of, &source->of))
+		return fl_fail(err, FL_EDATA, "of: \"%s\" is not a whole number", of);
+	return FL_OK;
+}
+
+enum fl_code fl_sources_add_record(void *context, struct fl_record *record, struct fl_error *err)
+{
+	struct fl_sources *sources = context;
+	const char *path = fl_record_get(record, "model"), *id = fl_record_get(record, "id");
+	const char *status = fl_record_get(record, "status");
+	struct fl_source source = { .weight = 1 };
+
+	if (fl_text_is(status, "failed") || fl_text_is(status, "late"))
+		return FL_OK;
+	if (status && !fl_text_is(status, "ok"))
+		return fl_fail(err, FL_EDATA, "status: \"%s\" is not ok, failed or late", status);
+	if (!path)
+		return id ? fl_fail(err, FL_EDATA, "client %s has no model=", id) :
+			    fl_fail(err, FL_EDATA, "the record has no model=");
+	if (sources->count == FL_INPUTS_MAX)
+		return fl_fail(err, FL_EDATA, "more than %d inputs", FL_INPUTS_MAX);
+	if (!sources->unweighted)
+		FL_TRY(read_weight(&source, record, err));
+	FL_TRY(read_checks(&source, record, err));
+	source.path = fl_strdup(path);
+	source.id = id ? fl_strdup(id) : NULL;
+	append(sources, source);
+	return FL_OK;
+}
+
+static const char *label(const struct fl_source *source)
+{
+	return source->id ? source->id : source->path;
+}
+
+static int by_label(const void *a, const void *b)
+{
+	return fl_natural_compare(label(a), label(b));
+}
+
+/* of= ends its record, so a line that was cut off has lost it or some of its digits. */
+static enum fl_code check_complete(const struct fl_sources *sources, struct fl_error *err)
+{
+	uint64_t promised = 0, whole = 0;
+
+	for (size_t i = 0; i < sources->count; i++)
+		promised = FL_MAX(promised, sources->items[i].of);
+	for (size_t i = 0; i < sources->count; i++)
+		whole += sources->items[i].of == promised;
+	if (whole < promised)
+		return fl_fail(err, FL_EDATA, "only %" PRIu64 " of %" PRIu64 " records came", whole,
+			       promised);
+	return FL_OK;
+}
+
+static enum fl_code check_neighbours(const struct fl_source *a, const struct fl_source *b,
+				     struct fl_error *err)
+{
+	if (by_label(a, b) == 0)
+		return fl_fail(err, FL_EDATA, "%s %s is repeated", a->id ? "id" : "model",
+			       label(a));
+	if (a->has_weight != b->has_weight)
+		return fl_fail(err, FL_EDATA, "%s has a weight or samples, but %s has neither",
+			       label(a->has_weight ? a : b), label(a->has_weight ? b : a));
+	return FL_OK;
+}
+
+enum fl_code fl_sources_finish(struct fl_sources *sources, const char *where, struct fl_error *err)
+{
+	if (sources->count == 0)
+		return fl_fail(err, FL_ELATER, "%s: no models to reduce", where);
+	sources->from_records = true;
+	qsort(sources->items, sources->count, sizeof(*sources->items), by_label);
+
+	enum fl_code code = check_complete(sources, err);
+
+	for (size_t i = 1; i < sources->count && code == FL_OK; i++)
+		code = check_neighbours(&sources->items[i - 1], &sources->items[i], err);
+	return code == FL_OK ? FL_OK : fl_fail_at(err, "%s", where);
+}
+
+enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
+			     enum fl_input_format format, struct fl_error *err)
+{
+	static const struct fl_key keys[] = {
+		{ "id", FL_ID_ALIASES },
+		{ "samples", FL_SAMPLES_ALIASES, true },
+		{ "weight", NULL, true },
+		{ "model" },
+		{ "xxh3" },
+		{ "status" },
+		{ "of", NULL, true },
+		{ 0 },
+	};
+	char *const operands[] = { (char *)path };
+	const struct fl_input input = { operands, 1, .files_only = true, format, keys };
+
+	FL_TRY(fl_read_records(&input, fl_sources_add_record, sources, err));
+	return fl_sources_finish(sources, fl_input_name(path), err);
+}
+
+void fl_sources_free(struct fl_sources *sources)
+{
+	for (size_t i = 0; i < sources->count; i++) {
+		free(sources->items[i].path);
+		free(sources->items[i].id);
+	}
+	free(sources->items);
+	*sources = (struct fl_sources){ 0 };
+}

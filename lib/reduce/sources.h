@@ -1,0 +1,40 @@
+/* The files that a reduction takes, with their weights. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "record/reader.h"
+
+struct fl_source {
+	char *path;
+	char *id; /* May be NULL. */
+	double weight;
+	bool has_weight, has_checksum;
+	uint64_t checksum;
+	uint64_t of; /* How many records its own said there are, or 0. */
+};
+
+/* Zeroed, it is empty. */
+struct fl_sources {
+	struct fl_source *items;
+	size_t count, capacity;
+	bool unweighted; /* Set it first, and the records' weights are not read. */
+	bool from_records;
+};
+
+void fl_sources_add(struct fl_sources *sources, const char *path, double weight);
+
+/* An fl_record_visitor, for a struct fl_sources. It takes model; weight, else samples; id, xxh3
+ * and of. A record whose status is other than ok adds nothing. The message has no place. */
+enum fl_code fl_sources_add_record(void *sources, struct fl_record *record,
+				   struct fl_error *err) FL_MUST_USE;
+/* After the last record: put them in the order of their ids, and refuse an empty (FL_ELATER),
+ * short, repeating or partly weighted list. `where` leads the message. */
+enum fl_code fl_sources_finish(struct fl_sources *sources, const char *where,
+			       struct fl_error *err) FL_MUST_USE;
+/* Both steps, for a file or "-". */
+enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
+			     enum fl_input_format format, struct fl_error *err) FL_MUST_USE;
+void fl_sources_free(struct fl_sources *sources); /* Leaves it empty. */

@@ -1,0 +1,185 @@
+#include "reduce/sweep.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "reduce/tile.h"
+
+#define CACHE_SIZE ((size_t)768 << 10) /* All rows of a block should fit the second level, */
+#define WORTHWHILE_READ ((size_t)16 << 10) /* unless system calls would then take the time, */
+#define THREAD_MEMORY ((size_t)8 << 20) /* and as far as memory allows. */
+#define LONGEST_ROW ((size_t)128 << 10)
+#define SHORTEST_ROW (FL_TILE * sizeof(double))
+#define SWEEP_MEMORY ((size_t)16 << 20)
+#define CACHE_LINE 64
+
+struct run {
+	const struct fl_sweep *sweep;
+	const struct fl_layout *layout;
+	size_t row_size, most;
+	uint64_t *first_blocks; /* For each tensor, and then the number of all blocks. */
+	uint64_t blocks, bytes;
+	size_t stripes;
+	atomic_size_t next_stripe, failed_stripe;
+	_Atomic uint64_t bytes_done;
+	pthread_mutex_t lock; /* For failed_stripe and err together. */
+	struct fl_error *err;
+};
+
+unsigned fl_default_threads(void)
+{
+	return FL_MIN(fl_cpu_count(), 16); /* More only wait for the memory. */
+}
+
+static size_t row_size_for(size_t n)
+{
+	size_t size = LONGEST_ROW;
+
+	while (size > WORTHWHILE_READ && size * n > CACHE_SIZE)
+		size /= 2;
+	while (size > SHORTEST_ROW && size * n > THREAD_MEMORY)
+		size /= 2;
+	return size;
+}
+
+static void plan(struct run *run)
+{
+	const struct fl_sweep *sweep = run->sweep;
+
+	run->row_size = row_size_for(sweep->n);
+	run->first_blocks = fl_alloc(run->layout->count + 1, sizeof(*run->first_blocks));
+	for (size_t i = 0; i < run->layout->count; i++) {
+		const struct fl_tensor *tensor = &run->layout->tensors[i];
+		const uint64_t bytes = sweep->wanted[i] ? fl_tensor_bytes(tensor) : 0;
+
+		run->most = FL_MAX(run->most,
+				   FL_MIN(bytes, run->row_size) / fl_dtype_size(tensor->dtype));
+		run->bytes += bytes;
+		run->blocks += (bytes + run->row_size - 1) / run->row_size;
+		run->first_blocks[i + 1] = run->blocks;
+	}
+	run->stripes = FL_MIN(run->blocks, sweep->stripes ? sweep->stripes : FL_STRIPES_MAX);
+	run->failed_stripe = run->stripes;
+}
+
+/* Threads cost more than they save on less than a block's worth for each. */
+static unsigned threads_for(const struct run *run)
+{
+	const size_t affordable = FL_MAX(SWEEP_MEMORY / (run->row_size * run->sweep->n), 2);
+	const uint64_t busy = FL_MIN(run->bytes / (CACHE_SIZE / run->sweep->n + 1) + 1, affordable);
+	const uint64_t wanted =
+		run->sweep->threads ? run->sweep->threads : FL_MIN(fl_default_threads(), busy);
+
+	return (unsigned)FL_MIN(wanted, run->stripes);
+}
+
+/* A thread meets blocks in rising order, so it need only search on from its last tensor. */
+static enum fl_code read_block(const struct run *run, uint64_t number, struct fl_block *block,
+			       struct fl_error *err)
+{
+	while (run->first_blocks[block->index + 1] <= number)
+		block->index++;
+	block->tensor = &run->layout->tensors[block->index];
+
+	const size_t length = run->row_size / fl_dtype_size(block->tensor->dtype);
+
+	block->first = (number - run->first_blocks[block->index]) * length;
+	block->count = FL_MIN(block->tensor->count - block->first, length);
+	for (size_t i = 0; i < run->sweep->n; i++)
+		FL_TRY(fl_model_read(block->models[i], block->index, block->first, block->count,
+				     (void *)block->rows[i], err));
+	return FL_OK;
+}
+
+static enum fl_code take_stripe(struct run *run, void *state, struct fl_block *block,
+				struct fl_error *err)
+{
+	const struct fl_sweep *sweep = run->sweep;
+	const uint64_t end = run->blocks * (block->stripe + 1) / run->stripes;
+
+	for (uint64_t number = run->blocks * block->stripe / run->stripes;
+	     number < end && block->stripe < run->failed_stripe; number++) {
+		FL_TRY(read_block(run, number, block, err));
+		FL_TRY(sweep->visit(state, block, err));
+		fl_progress(sweep->observer, sweep->what,
+			    run->bytes_done += block->count * fl_dtype_size(block->tensor->dtype),
+			    run->bytes);
+	}
+	return FL_OK;
+}
+
+static void note_failure(struct run *run, size_t stripe, const struct fl_error *err)
+{
+	pthread_mutex_lock(&run->lock);
+	if (stripe < run->failed_stripe) {
+		run->failed_stripe = stripe;
+		*run->err = *err;
+	}
+	pthread_mutex_unlock(&run->lock);
+}
+
+static void work(void *context, unsigned thread)
+{
+	struct run *run = context;
+	const struct fl_sweep *sweep = run->sweep;
+	/* The extra line keeps the rows from all falling on the same sets of the cache. */
+	const size_t stride = (FL_MIN(run->row_size, run->bytes) / CACHE_LINE + 1) * CACHE_LINE;
+	char *memory = fl_resize(NULL, sweep->n + 1, stride);
+	const void **rows = fl_alloc(sweep->n, sizeof(*rows));
+	void *state = sweep->begin ? sweep->begin(sweep->context, run->most) : sweep->context;
+	struct fl_block block = { .rows = rows, .models = sweep->models };
+	struct fl_error err;
+
+	for (size_t i = 0; i < sweep->n; i++)
+		rows[i] = memory + -(uintptr_t)memory % CACHE_LINE + i * stride;
+	while ((block.stripe = run->next_stripe++) < run->failed_stripe)
+		if (take_stripe(run, state, &block, &err) != FL_OK)
+			note_failure(run, block.stripe, &err);
+	if (sweep->end)
+		sweep->end(state);
+	free(rows);
+	free(memory);
+}
+
+enum fl_code fl_sweep(const struct fl_sweep *sweep, struct fl_error *err)
+{
+	struct run run = {
+		.sweep = sweep,
+		.layout = fl_model_layout(sweep->models[0]),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.err = err,
+	};
+
+	plan(&run);
+	fl_parallel(threads_for(&run), work, &run);
+	free(run.first_blocks);
+	return run.failed_stripe < run.stripes ? fl_failure(err) : FL_OK;
+}
+
+enum fl_code fl_block_fault(const struct fl_block *block, size_t offset,
+			    const struct fl_fault *fault, struct fl_error *err)
+{
+	const bool overflows = fault->kind == FL_FAULT_OVERFLOW;
+
+	fl_error_set(err, FL_EDATA, "element %" PRIu64 " %s%s%s",
+		     block->first + offset + fault->element, fl_fault_text(fault),
+		     overflows ? " " : "", overflows ? fl_dtype_name(block->tensor->dtype) : "");
+	if (!fl_text_is(block->tensor->name, FL_UNNAMED))
+		fl_error_prefix(err, "tensor %s", block->tensor->name);
+	return fl_fail_at(err, "%s",
+			  overflows ? "the result" : fl_model_name(block->models[fault->input]));
+}
+
+enum fl_code fl_block_check(const struct fl_block *block, size_t n, struct fl_error *err)
+{
+	struct fl_fault fault;
+
+	if (fl_all_finite(block->tensor->dtype, block->rows, n, block->count, &fault))
+		return FL_OK;
+	return fl_block_fault(block, 0, &fault, err);
+}
