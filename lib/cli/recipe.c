@@ -1,0 +1,70 @@
+#include "cli/recipe.h"
+
+#include "cli/cli.h"
+
+enum key {
+	OP = FL_FIRST_KEY,
+	TRIM,
+	HOSTILE,
+	KEEP,
+	UNWEIGHTED,
+	ONLY,
+	SKIP_BAD,
+	DTYPE,
+	DELTAS,
+	CLIP,
+	NOISE,
+	NOISE_SEED,
+	OPTIMIZER,
+	RATE,
+	BETA1,
+	BETA2,
+	TAU,
+	PLAIN,
+};
+
+static const struct argp_option options[] = {
+	{ .doc = "How to reduce:" },
+	{ "op", OP, "OP", 0,
+	  "mean (default), sum, min, max, and, or, xor, median, trimmed, krum or bulyan" },
+	{ "trim", TRIM, "B", 0, "trimmed: drop this share at each end (default: 0.2)" },
+	{ "hostile", HOSTILE, "F", 0, "krum, bulyan: withstand F inputs (default: 0)" },
+	{ "keep", KEEP, "M", 0, "krum: average the best M (default: 1)" },
+	{ "unweighted", UNWEIGHTED, NULL, 0, "Give every input the same weight" },
+	{ "only", ONLY, "GLOB", 0, "Reduce these tensors and copy the rest; repeatable" },
+	{ "skip-bad", SKIP_BAD, NULL, 0, "Drop unreadable, mismatched or non-finite inputs" },
+	{ "dtype", DTYPE, "TYPE", 0, "The type of raw and text inputs, such as F32" },
+	{ .doc = "Updates to a base model:" },
+	{ "deltas", DELTAS, NULL, 0, "The inputs are differences from the base" },
+	{ "clip", CLIP, "C", 0, "Scale each update down to a norm of at most C" },
+	{ "noise", NOISE, "Z", 0, "Add Gaussian noise with the multiplier Z" },
+	{ "noise-seed", NOISE_SEED, "N", 0, "Make the noise repeatable, and so not secure" },
+	{ "optimizer", OPTIMIZER, "NAME", 0, "Take a step of avgm, adam, yogi or adagrad" },
+	{ "rate", RATE, "R", 0, "The optimiser's learning rate" },
+	{ "beta1", BETA1, "B", 0, "The decay of its first moment; avgm's momentum" },
+	{ "beta2", BETA2, "B", 0, "The decay of its second moment" },
+	{ "tau", TAU, "T", 0, "What it adds to the second moment's root" },
+	{ "plain", PLAIN, "GLOB", 0,
+	  "Tensors that bypass it (default: running statistics); repeatable" },
+	{ 0 },
+};
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+	struct fl_recipe *recipe = state->input;
+	struct fl_error err;
+
+	if (key == ARGP_KEY_INIT)
+		fl_recipe_init(recipe);
+	if (key == ARGP_KEY_END && fl_recipe_finish(recipe, &err) != FL_OK)
+		fl_cli_usage("%s", err.message);
+	for (const struct argp_option *option = options; option->doc; option++)
+		if (option->name && option->key == key) {
+			if (fl_recipe_set(recipe, option->name, arg, &err) != FL_OK)
+				fl_cli_usage("%s", err.message);
+			return 0;
+		}
+	return ARGP_ERR_UNKNOWN;
+}
+
+const struct argp fl_recipe_argp = { .options = options, .parser = parse };

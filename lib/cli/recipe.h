@@ -1,0 +1,9 @@
+/* The options that say how models are reduced, for fl-allreduce and fl-run. */
+#pragma once
+#include <argp.h>
+
+#include "reduce/recipe.h"
+
+/* Its input is a struct fl_recipe, which it initialises, sets and finishes. It leaves to each
+ * command -j, --quorum and the options that name files. */
+extern const struct argp fl_recipe_argp;

@@ -1,0 +1,53 @@
+# What the tests of fl-allreduce on files share.
+# shellcheck disable=SC2034 # The tests read these.
+CLIENTS=$DATA/reduce
+SAMPLES=(100 134 216 297 819 367 116)
+
+# reports NUMBER...: the records of those clients.
+reports() {
+	local i
+	for i; do
+		echo "id=$i samples=${SAMPLES[i]} model=\"$CLIENTS/client0$i.safetensors\""
+	done
+}
+
+# values MODEL [TENSOR]: on one line.
+values() {
+	fl-model cat "$@" | xargs
+}
+
+float_values() {
+	fl-model cat "$1" | awk '/^#/ { skip = /num_batches/; next } !skip' | tr -s ' ' '\n'
+}
+
+# like_flower MODEL RESULT: every float is within a millionth of Flower's.
+like_flower() {
+	paste <(float_values "$1") <(float_values "$CLIENTS/expected/$2.npz") | awk '
+		function abs(x) { return x < 0 ? -x : x }
+		NF != 2 || !(abs($1 - $2) <= 1e-6 * (1 + abs($2))) { print "value " NR ": " $0; bad = 1 }
+		END { exit bad || NR < 30 }'
+}
+
+# texts VALUES...: write 1.txt, 2.txt and so on.
+texts() {
+	local i=0 row
+	for row; do
+		echo "$row" >$((++i)).txt
+	done
+}
+
+# reduced ARGUMENT...: the values of the result.
+reduced() {
+	fl-allreduce --no-sync "$@" -o reduced.safetensors && values reduced.safetensors
+}
+
+# keeps_output STATUS GLOB ARGUMENT...: it is refused so, and leaves the folder as it was.
+keeps_output() {
+	local status=$1 message=$2 before
+	shift 2
+	echo earlier >out.safetensors
+	before=$(ls -A)
+	refuses "$status" "$message" fl-allreduce "$@" -o out.safetensors
+	same "$(<out.safetensors)" earlier
+	same "$(ls -A)" "$before"
+}
