@@ -71,13 +71,13 @@ static void take_slot(struct fl_tables *tables, uint32_t client, uint64_t hash)
 static void make_room_for_one(struct fl_tables *tables)
 {
 	const uint32_t count = fl_client_end(tables);
-	struct fl_column *slots = &tables->columns[FL_SLOTS];
+	struct fl_array *slots = &tables->columns[FL_SLOTS];
 	const size_t size = slots->size ? 2 * slots->size : 64;
 
 	if (2 * (count + 1) <= FL_ROW_COUNT(uint32_t, tables, FL_SLOTS))
 		return;
-	fl_column_free(slots);
-	fl_column_extend(slots, size);
+	fl_array_free(slots);
+	fl_array_extend(slots, size);
 	for (uint32_t client = 0; client < count; client++)
 		take_slot(tables, client, *FL_ROW(uint64_t, tables, FL_ID_HASHES, client));
 }

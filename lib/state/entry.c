@@ -7,10 +7,10 @@
 
 static char *room_of(struct fl_tables *tables, uint64_t entry, uint32_t *size)
 {
-	struct fl_column *column = &tables->columns[FL_ENTRIES];
+	struct fl_array *column = &tables->columns[FL_ENTRIES];
 
-	memcpy(size, fl_column_at(column, entry, sizeof(*size)), sizeof(*size));
-	return fl_column_at(column, entry + sizeof(*size), *size ? *size : 1);
+	memcpy(size, fl_array_at(column, entry, sizeof(*size)), sizeof(*size));
+	return fl_array_at(column, entry + sizeof(*size), *size ? *size : 1);
 }
 
 static const char *after(const char *text)
@@ -21,7 +21,7 @@ static const char *after(const char *text)
 uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_field *fields,
 			size_t count)
 {
-	struct fl_column *column = &tables->columns[FL_ENTRIES];
+	struct fl_array *column = &tables->columns[FL_ENTRIES];
 	struct fl_buffer *text = &tables->scratch; /* The fields may point into the column. */
 	uint32_t size;
 	char *room = room_of(tables, old, &size);
@@ -35,7 +35,7 @@ uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_
 	if (text->size > size) {
 		old = column->size;
 		size = (uint32_t)text->size;
-		room = mempcpy(fl_column_extend(column, sizeof(size) + size), &size, sizeof(size));
+		room = mempcpy(fl_array_extend(column, sizeof(size) + size), &size, sizeof(size));
 	}
 	memcpy(room, text->data, text->size);
 	return old;

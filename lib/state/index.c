@@ -76,7 +76,7 @@ static void mend_from_log(void *context)
 			fl_error_set(&error, FL_EDATA, "%s.idx does not fit its log; remove it",
 				     index->log->path);
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
-		fl_column_mend(&tables->columns[i], error.code ? NULL : &right.columns[i]);
+		fl_array_mend(&tables->columns[i], error.code ? NULL : &right.columns[i]);
 	if (error.code && !tables->trouble.code)
 		tables->trouble = error;
 	index->saved = 0;
@@ -101,7 +101,7 @@ static void point_columns(struct fl_index *index, const struct header *header,
 	const uint64_t *checksums = (const uint64_t *)((struct header *)index->map + 1);
 
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
-		index->tables->columns[i] = (struct fl_column){
+		index->tables->columns[i] = (struct fl_array){
 			.data = (char *)index->map + plan->offsets[i],
 			.size = header->sizes[i],
 			.capacity = plan->offsets[i + 1] - plan->offsets[i],
@@ -155,7 +155,7 @@ static enum fl_code write_tables(struct fl_output *output, struct fl_mark mark,
 	*front = header;
 	for (size_t i = 0; i < FL_COLUMN_COUNT && code == FL_OK; i++) {
 		const size_t size = header.sizes[i];
-		const char *data = size ? fl_column_at(&tables->columns[i], 0, size) : "";
+		const char *data = size ? fl_array_at(&tables->columns[i], 0, size) : "";
 
 		for (size_t page = 0; page < fl_page_count(size); page++)
 			*checksum++ =

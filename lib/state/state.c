@@ -144,10 +144,10 @@ enum fl_code fl_state_read_whole(struct fl_state *state, struct fl_error *err)
 {
 	FL_TRY(fl_state_begin(state, FL_STATE_READ, err));
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++) {
-		struct fl_column *column = &state->tables.columns[i];
+		struct fl_array *column = &state->tables.columns[i];
 
 		if (column->is_checked)
-			fl_column_check(column, 0, column->size);
+			fl_array_check(column, 0, column->size);
 	}
 	fl_history_settle(&state->tables);
 	return fl_state_commit(state, err);

@@ -9,14 +9,14 @@ void fl_tables_init(struct fl_tables *tables)
 {
 	*tables = (struct fl_tables){ 0 };
 	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;
-	fl_column_extend(&tables->columns[FL_ENTRIES], FL_EMPTY_ENTRY_SIZE);
+	fl_array_extend(&tables->columns[FL_ENTRIES], FL_EMPTY_ENTRY_SIZE);
 	fl_history_add_blank(tables);
 }
 
 void fl_tables_free(struct fl_tables *tables)
 {
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
-		fl_column_free(&tables->columns[i]);
+		fl_array_free(&tables->columns[i]);
 	fl_buffer_free(&tables->deferred);
 	fl_buffer_free(&tables->scratch);
 	tables->trouble.code = FL_OK;

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/buffer.h"
 #include "base/error.h"
-#include "state/column.h"
+#include "state/array.h"
 
 enum fl_column_name {
 	FL_TOTALS, /* One struct fl_totals. */
@@ -35,7 +35,7 @@ struct fl_totals {
 };
 
 struct fl_tables {
-	struct fl_column columns[FL_COLUMN_COUNT];
+	struct fl_array columns[FL_COLUMN_COUNT];
 	struct fl_buffer deferred; /* Lines not yet applied to the histories. */
 	struct fl_buffer scratch;
 	struct fl_error trouble; /* The first failure met where none could be returned. */
@@ -47,13 +47,13 @@ void fl_tables_init(struct fl_tables *tables);
 void fl_tables_free(struct fl_tables *tables);
 
 /* Rows of a column, valid until the state next changes. */
-#define FL_ROWS(type, tables, name, first, count)                                       \
-	((type *)fl_column_at(&(tables)->columns[name], (size_t)(first) * sizeof(type), \
-			      (size_t)(count) * sizeof(type)))
+#define FL_ROWS(type, tables, name, first, count)                                      \
+	((type *)fl_array_at(&(tables)->columns[name], (size_t)(first) * sizeof(type), \
+			     (size_t)(count) * sizeof(type)))
 #define FL_ROW(type, tables, name, row) FL_ROWS(type, tables, name, row, 1)
 #define FL_ROW_COUNT(type, tables, name) ((uint32_t)((tables)->columns[name].size / sizeof(type)))
 #define FL_NEW_ROW(type, tables, name) \
-	((type *)fl_column_extend(&(tables)->columns[name], sizeof(type)))
+	((type *)fl_array_extend(&(tables)->columns[name], sizeof(type)))
 
 static inline struct fl_totals *fl_totals(struct fl_tables *tables)
 {

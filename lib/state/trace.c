@@ -49,7 +49,7 @@ enum fl_code fl_trace_parse(const char *intervals, struct fl_buffer *bounds, str
 enum fl_code fl_trace_store(struct fl_tables *tables, const char *intervals, double period,
 			    uint32_t *place, struct fl_error *err)
 {
-	struct fl_column *column = &tables->columns[FL_TRACES];
+	struct fl_array *column = &tables->columns[FL_TRACES];
 	struct fl_buffer *bounds = &tables->scratch;
 
 	fl_buffer_resize(bounds, 0);
@@ -61,7 +61,7 @@ enum fl_code fl_trace_store(struct fl_tables *tables, const char *intervals, dou
 	const double head[] = { period, (double)count };
 
 	*place = FL_ROW_COUNT(double, tables, FL_TRACES);
-	memcpy(mempcpy(fl_column_extend(column, sizeof(head) + bounds->size), head, sizeof(head)),
+	memcpy(mempcpy(fl_array_extend(column, sizeof(head) + bounds->size), head, sizeof(head)),
 	       fl_buffer_text(bounds), bounds->size);
 	return FL_OK;
 }

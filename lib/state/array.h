@@ -9,8 +9,8 @@
 
 #define FL_PAGE ((size_t)4096)
 
-/* A zeroed column is empty. */
-struct fl_column {
+/* A zeroed array is empty. */
+struct fl_array {
 	char *data;
 	size_t size, capacity;
 	bool is_mapped;
@@ -19,7 +19,7 @@ struct fl_column {
 	bool *is_checked; /* By page of those. NULL once all are. */
 	const uint64_t *checksums;
 	uint64_t seed;
-	void (*mend)(void *owner); /* Calls fl_column_mend. */
+	void (*mend)(void *owner); /* Calls fl_array_mend. */
 	void *owner;
 };
 
@@ -30,19 +30,19 @@ static inline size_t fl_page_count(size_t size)
 
 /* The checksum of a page of the first `size` bytes. */
 uint64_t fl_page_checksum(const char *data, size_t size, size_t page, uint64_t seed);
-void fl_column_check(struct fl_column *column, size_t offset, size_t size);
+void fl_array_check(struct fl_array *array, size_t offset, size_t size);
 
-/* These bytes, to read or to change, until the column next grows. */
-static inline void *fl_column_at(struct fl_column *column, size_t offset, size_t size)
+/* These bytes, to read or to change, until the array next grows. */
+static inline void *fl_array_at(struct fl_array *array, size_t offset, size_t size)
 {
-	if (column->is_checked)
-		fl_column_check(column, offset, size);
-	return column->data + offset;
+	if (array->is_checked)
+		fl_array_check(array, offset, size);
+	return array->data + offset;
 }
 
 /* `size` more bytes at the end, zeroed. */
-void *fl_column_extend(struct fl_column *column, size_t size);
+void *fl_array_extend(struct fl_array *array, size_t size);
 /* Take the unchecked pages from `right`, or zero them if that is NULL. */
-void fl_column_mend(struct fl_column *column, const struct fl_column *right);
+void fl_array_mend(struct fl_array *array, const struct fl_array *right);
 /* Leaves it empty. */
-void fl_column_free(struct fl_column *column);
+void fl_array_free(struct fl_array *array);

@@ -1,0 +1,87 @@
+#include "state/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checksum.h"
+#include "base/memory.h"
+
+static size_t page_size(size_t size, size_t page)
+{
+	return FL_MIN(FL_PAGE, size - page * FL_PAGE);
+}
+
+uint64_t fl_page_checksum(const char *data, size_t size, size_t page, uint64_t seed)
+{
+	/* A seed given to XXH3 would cost as much as half the page. */
+	return fl_checksum(data + page * FL_PAGE, page_size(size, page), 0) ^ (seed + page);
+}
+
+static void stop_checking(struct fl_array *array)
+{
+	free(array->is_checked);
+	array->is_checked = NULL;
+}
+
+void fl_array_check(struct fl_array *array, size_t offset, size_t size)
+{
+	const size_t end = fl_page_count(FL_MIN(offset + size, array->stored));
+
+	for (size_t page = offset / FL_PAGE; page < end; page++) {
+		if (array->is_checked[page])
+			continue;
+		if (fl_page_checksum(array->data, array->stored, page, array->seed) !=
+		    array->checksums[page]) {
+			array->mend(array->owner);
+			return;
+		}
+		array->is_checked[page] = true;
+	}
+	if (offset == 0 && size >= array->stored)
+		stop_checking(array);
+}
+
+void fl_array_mend(struct fl_array *array, const struct fl_array *right)
+{
+	for (size_t page = 0; array->is_checked && page < fl_page_count(array->stored); page++) {
+		const size_t offset = page * FL_PAGE, size = page_size(array->stored, page);
+
+		if (array->is_checked[page])
+			continue;
+		if (right)
+			memcpy(array->data + offset, right->data + offset, size);
+		else
+			memset(array->data + offset, 0, size);
+	}
+	stop_checking(array);
+}
+
+static void grow(struct fl_array *array, size_t needed)
+{
+	if (!array->is_mapped) {
+		array->data = fl_grow(array->data, &array->capacity, needed, 1);
+		return;
+	}
+
+	const char *mapped = fl_array_at(array, 0, array->size);
+
+	array->capacity = 0;
+	array->data = memcpy(fl_grow(NULL, &array->capacity, needed, 1), mapped, array->size);
+	array->is_mapped = false;
+}
+
+void *fl_array_extend(struct fl_array *array, size_t size)
+{
+	if (array->capacity - array->size < size)
+		grow(array, array->size + size);
+	array->size += size;
+	return memset(array->data + array->size - size, 0, size);
+}
+
+void fl_array_free(struct fl_array *array)
+{
+	if (!array->is_mapped)
+		free(array->data);
+	free(array->is_checked);
+	*array = (struct fl_array){ 0 };
+}
