@@ -1,0 +1,120 @@
+#include "select/cohort.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "select/timing.h"
+
+struct seat {
+	const struct fl_member *member;
+	uint32_t client, host;
+	double share, duration;
+};
+
+static int compare_members(const void *a, const void *b)
+{
+	const struct seat *x = a, *y = b;
+
+	return (x->member > y->member) - (x->member < y->member);
+}
+
+static int compare_longest_first(const void *a, const void *b)
+{
+	const struct seat *x = a, *y = b;
+
+	if (x->duration != y->duration)
+		return x->duration < y->duration ? 1 : -1;
+	return compare_members(a, b);
+}
+
+/* The longest job goes to the least loaded host, which ends within 4/3 of the best. */
+static void spread(struct seat *seats, size_t count, size_t hosts)
+{
+	double *loads = fl_alloc(hosts, sizeof(*loads));
+
+	qsort(seats, count, sizeof(*seats), compare_longest_first);
+	for (struct seat *seat = seats; seat < seats + count; seat++) {
+		for (uint32_t host = 1; host < hosts; host++)
+			if (loads[host] < loads[seat->host])
+				seat->host = host;
+		loads[seat->host] += seat->duration;
+	}
+	qsort(seats, count, sizeof(*seats), compare_members);
+	free(loads);
+}
+
+static enum fl_code put_seat(struct fl_buffer *lines, struct fl_tables *tables,
+			     const struct fl_round *round, const struct seat *seat, bool has_hosts,
+			     struct fl_error *err)
+{
+	const bool stays =
+		fl_client_is_online(tables, seat->client, round->opened + seat->duration);
+	char *drawn = fl_strdup(seat->member->chosen), room[3][FL_NUMBER_SIZE];
+	struct fl_record record, more;
+	enum fl_code code = fl_record_parse(&more, drawn, FL_DEMANDS_MAX, err);
+
+	fl_record_set(&more, "share", fl_print_real(room[0], seat->share));
+	fl_record_set(&more, "duration", fl_print_real(room[1], seat->duration));
+	fl_record_set(&more, "online_at_end", stays ? "yes" : "no");
+	if (has_hosts)
+		fl_record_set(&more, "host", fl_print_u64(room[2], seat->host));
+	fl_entry_load(tables, fl_client_entry(tables, seat->client), &record);
+	fl_record_remove(&record, "round");
+	for (size_t i = 0; i < more.count; i++)
+		fl_record_remove(&record, more.fields[i].key);
+	if (code == FL_OK && 1 + record.count + more.count > FL_FIELDS_MAX)
+		code = fl_fail(err, FL_EDATA, "client %s: more than %d keys in its long record",
+			       seat->member->id, FL_FIELDS_MAX);
+	fl_put_u64(lines, "round", round->number);
+	fl_put_record(lines, &record);
+	fl_put_record(lines, &more);
+	fl_put_end(lines);
+	free(drawn);
+	return code;
+}
+
+static size_t find_seats(struct seat *seats, struct fl_tables *tables,
+			 const struct fl_settings *settings, const struct fl_round *round)
+{
+	double samples = 0;
+	size_t count = 0;
+
+	for (size_t i = 0; i < round->count; i++) {
+		const uint32_t client = fl_client_place(tables, round->members[i].id);
+
+		if (!round->members[i].chosen || client == FL_NO_CLIENT)
+			continue;
+		seats[count] = (struct seat){
+			.member = &round->members[i],
+			.client = client,
+			.share = fl_or(fl_client_samples(tables, client), 0),
+			.duration = fl_or(fl_client_expected_duration(tables, settings, client), 1),
+		};
+		samples += seats[count++].share;
+	}
+	for (size_t i = 0; i < count; i++)
+		seats[i].share = samples > 0 ? seats[i].share / samples : 1 / (double)count;
+	return count;
+}
+
+enum fl_code fl_cohort_put_lines(struct fl_buffer *lines, struct fl_tables *tables,
+				 const struct fl_select_options *options,
+				 const struct fl_round *round, uint32_t hosts, struct fl_error *err)
+{
+	struct fl_settings settings;
+	enum fl_code code = FL_OK;
+
+	FL_TRY(fl_settings_load(&settings, tables,
+				options->is_dry_run ? &options->assignments : NULL, err));
+
+	struct seat *seats = fl_alloc(round->count, sizeof(*seats));
+	const size_t count = find_seats(seats, tables, &settings, round);
+
+	if (hosts)
+		spread(seats, count, FL_MIN(hosts, count));
+	for (size_t i = 0; i < count && code == FL_OK; i++)
+		code = put_seat(lines, tables, round, &seats[i], hosts, err);
+	free(seats);
+	return code;
+}

@@ -1,0 +1,188 @@
+#include "select/eligible.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "record/columns.h"
+#include "select/register.h"
+#include "select/timing.h"
+
+enum fl_code fl_filter_add(struct fl_filter *filter, const char *text, struct fl_error *err)
+{
+	struct fl_condition condition;
+
+	FL_TRY(fl_condition_parse(&condition, text, err));
+
+	const struct fl_key *known = fl_key_find(fl_client_keys, condition.key);
+
+	if (known && !fl_text_is(known->name, condition.key)) { /* An id compares in its own way. */
+		const char *rest = text + strspn(text, " ") + strlen(condition.key);
+		char *plain = fl_format("%s%s", known->name, rest);
+
+		fl_condition_free(&condition);
+
+		const enum fl_code code = fl_condition_parse(&condition, plain, err);
+
+		free(plain);
+		FL_TRY(code);
+	}
+	filter->conditions =
+		fl_resize(filter->conditions, filter->condition_count + 1, sizeof(condition));
+	filter->conditions[filter->condition_count++] = condition;
+	return FL_OK;
+}
+
+void fl_filter_free(struct fl_filter *filter)
+{
+	for (size_t i = 0; i < filter->condition_count; i++)
+		fl_condition_free(&filter->conditions[i]);
+	free(filter->conditions);
+	*filter = (struct fl_filter){ 0 };
+}
+
+static void judge_flags(struct fl_census *census, const struct fl_view *view)
+{
+	static const uint8_t by_flags[] = {
+		[0] = FL_ELIGIBLE,
+		[FL_CLIENT_OFFLINE] = FL_ADMITTED | FL_WANTED,
+		[FL_CLIENT_OFFLINE | FL_CLIENT_REMOVED] = 0,
+	};
+	const uint8_t *flags = FL_ROWS(uint8_t, view->tables, FL_FLAGS, 0, census->end);
+	uint8_t *standings = census->standings;
+	unsigned seen = 0;
+
+	for (uint32_t i = 0, end = census->end; i < end; i++) {
+		standings[i] = by_flags[flags[i] & (FL_CLIENT_OFFLINE | FL_CLIENT_REMOVED)];
+		seen |= flags[i];
+	}
+	for (uint32_t i = 0; seen & FL_CLIENT_TRACED && i < census->end; i++)
+		if (flags[i] & FL_CLIENT_TRACED &&
+		    !fl_client_is_online(view->tables, i, view->time))
+			standings[i] &= ~FL_IDLE;
+}
+
+static void judge_samples(struct fl_census *census, const struct fl_view *view)
+{
+	const double least = view->settings->min_samples, most = view->settings->max_samples;
+
+	if (least == 0 && most == 0x1p53)
+		return;
+
+	const double *samples = FL_ROWS(double, view->tables, FL_SAMPLES, 0, census->end);
+
+	for (uint32_t i = 0; i < census->end; i++) {
+		const double count = fl_or(samples[i], 0);
+
+		census->standings[i] &= ~(((count < least) | (count > most)) * FL_ADMITTED);
+	}
+}
+
+static void judge_leases(struct fl_census *census, const struct fl_view *view)
+{
+	if (view->time >= fl_totals(view->tables)->last_lease_end)
+		return;
+
+	const uint32_t *places;
+
+	fl_history_settle(view->tables);
+	places = FL_ROWS(uint32_t, view->tables, FL_HISTORY_PLACES, 0, census->end);
+	for (uint32_t i = 0; i < census->end; i++)
+		if (places[i] && fl_is_leased(fl_history_of(view->tables, i), view->time))
+			census->standings[i] &= ~FL_IDLE;
+}
+
+static void judge_ids(struct fl_census *census, struct fl_tables *tables,
+		      const struct fl_filter *filter)
+{
+	if (!filter->id_count)
+		return;
+	for (uint32_t i = 0; i < census->end; i++)
+		census->standings[i] &= ~FL_WANTED;
+	for (size_t i = 0; i < filter->id_count; i++) {
+		const uint32_t client = fl_client_find(tables, filter->ids[i]);
+
+		if (client != FL_NO_CLIENT)
+			census->standings[client] |= FL_WANTED;
+	}
+}
+
+static const struct fl_derived_key *find_derived(const char *key)
+{
+	for (size_t i = 0; i < FL_DERIVED_KEY_COUNT; i++)
+		if (fl_text_is(key, fl_derived_keys[i].name))
+			return &fl_derived_keys[i];
+	return NULL;
+}
+
+static void judge_condition(struct fl_census *census, const struct fl_view *view,
+			    const struct fl_condition *condition)
+{
+	const struct fl_derived_key *derived = find_derived(condition->key);
+	const char *absent = fl_text_is(condition->key, "online") ? "yes" : NULL;
+	char room[FL_NUMBER_SIZE];
+
+	for (uint32_t i = 0; i < census->end; i++) {
+		if (!(census->standings[i] & FL_WANTED))
+			continue;
+
+		const char *value =
+			derived ? derived->value(view, i, room) :
+				  fl_entry_get(view->tables, fl_client_entry(view->tables, i),
+					       condition->key);
+
+		if (!fl_condition_test(condition, value ? value : absent))
+			census->standings[i] &= ~FL_WANTED;
+	}
+}
+
+/* A key that nobody has is most likely a slip of the hand. */
+static enum fl_code check_key(struct fl_tables *tables, const char *key, struct fl_error *err)
+{
+	if (!fl_totals(tables)->clients || find_derived(key) || fl_text_is(key, "online"))
+		return FL_OK;
+	for (uint32_t i = 0; i < fl_client_end(tables); i++)
+		if (!(fl_client_flags(tables, i) & FL_CLIENT_REMOVED) &&
+		    fl_entry_get(tables, fl_client_entry(tables, i), key))
+			return FL_OK;
+	return fl_fail(err, FL_EUSAGE, "--where: no client has the key %s", key);
+}
+
+enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view,
+			    const struct fl_filter *filter, struct fl_error *err)
+{
+	*census = (struct fl_census){ .end = fl_client_end(view->tables) };
+	for (size_t i = 0; i < filter->condition_count && !filter->allows_unknown_keys; i++)
+		FL_TRY(check_key(view->tables, filter->conditions[i].key, err));
+	census->standings = fl_alloc(census->end, 1);
+	judge_flags(census, view);
+	judge_samples(census, view);
+	judge_leases(census, view);
+	judge_ids(census, view->tables, filter);
+	for (size_t i = 0; i < filter->condition_count; i++)
+		judge_condition(census, view, &filter->conditions[i]);
+	census->eligible = fl_census_count(census, FL_ELIGIBLE);
+	return FL_OK;
+}
+
+uint32_t fl_census_count(const struct fl_census *census, unsigned standing)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < census->end; i++)
+		count += (census->standings[i] & standing) == standing;
+	return count;
+}
+
+uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables,
+			 unsigned standing, uint32_t *count)
+{
+	uint32_t *clients = fl_alloc(fl_census_count(census, standing), sizeof(*clients));
+
+	*count = 0;
+	for (uint32_t i = 0; i < census->end; i++)
+		if ((census->standings[i] & standing) == standing)
+			clients[(*count)++] = i;
+	fl_sort_clients(tables, clients, *count);
+	return clients;
+}

@@ -1,0 +1,39 @@
+/* Who may be chosen. */
+#pragma once
+#include "record/where.h"
+#include "select/describe.h"
+
+/* What the caller asks of a client. Zeroed, it asks nothing. */
+struct fl_filter {
+	struct fl_condition *conditions;
+	size_t condition_count;
+	const char *const *ids; /* If there are any, only these clients. */
+	size_t id_count;
+	bool allows_unknown_keys; /* A client that has the key may be yet to come. */
+};
+
+/* Add a condition of --where, whose key may be an alias. */
+enum fl_code fl_filter_add(struct fl_filter *filter, const char *text,
+			   struct fl_error *err) FL_MUST_USE;
+void fl_filter_free(struct fl_filter *filter);
+
+/* What is true of a client, as bits. */
+enum fl_standing {
+	FL_ADMITTED = 1, /* Registered, and within the sample bounds. */
+	FL_WANTED = 2, /* Registered, and passed by the filter. */
+	FL_IDLE = 4, /* Online, and not leased. */
+	FL_ELIGIBLE = FL_ADMITTED | FL_WANTED | FL_IDLE,
+};
+
+struct fl_census {
+	uint8_t *standings; /* By client. The caller frees them. */
+	uint32_t end, eligible;
+};
+
+enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view,
+			    const struct fl_filter *filter, struct fl_error *err) FL_MUST_USE;
+/* How many have all of these bits. */
+uint32_t fl_census_count(const struct fl_census *census, unsigned standing);
+/* Those who do, in the order of their ids. The caller frees them. */
+uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables,
+			 unsigned standing, uint32_t *count);

@@ -1,0 +1,17 @@
+/* Listing and counting clients. */
+#pragma once
+#include "record/writer.h"
+#include "select/eligible.h"
+
+struct fl_query {
+	struct fl_filter filter;
+	bool only_eligible;
+	double time;
+};
+
+/* Both read the state themselves. */
+enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *query, uint32_t *count,
+			      struct fl_error *err) FL_MUST_USE;
+/* In the order of their ids. */
+enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *query, FILE *stream,
+			     const struct fl_listing *listing, struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,24 @@
+/* Exact quantiles of millions of values, in one pass and without a copy of them all. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#define FL_QUANTILE_BLOCK 1024
+
+/* Values that are worked out on demand, at most one for each place below `end`. */
+struct fl_series {
+	/* Write those of `count` places from `first`, which is at most a block, and count them.
+	 * All are finite. */
+	size_t (*fill)(const void *context, uint32_t first, uint32_t count, double *values);
+	const void *context;
+	uint32_t end;
+};
+
+/* All are 0 if there are no values. */
+struct fl_spread {
+	double least, quantile, most;
+};
+
+/* Of n values in ascending order, the quantile is that at floor(n * parts / whole) from 0, or
+ * the last. */
+struct fl_spread fl_spread_of(struct fl_series series, double parts, double whole);

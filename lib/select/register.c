@@ -1,0 +1,150 @@
+#include "select/register.h"
+
+#include "base/text.h"
+#include "select/values.h"
+#include "state/trace.h"
+
+enum {
+	ID,
+	SAMPLES,
+	DURATION,
+	COMPUTE,
+	BANDWIDTH,
+	ONLINE,
+	PERIOD,
+	AVAILABLE,
+	KEY_COUNT
+};
+
+const struct fl_key fl_client_keys[KEY_COUNT + 1] = {
+	[ID] = { "id", FL_ID_ALIASES },
+	[SAMPLES] = { "samples", FL_SAMPLES_ALIASES, true },
+	[DURATION] = { "duration", NULL, true },
+	[COMPUTE] = { "compute", "computation", true },
+	[BANDWIDTH] = { "bandwidth", "communication", true },
+	[ONLINE] = { "online" },
+	[PERIOD] = { "period", NULL, true },
+	[AVAILABLE] = { "available" },
+};
+
+static const enum fl_value_kind kinds[AVAILABLE] = {
+	[SAMPLES] = FL_VALUE_COUNT,	   [DURATION] = FL_VALUE_SECONDS,
+	[COMPUTE] = FL_VALUE_NOT_NEGATIVE, [BANDWIDTH] = FL_VALUE_POSITIVE,
+	[ONLINE] = FL_VALUE_YES_OR_NO,	   [PERIOD] = FL_VALUE_POSITIVE,
+};
+
+static size_t meaning_of(const char *key)
+{
+	size_t i = 0;
+
+	while (i < KEY_COUNT &&
+	       (key[0] != fl_client_keys[i].name[0] || !fl_text_is(key, fl_client_keys[i].name)))
+		i++;
+	return i;
+}
+
+static enum fl_code put_field(struct fl_buffer *rows, struct fl_field field, struct fl_error *err)
+{
+	const size_t meaning = meaning_of(field.key);
+	char room[FL_NUMBER_SIZE];
+
+	if (meaning == ID)
+		return FL_OK;
+	if (meaning < AVAILABLE)
+		FL_TRY(fl_value_check(&field, kinds[meaning], room, err));
+	if (meaning == AVAILABLE)
+		FL_TRY(fl_trace_parse(field.value, NULL, err));
+	fl_put(rows, field.key, field.value);
+	return FL_OK;
+}
+
+enum fl_code fl_gather_client(void *context, struct fl_record *record, struct fl_error *err)
+{
+	struct fl_buffer *rows = context;
+	const size_t start = rows->size;
+	const char *id;
+
+	FL_TRY(fl_record_check_id(record, &id, err));
+	fl_buffer_add_text(rows, "@=client");
+	fl_put(rows, "id", id);
+	for (size_t i = 0; i < record->count; i++)
+		if (put_field(rows, record->fields[i], err) != FL_OK) {
+			fl_buffer_resize(rows, start);
+			return fl_failure(err);
+		}
+	fl_put_end(rows);
+	return FL_OK;
+}
+
+static enum fl_code fail_known(struct fl_state *state, const struct fl_line *line,
+			       struct fl_error *err)
+{
+	struct fl_record record;
+
+	FL_TRY(fl_line_parse(line, &state->replay.copy, &record, err));
+	return fl_fail(err, FL_NO, "%s: already registered", fl_record_get(&record, "id"));
+}
+
+enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
+			 struct fl_error *err)
+{
+	if (!only_new)
+		return fl_state_add(state, fl_buffer_text(rows), rows->size, err);
+	for (struct fl_line line = { fl_buffer_text(rows) }; *line.text; line.text += line.size) {
+		const uint64_t before = fl_totals(&state->tables)->clients;
+
+		line.size = strcspn(line.text, "\n") + 1;
+		FL_TRY(fl_state_add(state, line.text, line.size, err));
+		if (fl_totals(&state->tables)->clients == before)
+			return fail_known(state, &line, err);
+	}
+	return FL_OK;
+}
+
+static enum fl_code add_line_for(struct fl_state *state, const char *kind, const char *id,
+				 struct fl_error *err)
+{
+	struct fl_buffer line = { 0 };
+
+	fl_put(&line, "@", kind);
+	fl_put(&line, "id", id);
+	fl_put_end(&line);
+
+	const enum fl_code code = fl_state_add(state, line.data, line.size, err);
+
+	fl_buffer_free(&line);
+	return code;
+}
+
+enum fl_code fl_remove(struct fl_state *state, const char *id, struct fl_error *err)
+{
+	return add_line_for(state, "remove", id, err);
+}
+
+enum fl_code fl_release(struct fl_state *state, const char *id, struct fl_error *err)
+{
+	return add_line_for(state, "release", id, err);
+}
+
+static enum fl_code gather_id(void *ids, struct fl_record *record, struct fl_error *err)
+{
+	const char *id;
+
+	FL_TRY(fl_record_check_id(record, &id, err));
+	fl_buffer_add(ids, id, strlen(id) + 1);
+	return FL_OK;
+}
+
+enum fl_code fl_gather_ids(struct fl_buffer *ids, const struct fl_input *input,
+			   struct fl_error *err)
+{
+	if (!input->operand_count ||
+	    (input->operand_count == 1 && fl_text_is(input->operands[0], "-")))
+		return fl_read_records(input, gather_id, ids, err);
+	for (size_t i = 0; i < input->operand_count; i++) {
+		if (fl_id_check(input->operands[i], err) != FL_OK)
+			return fl_fail_at(err, "operand %zu", i + 1);
+		fl_buffer_add(ids, input->operands[i], strlen(input->operands[i]) + 1);
+	}
+	return FL_OK;
+}

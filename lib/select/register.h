@@ -1,0 +1,24 @@
+/* Changing the registry. Rows are checked and gathered first, so that no lock is held while they
+ * are read, and one bad row rejects them all. */
+#pragma once
+#include "record/reader.h"
+#include "state/state.h"
+
+/* The keys of a client that have a meaning, for struct fl_input. */
+extern const struct fl_key fl_client_keys[];
+
+/* A record visitor, whose context is a struct fl_buffer of rows. Keys go by their own names,
+ * not by aliases. The message has no place. */
+enum fl_code fl_gather_client(void *rows, struct fl_record *record,
+			      struct fl_error *err) FL_MUST_USE;
+
+/* Append ids, each with its NUL: the operands themselves, or with none or "-", those on stdin. */
+enum fl_code fl_gather_ids(struct fl_buffer *ids, const struct fl_input *input,
+			   struct fl_error *err) FL_MUST_USE;
+
+/* These need a state that is open for writing. With `only_new`, a known id is FL_NO. */
+enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
+			 struct fl_error *err) FL_MUST_USE;
+/* Both do nothing for an unknown id. */
+enum fl_code fl_remove(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_release(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;

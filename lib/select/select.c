@@ -1,0 +1,261 @@
+#include "select/select.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "select/lease.h"
+#include "select/timing.h"
+
+/* A draw, with what it points to. */
+struct selection {
+	const struct fl_select_options *options;
+	struct fl_settings settings;
+	struct fl_draw draw;
+	uint32_t number;
+	const char *policy;
+};
+
+/* floor(count x factor) as the decimals mean it: 100 x 0.29 is 28.999999999999996 in doubles. */
+static double scaled(double count, double factor)
+{
+	return floor(count * factor * (1 + 1e-12));
+}
+
+static uint32_t least_eligible(const struct fl_select_options *options)
+{
+	return options->min ? options->min : options->k && !options->demand_count ? options->k : 1;
+}
+
+static uint32_t cohort_size(const struct fl_select_options *options, const struct fl_draw *draw)
+{
+	const double eligible = draw->census.eligible, overcommit = FL_MAX(options->overcommit, 1);
+	double size = options->k ? options->k : eligible;
+
+	if (options->fraction)
+		size = FL_MAX(scaled(eligible, options->fraction), least_eligible(options));
+	if (options->deviation)
+		size = ceil(overcommit *
+			    fl_deviation_size(draw, options->deviation,
+					      options->confidence ? options->confidence : 0.8));
+	else if (!options->demand_count)
+		size = scaled(size, overcommit);
+	return (uint32_t)FL_MIN(FL_MAX(size, 1), eligible);
+}
+
+static enum fl_code fail_too_few(const struct selection *selection, struct fl_error *err)
+{
+	const struct fl_census *census = &selection->draw.census;
+	const uint32_t registered = (uint32_t)fl_totals(selection->draw.view.tables)->clients;
+	const uint32_t wanted = fl_census_count(census, FL_WANTED);
+	const uint32_t admitted = fl_census_count(census, FL_WANTED | FL_ADMITTED);
+	const struct {
+		uint32_t count;
+		const char *reason;
+	} losses[] = { { registered - wanted, "not asked for" },
+		       { wanted - admitted, "outside the sample bounds" },
+		       { admitted - census->eligible, "offline or leased" } };
+	struct fl_buffer reasons = { 0 };
+
+	for (size_t i = 0; i < FL_COUNT(losses); i++)
+		if (losses[i].count)
+			fl_buffer_printf(&reasons, ", %u %s", losses[i].count, losses[i].reason);
+	fl_error_set(err, FL_ELATER,
+		     "%s: too few clients: %u eligible, %u needed (%u registered%s)",
+		     selection->draw.state->log.path, census->eligible,
+		     least_eligible(selection->options), registered, fl_buffer_text(&reasons));
+	fl_buffer_free(&reasons);
+	return fl_failure(err);
+}
+
+static enum fl_code choose(struct selection *selection, struct fl_error *err)
+{
+	const struct fl_select_options *options = selection->options;
+	struct fl_draw *draw = &selection->draw;
+
+	if (options->demand_count) {
+		selection->policy = "cover";
+		return fl_choose_cover(draw, options->demands, options->demand_count, err);
+	}
+	if (options->deviation) {
+		selection->policy = "deviation";
+		return fl_choose_random(draw, err);
+	}
+	selection->policy = selection->settings.policy->name;
+	FL_TRY(selection->settings.policy->choose(draw, err));
+	if (draw->pick_count < FL_MIN(least_eligible(options), draw->k))
+		return fl_fail(err, FL_ELATER,
+			       "%s: too few clients: %u are off the blacklist, %u needed",
+			       draw->state->log.path, draw->pick_count, least_eligible(options));
+	return FL_OK;
+}
+
+static enum fl_code make_draw(struct selection *selection, struct fl_state *state, bool explains,
+			      struct fl_error *err)
+{
+	const struct fl_select_options *options = selection->options;
+	const uint64_t next = fl_totals(&state->tables)->last_round + 1;
+	struct fl_settings *settings = &selection->settings;
+	struct fl_draw *draw = &selection->draw;
+
+	if (!options->round && next > FL_ROUND_MAX)
+		return fl_fail(err, FL_EDATA, "%s: no round follows %d", state->log.path,
+			       FL_ROUND_MAX);
+	selection->number = options->round ? options->round : (uint32_t)next;
+	FL_TRY(fl_settings_load(settings, &state->tables, &options->assignments, err));
+	if (options->has_seed)
+		settings->seed = options->seed;
+	*draw = (struct fl_draw){ state, { &state->tables, settings, options->time } };
+	draw->seed = fl_random_stream(settings->seed, selection->number).state;
+	FL_TRY(fl_census_take(&draw->census, &draw->view, &options->filter, err));
+	if (draw->census.eligible < least_eligible(options))
+		return fail_too_few(selection, err);
+	draw->k = cohort_size(options, draw);
+	draw->picks = fl_alloc(draw->k, sizeof(*draw->picks));
+	if (explains) {
+		draw->scores = fl_alloc(draw->census.end, sizeof(*draw->scores));
+		draw->pools = fl_alloc(draw->census.end, sizeof(*draw->pools));
+	}
+	return choose(selection, err);
+}
+
+static void free_draw(struct fl_draw *draw)
+{
+	for (uint32_t i = 0; i < draw->pick_count; i++)
+		free(draw->picks[i].fields);
+	free(draw->picks);
+	free(draw->census.standings);
+	free(draw->scores);
+	free(draw->pools);
+	fl_buffer_free(&draw->figures);
+}
+
+static void put_round_line(struct fl_buffer *lines, const struct selection *selection)
+{
+	const struct fl_select_options *options = selection->options;
+	const struct fl_draw *draw = &selection->draw;
+
+	fl_put(lines, "@", "round");
+	fl_put_u64(lines, "round", selection->number);
+	if (options->key)
+		fl_put(lines, "key", options->key);
+	fl_put_real(lines, "opened", options->time);
+	if (options->lease)
+		fl_put_real(lines, "until", options->time + options->lease);
+	fl_put(lines, "policy", selection->policy);
+	fl_put_u64(lines, "seed", selection->settings.seed);
+	fl_put_u64(lines, "eligible", draw->census.eligible);
+	fl_put_u64(lines, "cohort", draw->pick_count);
+	if (draw->figures.size)
+		fl_buffer_printf(lines, " %s", draw->figures.data);
+	fl_put_end(lines);
+}
+
+static void put_chosen_line(struct fl_buffer *lines, const struct selection *selection,
+			    const struct fl_pick *pick)
+{
+	const struct fl_select_options *options = selection->options;
+
+	fl_put(lines, "@", "chosen");
+	fl_put_u64(lines, "round", selection->number);
+	fl_put(lines, "id", fl_client_id(selection->draw.view.tables, pick->client));
+	if (options->lease)
+		fl_put_real(lines, "until", options->time + options->lease);
+	if (pick->pool == FL_POOL_EXPLOIT || pick->pool == FL_POOL_EXPLORE)
+		fl_put(lines, "pool", fl_pool_names[pick->pool]);
+	if (pick->fields)
+		fl_buffer_add_text(lines, pick->fields);
+	fl_put_end(lines);
+}
+
+static enum fl_code open_round(struct fl_state *state, const struct fl_select_options *options,
+			       struct fl_round *round, struct fl_error *err)
+{
+	struct selection selection = { options };
+	struct fl_buffer lines = { 0 };
+	enum fl_code code = make_draw(&selection, state, false, err);
+
+	if (code == FL_OK) {
+		put_round_line(&lines, &selection);
+		for (uint32_t i = 0; i < selection.draw.pick_count; i++)
+			put_chosen_line(&lines, &selection, &selection.draw.picks[i]);
+		code = fl_round_from_lines(round, selection.number, lines.data, err);
+	}
+	if (code == FL_OK && !options->is_dry_run)
+		code = fl_settings_store(state, &options->assignments, err);
+	if (code == FL_OK && !options->is_dry_run)
+		code = fl_state_add(state, lines.data, lines.size, err);
+	fl_buffer_free(&lines);
+	free_draw(&selection.draw);
+	return code;
+}
+
+static enum fl_code repeat_round(struct fl_state *state, const struct fl_select_options *options,
+				 uint32_t number, struct fl_round *round,
+				 const struct fl_observer *observer, struct fl_error *err)
+{
+	struct fl_buffer changes = { 0 };
+
+	fl_settings_put_changes(&changes, &state->tables, &options->assignments);
+	if (changes.size)
+		fl_warn(observer, "round %u: already chosen, so this was not set: %s", number,
+			changes.data);
+	fl_buffer_free(&changes);
+	FL_TRY(fl_round_load(round, state, number, err));
+	if (options->key && options->lease && !options->is_dry_run)
+		return fl_lease_renew(state, round, options->time, options->lease, err);
+	return FL_OK;
+}
+
+enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *options,
+		       struct fl_round *round, const struct fl_observer *observer,
+		       struct fl_error *err)
+{
+	const struct fl_round_row *row =
+		options->key   ? fl_round_find_key(&state->tables, options->key) :
+		options->round ? fl_round_find(&state->tables, options->round) :
+				 NULL;
+
+	*round = (struct fl_round){ 0 };
+	if (row && (row->is_drawn || row->is_closed))
+		return repeat_round(state, options, row->number, round, observer, err);
+	return open_round(state, options, round, err);
+}
+
+static void visit_eligible(const struct fl_draw *draw,
+			   void (*visit)(void *context, const struct fl_record *record),
+			   void *context)
+{
+	struct fl_tables *tables = draw->view.tables;
+	bool *is_chosen = fl_alloc(draw->census.end, sizeof(bool));
+	uint32_t count, *clients = fl_census_list(&draw->census, tables, FL_ELIGIBLE, &count);
+	char tried[FL_NUMBER_SIZE], score[FL_NUMBER_SIZE];
+	struct fl_record record = {
+		5, { { "id" }, { "tried", tried }, { "score", score }, { "pool" }, { "chosen" } }
+	};
+
+	for (uint32_t i = 0; i < draw->pick_count; i++)
+		is_chosen[draw->picks[i].client] = true;
+	for (const uint32_t *client = clients; client < clients + count; client++) {
+		record.fields[0].value = fl_client_id(tables, *client);
+		fl_print_u64(tried, fl_history_of(tables, *client)->tried);
+		fl_print_real(score, draw->scores[*client]);
+		record.fields[3].value = fl_pool_names[draw->pools[*client]];
+		record.fields[4].value = is_chosen[*client] ? "yes" : "no";
+		visit(context, &record);
+	}
+	free(clients);
+	free(is_chosen);
+}
+
+enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_options *options,
+			       void (*visit)(void *context, const struct fl_record *record),
+			       void *context, struct fl_error *err)
+{
+	struct selection selection = { options };
+	const enum fl_code code = make_draw(&selection, state, true, err);
+
+	if (code == FL_OK)
+		visit_eligible(&selection.draw, visit, context);
+	free_draw(&selection.draw);
+	return code;
+}

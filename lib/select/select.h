@@ -1,0 +1,39 @@
+/* Choosing a round's cohort, and recording it. */
+#pragma once
+#include "select/round.h"
+#include "select/testing.h"
+
+/* Zero means "not given" throughout. */
+struct fl_select_options {
+	/* How many: one of these four. With none, all of the eligible. */
+	uint32_t k;
+	double fraction;
+	double deviation, confidence;
+	struct fl_demand *demands; /* With these, k is the most that may be chosen. */
+	size_t demand_count;
+
+	uint32_t min;
+	double overcommit;
+
+	uint32_t round; /* Without it or a key, the next one. */
+	const char *key;
+	double lease;
+
+	struct fl_filter filter;
+	struct fl_assignments assignments;
+	double time; /* Always needed: the clock of availability and leases. */
+	bool has_seed;
+	uint64_t seed;
+	bool is_dry_run;
+};
+
+/* The round that the options name, drawn now unless it was before. Too few clients are
+ * FL_ELATER. The state is open for writing, or for a dry run reading. Free *round in any case. */
+enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *options,
+		       struct fl_round *round, const struct fl_observer *observer,
+		       struct fl_error *err) FL_MUST_USE;
+
+/* Make the draw without recording it, and visit a record for each eligible client. */
+enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_options *options,
+			       void (*visit)(void *context, const struct fl_record *record),
+			       void *context, struct fl_error *err) FL_MUST_USE;

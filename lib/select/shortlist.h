@@ -1,0 +1,37 @@
+/* The few entrants with the smallest keys, out of any number. Every draw is made with it. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+struct fl_entrant {
+	double key;
+	uint64_t tie; /* Among equal keys, the smaller wins. */
+	uint32_t client;
+};
+
+struct fl_shortlist {
+	struct fl_entrant *entrants; /* A heap, with the worst first. The caller frees it. */
+	uint32_t count, room;
+	struct fl_entrant bar; /* What an entrant has to beat. */
+};
+
+struct fl_shortlist fl_shortlist_new(uint32_t room);
+void fl_shortlist_admit(struct fl_shortlist *list, struct fl_entrant entrant);
+/* Best first. No more may be offered then. */
+void fl_shortlist_sort(struct fl_shortlist *list);
+
+static inline bool fl_entrant_beats(struct fl_entrant a, struct fl_entrant b)
+{
+	return a.key < b.key || (a.key == b.key && a.tie < b.tie);
+}
+
+static inline void fl_shortlist_offer(struct fl_shortlist *list, struct fl_entrant entrant)
+{
+	if (!fl_entrant_beats(list->bar, entrant))
+		fl_shortlist_admit(list, entrant);
+}
+
+/* To draw in proportion to weight and without replacement is to keep the smallest of
+ * -ln(U) / weight. `lot` is the entrant's random bits. Weight 0 comes last, and uniformly. */
+void fl_shortlist_offer_weighted(struct fl_shortlist *list, uint32_t client, double weight,
+				 uint64_t lot);

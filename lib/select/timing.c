@@ -1,0 +1,39 @@
+#include "select/timing.h"
+
+#include "state/trace.h"
+
+double fl_client_samples(struct fl_tables *tables, uint32_t client)
+{
+	return *FL_ROW(double, tables, FL_SAMPLES, client);
+}
+
+double fl_client_expected_duration(struct fl_tables *tables, const struct fl_settings *settings,
+				   uint32_t client)
+{
+	return fl_expected_duration(fl_timing_of(settings), fl_client_flags(tables, client),
+				    *FL_ROW(double, tables, FL_PACES, client),
+				    *FL_ROW(double, tables, FL_BANDWIDTHS, client));
+}
+
+double fl_client_duration(struct fl_tables *tables, const struct fl_settings *settings,
+			  uint32_t client)
+{
+	return fl_or(fl_history_of(tables, client)->duration,
+		     fl_client_expected_duration(tables, settings, client));
+}
+
+double fl_client_reward(struct fl_tables *tables, const struct fl_settings *settings,
+			uint32_t client)
+{
+	return fl_or(fl_history_of(tables, client)->reward,
+		     fl_samples_trained(fl_timing_of(settings), fl_client_samples(tables, client)));
+}
+
+bool fl_client_is_online(struct fl_tables *tables, uint32_t client, double time)
+{
+	const uint8_t flags = fl_client_flags(tables, client);
+
+	return !(flags & (FL_CLIENT_REMOVED | FL_CLIENT_OFFLINE)) &&
+	       (!(flags & FL_CLIENT_TRACED) ||
+		fl_trace_covers(tables, *FL_ROW(uint32_t, tables, FL_TRACE_PLACES, client), time));
+}
