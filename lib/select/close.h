@@ -1,0 +1,23 @@
+/* Closing a round, which freezes the reports that count. */
+#pragma once
+#include "select/round.h"
+
+/* Zero means "not given". */
+struct fl_close_options {
+	bool has_quorum;
+	uint32_t quorum;
+	uint32_t fastest;
+	bool has_deadline;
+	double deadline;
+};
+
+/* Close the round at `time`, unless it is closed, in a state that is open for writing. If it
+ * cannot close yet, that is FL_ELATER and nothing was added, so what the transaction holds can
+ * still be committed. Free *round in any case. */
+enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
+			    const struct fl_close_options *options, double time,
+			    struct fl_round *round, struct fl_error *err) FL_MUST_USE;
+/* Append the ok reports in the order of their ids, each ending of=COUNT. */
+void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round);
+/* Append the round's outcomes and what its ok reports add up to. */
+void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round);

@@ -1,0 +1,303 @@
+#include "select/feedback.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/checksum.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "select/timing.h"
+#include "select/values.h"
+
+struct fl_report {
+	struct fl_member member;
+	uint32_t round, client;
+	size_t arrival;
+	char *place;
+};
+
+enum {
+	SAMPLES,
+	REWARD,
+	LOSS,
+	METRIC,
+	DURATION,
+	WEIGHT,
+	NUMBER_COUNT
+};
+
+const struct fl_key fl_report_keys[] = {
+	[SAMPLES] = { "samples", FL_SAMPLES_ALIASES, true },
+	[REWARD] = { "reward", NULL, true },
+	[LOSS] = { "loss", NULL, true },
+	[METRIC] = { "metric", NULL, true },
+	[DURATION] = { "duration", NULL, true },
+	[WEIGHT] = { "weight", NULL, true },
+	{ "id", FL_ID_ALIASES },
+	{ "round", NULL, true },
+	{ "status" },
+	{ "model" },
+	{ "xxh3" },
+	{ 0 },
+};
+
+static const enum fl_value_kind kinds[NUMBER_COUNT] = {
+	[SAMPLES] = FL_VALUE_COUNT, [REWARD] = FL_VALUE_REAL,	   [LOSS] = FL_VALUE_REAL,
+	[METRIC] = FL_VALUE_REAL,   [DURATION] = FL_VALUE_SECONDS, [WEIGHT] = FL_VALUE_NOT_NEGATIVE,
+};
+
+static enum fl_code take_round(struct fl_report *report, const char *text, struct fl_error *err)
+{
+	uint64_t number;
+
+	if (!fl_parse_count(text, &number) || number < 1 || number > FL_ROUND_MAX)
+		return fl_fail(err, FL_EDATA, "round: \"%.40s\" is not a whole number from 1 to %d",
+			       text, FL_ROUND_MAX);
+	report->round = (uint32_t)number;
+	return FL_OK;
+}
+
+static enum fl_code take_status(struct fl_report *report, const char *text, struct fl_error *err)
+{
+	for (enum fl_outcome outcome = FL_REPORT_OK; outcome < FL_OUTCOME_COUNT; outcome++)
+		if (strcasecmp(text, fl_outcome_names[outcome]) == 0) {
+			report->member.outcome = outcome;
+			return FL_OK;
+		}
+	return fl_fail(err, FL_EDATA, "status: \"%.40s\" is not ok, failed or late", text);
+}
+
+static enum fl_code take_field(struct fl_report *report, struct fl_field field,
+			       struct fl_buffer *own, double figures[NUMBER_COUNT],
+			       struct fl_error *err)
+{
+	char room[FL_NUMBER_SIZE];
+	uint64_t checksum;
+
+	if (fl_text_is(field.key, "id") || fl_text_is(field.key, "of"))
+		return FL_OK;
+	if (fl_text_is(field.key, "round"))
+		return take_round(report, field.value, err);
+	if (fl_text_is(field.key, "status"))
+		return take_status(report, field.value, err);
+	if (fl_text_is(field.key, "xxh3") && !fl_parse_checksum(field.value, &checksum))
+		return fl_fail(err, FL_EDATA, "xxh3: \"%.40s\" is not 16 hexadecimal digits",
+			       field.value);
+	for (size_t i = 0; i < NUMBER_COUNT; i++)
+		if (fl_text_is(field.key, fl_report_keys[i].name)) {
+			FL_TRY(fl_value_check(&field, kinds[i], room, err));
+			figures[i] = fl_stored_real(field.value);
+		}
+	fl_put(own, field.key, field.value);
+	return FL_OK;
+}
+
+enum fl_code fl_reports_add(struct fl_reports *reports, const struct fl_record *record,
+			    const char *place, struct fl_error *err)
+{
+	struct fl_report report = { { .outcome = FL_REPORT_OK }, reports->round };
+	double figures[NUMBER_COUNT] = { NAN, NAN, NAN, NAN, NAN, NAN };
+	struct fl_buffer own = { 0 };
+	const char *id;
+	enum fl_code code = fl_record_check_id(record, &id, err);
+
+	for (size_t i = 0; i < record->count && code == FL_OK; i++)
+		code = take_field(&report, record->fields[i], &own, figures, err);
+	if (code != FL_OK) {
+		fl_buffer_free(&own);
+		return fl_fail_at(err, "%s", place);
+	}
+	report.member.id = fl_strdup(id);
+	report.member.report = own.data ? own.data : fl_strdup("");
+	report.member.reward = figures[REWARD];
+	report.member.samples = figures[SAMPLES];
+	report.member.loss = figures[LOSS];
+	report.place = fl_strdup(place);
+	report.arrival = reports->count;
+	reports->items =
+		fl_grow(reports->items, &reports->capacity, reports->count + 1, sizeof(report));
+	reports->items[reports->count++] = report;
+	return FL_OK;
+}
+
+enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *input,
+			     struct fl_error *err)
+{
+	struct fl_reader *reader = fl_reader_new(input);
+	struct fl_record *record;
+	enum fl_code code;
+
+	while ((code = fl_reader_next(reader, &record, err)) == FL_OK && record &&
+	       (code = fl_reports_add(reports, record, fl_reader_place(reader), err)) == FL_OK)
+		;
+	fl_reader_free(reader);
+	return code;
+}
+
+void fl_reports_free(struct fl_reports *reports)
+{
+	for (size_t i = 0; i < reports->count; i++) {
+		free(reports->items[i].member.id);
+		free(reports->items[i].member.report);
+		free(reports->items[i].place);
+	}
+	free(reports->items);
+	*reports = (struct fl_reports){ 0 };
+}
+
+void fl_put_report_line(struct fl_buffer *lines, uint32_t round, const struct fl_member *member,
+			double reward, enum fl_outcome was)
+{
+	fl_put(lines, "@", "report");
+	fl_put_report(lines, round, member);
+	if (!isnan(reward))
+		fl_put_real(lines, "@reward", reward);
+	if (was != FL_NO_REPORT)
+		fl_put(lines, "@was", fl_outcome_names[was]);
+	fl_put_end(lines);
+}
+
+static enum fl_code fail_unknown(const struct fl_report *report, struct fl_error *err)
+{
+	return fl_fail(err, FL_EDATA, "%s: unknown client %s", report->place, report->member.id);
+}
+
+static enum fl_code identify(struct fl_tables *tables, struct fl_report *report,
+			     struct fl_error *err)
+{
+	report->client = fl_client_place(tables, report->member.id);
+	if (report->client == FL_NO_CLIENT)
+		return fail_unknown(report, err);
+	if (!report->round)
+		report->round = fl_history_of(tables, report->client)->last_chosen;
+	if (!report->round)
+		return fl_fail(err, FL_EDATA, "%s: no round chose %s; give round= or --round",
+			       report->place, report->member.id);
+	return FL_OK;
+}
+
+static int compare_reports(const void *a, const void *b)
+{
+	const struct fl_report *x = a, *y = b;
+
+	if (x->round != y->round)
+		return x->round < y->round ? -1 : 1;
+
+	const int order = fl_natural_compare(x->member.id, y->member.id);
+
+	return order ? order : (x->arrival > y->arrival) - (x->arrival < y->arrival);
+}
+
+/* One round's reports, on their way into the log. */
+struct filing {
+	struct fl_tables *tables;
+	struct fl_timing timing;
+	struct fl_round round;
+	double late_reward; /* NaN while the round is open. */
+	struct fl_buffer lines;
+};
+
+/* The reward of a report that gives none. NaN leaves the client's as it is. */
+static double implied_reward(const struct filing *filing, const struct fl_report *report)
+{
+	const struct fl_member *member = &report->member;
+	const double samples =
+		fl_or(member->samples, fl_client_samples(filing->tables, report->client));
+
+	if (!isnan(member->reward))
+		return NAN;
+	if (member->outcome == FL_REPORT_FAILED)
+		return 0;
+	return fl_or(fabs(member->loss) * fl_samples_trained(filing->timing, samples),
+		     filing->late_reward);
+}
+
+static enum fl_code file_report(struct filing *filing, const struct fl_report *report,
+				struct fl_error *err)
+{
+	const struct fl_member *old = fl_round_member(&filing->round, report->member.id);
+	const enum fl_outcome was = old ? old->outcome : FL_NO_REPORT;
+	struct fl_member member = report->member;
+
+	/* One that was removed in mid-round may still answer for it. */
+	if (!old && fl_client_flags(filing->tables, report->client) & FL_CLIENT_REMOVED)
+		return fail_unknown(report, err);
+	if (was != FL_NO_REPORT &&
+	    (filing->round.is_closed ||
+	     (was == member.outcome && fl_text_is(old->report, member.report))))
+		return FL_OK;
+	if (filing->round.is_closed && member.outcome == FL_REPORT_OK)
+		member.outcome = FL_REPORT_LATE;
+	fl_put_report_line(&filing->lines, report->round, &member, implied_reward(filing, report),
+			   was);
+	return FL_OK;
+}
+
+/* Sorted reports for one round. Of several from one client, the last counts. */
+static enum fl_code file_round(struct fl_state *state, const struct fl_report *reports,
+			       size_t count, double time, struct fl_error *err)
+{
+	const struct fl_round_row *row = fl_round_find(&state->tables, reports->round);
+	struct filing filing = { &state->tables };
+	struct fl_settings settings;
+	enum fl_code code = FL_OK;
+
+	FL_TRY(fl_settings_load(&settings, &state->tables, NULL, err));
+	FL_TRY(fl_round_load(&filing.round, state, reports->round, err));
+	filing.timing = fl_timing_of(&settings);
+	filing.late_reward = fl_entry_real(&state->tables, row ? row->entry : 0, "reward");
+	if (!row) {
+		fl_put(&filing.lines, "@", "round");
+		fl_put_u64(&filing.lines, "round", reports->round);
+		fl_put_real(&filing.lines, "opened", time);
+		fl_put_end(&filing.lines);
+	}
+	for (size_t i = 0; i < count && code == FL_OK; i++)
+		if (i + 1 == count || reports[i + 1].client != reports[i].client)
+			code = file_report(&filing, &reports[i], err);
+	if (code == FL_OK)
+		code = fl_state_add(state, fl_buffer_text(&filing.lines), filing.lines.size, err);
+	fl_round_free(&filing.round);
+	fl_buffer_free(&filing.lines);
+	return code;
+}
+
+enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, double time,
+			 struct fl_error *err)
+{
+	struct fl_report *items = reports->items;
+
+	if (!reports->count)
+		return FL_OK;
+	for (size_t i = 0; i < reports->count; i++)
+		FL_TRY(identify(&state->tables, &items[i], err));
+	/* The log then depends on what was reported, and not on who finished first. */
+	qsort(items, reports->count, sizeof(*items), compare_reports);
+	for (size_t first = 0, end = 0; first < reports->count; first = end) {
+		while (end < reports->count && items[end].round == items[first].round)
+			end++;
+		FL_TRY(file_round(state, items + first, end - first, time, err));
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_reports_round(const struct fl_reports *reports, struct fl_state *state,
+			      uint32_t *round, struct fl_error *err)
+{
+	if (reports->round || !reports->count) {
+		*round = reports->round ? reports->round :
+					  (uint32_t)fl_totals(&state->tables)->last_round;
+		return *round ? FL_OK :
+				fl_fail(err, FL_ELATER, "%s: no round to close", state->log.path);
+	}
+
+	const uint32_t last = reports->items[reports->count - 1].round;
+
+	*round = reports->items[0].round;
+	if (*round != last)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--close: the reports are for rounds %u to %u; choose one with --round",
+			*round, last);
+	return FL_OK;
+}
