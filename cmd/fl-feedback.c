@@ -1,0 +1,135 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/records.h"
+#include "cli/selection.h"
+#include "cli/state.h"
+#include "select/feedback.h"
+
+enum {
+	KEY_ROUND = FL_FIRST_KEY,
+	KEY_CLOSE
+};
+
+struct options {
+	struct fl_state_options state;
+	struct fl_input input;
+	struct fl_listing listing;
+	uint32_t round;
+	bool closes;
+	struct fl_close_options close;
+};
+
+static const struct argp_option option_list[] = {
+	{ "round", KEY_ROUND, "R", 0,
+	  "The round of reports that name none (default: the last that chose the client)" },
+	{ "close", KEY_CLOSE, NULL, 0, "Then close the round, and print its ok reports" },
+	{ 0 },
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+	const struct fl_close_options *close = &options->close;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = state->child_inputs[1] = &options->state;
+		state->child_inputs[2] = &options->state.no_sync;
+		state->child_inputs[3] = &options->close;
+		state->child_inputs[4] = &options->input.format;
+		state->child_inputs[5] = &options->listing;
+		break;
+	case KEY_ROUND:
+		options->round = fl_cli_round(arg);
+		break;
+	case KEY_CLOSE:
+		options->closes = true;
+		break;
+	case ARGP_KEY_ARGS:
+		options->input.operands = state->argv + state->next;
+		options->input.operand_count = (size_t)(state->argc - state->next);
+		break;
+	case ARGP_KEY_END:
+		if (!options->closes && (close->has_quorum || close->has_deadline ||
+					 close->fastest || options->listing.is_chosen))
+			fl_cli_usage(
+				"--quorum, --deadline, --fastest, --format and --fields go with --close");
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp argp = {
+	option_list,
+	parse_option,
+	"[FILE|KEY=VALUE]...",
+	"Record clients' reports on a round, and close it.\v"
+	"A report has id, and any of reward, loss, samples, duration, metric, model, xxh3, status and "
+	"round. With no operand, standard input is read.",
+	(const struct argp_child[]){ { &fl_state_argp },
+				     { &fl_time_argp },
+				     { &fl_no_sync_argp },
+				     { &fl_close_argp },
+				     { &fl_input_format_argp },
+				     { &fl_listing_argp },
+				     { 0 } },
+};
+
+/* The reports are kept even if the round cannot close yet. */
+static enum fl_code record(struct fl_state *state, const struct options *options,
+			   struct fl_reports *reports, struct fl_round *round, struct fl_error *err)
+{
+	uint32_t number;
+
+	FL_TRY(fl_state_begin(state, FL_STATE_WRITE, err));
+
+	const double time = fl_cli_now(&options->state);
+	enum fl_code code = fl_feedback(state, reports, time, err);
+
+	if (code == FL_OK && options->closes)
+		code = fl_reports_round(reports, state, &number, err);
+	if (code == FL_OK && options->closes)
+		code = fl_round_close(state, number, &options->close, time, round, err);
+	FL_TRY(fl_state_end(state, code == FL_ELATER ? FL_OK : code, err));
+	return code;
+}
+
+static void print_results(const struct fl_round *round, const struct fl_listing *listing)
+{
+	struct fl_buffer lines = { 0 };
+	struct fl_writer *writer = fl_writer_new(stdout, listing);
+
+	fl_round_put_results(&lines, round);
+	fl_writer_put_lines(writer, fl_buffer_text(&lines));
+	fl_writer_close(writer);
+	fl_buffer_free(&lines);
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { .input.keys = fl_report_keys };
+	struct fl_round round = { 0 };
+	struct fl_error error;
+	enum fl_code code = FL_OK;
+
+	fl_cli_parse(&argp, argc, argv, &options);
+
+	struct fl_reports reports = { .round = options.round };
+	struct fl_state *state = fl_cli_state(&options.state);
+
+	/* Somebody who types a bare --close is not about to type reports. */
+	if (!options.closes || options.input.operand_count || !isatty(STDIN_FILENO))
+		code = fl_reports_read(&reports, &options.input, &error);
+	if (code == FL_OK)
+		code = record(state, &options, &reports, &round, &error);
+	if (code == FL_OK && options.closes)
+		print_results(&round, &options.listing);
+	fl_round_free(&round);
+	fl_reports_free(&reports);
+	fl_state_free(state);
+	return fl_cli_status(code, &error);
+}

@@ -1,0 +1,165 @@
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "cli/records.h"
+#include "cli/state.h"
+#include "select/listing.h"
+#include "select/register.h"
+
+enum {
+	KEY_NEW = FL_FIRST_KEY,
+	KEY_REMOVE,
+	KEY_RELEASE,
+	KEY_LIST,
+	KEY_COUNT,
+	KEY_ELIGIBLE
+};
+
+struct options {
+	int mode; /* The key of the option that chose it, or 0 to add and update. */
+	struct fl_state_options state;
+	struct fl_input input;
+	struct fl_query query;
+	struct fl_listing listing;
+};
+
+static const struct argp_option option_list[] = {
+	{ "new", KEY_NEW, NULL, 0, "Refuse ids that are registered already (status 1)" },
+	{ "remove", KEY_REMOVE, NULL, 0, "Remove the clients named" },
+	{ "release", KEY_RELEASE, NULL, 0, "End the leases of the clients named" },
+	{ "list", KEY_LIST, NULL, 0, "Print a record for each client" },
+	{ "count", KEY_COUNT, NULL, 0, "Print the number of clients" },
+	{ "eligible", KEY_ELIGIBLE, NULL, 0, "Only clients that could be chosen" },
+	{ 0 },
+};
+
+static void check_options(const struct options *options)
+{
+	const bool is_query = options->mode == KEY_LIST || options->mode == KEY_COUNT;
+
+	if (is_query && options->input.operand_count)
+		fl_cli_usage("%s: --list and --count take no operands; use --where",
+			     options->input.operands[0]);
+	if (!is_query && (options->query.filter.condition_count || options->query.only_eligible ||
+			  options->state.has_time))
+		fl_cli_usage("--where, --eligible and --time go with --list or --count");
+	if (options->mode != KEY_LIST && options->listing.is_chosen)
+		fl_cli_usage("--format and --fields go with --list");
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = state->child_inputs[1] = &options->state;
+		state->child_inputs[2] = &options->state.no_sync;
+		state->child_inputs[3] = &options->query.filter;
+		state->child_inputs[4] = &options->input.format;
+		state->child_inputs[5] = &options->listing;
+		break;
+	case KEY_NEW:
+	case KEY_REMOVE:
+	case KEY_RELEASE:
+	case KEY_LIST:
+	case KEY_COUNT:
+		if (options->mode && options->mode != key)
+			fl_cli_usage(
+				"--new, --remove, --release, --list and --count: give only one");
+		options->mode = key;
+		break;
+	case KEY_ELIGIBLE:
+		options->query.only_eligible = true;
+		break;
+	case ARGP_KEY_ARGS:
+		options->input.operands = state->argv + state->next;
+		options->input.operand_count = (size_t)(state->argc - state->next);
+		break;
+	case ARGP_KEY_END:
+		check_options(options);
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp argp = {
+	option_list,
+	parse_option,
+	"[--new] [FILE|KEY=VALUE]...\n--remove|--release [ID]...\n--list|--count",
+	"Add clients to the registry, or update the keys given.\v"
+	"Files may be records, CSV, TSV, JSON or bare ids. With no operand, standard input is read.",
+	(const struct argp_child[]){ { &fl_state_argp },
+				     { &fl_time_argp },
+				     { &fl_no_sync_argp },
+				     { &fl_where_argp },
+				     { &fl_input_format_argp },
+				     { &fl_listing_argp },
+				     { 0 } },
+};
+
+static enum fl_code add_clients(struct fl_state *state, const struct options *options,
+				struct fl_error *err)
+{
+	struct fl_buffer rows = { 0 };
+	enum fl_code code = fl_read_records(&options->input, fl_gather_client, &rows, err);
+
+	if (code == FL_OK)
+		code = fl_state_begin(state, FL_STATE_CREATE, err);
+	if (code == FL_OK)
+		code = fl_register(state, &rows, options->mode == KEY_NEW, err);
+	fl_buffer_free(&rows);
+	return fl_state_end(state, code, err);
+}
+
+static enum fl_code drop_clients(struct fl_state *state, const struct options *options,
+				 struct fl_error *err)
+{
+	struct fl_buffer ids = { 0 };
+	enum fl_code code = fl_gather_ids(&ids, &options->input, err);
+
+	if (code == FL_OK)
+		code = fl_state_begin(state, FL_STATE_WRITE, err);
+	for (size_t at = 0; at < ids.size && code == FL_OK; at += strlen(ids.data + at) + 1)
+		code = (options->mode == KEY_REMOVE ? fl_remove : fl_release)(state, ids.data + at,
+									      err);
+	fl_buffer_free(&ids);
+	return fl_state_end(state, code, err);
+}
+
+static enum fl_code run(struct fl_state *state, const struct options *options, struct fl_error *err)
+{
+	uint32_t count;
+
+	switch (options->mode) {
+	case KEY_LIST:
+		return fl_list_clients(state, &options->query, stdout, &options->listing, err);
+	case KEY_COUNT:
+		FL_TRY(fl_count_clients(state, &options->query, &count, err));
+		printf("%u\n", count);
+		return FL_OK;
+	case KEY_REMOVE:
+	case KEY_RELEASE:
+		return drop_clients(state, options, err);
+	default:
+		return add_clients(state, options, err);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { .input.keys = fl_client_keys };
+	struct fl_error error;
+
+	fl_cli_parse(&argp, argc, argv, &options);
+	options.query.time = fl_cli_now(&options.state);
+
+	struct fl_state *state = fl_cli_state(&options.state);
+	const enum fl_code code = run(state, &options, &error);
+
+	fl_state_free(state);
+	fl_filter_free(&options.query.filter);
+	return fl_cli_status(code, &error);
+}
