@@ -172,9 +172,9 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
 /* The batches follow from the model and the id alone, so a repeated round gives the same bytes. */
 static void train(struct model *model, const struct data *data, const char *id)
 {
-	const int steps = atoi(setting("DIGITS_STEPS", "20"));
-	const int batch = atoi(setting("DIGITS_BATCH", "8"));
-	const double rate = atof(setting("DIGITS_RATE", "0.5"));
+	const int steps = atoi(setting("DIGITS_STEPS", "40"));
+	const int batch = atoi(setting("DIGITS_BATCH", "16"));
+	const double rate = atof(setting("DIGITS_RATE", "1"));
 	uint64_t dice = mix(mix(0, id, strlen(id)), model, sizeof(*model));
 
 	for (int step = 0; step < steps; step++) {
