@@ -1,0 +1,43 @@
+/* A folder of models, each named by its checksum. What is in it is whole and durable.
+ * One process uses it at a time. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define FL_LABEL_SIZE 40
+
+/* A model's name in any store: fl_model_checksum's 16 digits, then its extension, which is "/"
+ * for a folder. As in "3f9c0a1b2c3d4e5f.safetensors". Empty means none. */
+struct fl_label {
+	char text[FL_LABEL_SIZE];
+};
+
+/* False unless it is such a name, and so safe in a path. */
+bool fl_label_parse(struct fl_label *label, const char *text);
+uint64_t fl_label_checksum(const struct fl_label *label);
+const char *fl_label_extension(const struct fl_label *label);
+
+/* The folder must exist. */
+struct fl_store {
+	const char *folder;
+	unsigned flags; /* enum fl_output_flags */
+};
+
+/* The caller frees it. */
+char *fl_store_path(const struct fl_store *store, const struct fl_label *label);
+bool fl_store_has(const struct fl_store *store, const struct fl_label *label);
+/* Copy in the model at `path`. What is no model is refused. */
+enum fl_code fl_store_import(const struct fl_store *store, const char *path, struct fl_label *label,
+			     struct fl_error *err) FL_MUST_USE;
+/* Move in a model from the same file system, whose label is known to be right. */
+enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
+			    const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
+/* Put a copy at `stem` and the model's extension, as "out/last" gives out/last.npz. */
+enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label *label,
+			     const char *stem, struct fl_error *err) FL_MUST_USE;
+/* Remove every model but these. */
+enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
+			    struct fl_error *err) FL_MUST_USE;
