@@ -131,20 +131,13 @@ enum fl_code fl_link_send(struct fl_link *link, const struct fl_buffer *lines, c
 				 { (void *)payload, size } };
 
 	while (parts[0].iov_len + parts[1].iov_len > 0) {
-		const size_t first = parts[0].iov_len == 0;
 		size_t sent;
 
-		if (fl_link_write(link, parts + first, 2 - first, &sent, err) != FL_OK)
+		if (fl_link_write(link, parts, 2, &sent, err) != FL_OK)
 			return fl_link_last_words(link, err);
 		if (sent == 0)
 			FL_TRY(await(link, POLLOUT, fl_monotonic() + timeout, timeout, err));
-		for (size_t i = first; i < 2 && sent > 0; i++) {
-			const size_t share = FL_MIN(sent, parts[i].iov_len);
-
-			parts[i].iov_base = (char *)parts[i].iov_base + share;
-			parts[i].iov_len -= share;
-			sent -= share;
-		}
+		fl_parts_advance(parts, 2, sent);
 	}
 	return FL_OK;
 }

@@ -66,6 +66,10 @@ static enum fl_code write_tls(struct fl_link *link, const struct iovec *parts, s
 			      size_t *sent, struct fl_error *err)
 {
 	char record[TLS_RECORD_SIZE];
+
+	for (; count > 1 && parts->iov_len == 0; count--)
+		parts++;
+
 	struct iovec first = parts[0];
 
 	if (count > 1 && first.iov_len < sizeof(record)) {
@@ -92,6 +96,18 @@ enum fl_code fl_link_write(struct fl_link *link, const struct iovec *parts, size
 	if (link->tls)
 		return write_tls(link, parts, count, sent, err);
 	return after_socket(sendmsg(link->fd, &message, MSG_NOSIGNAL), sent, err);
+}
+
+void fl_parts_advance(struct iovec *parts, size_t count, size_t sent)
+{
+	for (size_t i = 0; i < count && sent > 0; i++) {
+		const size_t share = FL_MIN(sent, parts[i].iov_len);
+
+		if (share > 0)
+			parts[i].iov_base = (char *)parts[i].iov_base + share;
+		parts[i].iov_len -= share;
+		sent -= share;
+	}
 }
 
 bool fl_link_has_input(const struct fl_link *link)

@@ -35,6 +35,8 @@ enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t
 			  struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_link_write(struct fl_link *link, const struct iovec *parts, size_t count,
 			   size_t *sent, struct fl_error *err) FL_MUST_USE;
+/* Take the bytes that were sent off the front of the parts. */
+void fl_parts_advance(struct iovec *parts, size_t count, size_t sent);
 /* Whether reading may yield something although the socket has nothing. Ask before waiting. */
 bool fl_link_has_input(const struct fl_link *link);
 

@@ -1,0 +1,82 @@
+/* One rank's call to a collective, and its result: what both ends and every transport agree on. */
+#pragma once
+#include "base/text.h"
+#include "model/layout.h"
+#include "record/record.h"
+#include "reduce/rule.h"
+
+#define FL_GROUP_SIZE_MAX 65536
+#define FL_CALL_TIMEOUT 600.0
+#define FL_PAYLOAD_MAX ((uint64_t)1 << 47) /* So that a whole group's cannot overflow. */
+#define FL_SMALL_PAYLOAD ((size_t)16 << 10) /* It rides along with the call. */
+#define FL_LAYOUT_TEXT_MAX ((size_t)16 << 20)
+
+enum fl_call_kind {
+	FL_ALLREDUCE,
+	FL_BROADCAST,
+	FL_ALLGATHER
+};
+extern const char *const fl_call_kinds[]; /* By kind, then NULL. */
+
+struct fl_call {
+	enum fl_call_kind kind;
+	char group[FL_ID_MAX + 1]; /* Empty: the unnamed group. */
+	bool has_seq;
+	uint64_t seq;
+	bool fetch; /* Ask for a stored result. Only the fields above count then. */
+	uint32_t rank, size;
+	double timeout;
+	uint64_t length; /* Of the payload; for a broadcast's receiver, see is_fixed. */
+	bool is_fixed; /* Allgather: all lengths are equal. A receiver: the root's is `length`. */
+	bool skips_result;
+	bool continues; /* The rank's last call failed, and this is its next, not a fresh start. */
+
+	/* Allreduce. The payload is the layout's tensors, end to end. */
+	const struct fl_layout *layout;
+	struct fl_method method;
+	bool has_weight;
+	double weight;
+	uint32_t quorum; /* 0: all. */
+	double grace;
+
+	/* Broadcast. */
+	uint32_t root;
+	bool is_folder; /* The payload is a tar archive of one. */
+};
+
+/* What is known of a result before its bytes. A view. */
+struct fl_head {
+	uint64_t length;
+	bool is_folder;
+	const uint64_t *lengths; /* Allgather: each of `size` ranks' share. Otherwise NULL. */
+	uint32_t size;
+	const struct fl_layout *layout; /* For an allreduce's fetch. Otherwise NULL. */
+};
+
+/* And after them. */
+struct fl_receipt {
+	uint64_t checksum;
+	uint32_t ranks; /* How many took part. */
+	double weight; /* Theirs, in all. */
+	bool is_late; /* The quorum closed without this rank. */
+};
+
+/* How many bytes the rank contributes. */
+uint64_t fl_call_payload(const struct fl_call *call);
+/* Whether the call makes sense by itself. The message has no place. */
+enum fl_code fl_call_check(const struct fl_call *call, struct fl_error *err) FL_MUST_USE;
+/* FL_EDATA at the first thing but length on which two ranks must agree and do not. */
+enum fl_code fl_call_compare(const struct fl_call *call, const struct fl_call *other,
+			     struct fl_error *err) FL_MUST_USE;
+/* The same for the length, if `call` knows what the other's must be. */
+enum fl_code fl_call_compare_length(const struct fl_call *call, const struct fl_call *other,
+				    struct fl_error *err) FL_MUST_USE;
+/* Put "group NAME, seq N" before the message, as far as the call has them. Returns its code. */
+enum fl_code fl_call_place(const struct fl_call *call, struct fl_error *err);
+
+/* The layout of one unnamed array of `length` bytes. FL_EDATA if they are not whole elements. */
+enum fl_code fl_array_layout(struct fl_layout *layout, enum fl_dtype dtype, uint64_t length,
+			     struct fl_error *err) FL_MUST_USE;
+/* "0-3,7": the ranks below `size` that pass the test. It stops at about `limit` bytes. */
+void fl_put_ranks(struct fl_buffer *text, uint32_t size, bool (*test)(const void *, uint32_t),
+		  const void *context, size_t limit);
