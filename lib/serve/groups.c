@@ -1,0 +1,213 @@
+#include "serve/groups.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "serve/collective.h"
+#include "serve/quarrel.h"
+#include "serve/replay.h"
+#include "serve/transfer.h"
+
+#define SWEEP_INTERVAL 1.0
+
+struct fl_groups {
+	struct fl_server *server;
+	void *by_name; /* A tree of tsearch. */
+	TAILQ_HEAD(, fl_group) all;
+	struct event *sweep;
+};
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct fl_group *)a)->name, ((const struct fl_group *)b)->name);
+}
+
+static struct fl_group *group_named(struct fl_groups *groups, const char *name)
+{
+	struct fl_group *const *found =
+		tfind(&(struct fl_group){ .name = (char *)name }, &groups->by_name, by_name);
+
+	if (found)
+		return *found;
+
+	struct fl_group *group = fl_alloc(1, sizeof(*group));
+
+	group->name = fl_strdup(name);
+	group->server = groups->server;
+	TAILQ_INIT(&group->collectives);
+	TAILQ_INSERT_TAIL(&groups->all, group, all);
+	if (!tsearch(group, &groups->by_name, by_name))
+		fl_out_of_memory();
+	if (!evtimer_pending(groups->sweep, NULL))
+		fl_event_after(groups->sweep, SWEEP_INTERVAL);
+	return group;
+}
+
+static struct fl_group *group_of(struct fl_groups *groups, const struct fl_call *call)
+{
+	char *name = fl_shelf_name(call->group);
+	struct fl_group *group = group_named(groups, name);
+
+	free(name);
+	return group;
+}
+
+static void free_group(struct fl_groups *groups, struct fl_group *group)
+{
+	struct fl_collective *collective, *next;
+
+	for (collective = TAILQ_FIRST(&group->collectives); collective; collective = next) {
+		next = TAILQ_NEXT(collective, all);
+		fl_collective_free(collective);
+	}
+	tdelete(group, &groups->by_name, by_name);
+	TAILQ_REMOVE(&groups->all, group, all);
+	fl_shelf_free(&group->shelf);
+	free(group->name);
+	free(group);
+}
+
+/* Groups go here and nowhere else, so none vanishes under a caller. */
+static void sweep(int fd, short what, void *context)
+{
+	struct fl_groups *groups = context;
+	struct fl_group *group, *next;
+
+	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
+		next = TAILQ_NEXT(group, all);
+		if (group->shelf.count > 0 || group->shelf.has_gone)
+			continue;
+		if (TAILQ_EMPTY(&group->collectives))
+			free_group(groups, group);
+		else
+			fl_event_after(groups->sweep, SWEEP_INTERVAL);
+	}
+}
+
+static struct fl_shelf *shelf_named(void *groups, const char *name)
+{
+	return &group_named(groups, name)->shelf;
+}
+
+enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err)
+{
+	struct fl_groups *groups = fl_alloc(1, sizeof(*groups));
+
+	groups->server = server;
+	groups->sweep = fl_event_new(server->loop, -1, 0, sweep, groups);
+	TAILQ_INIT(&groups->all);
+	if (fl_shelves_load(server, shelf_named, groups, err) != FL_OK) {
+		fl_groups_close(groups);
+		return fl_failure(err);
+	}
+	server->groups = groups;
+	return FL_OK;
+}
+
+void fl_groups_close(struct fl_groups *groups)
+{
+	struct fl_group *group, *next;
+
+	if (!groups)
+		return;
+	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
+		next = TAILQ_NEXT(group, all);
+		free_group(groups, group);
+	}
+	fl_event_free(groups->sweep);
+	free(groups);
+}
+
+static bool is_for(const struct fl_collective *collective, const struct fl_call *call)
+{
+	return collective->terms.has_seq == call->has_seq &&
+	       (!call->has_seq || collective->terms.seq == call->seq);
+}
+
+static struct fl_collective *open_collective(const struct fl_group *group,
+					     const struct fl_call *call)
+{
+	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
+
+	while (collective && (collective->quarrel || !is_for(collective, call)))
+		collective = TAILQ_NEXT(collective, all);
+	return collective;
+}
+
+static bool meets_quarrel(struct fl_group *group, struct fl_member *member)
+{
+	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
+
+	while (collective) {
+		const enum fl_quarrel_verdict verdict =
+			collective->quarrel && is_for(collective, &member->call) ?
+				fl_quarrel_meet(collective, member) :
+				FL_QUARREL_PASSES;
+
+		if (verdict == FL_QUARREL_TAKES_IT)
+			return true;
+		collective = verdict == FL_QUARREL_ENDS ? TAILQ_FIRST(&group->collectives) :
+							  TAILQ_NEXT(collective, all);
+	}
+	return false;
+}
+
+void fl_group_route(struct fl_group *group, struct fl_member *member)
+{
+	const struct fl_call *call = &member->call;
+	const struct fl_shelf *shelf = &group->shelf;
+	struct fl_error why;
+
+	if (call->has_seq && fl_shelf_has(shelf, call->seq)) {
+		fl_replay_start(group, member);
+	} else if (call->has_seq && shelf->has_gone && call->seq <= shelf->gone &&
+		   !open_collective(group, call)) {
+		fl_error_set(&why, FL_EDATA,
+			     "too old: the server keeps no result up to seq %" PRIu64
+			     "; a new job needs a new group",
+			     shelf->gone);
+		fl_host_fail(member, &why);
+	} else if (call->fetch) {
+		fl_error_set(&why, FL_NO, "no result yet");
+		fl_host_fail(member, &why);
+	} else if (!meets_quarrel(group, member)) {
+		fl_collective_join(group, open_collective(group, call), member);
+	}
+}
+
+void fl_member_join(struct fl_groups *groups, struct fl_member *member)
+{
+	struct fl_error why;
+
+	member->call.layout = &member->layout;
+	if (fl_call_check(&member->call, &why) != FL_OK)
+		fl_host_fail(member, &why);
+	else
+		fl_group_route(group_of(groups, &member->call), member);
+}
+
+struct fl_member *fl_member_find(struct fl_groups *groups, const struct fl_call *call)
+{
+	const struct fl_collective *collective = open_collective(group_of(groups, call), call);
+
+	return collective && call->rank < collective->size ? collective->seats[call->rank].member :
+							     NULL;
+}
+
+void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines)
+{
+	for (const struct fl_group *group = TAILQ_FIRST(&groups->all); group;
+	     group = TAILQ_NEXT(group, all)) {
+		for (const struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
+		     collective; collective = TAILQ_NEXT(collective, all)) {
+			if (collective->quarrel)
+				continue;
+			fl_collective_put_status(collective, lines);
+			if (collective->transfer)
+				fl_transfer_put_status(collective->transfer, lines);
+			fl_put_end(lines);
+		}
+	}
+}

@@ -1,0 +1,10 @@
+/* All groups of a server. Calls enter by fl_member_join. */
+#pragma once
+#include "serve/server.h"
+
+/* Set server->groups, with the results that the spool holds. */
+enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err) FL_MUST_USE;
+/* After every member has left and every job is done. Accepts NULL. */
+void fl_groups_close(struct fl_groups *groups);
+/* Append a record for each open collective. */
+void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines);

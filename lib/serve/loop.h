@@ -1,0 +1,14 @@
+/* The two ways to be called back by libevent's loop, besides a socket. */
+#pragma once
+#include <event2/event.h>
+
+#include "base/owner.h"
+
+/* As event_new, but never NULL. An `fd` of -1 and no `what` make a timer. */
+struct event *fl_event_new(struct event_base *loop, int fd, short what, event_callback_fn callback,
+			   void *context);
+/* Call back after `seconds`. With 0, the sockets get a turn first. */
+void fl_event_after(struct event *event, double seconds);
+/* Call back once the present callback has returned. */
+void fl_event_soon(struct event *event);
+void fl_event_free(struct event *event); /* Accepts NULL. */

@@ -1,0 +1,19 @@
+/* The server's folder. Each service keeps its files under a name of its own in it. */
+#pragma once
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* It does not change while the server runs, so workers may read it. */
+struct fl_spool {
+	char *path;
+	bool is_temporary; /* It goes when the server stops. */
+	bool sync; /* Whether writes must wait for the disk. */
+	int lock;
+};
+
+/* Make the folder if need be, and lock it: a second server gets FL_ELATER. A NULL `path` gives a
+ * temporary folder, and clears those that killed servers left. */
+enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
+			   struct fl_error *err) FL_MUST_USE;
+void fl_spool_close(struct fl_spool *spool); /* Accepts a zeroed spool. */
