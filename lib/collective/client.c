@@ -1,0 +1,75 @@
+#include "collective/client.h"
+
+#include "collective/launcher.h"
+#include "collective/native.h"
+
+/* The last row takes any address. */
+static const struct fl_transport *const transports[] = {
+	&fl_native_transport,
+};
+
+static bool takes(const struct fl_transport *transport, const char *server)
+{
+	return !transport->scheme || fl_text_is(server, transport->scheme) ||
+	       (server && fl_text_ends(transport->scheme, "://") &&
+		fl_text_starts(server, transport->scheme));
+}
+
+enum fl_code fl_client_open(struct fl_client *client, const struct fl_endpoint *endpoint,
+			    bool is_lasting, struct fl_error *err)
+{
+	size_t row = 0;
+
+	while (row + 1 < FL_COUNT(transports) && !takes(transports[row], endpoint->server))
+		row++;
+	*client = (struct fl_client){ .transport = transports[row] };
+	return client->transport->open(&client->self, endpoint, is_lasting, err);
+}
+
+void fl_client_close(struct fl_client *client)
+{
+	if (client->self)
+		client->transport->close(client->self);
+	*client = (struct fl_client){ 0 };
+}
+
+enum fl_code fl_client_place(const struct fl_client *client, uint32_t *rank, uint32_t *size,
+			     struct fl_error *err)
+{
+	struct fl_place known = { .source = client->transport->scheme };
+
+	if (!client->transport->place)
+		return fl_launcher_place(rank, size, err);
+	client->transport->place(client->self, &known.rank, &known.size);
+	return fl_place_complete(&known, rank, size, err);
+}
+
+enum fl_code fl_client_call(struct fl_client *client, const struct fl_call *call,
+			    struct fl_payload *payload, struct fl_sink *sink,
+			    struct fl_receipt *receipt, struct fl_error *err)
+{
+	*receipt = (struct fl_receipt){ 0 };
+	return client->transport->call(client->self, call, payload, sink, receipt, err);
+}
+
+enum fl_code fl_payload_read(struct fl_payload *payload, uint64_t offset, void *bytes, size_t size,
+			     struct fl_error *err)
+{
+	if (size == 0)
+		return FL_OK;
+	if (!payload->bytes)
+		return payload->read(payload, offset, bytes, size, err);
+	memcpy(bytes, payload->bytes + offset, size);
+	return FL_OK;
+}
+
+enum fl_code fl_sink_write(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,
+			   struct fl_error *err)
+{
+	if (size == 0)
+		return FL_OK;
+	if (!sink->bytes)
+		return sink->write(sink, offset, bytes, size, err);
+	memcpy(sink->bytes + offset, bytes, size);
+	return FL_OK;
+}

@@ -1,0 +1,242 @@
+#include "collective/exchange.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "net/call_lines.h"
+#include "net/wire.h"
+
+/* The server keeps the call's time, as it knows whom to name. This is for a server that is stuck.
+ */
+#define SERVER_MARGIN 5.0
+#define DATA_FROM_MEMORY ((size_t)1 << 20)
+
+void fl_exchange_room_free(struct fl_exchange_room *room)
+{
+	fl_buffer_free(&room->line);
+	fl_buffer_free(&room->tensors);
+	fl_buffer_free(&room->outgoing);
+	fl_buffer_free(&room->incoming);
+	fl_hasher_free(room->hasher);
+}
+
+static enum fl_code own(struct fl_exchange *exchange, enum fl_code code)
+{
+	exchange->is_own_fault = code != FL_OK;
+	return code;
+}
+
+static double patience(const struct fl_exchange *exchange)
+{
+	return exchange->call->timeout + SERVER_MARGIN;
+}
+
+static enum fl_code announce(struct fl_exchange *exchange, struct fl_error *err)
+{
+	struct fl_buffer *line = &exchange->room->line, *bytes = &exchange->room->tensors;
+	const uint64_t length = fl_call_payload(exchange->call);
+
+	fl_buffer_resize(line, 0);
+	fl_buffer_resize(bytes, 0);
+	fl_wire_request(line, fl_call_kinds[exchange->call->kind]);
+	fl_call_put(line, bytes, exchange->call);
+	if (bytes->size > FL_LAYOUT_TEXT_MAX)
+		return fl_fail(err, FL_EDATA, "the tensors' names and shapes take over 16 MiB");
+	if (length <= FL_SMALL_PAYLOAD) {
+		FL_TRY(own(exchange,
+			   fl_payload_read(exchange->payload, 0, fl_buffer_reserve(bytes, length),
+					   length, err)));
+		fl_buffer_resize(bytes, bytes->size + length);
+	}
+	fl_wire_end(line, bytes->size);
+	return fl_link_send(exchange->link, line, bytes->data, bytes->size, patience(exchange),
+			    err);
+}
+
+static bool is_in_data_line(const struct fl_exchange *exchange)
+{
+	return exchange->parts[1].iov_len > 0;
+}
+
+static enum fl_code start_data_line(struct fl_exchange *exchange, struct fl_error *err)
+{
+	struct fl_exchange_room *room = exchange->room;
+	const char *memory = exchange->payload->bytes;
+	const size_t size = FL_MIN(memory ? DATA_FROM_MEMORY : FL_BLOCK_SIZE,
+				   exchange->to_send - exchange->sent);
+	char *bytes =
+		memory ? (char *)memory + exchange->sent : fl_buffer_reserve(&room->outgoing, size);
+
+	if (!memory)
+		FL_TRY(own(exchange,
+			   fl_payload_read(exchange->payload, exchange->sent, bytes, size, err)));
+	fl_buffer_resize(&room->line, 0);
+	fl_put(&room->line, "kind", "data");
+	fl_put_u64(&room->line, "attempt", exchange->attempt);
+	fl_wire_end(&room->line, size);
+	exchange->parts[0] = (struct iovec){ room->line.data, room->line.size };
+	exchange->parts[1] = (struct iovec){ bytes, size };
+	exchange->sent += size;
+	return FL_OK;
+}
+
+static enum fl_code push(struct fl_exchange *exchange, struct fl_error *err)
+{
+	size_t sent;
+
+	if (!is_in_data_line(exchange))
+		FL_TRY(start_data_line(exchange, err));
+	if (fl_link_write(exchange->link, exchange->parts, 2, &sent, err) != FL_OK)
+		return fl_link_last_words(exchange->link, err);
+	fl_parts_advance(exchange->parts, 2, sent);
+	return FL_OK;
+}
+
+static enum fl_code receive_layout(struct fl_exchange *exchange, struct fl_layout *layout,
+				   struct fl_error *err)
+{
+	struct fl_buffer *text = &exchange->room->tensors;
+	const uint64_t size = exchange->link->payload_left;
+
+	if (size > FL_LAYOUT_TEXT_MAX)
+		return fl_fail(err, FL_EDATA, "the server's layout is over 16 MiB");
+	fl_buffer_resize(text, 0);
+	FL_TRY(fl_link_receive_payload(exchange->link, fl_buffer_reserve(text, size), size,
+				       patience(exchange), err));
+	return fl_layout_parse(layout, text->data, size, err);
+}
+
+static enum fl_code check_head(const struct fl_call *call, const struct fl_head *head,
+			       struct fl_error *err)
+{
+	const struct fl_layout *layout = call->fetch ? head->layout : call->layout;
+
+	if (call->kind == FL_ALLREDUCE ? head->length != layout->bytes :
+	    call->kind == FL_ALLGATHER ? !head->lengths ||
+						 (!call->fetch && head->size != call->size) :
+					 false)
+		return fl_fail(err, FL_EDATA, "the server's result does not fit the call");
+	return FL_OK;
+}
+
+static enum fl_code begin_sink(struct fl_exchange *exchange, const struct fl_record *line,
+			       struct fl_error *err)
+{
+	const struct fl_call *call = exchange->call;
+	struct fl_layout layout = { 0 };
+	struct fl_head head;
+	uint64_t *lengths;
+	enum fl_code code = fl_head_parse(&head, &lengths, line, err);
+
+	if (code == FL_OK && call->fetch && call->kind == FL_ALLREDUCE) {
+		head.layout = &layout;
+		code = receive_layout(exchange, &layout, err);
+	}
+	if (code == FL_OK)
+		code = check_head(call, &head, err);
+	if (code == FL_OK)
+		code = own(exchange, exchange->sink->begin(exchange->sink, &head, err));
+	exchange->length = call->skips_result ? 0 : head.length;
+	fl_layout_free(&layout);
+	free(lengths);
+	return code;
+}
+
+/* A data line that is half written is finished all the same. The server skips it. */
+static enum fl_code on_begin(struct fl_exchange *exchange, const struct fl_record *line,
+			     struct fl_error *err)
+{
+	struct fl_exchange_room *room = exchange->room;
+
+	FL_TRY(fl_wire_count(line, "attempt", FL_REQUIRED, UINT64_MAX, &exchange->attempt, err));
+	exchange->to_send = fl_wire_yes(line, "send") ? fl_call_payload(exchange->call) : 0;
+	exchange->sent = exchange->received = 0;
+	exchange->has_begun = true;
+	if (room->hasher)
+		fl_hasher_reset(room->hasher, 0);
+	else
+		room->hasher = fl_hasher_new(0);
+	return begin_sink(exchange, line, err);
+}
+
+static enum fl_code on_commit(struct fl_exchange *exchange, const struct fl_record *line,
+			      struct fl_error *err)
+{
+	FL_TRY(fl_receipt_parse(exchange->receipt, line, err));
+	if (!exchange->has_begun || exchange->received != exchange->length)
+		return fl_fail(err, FL_EDATA, "the server committed a result that it did not send");
+	if (!exchange->call->skips_result &&
+	    fl_hasher_value(exchange->room->hasher) != exchange->receipt->checksum)
+		return fl_fail(err, FL_EDATA, "the result fails its checksum");
+	exchange->is_committed = true;
+	return FL_OK;
+}
+
+/* `in_data` lasts from a data line to the end of its bytes. Lines of other kinds are skipped. */
+static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
+{
+	struct fl_record line;
+	bool got;
+
+	FL_TRY(fl_link_line(exchange->link, &line, &got, err));
+	if (!got)
+		return FL_OK;
+	FL_TRY(fl_wire_error(&line, err));
+	if (fl_wire_is(&line, "begin"))
+		return on_begin(exchange, &line, err);
+	if (fl_wire_is(&line, "commit"))
+		return on_commit(exchange, &line, err);
+	*in_data = fl_wire_is(&line, "data") && exchange->link->payload_left > 0;
+	if (*in_data && exchange->link->payload_left > exchange->length - exchange->received)
+		return fl_fail(err, FL_EDATA, "the server sent more than the result's length");
+	return FL_OK;
+}
+
+static enum fl_code pull_data(struct fl_exchange *exchange, struct fl_error *err)
+{
+	struct fl_sink *sink = exchange->sink;
+	const uint64_t at = exchange->received;
+	char *bytes = sink->bytes ? sink->bytes + at :
+				    fl_buffer_reserve(&exchange->room->incoming, FL_BLOCK_SIZE);
+	size_t got;
+
+	FL_TRY(fl_link_payload(exchange->link, bytes, FL_BLOCK_SIZE, &got, err));
+	fl_hasher_add(exchange->room->hasher, bytes, got);
+	exchange->received += got;
+	return sink->bytes ? FL_OK : own(exchange, fl_sink_write(sink, at, bytes, got, err));
+}
+
+static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
+{
+	if (!*in_data)
+		FL_TRY(pull_line(exchange, in_data, err));
+	if (*in_data)
+		FL_TRY(pull_data(exchange, err));
+	*in_data &= exchange->link->payload_left > 0;
+	return FL_OK;
+}
+
+enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err)
+{
+	bool in_data = false;
+
+	FL_TRY(announce(exchange, err));
+	while (!exchange->is_committed) {
+		const bool has_more =
+			is_in_data_line(exchange) || exchange->sent < exchange->to_send;
+		const int ready = fl_link_wait(exchange->link, has_more ? POLLIN | POLLOUT : POLLIN,
+					       fl_monotonic() + patience(exchange));
+
+		if (!ready)
+			return fl_fail(err, FL_ELATER, "the server has not answered for %gs",
+				       patience(exchange));
+		if (ready & POLLOUT)
+			FL_TRY(push(exchange, err));
+		if (ready & POLLIN)
+			FL_TRY(pull(exchange, &in_data, err));
+	}
+	return FL_OK;
+}

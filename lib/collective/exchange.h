@@ -1,0 +1,32 @@
+/* One call on one link, as flpipe-wire(5) has it. The payload goes out while the result comes in.
+ */
+#pragma once
+#include "base/checksum.h"
+#include "collective/client.h"
+
+/* Room that lasts from call to call. Zeroed, it is empty. */
+struct fl_exchange_room {
+	struct fl_buffer line, tensors, outgoing, incoming;
+	struct fl_hasher *hasher;
+};
+
+void fl_exchange_room_free(struct fl_exchange_room *room);
+
+/* Set the fields down to `receipt`, and zero the rest. */
+struct fl_exchange {
+	struct fl_link *link;
+	struct fl_exchange_room *room;
+	const struct fl_call *call;
+	struct fl_payload *payload;
+	struct fl_sink *sink;
+	struct fl_receipt *receipt;
+
+	bool is_own_fault; /* The payload or the sink failed, and the message has its place. */
+	struct iovec parts[2]; /* What is left to write of a data line and its bytes. */
+	uint64_t attempt, to_send, sent;
+	bool has_begun, is_committed;
+	uint64_t length, received;
+};
+
+/* The link can take another call only if this succeeds and no parts are left. */
+enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err) FL_MUST_USE;

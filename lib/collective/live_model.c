@@ -1,0 +1,234 @@
+/* An allreduce of a model file. The payload is the shared tensors, end to end. */
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "collective/live.h"
+#include "model/model.h"
+
+#define ELEMENT_MAX 8
+
+struct reduction {
+	struct fl_payload payload;
+	struct fl_sink sink;
+	struct fl_live *live;
+	struct fl_model *model; /* NULL for a fetch. */
+	struct fl_model_output *output;
+	struct fl_layout shared;
+	size_t *indices; /* Of each shared tensor in the model. */
+	char element[ELEMENT_MAX]; /* One that has come only in part. */
+};
+
+/* A run of whole elements of one tensor, or a part of one element. */
+struct span {
+	size_t tensor; /* In the model. */
+	uint64_t first;
+	size_t element_size, skipped, size;
+};
+
+static struct span span_at(const struct reduction *reduction, uint64_t offset, size_t most)
+{
+	const struct fl_tensor *tensors = reduction->shared.tensors;
+	size_t low = 0, high = reduction->shared.count;
+
+	while (high - low > 1) {
+		const size_t middle = low + (high - low) / 2;
+
+		*(tensors[middle].offset <= offset ? &low : &high) = middle;
+	}
+
+	const uint64_t within = offset - tensors[low].offset;
+	const size_t element = fl_dtype_size(tensors[low].dtype), skipped = within % element;
+	const size_t size = FL_MIN(most, fl_tensor_bytes(&tensors[low]) - within);
+
+	return (struct span){ .tensor = reduction->indices ? reduction->indices[low] : low,
+			      .first = within / element,
+			      .element_size = element,
+			      .skipped = skipped,
+			      .size = skipped || size < element ? FL_MIN(size, element - skipped) :
+								  size - size % element };
+}
+
+static enum fl_code read_span(struct fl_model *model, const struct span *span, char *bytes,
+			      struct fl_error *err)
+{
+	char element[ELEMENT_MAX];
+
+	if (span->size >= span->element_size)
+		return fl_model_read(model, span->tensor, span->first,
+				     span->size / span->element_size, bytes, err);
+	FL_TRY(fl_model_read(model, span->tensor, span->first, 1, element, err));
+	memcpy(bytes, element + span->skipped, span->size);
+	return FL_OK;
+}
+
+/* The last bytes leave only once the file has proved sound, so that no one commits a bad one. */
+static enum fl_code read_payload(struct fl_payload *payload, uint64_t offset, void *bytes,
+				 size_t size, struct fl_error *err)
+{
+	const struct reduction *reduction = FL_OWNER(payload, struct reduction, payload);
+
+	for (size_t done = 0; done < size;) {
+		const struct span span = span_at(reduction, offset + done, size - done);
+
+		FL_TRY(read_span(reduction->model, &span, (char *)bytes + done, err));
+		done += span.size;
+	}
+	return offset + size == reduction->shared.bytes ? fl_model_verify(reduction->model, err) :
+							  FL_OK;
+}
+
+static enum fl_code write_span(struct reduction *reduction, const struct span *span,
+			       const char *bytes, struct fl_error *err)
+{
+	if (span->size >= span->element_size)
+		return fl_model_write(reduction->output, span->tensor, span->first,
+				      span->size / span->element_size, bytes, err);
+	memcpy(reduction->element + span->skipped, bytes, span->size);
+	if (span->skipped + span->size < span->element_size)
+		return FL_OK;
+	return fl_model_write(reduction->output, span->tensor, span->first, 1, reduction->element,
+			      err);
+}
+
+static enum fl_code write_result(struct fl_sink *sink, uint64_t offset, const void *bytes,
+				 size_t size, struct fl_error *err)
+{
+	struct reduction *reduction = FL_OWNER(sink, struct reduction, sink);
+
+	for (size_t done = 0; done < size;) {
+		const struct span span = span_at(reduction, offset + done, size - done);
+
+		FL_TRY(write_span(reduction, &span, (const char *)bytes + done, err));
+		done += span.size;
+	}
+	fl_progress(reduction->live->observer, "allreduce", offset + size, reduction->shared.bytes);
+	return FL_OK;
+}
+
+static enum fl_code create_output(struct reduction *reduction, const struct fl_layout *layout,
+				  struct fl_error *err)
+{
+	const struct fl_live *live = reduction->live;
+	const struct fl_model_output_options options = { .like = reduction->model,
+							 .flags = live->output_flags,
+							 .observer = live->observer };
+
+	return fl_model_create(&reduction->output, live->output, layout, &options, err);
+}
+
+/* Only a fetch learns its layout here. */
+static enum fl_code begin_result(struct fl_sink *sink, const struct fl_head *head,
+				 struct fl_error *err)
+{
+	struct reduction *reduction = FL_OWNER(sink, struct reduction, sink);
+
+	if (reduction->output)
+		return fl_layout_compare(head->layout ? head->layout : &reduction->shared,
+					 "the result", &reduction->shared, "its first attempt",
+					 err);
+	fl_layout_copy(&reduction->shared, head->layout);
+	return create_output(reduction, &reduction->shared, err);
+}
+
+static enum fl_code copy_tensor(struct reduction *reduction, size_t index, char *block,
+				struct fl_error *err)
+{
+	const struct fl_tensor *tensor = &fl_model_layout(reduction->model)->tensors[index];
+	const size_t most = FL_BLOCK_SIZE / fl_dtype_size(tensor->dtype);
+
+	for (uint64_t first = 0; first < tensor->count; first += most) {
+		const size_t count = FL_MIN(most, tensor->count - first);
+
+		FL_TRY(fl_model_read(reduction->model, index, first, count, block, err));
+		FL_TRY(fl_model_write(reduction->output, index, first, count, block, err));
+	}
+	return FL_OK;
+}
+
+/* The others go from the input to the output, and never leave this host. */
+static enum fl_code choose_shared(struct reduction *reduction, const struct fl_recipe *recipe,
+				  struct fl_error *err)
+{
+	const struct fl_layout *layout = fl_model_layout(reduction->model);
+	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	enum fl_code code = FL_OK;
+
+	reduction->indices = fl_alloc(layout->count, sizeof(*reduction->indices));
+	for (size_t i = 0; i < layout->count && code == FL_OK; i++) {
+		const struct fl_tensor *tensor = &layout->tensors[i];
+
+		reduction->indices[reduction->shared.count] = i;
+		code = fl_recipe_reduces(recipe, tensor->name) ?
+			       fl_layout_add(&reduction->shared, tensor->name, tensor->dtype,
+					     tensor->rank, tensor->shape, err) :
+			       copy_tensor(reduction, i, block, err);
+	}
+	free(block);
+	return code == FL_OK ? fl_layout_finish(&reduction->shared, err) : code;
+}
+
+static enum fl_code check_patterns(const struct fl_patterns *only, const struct fl_layout *layout,
+				   struct fl_error *err)
+{
+	for (size_t i = 0; i < only->count; i++) {
+		bool matches = false;
+
+		for (size_t k = 0; k < layout->count && !matches; k++)
+			matches = fnmatch(only->globs[i], layout->tensors[k].name, 0) == 0;
+		if (!matches)
+			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
+				       only->globs[i]);
+	}
+	return FL_OK;
+}
+
+static enum fl_code prepare(struct reduction *reduction, const struct fl_recipe *recipe,
+			    struct fl_error *err)
+{
+	const struct fl_model_options options = { .has_dtype = recipe->has_dtype,
+						  .dtype = recipe->dtype };
+	struct fl_call *call = &reduction->live->call;
+
+	FL_TRY(fl_model_open(&reduction->model, reduction->live->input, &options, err));
+	FL_TRY(check_patterns(&recipe->only, fl_model_layout(reduction->model), err));
+	FL_TRY(create_output(reduction, fl_model_layout(reduction->model), err));
+	FL_TRY(choose_shared(reduction, recipe, err));
+	call->layout = &reduction->shared;
+	call->length = reduction->shared.bytes;
+	return FL_OK;
+}
+
+static enum fl_code run(struct reduction *reduction, const struct fl_recipe *recipe,
+			uint64_t *checksum, struct fl_error *err)
+{
+	if (!reduction->live->call.fetch)
+		FL_TRY(prepare(reduction, recipe, err));
+	FL_TRY(fl_live_call(reduction->live, &reduction->payload, &reduction->sink, err));
+	if (reduction->model)
+		FL_TRY(fl_model_verify(reduction->model, err));
+	if (checksum)
+		FL_TRY(fl_model_output_checksum(reduction->output, checksum, err));
+	return fl_model_commit(reduction->output, err);
+}
+
+enum fl_code fl_live_allreduce(struct fl_live *live, const struct fl_recipe *recipe,
+			       uint64_t *checksum, struct fl_error *err)
+{
+	struct reduction reduction = { .payload.read = read_payload,
+				       .sink = { .begin = begin_result, .write = write_result },
+				       .live = live };
+
+	live->call.kind = FL_ALLREDUCE;
+	live->call.method = recipe->method;
+
+	const enum fl_code code = run(&reduction, recipe, checksum, err);
+
+	live->call.layout = NULL;
+	fl_model_output_close(reduction.output);
+	fl_model_close(reduction.model);
+	fl_layout_free(&reduction.shared);
+	free(reduction.indices);
+	return code;
+}

@@ -1,0 +1,124 @@
+#include "collective/native.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "collective/exchange.h"
+#include "net/wire.h"
+
+#define SOUND_LINK 1.0 /* One that broke sooner than this does not renew --connect-timeout. */
+#define PAUSE_AFTER_BREAK 0.05
+#define STATUS_MAX ((uint64_t)256 << 20)
+
+struct native {
+	struct fl_dialer dialer;
+	struct fl_link link;
+	struct fl_exchange_room room;
+};
+
+static enum fl_code open_native(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+				struct fl_error *err)
+{
+	struct native *native = *self = fl_alloc(1, sizeof(*native));
+
+	native->link = FL_LINK_CLOSED;
+	FL_TRY(fl_dialer_open(&native->dialer, endpoint, false, err));
+	return is_lasting ? fl_dial(&native->dialer, &native->link, err) : FL_OK;
+}
+
+static void close_native(void *self)
+{
+	struct native *native = self;
+
+	fl_link_close(&native->link);
+	fl_dialer_close(&native->dialer);
+	fl_exchange_room_free(&native->room);
+	free(native);
+}
+
+/* Between calls the server says nothing but goodbye. */
+static enum fl_code ensure_link(struct native *native, struct fl_error *err)
+{
+	if (native->link.fd >= 0 && !fl_link_wait(&native->link, POLLIN, 0))
+		return FL_OK;
+	fl_link_close(&native->link);
+	return fl_dial(&native->dialer, &native->link, err);
+}
+
+/* Only a numbered call can be made again: any other may have been committed unseen, and would
+ * then join the group's next collective. */
+static enum fl_code call_native(void *self, const struct fl_call *call, struct fl_payload *payload,
+				struct fl_sink *sink, struct fl_receipt *receipt,
+				struct fl_error *err)
+{
+	struct native *native = self;
+	double deadline = 0;
+
+	FL_TRY(fl_call_check(call, err));
+	for (;; fl_sleep(PAUSE_AFTER_BREAK)) {
+		struct fl_exchange exchange = { &native->link, &native->room, call,
+						payload,       sink,	      receipt };
+
+		FL_TRY(ensure_link(native, err));
+
+		const double start = fl_monotonic();
+		const enum fl_code code = fl_exchange_run(&exchange, err);
+
+		if (code != FL_OK || exchange.parts[1].iov_len > 0)
+			fl_link_close(&native->link);
+		if (code == FL_OK || exchange.is_own_fault)
+			return code;
+		if (deadline == 0 || fl_monotonic() - start > SOUND_LINK)
+			deadline = fl_monotonic() + native->dialer.connect_timeout;
+		if (code == FL_EUNREACHABLE && !call->has_seq)
+			return fl_fail_at(err, "%s: a call without a seq cannot be resumed",
+					  native->dialer.address.text);
+		if (code != FL_EUNREACHABLE || fl_monotonic() >= deadline)
+			return fl_fail_at(err, "%s", native->dialer.address.text);
+	}
+}
+
+const struct fl_transport fl_native_transport = { .open = open_native,
+						  .call = call_native,
+						  .close = close_native };
+
+static enum fl_code ask_status(struct fl_link *link, double timeout, struct fl_buffer *records,
+			       struct fl_error *err)
+{
+	struct fl_buffer request = { 0 };
+	struct fl_record line;
+
+	fl_wire_request(&request, "status");
+	fl_put_end(&request);
+
+	const enum fl_code code = fl_link_send(link, &request, NULL, 0, timeout, err);
+
+	fl_buffer_free(&request);
+	FL_TRY(code);
+	FL_TRY(fl_link_receive(link, &line, timeout, err));
+
+	const uint64_t size = link->payload_left;
+
+	if (!fl_wire_is(&line, "status") || size > STATUS_MAX)
+		return fl_fail(err, FL_EDATA, "the answer is not a server's status");
+	FL_TRY(fl_link_receive_payload(link, fl_buffer_reserve(records, size), size, timeout, err));
+	fl_buffer_resize(records, records->size + size);
+	return FL_OK;
+}
+
+enum fl_code fl_server_status(const struct fl_endpoint *endpoint, struct fl_buffer *records,
+			      struct fl_error *err)
+{
+	void *self;
+	enum fl_code code = open_native(&self, endpoint, true, err);
+	struct native *native = self;
+
+	if (code == FL_OK &&
+	    ask_status(&native->link, FL_MAX(endpoint->connect_timeout, FL_CONNECT_TIMEOUT),
+		       records, err) != FL_OK)
+		code = fl_fail_at(err, "%s", native->dialer.address.text);
+	close_native(native);
+	return code;
+}

@@ -1,0 +1,9 @@
+/* Calls to fl-serve on its own wire. */
+#pragma once
+#include "collective/client.h"
+
+extern const struct fl_transport fl_native_transport;
+
+/* Append what the server is doing, as whole record lines: the fields are in fl-serve(1). */
+enum fl_code fl_server_status(const struct fl_endpoint *endpoint, struct fl_buffer *records,
+			      struct fl_error *err) FL_MUST_USE;

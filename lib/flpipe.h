@@ -1,0 +1,109 @@
+/* flpipe: allreduce, broadcast and allgather on memory buffers. The reference is flpipe(3).
+ * Build with: cc program.c $(pkg-config --cflags --libs flpipe) */
+#ifndef FLPIPE_H
+#define FLPIPE_H
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
+
+/* What a call returns. The numbers are the commands' exit statuses. */
+enum flpipe_status {
+	FLPIPE_OK = 0,
+	FLPIPE_EUSAGE = 64, /* An argument is wrong. */
+	FLPIPE_EDATA = 65, /* Ranks disagree, or a value is NaN. */
+	FLPIPE_ENOINPUT = 66, /* There is no such kit. */
+	FLPIPE_EUNREACHABLE = 69,
+	FLPIPE_ENOMEM = 71,
+	FLPIPE_EIO = 74,
+	FLPIPE_ELATER = 75, /* The timeout passed. */
+	FLPIPE_EDENIED = 77
+};
+
+enum flpipe_type {
+	FLPIPE_F64,
+	FLPIPE_F32,
+	FLPIPE_F16,
+	FLPIPE_BF16,
+	FLPIPE_F8_E4M3,
+	FLPIPE_F8_E5M2,
+	FLPIPE_I64,
+	FLPIPE_I32,
+	FLPIPE_I16,
+	FLPIPE_I8,
+	FLPIPE_U64,
+	FLPIPE_U32,
+	FLPIPE_U16,
+	FLPIPE_U8,
+	FLPIPE_BOOL
+};
+
+enum flpipe_op {
+	FLPIPE_MEAN,
+	FLPIPE_SUM,
+	FLPIPE_MIN,
+	FLPIPE_MAX,
+	FLPIPE_AND,
+	FLPIPE_OR,
+	FLPIPE_XOR,
+	FLPIPE_MEDIAN,
+	FLPIPE_TRIMMED
+};
+
+/* A field that is zero takes its default. */
+struct flpipe_options {
+	const char *server; /* FL_SERVER, else ./fl.sock. */
+	const char *group; /* FL_GROUP, else the unnamed group. */
+	const char *kit; /* FL_KIT, else plain text. */
+	int insecure; /* Plain text may leave this host. */
+	int rank, size; /* With size 0, both come from FL_RANK and FL_SIZE, or from a launcher. */
+	double timeout; /* Seconds in which nothing moves: 600. */
+	double connect_timeout; /* 10. */
+};
+
+/* One rank's lasting connection. One thread at a time may use it. */
+struct flpipe;
+
+/* `options` may be NULL. *fl is set even on failure, for flpipe_error; close it either way. */
+int flpipe_open(struct flpipe **fl, const struct flpipe_options *options);
+void flpipe_close(struct flpipe *fl); /* Accepts NULL. */
+/* One line on the last failure, valid until the next call. */
+const char *flpipe_error(const struct flpipe *fl);
+int flpipe_rank(const struct flpipe *fl);
+int flpipe_size(const struct flpipe *fl);
+const char *flpipe_version(void);
+
+/* In all of these, `in` and `out` may overlap, at the cost of a copy. After a failure, what `out`
+ * holds is undefined. */
+int flpipe_allreduce(struct flpipe *fl, const void *in, void *out, size_t count,
+		     enum flpipe_type type, enum flpipe_op op);
+/* Every rank gives the same `size`, in bytes. */
+int flpipe_broadcast(struct flpipe *fl, void *buffer, size_t size, int root);
+/* `out` has room for `size` bytes from each rank. */
+int flpipe_allgather(struct flpipe *fl, const void *in, size_t size, void *out);
+/* For any sizes. The caller frees *out. `sizes` has room for each rank's. */
+int flpipe_allgatherv(struct flpipe *fl, const void *in, size_t size, void **out, size_t *sizes);
+int flpipe_barrier(struct flpipe *fl);
+
+/* Number the next call, and those after it upwards. A numbered call can be repeated, and outlasts
+ * a broken link or a restart of the server. It needs a named group. */
+void flpipe_set_seq(struct flpipe *fl, uint64_t seq);
+/* These hold for the allreduces that follow. A negative weight, or a quorum of 0, means none. */
+void flpipe_set_weight(struct flpipe *fl, double weight);
+void flpipe_set_trim(struct flpipe *fl, double share);
+void flpipe_set_quorum(struct flpipe *fl, int quorum, double grace);
+/* Whether the last call's quorum closed without this rank. It got the result all the same. */
+int flpipe_was_late(const struct flpipe *fl);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
+#ifdef __cplusplus
+}
+#endif
+#endif
