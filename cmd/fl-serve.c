@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
+#include "cli/grpc.h"
 #include "serve/serve.h"
 
 enum {
@@ -43,6 +44,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &arguments->security;
 		state->child_inputs[1] = &serve->no_sync;
+		state->child_inputs[2] = &serve->grpc;
 		return 0;
 	case KEY_LISTEN:
 		if (serve->listen_count == FL_LISTEN_MAX)
@@ -73,7 +75,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 int main(int argc, char **argv)
 {
-	const struct argp_child children[] = { { &fl_security_argp }, { &fl_no_sync_argp }, { 0 } };
+	const struct argp_child children[] = {
+		{ &fl_security_argp },
+		{ &fl_no_sync_argp },
+		{ &fl_grpc_argp, .header = "XGBoost's federated protocol:", .group = 1 },
+		{ 0 }
+	};
 	const struct argp argp = { .options = options,
 				   .parser = parse_option,
 				   .args_doc = "[-- COMMAND...]",

@@ -177,16 +177,8 @@ void fl_connection_end(struct fl_connection *connection, const struct fl_error *
 
 static void log_refusal(const struct fl_connection *connection, const struct fl_error *why)
 {
-	const struct fl_identity *identity = fl_connection_identity(connection);
-	struct fl_buffer *line = fl_log_begin(connection->server, "refused");
-	char peer[FL_PEER_SIZE];
-
-	fl_put(line, "peer", fl_print_peer(peer, connection->link.fd));
-	if (identity)
-		fl_put(line, "name", identity->name);
-	fl_put_u64(line, "code", why->code);
-	fl_put(line, "message", why->message);
-	fl_log_end(connection->server);
+	fl_log_refusal(connection->server, connection->link.fd, fl_connection_identity(connection),
+		       why);
 }
 
 void fl_connection_refuse(struct fl_connection *connection, const struct fl_error *why)

@@ -94,6 +94,11 @@ void fl_member_abandon(struct fl_member *member, const struct fl_error *why)
 	host->calls->left(host, member, why);
 }
 
+void fl_member_prolong(struct fl_member *member)
+{
+	member->waits_since = fl_monotonic();
+}
+
 void fl_member_leave(struct fl_member *member)
 {
 	fl_member_abandon(member, NULL);

@@ -52,6 +52,8 @@ void fl_member_join(struct fl_groups *groups, struct fl_member *member);
 /* Both may be called when nothing is owed. */
 void fl_member_filled(struct fl_member *member);
 void fl_member_drained(struct fl_member *member);
+/* Start its wait afresh, as a rank that it waits for is on its way. */
+void fl_member_prolong(struct fl_member *member);
 /* Its caller has gone. It hears no more, and the others wait for the rank to come again. */
 void fl_member_leave(struct fl_member *member);
 /* The same, but the others fail with `why`. */

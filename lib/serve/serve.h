@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "serve/grpc.h"
 
 #define FL_LISTEN_MAX 16
 #define FL_DEFAULT_RETAIN 8
@@ -18,6 +19,7 @@ struct fl_serve_options {
 	const char *spool;
 	bool no_sync;
 	uint64_t retain;
+	struct fl_grpc_options grpc;
 	char **command; /* Serve for as long as it runs. */
 	void (*log)(const char *line); /* A record with its newline. May be NULL. */
 	const struct fl_observer *observer;

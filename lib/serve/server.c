@@ -39,6 +39,20 @@ void fl_log_end(struct fl_server *server)
 		server->options->log(server->log_line.data);
 }
 
+void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
+		    const struct fl_error *why)
+{
+	struct fl_buffer *line = fl_log_begin(server, "refused");
+	char peer[FL_PEER_SIZE];
+
+	fl_put(line, "peer", fl_print_peer(peer, fd));
+	if (identity)
+		fl_put(line, "name", identity->name);
+	fl_put_u64(line, "code", why->code);
+	fl_put(line, "message", why->message);
+	fl_log_end(server);
+}
+
 /* With a command, a request to stop goes to it, and the server stays for its last calls. */
 static void on_signal(int number, short what, void *context)
 {

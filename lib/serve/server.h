@@ -65,3 +65,6 @@ void fl_doors_close(struct fl_server *server);
 /* A line of the log: begin it, add fields with fl_put, and end it. Only one is open at a time. */
 struct fl_buffer *fl_log_begin(struct fl_server *server, const char *event);
 void fl_log_end(struct fl_server *server);
+/* A whole line on the caller at that socket. `identity` is NULL without TLS. */
+void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
+		    const struct fl_error *why);

@@ -9,6 +9,7 @@
 
 static const struct fl_service *const table[] = {
 	&fl_collectives_service,
+	&fl_grpc_service,
 };
 
 enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err)

@@ -1,0 +1,211 @@
+#include "serve/grpc_channel.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "serve/grpc_job.h"
+
+#define FIRST_CALL_TIMEOUT 60.0 /* A gRPC library dials again by itself when it has a call. */
+#define LINGER 10.0
+#define SPARE_STREAMS 100 /* Beyond one for each rank, as a proxy may carry them all. */
+
+static void destroy(struct fl_grpc_channel *channel)
+{
+	struct fl_grpc_stream *stream, *next;
+
+	for (stream = LIST_FIRST(&channel->streams); stream; stream = next) {
+		next = LIST_NEXT(stream, of_channel);
+		fl_grpc_stream_free(stream);
+	}
+	fl_grpc_job_note_closed(channel->front->job, channel);
+	LIST_REMOVE(channel, all);
+	fl_event_free(channel->readable);
+	fl_event_free(channel->writable);
+	fl_http2_close(&channel->http2);
+	free(channel->refusal);
+	free(channel);
+}
+
+void fl_grpc_channel_wake(struct fl_grpc_channel *channel)
+{
+	if (!fl_http2_is_blocked(&channel->http2))
+		fl_event_soon(channel->writable);
+}
+
+const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel)
+{
+	const struct fl_http2 *http2 = &channel->http2;
+
+	return http2->link.tls && http2->session ? fl_tls_peer(http2->link.tls) : NULL;
+}
+
+void fl_grpc_channel_log(const struct fl_grpc_channel *channel, const struct fl_grpc_fault *refusal)
+{
+	fl_log_refusal(channel->front->server, channel->http2.link.fd,
+		       fl_grpc_channel_identity(channel), &refusal->error);
+}
+
+/* It stays open for a while, so that the caller hears why. */
+static void refuse_calls(struct fl_grpc_channel *channel, const char *why)
+{
+	struct fl_grpc_stream *stream;
+
+	channel->refusal = fl_alloc(1, sizeof(*channel->refusal));
+	(void)fl_grpc_fail(channel->refusal, FL_GRPC_UNAUTHENTICATED, "%s", why);
+	channel->closes_at = fl_monotonic() + LINGER;
+	fl_grpc_channel_log(channel, channel->refusal);
+	LIST_FOREACH(stream, &channel->streams, of_channel)
+	fl_grpc_stream_abort(stream, channel->refusal);
+}
+
+static enum fl_code look_at_first_byte(struct fl_grpc_channel *channel, struct fl_error *err)
+{
+	struct fl_link *link = &channel->http2.link;
+	unsigned char first;
+
+	if (recv(link->fd, &first, 1, MSG_PEEK) != 1)
+		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
+	if (channel->needs_tls && fl_tls_starts(first))
+		link->tls = fl_tls_start(channel->front->tls, link->fd, NULL);
+	else if (channel->needs_tls)
+		refuse_calls(channel, "the server takes only callers with a kit, over mutual TLS");
+	else if (fl_tls_starts(first))
+		refuse_calls(channel, "the caller speaks TLS, but the server has no kit");
+	return FL_OK;
+}
+
+/* The settings go out before anything is read: a caller waits for them to call itself ready. */
+static enum fl_code greet(struct fl_grpc_channel *channel, struct fl_error *err)
+{
+	struct fl_http2 *http2 = &channel->http2;
+	bool is_done;
+
+	if (!http2->link.tls)
+		FL_TRY(look_at_first_byte(channel, err));
+	FL_TRY(fl_link_handshake(&http2->link, &is_done, err));
+	if (!is_done)
+		return FL_OK;
+	fl_http2_start(http2, &fl_grpc_stream_calls, channel->front->options->size + SPARE_STREAMS);
+	return fl_http2_flush(http2, err);
+}
+
+static enum fl_code flush(struct fl_grpc_channel *channel, struct fl_error *err)
+{
+	struct fl_http2 *http2 = &channel->http2;
+
+	if (http2->session)
+		FL_TRY(fl_http2_flush(http2, err));
+	if (fl_http2_is_blocked(http2) || http2->link.tls_waits_for == POLLOUT)
+		event_add(channel->writable, NULL);
+	else if (http2->session && !nghttp2_session_want_read(http2->session))
+		return fl_fail(err, FL_EUNREACHABLE, "the session has ended");
+	return FL_OK;
+}
+
+static enum fl_code receive(struct fl_grpc_channel *channel, struct fl_error *err)
+{
+	struct fl_http2 *http2 = &channel->http2;
+	bool moved;
+
+	if (!http2->session)
+		FL_TRY(greet(channel, err));
+	if (http2->session)
+		FL_TRY(fl_http2_receive(http2, &moved, err));
+	if (http2->session && fl_link_has_input(&http2->link))
+		fl_event_soon(channel->readable);
+	return fl_http2_is_blocked(http2) && !http2->link.tls_waits_for ? FL_OK :
+									  flush(channel, err);
+}
+
+static void close_on_failure(struct fl_grpc_channel *channel, enum fl_code code,
+			     const struct fl_grpc_fault *fault)
+{
+	if (code == FL_OK)
+		return;
+	if (code != FL_EUNREACHABLE && !channel->refusal)
+		fl_grpc_channel_log(channel, fault);
+	destroy(channel);
+}
+
+static void on_readable(int fd, short what, void *channel)
+{
+	struct fl_grpc_fault fault;
+
+	close_on_failure(channel, receive(channel, &fault.error), &fault);
+}
+
+static void on_writable(int fd, short what, void *context)
+{
+	struct fl_grpc_channel *channel = context;
+	struct fl_grpc_fault fault;
+
+	channel->wrote_at = fl_monotonic();
+	if (channel->http2.link.tls_waits_for == POLLOUT)
+		fl_event_soon(channel->readable);
+	close_on_failure(channel, flush(channel, &fault.error), &fault);
+}
+
+void fl_grpc_channel_accept(void *context, int fd, const struct fl_address *address)
+{
+	struct fl_grpc_front *front = context;
+	struct fl_grpc_channel *channel = fl_alloc(1, sizeof(*channel));
+	struct event_base *loop = front->server->loop;
+
+	channel->front = front;
+	channel->http2.link.fd = fd;
+	channel->needs_tls = front->tls && !address->is_path;
+	channel->closes_at = fl_monotonic() + FIRST_CALL_TIMEOUT;
+	channel->readable = fl_event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, channel);
+	channel->writable = fl_event_new(loop, fd, EV_WRITE, on_writable, channel);
+	event_add(channel->readable, NULL);
+	LIST_INSERT_HEAD(&front->channels, channel, all);
+}
+
+static bool has_had_its_time(struct fl_grpc_channel *channel, double now)
+{
+	if (!fl_http2_is_blocked(&channel->http2))
+		channel->wrote_at = now;
+	if (!channel->has_asked || channel->refusal)
+		return now > channel->closes_at;
+	return now - channel->wrote_at > channel->front->options->timeout + LINGER;
+}
+
+static void check(struct fl_grpc_channel *channel)
+{
+	struct fl_grpc_stream *stream;
+	struct fl_error err;
+
+	if (fl_grpc_channel_identity(channel) && !channel->refusal &&
+	    fl_tls_recheck(channel->http2.link.tls, &err) != FL_OK)
+		refuse_calls(channel, err.message);
+	LIST_FOREACH(stream, &channel->streams, of_channel)
+	fl_grpc_stream_check(stream, channel->front->options->timeout);
+}
+
+void fl_grpc_channels_check(struct fl_grpc_front *front)
+{
+	const double now = fl_monotonic();
+	struct fl_grpc_channel *channel, *next;
+
+	for (channel = LIST_FIRST(&front->channels); channel; channel = next) {
+		next = LIST_NEXT(channel, all);
+		if (has_had_its_time(channel, now))
+			destroy(channel);
+		else
+			check(channel);
+	}
+}
+
+void fl_grpc_channels_close(struct fl_grpc_front *front)
+{
+	struct fl_grpc_channel *channel, *next;
+	struct fl_error ignored;
+
+	for (channel = LIST_FIRST(&front->channels); channel; channel = next) {
+		next = LIST_NEXT(channel, all);
+		flush(channel, &ignored);
+		destroy(channel);
+	}
+}

@@ -1,0 +1,41 @@
+/* One gRPC caller's connection, on the loop. */
+#pragma once
+#include "net/grpc.h"
+#include "net/http2.h"
+#include "serve/server.h"
+
+struct fl_grpc_front {
+	struct fl_server *server;
+	const struct fl_grpc_options *options;
+	struct fl_tls *tls; /* NULL in plain text. */
+	struct fl_grpc_job *job;
+	uint64_t memory_left;
+	LIST_HEAD(, fl_grpc_channel) channels;
+	struct event *every_second;
+};
+
+struct fl_grpc_channel {
+	struct fl_grpc_front *front;
+	struct fl_http2 http2; /* Started after the handshake, so that idle sockets cost little. */
+	struct event *readable, *writable;
+	bool needs_tls, has_asked;
+	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
+	double closes_at; /* Unless it has asked for something and was not refused. */
+	double wrote_at;
+	LIST_HEAD(, fl_grpc_stream) streams;
+	LIST_ENTRY(fl_grpc_channel) all;
+};
+
+/* Its context is the front. */
+fl_accepted fl_grpc_channel_accept;
+/* Write what the session has queued, once the present callback has returned. */
+void fl_grpc_channel_wake(struct fl_grpc_channel *channel);
+/* NULL without TLS. */
+const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel);
+void fl_grpc_channel_log(const struct fl_grpc_channel *channel,
+			 const struct fl_grpc_fault *refusal);
+
+/* Once a second: see to deadlines and revoked kits. */
+void fl_grpc_channels_check(struct fl_grpc_front *front);
+/* Write what the sockets take, and close them. */
+void fl_grpc_channels_close(struct fl_grpc_front *front);

@@ -1,0 +1,29 @@
+/* A request's payload. Its type and operation may come after it, so it is held whole: in memory
+ * while a shared budget lasts, and otherwise in a scratch file. */
+#pragma once
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "serve/chunk.h"
+
+/* Zeroed, it is empty. */
+struct fl_grpc_payload {
+	size_t size;
+	struct fl_chunk *chunk; /* NULL if it is empty or in the file. */
+	uint64_t *budget, charged;
+	bool is_spooled;
+	int fd;
+	uint64_t offset; /* Of its start in the file. */
+};
+
+/* Empty it, and make room for the `size` bytes that fl_grpc_payload_add will bring. */
+enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size, uint64_t *budget,
+				   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
+				 struct fl_error *err) FL_MUST_USE;
+/* Keep only that part. */
+void fl_grpc_payload_narrow(struct fl_grpc_payload *payload, size_t offset, size_t size);
+enum fl_code fl_grpc_payload_read(const struct fl_grpc_payload *payload, void *bytes, size_t size,
+				  size_t offset, struct fl_error *err) FL_MUST_USE;
+bool fl_grpc_payload_equal(const struct fl_grpc_payload *a, const struct fl_grpc_payload *b);
+void fl_grpc_payload_free(struct fl_grpc_payload *payload); /* Leaves it empty. */
