@@ -1,10 +1,12 @@
 #include "collective/client.h"
 
+#include "collective/grpc.h"
 #include "collective/launcher.h"
 #include "collective/native.h"
 
 /* The last row takes any address. */
 static const struct fl_transport *const transports[] = {
+	&fl_grpc_transport,
 	&fl_native_transport,
 };
 
