@@ -9,12 +9,16 @@
 /* What the formulas need of the settings. */
 struct fl_timing {
 	double batches; /* Samples trained in a round, at most. */
+	double seconds_per_pace; /* For each millisecond that a sample takes forwards. */
 	double kilobits; /* The model, down and up. */
 };
 
 static inline struct fl_timing fl_timing_of(const struct fl_settings *settings)
 {
-	return (struct fl_timing){ settings->batch_size * settings->local_steps,
+	const double batches = settings->batch_size * settings->local_steps;
+
+	/* A pass backwards costs two forwards. */
+	return (struct fl_timing){ batches, 3 * batches / 1000,
 				   2 * (settings->model_size * 8 / 1024) };
 }
 
@@ -23,11 +27,11 @@ static inline double fl_or(double value, double otherwise)
 	return isnan(value) ? otherwise : value;
 }
 
-/* The registered duration, or FedScale's model, in which a pass backwards costs two forwards. */
+/* The registered duration, or FedScale's model. */
 static inline double fl_expected_duration(struct fl_timing timing, uint8_t flags, double pace,
 					  double bandwidth)
 {
-	return flags & FL_CLIENT_MODELLED ? 3 * timing.batches * fl_or(pace, 1) / 1000 +
+	return flags & FL_CLIENT_MODELLED ? timing.seconds_per_pace * fl_or(pace, 1) +
 						    timing.kilobits / fl_or(bandwidth, 1) :
 					    pace;
 }

@@ -17,6 +17,7 @@
 
 /* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
 #define INDEX_MAGIC 0x0001786469706c66
+#define RUN_PAGES (FL_BLOCK_SIZE / FL_PAGE)
 
 struct header {
 	uint64_t magic;
@@ -128,18 +129,71 @@ bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_ta
 		void *map = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 
 		if (map != MAP_FAILED) {
-			*index = (struct fl_index){ map,    size,	 log,
-						    tables, header.mark, header.mark.offset };
+			*index = (struct fl_index){
+				map, size, fd, log, tables, header.mark, header.mark.offset
+			};
 			point_columns(index, &header, &plan);
 		}
 	}
-	fl_close(&fd);
+	if (!index->map)
+		fl_close(&fd);
 	free(path);
 	return index->map != NULL;
 }
 
-static enum fl_code write_tables(struct fl_output *output, struct fl_mark mark,
-				 struct fl_tables *tables, struct fl_error *err)
+/* A page that was never checked was never changed either. */
+static bool is_untouched(const struct fl_array *column, size_t page)
+{
+	return column->is_checked && page < column->stored / FL_PAGE && !column->is_checked[page];
+}
+
+/* Untouched pages go from the old file to the new with their old checksums. That keeps them out
+ * of our memory, and any damage in them still shows. */
+static enum fl_code write_run(const struct fl_index *index, const struct fl_array *column,
+			      size_t page, size_t end, struct fl_output *output, size_t place,
+			      struct fl_error *err)
+{
+	const size_t offset = page * FL_PAGE, size = FL_MIN(end * FL_PAGE, column->size) - offset;
+
+	if (!is_untouched(column, page))
+		return fl_pwrite_all(output->fd, output->name, column->data + offset, size,
+				     place + offset, err);
+
+	char *run = fl_resize(NULL, size, 1);
+	const size_t from = (size_t)(column->data - (char *)index->map) + offset;
+	enum fl_code code = fl_pread_all(index->fd, output->name, run, size, from, err);
+
+	if (code == FL_OK)
+		code = fl_pwrite_all(output->fd, output->name, run, size, place + offset, err);
+	free(run);
+	return code;
+}
+
+static enum fl_code write_column(const struct fl_index *index, struct fl_array *column,
+				 uint64_t seed, uint64_t *checksums, struct fl_output *output,
+				 size_t place, struct fl_error *err)
+{
+	const size_t pages = fl_page_count(column->size);
+
+	if (column->is_checked && column->stored % FL_PAGE) /* Rows may have been added to it. */
+		fl_array_check(column, column->stored - 1, 1);
+	for (size_t page = 0, end = 0; page < pages; page = end) {
+		for (; end < FL_MIN(pages, page + RUN_PAGES) &&
+		       is_untouched(column, end) == is_untouched(column, page);
+		     end++)
+			checksums[end] =
+				is_untouched(column, end) ?
+					column->checksums[end] ^ (column->seed + end) ^
+						(seed + end) :
+					fl_page_checksum(column->data, column->size, end, seed);
+		FL_TRY(write_run(index, column, page, end, output, place, err));
+	}
+	return FL_OK;
+}
+
+static enum fl_code write_tables(const struct fl_index *index, struct fl_output *output,
+				 struct fl_mark mark, struct fl_tables *tables,
+				 struct fl_error *err)
 {
 	struct header header = { INDEX_MAGIC, mark };
 	enum fl_code code = FL_OK;
@@ -150,18 +204,12 @@ static enum fl_code write_tables(struct fl_output *output, struct fl_mark mark,
 
 	const struct plan plan = plan_file(&header);
 	struct header *front = fl_alloc(plan.offsets[0], 1);
-	uint64_t *checksum = (uint64_t *)(front + 1);
+	uint64_t *checksums = (uint64_t *)(front + 1);
 
 	*front = header;
-	for (size_t i = 0; i < FL_COLUMN_COUNT && code == FL_OK; i++) {
-		const size_t size = header.sizes[i];
-		const char *data = size ? fl_array_at(&tables->columns[i], 0, size) : "";
-
-		for (size_t page = 0; page < fl_page_count(size); page++)
-			*checksum++ =
-				fl_page_checksum(data, size, page, column_seed(&header, &plan, i));
-		code = fl_pwrite_all(output->fd, output->name, data, size, plan.offsets[i], err);
-	}
+	for (size_t i = 0; i < FL_COLUMN_COUNT && code == FL_OK; i++)
+		code = write_column(index, &tables->columns[i], column_seed(&header, &plan, i),
+				    checksums + plan.first_page[i], output, plan.offsets[i], err);
 	if (code == FL_OK)
 		code = fl_pwrite_all(output->fd, output->name, front, plan.offsets[0], 0, err);
 	if (code == FL_OK && ftruncate(output->fd, (off_t)plan.offsets[FL_COLUMN_COUNT]) != 0)
@@ -205,7 +253,7 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 		if (fstat(log->fd, &status) == 0) /* It tells as much as the log does. */
 			fchmod(output.fd, status.st_mode & 0666);
 		fl_history_settle(tables);
-		if (write_tables(&output, log->end, tables, &ignored) == FL_OK &&
+		if (write_tables(index, &output, log->end, tables, &ignored) == FL_OK &&
 		    !tables->trouble.code && fl_output_commit(&output, &ignored) == FL_OK)
 			index->saved = log->end.offset;
 	}
@@ -215,7 +263,9 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 
 void fl_index_close(struct fl_index *index)
 {
-	if (index->map)
+	if (index->map) {
 		munmap(index->map, index->map_size);
+		fl_close(&index->fd);
+	}
 	*index = (struct fl_index){ 0 };
 }

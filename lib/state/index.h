@@ -7,6 +7,7 @@
 struct fl_index {
 	void *map; /* NULL if the tables came from the log alone. */
 	size_t map_size;
+	int fd; /* Open while there is a map. */
 	const struct fl_log *log;
 	struct fl_tables *tables;
 	struct fl_mark mark; /* Of the map. */

@@ -1,0 +1,113 @@
+#include "select/population.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+#define LOOK_AHEAD 16
+
+static void gather_veterans(struct fl_population *population, struct fl_tables *tables)
+{
+	const uint32_t rows = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
+	const struct fl_history *histories =
+		FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, rows);
+	const uint32_t *places = FL_ROWS(uint32_t, tables, FL_HISTORY_PLACES, 0, population->end);
+	uint32_t *clients = fl_alloc((size_t)rows + LOOK_AHEAD, sizeof(*clients)), count = 0;
+
+	for (uint32_t i = 0, end = population->end; i < end; i++) {
+		clients[count] = i;
+		count += places[i] != 0;
+	}
+	population->veterans = fl_resize(NULL, count, sizeof(*population->veterans));
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t client = clients[i];
+		const struct fl_history *history = &histories[places[client]];
+
+		__builtin_prefetch(&histories[places[clients[i + LOOK_AHEAD]]]);
+		if (!history->tried || !(population->standings[client] & FL_ADMITTED))
+			continue;
+		population->standings[client] |= FL_TRIED;
+		population->veterans[population->veteran_count++] = (struct fl_veteran){
+			client,
+			history->stamp,
+			isnan(history->reward) ? fl_untried_reward(population, client) :
+						 history->reward,
+			isnan(history->duration) ? fl_untried_duration(population, client) :
+						   history->duration,
+		};
+	}
+	free(clients);
+}
+
+void fl_population_gather(struct fl_population *population, struct fl_draw *draw)
+{
+	struct fl_tables *tables = draw->view.tables;
+	const uint32_t end = draw->census.end;
+
+	*population = (struct fl_population){
+		.standings = draw->census.standings,
+		.end = end,
+		.timing = fl_timing_of(draw->view.settings),
+		.flags = FL_ROWS(uint8_t, tables, FL_FLAGS, 0, end),
+		.samples = FL_ROWS(double, tables, FL_SAMPLES, 0, end),
+		.paces = FL_ROWS(double, tables, FL_PACES, 0, end),
+		.bandwidths = FL_ROWS(double, tables, FL_BANDWIDTHS, 0, end),
+	};
+	fl_history_settle(tables);
+	gather_veterans(population, tables);
+}
+
+void fl_population_free(struct fl_population *population)
+{
+	for (uint32_t i = 0; i < population->veteran_count; i++)
+		population->standings[population->veterans[i].client] &=
+			~(FL_TRIED | FL_BLACKLISTED);
+	free(population->veterans);
+}
+
+/* A series has a place for each client, in which the tried have no value, and then one for each
+ * veteran. Both fills work on a copy, which the compiler can keep in registers. */
+static size_t fill_durations(const void *context, uint32_t first, uint32_t count, double *values)
+{
+	const struct fl_population all = *(const struct fl_population *)context;
+	size_t filled = 0;
+
+	for (uint32_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
+		values[filled] = fl_untried_duration(&all, i);
+		filled += (all.standings[i] & (FL_ADMITTED | FL_TRIED)) == FL_ADMITTED;
+	}
+	for (uint32_t i = FL_MAX(first, all.end); i < first + count; i++)
+		values[filled++] = all.veterans[i - all.end].duration;
+	return filled;
+}
+
+static size_t fill_rewards(const void *context, uint32_t first, uint32_t count, double *values)
+{
+	const struct fl_population all = *(const struct fl_population *)context;
+	size_t filled = 0;
+
+	for (uint32_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
+		const double reward = values[filled] = fl_untried_reward(&all, i);
+
+		filled += (all.standings[i] == FL_ELIGIBLE) & (reward > 0);
+	}
+	for (uint32_t i = FL_MAX(first, all.end); i < first + count; i++) {
+		const struct fl_veteran *veteran = &all.veterans[i - all.end];
+
+		values[filled] = veteran->reward;
+		filled += fl_is_scored(&all, veteran) & (veteran->reward > 0);
+	}
+	return filled;
+}
+
+struct fl_series fl_population_durations(const struct fl_population *population)
+{
+	return (struct fl_series){ fill_durations, population,
+				   population->end + population->veteran_count };
+}
+
+struct fl_series fl_population_rewards(const struct fl_population *population)
+{
+	return (struct fl_series){ fill_rewards, population,
+				   population->end + population->veteran_count };
+}
