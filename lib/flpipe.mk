@@ -13,7 +13,9 @@ $(LIBRARY): $(BUILD)/obj/lib/collective/flpipe.o $(INTERNAL) lib/flpipe.map
 	$(call step,LINK) $(LINK) -shared -Wl,-soname,$(LIBRARY_NAME),--version-script=lib/flpipe.map \
 		$(FL_LIBS)
 
-$(BUILD)/lib/$(LIBRARY_NAME) $(BUILD)/lib/libflpipe.so: $(LIBRARY)
+$(BUILD)/lib/$(LIBRARY_NAME): $(LIBRARY)
+	$(call step,LN) ln -sf $(<F) $@
+$(BUILD)/lib/libflpipe.so: $(BUILD)/lib/$(LIBRARY_NAME)
 	$(call step,LN) ln -sf $(<F) $@
 
 $(BUILD)/include/flpipe.h: lib/flpipe.h
