@@ -63,7 +63,7 @@ static bool parse_commit(const char *line, size_t size, uint64_t *chain)
 	    memcmp(line, FL_LOG_COMMIT, strlen(FL_LOG_COMMIT)) != 0)
 		return false;
 	memcpy(digits, line + strlen(FL_LOG_COMMIT), sizeof(digits) - 1);
-	return fl_parse_checksum(digits, chain);
+	return !strpbrk(digits, "ABCDEF") && fl_parse_checksum(digits, chain);
 }
 
 static enum fl_code take_line(struct scan *scan, size_t start, size_t size, struct fl_error *err)
