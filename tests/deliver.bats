@@ -28,6 +28,15 @@ id=b base=outbox/b/m.bin base_xxh3=78af5f94892f3950"
 	cmp <(model abcd) out/b.safetensors
 }
 
+@test "a copy that is right already is left alone, and one that is wrong is replaced" {
+	model abcd >a
+	model abcx >b
+	touch -d 2001-01-01 a b
+	fl-broadcast m.safetensors --into '{id}' <<<$'a\nb'
+	same "$(find a b -newermt 2002-01-01)" b
+	cmp m.safetensors b
+}
+
 @test "a path that is a folder is entered, even without a slash" {
 	mkdir -p out/a
 	run -0 fl-broadcast m.safetensors --into 'out/{id}' --fields base id=a

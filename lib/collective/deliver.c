@@ -131,11 +131,35 @@ static enum fl_code check_unchanged(const struct fl_delivery *delivery, struct f
 	return FL_OK;
 }
 
+/* A copy that is right already keeps its time, so that rsync does not send it again. Whoever put
+ * it there may not have waited for the disk. */
+static bool keep_copy(const struct fl_delivery *delivery, const char *target)
+{
+	struct fl_error ignored;
+	struct stat status;
+	uint64_t checksum;
+
+	if (lstat(target, &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink > 1 ||
+	    status.st_size != delivery->opened.st_size)
+		return false;
+
+	int fd = open(target, O_RDONLY | O_CLOEXEC);
+	const bool is_kept = fd >= 0 && fl_checksum_fd(fd, target, &checksum, &ignored) == FL_OK &&
+			     checksum == delivery->checksum &&
+			     (delivery->flags & FL_OUTPUT_NO_SYNC ||
+			      (fsync(fd) == 0 && fl_sync_parent(target, &ignored) == FL_OK));
+
+	fl_close(&fd);
+	return is_kept;
+}
+
 static enum fl_code deliver_file(struct fl_delivery *delivery, const char *target,
 				 struct fl_error *err)
 {
 	struct fl_output output;
 
+	if (keep_copy(delivery, target))
+		return FL_OK;
 	FL_TRY(fl_output_open(&output, target, delivery->flags, err));
 
 	enum fl_code code = copy_whole(delivery->fd, delivery->name, output.fd, target, err);
