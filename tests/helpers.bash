@@ -7,6 +7,8 @@ DATA=$ROOT/tests/data
 export FL_BUILD=${FL_BUILD:-$ROOT/build}
 PATH=$FL_BUILD/bin:$FL_BUILD/tests/tools:$PATH:/usr/sbin:/sbin
 unset FL_STATE FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT
+# shellcheck source=bats/flpipe/load.bash
+source "$ROOT/tests/bats/flpipe/load.bash"
 
 # A file with a setup or teardown of its own calls these from it.
 enter_scratch() {
@@ -14,35 +16,16 @@ enter_scratch() {
 	cd "$BATS_TEST_TMPDIR/work" || return
 }
 
-end_spawned() {
-	local pid
-	[[ -e $BATS_TEST_TMPDIR/spawned ]] || return 0
-	while read -r pid; do
-		kill -KILL -- "-$pid" 2>/dev/null || true
-		wait "$pid" 2>/dev/null || true
-	done <"$BATS_TEST_TMPDIR/spawned"
-}
+end_spawned() { fl_teardown; }
 
 setup() { enter_scratch; }
 teardown() { end_spawned; }
 
 # spawn COMMAND...: start it in a process group of its own, which ends with the test. Its id is $!.
-spawn() {
-	setsid "$@" 3>&- &
-	echo $! >>"$BATS_TEST_TMPDIR/spawned"
-}
+spawn() { fl_spawn "$@"; }
 
 # eventually COMMAND...: wait until it succeeds.
-eventually() {
-	local deadline=$((SECONDS + 60))
-	until "$@"; do
-		if ((SECONDS > deadline)); then
-			echo "never came true: $*" >&2
-			return 1
-		fi
-		sleep 0.02
-	done
-}
+eventually() { fl_eventually "$@"; }
 
 # same GOT WANTED
 same() {
@@ -91,4 +74,9 @@ needs_namespaces() {
 on_small_disk() {
 	mkdir -p disk
 	unshare --mount bash -ec "mount -t tmpfs -o size=$1 small disk; $2"
+}
+
+# make_built ARGUMENT...: make a target from what is built, without building any of it again.
+make_built() {
+	make --silent -C "$ROOT" BUILD="$FL_BUILD" --old-file=all "$@"
 }
