@@ -16,21 +16,26 @@ static bool is_stdout(const char *path)
 	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
 }
 
+static bool may_become_folder(const char *path)
+{
+	struct stat status;
+
+	return !is_stdout(path) && (stat(path, &status) != 0 || S_ISDIR(status.st_mode));
+}
+
 static const struct fl_format *format_for(const char *path, const struct fl_model *like)
 {
 	const struct fl_format *named = fl_format_of_path(path, NULL);
-	struct stat status;
-	const bool is_taken = is_stdout(path) || stat(path, &status) == 0;
 
-	if (like && like->format == &fl_raw_format && fl_text_ends(path, ".bin"))
-		return &fl_raw_format;
+	/* .bin is PyTorch's only by custom. */
+	if (like && fl_text_ends(path, ".bin") &&
+	    (like->format == &fl_raw_format || fl_text_ends(like->name, ".bin")))
+		named = NULL;
 	if (named)
 		return named;
-	/* A stream or an old file cannot become a folder, so the shards are joined. */
-	if (!like || (like->format == &fl_folder_format && is_taken &&
-		      (is_stdout(path) || !S_ISDIR(status.st_mode))))
-		return &fl_safetensors_format;
-	return like->format;
+	if (like && (like->format != &fl_folder_format || may_become_folder(path)))
+		return like->format;
+	return &fl_safetensors_format;
 }
 
 static enum fl_code choose_format(struct fl_model_output *output, const char *path,

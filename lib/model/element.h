@@ -6,7 +6,7 @@
 #include "base/number.h"
 #include "model/layout.h"
 
-/* Integers exactly, and floats in the fewest digits that read back the same. Returns `text`. */
+/* Integers exactly, and floats in digits enough to read back the same. Returns `text`. */
 char *fl_print_element(char text[FL_NUMBER_SIZE], enum fl_dtype dtype, const void *element);
 /* False unless the type holds the number: an integer exactly, or a float after one rounding. */
 bool fl_parse_element(const char *text, enum fl_dtype dtype, void *element);

@@ -18,11 +18,6 @@ struct machine {
 	const char *fault; /* Once it is set, steps do no harm, and the run ends. */
 };
 
-bool fl_py_is(const struct fl_py *value, enum fl_py_kind kind)
-{
-	return value && value->kind == kind;
-}
-
 struct fl_py *fl_py_item(const struct fl_py *value, size_t index)
 {
 	return value && value->kind >= FL_PY_TUPLE && index < value->size ? value->items[index] :

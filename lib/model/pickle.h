@@ -113,7 +113,11 @@ enum fl_code fl_pickle_parse(struct fl_pickle *pickle, const char *bytes, size_t
 void fl_pickle_free(struct fl_pickle *pickle);
 
 /* These accept NULL, so that they chain. An item that is not there is NULL. */
-bool fl_py_is(const struct fl_py *value, enum fl_py_kind kind);
+static inline bool fl_py_is(const struct fl_py *value, enum fl_py_kind kind)
+{
+	return value && value->kind == kind;
+}
+
 struct fl_py *fl_py_item(const struct fl_py *value, size_t index);
 bool fl_py_is_string(const struct fl_py *value, const char *text);
 bool fl_py_is_global(const struct fl_py *value, const char *module, const char *name);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define PICKLE "data.pkl"
+#define PICKLE_EXPANSION_MAX 20 /* Over the whole file: a parsed pickle is held in memory. */
 
 struct reading {
 	struct fl_scan *scan;
@@ -47,9 +48,9 @@ enum fl_code fl_torch_load(struct fl_torch_pickle *loaded, const struct fl_file 
 
 	if (!member)
 		return fl_legacy_load(loaded, file, &end, err);
-	if (member->size > FL_PICKLE_MAX)
-		return fl_fail(err, FL_EDATA, "%s: its pickle is over %zu bytes", file->name,
-			       FL_PICKLE_MAX);
+	if (member->size > FL_PICKLE_MAX || member->size / PICKLE_EXPANSION_MAX > file->size)
+		return fl_fail(err, FL_EDATA, "%s: its pickle of %ju bytes is too large",
+			       file->name, (uintmax_t)member->size);
 	FL_TRY(fl_zip_read(file, member, FL_PICKLE_MAX, &loaded->bytes, err));
 	if (fl_pickle_parse(&loaded->pickle, loaded->bytes.data, loaded->bytes.size, err) != FL_OK)
 		return fl_fail_at(err, "%s", file->name);

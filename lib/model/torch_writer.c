@@ -21,6 +21,7 @@ struct writer {
 	size_t *stored, stored_count; /* The tensors, in the order of their keys. */
 	bool *is_stored;
 	uint32_t memo_count;
+	size_t size_limit; /* What the input shares is written out each time. */
 	size_t dropped;
 	char *first_dropped;
 	struct fl_view view;
@@ -302,7 +303,7 @@ static enum fl_code add_object(struct writer *writer, struct fl_py *value, unsig
 static enum fl_code add_value(struct writer *writer, struct fl_py *value, unsigned depth,
 			      struct fl_error *err)
 {
-	if (depth > FL_PICKLE_DEPTH_MAX || writer->pickle.size > FL_PICKLE_MAX)
+	if (depth > FL_PICKLE_DEPTH_MAX || writer->pickle.size > writer->size_limit)
 		return fl_fail(err, FL_EDATA,
 			       "%s: its pickle contains itself, or is too deep or too large",
 			       writer->output->like->name);
@@ -336,6 +337,7 @@ static enum fl_code add_like(struct writer *writer, struct fl_error *err)
 		code = fl_zip_open(&zip, file, err);
 	if (code == FL_OK)
 		code = fl_torch_load(&loaded, file, &zip, err);
+	writer->size_limit = 16 * loaded.pickle.size + 512 * output->layout->count + (1 << 20);
 	if (code == FL_OK)
 		code = add_value(writer, loaded.pickle.root, 0, err);
 	if (code == FL_OK && writer->stored_count != output->layout->count)
