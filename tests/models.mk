@@ -1,0 +1,1 @@
+PACKAGES += zip unzip xxhash
