@@ -102,6 +102,10 @@ repeated() { head -c "$2" /dev/zero | tr '\0' "$1"; }
 @test "what only Python can read is refused with the line that saves it properly" {
 	rejects "$FORMS/refuse_whole_module.pt" 'Sequential*torch.save(model.state_dict(), path)'
 	rejects "$FORMS/refuse_object.npy" 'object array*np.savez(path, '
+	mkdir a
+	echo N. >a/constants.pkl
+	echo N. | checkpoint
+	rejects m.pt 'TorchScript*torch.save('
 }
 
 @test "a flipped bit in a zip member is refused" {
