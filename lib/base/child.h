@@ -1,0 +1,40 @@
+/* Child processes that leave nothing behind.
+ *
+ * Each command leads a process group, and has a keeper: a process between us and it, which adopts
+ * its orphans and ends every one of its descendants, in whatever group, when the command ends or
+ * we do. If the keeper is killed too, the kernel kills the command's group. */
+#pragma once
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define FL_CHILD_GRACE 5.0 /* Seconds from SIGTERM to SIGKILL. */
+
+struct fl_command {
+	char *const *arguments, *const *environment; /* Both end with NULL. PATH is searched. */
+	int output, errors; /* For its stdout and stderr. Its stdin is empty. */
+	double time_limit; /* Then it is aborted. */
+};
+
+struct fl_child {
+	pid_t keeper; /* 0 if there is none. */
+	int line; /* Turns readable when the command and all its descendants have ended. */
+};
+
+struct fl_child_end {
+	int start_error; /* The errno of a command that could not be started, or 0. */
+	int status; /* As from waitpid. */
+	bool timed_out;
+	double seconds;
+};
+
+/* FL_ENOINPUT or FL_EDENIED unless `name` would be found and could be executed. */
+enum fl_code fl_command_check(const char *name, struct fl_error *err) FL_MUST_USE;
+
+enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *command,
+			    struct fl_error *err) FL_MUST_USE;
+/* SIGTERM to its group, and after the grace SIGKILL to all. It does not wait. */
+void fl_child_abort(const struct fl_child *child);
+/* Wait for the end, and release the child. */
+struct fl_child_end fl_child_wait(struct fl_child *child);
