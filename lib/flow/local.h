@@ -13,12 +13,13 @@
 struct fl_local_options {
 	char *const *trainer; /* Its command, ending with NULL. */
 	const struct fl_store *store;
-	/* It makes work/ and logs/ here, on the store's file system, and clears work/ first.
+	/* It makes .work/ and logs/ here, on the store's file system, and clears .work/ first.
 	 * FL_KEEP leaves last.EXT and best.EXT here too. */
 	const char *folder;
 	const char *own_model; /* For FL_OFFER; "{id}" expands. May be NULL. */
 	unsigned jobs; /* At least 1. */
-	double time_limit; /* For tasks that name none, and the most that one may. 0: the default. */
+	double time_limit; /* For tasks that name none, and the most that one may. 0: the default.
+			    */
 	const struct fl_observer *observer;
 };
 

@@ -8,12 +8,13 @@
 
 /* Each form begins with this. A call that a form has no use for is NULL, from `fetch` on. */
 struct fl_runner {
-	/* Start a task, or attach to it if one of that name was submitted before a restart. An input
-	 * without a maker is in the coordinator's store. */
+	/* Start a task, or attach to it if one of that name was submitted before a restart. An
+	 * input without a maker is in the coordinator's store. */
 	enum fl_code (*submit)(struct fl_runner *runner, const struct fl_task *task,
 			       struct fl_error *err);
-	/* One result for each task, in any order. FL_NO, without a message, at `deadline` (on `now`,
-	 * perhaps past or INFINITY), or as soon as `wake` is readable. The caller frees *result. */
+	/* One result for each task, in any order. FL_NO, without a message, at `deadline` (on
+	 * `now`, perhaps past or INFINITY), or as soon as `wake` is readable. The caller frees
+	 * *result. */
 	enum fl_code (*next)(struct fl_runner *runner, double deadline, struct fl_result *result,
 			     struct fl_error *err);
 	/* Abort a task. No result follows. An unknown name is harmless. */
@@ -36,5 +37,6 @@ struct fl_runner {
 	enum fl_code (*finish)(struct fl_runner *runner, struct fl_error *err);
 
 	int wake; /* Set by the caller, or -1. It is polled, and never read. */
+	bool is_virtual; /* `now` is simulated time. Otherwise it is fl_monotonic. */
 	size_t width; /* How many tasks run at once. 0: all. */
 };

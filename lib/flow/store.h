@@ -17,6 +17,10 @@ struct fl_label {
 
 /* False unless it is such a name, and so safe in a path. */
 bool fl_label_parse(struct fl_label *label, const char *text);
+struct fl_label fl_label_of(uint64_t checksum, const char *extension);
+/* Of the model at `path`. What is no model is refused. */
+enum fl_code fl_label_model(struct fl_label *label, const char *path,
+			    struct fl_error *err) FL_MUST_USE;
 uint64_t fl_label_checksum(const struct fl_label *label);
 const char *fl_label_extension(const struct fl_label *label);
 
@@ -29,7 +33,10 @@ struct fl_store {
 /* The caller frees it. */
 char *fl_store_path(const struct fl_store *store, const struct fl_label *label);
 bool fl_store_has(const struct fl_store *store, const struct fl_label *label);
-/* Copy in the model at `path`. What is no model is refused. */
+/* Copy in the model at `path`, which must have that label. */
+enum fl_code fl_store_copy_in(const struct fl_store *store, const char *path,
+			      const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
+/* Label it, and copy it in. */
 enum fl_code fl_store_import(const struct fl_store *store, const char *path, struct fl_label *label,
 			     struct fl_error *err) FL_MUST_USE;
 /* Move in a model from the same file system, whose label is known to be right. */
@@ -38,6 +45,8 @@ enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 /* Put a copy at `stem` and the model's extension, as "out/last" gives out/last.npz. */
 enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label *label,
 			     const char *stem, struct fl_error *err) FL_MUST_USE;
-/* Remove every model but these. */
+enum fl_code fl_store_remove(const struct fl_store *store, const struct fl_label *label,
+			     struct fl_error *err) FL_MUST_USE;
+/* Remove every model but these, and what killed writers left. Other files stay. */
 enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
 			    struct fl_error *err) FL_MUST_USE;

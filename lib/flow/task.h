@@ -4,6 +4,13 @@
 #include "flow/store.h"
 #include "record/record.h"
 
+/* As fl_put, but nothing for a value that is NULL or empty. */
+static inline void fl_put_given(struct fl_buffer *line, const char *key, const char *value)
+{
+	if (value && *value)
+		fl_put(line, key, value);
+}
+
 enum fl_action {
 	FL_TRAIN, /* One input, and a model comes of it. */
 	FL_EVALUATE, /* One input, and only a report. */
@@ -36,20 +43,19 @@ static inline bool fl_same_task(struct fl_task_name a, struct fl_task_name b)
 struct fl_task_input {
 	struct fl_label model;
 	const char *maker; /* The site whose task made it. NULL: the coordinator. */
-	double weight; /* Of an update. NaN if its trainer gave none. */
+	double weight; /* Of an update. */
 };
 
 /* A view: whoever keeps one calls fl_task_copy. */
 struct fl_task {
 	struct fl_task_name name;
 	enum fl_action action;
-	const char *site;
+	const char *site; /* NULL only for the coordinator's own FL_REDUCE, which no runner sees. */
 	enum fl_audience audience;
 	uint32_t rounds; /* For FL_ROUNDS. */
 	double time_limit; /* Seconds for the trainer, or 0 for the runner's own. */
-	/* What fl_recipe_put gave. For FL_TRAIN it may be NULL; otherwise the trainer's output goes
-	 * through it, with the input as the base. */
-	const char *recipe;
+	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
+	bool applies_recipe; /* A trainer's output goes through it, with the input as the base. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	const struct fl_task_input *inputs;
 	size_t input_count;
