@@ -2,11 +2,13 @@
 
 #include "collective/grpc.h"
 #include "collective/launcher.h"
+#include "collective/mpi.h"
 #include "collective/native.h"
 
 /* The last row takes any address. */
 static const struct fl_transport *const transports[] = {
 	&fl_grpc_transport,
+	&fl_mpi_transport,
 	&fl_native_transport,
 };
 

@@ -1,0 +1,196 @@
+#include "collective/mpi.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/checksum.h"
+#include "base/memory.h"
+#include "collective/launcher.h"
+#include "collective/mpi_stream.h"
+#include "net/call_lines.h"
+
+/* Tasks that MPI cannot join up each become a job of one, and would reduce nothing in silence. */
+static enum fl_code check_joined(const struct fl_mpi_world *world, struct fl_error *err)
+{
+	uint32_t rank = FL_UNKNOWN_PLACE, size = FL_UNKNOWN_PLACE;
+
+	if (world->size > 1 || fl_launcher_place(&rank, &size, err) != FL_OK || size == 1)
+		return FL_OK;
+	return fl_fail(err, FL_EUSAGE,
+		       "mpi: this is one of %" PRIu32
+		       " tasks, but MPI sees no others; use its own mpirun, or srun --mpi=pmix",
+		       size);
+}
+
+static enum fl_code open_mpi(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+			     struct fl_error *err)
+{
+	struct fl_mpi_world *world = *self = fl_alloc(1, sizeof(*world));
+
+	FL_TRY(fl_mpi_join(world, err));
+	return check_joined(world, err);
+}
+
+static void close_mpi(void *self)
+{
+	fl_mpi_leave(self);
+	free(self);
+}
+
+static void place_in_mpi(void *self, uint32_t *rank, uint32_t *size)
+{
+	const struct fl_mpi_world *world = self;
+
+	*rank = world->rank;
+	*size = world->size;
+}
+
+static enum fl_code check_call(const struct fl_call *call, struct fl_error *err)
+{
+	if (call->has_seq)
+		return fl_fail(err, FL_EUSAGE, "MPI keeps no results, so a seq needs fl-serve");
+	return fl_call_check(call, err);
+}
+
+/* The call's line and layout as rank 0 would write them, without what may differ between ranks. */
+static void put_terms(struct fl_buffer *text, const struct fl_call *call)
+{
+	const struct fl_call terms = { .kind = call->kind,
+				       .size = call->size,
+				       .timeout = FL_CALL_TIMEOUT,
+				       .length = call->kind == FL_ALLREDUCE ? call->length : 0,
+				       .layout = call->layout,
+				       .method = call->method,
+				       .has_weight = call->has_weight,
+				       .root = call->root };
+	struct fl_buffer tensors = { 0 };
+
+	fl_put(text, "kind", fl_call_kinds[call->kind]);
+	fl_call_put(text, &tensors, &terms);
+	fl_put_end(text);
+	fl_buffer_add(text, tensors.data, tensors.size);
+	fl_buffer_free(&tensors);
+}
+
+/* It changes the text. */
+static enum fl_code compare_terms(const struct fl_call *call, char *text, struct fl_error *err)
+{
+	struct fl_layout layout = { 0 };
+	struct fl_layout_hint hint;
+	struct fl_record line;
+	struct fl_call first;
+
+	FL_TRY(fl_record_parse(&line, strsep(&text, "\n"), FL_KEYS_MAX, err));
+	FL_TRY(fl_call_parse(&first, &hint, &line, err));
+
+	enum fl_code code = fl_call_take_layout(&first, &layout, &hint, text, err);
+
+	if (code == FL_OK)
+		code = fl_call_compare(call, &first, err);
+	fl_layout_free(&layout);
+	return code;
+}
+
+/* Only when the checksums differ does a layout travel: rank 0's, for each to compare with its own.
+ */
+static enum fl_code find_difference(struct fl_mpi_world *world, const struct fl_call *call,
+				    struct fl_buffer *terms, struct fl_error *err)
+{
+	uint64_t size = terms->size;
+
+	FL_TRY(fl_mpi_broadcast(world, &size, sizeof(size), 0, err));
+	fl_buffer_reserve(terms, size);
+	fl_buffer_resize(terms, size);
+	FL_TRY(fl_mpi_broadcast(world, terms->data, size, 0, err));
+	if (compare_terms(call, terms->data, err) != FL_OK)
+		world->fault = *err;
+	FL_TRY(fl_mpi_roll_call(world, (struct fl_mpi_entry){ 0 }, err));
+	return fl_fail(err, FL_EDATA, "mpi: the ranks run different versions of flpipe");
+}
+
+static enum fl_code agree(struct fl_mpi_world *world, const struct fl_call *call,
+			  struct fl_error *err)
+{
+	struct fl_buffer terms = { 0 };
+	struct fl_mpi_entry entry = { .length = fl_call_payload(call),
+				      .weight = call->has_weight ? call->weight : 1,
+				      .is_folder = call->is_folder };
+
+	fl_mpi_note(world, check_call(call, &world->fault));
+	if (fl_mpi_is_well(world))
+		put_terms(&terms, call);
+	entry.terms = fl_checksum(fl_buffer_text(&terms), terms.size, 0);
+
+	enum fl_code code = fl_mpi_roll_call(world, entry, err);
+
+	for (uint32_t rank = 0; rank < world->size && code == FL_OK; rank++)
+		if (world->roll[rank].terms != entry.terms)
+			code = find_difference(world, call, &terms, err);
+	fl_buffer_free(&terms);
+	return code;
+}
+
+/* A rank that fails here plays on, and the others hear of it at the next roll call. */
+static void begin(const struct fl_mpi_stream *stream)
+{
+	struct fl_mpi_world *world = stream->world;
+	const struct fl_call *call = stream->call;
+	const struct fl_head head = { .length = stream->length,
+				      .is_folder = world->roll[call->root].is_folder,
+				      .lengths =
+					      call->kind == FL_ALLGATHER ? stream->lengths : NULL,
+				      .size = world->size };
+	struct fl_call other = *call;
+
+	for (other.rank = 0; other.rank < world->size; other.rank++) {
+		other.length = stream->lengths[other.rank];
+		if (fl_call_compare_length(call, &other, &world->fault) != FL_OK)
+			return;
+	}
+	fl_mpi_note(world, stream->sink->begin(stream->sink, &head, &world->fault));
+}
+
+static enum fl_code call_mpi(void *self, const struct fl_call *call, struct fl_payload *payload,
+			     struct fl_sink *sink, struct fl_receipt *receipt, struct fl_error *err)
+{
+	struct fl_mpi_world *world = self;
+
+	world->timeout = call->timeout;
+	FL_TRY(agree(world, call, err));
+
+	double *weights = fl_alloc(world->size, sizeof(*weights));
+	uint64_t *lengths = fl_alloc(world->size, sizeof(*lengths)), total = 0;
+
+	for (uint32_t rank = 0; rank < world->size; rank++) {
+		weights[rank] = world->roll[rank].weight;
+		total += lengths[rank] = world->roll[rank].length;
+		receipt->weight = FL_MIN(receipt->weight + weights[rank], DBL_MAX);
+	}
+	receipt->ranks = world->size;
+
+	const bool reduces = call->kind == FL_ALLREDUCE;
+	const struct fl_mpi_stream stream = { .world = world,
+					      .call = call,
+					      .payload = payload,
+					      .sink = sink,
+					      .weights = call->has_weight ? weights : NULL,
+					      .lengths = lengths,
+					      .length = reduces ? call->length : total };
+
+	begin(&stream);
+
+	const enum fl_code code =
+		reduces ? fl_mpi_reduce(&stream, err) : fl_mpi_concatenate(&stream, err);
+
+	world->fault.code = FL_OK;
+	free(weights);
+	free(lengths);
+	return code;
+}
+
+const struct fl_transport fl_mpi_transport = { .scheme = "mpi",
+					       .open = open_mpi,
+					       .place = place_in_mpi,
+					       .call = call_mpi,
+					       .close = close_mpi };
