@@ -82,6 +82,26 @@ load allreduce
 	same "$(reduced big.safetensors one.safetensors less.safetensors)" 1
 }
 
+@test "tied and transposed weights reduce by their values, and tied ones count twice in a norm" {
+	make-model --seed 1 tied.safetensors {emb,head}.weight:F32:4x3
+	make-model --seed 1 noncontiguous.safetensors transposed:F32:3x4 {slice,expanded}:F32:3x2 channels_last:F32:1x2x3x4
+	for name in tied noncontiguous; do
+		fl-model convert "$DATA/models/$name.pt" plain.safetensors
+		fl-allreduce plain.safetensors $name.safetensors -o wanted.safetensors
+		fl-allreduce "$DATA/models/$name.pt" $name.safetensors -o got.pt
+		fl-model diff got.pt wanted.safetensors
+		same "$(fl-allreduce --explain --fields norm "$DATA/models/$name.pt")" \
+			"$(fl-allreduce --explain --fields norm plain.safetensors)"
+	done
+}
+
+@test "norms and distances span every block of every tensor" {
+	make-model a.safetensors w:F32:359991=1 v:BF16:9=1
+	make-model b.safetensors w:F32:359991=3 v:BF16:9=-1
+	same "$(fl-allreduce --op krum --explain --fields norm,score --base a.safetensors ./?.safetensors | xargs)" \
+		'norm=0 score=1440000 norm=1200 score=1440000'
+}
+
 @test "trimmed drops the floor of the product, as a double" {
 	texts {1..100}
 	echo 1e6 | tee {72..100}.txt >/dev/null
@@ -124,8 +144,7 @@ load allreduce
 	make-model base.safetensors head.w:F32:1=0 head.b:F32:1=0 body:F32:1=7
 	fl-allreduce --only 'head.*' a.safetensors b.safetensors -o out.npz
 	same "$(float_values out.npz | xargs)" '10 3 2'
-	fl-allreduce --only head.w --only x? --base base.safetensors a.safetensors 2>err && false
-	same "$(<err)" 'fl-allreduce: --only: no tensor matches "x?"'
+	keeps_output 64 '--only: no tensor matches "tail"' --only head.w --only tail a.safetensors
 	fl-allreduce --only head.w --base base.safetensors a.safetensors b.safetensors -o out.npz
 	same "$(float_values out.npz | xargs)" '7 0 2'
 }
@@ -150,7 +169,7 @@ load allreduce
 	run --separate-stderr fl-allreduce --skip-bad --quorum 3 ./?.txt -o out.txt
 	same "$status ${stderr_lines[1]}" '75 fl-allreduce: 2 of 3 inputs are usable, short of the quorum of 3'
 	run -75 fl-allreduce --skip-bad 2.txt absent -o out.txt
-	same "$(ls -A | xargs)" '1.txt 2.txt 3.txt'
+	same "$(listing)" '1.txt 2.txt 3.txt'
 	run -0 fl-allreduce --skip-bad --quorum 2 ./?.txt -o out.txt
 	same "$(<out.txt)" 2
 }

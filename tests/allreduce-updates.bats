@@ -143,7 +143,7 @@ three_steps() {
 	[[ ! -e out.txt ]]
 	"$@" --moments-out m -o out.txt
 	cmp out.txt wanted.txt
-	same "$(ls -A | xargs)" '1.txt 2.txt m out.txt wanted.moments wanted.txt'
+	same "$(listing)" '1.txt 2.txt m out.txt wanted.moments wanted.txt'
 }
 
 @test "an option without the one that it needs is refused" {

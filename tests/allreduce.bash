@@ -32,7 +32,8 @@ like_flower() {
 texts() {
 	local i=0 row
 	for row; do
-		echo "$row" >$((++i)).txt
+		i=$((i + 1))
+		echo "$row" >$i.txt
 	done
 }
 
@@ -41,13 +42,18 @@ reduced() {
 	fl-allreduce --no-sync "$@" -o reduced.safetensors && values reduced.safetensors
 }
 
+# listing: the folder's files, hidden ones too, on one line.
+listing() {
+	find . -mindepth 1 -printf '%P\n' | LC_ALL=C sort | xargs
+}
+
 # keeps_output STATUS GLOB ARGUMENT...: it is refused so, and leaves the folder as it was.
 keeps_output() {
 	local status=$1 message=$2 before
 	shift 2
 	echo earlier >out.safetensors
-	before=$(ls -A)
+	before=$(listing)
 	refuses "$status" "$message" fl-allreduce "$@" -o out.safetensors
 	same "$(<out.safetensors)" earlier
-	same "$(ls -A)" "$before"
+	same "$(listing)" "$before"
 }

@@ -61,7 +61,8 @@ load allreduce
 @test "the bytes are the same for every -j, and with vector code on or off" {
 	local i options
 	for i in {0..7}; do
-		make-model --seed "$i" "$i.safetensors" a:F32:70001 b:BF16:40003 c:F16:999 d:F64:9001 e:F8_E4M3:77 f:I32:5 g:F32:0
+		make-model --seed "$i" "$i.safetensors" a:F32:70001 b:BF16:40003 c:F16:999 d:F64:9001 e:F8_E4M3:77 f:I32:5 g:F32:0 \
+			small{1..30}:F32:33
 	done
 	while read -ra options; do
 		fl-allreduce "${options[@]}" -j1 [1-7].safetensors >wanted
@@ -80,9 +81,9 @@ load allreduce
 }
 
 @test "every block of a long tensor lands in its place" {
-	seq 100003 >a.txt
-	seq 3 100005 >b.txt
-	fl-allreduce -j3 a.txt b.txt | cmp - <(seq 2 100004)
+	seq 300003 >a.txt
+	seq 3 300005 >b.txt
+	fl-allreduce -j3 a.txt b.txt | cmp - <(seq 2 300004)
 }
 
 @test "a missing, empty or truncated model is refused by name" {
@@ -111,9 +112,9 @@ load allreduce
 	make-model inf.safetensors w:F32:3=1,-inf,3
 	keeps_output 65 'nan.safetensors: tensor w: element 2 is NaN' a.safetensors nan.safetensors --weights 1,0
 	keeps_output 65 'inf.safetensors: tensor w: element 1 is infinite' --op median a.safetensors inf.safetensors a.safetensors
-	seq 90000 >a.txt
-	sed '40000s/.*/nan/; 80000s/.*/inf/' a.txt >b.txt
-	keeps_output 65 'b.txt: element 39999 is NaN' -j4 a.txt b.txt
+	seq 150000 >a.txt
+	sed '70000s/.*/nan/; 90000s/.*/inf/' a.txt >b.txt
+	keeps_output 65 'b.txt: element 69999 is NaN' -j4 a.txt b.txt
 }
 
 @test "bad weights are refused" {
@@ -189,6 +190,8 @@ load allreduce
 	ulimit -n 256
 	same "$(fl-allreduce --from list)" '5000.5 -5000.5'
 	same "$(fl-allreduce --op trimmed --trim 0.4999 --from list)" '5000.5 -5000.5'
+	echo id=last model=1.txt >>list
+	refuses 64 'at most 10000 inputs, and has 10001' fl-allreduce --op krum --from list
 }
 
 @test "memory does not grow with the model" {

@@ -11,6 +11,8 @@
 #include "reduce/tile.h"
 
 #define STRIDE (FL_TILE + 8)
+#define WRITE_SIZE \
+	((size_t)512 << 10) /* The kernel caches longer writes in larger, cheaper pages. */
 
 struct plan {
 	const struct fl_job *job;
@@ -22,7 +24,7 @@ struct plan {
 struct worker {
 	const struct plan *plan;
 	struct fl_reducer *reducer, *adder;
-	char *result;
+	char *pending, *result; /* Results not yet written, and where the next goes. */
 	double *moments[2], *clipped;
 	const void **rows;
 };
@@ -41,7 +43,7 @@ static void *begin(void *context, size_t most)
 	    fl_reducer_new(&worker->adder, &sum, NULL, 2, &err) != FL_OK)
 		abort();
 	worker->plan = plan;
-	worker->result = fl_resize(NULL, most, sizeof(double));
+	worker->result = worker->pending = fl_resize(NULL, WRITE_SIZE + most * sizeof(double), 1);
 	worker->rows = fl_alloc(job->team.n, sizeof(*worker->rows));
 	for (size_t kind = 0; kind < job->moments.kinds; kind++)
 		worker->moments[kind] = fl_resize(NULL, most, sizeof(double));
@@ -56,7 +58,7 @@ static void end(void *state)
 
 	fl_reducer_free(worker->reducer);
 	fl_reducer_free(worker->adder);
-	free(worker->result);
+	free(worker->pending);
 	free(worker->rows);
 	free(worker->moments[0]);
 	free(worker->moments[1]);
@@ -184,17 +186,30 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 				err);
 }
 
+static enum fl_code write_when_due(struct worker *worker, const struct fl_block *block,
+				   struct fl_error *err)
+{
+	const size_t size = fl_dtype_size(block->tensor->dtype);
+	const size_t count = (size_t)(worker->result - worker->pending) / size + block->count;
+
+	worker->result += block->count * size;
+	if (!block->is_last && count * size < WRITE_SIZE)
+		return FL_OK;
+	worker->result = worker->pending;
+	return fl_model_write(worker->plan->output, block->index,
+			      block->first + block->count - count, count, worker->pending, err);
+}
+
 static enum fl_code visit(void *state, const struct fl_block *block, struct fl_error *err)
 {
-	const struct worker *worker = state;
+	struct worker *worker = state;
 
 	if (fl_dtype_is_float(block->tensor->dtype) &&
 	    fl_recipe_needs_base(worker->plan->job->recipe))
 		FL_TRY(reduce_in_double(worker, block, err));
 	else
 		FL_TRY(reduce_directly(worker, block, err));
-	return fl_model_write(worker->plan->output, block->index, block->first, block->count,
-			      worker->result, err);
+	return write_when_due(worker, block, err);
 }
 
 /* Sigma is the multiplier times the most that one clipped input can move the result. */

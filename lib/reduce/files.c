@@ -72,6 +72,9 @@ static enum fl_code check_numbers(const struct fl_job *job, struct fl_error *err
 		     least = fl_method_least_inputs(method);
 	const size_t quorum = FL_MAX(job->reduction->quorum, 1);
 
+	if (method->rule->choose && n > FL_CANDIDATES_MAX)
+		return fl_fail(err, FL_EUSAGE, "--op %s: it takes at most %d inputs, and has %zu",
+			       method->rule->name, FL_CANDIDATES_MAX, n);
 	if (n < quorum)
 		return fl_fail(err, FL_ELATER,
 			       "%zu of %zu inputs are usable, short of the quorum of %zu", n, all,

@@ -8,7 +8,7 @@
 #include "model/dtype.h"
 
 #define FL_VECTOR 32 /* Bytes. */
-#define FL_LANES 4 /* A sum of squares adds every fourth term, and then the four sums. */
+#define FL_LANES 8 /* A sum of squares adds every eighth term, and then those sums by halves. */
 #define FL_INLINE static inline __attribute__((always_inline))
 
 /* Run `call` with TYPE as a constant equal to `dtype`, so that it is compiled for each type. */
@@ -32,10 +32,17 @@
 /* How elements turn into keys and back, for a word of 64 bits that holds several. */
 struct fl_key_masks {
 	uint64_t float_signs, unsigned_tops;
+	uint64_t headroom; /* Added to a float's magnitude, it reaches the sign unless that is
+			      finite. */
 	unsigned top_bit;
 };
 
 struct fl_kernels {
+	/* The common case in one loop: add_rows from nothing, divide and narrow. It stops where it
+	 * likes, and before any value that does not `fit`. Returns how many elements it wrote.
+	 * It may be NULL. */
+	size_t (*quick_mean)(void *out, const void *const *rows, const double *weights, size_t n,
+			     enum fl_dtype dtype, size_t count, double divisor);
 	void (*widen)(double *values, const void *row, enum fl_dtype dtype, size_t count);
 	/* Round values that `fit` to a float type. */
 	void (*narrow)(void *row, const double *values, enum fl_dtype dtype, size_t count);
@@ -52,8 +59,9 @@ struct fl_kernels {
 	 * `count` is a multiple of FL_LANES. */
 	void (*add_distances)(double *totals, const double *row, const double *others,
 			      size_t stride, size_t n, size_t count);
-	/* Copy `size` bytes, turning elements into keys or keys into elements. */
-	void (*flip)(void *to, const void *from, size_t size, const struct fl_key_masks *masks);
+	/* Copy `size` bytes, turning elements into keys or keys into elements.
+	 * Returns whether `from`, taken as elements, is all finite. */
+	bool (*flip)(void *to, const void *from, size_t size, const struct fl_key_masks *masks);
 	/* Leave the lesser of each pair of keys in `low`. `size` is a multiple of FL_VECTOR. */
 	void (*exchange)(void *low, void *high, size_t size, size_t key_size);
 };

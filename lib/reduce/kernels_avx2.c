@@ -62,41 +62,18 @@ FL_INLINE struct octet load(const char *row, enum fl_dtype dtype, size_t i)
 	return widen_singles(_mm256_castsi256_si128(singles), _mm256_extracti128_si256(singles, 1));
 }
 
-FL_INLINE void store(double *values, struct octet octet)
-{
-	_mm256_storeu_pd(values, octet.low);
-	_mm256_storeu_pd(values + 4, octet.high);
-}
-
-FL_INLINE void widen_as(double *values, const char *row, enum fl_dtype dtype, size_t count)
-{
-	for (size_t i = 0; i < count; i += 8)
-		store(values + i, load(row, dtype, i));
-}
-
-static void widen(double *values, const void *row, enum fl_dtype dtype, size_t count)
-{
-	const size_t whole = count - count % 8;
-
-	FL_FOR_FLOAT_TYPE(dtype, widen_as(values, row, TYPE, whole));
-	if (whole < count)
-		PORTABLE.widen(values + whole, (const char *)row + whole * fl_dtype_size(dtype),
-			       dtype, count - whole);
-}
-
 /* Cut to 13 bits of fraction, the last of them set if anything was cut. Rounding that to a
  * 16-bit type gives what rounding the whole value would. */
-FL_INLINE __m128 round_to_odd(const double *values)
+FL_INLINE __m128 round_to_odd(__m256d values)
 {
-	const __m256i bits = (__m256i)_mm256_loadu_pd(values);
-	const __m256i cut = _mm256_set1_epi64x((1LL << 39) - 1);
+	const __m256i bits = (__m256i)values, cut = _mm256_set1_epi64x((1LL << 39) - 1);
 
 	return _mm256_cvtpd_ps((__m256d)((bits | ((bits & cut) + cut)) & ~cut));
 }
 
-FL_INLINE __m128i narrow_to_half(const double *values, enum fl_dtype dtype)
+FL_INLINE __m128i narrow_to_half(struct octet values, enum fl_dtype dtype)
 {
-	const __m256 singles = _mm256_set_m128(round_to_odd(values + 4), round_to_odd(values));
+	const __m256 singles = _mm256_set_m128(round_to_odd(values.high), round_to_odd(values.low));
 
 	if (dtype == FL_F16)
 		return _mm256_cvtps_ph(singles, _MM_FROUND_TO_NEAREST_INT);
@@ -108,33 +85,70 @@ FL_INLINE __m128i narrow_to_half(const double *values, enum fl_dtype dtype)
 	return _mm_packus_epi32(_mm256_castsi256_si128(codes), _mm256_extracti128_si256(codes, 1));
 }
 
+FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct octet values)
+{
+	char *row = to;
+
+	if (dtype == FL_F64) {
+		_mm256_storeu_si256((void *)(row + 8 * i), (__m256i)values.low);
+		_mm256_storeu_si256((void *)(row + 8 * i + 32), (__m256i)values.high);
+	} else if (dtype == FL_F32) {
+		_mm_storeu_si128((void *)(row + 4 * i), (__m128i)_mm256_cvtpd_ps(values.low));
+		_mm_storeu_si128((void *)(row + 4 * i + 16), (__m128i)_mm256_cvtpd_ps(values.high));
+	} else if (dtype == FL_F16 || dtype == FL_BF16) {
+		_mm_storeu_si128((void *)(row + 2 * i), narrow_to_half(values, dtype));
+	} else {
+		double wide[8];
+
+		_mm256_storeu_pd(wide, values.low);
+		_mm256_storeu_pd(wide + 4, values.high);
+		PORTABLE.narrow(row + i, wide, dtype, 8);
+	}
+}
+
+FL_INLINE void convert(void *to, enum fl_dtype to_dtype, const void *from, enum fl_dtype from_dtype,
+		       size_t count)
+{
+	for (size_t i = 0; i < count; i += 8)
+		store(to, to_dtype, i, load(from, from_dtype, i));
+}
+
+static void widen(double *values, const void *row, enum fl_dtype dtype, size_t count)
+{
+	const size_t whole = count - count % 8;
+
+	FL_FOR_FLOAT_TYPE(dtype, convert(values, FL_F64, row, TYPE, whole));
+	if (whole < count)
+		PORTABLE.widen(values + whole, (const char *)row + whole * fl_dtype_size(dtype),
+			       dtype, count - whole);
+}
+
 static void narrow(void *row, const double *values, enum fl_dtype dtype, size_t count)
 {
-	char *out = row;
-	size_t i = 0;
+	const size_t whole = count - count % 8;
 
-	if (dtype == FL_F32)
-		for (; i + 4 <= count; i += 4, out += 16)
-			_mm_storeu_si128((void *)out,
-					 (__m128i)_mm256_cvtpd_ps(_mm256_loadu_pd(values + i)));
-	else if (dtype == FL_F16 || dtype == FL_BF16)
-		for (; i + 8 <= count; i += 8, out += 16)
-			_mm_storeu_si128((void *)out, narrow_to_half(values + i, dtype));
-	PORTABLE.narrow(out, values + i, dtype, count - i);
+	FL_FOR_FLOAT_TYPE(dtype, convert(row, TYPE, values, FL_F64, whole));
+	if (whole < count)
+		PORTABLE.narrow((char *)row + whole * fl_dtype_size(dtype), values + whole, dtype,
+				count - whole);
+}
+
+FL_INLINE __m256i beyond(__m256d values, __m256d limit)
+{
+	return (__m256i)_mm256_cmp_pd(_mm256_andnot_pd(_mm256_set1_pd(-0.0), values), limit,
+				      _CMP_NLE_UQ);
 }
 
 static bool fit(const double *values, size_t count, enum fl_dtype dtype)
 {
-	const __m256d limit = _mm256_set1_pd(fl_largest_finite(dtype)), sign = _mm256_set1_pd(-0.0);
-	__m256d outside = _mm256_setzero_pd();
+	const __m256d limit = _mm256_set1_pd(fl_largest_finite(dtype));
+	__m256i bad = _mm256_setzero_si256();
 	size_t i = 0;
 
-	for (; i + 4 <= count; i += 4) {
-		const __m256d size = _mm256_andnot_pd(sign, _mm256_loadu_pd(values + i));
-
-		outside = _mm256_or_pd(outside, _mm256_cmp_pd(size, limit, _CMP_NLE_UQ));
-	}
-	return !_mm256_movemask_pd(outside) && PORTABLE.fit(values + i, count - i, dtype);
+	for (; i + 8 <= count; i += 8)
+		bad |= beyond(_mm256_loadu_pd(values + i), limit) |
+		       beyond(_mm256_loadu_pd(values + i + 4), limit);
+	return _mm256_testz_si256(bad, bad) && PORTABLE.fit(values + i, count - i, dtype);
 }
 
 FL_INLINE struct octet add_weighted(struct octet sum, double weight, struct octet term)
@@ -153,8 +167,8 @@ FL_INLINE void add_rows_as(double *sums, const void *const *rows, const double *
 			a = add_weighted(a, weights[r], load(rows[r], dtype, i));
 			b = add_weighted(b, weights[r], load(rows[r], dtype, i + 8));
 		}
-		store(sums + i, a);
-		store(sums + i + 8, b);
+		store(sums, FL_F64, i, a);
+		store(sums, FL_F64, i + 8, b);
 	}
 }
 
@@ -166,6 +180,43 @@ static void add_rows(double *sums, const void *const *rows, const double *weight
 	FL_FOR_FLOAT_TYPE(dtype, add_rows_as(sums, rows, weights, n, TYPE, first, whole));
 	if (whole < count)
 		PORTABLE.add_rows(sums, rows, weights, n, dtype, whole, count);
+}
+
+FL_INLINE size_t quick_mean_as(void *out, const void *const *rows, const double *weights, size_t n,
+			       enum fl_dtype dtype, size_t count, double divisor)
+{
+	const __m256d limit = _mm256_set1_pd(fl_largest_finite(dtype)),
+		      nothing = _mm256_set1_pd(-0.0);
+	size_t i = 0;
+
+	for (; i + 16 <= count; i += 16) {
+		struct octet a = { nothing, nothing }, b = a;
+
+#pragma GCC unroll 2
+		for (size_t r = 0; r < n; r++) {
+			a = add_weighted(a, weights[r], load(rows[r], dtype, i));
+			b = add_weighted(b, weights[r], load(rows[r], dtype, i + 8));
+		}
+		if (divisor != 1) {
+			a = (struct octet){ a.low / divisor, a.high / divisor };
+			b = (struct octet){ b.low / divisor, b.high / divisor };
+		}
+
+		const __m256i bad = beyond(a.low, limit) | beyond(a.high, limit) |
+				    beyond(b.low, limit) | beyond(b.high, limit);
+
+		if (!_mm256_testz_si256(bad, bad))
+			break;
+		store(out, dtype, i, a);
+		store(out, dtype, i + 8, b);
+	}
+	return i;
+}
+
+static size_t quick_mean(void *out, const void *const *rows, const double *weights, size_t n,
+			 enum fl_dtype dtype, size_t count, double divisor)
+{
+	FL_FOR_FLOAT_TYPE(dtype, return quick_mean_as(out, rows, weights, n, TYPE, count, divisor));
 }
 
 static void divide(double *values, size_t count, double divisor)
@@ -193,19 +244,28 @@ static void draw_towards(double *values, const double *origin, double factor, si
 FL_INLINE void add_distances_to(double *totals, const double *row, const double *others,
 				size_t stride, size_t n, size_t count)
 {
-	__m256d lanes[4] = { 0 };
+	struct octet lanes[4] = { 0 };
 
-	for (size_t i = 0; i < count; i += FL_LANES)
+	for (size_t i = 0; i < count; i += FL_LANES) {
+		const struct octet own = load((const char *)row, FL_F64, i);
+
 #pragma GCC unroll 4
 		for (size_t r = 0; r < n; r++) {
-			const __m256d gap =
-				_mm256_loadu_pd(row + i) - _mm256_loadu_pd(others + r * stride + i);
+			const struct octet other =
+				load((const char *)(others + r * stride), FL_F64, i);
+			const __m256d low = own.low - other.low, high = own.high - other.high;
 
-			lanes[r] += gap * gap;
+			lanes[r] = (struct octet){ lanes[r].low + low * low,
+						   lanes[r].high + high * high };
 		}
+	}
 #pragma GCC unroll 4
-	for (size_t r = 0; r < n; r++)
-		totals[r] += (lanes[r][0] + lanes[r][2]) + (lanes[r][1] + lanes[r][3]);
+	for (size_t r = 0; r < n; r++) {
+		const __m256d four = lanes[r].low + lanes[r].high;
+		const __m128d two = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
+
+		totals[r] += two[0] + two[1];
+	}
 }
 
 static void add_distances(double *totals, const double *row, const double *others, size_t stride,
@@ -221,22 +281,30 @@ static void add_distances(double *totals, const double *row, const double *other
 		add_distances_to(totals, row, others, stride, 1, count);
 }
 
-static void flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
+static bool flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
 {
 	const __m256i float_signs = _mm256_set1_epi64x((long long)masks->float_signs);
 	const __m256i unsigned_tops = _mm256_set1_epi64x((long long)masks->unsigned_tops);
 	const __m256i top_bit = _mm256_set1_epi64x(masks->top_bit);
+	const __m256i headroom = _mm256_set1_epi64x((long long)masks->headroom);
 	const size_t whole = size - size % FL_VECTOR;
+	__m256i bad = _mm256_setzero_si256();
 
+#pragma GCC unroll 2
 	for (size_t i = 0; i < whole; i += FL_VECTOR) {
 		const __m256i words = _mm256_loadu_si256((const void *)((const char *)from + i));
 		const __m256i signs = words & float_signs;
 		const __m256i sizes = _mm256_sub_epi64(signs, _mm256_srlv_epi64(signs, top_bit));
 
 		_mm256_storeu_si256((void *)((char *)to + i), words ^ sizes ^ unsigned_tops);
+		bad |= _mm256_add_epi64(words ^ signs, headroom);
 	}
-	if (whole < size)
+
+	const bool rest_is_finite =
+		whole == size ||
 		PORTABLE.flip((char *)to + whole, (const char *)from + whole, size - whole, masks);
+
+	return rest_is_finite && _mm256_testz_si256(bad, float_signs);
 }
 
 FL_INLINE __m256i lesser(__m256i a, __m256i b, size_t key_size)
@@ -248,16 +316,24 @@ FL_INLINE __m256i lesser(__m256i a, __m256i b, size_t key_size)
 	return key_size == 2 ? _mm256_min_epi16(a, b) : _mm256_min_epi8(a, b);
 }
 
+FL_INLINE __m256i greater(__m256i a, __m256i b, size_t key_size)
+{
+	if (key_size == 8)
+		return _mm256_blendv_epi8(b, a, _mm256_cmpgt_epi64(a, b));
+	if (key_size == 4)
+		return _mm256_max_epi32(a, b);
+	return key_size == 2 ? _mm256_max_epi16(a, b) : _mm256_max_epi8(a, b);
+}
+
 FL_INLINE void exchange_as(char *low, char *high, size_t size, size_t key_size)
 {
 #pragma GCC unroll 4
 	for (size_t i = 0; i < size; i += FL_VECTOR) {
 		const __m256i a = _mm256_loadu_si256((void *)(low + i));
 		const __m256i b = _mm256_loadu_si256((void *)(high + i));
-		const __m256i least = lesser(a, b, key_size);
 
-		_mm256_storeu_si256((void *)(low + i), least);
-		_mm256_storeu_si256((void *)(high + i), a ^ b ^ least);
+		_mm256_storeu_si256((void *)(low + i), lesser(a, b, key_size));
+		_mm256_storeu_si256((void *)(high + i), greater(a, b, key_size));
 	}
 }
 
@@ -274,6 +350,7 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 }
 
 const struct fl_kernels fl_avx2_kernels = {
-	widen, narrow, fit, add_rows, divide, draw_towards, add_distances, flip, exchange,
+	quick_mean, widen,	  narrow,	 fit,  add_rows,
+	divide,	    draw_towards, add_distances, flip, exchange,
 };
 #endif

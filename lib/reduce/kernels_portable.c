@@ -165,37 +165,44 @@ static void add_distances(double *totals, const double *row, const double *other
 		double lanes[FL_LANES] = { 0 };
 
 		for (size_t i = 0; i < count; i += FL_LANES)
-#pragma GCC unroll 4
+#pragma GCC unroll 8
 			for (size_t lane = 0; lane < FL_LANES; lane++) {
 				const double gap = row[i + lane] - others[i + lane];
 
 				lanes[lane] += gap * gap;
 			}
+		for (size_t lane = 0; lane < 4; lane++)
+			lanes[lane] += lanes[lane + 4];
 		totals[r] += (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
 	}
 }
 
-FL_INLINE void flip_word(char *to, const char *from, size_t size, struct fl_key_masks masks)
+/* Returns the sign bits of the elements that are not finite. */
+FL_INLINE uint64_t flip_word(char *to, const char *from, size_t size, struct fl_key_masks masks)
 {
 	uint64_t word = 0;
 
 	memcpy(&word, from, size);
 
 	const uint64_t signs = word & masks.float_signs;
+	const uint64_t flipped = word ^ (signs - (signs >> masks.top_bit)) ^ masks.unsigned_tops;
 
-	word ^= (signs - (signs >> masks.top_bit)) ^ masks.unsigned_tops;
-	memcpy(to, &word, size);
+	memcpy(to, &flipped, size);
+	return ((word ^ signs) + masks.headroom) & masks.float_signs;
 }
 
-static void flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
+static bool flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
 {
 	const struct fl_key_masks copy = *masks;
 	const size_t whole = size - size % 8;
+	uint64_t bad = 0;
 
 	for (size_t i = 0; i < whole; i += 8)
-		flip_word((char *)to + i, (const char *)from + i, 8, copy);
+		bad |= flip_word((char *)to + i, (const char *)from + i, 8, copy);
 	if (whole < size)
-		flip_word((char *)to + whole, (const char *)from + whole, size - whole, copy);
+		bad |= flip_word((char *)to + whole, (const char *)from + whole, size - whole,
+				 copy);
+	return !bad;
 }
 
 #define EXCHANGE_VECTOR(type, low, high)                              \
@@ -226,5 +233,5 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 }
 
 const struct fl_kernels fl_portable_kernels = {
-	widen, narrow, fit, add_rows, divide, draw_towards, add_distances, flip, exchange,
+	NULL, widen, narrow, fit, add_rows, divide, draw_towards, add_distances, flip, exchange,
 };

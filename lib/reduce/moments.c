@@ -11,7 +11,10 @@
 #define VERSION_KEY "flpipe_moments"
 #define MODEL_KEY "model_xxh3"
 
-static const char *const prefixes[] = { "m.", "v." };
+static char *moment_name(size_t kind, const char *tensor)
+{
+	return fl_format("%s.%s", kind == 0 ? "m" : "v", tensor);
+}
 
 static enum fl_code add_tensors(struct fl_moments *moments, const struct fl_tensor *tensor,
 				struct fl_error *err)
@@ -19,7 +22,7 @@ static enum fl_code add_tensors(struct fl_moments *moments, const struct fl_tens
 	enum fl_code code = FL_OK;
 
 	for (size_t kind = 0; kind < moments->kinds && code == FL_OK; kind++) {
-		char *name = fl_format("%s%s", prefixes[kind], tensor->name);
+		char *name = moment_name(kind, tensor->name);
 
 		code = fl_layout_add(&moments->layout, name, FL_F64, tensor->rank, tensor->shape,
 				     err);
@@ -30,7 +33,7 @@ static enum fl_code add_tensors(struct fl_moments *moments, const struct fl_tens
 
 static size_t place_of(const struct fl_moments *moments, size_t kind, const char *tensor)
 {
-	char *name = fl_format("%s%s", prefixes[kind], tensor);
+	char *name = moment_name(kind, tensor);
 	const struct fl_tensor *found = fl_layout_find(&moments->layout, name);
 
 	free(name);
@@ -47,7 +50,7 @@ static enum fl_code lay_out(struct fl_moments *moments, const struct fl_layout *
 	FL_TRY(fl_layout_finish(&moments->layout, err));
 	moments->places = fl_alloc(model->count, sizeof(*moments->places));
 	for (size_t i = 0; i < model->count; i++)
-		for (size_t kind = 0; kind < FL_COUNT(prefixes); kind++)
+		for (size_t kind = 0; kind < moments->kinds; kind++)
 			moments->places[i][kind] = place_of(moments, kind, model->tensors[i].name);
 	return FL_OK;
 }

@@ -12,35 +12,31 @@
 
 /* Inverting all but the sign of a negative float, or the top bit of an unsigned integer, gives
  * a key; and doing it again gives the element. */
-static struct fl_key_masks masks_for(enum fl_dtype dtype)
-{
-	static const uint64_t tops[] = { [1] = 0x8080808080808080,
-					 [2] = 0x8000800080008000,
-					 [4] = 0x8000000080000000,
-					 [8] = 0x8000000000000000 };
-	const size_t size = fl_dtype_size(dtype);
-	const enum fl_kind kind = fl_dtype_kind(dtype);
+static const struct fl_key_masks masks[FL_DTYPE_COUNT] = {
+	[FL_F64] = { 0x8000000000000000, .headroom = 0x0010000000000000, 63 },
+	[FL_F32] = { 0x8000000080000000, .headroom = 0x0080000000800000, 31 },
+	[FL_F16] = { 0x8000800080008000, .headroom = 0x0400040004000400, 15 },
+	[FL_BF16] = { 0x8000800080008000, .headroom = 0x0080008000800080, 15 },
+	[FL_F8_E4M3] = { 0x8080808080808080, .headroom = 0x0101010101010101, 7 },
+	[FL_F8_E5M2] = { 0x8080808080808080, .headroom = 0x0404040404040404, 7 },
+	[FL_U64] = { .unsigned_tops = 0x8000000000000000 },
+	[FL_U32] = { .unsigned_tops = 0x8000000080000000 },
+	[FL_U16] = { .unsigned_tops = 0x8000800080008000 },
+	[FL_U8] = { .unsigned_tops = 0x8080808080808080 },
+};
 
-	return (struct fl_key_masks){
-		.float_signs = kind == FL_KIND_FLOAT ? tops[size] : 0,
-		.unsigned_tops = kind == FL_KIND_UNSIGNED ? tops[size] : 0,
-		.top_bit = (unsigned)(8 * size - 1),
-	};
-}
-
-void fl_from_keys(void *row, const void *keys, enum fl_dtype dtype, size_t count)
-{
-	const struct fl_key_masks masks = masks_for(dtype);
-
-	fl_kernels()->flip(row, keys, count * fl_dtype_size(dtype), &masks);
-}
-
-void fl_to_keys(void *keys, const void *row, enum fl_dtype dtype, size_t count)
+bool fl_to_keys(void *keys, const void *row, enum fl_dtype dtype, size_t count)
 {
 	if (dtype != FL_BOOL)
-		fl_from_keys(keys, row, dtype, count);
-	for (size_t i = 0; dtype == FL_BOOL && i < count; i++)
+		return fl_kernels()->flip(keys, row, count * fl_dtype_size(dtype), &masks[dtype]);
+	for (size_t i = 0; i < count; i++)
 		((uint8_t *)keys)[i] = ((const uint8_t *)row)[i] != 0;
+	return true;
+}
+
+void fl_from_keys(void *keys, enum fl_dtype dtype, size_t count)
+{
+	fl_kernels()->flip(keys, keys, count * fl_dtype_size(dtype), &masks[dtype]);
 }
 
 /* Batcher's merge exchange: Knuth, The Art of Computer Programming, algorithm 5.2.2M. */
@@ -77,25 +73,21 @@ static void lay_out(struct fl_table *table, size_t n, size_t row_size)
 		table->rows[r] = fl_table_row(table, r);
 }
 
-/* Sort `count` columns from `first` on. False if the least or greatest of one is not finite. */
+/* Sort the keys of `count` columns from `first` on. False if an element is not finite. */
 static bool sort_part(const struct fl_tile *tile, size_t first, size_t count)
 {
-	const struct fl_table *table = tile->table;
 	const size_t key_size = fl_dtype_size(tile->dtype);
 	const size_t padded = (count * key_size + FL_VECTOR - 1) / FL_VECTOR * FL_VECTOR;
-	const void *ends[] = { table->rows[0], table->rows[tile->n - 1] };
-	struct fl_fault fault;
 
 	for (size_t r = 0; r < tile->n; r++)
-		fl_to_keys(fl_table_row(table, r), fl_tile_element(tile, r, first), tile->dtype,
-			   count);
-	sort_columns(table, tile->n, padded, key_size);
-	for (size_t r = 0; r < tile->n; r++)
-		fl_from_keys(fl_table_row(table, r), table->rows[r], tile->dtype, count);
-	return fl_all_finite(tile->dtype, ends, 2, count, &fault);
+		if (!fl_to_keys(fl_table_row(tile->table, r),
+				(const char *)tile->rows[r] + first * key_size, tile->dtype, count))
+			return false;
+	sort_columns(tile->table, tile->n, padded, key_size);
+	return true;
 }
 
-bool fl_reduce_sorted(const struct fl_tile *tile,
+bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 		      bool (*finish)(const struct fl_tile *sorted, struct fl_fault *fault),
 		      struct fl_fault *fault)
 {
@@ -106,23 +98,18 @@ bool fl_reduce_sorted(const struct fl_tile *tile,
 	while (columns * key_size > NARROWEST_ROW && columns * key_size * tile->n > TABLE_SIZE)
 		columns /= 2;
 	lay_out(tile->table, tile->n, FL_MIN(columns, tile->count) * key_size);
-	sorted.rows = tile->table->rows;
+	sorted.rows = tile->table->rows + dropped;
+	sorted.n = tile->n - 2 * dropped;
 	for (size_t first = 0; first < tile->count; first += columns) {
 		sorted.count = FL_MIN(tile->count - first, columns);
 		sorted.out = (char *)tile->out + first * fl_dtype_size(tile->out_dtype);
 		if (!sort_part(tile, first, sorted.count))
 			return fl_all_finite(tile->dtype, tile->rows, tile->n, tile->count, fault);
+		for (size_t r = 0; r < sorted.n; r++)
+			fl_from_keys(fl_table_row(tile->table, dropped + r), tile->dtype,
+				     sorted.count);
 		if (!finish(&sorted, fault))
 			return false;
 	}
 	return true;
-}
-
-bool fl_mean_of_middle(const struct fl_tile *sorted, size_t dropped, struct fl_fault *fault)
-{
-	struct fl_tile middle = *sorted;
-
-	middle.rows += dropped;
-	middle.n -= 2 * dropped;
-	return fl_mean(&middle, fault);
 }

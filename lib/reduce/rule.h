@@ -7,6 +7,7 @@
 #include "model/dtype.h"
 
 #define FL_DEFAULT_TRIM 0.2
+#define FL_CANDIDATES_MAX 10000 /* For a rule that chooses: it keeps a distance for every pair. */
 
 struct fl_ballot;
 struct fl_fault;

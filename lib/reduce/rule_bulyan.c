@@ -145,5 +145,5 @@ static bool average_nearest(const struct fl_tile *sorted, struct fl_fault *fault
 
 bool fl_bulyan(const struct fl_tile *tile, struct fl_fault *fault)
 {
-	return fl_reduce_sorted(tile, average_nearest, fault);
+	return fl_reduce_sorted(tile, 0, average_nearest, fault);
 }

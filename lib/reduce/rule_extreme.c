@@ -40,8 +40,8 @@ static bool extreme(const struct fl_tile *tile, bool greatest)
 		kernels->exchange(least, next, padded, key_size);
 		kernels->exchange(next, most, padded, key_size);
 	}
-	fl_from_keys(least, least, tile->dtype, tile->count);
-	fl_from_keys(most, most, tile->dtype, tile->count);
+	fl_from_keys(least, tile->dtype, tile->count);
+	fl_from_keys(most, tile->dtype, tile->count);
 	if (fl_dtype_is_float(tile->dtype))
 		store_floats(tile, greatest ? most : least, greatest ? least : most);
 	else

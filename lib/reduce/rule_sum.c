@@ -66,5 +66,7 @@ static bool integer_sum(const struct fl_tile *tile, struct fl_fault *fault)
 
 bool fl_sum(const struct fl_tile *tile, struct fl_fault *fault)
 {
-	return fl_dtype_is_float(tile->dtype) ? float_sum(tile, fault) : integer_sum(tile, fault);
+	if (fl_dtype_is_float(tile->dtype))
+		return fl_mean_quickly(tile, NULL, 1, float_sum, fault);
+	return integer_sum(tile, fault);
 }

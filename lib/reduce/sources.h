@@ -26,9 +26,9 @@ struct fl_sources {
 
 void fl_sources_add(struct fl_sources *sources, const char *path, double weight);
 
-/* An fl_record_visitor, for a struct fl_sources. It takes model; weight, else samples; id, xxh3
- * and of. A record whose status is other than ok adds nothing. The message has no place. */
-enum fl_code fl_sources_add_record(void *sources, struct fl_record *record,
+/* An fl_record_visitor, with a struct fl_sources. It takes model; weight, else samples; id, xxh3
+ * and of. A record whose status is failed or late adds nothing. The message has no place. */
+enum fl_code fl_sources_add_record(void *context, struct fl_record *record,
 				   struct fl_error *err) FL_MUST_USE;
 /* After the last record: put them in the order of their ids, and refuse an empty (FL_ELATER),
  * short, repeating or partly weighted list. `where` leads the message. */

@@ -10,12 +10,13 @@
 #include "base/threads.h"
 #include "reduce/tile.h"
 
-#define CACHE_SIZE ((size_t)768 << 10) /* All rows of a block should fit the second level, */
-#define WORTHWHILE_READ ((size_t)16 << 10) /* unless system calls would then take the time, */
+#define CACHE_SIZE ((size_t)1536 << 10) /* All rows of a block should stay near the core, */
+#define WORTHWHILE_READ ((size_t)32 << 10) /* unless system calls would then take the time, */
 #define THREAD_MEMORY ((size_t)8 << 20) /* and as far as memory allows. */
 #define LONGEST_ROW ((size_t)128 << 10)
 #define SHORTEST_ROW (FL_TILE * sizeof(double))
-#define SWEEP_MEMORY ((size_t)16 << 20)
+#define STRIPE_BLOCKS 8 /* At least, so that reads and writes run on. */
+#define SWEEP_MEMORY ((size_t)12 << 20)
 #define CACHE_LINE 64
 
 struct run {
@@ -63,19 +64,17 @@ static void plan(struct run *run)
 		run->blocks += (bytes + run->row_size - 1) / run->row_size;
 		run->first_blocks[i + 1] = run->blocks;
 	}
-	run->stripes = FL_MIN(run->blocks, sweep->stripes ? sweep->stripes : FL_STRIPES_MAX);
+	run->stripes = FL_MIN((run->blocks + STRIPE_BLOCKS - 1) / STRIPE_BLOCKS,
+			      sweep->stripes ? sweep->stripes : FL_STRIPES_MAX);
 	run->failed_stripe = run->stripes;
 }
 
-/* Threads cost more than they save on less than a block's worth for each. */
 static unsigned threads_for(const struct run *run)
 {
 	const size_t affordable = FL_MAX(SWEEP_MEMORY / (run->row_size * run->sweep->n), 2);
-	const uint64_t busy = FL_MIN(run->bytes / (CACHE_SIZE / run->sweep->n + 1) + 1, affordable);
-	const uint64_t wanted =
-		run->sweep->threads ? run->sweep->threads : FL_MIN(fl_default_threads(), busy);
+	const size_t usual = FL_MIN(fl_default_threads(), affordable);
 
-	return (unsigned)FL_MIN(wanted, run->stripes);
+	return (unsigned)FL_MIN(run->sweep->threads ? run->sweep->threads : usual, run->stripes);
 }
 
 /* A thread meets blocks in rising order, so it need only search on from its last tensor. */
@@ -105,9 +104,10 @@ static enum fl_code take_stripe(struct run *run, void *state, struct fl_block *b
 	for (uint64_t number = run->blocks * block->stripe / run->stripes;
 	     number < end && block->stripe < run->failed_stripe; number++) {
 		FL_TRY(read_block(run, number, block, err));
+		block->is_last = number + 1 == FL_MIN(end, run->first_blocks[block->index + 1]);
 		FL_TRY(sweep->visit(state, block, err));
-		fl_progress(sweep->observer, sweep->what,
-			    run->bytes_done += block->count * fl_dtype_size(block->tensor->dtype),
+		run->bytes_done += block->count * fl_dtype_size(block->tensor->dtype);
+		fl_progress(sweep->observer, sweep->what, atomic_load(&run->bytes_done),
 			    run->bytes);
 	}
 	return FL_OK;

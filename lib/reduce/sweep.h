@@ -18,6 +18,7 @@ struct fl_block {
 	const struct fl_tensor *tensor;
 	uint64_t first;
 	size_t count;
+	bool is_last; /* The thread's next block, if any, will not go on from this one. */
 	const void *const *rows;
 	struct fl_model *const *models;
 };

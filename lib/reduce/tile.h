@@ -44,19 +44,22 @@ static inline bool fl_overflow_at(size_t element, struct fl_fault *fault)
 /* The weighted sums of float rows, in the rows' order. NULL weights are all 1. `sums` has room
  * for FL_TILE. */
 void fl_add_rows(const struct fl_tile *tile, const double *weights, double *sums);
+/* Write those sums over `divisor` as far as the quickest kernel goes, and the rest `carefully`. */
+bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double divisor,
+		     bool (*carefully)(const struct fl_tile *tile, struct fl_fault *fault),
+		     struct fl_fault *fault);
 /* The weighted mean of integer rows, exact before its one rounding. */
 void fl_integer_mean(const struct fl_tile *tile);
 
-/* Sort each column into the table, and reduce it with `finish`, which may change the table and
- * is given only finite values. */
-bool fl_reduce_sorted(const struct fl_tile *tile,
+/* Sort each column into the table, and reduce all but its first and last `dropped` values with
+ * `finish`, which may change the table and is given only finite values. */
+bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 		      bool (*finish)(const struct fl_tile *sorted, struct fl_fault *fault),
 		      struct fl_fault *fault);
-/* The mean without the first and last `dropped` rows. */
-bool fl_mean_of_middle(const struct fl_tile *sorted, size_t dropped, struct fl_fault *fault);
-/* Copy a row, so that its elements compare as signed integers do; and copy such keys back. */
-void fl_to_keys(void *keys, const void *row, enum fl_dtype dtype, size_t count);
-void fl_from_keys(void *row, const void *keys, enum fl_dtype dtype, size_t count);
+/* Copy a row as keys, which compare as signed integers do. Returns whether it is all finite. */
+bool fl_to_keys(void *keys, const void *row, enum fl_dtype dtype, size_t count);
+/* Turn keys back into elements, in place. */
+void fl_from_keys(void *keys, enum fl_dtype dtype, size_t count);
 
 bool fl_mean(const struct fl_tile *tile, struct fl_fault *fault);
 bool fl_sum(const struct fl_tile *tile, struct fl_fault *fault);

@@ -8,7 +8,9 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "reduce/ballot.h"
 #include "reduce/kernels.h"
+#include "reduce/recipe.h"
 #include "reduce/reducer.h"
 #include "unit.h"
 
@@ -317,10 +319,10 @@ static void distances_are_the_same_in_both_forms(void **state)
 
 		memset(portable, 0, sizeof(portable));
 		memset(fastest, 0, sizeof(fastest));
-		fl_portable_kernels.add_distances(portable, rows[9], (double *)rows, 64, n, 60);
-		fl_kernels()->add_distances(fastest, rows[9], (double *)rows, 64, n, 60);
+		fl_portable_kernels.add_distances(portable, rows[9], (double *)rows, 64, n, 56);
+		fl_kernels()->add_distances(fastest, rows[9], (double *)rows, 64, n, 56);
 		assert_memory_equal(portable, fastest, sizeof(portable));
-		for (size_t i = 0; i < 60; i++)
+		for (size_t i = 0; i < 56; i++)
 			plain_sum += (rows[9][i] - rows[n - 1][i]) * (rows[9][i] - rows[n - 1][i]);
 		assert_true(fabs(portable[n - 1] - plain_sum) < 1e-12);
 	}
@@ -429,6 +431,100 @@ static void an_integer_mean_is_exact_for_any_weights(void **state)
 	}
 }
 
+/* The Krum score of a point on a line, among those that are not `gone`. */
+static long double plain_score(const double *points, const bool *gone, size_t n, size_t own,
+			       size_t hostile)
+{
+	long double squares[MOST_INPUTS], score = 0;
+	size_t others = 0;
+
+	for (size_t i = 0; i < n; i++)
+		if (i != own && !gone[i])
+			squares[others++] = (points[i] - points[own]) * (points[i] - points[own]);
+	qsort(squares, others, sizeof(*squares), ascending);
+	for (size_t i = 0; i < others && (i == 0 || i + hostile + 1 < others); i++)
+		score += squares[i];
+	return score;
+}
+
+static void plain_choice(const struct fl_method *method, const double *points, size_t n,
+			 bool *chosen)
+{
+	const bool rescores = method->rule == fl_rule_named("bulyan"), nobody[MOST_INPUTS] = { 0 };
+
+	for (size_t left = rescores ? n - 2 * method->hostile : method->keep; left; left--) {
+		long double best = INFINITY;
+		size_t winner = 0;
+
+		for (size_t i = 0; i < n; i++) {
+			const long double score = plain_score(points, rescores ? chosen : nobody, n,
+							      i, method->hostile);
+
+			if (!chosen[i] && score < best) {
+				best = score;
+				winner = i;
+			}
+		}
+		chosen[winner] = true;
+	}
+}
+
+/* Whole numbers on a short line tie often, and the first must win. */
+static void krum_and_bulyan_choose_as_the_reference_does(void **state)
+{
+	for (int i = 0; i < 300; i++) {
+		const struct fl_method method = { fl_rule_named(i % 2 ? "krum" : "bulyan"),
+						  .hostile = below(4), .keep = 1 + below(4) };
+		const size_t n = fl_method_least_inputs(&method) + below(6);
+		double points[20], distances[20 * 20], scores[20];
+		bool wanted[20] = { 0 }, chosen[20] = { 0 };
+
+		for (size_t a = 0; a < n; a++) {
+			points[a] = (double)below(15);
+			for (size_t b = 0; b < a; b++)
+				distances[fl_pair(a, b)] =
+					(points[a] - points[b]) * (points[a] - points[b]);
+		}
+		plain_choice(&method, points, n, wanted);
+		method.rule->choose(&(struct fl_ballot){ &method, n, distances, chosen, scores });
+		assert_memory_equal(chosen, wanted, sizeof(chosen));
+	}
+}
+
+static void check_recipe(const char *given, const char *wanted)
+{
+	char *text = fl_strdup(given);
+	struct fl_buffer line = { 0 };
+	struct fl_record record;
+	struct fl_recipe recipe;
+	struct fl_error err;
+
+	assert_ok(fl_record_parse(&record, text, FL_KEYS_MAX, &err), &err);
+	assert_ok(fl_recipe_from_record(&recipe, &record, &err), &err);
+	fl_recipe_put(&line, &recipe);
+	assert_string_equal(fl_buffer_text(&line), wanted);
+	fl_buffer_free(&line);
+	free(text);
+}
+
+static void a_recipe_has_one_text_which_reads_back(void **state)
+{
+	static const char *const texts[][2] = {
+		{ "round=3", "op=mean" },
+		{ "skip-bad=yes op=trimmed", "op=trimmed trim=0.2 skip-bad=yes" },
+		{ "op=krum only=a* dtype=float16", "op=krum hostile=0 keep=1 only.1=a* dtype=F16" },
+		{ "noise-seed=7 noise=1e0 clip=2 deltas=yes",
+		  "op=mean deltas=yes clip=2 noise=1 noise-seed=7" },
+		{ "optimizer=adagrad plain=b",
+		  "op=mean optimizer=adagrad rate=0.1 beta1=0 tau=0.001 plain.1=b" },
+	};
+
+	for (size_t i = 0; i < FL_COUNT(texts); i++) {
+		check_recipe(texts[i][0], texts[i][1]);
+		check_recipe(texts[i][1], texts[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -440,6 +536,8 @@ int main(void)
 		cmocka_unit_test(a_sum_is_refused_only_if_the_whole_overflows),
 		cmocka_unit_test(a_mean_survives_extreme_values_and_weights),
 		cmocka_unit_test(an_integer_mean_is_exact_for_any_weights),
+		cmocka_unit_test(krum_and_bulyan_choose_as_the_reference_does),
+		cmocka_unit_test(a_recipe_has_one_text_which_reads_back),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
