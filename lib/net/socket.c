@@ -17,7 +17,9 @@
 #include "base/memory.h"
 
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-#define UNIX_SEND_BUFFER (512 << 10) /* The default is too small for one block of a transfer. */
+/* Within a host, room for about two blocks: a Unix socket's own is less, and TCP's grows until
+ * what it holds has left the cache. */
+#define LOCAL_SEND_BUFFER (256 << 10)
 
 static void set_option(int fd, int level, int name, int value)
 {
@@ -27,10 +29,14 @@ static void set_option(int fd, int level, int name, int value)
 /* Probes notice within two minutes that the peer of a quiet link has gone. */
 static void tune(int fd, bool is_unix)
 {
-	if (is_unix) {
-		set_option(fd, SOL_SOCKET, SO_SNDBUF, UNIX_SEND_BUFFER);
+	struct sockaddr_storage peer = { 0 };
+	socklen_t size = sizeof(peer);
+
+	if (is_unix || (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 &&
+			fl_is_this_host((struct sockaddr *)&peer)))
+		set_option(fd, SOL_SOCKET, SO_SNDBUF, LOCAL_SEND_BUFFER);
+	if (is_unix)
 		return;
-	}
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);

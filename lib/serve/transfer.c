@@ -188,9 +188,10 @@ void fl_transfer_start(struct fl_collective *collective)
 		fl_collective_fail(collective, &transfer->err);
 		return;
 	}
+	/* Ahead of the writes that `begin` sets off, so that a small result shares their packet. */
+	fl_event_soon(collective->host.go);
 	begin(transfer);
 	want_next_step(transfer);
-	fl_event_soon(collective->host.go);
 }
 
 bool fl_transfer_is_closing(const struct fl_transfer *transfer)

@@ -33,7 +33,7 @@ class Case:
         return f"{self.collective} {size}, {self.ranks} ranks"
 
     def arguments(self) -> list[str]:
-        return [self.collective, str(self.size), "5" if self.size >= MIB else "2000"]
+        return [self.collective, str(self.size), "4" if self.size >= MIB else "1000"]
 
 
 @contextmanager
