@@ -41,17 +41,17 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 @test "damage is refused by line, and nothing is trimmed" {
 	sed -i 's/^@=client id=7 samples=5/@=client id=7 samples=6/' fl.state
 	refuses 65 "fl.state:302: damaged: lines 1 to 302 do not match their checksum" fl-status --check
-	rm fl.state.idx
 	unchanged refuses 65 "fl.state:302: damaged" fl-register id=a
 	unchanged refuses 65 "fl.state:302: damaged" fl-select -k 1
 	unchanged refuses 65 "fl.state:302: damaged" fl-feedback id=1 round=1
 }
 
 @test "a round is checked when it is read back from behind the index" {
-	rm fl.state.idx
-	fl-status >/dev/null
+	clients 30000
 	sed -i '0,/^@=chosen round=1 id=./s//@=chosen round=1 id=x/' fl.state
+	same "$(fl-register --count)" 30000
 	refuses 65 "fl.state:307: damaged: lines 303 to 307" fl-select -k 3 --round 1
+	refuses 65 "fl.state:307: damaged" fl-status --check
 }
 
 @test "another kind of file, or a newer version, is refused and left alone" {

@@ -9,7 +9,7 @@ extern const struct fl_key fl_client_keys[];
 
 /* A record visitor, whose context is a struct fl_buffer of rows. Keys go by their own names,
  * not by aliases. The message has no place. */
-enum fl_code fl_gather_client(void *rows, struct fl_record *record,
+enum fl_code fl_gather_client(void *context, struct fl_record *record,
 			      struct fl_error *err) FL_MUST_USE;
 
 /* Append ids, each with its NUL: the operands themselves, or with none or "-", those on stdin. */

@@ -22,9 +22,8 @@ struct fl_select_options {
 	struct fl_filter filter;
 	struct fl_assignments assignments;
 	double time; /* Always needed: the clock of availability and leases. */
-	bool has_seed;
 	uint64_t seed;
-	bool is_dry_run;
+	bool has_seed, is_dry_run;
 };
 
 /* The round that the options name, drawn now unless it was before. Too few clients are

@@ -43,14 +43,14 @@ static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t h
 	}
 }
 
-uint32_t fl_client_place(struct fl_tables *tables, const char *id)
+uint32_t fl_client_recall(struct fl_tables *tables, const char *id)
 {
 	return find_hashed(tables, id, hash_id(id));
 }
 
 uint32_t fl_client_find(struct fl_tables *tables, const char *id)
 {
-	const uint32_t client = fl_client_place(tables, id);
+	const uint32_t client = fl_client_recall(tables, id);
 
 	return client == FL_NO_CLIENT || fl_client_flags(tables, client) & FL_CLIENT_REMOVED ?
 		       FL_NO_CLIENT :

@@ -31,7 +31,7 @@ static inline uint64_t fl_client_entry(struct fl_tables *tables, uint32_t client
 
 const char *fl_client_id(struct fl_tables *tables, uint32_t client);
 /* The client that has or had this id, or FL_NO_CLIENT. */
-uint32_t fl_client_place(struct fl_tables *tables, const char *id);
+uint32_t fl_client_recall(struct fl_tables *tables, const char *id);
 /* The same, but FL_NO_CLIENT for a removed one. */
 uint32_t fl_client_find(struct fl_tables *tables, const char *id);
 

@@ -11,7 +11,7 @@ uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_
 			size_t count);
 void fl_entry_load(struct fl_tables *tables, uint64_t entry, struct fl_record *record);
 /* NULL without that key. */
-const char *fl_entry_get(struct fl_tables *tables, uint64_t entry, const char *key);
+const char *fl_entry_get(struct fl_tables *tables, uint64_t entry, const char *wanted);
 /* NaN without that key. */
 double fl_entry_real(struct fl_tables *tables, uint64_t entry, const char *key);
 /* Set these fields in *entry, and keep its others. It may hold `max_keys` in all. */

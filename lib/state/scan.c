@@ -140,7 +140,15 @@ enum fl_code fl_log_scan(const struct fl_log *log, struct fl_mark from, uint64_t
 {
 	struct scan scan = { log, until, visit, context, .batch = from };
 
-	FL_TRY(run_scan(&scan, err));
+	if (run_scan(&scan, err) != FL_OK) {
+		const struct fl_error first = *err;
+
+		/* If a visitor met nonsense, damage is the likely cause, and the better message. */
+		scan = (struct scan){ log, until, .batch = from };
+		if (run_scan(&scan, err) == FL_OK)
+			*err = first;
+		return fl_failure(err);
+	}
 	/* Only our own open batch may lack its commit line. */
 	if (scan.batch.offset < until && !(log->flushed && scan.batch.offset == log->end.offset))
 		return fail_damaged(&scan, scan.window_offset, err);

@@ -6,6 +6,9 @@
 #include "state/history.h"
 #include "state/notes.h"
 
+/* To check a log this short costs less than to start a process, so the index does not hide it. */
+#define ALWAYS_CHECKED ((uint64_t)256 << 10)
+
 struct fl_state *fl_state_new(const char *path, unsigned flags)
 {
 	struct fl_state *state = fl_alloc(1, sizeof(*state));
@@ -38,9 +41,10 @@ void fl_state_free(struct fl_state *state)
 static enum fl_code catch_up(struct fl_state *state, struct fl_error *err)
 {
 	struct fl_log *log = &state->log;
+	const bool is_fresh = !state->is_loaded || !fl_log_has_mark(log, log->end);
 	struct fl_mark end;
 
-	if (!state->is_loaded || !fl_log_has_mark(log, log->end)) {
+	if (is_fresh) {
 		unload(state);
 		if (state->flags & FL_STATE_NO_INDEX ||
 		    !fl_index_map(&state->index, log, &state->tables))
@@ -48,7 +52,10 @@ static enum fl_code catch_up(struct fl_state *state, struct fl_error *err)
 		log->end = state->index.mark;
 	}
 	state->is_loaded = false;
-	FL_TRY(fl_log_find_end(log, log->end, &end, err));
+	FL_TRY(fl_log_find_end(
+		log,
+		is_fresh && log->end.offset <= ALWAYS_CHECKED ? (struct fl_mark){ 0 } : log->end,
+		&end, err));
 	FL_TRY(fl_log_scan(log, log->end, end.offset, fl_replay_line, &state->replay, err));
 	log->end = end;
 	state->is_loaded = true;

@@ -244,11 +244,11 @@ static void harm_to_both_index_and_log_is_an_error(void **unused)
 	assert_ok(fl_read_file("both.idx", 1 << 20, &index, &error), &error);
 	memset(index.data + 2 * FL_PAGE, 0xff, index.size - 2 * FL_PAGE);
 	overwrite("both.idx", index.data, index.size);
-	log.data[30] ^= 1;
-	overwrite("both", log.data, log.size);
 
 	state = fl_state_new("both", 0);
 	assert_ok(fl_state_begin(state, FL_STATE_WRITE, &error), &error);
+	log.data[30] ^= 1;
+	overwrite("both", log.data, log.size);
 	assert_int_equal(fl_state_end(state, play_round(state, 0), &error), FL_EDATA);
 	assert_non_null(strstr(error.message, "damaged"));
 	fl_state_free(state);
