@@ -101,11 +101,9 @@ static enum fl_code record(struct fl_state *state, const struct options *options
 static void print_results(const struct fl_round *round, const struct fl_listing *listing)
 {
 	struct fl_buffer lines = { 0 };
-	struct fl_writer *writer = fl_writer_new(stdout, listing);
 
 	fl_round_put_results(&lines, round);
-	fl_writer_put_lines(writer, fl_buffer_text(&lines));
-	fl_writer_close(writer);
+	fl_cli_print_lines(&lines, listing);
 	fl_buffer_free(&lines);
 }
 

@@ -160,10 +160,7 @@ static void print_cohort(const struct options *options, const struct fl_round *r
 			 const struct fl_buffer *long_lines)
 {
 	if (options->is_long) {
-		struct fl_writer *writer = fl_writer_new(stdout, &options->listing);
-
-		fl_writer_put_lines(writer, fl_buffer_text(long_lines));
-		fl_writer_close(writer);
+		fl_cli_print_lines(long_lines, &options->listing);
 		return;
 	}
 	for (size_t i = 0; i < round->count; i++)

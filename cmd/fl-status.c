@@ -4,8 +4,10 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "cli/cli.h"
+#include "cli/endpoint.h"
 #include "cli/records.h"
 #include "cli/state.h"
+#include "collective/native.h"
 #include "select/rounds_report.h"
 #include "select/summary.h"
 
@@ -20,6 +22,7 @@ struct options {
 	const char *plot;
 	struct fl_state_options state;
 	struct fl_listing listing;
+	struct fl_endpoint endpoint;
 };
 
 static const struct argp_option option_list[] = {
@@ -37,6 +40,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = state->child_inputs[1] = &options->state;
 		state->child_inputs[2] = &options->listing;
+		state->child_inputs[3] = &options->endpoint;
 		break;
 	case KEY_ROUNDS:
 	case KEY_PLOT:
@@ -47,8 +51,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->plot = arg;
 		break;
 	case ARGP_KEY_END:
-		if (options->listing.is_chosen && options->mode != KEY_ROUNDS)
-			fl_cli_usage("--format and --fields go with --rounds");
+		if (options->endpoint.server && (options->mode || options->state.is_named))
+			fl_cli_usage(
+				"--server asks a server, and cannot go with a state's options");
+		if (options->listing.is_chosen && options->mode != KEY_ROUNDS &&
+		    !options->endpoint.server)
+			fl_cli_usage("--format and --fields go with --rounds or --server");
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -60,9 +68,12 @@ static const struct argp argp = {
 	option_list,
 	parse_option,
 	NULL,
-	"Say where the clients and the rounds stand.",
-	(const struct argp_child[]){
-		{ &fl_state_argp }, { &fl_time_argp }, { &fl_listing_argp }, { 0 } },
+	"Say where the clients and the rounds stand, or who waits for whom at a server.",
+	(const struct argp_child[]){ { &fl_state_argp },
+				     { &fl_time_argp },
+				     { &fl_listing_argp },
+				     { &fl_endpoint_argp },
+				     { 0 } },
 };
 
 static enum fl_code print_rounds(struct fl_state *state, const struct fl_listing *listing,
@@ -74,12 +85,8 @@ static enum fl_code print_rounds(struct fl_state *state, const struct fl_listing
 
 	for (uint32_t i = 0; i < fl_round_count(&state->tables) && code == FL_OK; i++)
 		code = fl_round_put_line(lines, state, places[i], &clock, err);
-	if (code == FL_OK) {
-		struct fl_writer *writer = fl_writer_new(stdout, listing);
-
-		fl_writer_put_lines(writer, fl_buffer_text(lines));
-		fl_writer_close(writer);
-	}
+	if (code == FL_OK)
+		fl_cli_print_lines(lines, listing);
 	free(places);
 	return code;
 }
@@ -87,6 +94,11 @@ static enum fl_code print_rounds(struct fl_state *state, const struct fl_listing
 static enum fl_code report(struct fl_state *state, const struct options *options,
 			   struct fl_buffer *text, struct fl_error *err)
 {
+	if (options->endpoint.server) {
+		FL_TRY(fl_server_status(&options->endpoint, text, err));
+		fl_cli_print_lines(text, &options->listing);
+		return FL_OK;
+	}
 	FL_TRY(fl_state_read_whole(state, err));
 	switch (options->mode) {
 	case KEY_CHECK:

@@ -71,3 +71,11 @@ static const struct argp_option listing_options[] = {
 };
 
 const struct argp fl_listing_argp = { listing_options, parse_listing };
+
+void fl_cli_print_lines(const struct fl_buffer *lines, const struct fl_listing *listing)
+{
+	struct fl_writer *writer = fl_writer_new(stdout, listing);
+
+	fl_writer_put_lines(writer, fl_buffer_text(lines));
+	fl_writer_close(writer);
+}

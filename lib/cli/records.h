@@ -9,3 +9,6 @@
 extern const struct argp fl_input_format_argp;
 /* --format and --fields. Its input is a struct fl_listing. */
 extern const struct argp fl_listing_argp;
+
+/* Print whole record lines on stdout, as the listing asks. */
+void fl_cli_print_lines(const struct fl_buffer *lines, const struct fl_listing *listing);
