@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/checksum.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -88,17 +87,6 @@ static char *target_of(const char *path)
 	return target ? target : fl_strndup(path, length);
 }
 
-static char *part_path_for(const char *path)
-{
-	const char *name = fl_path_name(path);
-	char digest[FL_CHECKSUM_SIZE];
-
-	return fl_format("%.*s.%s.part", (int)(name - path), path,
-			 strlen(name) <= 240 ?
-				 name :
-				 fl_print_checksum(digest, fl_checksum(name, strlen(name), 0)));
-}
-
 /* The lock is on a file, since NFS cannot lock a folder. Its holder may remove the part. */
 static enum fl_code claim_part(struct fl_folder_output *output, const char *lock_path,
 			       struct fl_error *err)
@@ -173,7 +161,7 @@ enum fl_code fl_folder_output_open(struct fl_folder_output *output, const char *
 	*output = (struct fl_folder_output){
 		.name = fl_strdup(path), .path = target_of(path), .lock = -1, .flags = flags
 	};
-	output->part_path = part_path_for(output->path);
+	output->part_path = fl_part_path(output->path);
 
 	const enum fl_code code = stage(output, err);
 

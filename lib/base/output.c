@@ -14,7 +14,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-static char *part_path_for(const char *path)
+char *fl_part_path(const char *path)
 {
 	const char *name = fl_path_name(path);
 	char digest[FL_CHECKSUM_SIZE];
@@ -69,7 +69,7 @@ static enum fl_code open_part(struct fl_output *output, const struct stat *old,
 		output->path = real_path;
 	}
 
-	char *part = part_path_for(output->path);
+	char *part = fl_part_path(output->path);
 	const enum fl_code code = claim_part(output, part, err);
 
 	if (code != FL_OK) {
@@ -82,7 +82,7 @@ static enum fl_code open_part(struct fl_output *output, const struct stat *old,
 	return FL_OK;
 }
 
-static bool is_stdout(const char *path)
+bool fl_is_stdout(const char *path)
 {
 	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
 }
@@ -91,18 +91,18 @@ enum fl_code fl_output_open(struct fl_output *output, const char *path, unsigned
 			    struct fl_error *err)
 {
 	struct stat old;
-	const bool exists = !is_stdout(path) && stat(path, &old) == 0;
+	const bool exists = !fl_is_stdout(path) && stat(path, &old) == 0;
 	enum fl_code code;
 
 	*output = (struct fl_output){
 		.fd = -1,
-		.name = fl_strdup(is_stdout(path) ? "standard output" : path),
+		.name = fl_strdup(fl_is_stdout(path) ? "standard output" : path),
 		.path = fl_strdup(path),
 		.flags = flags,
 	};
 	if (!*fl_path_name(path) || (exists && S_ISDIR(old.st_mode)))
 		code = fl_fail(err, FL_EUSAGE, "%s: a file's name is needed, not a folder's", path);
-	else if (is_stdout(path) || (exists && !S_ISREG(old.st_mode)))
+	else if (fl_is_stdout(path) || (exists && !S_ISREG(old.st_mode)))
 		code = fl_scratch_file(&output->fd, err);
 	else
 		code = open_part(output, exists ? &old : NULL, err);
@@ -113,8 +113,9 @@ enum fl_code fl_output_open(struct fl_output *output, const char *path, unsigned
 
 static enum fl_code copy_to_stream(struct fl_output *output, struct fl_error *err)
 {
-	int stream = is_stdout(output->path) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) :
-					       open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+	int stream = fl_is_stdout(output->path) ?
+			     fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) :
+			     open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 	const enum fl_code code =
 		stream < 0 || lseek(output->fd, 0, SEEK_SET) != 0 ?
 			fl_fail_errno(err, "%s", output->name) :

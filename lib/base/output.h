@@ -30,6 +30,10 @@ enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err) FL
 /* Always call this. Without a commit, it discards what was written. */
 void fl_output_close(struct fl_output *output);
 
+/* Where an output to `path` is built. The caller frees it. */
+char *fl_part_path(const char *path);
+bool fl_is_stdout(const char *path);
+
 /* All three steps, for bytes in memory. */
 enum fl_code fl_write_file(const char *path, const void *bytes, size_t size, unsigned flags,
 			   struct fl_error *err) FL_MUST_USE;

@@ -155,20 +155,19 @@ const struct fl_py *fl_py_container(const struct fl_py *value)
 
 bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t index)
 {
+	const struct fl_py position = { .kind = FL_PY_INTEGER, .integer = (int64_t)index };
 	const struct fl_py *key =
-		container->kind == FL_PY_DICT ? container->items[index - 1] : NULL;
-	const size_t size =
-		fl_py_is(key, FL_PY_STRING) ? FL_MIN(key->size, FL_TENSOR_NAME_MAX + 1) : 0;
+		container->kind == FL_PY_DICT ? container->items[index - 1] : &position;
+	const size_t size = FL_MIN(key->size, FL_TENSOR_NAME_MAX + 1);
 
 	if (name->size > 0)
 		fl_buffer_add_byte(name, '.');
-	if (!key || key->kind == FL_PY_INTEGER) {
-		fl_buffer_printf(name, "%jd", key ? (intmax_t)key->integer : (intmax_t)index);
-		return true;
-	}
-	if (key->kind != FL_PY_STRING || memchr(key->bytes, '\0', size))
+	if (key->kind == FL_PY_INTEGER)
+		fl_buffer_printf(name, "%jd", (intmax_t)key->integer);
+	else if (key->kind == FL_PY_STRING && !memchr(key->bytes, '\0', size))
+		fl_buffer_add(name, key->bytes, size);
+	else
 		return false;
-	fl_buffer_add(name, key->bytes, size);
 	return true;
 }
 
@@ -204,7 +203,7 @@ static enum fl_code pass_over(const struct walk *walk, struct fl_py *value, stru
 
 	if (!holds_storage(value, 0))
 		return FL_OK;
-	if (!fl_py_is(callee, FL_PY_GLOBAL))
+	if (!callee || callee->kind != FL_PY_GLOBAL)
 		return fl_fail(err, FL_EDATA,
 			       "%s: %.200s holds tensors that have no name; save with %s",
 			       walk->file, name, SAVE_STATE_DICT);

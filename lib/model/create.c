@@ -11,16 +11,11 @@
 #include "model/format.h"
 #include "model/zip_writer.h"
 
-static bool is_stdout(const char *path)
-{
-	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
-}
-
 static bool may_become_folder(const char *path)
 {
 	struct stat status;
 
-	return !is_stdout(path) && (stat(path, &status) != 0 || S_ISDIR(status.st_mode));
+	return !fl_is_stdout(path) && (stat(path, &status) != 0 || S_ISDIR(status.st_mode));
 }
 
 static const struct fl_format *format_for(const char *path, const struct fl_model *like)
@@ -48,9 +43,9 @@ static enum fl_code choose_format(struct fl_model_output *output, const char *pa
 
 	if (!format)
 		return fl_fail(err, FL_EUSAGE, "%s: unknown format", options->format);
-	if (format == &fl_folder_format && is_stdout(path))
+	if (format == &fl_folder_format && fl_is_stdout(path))
 		return fl_fail(err, FL_EUSAGE, "standard output: a folder needs a name");
-	if (!format->is_text && is_stdout(path) && isatty(STDOUT_FILENO))
+	if (!format->is_text && fl_is_stdout(path) && isatty(STDOUT_FILENO))
 		return fl_fail(
 			err, FL_EUSAGE,
 			"standard output: a terminal cannot show a model in %s format; name a file",
@@ -101,7 +96,7 @@ static enum fl_code begin(struct fl_model_output *output, const char *path,
 {
 	const struct fl_model *like = options->like;
 
-	output->name = fl_strdup(is_stdout(path) ? "standard output" : path);
+	output->name = fl_strdup(fl_is_stdout(path) ? "standard output" : path);
 	output->like = like;
 	output->is_alike = like && fl_layout_compare(output->layout, "", fl_model_layout(like), "",
 						     err) == FL_OK;
