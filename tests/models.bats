@@ -232,6 +232,14 @@ fl-model: in/vocab.txt: left out, since it is not a file of that folder"
 	same "$(od -An -N12 -f big.raw | xargs)" '1 5 3'
 }
 
+@test "thousands of inputs in mixed formats need few descriptors" {
+	local inputs
+	mapfile -t inputs < <(yes "$(printf '%s\n' forms/{savez_compressed.npz,state_dict.pt,sharded})" | head -2000)
+	ln -s "$FORMS" forms
+	(ulimit -n 64 && within_memory 32 fl-allreduce "${inputs[@]}" -o mean.safetensors)
+	fl-model diff mean.safetensors forms/f32.safetensors
+}
+
 @test "mistakes on the command line are named" {
 	refuses 64 'say what to do' fl-model
 	refuses 64 '"show" is not one of' fl-model show x

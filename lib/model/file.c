@@ -35,11 +35,23 @@ static void outwait_tick(struct timespec stamp)
 		fl_sleep(0.0002);
 }
 
+static bool may_hold_descriptor(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	if (atomic_fetch_add(&descriptors_held, 1) < limit.rlim_cur / 2)
+		return true;
+	atomic_fetch_sub(&descriptors_held, 1);
+	return false;
+}
+
 enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_error *err)
 {
 	struct stat status;
 
 	*file = (struct fl_file){ .name = fl_strdup(fl_input_name(path)), .fd = -1 };
+	file->may_stay_open = may_hold_descriptor();
 	FL_TRY(fl_open_seekable(path, &file->fd, &file->size, err));
 	if (fstat(file->fd, &status) != 0)
 		return fl_fail_errno(err, "%s", file->name);
@@ -55,18 +67,8 @@ enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_erro
 enum fl_code fl_file_create(struct fl_file *file, const char *name, struct fl_error *err)
 {
 	*file = (struct fl_file){ .name = fl_strdup(name), .is_scratch = true };
+	file->may_stay_open = may_hold_descriptor();
 	return fl_scratch_file(&file->fd, err);
-}
-
-static bool may_hold_descriptor(void)
-{
-	struct rlimit limit = { 0 };
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	if (atomic_fetch_add(&descriptors_held, 1) < limit.rlim_cur / 2)
-		return true;
-	atomic_fetch_sub(&descriptors_held, 1);
-	return false;
 }
 
 static enum fl_code move_to_shared(struct fl_file *file, struct fl_error *err)
@@ -88,17 +90,17 @@ static enum fl_code move_to_shared(struct fl_file *file, struct fl_error *err)
 
 enum fl_code fl_file_settle(struct fl_file *file, struct fl_error *err)
 {
-	enum fl_code code = FL_OK;
-
-	if (may_hold_descriptor()) {
-		file->is_counted = true;
-	} else if (file->is_named) {
+	if (file->may_stay_open)
+		return FL_OK;
+	if (file->is_named) {
 		fl_close(&file->fd);
-	} else {
-		pthread_mutex_lock(&shared.lock);
-		code = move_to_shared(file, err);
-		pthread_mutex_unlock(&shared.lock);
+		return FL_OK;
 	}
+	pthread_mutex_lock(&shared.lock);
+
+	const enum fl_code code = move_to_shared(file, err);
+
+	pthread_mutex_unlock(&shared.lock);
 	return code;
 }
 
@@ -123,7 +125,7 @@ void fl_file_close(struct fl_file *file)
 		leave_shared(file);
 	else
 		fl_close(&file->fd);
-	if (file->is_counted)
+	if (file->may_stay_open)
 		atomic_fetch_sub(&descriptors_held, 1);
 	free(file->name);
 	*file = (struct fl_file){ 0 };

@@ -15,7 +15,7 @@
 struct fl_file {
 	char *name; /* For messages. With is_named, it is the path. */
 	int fd; /* -1 once given up. */
-	bool is_named, is_scratch, is_counted, is_shared;
+	bool is_named, is_scratch, may_stay_open, is_shared;
 	uint64_t start, size; /* `start` is its place in the shared file. */
 	dev_t device;
 	ino_t inode;
@@ -27,7 +27,7 @@ enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_erro
 /* An empty scratch file. Its owner writes to `fd` and keeps `size` true until it settles. */
 enum fl_code fl_file_create(struct fl_file *file, const char *name,
 			    struct fl_error *err) FL_MUST_USE;
-/* Keep the descriptor if there is room, else give it up. Call once, before threads read. */
+/* Give up the descriptor unless it may stay open. Call once, before threads read. */
 enum fl_code fl_file_settle(struct fl_file *file, struct fl_error *err) FL_MUST_USE;
 void fl_file_close(struct fl_file *file);
 

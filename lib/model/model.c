@@ -116,7 +116,7 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 		return FL_OK;
 	FL_TRY(fl_file_read(fl_model_file(model, place->file), offset, count * width, elements,
 			    err));
-	if (place->crc != FL_NO_CRC)
+	if (place->crc < model->guard_count)
 		fl_crc_note_read(&model->guards[place->crc].crc, offset, elements, count * width);
 	if (place->is_big_endian)
 		swap_bytes(elements, count * width, width);

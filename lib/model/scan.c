@@ -21,7 +21,8 @@ enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct f
 	scan->zip = &scan->zips[last];
 	*scan->zip = (struct fl_zip){ 0 };
 	FL_TRY(fl_file_open(&model->files[last], path, err));
-	FL_TRY(fl_file_settle(&model->files[last], err));
+	if (last > 0)
+		FL_TRY(fl_file_settle(&model->files[last - 1], err));
 	scan->head_size = FL_MIN(scan->file->size, sizeof(scan->head) - 1);
 	memset(scan->head, 0, sizeof(scan->head));
 	FL_TRY(fl_file_read(scan->file, 0, scan->head_size, scan->head, err));
@@ -99,14 +100,17 @@ void fl_tables_release(struct fl_tables *tables)
 	free(tables);
 }
 
-static bool places_match(const struct fl_place *places, const struct fl_tables *other,
-			 uint64_t *shift)
+/* A model that checked its CRCs on opening has no guards, and ignores those that places name. */
+static bool places_match(const struct fl_model *model, const struct fl_place *places,
+			 const struct fl_tables *other, uint64_t *shift)
 {
 	*shift = other->layout.count ? places[0].offset - other->places[0].offset : 0;
 	for (size_t i = 0; i < other->layout.count; i++) {
 		struct fl_place shifted = other->places[i];
 
 		shifted.offset += *shift;
+		if (model->guard_count == 0)
+			shifted.crc = FL_NO_CRC;
 		if (memcmp(&shifted, &places[i], sizeof(shifted)) != 0)
 			return false;
 	}
@@ -124,7 +128,7 @@ static void adopt_tables(struct fl_scan *scan, struct fl_place *places)
 		json_decref(model->metadata);
 		model->metadata = json_incref(like->metadata);
 	}
-	if (like && places_match(places, like->tables, &shift)) {
+	if (like && places_match(model, places, like->tables, &shift)) {
 		model->tables = share(like->tables);
 		model->shift = shift;
 		free(places);
@@ -181,9 +185,11 @@ static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl
 	const enum fl_code code = fl_scan_place(scan, places, err);
 
 	adopt_tables(scan, places);
-	if (code != FL_OK || !scan->model->scratch.name)
+	if (code != FL_OK)
 		return code;
-	return fl_file_settle(&scan->model->scratch, err);
+	if (scan->model->scratch.name)
+		FL_TRY(fl_file_settle(&scan->model->scratch, err));
+	return fl_file_settle(&scan->model->files[scan->model->file_count - 1], err);
 }
 
 static void free_scan(struct fl_scan *scan)

@@ -44,7 +44,7 @@ static enum fl_code add_guard(struct unpacking *unpacking, size_t tensor,
 	};
 
 	/* A file without a descriptor is one of very many, whose guards would fill the memory. */
-	if (!model->files[finding->file].is_counted) {
+	if (!model->files[finding->file].may_stay_open) {
 		const enum fl_code code =
 			fl_guard_check(&guard, model, &unpacking->scan->layout, err);
 

@@ -345,6 +345,24 @@ static void more_models_than_descriptors_can_be_open(void **state)
 	setrlimit(RLIMIT_NOFILE, &old);
 }
 
+static void a_flipped_bit_is_found_without_a_descriptor_too(void **state)
+{
+	static char zeros[8000];
+	struct fl_model *models[20], *damaged;
+	struct rlimit old;
+
+	write_model(scratch_path("late.npz"), zeros, 2000, 2000);
+	overwrite(scratch_path("late.npz"), 6000);
+	limit_descriptors(32, &old);
+	for (size_t i = 0; i < FL_COUNT(models); i++)
+		models[i] = open_model(FORMS "w_v1.npy", NULL);
+	assert_int_equal(fl_model_open(&damaged, scratch_path("late.npz"), NULL, &error), FL_EDATA);
+	assert_non_null(strstr(error.message, "CRC"));
+	for (size_t i = 0; i < FL_COUNT(models); i++)
+		fl_model_close(models[i]);
+	setrlimit(RLIMIT_NOFILE, &old);
+}
+
 static void a_file_replaced_between_reads_is_not_mixed_up(void **state)
 {
 	static char zeros[400];
@@ -378,6 +396,7 @@ int main(void)
 		cmocka_unit_test(a_flipped_bit_is_found_whether_or_not_it_was_read),
 		cmocka_unit_test(a_write_just_after_opening_is_noticed),
 		cmocka_unit_test(more_models_than_descriptors_can_be_open),
+		cmocka_unit_test(a_flipped_bit_is_found_without_a_descriptor_too),
 		cmocka_unit_test(a_file_replaced_between_reads_is_not_mixed_up),
 	};
 
