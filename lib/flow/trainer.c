@@ -64,7 +64,7 @@ static enum fl_code start_command(struct fl_trainer *trainer, int output, struct
 }
 
 /* An id may be too long for a file's name once it is encoded. Such ids share a log. */
-static char *log_path_for(const char *folder, const char *id)
+char *fl_trainer_log(const char *folder, const char *id)
 {
 	char *name = fl_path_expand("{id}", "{id}", id);
 	char *path = fl_format("%s/logs/%.240s.log", folder, name);
@@ -122,7 +122,7 @@ enum fl_code fl_trainer_start(struct fl_trainer *trainer, const struct fl_local_
 	trainer->input_path = fl_store_path(options->store, input);
 	trainer->output_path = fl_format("%s/.work/%d-%" PRIu64 "%s", options->folder, getpid(),
 					 serial, *extension == '/' ? "" : extension);
-	trainer->log_path = log_path_for(options->folder, task->site);
+	trainer->log_path = fl_trainer_log(options->folder, task->site);
 
 	const enum fl_code code = launch(trainer, err);
 

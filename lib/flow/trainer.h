@@ -16,6 +16,9 @@ struct fl_trainer {
 	struct fl_buffer line, report;
 };
 
+/* Where a client's log is, in a runner's folder. The caller frees it. */
+char *fl_trainer_log(const char *folder, const char *id);
+
 /* `serial` is never used twice. On failure there is nothing to release. */
 enum fl_code fl_trainer_start(struct fl_trainer *trainer, const struct fl_local_options *options,
 			      const struct fl_task *task, uint64_t serial,
