@@ -6,6 +6,8 @@
 #include "serve/grpc_channel.h"
 #include "serve/grpc_job.h"
 
+#define SPARE_LIFE 10.0
+
 static void on_second(int fd, short what, void *context)
 {
 	struct fl_grpc_front *front = context;
@@ -13,6 +15,7 @@ static void on_second(int fd, short what, void *context)
 	if (front->tls)
 		fl_tls_refresh(front->tls);
 	fl_grpc_channels_check(front);
+	fl_grpc_memory_trim(&front->memory, SPARE_LIFE);
 }
 
 static void stop_front(void *self)
@@ -34,6 +37,7 @@ static void close_front(void *self)
 	if (!front)
 		return;
 	fl_grpc_job_free(front->job);
+	fl_grpc_memory_trim(&front->memory, 0);
 	fl_event_free(front->every_second);
 	fl_tls_free(front->tls);
 	free(front);
@@ -68,7 +72,7 @@ static enum fl_code open_front(struct fl_server *server, void **self, struct fl_
 
 	front->server = server;
 	front->options = options;
-	front->memory_left = options->memory;
+	front->memory.left = options->memory;
 	front->job = fl_grpc_job_new(server, options);
 	front->every_second = fl_event_new(server->loop, -1, EV_PERSIST, on_second, front);
 	fl_event_after(front->every_second, 1);

@@ -2,6 +2,7 @@
 #pragma once
 #include "net/grpc.h"
 #include "net/http2.h"
+#include "serve/grpc_payload.h"
 #include "serve/server.h"
 
 struct fl_grpc_front {
@@ -9,7 +10,7 @@ struct fl_grpc_front {
 	const struct fl_grpc_options *options;
 	struct fl_tls *tls; /* NULL in plain text. */
 	struct fl_grpc_job *job;
-	uint64_t memory_left;
+	struct fl_grpc_memory memory;
 	LIST_HEAD(, fl_grpc_channel) channels;
 	struct event *every_second;
 };

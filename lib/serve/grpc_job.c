@@ -31,6 +31,7 @@ struct fl_grpc_job {
 	double uploaded_at, answered_at;
 
 	bool is_condemned; /* It ends with `verdict` when all are seated, or the grace is over. */
+	bool lacks_cause; /* The verdict gives way to one that says more. */
 	struct fl_grpc_fault verdict, last_end;
 	struct event *grace_timer, *resume;
 };
@@ -107,14 +108,21 @@ static void log_fault(const struct fl_grpc_job *job, const struct fl_grpc_fault 
 }
 
 /* The first verdict stands. */
-static void condemn(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+static bool pass_verdict(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	if (job->is_condemned)
-		return;
+	if (job->is_condemned && !job->lacks_cause)
+		return false;
 	job->is_condemned = true;
+	job->lacks_cause = false;
 	job->verdict = *why;
 	fl_error_prefix(&job->verdict.error, "seq %" PRIu64, job->seq);
-	log_fault(job, &job->verdict);
+	return true;
+}
+
+static void condemn(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+{
+	if (pass_verdict(job, why))
+		log_fault(job, &job->verdict);
 }
 
 static void condemn_for_loss(struct fl_grpc_job *job, int32_t rank, const char *reason)
@@ -164,6 +172,7 @@ static void on_fail(struct fl_member *member, const struct fl_error *why)
 	fl_error_set(&fault.error, why->code, "%s",
 		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
 	fl_grpc_adopt_error(&fault);
+	pass_verdict(job_of(member), &fault); /* The group has logged it. */
 	end_soon(job_of(member), &fault);
 }
 
@@ -191,11 +200,12 @@ static void on_filled(int fd, short what, void *member)
 static void on_want(struct fl_member *member, void *bytes, size_t size)
 {
 	struct fl_grpc_stream *stream = stream_of(member);
-	struct fl_error err;
+	struct fl_grpc_fault fault;
 
 	if (fl_grpc_payload_read(&stream->request.payload, bytes, size, stream->payload_taken,
-				 &err) != FL_OK) {
-		on_fail(member, &err);
+				 &fault.error) != FL_OK) {
+		fl_grpc_adopt_error(&fault);
+		end_soon(job_of(member), &fault);
 		return;
 	}
 	stream->payload_taken += size;
@@ -210,13 +220,15 @@ static bool on_result(struct fl_member *member, struct fl_chunk *chunk)
 	return job_of(member)->is_condemned || fl_grpc_reply_add(stream_of(member), chunk);
 }
 
-/* A reply cannot start over. The job itself is the usual cause, and is then ending already. */
+/* A reply cannot start over. The cause is known already, or is about to be told. */
 static void on_halt(struct fl_member *member)
 {
+	struct fl_grpc_job *job = job_of(member);
 	struct fl_grpc_fault fault;
 
 	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
-	end_soon(job_of(member), &fault);
+	job->lacks_cause = pass_verdict(job, &fault);
+	fl_event_soon(job->grace_timer);
 }
 
 static void on_commit(struct fl_member *member, const struct fl_receipt *receipt)

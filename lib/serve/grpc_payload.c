@@ -3,35 +3,70 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 #define SCRATCH_NAME "the server's scratch file"
 
-/* Faulting in small pages would cost more than receiving and reducing what they hold. */
-static struct fl_chunk *new_chunk(size_t size)
+void fl_grpc_memory_trim(struct fl_grpc_memory *memory, double seconds)
 {
+	if (fl_monotonic() - memory->spared_at < seconds)
+		return;
+	while (memory->spare_count > 0)
+		fl_chunk_release(memory->spares[--memory->spare_count]);
+	free((void *)memory->spares);
+	*memory = (struct fl_grpc_memory){ .left = memory->left };
+}
+
+static struct fl_chunk *take_room(struct fl_grpc_memory *memory, size_t size)
+{
+	struct fl_chunk *spare =
+		memory->spare_count ? memory->spares[memory->spare_count - 1] : NULL;
 	void *bytes;
 
-	if (size < HUGE_PAGE || posix_memalign(&bytes, HUGE_PAGE, size) != 0)
+	if (size < HUGE_PAGE)
 		return fl_chunk_new(size);
+	if (spare && spare->holders == 1 && spare->size >= size &&
+	    spare->size <= FL_MIN(2 * size, memory->left)) {
+		memory->spare_count--;
+		return spare;
+	}
+	fl_grpc_memory_trim(memory, 0);
+	if (posix_memalign(&bytes, HUGE_PAGE, size) != 0)
+		fl_out_of_memory();
 	madvise(bytes, size, MADV_HUGEPAGE);
 	return fl_chunk_adopt(bytes, size);
 }
 
-enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size, uint64_t *budget,
-				   struct fl_error *err)
+static void return_room(struct fl_grpc_memory *memory, struct fl_chunk *chunk, size_t room)
+{
+	memory->left += room;
+	if (room < HUGE_PAGE) {
+		fl_chunk_release(chunk);
+		return;
+	}
+	chunk->size = room;
+	memory->spares = fl_grow((void *)memory->spares, &memory->spare_capacity,
+				 memory->spare_count + 1, sizeof(struct fl_chunk *));
+	memory->spares[memory->spare_count++] = chunk;
+	memory->spared_at = fl_monotonic();
+}
+
+enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
+				   struct fl_grpc_memory *memory, struct fl_error *err)
 {
 	fl_grpc_payload_free(payload);
-	if (size > *budget) {
+	if (size > memory->left) {
 		FL_TRY(fl_scratch_file(&payload->fd, err));
 		payload->is_spooled = true;
 	} else if (size > 0) {
-		*payload = (struct fl_grpc_payload){ .chunk = new_chunk(size),
-						     .budget = budget,
-						     .charged = size };
-		*budget -= size;
+		payload->memory = memory;
+		payload->chunk = take_room(memory, size);
+		payload->room = payload->chunk->size;
+		payload->chunk->size = size;
+		memory->left -= payload->room;
 	}
 	return FL_OK;
 }
@@ -87,8 +122,7 @@ void fl_grpc_payload_free(struct fl_grpc_payload *payload)
 {
 	if (payload->is_spooled)
 		fl_close(&payload->fd);
-	if (payload->budget)
-		*payload->budget += payload->charged;
-	fl_chunk_release(payload->chunk);
+	if (payload->chunk)
+		return_room(payload->memory, payload->chunk, payload->room);
 	*payload = (struct fl_grpc_payload){ 0 };
 }

@@ -6,19 +6,33 @@
 #include "base/error.h"
 #include "serve/chunk.h"
 
+/* Zero it, and set `left`. */
+struct fl_grpc_memory {
+	uint64_t left;
+	/* Large payloads' room is kept for a while, as the next call is often of the same size, and
+	 * fresh pages cost more than receiving and reducing what they hold. */
+	struct fl_chunk **spares;
+	size_t spare_count, spare_capacity;
+	double spared_at;
+};
+
+/* Free the spares if none has come for `seconds`. */
+void fl_grpc_memory_trim(struct fl_grpc_memory *memory, double seconds);
+
 /* Zeroed, it is empty. */
 struct fl_grpc_payload {
 	size_t size;
 	struct fl_chunk *chunk; /* NULL if it is empty or in the file. */
-	uint64_t *budget, charged;
+	struct fl_grpc_memory *memory;
+	size_t room; /* Of the chunk. */
 	bool is_spooled;
 	int fd;
 	uint64_t offset; /* Of its start in the file. */
 };
 
 /* Empty it, and make room for the `size` bytes that fl_grpc_payload_add will bring. */
-enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size, uint64_t *budget,
-				   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
+				   struct fl_grpc_memory *memory, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
 				 struct fl_error *err) FL_MUST_USE;
 /* Keep only that part. */

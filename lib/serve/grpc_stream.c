@@ -19,8 +19,7 @@ static bool begin_payload(struct fl_grpc_reader *reader, size_t size, struct fl_
 	struct fl_grpc_stream *stream = stream_of(reader);
 
 	return fl_grpc_payload_begin(&stream->request.payload, size,
-				     &stream->channel->front->memory_left,
-				     &fault->error) == FL_OK ||
+				     &stream->channel->front->memory, &fault->error) == FL_OK ||
 	       fl_grpc_fail(fault, FL_GRPC_RESOURCE_EXHAUSTED, "%s", fault->error.message);
 }
 
