@@ -167,6 +167,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 
 	FL_TRY(fl_call_take_layout(&member->call, &member->layout, &caller->hint,
 				   caller->announced.data, err));
+	FL_TRY(fl_call_check(&member->call, err)); /* Here, so that the log names the peer. */
 	if (size > 0) {
 		member->payload = fl_chunk_new(size);
 		memcpy(member->payload->bytes, caller->announced.data + caller->hint.text_size,
