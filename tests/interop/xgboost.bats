@@ -95,6 +95,15 @@ logged_no_fault() { run -1 grep -E 'event=(failed|refused)' log; }
 	logged_no_fault
 }
 
+@test "XGBoost 2.0 trains over mutual TLS" {
+	issue_kits 0 1 2
+	for rank in 0 1 2; do fl-keys export $rank.kit pem$rank; done
+	serve_grpc 3 --kit hub.kit
+	train "$LEGACY" "$BATS_TEST_DIRNAME/xgboost_legacy.py" "$ROOT/examples/digits/digits.csv" \
+		"$ADDRESS" RANK row pemRANK
+	one_model
+}
+
 @test "NVFlare's GrpcClient gets NumPy's values for every call, type and operation" {
 	serve_grpc 3
 	run -0 "$NVFLARE" "$BATS_TEST_DIRNAME/nvflare_calls.py" "$ADDRESS"

@@ -1,4 +1,4 @@
-"""One of three workers of XGBoost 2.0: DIGITS SERVER RANK row|column."""
+"""One of three workers of XGBoost 2.0: DIGITS SERVER RANK row|column [PEM_FOLDER]."""
 
 import sys
 
@@ -9,6 +9,8 @@ digits, server, rank, split = sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.ar
 table = np.loadtxt(digits, delimiter=",", skiprows=1)
 test, train = table[::5], np.delete(table, np.s_[::5], axis=0)
 settings = {"objective": "multi:softmax", "num_class": 10, "max_depth": 4, "nthread": 1}
+files = {"server_cert": "ca.pem", "client_key": "key.pem", "client_cert": "cert.pem"}
+tls = {f"federated_{key}": f"{pem}/{name}" for key, name in files.items() for pem in sys.argv[5:]}
 
 
 def columns(rows, name):
@@ -24,6 +26,7 @@ with xgb.collective.CommunicatorContext(
     federated_server_address=server,
     federated_world_size=3,
     federated_rank=rank,
+    **tls,
 ):
     if split == "row":
         own = train[train[:, -1] % 3 == rank]

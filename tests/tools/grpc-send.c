@@ -1,4 +1,4 @@
-/* Usage: grpc-send HOST:PORT PATH FRAME_SIZE whole|stall|deaf <BODY
+/* Usage: grpc-send HOST:PORT PATH FRAME_SIZE whole|slow|stall|deaf <BODY
  * Send any bytes as the body of a gRPC call, in DATA frames of that size. Prints the reply's body
  * in hexadecimal and then its status. `stall` never ends the request, and `deaf` reads nothing. */
 #include <poll.h>
@@ -17,10 +17,12 @@
 
 static struct fl_buffer request;
 static size_t sent, frame_size;
-static bool stalls, is_closed;
+static bool is_slow, stalls, is_closed;
 
 static void send_next(struct fl_http2_body *body)
 {
+	if (is_slow)
+		fl_sleep(0.05);
 	body->bytes = request.data + sent;
 	body->size = FL_MIN(frame_size, request.size - sent);
 	body->is_last = (sent += body->size) == request.size && !stalls;
@@ -90,8 +92,9 @@ int main(int argc, char **argv)
 	struct fl_error err;
 
 	if (argc != 5)
-		fl_cli_usage("needs HOST:PORT PATH FRAME_SIZE whole|stall|deaf");
+		fl_cli_usage("needs HOST:PORT PATH FRAME_SIZE whole|slow|stall|deaf");
 	frame_size = fl_cli_count("FRAME_SIZE", argv[3], 1, SIZE_MAX);
+	is_slow = fl_text_is(argv[4], "slow");
 	stalls = fl_text_is(argv[4], "stall");
 
 	const bool failed =
