@@ -80,3 +80,10 @@ on_small_disk() {
 make_built() {
 	make --silent -C "$ROOT" BUILD="$FL_BUILD" --old-file=all "$@"
 }
+
+# outside_bats COMMAND...: for what may start a BATS of its own.
+outside_bats() (
+	PATH=${PATH//"$BATS_LIBEXEC:"/}
+	unset "${!BATS_@}" 2>/dev/null
+	exec "$@" 3>&- 4>&-
+)

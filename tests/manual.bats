@@ -10,7 +10,7 @@ try_pages() {
 	while read -r page; do
 		[[ ! -e $ROOT/tests/interop/examples/${page##*/}.sh ]] || continue
 		[[ $page != *-mpi.7 || -e $FL_BUILD/lib/flpipe/mpi.so ]] || continue
-		"$TRY" "$page" 3>&- || failures=$((failures + 1))
+		outside_bats "$TRY" "$page" || failures=$((failures + 1))
 	done < <(grep "$1" -E 'example\.org|^(\$ )?.*mpirun -n|:[0-9]{4}\b' "$ROOT"/man/*)
 	((failures == 0))
 }

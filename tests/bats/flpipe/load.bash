@@ -50,6 +50,39 @@ fl_assert_models() {
 		_fl_fail "$1 and $2 are not the same${3:+ within $3}"
 }
 
+# fl_check_trainer [--no-evaluate] ID MODEL TRAINER...: have it train, and evaluate what it trained.
+# The judge is fl-run itself. FL_TRAINED is then the new model, and FL_REPORT the training's record.
+fl_check_trainer() {
+	local evaluates=yes folder
+	[[ $1 != --no-evaluate ]] || { evaluates='' && shift; }
+	(($# >= 3)) || _fl_fail "usage: fl_check_trainer [--no-evaluate] ID MODEL TRAINER..." || return
+	folder=$(mktemp -d "$BATS_TEST_TMPDIR/trainer.XXXXXX") || return
+
+	fl-register --no-sync --state "$folder/state" --input-format ids <<<"$1" || return
+	_fl_run "$folder" --rounds 1 --all --model "$2" -- "${@:3}" || return
+	for FL_TRAINED in "$folder"/last*; do :; done
+	FL_REPORT=$(fl-feedback --state "$folder/state" --round 1 --close /dev/null) || return
+	[[ $FL_REPORT == *" samples="* ]] ||
+		_fl_fail "the report has no samples, so the model has no weight: $FL_REPORT" || return
+	! fl-model diff --tolerance 0 "$2" "$FL_TRAINED" >/dev/null ||
+		_fl_fail "the trainer gave the model back unchanged" || return
+	[[ -z $evaluates ]] || _fl_check_evaluation "$folder" "${@:3}"
+}
+
+_fl_check_evaluation() {
+	_fl_run "$1" --workflow evaluate --model "$FL_TRAINED" -- "${@:2}" || return
+	awk -F '\t' 'NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
+		END { exit ($column["loss"] $column["metric"]) == "" }' "$1/evaluation.tsv" ||
+		_fl_fail "the evaluation reported neither loss nor metric"
+}
+
+# _fl_run FOLDER OPTION...: BATS removes the folder, so a failure shows the trainer's log at once.
+_fl_run() {
+	fl-run --no-sync --state "$1/state" --out "$1" "${@:2}" 3>&- && return
+	tail -n 30 "$1"/logs/*.log >&2
+	return 1
+}
+
 _fl_fail() {
 	echo "$1" >&2
 	return 1
