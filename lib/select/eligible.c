@@ -43,17 +43,14 @@ void fl_filter_free(struct fl_filter *filter)
 
 static void judge_flags(struct fl_census *census, const struct fl_view *view)
 {
-	static const uint8_t by_flags[] = {
-		[0] = FL_ELIGIBLE,
-		[FL_CLIENT_OFFLINE] = FL_ADMITTED | FL_WANTED,
-		[FL_CLIENT_OFFLINE | FL_CLIENT_REMOVED] = 0,
-	};
 	const uint8_t *flags = FL_ROWS(uint8_t, view->tables, FL_FLAGS, 0, census->end);
 	uint8_t *standings = census->standings;
-	unsigned seen = 0;
+	uint8_t seen = 0;
 
 	for (uint32_t i = 0, end = census->end; i < end; i++) {
-		standings[i] = by_flags[flags[i] & (FL_CLIENT_OFFLINE | FL_CLIENT_REMOVED)];
+		standings[i] = flags[i] & FL_CLIENT_REMOVED ? 0 :
+			       flags[i] & FL_CLIENT_OFFLINE ? FL_ADMITTED | FL_WANTED :
+							      FL_ELIGIBLE;
 		seen |= flags[i];
 	}
 	for (uint32_t i = 0; seen & FL_CLIENT_TRACED && i < census->end; i++)
@@ -170,7 +167,7 @@ uint32_t fl_census_count(const struct fl_census *census, unsigned standing)
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < census->end; i++)
-		count += (census->standings[i] & standing) == standing;
+		count += (census->standings[i] & (uint8_t)standing) == (uint8_t)standing;
 	return count;
 }
 

@@ -20,6 +20,7 @@ struct weighed {
 struct oort {
 	struct fl_draw *draw;
 	const struct fl_settings *settings;
+	struct fl_pace pace;
 	struct fl_population population;
 	struct fl_lots lots, ties;
 
@@ -62,23 +63,24 @@ static void apply_blacklist(struct oort *oort)
 	free(list.entrants);
 }
 
-static void prefer_duration(struct oort *oort, double threshold)
+static void prefer_duration(struct oort *oort)
 {
+	const struct fl_series durations = fl_population_durations(&oort->population);
+
 	oort->preferred_duration = INFINITY;
-	if (threshold >= 100)
+	if (oort->pace.threshold >= 100)
 		return;
-	oort->preferred_duration =
-		fl_spread_of(fl_population_durations(&oort->population), threshold, 100).quantile;
+	oort->preferred_duration = fl_spread_of(durations, oort->pace.threshold, 100).quantile;
 	fl_put_real(&oort->draw->figures, "preferred_duration", oort->preferred_duration);
 }
 
-static void score_tried(struct oort *oort, uint32_t step)
+static void score_tried(struct oort *oort)
 {
 	const struct fl_population *population = &oort->population;
 	const struct fl_spread rewards =
 		fl_spread_of(fl_population_rewards(population), oort->settings->clip_bound, 1);
 	const double bottom = 0.999 * rewards.least, range = FL_MAX(rewards.most - bottom, 0.0001);
-	const double uncertainty = 0.1 * fl_log(step);
+	const double uncertainty = 0.1 * fl_log(oort->pace.step);
 
 	oort->scored = fl_resize(NULL, population->veteran_count, sizeof(*oort->scored));
 	for (uint32_t i = 0; i < population->veteran_count; i++) {
@@ -143,17 +145,19 @@ static void exploit(struct oort *oort, uint32_t count)
 	free(best.entrants);
 }
 
-/* The first untried client from `client` on that could make the pool. A penalty only lowers a
- * weight, so nearly all are out before theirs is worked out. */
+/* The first client from `client` on that could make the pool. A penalty only lowers a weight, so
+ * nearly all are out by their samples. If the pool is full of the highest weight, they are out
+ * by their lots. */
 static uint32_t next_hopeful(const struct oort *oort, uint32_t client, struct fl_entrant bar)
 {
 	const struct fl_population *population = &oort->population;
 
-	while (client < population->end &&
-	       (fl_entrant_beats(bar,
-				 by_weight(oort, client, fl_untried_reward(population, client))) |
-		(population->standings[client] != FL_ELIGIBLE)))
-		client++;
+	if (-bar.key >= population->timing.batches)
+		while (client < population->end && fl_lot(oort->ties, client) > bar.tie)
+			client++;
+	else
+		while (client < population->end && fl_or(population->samples[client], 1) < -bar.key)
+			client++;
 	return client;
 }
 
@@ -167,6 +171,9 @@ static void explore(struct oort *oort, uint32_t count, uint32_t untried)
 	const struct fl_entrant no_bar = { INFINITY }, *bar = draw->scores ? &no_bar : &pool.bar;
 
 	for (uint32_t i = 0; (i = next_hopeful(oort, i, *bar)) < population->end; i++) {
+		if (!fl_is_eligible(draw, i))
+			continue;
+
 		const double weight = fl_untried_reward(population, i) *
 				      penalty(oort, fl_untried_duration(population, i));
 
@@ -183,12 +190,13 @@ static void explore(struct oort *oort, uint32_t count, uint32_t untried)
 	free(pool.entrants);
 }
 
-static void draw_both_parts(struct oort *oort, double exploration)
+static void draw_both_parts(struct oort *oort)
 {
 	const uint32_t k = oort->draw->k;
 	const uint32_t untried =
 		oort->draw->census.eligible - oort->blacklisted - oort->scored_count;
-	const uint32_t planned = FL_MIN(k - (uint32_t)(k * exploration), oort->scored_count);
+	const uint32_t planned =
+		FL_MIN(k - (uint32_t)(k * oort->pace.exploration), oort->scored_count);
 	const uint32_t explored = FL_MIN(untried, k - planned);
 
 	exploit(oort, FL_MIN(oort->scored_count, k - explored));
@@ -198,20 +206,19 @@ static void draw_both_parts(struct oort *oort, double exploration)
 enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 {
 	struct oort oort = { draw, draw->view.settings };
-	struct fl_pace pace;
 
 	/* With nothing learnt yet, or nothing to choose, Oort takes no step. */
 	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
 		return fl_choose_random(draw, err);
-	FL_TRY(fl_pace_advance(&pace, draw, err));
+	FL_TRY(fl_pace_advance(&oort.pace, draw, err));
 	fl_population_gather(&oort.population, draw);
 	oort.lots = fl_lots_for(draw, FL_LOTS_TO_DRAW);
 	oort.ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
 	if (oort.settings->blacklist_rounds >= 0)
 		apply_blacklist(&oort);
-	prefer_duration(&oort, pace.threshold);
-	score_tried(&oort, pace.step);
-	draw_both_parts(&oort, pace.exploration);
+	prefer_duration(&oort);
+	score_tried(&oort);
+	draw_both_parts(&oort);
 	fl_population_free(&oort.population);
 	free(oort.scored);
 	return FL_OK;

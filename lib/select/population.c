@@ -6,18 +6,31 @@
 
 #define LOOK_AHEAD 16
 
+/* A word of marks at a time, since who has a history is as good as random. */
+FL_WIDE static uint32_t find_histories(const uint32_t *places, uint32_t end, uint32_t *clients)
+{
+	uint32_t count = 0;
+
+	for (size_t first = 0; first < end; first += 32) {
+		uint32_t marks = 0;
+
+		for (uint32_t i = 0, size = FL_MIN(32, end - first); i < size; i++)
+			marks |= (uint32_t)((places + first)[i] != 0) << i;
+		for (; marks; marks &= marks - 1)
+			clients[count++] = (uint32_t)first + (uint32_t)__builtin_ctz(marks);
+	}
+	return count;
+}
+
 static void gather_veterans(struct fl_population *population, struct fl_tables *tables)
 {
 	const uint32_t rows = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
 	const struct fl_history *histories =
 		FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, rows);
 	const uint32_t *places = FL_ROWS(uint32_t, tables, FL_HISTORY_PLACES, 0, population->end);
-	uint32_t *clients = fl_alloc((size_t)rows + LOOK_AHEAD, sizeof(*clients)), count = 0;
+	uint32_t *clients = fl_alloc((size_t)rows + LOOK_AHEAD, sizeof(*clients));
+	const uint32_t count = find_histories(places, population->end, clients);
 
-	for (uint32_t i = 0, end = population->end; i < end; i++) {
-		clients[count] = i;
-		count += places[i] != 0;
-	}
 	population->veterans = fl_resize(NULL, count, sizeof(*population->veterans));
 	for (uint32_t i = 0; i < count; i++) {
 		const uint32_t client = clients[i];
@@ -67,37 +80,38 @@ void fl_population_free(struct fl_population *population)
 
 /* A series has a place for each client, in which the tried have no value, and then one for each
  * veteran. Both fills work on a copy, which the compiler can keep in registers. */
-static size_t fill_durations(const void *context, uint32_t first, uint32_t count, double *values)
+FL_WIDE static void fill_durations(const void *context, uint32_t first, uint32_t count,
+				   double *restrict values)
 {
 	const struct fl_population all = *(const struct fl_population *)context;
-	size_t filled = 0;
 
-	for (uint32_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
-		values[filled] = fl_untried_duration(&all, i);
-		filled += (all.standings[i] & (FL_ADMITTED | FL_TRIED)) == FL_ADMITTED;
+	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
+		const double duration = fl_untried_duration(&all, i);
+
+		*values++ = (all.standings[i] & (FL_ADMITTED | FL_TRIED)) == FL_ADMITTED ?
+				    duration :
+				    NAN;
 	}
-	for (uint32_t i = FL_MAX(first, all.end); i < first + count; i++)
-		values[filled++] = all.veterans[i - all.end].duration;
-	return filled;
+	for (size_t i = FL_MAX(first, all.end); i < first + count; i++)
+		*values++ = all.veterans[i - all.end].duration;
 }
 
-static size_t fill_rewards(const void *context, uint32_t first, uint32_t count, double *values)
+FL_WIDE static void fill_rewards(const void *context, uint32_t first, uint32_t count,
+				 double *restrict values)
 {
 	const struct fl_population all = *(const struct fl_population *)context;
-	size_t filled = 0;
 
-	for (uint32_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
-		const double reward = values[filled] = fl_untried_reward(&all, i);
+	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
+		const double reward = fl_untried_reward(&all, i);
 
-		filled += (all.standings[i] == FL_ELIGIBLE) & (reward > 0);
+		*values++ = (all.standings[i] == FL_ELIGIBLE) & (reward > 0) ? reward : NAN;
 	}
-	for (uint32_t i = FL_MAX(first, all.end); i < first + count; i++) {
+	for (size_t i = FL_MAX(first, all.end); i < first + count; i++) {
 		const struct fl_veteran *veteran = &all.veterans[i - all.end];
 
-		values[filled] = veteran->reward;
-		filled += fl_is_scored(&all, veteran) & (veteran->reward > 0);
+		*values++ =
+			fl_is_scored(&all, veteran) && veteran->reward > 0 ? veteran->reward : NAN;
 	}
-	return filled;
 }
 
 struct fl_series fl_population_durations(const struct fl_population *population)

@@ -41,12 +41,12 @@ static inline bool fl_is_scored(const struct fl_population *population,
 	return population->standings[veteran->client] == (FL_ELIGIBLE | FL_TRIED);
 }
 
-static inline double fl_untried_reward(const struct fl_population *population, uint32_t client)
+static inline double fl_untried_reward(const struct fl_population *population, size_t client)
 {
 	return fl_samples_trained(population->timing, population->samples[client]);
 }
 
-static inline double fl_untried_duration(const struct fl_population *population, uint32_t client)
+static inline double fl_untried_duration(const struct fl_population *population, size_t client)
 {
 	return fl_or(fl_expected_duration(population->timing, population->flags[client],
 					  population->paces[client],

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 
-#define SAMPLE_RUNS 1024
+#define SAMPLE_RUNS 2048
 #define RUN_LENGTH 4
 
 struct pass {
@@ -61,9 +61,12 @@ static void guess_bounds(struct pass *pass, struct fl_series series, double shar
 
 	for (uint32_t run = 0; stride > 2 * RUN_LENGTH && run < SAMPLE_RUNS; run++) {
 		const uint32_t shift = (uint32_t)fl_random_below(&random, stride - RUN_LENGTH);
+		double values[RUN_LENGTH];
 
-		count += series.fill(series.context, run * stride + shift, RUN_LENGTH,
-				     sample + count);
+		series.fill(series.context, run * stride + shift, RUN_LENGTH, values);
+		for (size_t i = 0; i < RUN_LENGTH; i++)
+			if (!isnan(values[i]))
+				sample[count++] = values[i];
 	}
 
 	const double centre = (double)count * share;
@@ -75,33 +78,45 @@ static void guess_bounds(struct pass *pass, struct fl_series series, double shar
 		pass->high = value_ranked(sample, count, (size_t)(centre + margin));
 }
 
-/* Without branches: the comparisons are as good as random. */
-static void take_block(struct pass *pass, const double *values, size_t count)
+static void take_notable(struct pass *pass, double value)
+{
+	pass->spread.least = FL_MIN(pass->spread.least, value);
+	pass->spread.most = FL_MAX(pass->spread.most, value);
+	if (pass->low < value && value < pass->high)
+		pass->between[pass->between_count++] = value;
+}
+
+/* The first loop has no branch, so that it runs on vectors, and marks the few values that need
+ * a closer look. No comparison holds for NaN. */
+FL_WIDE static void take_block(struct pass *pass, const double *values, size_t count)
 {
 	const double low = pass->low, high = pass->high;
-	double least = pass->spread.least, most = pass->spread.most, *kept;
-	size_t under_low = 0, up_to_low = 0, up_to_high = 0;
+	const double least = pass->spread.least, most = pass->spread.most;
+	size_t known = 0, under_low = 0, up_to_low = 0, up_to_high = 0;
 
-	pass->between = fl_grow(pass->between, &pass->capacity, pass->between_count + count + 1,
+	pass->between = fl_grow(pass->between, &pass->capacity, pass->between_count + count,
 				sizeof(double));
-	kept = pass->between + pass->between_count;
-	for (size_t i = 0; i < count; i++) {
-		const double value = values[i];
+	for (size_t first = 0; first < count; first += 64) {
+		uint64_t notable = 0;
 
-		least = value < least ? value : least;
-		most = value > most ? value : most;
-		under_low += value < low;
-		up_to_low += value <= low;
-		up_to_high += value <= high;
-		*kept = value;
-		kept += (low < value) & (value < high);
+		for (size_t i = 0, end = FL_MIN(64, count - first); i < end; i++) {
+			const double value = values[first + i];
+
+			known += !isnan(value);
+			under_low += value < low;
+			up_to_low += value <= low;
+			up_to_high += value <= high;
+			notable |= (uint64_t)(((low < value) & (value < high)) | (value < least) |
+					      (value > most))
+				   << i;
+		}
+		for (; notable; notable &= notable - 1)
+			take_notable(pass, values[first + (size_t)__builtin_ctzll(notable)]);
 	}
-	pass->count += count;
+	pass->count += known;
 	pass->under_low += under_low;
 	pass->up_to_low += up_to_low;
 	pass->up_to_high += up_to_high;
-	pass->between_count = (size_t)(kept - pass->between);
-	pass->spread = (struct fl_spread){ least, 0, most };
 }
 
 /* False if the quantile is outside the bounds. */
@@ -110,10 +125,11 @@ static bool run_pass(struct pass *pass, struct fl_series series, double parts, d
 	double values[FL_QUANTILE_BLOCK];
 
 	pass->spread = (struct fl_spread){ INFINITY, 0, -INFINITY };
-	for (uint32_t first = 0; first < series.end; first += FL_QUANTILE_BLOCK)
-		take_block(pass, values,
-			   series.fill(series.context, first,
-				       FL_MIN(series.end - first, FL_QUANTILE_BLOCK), values));
+	for (uint32_t first = 0, count; first < series.end; first += count) {
+		count = FL_MIN(series.end - first, FL_QUANTILE_BLOCK);
+		series.fill(series.context, first, count, values);
+		take_block(pass, values, count);
+	}
 
 	const size_t rank = FL_MIN((size_t)((double)pass->count * parts / whole), pass->count - 1);
 

@@ -5,11 +5,18 @@
 
 #define FL_QUANTILE_BLOCK 1024
 
-/* Values that are worked out on demand, at most one for each place below `end`. */
+/* For a loop over every client: compile it for AVX2 too, and choose when the program starts. */
+#ifdef __x86_64__
+#define FL_WIDE __attribute__((target_clones("avx2", "default")))
+#else
+#define FL_WIDE
+#endif
+
+/* Values that are worked out on demand, one for each place below `end`. */
 struct fl_series {
-	/* Write those of `count` places from `first`, which is at most a block, and count them.
-	 * All are finite. */
-	size_t (*fill)(const void *context, uint32_t first, uint32_t count, double *values);
+	/* Write those of `count` places from `first`, which is at most a block. Each is finite, or
+	 * NaN for a place that has none. */
+	void (*fill)(const void *context, uint32_t first, uint32_t count, double *values);
 	const void *context;
 	uint32_t end;
 };

@@ -20,10 +20,9 @@ void fl_shortlist_admit(struct fl_shortlist *list, struct fl_entrant entrant);
 /* Best first. No more may be offered then. */
 void fl_shortlist_sort(struct fl_shortlist *list);
 
-/* Without branches, as keys often tie at random. */
 static inline bool fl_entrant_beats(struct fl_entrant a, struct fl_entrant b)
 {
-	return (a.key < b.key) | ((a.key == b.key) & (a.tie < b.tie));
+	return a.key < b.key || (a.key == b.key && a.tie < b.tie);
 }
 
 static inline void fl_shortlist_offer(struct fl_shortlist *list, struct fl_entrant entrant)

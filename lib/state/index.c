@@ -17,7 +17,6 @@
 
 /* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
 #define INDEX_MAGIC 0x0001786469706c66
-#define RUN_PAGES (FL_BLOCK_SIZE / FL_PAGE)
 
 struct header {
 	uint64_t magic;
@@ -141,6 +140,18 @@ bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_ta
 	return index->map != NULL;
 }
 
+#define LARGE_PIECE ((size_t)2 << 20)
+#define SMALL_PIECE ((size_t)128 << 10)
+
+struct writing {
+	const struct fl_index *old;
+	struct fl_output *output;
+	struct header header;
+	struct plan plan;
+	uint64_t *checksums;
+	char *piece;
+};
+
 /* A page that was never checked was never changed either. */
 static bool is_untouched(const struct fl_array *column, size_t page)
 {
@@ -149,44 +160,50 @@ static bool is_untouched(const struct fl_array *column, size_t page)
 
 /* Untouched pages go from the old file to the new with their old checksums. That keeps them out
  * of our memory, and any damage in them still shows. */
-static enum fl_code write_run(const struct fl_index *index, const struct fl_array *column,
-			      size_t page, size_t end, struct fl_output *output, size_t place,
-			      struct fl_error *err)
+static enum fl_code write_piece(struct writing *writing, const struct fl_array *column, size_t name,
+				size_t offset, size_t size, struct fl_error *err)
 {
-	const size_t offset = page * FL_PAGE, size = FL_MIN(end * FL_PAGE, column->size) - offset;
+	const struct fl_output *output = writing->output;
+	const uint64_t seed = column_seed(&writing->header, &writing->plan, name);
+	uint64_t *checksums = writing->checksums + writing->plan.first_page[name];
+	const char *data = column->data + offset;
 
-	if (!is_untouched(column, page))
-		return fl_pwrite_all(output->fd, output->name, column->data + offset, size,
-				     place + offset, err);
+	if (column->is_checked) {
+		FL_TRY(fl_pread_all(writing->old->fd, output->name, writing->piece, size,
+				    (uint64_t)(data - (char *)writing->old->map), err));
+		data = writing->piece;
+	}
+	for (size_t at = offset; at < offset + size; at += FL_PAGE) {
+		const size_t page = at / FL_PAGE;
 
-	char *run = fl_resize(NULL, size, 1);
-	const size_t from = (size_t)(column->data - (char *)index->map) + offset;
-	enum fl_code code = fl_pread_all(index->fd, output->name, run, size, from, err);
-
-	if (code == FL_OK)
-		code = fl_pwrite_all(output->fd, output->name, run, size, place + offset, err);
-	free(run);
-	return code;
+		if (is_untouched(column, page)) {
+			checksums[page] =
+				column->checksums[page] ^ (column->seed + page) ^ (seed + page);
+			continue;
+		}
+		checksums[page] = fl_page_checksum(column->data, column->size, page, seed);
+		if (column->is_checked)
+			memcpy(writing->piece + (at - offset), column->data + at,
+			       FL_MIN(FL_PAGE, column->size - at));
+	}
+	return fl_pwrite_all(output->fd, output->name, data, size,
+			     writing->plan.offsets[name] + offset, err);
 }
 
-static enum fl_code write_column(const struct fl_index *index, struct fl_array *column,
-				 uint64_t seed, uint64_t *checksums, struct fl_output *output,
-				 size_t place, struct fl_error *err)
+/* The kernel caches a file in pieces as large as its writes, and maps a piece at a time. Large
+ * ones make a column cheap to scan, and small ones keep a few probes from mapping it all. */
+static enum fl_code write_column(struct writing *writing, struct fl_array *column, size_t name,
+				 struct fl_error *err)
 {
-	const size_t pages = fl_page_count(column->size);
+	const bool is_probed = name == FL_ENTRIES || name == FL_CLIENT_ENTRIES || name == FL_SLOTS;
+	const size_t piece = is_probed ? SMALL_PIECE : LARGE_PIECE;
 
 	if (column->is_checked && column->stored % FL_PAGE) /* Rows may have been added to it. */
 		fl_array_check(column, column->stored - 1, 1);
-	for (size_t page = 0, end = 0; page < pages; page = end) {
-		for (; end < FL_MIN(pages, page + RUN_PAGES) &&
-		       is_untouched(column, end) == is_untouched(column, page);
-		     end++)
-			checksums[end] =
-				is_untouched(column, end) ?
-					column->checksums[end] ^ (column->seed + end) ^
-						(seed + end) :
-					fl_page_checksum(column->data, column->size, end, seed);
-		FL_TRY(write_run(index, column, page, end, output, place, err));
+	for (size_t offset = 0, size; offset < column->size; offset += size) {
+		size = FL_MIN(column->size - offset,
+			      piece - (writing->plan.offsets[name] + offset) % piece);
+		FL_TRY(write_piece(writing, column, name, offset, size, err));
 	}
 	return FL_OK;
 }
@@ -195,25 +212,27 @@ static enum fl_code write_tables(const struct fl_index *index, struct fl_output 
 				 struct fl_mark mark, struct fl_tables *tables,
 				 struct fl_error *err)
 {
-	struct header header = { INDEX_MAGIC, mark };
+	struct writing writing = { index, output, { INDEX_MAGIC, mark } };
 	enum fl_code code = FL_OK;
 
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
-		header.sizes[i] = tables->columns[i].size;
-	header.checksum = header_checksum(&header);
+		writing.header.sizes[i] = tables->columns[i].size;
+	writing.header.checksum = header_checksum(&writing.header);
+	writing.plan = plan_file(&writing.header);
 
-	const struct plan plan = plan_file(&header);
-	struct header *front = fl_alloc(plan.offsets[0], 1);
-	uint64_t *checksums = (uint64_t *)(front + 1);
+	const size_t *offsets = writing.plan.offsets;
+	struct header *front = fl_alloc(offsets[0], 1);
 
-	*front = header;
+	*front = writing.header;
+	writing.checksums = (uint64_t *)(front + 1);
+	writing.piece = fl_resize(NULL, LARGE_PIECE, 1);
 	for (size_t i = 0; i < FL_COLUMN_COUNT && code == FL_OK; i++)
-		code = write_column(index, &tables->columns[i], column_seed(&header, &plan, i),
-				    checksums + plan.first_page[i], output, plan.offsets[i], err);
+		code = write_column(&writing, &tables->columns[i], i, err);
 	if (code == FL_OK)
-		code = fl_pwrite_all(output->fd, output->name, front, plan.offsets[0], 0, err);
-	if (code == FL_OK && ftruncate(output->fd, (off_t)plan.offsets[FL_COLUMN_COUNT]) != 0)
+		code = fl_pwrite_all(output->fd, output->name, front, offsets[0], 0, err);
+	if (code == FL_OK && ftruncate(output->fd, (off_t)offsets[FL_COLUMN_COUNT]) != 0)
 		code = fl_fail_errno(err, "%s", output->name);
+	free(writing.piece);
 	free(front);
 	return code;
 }

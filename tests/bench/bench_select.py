@@ -122,7 +122,9 @@ def rounds(report: Report) -> None:
         costs = play("oort", first, 40)
         seconds[first] = typical(costs["select"]).seconds + typical(costs["feedback"]).seconds
         report.row(f"a round of 100 from round {first}", f"{seconds[first]:9.4f} s")
-    report.at_most("round 10,000 to round 10, with a tenth for noise", seconds[10000] / seconds[10], 1.1)
+    report.at_most(
+        "round 10,000 to round 10, with a tenth for noise", seconds[10000] / seconds[10], 1.1
+    )
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 /* Selection's two kernels, against sorting. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -14,14 +15,9 @@ static int compare_reals(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-static size_t fill_known(const void *context, uint32_t first, uint32_t count, double *values)
+static void fill_from_array(const void *context, uint32_t first, uint32_t count, double *values)
 {
-	size_t filled = 0;
-
-	for (const double *value = (const double *)context + first; count--; value++)
-		if (!isnan(*value))
-			values[filled++] = *value;
-	return filled;
+	memcpy(values, (const double *)context + first, count * sizeof(double));
 }
 
 /* Smooth, full of ties, sorted, mostly absent, or in long runs that mislead a sample. */
@@ -43,10 +39,16 @@ static double make_value(struct fl_random *random, unsigned shape, uint32_t plac
 
 static void check_spread(const double *values, uint32_t end, double percent)
 {
-	const struct fl_series series = { fill_known, values, end };
+	const struct fl_series series = { fill_from_array, values, end };
 	const struct fl_spread spread = fl_spread_of(series, percent, 100);
 	double *sorted = fl_alloc(end, sizeof(double));
-	const size_t count = fill_known(values, 0, end, sorted), last = count ? count - 1 : 0;
+	size_t count = 0;
+
+	for (uint32_t i = 0; i < end; i++)
+		if (!isnan(values[i]))
+			sorted[count++] = values[i];
+
+	const size_t last = count ? count - 1 : 0;
 
 	qsort(sorted, count, sizeof(double), compare_reals);
 	assert_true(spread.least == sorted[0] && spread.most == sorted[last]);
@@ -72,11 +74,10 @@ static void quantiles_are_exact(void **unused)
 }
 
 /* Tells a sample, which asks for short runs, values far from the true ones. */
-static size_t fill_misleading(const void *context, uint32_t first, uint32_t count, double *values)
+static void fill_misleading(const void *context, uint32_t first, uint32_t count, double *values)
 {
 	for (uint32_t i = 0; i < count; i++)
 		values[i] = first + i + (count < FL_QUANTILE_BLOCK ? *(const double *)context : 0);
-	return count;
 }
 
 static void a_misleading_sample_costs_only_time(void **unused)
