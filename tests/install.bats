@@ -28,7 +28,7 @@ load helpers
 	make_built install "${where[@]}"
 	home/me/.local/bin/fl-select --version
 	make_built uninstall "${where[@]}"
-	same "$(find home | xargs)" "home home/me home/me/.local"
+	same "$(find home)" $'home\nhome/me\nhome/me/.local'
 }
 
 @test "the tarball holds the sources in one folder, and packs itself again" {

@@ -46,6 +46,7 @@ as_nobody() {
 
 @test "the Debian package installs, works and is purged" {
 	# dpkg changes only copies of the system's folders.
+	# shellcheck disable=SC2016
 	without_checkout sh -ec '
 		for folder in /usr /etc /var; do
 			mkdir -p upper$folder work$folder
