@@ -10,6 +10,12 @@
 #define FIRST_CALL_TIMEOUT 60.0 /* A gRPC library dials again by itself when it has a call. */
 #define LINGER 10.0
 #define SPARE_STREAMS 100 /* Beyond one for each rank, as a proxy may carry them all. */
+#define FRAMES_PER_STREAM 16 /* That may wait to be written, on average. */
+
+static uint32_t stream_limit(const struct fl_grpc_channel *channel)
+{
+	return channel->front->options->size + SPARE_STREAMS;
+}
 
 static void destroy(struct fl_grpc_channel *channel)
 {
@@ -87,7 +93,7 @@ static enum fl_code greet(struct fl_grpc_channel *channel, struct fl_error *err)
 	FL_TRY(fl_link_handshake(&http2->link, &is_done, err));
 	if (!is_done)
 		return FL_OK;
-	fl_http2_start(http2, &fl_grpc_stream_calls, channel->front->options->size + SPARE_STREAMS);
+	fl_http2_start(http2, &fl_grpc_stream_calls, stream_limit(channel));
 	return fl_http2_flush(http2, err);
 }
 
@@ -111,9 +117,13 @@ static enum fl_code receive(struct fl_grpc_channel *channel, struct fl_error *er
 
 	if (!http2->session)
 		FL_TRY(greet(channel, err));
-	if (http2->session)
-		FL_TRY(fl_http2_receive(http2, &moved, err));
-	if (http2->session && fl_link_has_input(&http2->link))
+	if (!http2->session)
+		return flush(channel, err);
+	FL_TRY(fl_http2_receive(http2, &moved, err));
+	if (nghttp2_session_get_outbound_queue_size(http2->session) >
+	    FRAMES_PER_STREAM * stream_limit(channel))
+		return fl_fail(err, FL_EDATA, "it goes on calling, and reads no answers");
+	if (fl_link_has_input(&http2->link))
 		fl_event_soon(channel->readable);
 	return fl_http2_is_blocked(http2) && !http2->link.tls_waits_for ? FL_OK :
 									  flush(channel, err);

@@ -54,7 +54,7 @@ logged_no_fault() { run -1 grep -E 'event=(failed|refused)' log; }
 
 @test "the example trains over mutual TLS" {
 	PATH=${XGBOOST%/*}:$PATH run -0 "$ROOT/examples/xgboost/run"
-	same "$(grep -c 'accuracy=0\.9[3-9]' <<<"$output")" 3
+	same "$(grep -o 'accuracy=0\.9[3-9]' <<<"$output" | wc -l)" 3
 }
 
 @test "XGBoost trains with the PEM files of an existing deployment" {
