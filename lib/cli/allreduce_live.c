@@ -1,5 +1,6 @@
 #include "cli/allreduce_live.h"
 
+#include "base/output.h"
 #include "cli/cli.h"
 
 static const char *file_only_option(const struct fl_allreduce_command *command)
@@ -33,7 +34,7 @@ static void check(const struct fl_allreduce_command *command, const struct fl_ca
 			     command->weights ? ", where each rank gives its --weight" : "");
 	if (command->file_count > 1 || (command->file_count == 0 && !call->fetch))
 		fl_cli_usage("a rank gives one model");
-	if (command->summary && (!output || fl_text_is(output, "-")))
+	if (command->summary && (!output || fl_is_stdout(output)))
 		fl_cli_usage("--summary prints on standard output, so the model needs -o FILE");
 	if (!command->summary && command->listing.is_chosen)
 		fl_cli_usage("--format and --fields are for --summary");

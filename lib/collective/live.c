@@ -114,11 +114,6 @@ struct result {
 	uint64_t *lengths;
 };
 
-static bool is_stdout(const char *path)
-{
-	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
-}
-
 static enum fl_code begin_result(struct fl_sink *sink, const struct fl_head *head,
 				 struct fl_error *err)
 {
@@ -131,7 +126,7 @@ static enum fl_code begin_result(struct fl_sink *sink, const struct fl_head *hea
 		result->lengths = fl_resize(result->lengths, head->size, sizeof(*head->lengths));
 		memcpy(result->lengths, head->lengths, head->size * sizeof(*head->lengths));
 	}
-	if (head->is_folder && is_stdout(result->path))
+	if (head->is_folder && fl_is_stdout(result->path))
 		return fl_fail(err, FL_EUSAGE, "the root sends a folder, which needs -o DIR");
 	fl_output_close(&result->output);
 	fl_close(&result->scratch);
@@ -150,7 +145,7 @@ static enum fl_code write_result(struct fl_sink *sink, uint64_t offset, const vo
 		    result->head.length);
 	if (result->scratch >= 0)
 		return fl_pwrite_all(result->scratch, "scratch file", bytes, size, offset, err);
-	if (offset == 0 && is_stdout(result->path) && memchr(bytes, '\0', size) &&
+	if (offset == 0 && fl_is_stdout(result->path) && memchr(bytes, '\0', size) &&
 	    isatty(STDOUT_FILENO))
 		return fl_fail(err, FL_EUSAGE,
 			       "the result is binary, and not for a terminal; give -o");

@@ -34,16 +34,34 @@ void fl_member_filled(struct fl_member *member)
 
 void fl_member_drained(struct fl_member *member)
 {
+	member->is_full = false;
+	settle(member, &member->owes_room);
+}
+
+static void forgive(struct fl_member *member)
+{
+	settle(member, &member->owes_input);
 	settle(member, &member->owes_room);
 }
 
 void fl_host_release(struct fl_member *member)
 {
-	fl_member_filled(member);
-	fl_member_drained(member);
+	forgive(member);
 	fl_event_free(member->timer);
 	member->timer = NULL;
 	member->host = NULL;
+}
+
+static void charge_if_full(struct fl_member *member)
+{
+	member->owes_room = member->is_full;
+	member->host->debts += member->is_full;
+}
+
+void fl_host_begin(struct fl_member *member, const struct fl_head *head, bool send)
+{
+	member->front_end->begin(member, head, send);
+	charge_if_full(member);
 }
 
 void fl_host_want(struct fl_member *member, void *bytes, size_t size)
@@ -55,17 +73,15 @@ void fl_host_want(struct fl_member *member, void *bytes, size_t size)
 
 void fl_host_give(struct fl_member *member, struct fl_chunk *chunk)
 {
-	if (member->call.skips_result || chunk->size == 0 ||
-	    member->front_end->result(member, chunk))
+	if (member->call.skips_result || chunk->size == 0)
 		return;
-	member->owes_room = true;
-	member->host->debts++;
+	member->is_full = !member->front_end->result(member, chunk);
+	charge_if_full(member);
 }
 
 void fl_host_halt(struct fl_member *member)
 {
-	fl_member_filled(member);
-	fl_member_drained(member);
+	forgive(member);
 	member->front_end->halt(member);
 }
 

@@ -23,6 +23,7 @@ void fl_host_admit(struct fl_host *host, struct fl_member *member, double patien
 void fl_host_release(struct fl_member *member);
 
 /* The front end's calls, with the debts that they make. */
+void fl_host_begin(struct fl_member *member, const struct fl_head *head, bool send);
 void fl_host_want(struct fl_member *member, void *bytes, size_t size);
 void fl_host_give(struct fl_member *member, struct fl_chunk *chunk);
 void fl_host_halt(struct fl_member *member);

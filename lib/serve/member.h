@@ -44,6 +44,7 @@ struct fl_member {
 	struct event *timer;
 	double waits_since;
 	bool owes_input, owes_room;
+	bool is_full; /* Since `result` said so. Unlike the debt, this outlasts a halt. */
 	bool is_vetted; /* Its call agrees with the others', and its layout is gone. */
 };
 

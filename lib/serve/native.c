@@ -12,11 +12,21 @@
 
 #define PATIENCE_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
 
+#define SHARED_HEAD_RANKS 256
+
+struct service {
+	struct fl_groups *groups;
+	/* The fields of the last large allgather's head. A copy for each rank would take room and
+	 * time by the square of their number. */
+	struct fl_chunk *head;
+	struct fl_buffer head_lengths;
+};
+
 /* One call on one connection. */
 struct caller {
 	struct fl_member member;
 	struct fl_connection *connection;
-	struct fl_groups *groups;
+	struct service *service;
 	struct fl_layout_hint hint;
 	struct fl_buffer announced; /* The payload of the call's line. */
 	bool has_joined;
@@ -53,6 +63,22 @@ static void read_data(struct caller *caller)
 		fl_connection_hold(caller->connection);
 }
 
+static struct fl_chunk *shared_head(struct service *service, const struct fl_head *head)
+{
+	const size_t size = head->size * sizeof(*head->lengths);
+	struct fl_buffer fields = { 0 };
+
+	if (service->head_lengths.size == size &&
+	    memcmp(service->head_lengths.data, head->lengths, size) == 0)
+		return service->head;
+	fl_buffer_resize(&service->head_lengths, 0);
+	fl_buffer_add(&service->head_lengths, head->lengths, size);
+	fl_head_put(&fields, head);
+	fl_put_end(&fields);
+	fl_chunk_release(service->head);
+	return service->head = fl_chunk_adopt(fields.data, fields.size);
+}
+
 static void begin(struct fl_member *member, const struct fl_head *head, bool send)
 {
 	struct caller *caller = caller_of(member);
@@ -63,6 +89,11 @@ static void begin(struct fl_member *member, const struct fl_head *head, bool sen
 	fl_put(line, "kind", "begin");
 	fl_put_u64(line, "attempt", ++caller->attempt);
 	fl_put(line, "send", send ? "yes" : "no");
+	if (head->lengths && head->size >= SHARED_HEAD_RANKS) {
+		fl_buffer_add_byte(line, ' ');
+		fl_connection_send(caller->connection, shared_head(caller->service, head));
+		return;
+	}
 	fl_head_put(line, head);
 	if (head->layout)
 		fl_layout_put(&tensors, head->layout);
@@ -175,7 +206,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 	}
 	fl_buffer_free(&caller->announced);
 	caller->has_joined = true;
-	fl_member_join(caller->groups, member);
+	fl_member_join(caller->service->groups, member);
 	return FL_OK;
 }
 
@@ -228,14 +259,14 @@ static enum fl_code check_request(const struct caller *caller, struct fl_error *
 		       size, FL_SMALL_PAYLOAD);
 }
 
-static enum fl_code request(void *groups, struct fl_connection *connection,
+static enum fl_code request(void *service, struct fl_connection *connection,
 			    const struct fl_record *line, struct fl_error *err)
 {
 	struct caller *caller = fl_alloc(1, sizeof(*caller));
 
 	caller->member.front_end = &front_end;
 	caller->connection = connection;
-	caller->groups = groups;
+	caller->service = service;
 	fl_connection_attach(connection, &handler, caller);
 	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
 	FL_TRY(check_request(caller, err));
@@ -244,25 +275,33 @@ static enum fl_code request(void *groups, struct fl_connection *connection,
 	return FL_OK;
 }
 
-static enum fl_code open_groups(struct fl_server *server, void **self, struct fl_error *err)
+static enum fl_code open_service(struct fl_server *server, void **self, struct fl_error *err)
 {
 	FL_TRY(fl_groups_open(server, err));
-	*self = server->groups;
+
+	struct service *service = *self = fl_alloc(1, sizeof(*service));
+
+	service->groups = server->groups;
 	return FL_OK;
 }
 
-static void put_status(void *groups, struct fl_buffer *lines)
+static void put_status(void *self, struct fl_buffer *lines)
 {
-	fl_groups_put_status(groups, lines);
+	fl_groups_put_status(((struct service *)self)->groups, lines);
 }
 
-static void close_groups(void *groups)
+static void close_service(void *self)
 {
-	fl_groups_close(groups);
+	struct service *service = self;
+
+	fl_groups_close(service->groups);
+	fl_chunk_release(service->head);
+	fl_buffer_free(&service->head_lengths);
+	free(service);
 }
 
 const struct fl_service fl_collectives_service = { .kinds = fl_call_kinds,
-						   .open = open_groups,
+						   .open = open_service,
 						   .request = request,
 						   .status = put_status,
-						   .close = close_groups };
+						   .close = close_service };

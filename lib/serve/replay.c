@@ -9,15 +9,19 @@
 #include "base/memory.h"
 #include "serve/stored.h"
 
+#define BLOCKS_TOTAL ((size_t)4 << 20) /* When many ranks ask at once, each gets smaller blocks. \
+					*/
+#define BLOCK_MIN ((size_t)4 << 10)
+
 struct replay {
 	struct fl_host host;
 	struct fl_member *member; /* NULL once it has left. */
-	struct fl_workers *workers;
+	struct fl_server *server;
 	struct fl_job job;
 	bool is_on_worker;
 	char *path;
 	struct fl_stored stored;
-	const struct fl_contribution *given; /* Until the member's payload has proved the same. */
+	struct fl_contribution given; /* It is used until the payload has proved the same. */
 	struct fl_hasher *hasher;
 	struct fl_chunk *chunk;
 	uint64_t done; /* Of the payload, and then of the result. */
@@ -28,6 +32,7 @@ struct replay {
 
 static void destroy(struct replay *replay)
 {
+	replay->server->replays--;
 	fl_event_free(replay->host.go);
 	fl_stored_close(&replay->stored);
 	fl_hasher_free(replay->hasher);
@@ -69,7 +74,7 @@ static void submit(struct replay *replay, void (*run)(struct fl_job *),
 {
 	replay->job = (struct fl_job){ .run = run, .done = done };
 	replay->is_on_worker = true;
-	fl_workers_submit(replay->workers, &replay->job);
+	fl_workers_submit(replay->server->workers, &replay->job);
 }
 
 /* NULL if the replay has ended. */
@@ -90,8 +95,10 @@ static struct replay *back_from_worker(struct fl_job *job)
 
 static void new_chunk(struct replay *replay, uint64_t length)
 {
+	const size_t share = FL_MAX(BLOCKS_TOTAL / replay->server->replays, BLOCK_MIN);
+
 	fl_chunk_release(replay->chunk);
-	replay->chunk = fl_chunk_new(FL_MIN(FL_BLOCK_SIZE, length - replay->done));
+	replay->chunk = fl_chunk_new(FL_MIN(FL_MIN(share, FL_BLOCK_SIZE), length - replay->done));
 }
 
 static void read_result(struct fl_job *job)
@@ -140,17 +147,17 @@ static bool check_payload(struct replay *replay)
 		fl_hasher_add(replay->hasher, block->bytes, block->size);
 		replay->done += block->size;
 	}
-	if (replay->done < replay->given->length) {
-		new_chunk(replay, replay->given->length);
+	if (replay->done < replay->given.length) {
+		new_chunk(replay, replay->given.length);
 		fl_host_want(replay->member, replay->chunk->bytes, replay->chunk->size);
 		return true;
 	}
-	if (fl_hasher_value(replay->hasher) != replay->given->checksum) {
+	if (fl_hasher_value(replay->hasher) != replay->given.checksum) {
 		refuse_payload(replay, "payload");
 		fail(replay);
 		return false;
 	}
-	replay->given = NULL;
+	replay->given.is_used = false;
 	replay->done = 0;
 	fl_hasher_reset(replay->hasher, 0);
 	return true;
@@ -163,7 +170,7 @@ static void advance(int fd, short what, void *context)
 	if (replay->is_on_worker || replay->host.debts > 0)
 		return;
 	replay->stepped_at = fl_monotonic();
-	if (replay->given && (!check_payload(replay) || replay->given))
+	if (replay->given.is_used && (!check_payload(replay) || replay->given.is_used))
 		return;
 	if (replay->done < replay->stored.head.length && !replay->member->call.skips_result) {
 		new_chunk(replay, replay->stored.head.length);
@@ -213,7 +220,7 @@ static enum fl_code check_call(struct replay *replay)
 		return refuse_payload(replay, "payload");
 	if (given->weight != (call->has_weight ? call->weight : 1))
 		return refuse_payload(replay, "weight");
-	replay->given = given;
+	replay->given = *given;
 	return FL_OK;
 }
 
@@ -240,8 +247,8 @@ static void begin(struct fl_job *job)
 	struct fl_member *member = replay->member;
 
 	fl_layout_free(&member->layout);
-	member->front_end->begin(member, &replay->stored.head,
-				 replay->given && replay->given->length > 0 && !member->payload);
+	fl_host_begin(member, &replay->stored.head, replay->given.length > 0 && !member->payload);
+	fl_stored_forget_notes(&replay->stored);
 	fl_event_soon(replay->host.go);
 }
 
@@ -254,7 +261,8 @@ void fl_replay_start(struct fl_group *group, struct fl_member *member)
 	replay->host = (struct fl_host){ .calls = &calls, .loop = server->loop };
 	replay->host.go = fl_event_new(server->loop, -1, 0, advance, replay);
 	replay->member = member;
-	replay->workers = server->workers;
+	replay->server = server;
+	server->replays++;
 	replay->path = fl_shelf_path(server, group->name, member->call.seq);
 	replay->hasher = fl_hasher_new(0);
 	fl_host_admit(&replay->host, member, member->call.timeout);

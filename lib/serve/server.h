@@ -27,6 +27,7 @@ struct fl_server {
 	TAILQ_HEAD(, fl_connection) connections; /* The oldest first. */
 	STAILQ_HEAD(, fl_door) doors;
 	size_t held; /* Bytes of unfinished lines and payloads, over all connections. */
+	size_t replays; /* Of stored results, under way. */
 	struct fl_buffer log_line;
 };
 

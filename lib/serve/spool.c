@@ -57,7 +57,8 @@ static void remove_abandoned(const char *parent)
 static enum fl_code open_temporary(struct fl_spool *spool, struct fl_error *err)
 {
 	const char *variable = getenv("TMPDIR");
-	const char *parent = variable && *variable ? variable : "/var/tmp";
+	const char *usual = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+	const char *parent = variable && *variable ? variable : usual;
 
 	remove_abandoned(parent);
 	for (int attempt = 0; attempt < 100; attempt++) {

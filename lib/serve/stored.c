@@ -219,11 +219,17 @@ enum fl_code fl_stored_open(struct fl_stored *stored, const char *path, struct f
 	return code;
 }
 
-void fl_stored_close(struct fl_stored *stored)
+void fl_stored_forget_notes(struct fl_stored *stored)
 {
-	fl_close(&stored->fd);
 	fl_layout_free(&stored->layout);
 	free(stored->lengths);
 	free(stored->contributions);
-	*stored = (struct fl_stored){ .fd = -1 };
+	stored->head.lengths = stored->lengths = NULL;
+	stored->contributions = NULL;
+}
+
+void fl_stored_close(struct fl_stored *stored)
+{
+	fl_close(&stored->fd);
+	fl_stored_forget_notes(stored);
 }

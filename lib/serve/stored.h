@@ -45,4 +45,6 @@ struct fl_stored {
 /* A missing file is FL_ENOINPUT. Close it even after a failure. */
 enum fl_code fl_stored_open(struct fl_stored *stored, const char *path,
 			    struct fl_error *err) FL_MUST_USE;
+/* Free what grows with the ranks and the tensors. The length and the receipt stay. */
+void fl_stored_forget_notes(struct fl_stored *stored);
 void fl_stored_close(struct fl_stored *stored);

@@ -164,8 +164,7 @@ static void begin(struct fl_transfer *transfer)
 	for (size_t i = 0; i < steps->count; i++) {
 		struct fl_member *member = member_of(transfer, i);
 
-		member->front_end->begin(member, &head,
-					 !member->payload && steps->inputs[i].length > 0);
+		fl_host_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
 	}
 	free(lengths);
 }
