@@ -35,25 +35,44 @@ struct rank {
 	bool is_right;
 };
 
+static bool sums_right(struct flpipe *fl, const struct rank *self, int32_t *values)
+{
+	for (int i = 0; i < COUNT; i++)
+		values[i] = self->rank + i;
+
+	bool is_right = flpipe_allreduce(fl, values, values, COUNT, FLPIPE_I32, FLPIPE_SUM) == 0;
+
+	for (int i = 0; i < COUNT; i++)
+		is_right &= values[i] == self->size * (self->size - 1) / 2 + self->size * i;
+	return is_right;
+}
+
+static bool gathers_right(struct flpipe *fl, const struct rank *self, int32_t *values)
+{
+	bool is_right = flpipe_allgather(fl, &self->rank, sizeof(*values), values) == 0;
+
+	for (int i = 0; i < self->size; i++)
+		is_right &= values[i] == i;
+	return is_right;
+}
+
+/* The second sum is the stored one. */
 static void *be_rank(void *context)
 {
 	struct rank *self = context;
-	const struct flpipe_options options = { .rank = self->rank, .size = self->size };
+	const struct flpipe_options options = { .group = "crowd",
+						.rank = self->rank,
+						.size = self->size };
 	int32_t *values = fl_alloc(FL_MAX(COUNT, self->size), sizeof(*values));
 	struct flpipe *fl;
-	bool is_right = flpipe_open(&fl, &options) == FLPIPE_OK;
 
-	for (int i = 0; i < COUNT; i++)
-		values[i] = self->rank + i;
-	is_right = is_right && !flpipe_allreduce(fl, values, values, COUNT, FLPIPE_I32, FLPIPE_SUM);
-	for (int i = 0; i < COUNT; i++)
-		is_right &= values[i] == self->size * (self->size - 1) / 2 + self->size * i;
-	is_right = is_right && !flpipe_allgather(fl, &self->rank, sizeof(*values), values);
-	for (int i = 0; i < self->size; i++)
-		is_right &= values[i] == i;
-	if (!is_right)
+	self->is_right = flpipe_open(&fl, &options) == FLPIPE_OK && gathers_right(fl, self, values);
+	for (int turn = 0; turn < 2 && self->is_right; turn++) {
+		flpipe_set_seq(fl, 1);
+		self->is_right = sums_right(fl, self, values);
+	}
+	if (!self->is_right)
 		fl_cli_say("rank %d: wrong: %s", self->rank, flpipe_error(fl));
-	self->is_right = is_right;
 	flpipe_close(fl);
 	free(values);
 	return NULL;
