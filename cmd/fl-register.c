@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/records.h"
 #include "cli/state.h"
+#include "select/intake.h"
 #include "select/listing.h"
 #include "select/register.h"
 
@@ -100,20 +101,6 @@ static const struct argp argp = {
 				     { 0 } },
 };
 
-static enum fl_code add_clients(struct fl_state *state, const struct options *options,
-				struct fl_error *err)
-{
-	struct fl_buffer rows = { 0 };
-	enum fl_code code = fl_read_records(&options->input, fl_gather_client, &rows, err);
-
-	if (code == FL_OK)
-		code = fl_state_begin(state, FL_STATE_CREATE, err);
-	if (code == FL_OK)
-		code = fl_register(state, &rows, options->mode == KEY_NEW, err);
-	fl_buffer_free(&rows);
-	return fl_state_end(state, code, err);
-}
-
 static enum fl_code drop_clients(struct fl_state *state, const struct options *options,
 				 struct fl_error *err)
 {
@@ -144,7 +131,7 @@ static enum fl_code run(struct fl_state *state, const struct options *options, s
 	case KEY_RELEASE:
 		return drop_clients(state, options, err);
 	default:
-		return add_clients(state, options, err);
+		return fl_register_input(state, &options->input, options->mode == KEY_NEW, err);
 	}
 }
 

@@ -14,6 +14,26 @@ load selection
 	unchanged clients 20 'samples=3.0 available=1-2'
 }
 
+@test "a large table gives one state, whoever writes while it is read" {
+	seq 30000 | sed 's/.*/id=& samples=&/' >rows
+	fl-register -s plain id=7 zone=a
+	fl-register -s plain rows
+	fl-register -s plain rows rows
+	mkfifo slow
+	spawn fl-register slow
+	{
+		cat rows
+		fl-register id=7 zone=a
+	} >slow
+	wait $!
+	cmp fl.state plain
+	rm plain.idx
+	same "$(fl-register --list | cksum)" "$(fl-register -s plain --list | cksum)"
+	echo id=last samples=bad >>rows
+	refuses 65 "rows:30001" fl-register -s new rows
+	[ ! -e new ]
+}
+
 @test "--new refuses a known id with 1, and changes nothing" {
 	fl-register --new id=a samples=1
 	printf 'b\na\n' >known

@@ -50,6 +50,14 @@ static bool reads_with(const char *text, char decimal)
 	return !*at || (!is_grouped && is_exponent(at));
 }
 
+/* The commonest case by far: a point and digits end the text, and cannot be a group of three. */
+static bool is_plain_fraction(const char *text)
+{
+	const size_t digits = *text == '.' ? count_digits(text + 1) : 0;
+
+	return digits > 0 && digits != 3 && !text[1 + digits];
+}
+
 unsigned fl_decimal_marks(const char *text)
 {
 	text += *text == '-' || *text == '+';
@@ -58,6 +66,8 @@ unsigned fl_decimal_marks(const char *text)
 
 	if (!*after_digits || is_exponent(after_digits))
 		return 0;
+	if (is_plain_fraction(after_digits))
+		return FL_MARK_POINT;
 	return (reads_with(text, '.') ? FL_MARK_POINT : 0) |
 	       (reads_with(text, ',') ? FL_MARK_COMMA : 0);
 }
@@ -65,9 +75,11 @@ unsigned fl_decimal_marks(const char *text)
 void fl_decimal_rewrite(char *text, enum fl_marks mark)
 {
 	const char decimal = mark == FL_MARK_COMMA ? ',' : '.';
-	char *to = text;
+	char *to = text + count_digits(text);
 
-	for (const char *from = text; *from;) {
+	if (decimal == '.' && is_plain_fraction(to))
+		return;
+	for (const char *from = to; *from;) {
 		const size_t skipped = thousands_mark_size(from, decimal);
 
 		if (!skipped)

@@ -35,11 +35,14 @@ static const enum fl_value_kind kinds[AVAILABLE] = {
 
 static size_t meaning_of(const char *key)
 {
-	size_t i = 0;
+	size_t i;
 
-	while (i < KEY_COUNT &&
-	       (key[0] != fl_client_keys[i].name[0] || !fl_text_is(key, fl_client_keys[i].name)))
-		i++;
+	for (i = 0; i < KEY_COUNT; i++) /* The reader gives these very pointers. */
+		if (key == fl_client_keys[i].name)
+			return i;
+	for (i = 0; i < KEY_COUNT; i++)
+		if (*key == *fl_client_keys[i].name && fl_text_is(key, fl_client_keys[i].name))
+			break;
 	return i;
 }
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/checksum.h"
-#include "base/number.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "state/trace.h"
 
@@ -57,6 +57,20 @@ uint32_t fl_client_find(struct fl_tables *tables, const char *id)
 		       client;
 }
 
+static void expect_hash(const struct fl_tables *tables, uint64_t hash)
+{
+	const uint32_t count = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS);
+
+	if (count)
+		__builtin_prefetch((const uint32_t *)tables->columns[FL_SLOTS].data +
+				   (hash & (count - 1)));
+}
+
+void fl_client_expect(const struct fl_tables *tables, const char *id, size_t length)
+{
+	expect_hash(tables, fl_checksum(id, length, 0));
+}
+
 static void take_slot(struct fl_tables *tables, uint32_t client, uint64_t hash)
 {
 	const uint32_t mask = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS) - 1;
@@ -78,8 +92,13 @@ static void make_room_for_one(struct fl_tables *tables)
 		return;
 	fl_array_free(slots);
 	fl_array_extend(slots, size);
-	for (uint32_t client = 0; client < count; client++)
-		take_slot(tables, client, *FL_ROW(uint64_t, tables, FL_ID_HASHES, client));
+
+	const uint64_t *hashes = FL_ROWS(uint64_t, tables, FL_ID_HASHES, 0, count);
+
+	for (uint32_t client = 0; client < count; client++) {
+		expect_hash(tables, hashes[FL_MIN(client + 16, count - 1)]);
+		take_slot(tables, client, hashes[client]);
+	}
 }
 
 /* A row that stands for a removed client, until it is filled. */

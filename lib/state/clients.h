@@ -35,6 +35,9 @@ uint32_t fl_client_recall(struct fl_tables *tables, const char *id);
 /* The same, but FL_NO_CLIENT for a removed one. */
 uint32_t fl_client_find(struct fl_tables *tables, const char *id);
 
+/* A hint that this id is soon to be looked up. */
+void fl_client_expect(const struct fl_tables *tables, const char *id, size_t length);
+
 /* What fl_client_put did. */
 struct fl_client_change {
 	uint32_t client;

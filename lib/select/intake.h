@@ -1,0 +1,8 @@
+/* Registering all that a command's operands hold, as one transaction. */
+#pragma once
+#include "record/reader.h"
+#include "state/state.h"
+
+/* The state is outside a transaction, before and after. With `only_new`, a known id is FL_NO. */
+enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
+			       struct fl_error *err) FL_MUST_USE;
