@@ -153,6 +153,7 @@ enum fl_code fl_mpi_trade_shares(struct fl_mpi_world *world, char *window, struc
 
 void fl_mpi_note(struct fl_mpi_world *world, enum fl_code code)
 {
+	world->fault.code = code;
 	if (code != FL_OK)
 		fl_error_prefix(&world->fault, "rank %" PRIu32, world->rank);
 }
