@@ -75,14 +75,34 @@ char *fl_kit_card(const struct fl_kit *kit)
 	return card;
 }
 
-static enum fl_code meet_peer(struct work *work, const char *card, struct fl_error *err)
+static X509 *parse_card(const char *card)
 {
 	unsigned char der[HEADER_SIZE];
 	const unsigned char *next = der;
 	const size_t size = from_base64(card, der);
+
+	return d2i_X509(NULL, &next, (long)size);
+}
+
+enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
+			    struct fl_error *err)
+{
+	X509 *certificate = parse_card(card);
+	const enum fl_code code = certificate ?
+					  fl_kit_judge(kit, certificate, err) :
+					  fl_fail(err, FL_EDATA, "the certificate is damaged");
+
+	if (code == FL_OK)
+		fl_certificate_identity(certificate, holder);
+	X509_free(certificate);
+	return code;
+}
+
+static enum fl_code meet_peer(struct work *work, const char *card, struct fl_error *err)
+{
 	struct fl_identity holder;
 
-	if (!(work->peer = d2i_X509(NULL, &next, (long)size)))
+	if (!(work->peer = parse_card(card)))
 		return fl_fail(err, FL_EDATA, "the certificate of %s is damaged", work->seal->peer);
 	FL_TRY(fl_kit_judge(work->seal->kit, work->peer, err));
 	fl_certificate_identity(work->peer, &holder);
@@ -115,11 +135,18 @@ static bool bind_parts(struct work *work, const X509 *sender, const X509 *recipi
 	return bound;
 }
 
+static bool use_key(struct work *work, const unsigned char *key, bool sealing)
+{
+	work->chunk = fl_alloc(1, CHUNK_SIZE + TAG_SIZE);
+	return (work->cipher = EVP_CIPHER_CTX_new()) &&
+	       EVP_CipherInit_ex(work->cipher, EVP_aes_256_gcm(), NULL, key, NULL, sealing);
+}
+
 static bool start_cipher(struct work *work, EVP_PKEY *own, EVP_PKEY *other, bool sealing)
 {
 	EVP_PKEY_CTX *ecdh = EVP_PKEY_CTX_new(own, NULL);
 	EVP_PKEY_CTX *hkdf = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
-	unsigned char secret[32], key[32];
+	unsigned char secret[32], key[FL_SEAL_KEY_SIZE];
 	size_t secret_size = sizeof(secret), key_size = sizeof(key);
 	const bool started =
 		ecdh && hkdf && EVP_PKEY_derive_init(ecdh) > 0 &&
@@ -128,15 +155,12 @@ static bool start_cipher(struct work *work, EVP_PKEY *own, EVP_PKEY *other, bool
 		EVP_PKEY_CTX_set_hkdf_md(hkdf, EVP_sha256()) > 0 &&
 		EVP_PKEY_CTX_set1_hkdf_salt(hkdf, work->binding, DIGEST_SIZE) > 0 &&
 		EVP_PKEY_CTX_set1_hkdf_key(hkdf, secret, (int)secret_size) > 0 &&
-		EVP_PKEY_derive(hkdf, key, &key_size) > 0 &&
-		(work->cipher = EVP_CIPHER_CTX_new()) &&
-		EVP_CipherInit_ex(work->cipher, EVP_aes_256_gcm(), NULL, key, NULL, sealing);
+		EVP_PKEY_derive(hkdf, key, &key_size) > 0 && use_key(work, key, sealing);
 
 	OPENSSL_cleanse(secret, sizeof(secret));
 	OPENSSL_cleanse(key, sizeof(key));
 	EVP_PKEY_CTX_free(ecdh);
 	EVP_PKEY_CTX_free(hkdf);
-	work->chunk = fl_alloc(1, CHUNK_SIZE + TAG_SIZE);
 	return started;
 }
 
@@ -184,6 +208,15 @@ static enum fl_code convert_chunks(struct work *work, bool sealing, struct fl_er
 				    err));
 	}
 	return FL_OK;
+}
+
+enum fl_code fl_seal_chunks(const struct fl_seal *seal, const unsigned char key[FL_SEAL_KEY_SIZE],
+			    bool sealing, struct fl_error *err)
+{
+	struct work work = { .seal = seal };
+
+	return finish(&work, use_key(&work, key, sealing) ? convert_chunks(&work, sealing, err) :
+							    fl_fail_crypto(err, seal->from_name));
 }
 
 static void put_taken(struct fl_buffer *line, const char *key, char *value)

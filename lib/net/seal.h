@@ -9,10 +9,16 @@
  * any name, and whoever steals the recipient's kit can open what was sealed to it. */
 #pragma once
 #include "base/error.h"
+#include "net/identity.h"
 #include "net/kit.h"
+
+#define FL_SEAL_KEY_SIZE 32
 
 /* The kit's certificate as one word of base64, for others to seal to. The caller frees it. */
 char *fl_kit_card(const struct fl_kit *kit);
+/* Whose card it is. FL_EDENIED unless fl_kit_judge accepts it. The message has no place. */
+enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
+			    struct fl_error *err) FL_MUST_USE;
 
 struct fl_seal {
 	const struct fl_kit *kit; /* Ours. */
@@ -30,3 +36,7 @@ enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card,
 /* An altered, cut, misdirected or replayed file is FL_EDATA. Only genuine bytes are written, but
  * on failure they may be the first part alone, so discard them. */
 enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err) FL_MUST_USE;
+
+/* The chunks alone, under a key that seals nothing else. Only the files of `seal` count. */
+enum fl_code fl_seal_chunks(const struct fl_seal *seal, const unsigned char key[FL_SEAL_KEY_SIZE],
+			    bool sealing, struct fl_error *err) FL_MUST_USE;
