@@ -1,16 +1,18 @@
-/* fl-serve: the meeting place of live collectives. */
+/* fl-serve: the meeting place of live collectives, and of sites and their runs. */
 #include <stdio.h>
 
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
 #include "cli/grpc.h"
+#include "cli/silence.h"
 #include "serve/serve.h"
 
 enum {
 	KEY_LISTEN = FL_FIRST_KEY,
 	KEY_READY_FILE,
 	KEY_SPOOL,
+	KEY_SILENCE,
 	KEY_RETAIN
 };
 
@@ -24,8 +26,12 @@ static const struct argp_option options[] = {
 	  "Listen on a path with a slash, or on HOST:PORT; repeatable (default: " FL_DEFAULT_SERVER
 	  ")" },
 	{ "ready-file", KEY_READY_FILE, "FILE", 0, "While listening, keep the addresses in FILE" },
-	{ "spool", KEY_SPOOL, "DIR", 0, "Store results in DIR, where they outlast a restart" },
+	{ "spool", KEY_SPOOL, "DIR", 0,
+	  "Store results and mail in DIR, where they outlast a restart" },
 	{ "retain", KEY_RETAIN, "N", 0, "Keep the last N results of each group (default: 8)" },
+	{ "state", 's', "FILE", 0, "Register the sites that connect in this state" },
+	{ "silence", KEY_SILENCE, "TIME", 0,
+	  "A site that is silent for TIME is offline (default: 90s)" },
 	{ "quiet", 'q', NULL, 0, "Write no log" },
 	{ 0 },
 };
@@ -60,6 +66,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_RETAIN:
 		serve->retain = fl_cli_count("--retain", arg, 1, 1000000);
 		return 0;
+	case 's':
+		serve->state = arg;
+		return 0;
+	case KEY_SILENCE:
+		serve->silence = fl_cli_silence(arg);
+		return 0;
 	case 'q':
 		serve->log = NULL;
 		return 0;
@@ -81,12 +93,15 @@ int main(int argc, char **argv)
 		{ &fl_grpc_argp, .header = "XGBoost's federated protocol:", .group = 1 },
 		{ 0 }
 	};
-	const struct argp argp = { .options = options,
-				   .parser = parse_option,
-				   .args_doc = "[-- COMMAND...]",
-				   .doc = "Serve live collectives, until stopped or COMMAND ends.",
-				   .children = children };
+	const struct argp argp = {
+		.options = options,
+		.parser = parse_option,
+		.args_doc = "[-- COMMAND...]",
+		.doc = "Serve collectives and sites, until stopped or COMMAND ends.",
+		.children = children
+	};
 	struct arguments arguments = { .serve = { .retain = FL_DEFAULT_RETAIN,
+						  .silence = FL_DEFAULT_SILENCE,
 						  .log = write_log,
 						  .observer = &fl_cli_observer } };
 	struct fl_serve_options *serve = &arguments.serve;

@@ -9,6 +9,7 @@
 
 #define FL_LISTEN_MAX 16
 #define FL_DEFAULT_RETAIN 8
+#define FL_DEFAULT_SILENCE 90.0
 
 struct fl_serve_options {
 	const char *listen[FL_LISTEN_MAX];
@@ -20,6 +21,8 @@ struct fl_serve_options {
 	bool no_sync;
 	uint64_t retain;
 	struct fl_grpc_options grpc;
+	const char *state; /* Where sites are registered, or NULL. */
+	double silence; /* After which a site is offline. */
 	char **command; /* Serve for as long as it runs. */
 	void (*log)(const char *line); /* A record with its newline. May be NULL. */
 	const struct fl_observer *observer;

@@ -5,11 +5,13 @@
 #include "base/text.h"
 #include "net/wire.h"
 #include "serve/connection.h"
+#include "serve/mail.h"
 #include "serve/native.h"
 
 static const struct fl_service *const table[] = {
 	&fl_collectives_service,
 	&fl_grpc_service,
+	&fl_mail_service,
 };
 
 enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err)
