@@ -63,7 +63,7 @@ static void refuse_calls(struct fl_grpc_channel *channel, const char *why)
 	channel->closes_at = fl_monotonic() + LINGER;
 	fl_grpc_channel_log(channel, channel->refusal);
 	LIST_FOREACH(stream, &channel->streams, of_channel)
-	fl_grpc_stream_abort(stream, channel->refusal);
+		fl_grpc_stream_abort(stream, channel->refusal);
 }
 
 static enum fl_code look_at_first_byte(struct fl_grpc_channel *channel, struct fl_error *err)
@@ -191,7 +191,7 @@ static void check(struct fl_grpc_channel *channel)
 	    fl_tls_recheck(channel->http2.link.tls, &err) != FL_OK)
 		refuse_calls(channel, err.message);
 	LIST_FOREACH(stream, &channel->streams, of_channel)
-	fl_grpc_stream_check(stream, channel->front->options->timeout);
+		fl_grpc_stream_check(stream, channel->front->options->timeout);
 }
 
 void fl_grpc_channels_check(struct fl_grpc_front *front)

@@ -377,8 +377,8 @@ static struct fl_grpc_stream *earliest(const struct fl_grpc_job *job)
 	struct fl_grpc_stream *stream, *found = NULL;
 
 	TAILQ_FOREACH(stream, &job->early, early)
-	if (!found || stream->request.seq < found->request.seq)
-		found = stream;
+		if (!found || stream->request.seq < found->request.seq)
+			found = stream;
 	return found;
 }
 
