@@ -113,7 +113,7 @@ static enum fl_code learn_place(struct fl_cli_live *options, struct fl_error *er
 
 	if (call->fetch && (!names_rank(options->live.output) || call->rank != FL_UNKNOWN_PLACE))
 		return FL_OK;
-	return fl_client_locate(&options->client, &call->rank, &call->size, err);
+	return fl_client_place(&options->client, &call->rank, &call->size, err);
 }
 
 enum fl_code fl_cli_live_begin(struct fl_cli_live *options, struct fl_error *err)

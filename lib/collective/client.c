@@ -37,8 +37,8 @@ void fl_client_close(struct fl_client *client)
 	*client = (struct fl_client){ 0 };
 }
 
-enum fl_code fl_client_locate(const struct fl_client *client, uint32_t *rank, uint32_t *size,
-			      struct fl_error *err)
+enum fl_code fl_client_place(const struct fl_client *client, uint32_t *rank, uint32_t *size,
+			     struct fl_error *err)
 {
 	struct fl_place known = { .source = client->transport->scheme };
 

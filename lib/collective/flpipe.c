@@ -64,7 +64,7 @@ static enum fl_code open_client(struct flpipe *fl, const struct flpipe_options *
 
 	FL_TRY(take_options(fl, options));
 	FL_TRY(fl_client_open(&fl->client, &endpoint, true, &fl->err));
-	FL_TRY(fl_client_locate(&fl->client, &fl->next.rank, &fl->next.size, &fl->err));
+	FL_TRY(fl_client_place(&fl->client, &fl->next.rank, &fl->next.size, &fl->err));
 	if (fl->next.rank >= fl->next.size || fl->next.size > FL_GROUP_SIZE_MAX)
 		return fl_fail(&fl->err, FL_EUSAGE,
 			       "rank %" PRIu32 " of size %" PRIu32 " is out of range",

@@ -106,6 +106,6 @@ void fl_chores_forget(const struct fl_visitor *visitor)
 	struct fl_chore *chore;
 
 	STAILQ_FOREACH(chore, &visitor->office->chores, all)
-	if (chore->asker == visitor)
-		chore->asker = NULL;
+		if (chore->asker == visitor)
+			chore->asker = NULL;
 }

@@ -37,7 +37,7 @@ static enum fl_code on_request(struct fl_visitor *visitor, const struct fl_recor
 	if (!visitor->run)
 		return fl_fail(err, FL_EDENIED, "only a coordinator may %s a run", kind);
 	if (fl_text_is(kind, "end"))
-		fl_run_end(visitor);
+		fl_run_end(visitor, fl_wire_yes(line, "keep"));
 	else
 		fl_run_sweep(visitor->office, visitor->run, fl_record_get(line, "keep"));
 	fl_chores_await(visitor, reply_done);

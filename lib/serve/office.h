@@ -22,6 +22,7 @@ struct fl_mail_run {
 	char *name;
 	uint64_t token;
 	bool has_ended;
+	bool keeps_models; /* Past its end, as its coordinator has no copy to go on from. */
 	TAILQ_HEAD(, fl_held) items; /* The oldest first. */
 	struct fl_visitor *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;

@@ -30,8 +30,8 @@ struct fl_mail_run *fl_run_named(const struct fl_office *office, const char *nam
 	struct fl_mail_run *run;
 
 	STAILQ_FOREACH(run, &office->runs, all)
-	if (fl_text_is(run->name, name))
-		break;
+		if (fl_text_is(run->name, name))
+			break;
 	return run;
 }
 
@@ -47,8 +47,8 @@ struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_
 	struct fl_held *held;
 
 	TAILQ_FOREACH(held, &run->items, all)
-	if (fl_mail_items_match(held->item, item))
-		break;
+		if (fl_mail_items_match(held->item, item))
+			break;
 	return held;
 }
 
@@ -58,7 +58,7 @@ size_t fl_run_count_from(const struct fl_mail_run *run, const char *site)
 	size_t count = 0;
 
 	TAILQ_FOREACH(held, &run->items, all)
-	count += fl_text_is(held->item->from, site);
+		count += fl_text_is(held->item->from, site);
 	return count;
 }
 
@@ -68,9 +68,9 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 	const struct fl_held *held;
 
 	TAILQ_FOREACH(held, &run->items, all)
-	if (held->item->to && (!site || fl_text_is(held->item->to, site)) &&
-	    fl_mail_lists(held->item->encloses, model))
-		return true;
+		if (held->item->to && (!site || fl_text_is(held->item->to, site)) &&
+		    fl_mail_lists(held->item->encloses, model))
+			return true;
 	return false;
 }
 
@@ -133,11 +133,20 @@ void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char 
 	fl_chore_add(office, NULL, fl_chore_remove, fl_parts_path(office, run->token), NULL);
 }
 
+static void clear_ended(struct fl_office *office, struct fl_mail_run *run)
+{
+	drop_letters(office, run, false);
+	if (!run->keeps_models)
+		fl_run_sweep(office, run, NULL);
+}
+
 static void put_run(struct fl_buffer *line, const struct fl_mail_run *run)
 {
 	fl_put(line, "run", run->name);
 	fl_put_checksum(line, "token", run->token);
 	fl_put(line, "ended", run->has_ended ? "yes" : "no");
+	if (run->has_ended && run->keeps_models)
+		fl_put(line, "keep", "yes");
 }
 
 static void save(struct fl_visitor *coordinator, const struct fl_mail_run *run)
@@ -189,21 +198,22 @@ static void announce_end(struct fl_visitor *visitor, const struct fl_mail_run *r
 	struct fl_buffer *line = fl_visitor_line(visitor, "ended");
 
 	fl_put(line, "run", run->name);
+	fl_put_u64(line, "serial", visitor->office->last_serial);
 	fl_put_end(line);
 }
 
-void fl_run_end(struct fl_visitor *coordinator)
+void fl_run_end(struct fl_visitor *coordinator, bool keeps_models)
 {
 	struct fl_office *office = coordinator->office;
 	struct fl_mail_run *run = coordinator->run;
 	const struct fl_mail_site *site;
 
 	run->has_ended = true;
+	run->keeps_models = keeps_models;
 	save(coordinator, run);
-	drop_letters(office, run, false);
-	fl_run_sweep(office, run, NULL);
+	clear_ended(office, run);
 	STAILQ_FOREACH(site, &office->sites, all)
-	announce_end(site->visitor, run);
+		announce_end(site->visitor, run);
 }
 
 static bool is_for(const struct fl_visitor *visitor, const struct fl_mail_run *run,
@@ -218,11 +228,10 @@ void fl_runs_announce(struct fl_visitor *visitor)
 	const struct fl_mail_run *run;
 	const struct fl_held *held;
 
-	STAILQ_FOREACH(run, &visitor->office->runs, all)
-	{
+	STAILQ_FOREACH(run, &visitor->office->runs, all) {
 		TAILQ_FOREACH(held, &run->items, all)
-		if (is_for(visitor, run, held->item))
-			announce_letter(visitor, held->item);
+			if (is_for(visitor, run, held->item))
+				announce_letter(visitor, held->item);
 		if (visitor->site && run->has_ended)
 			announce_end(visitor, run);
 	}
@@ -234,15 +243,14 @@ void fl_runs_acknowledge(struct fl_visitor *visitor, uint64_t serial)
 	struct fl_held *held;
 
 	STAILQ_FOREACH(run, &visitor->office->runs, all)
-	TAILQ_FOREACH(held, &run->items, all)
-	{
-		if (held->item->serial != serial || !is_for(visitor, run, held->item))
-			continue;
-		fl_run_drop(visitor->office, run, held);
-		if (run->has_ended)
-			fl_run_sweep(visitor->office, run, NULL);
-		return;
-	}
+		TAILQ_FOREACH(held, &run->items, all) {
+			if (held->item->serial != serial || !is_for(visitor, run, held->item))
+				continue;
+			fl_run_drop(visitor->office, run, held);
+			if (run->has_ended)
+				clear_ended(visitor->office, run);
+			return;
+		}
 }
 
 static enum fl_code load_run(struct fl_office *office, const struct fl_record *line,
@@ -255,7 +263,11 @@ static enum fl_code load_run(struct fl_office *office, const struct fl_record *l
 	FL_TRY(fl_wire_checksum(line, "token", FL_REQUIRED, &token, err));
 	if (!name || fl_run_named(office, name))
 		return fl_fail(err, FL_EDATA, "run= is missing or repeated");
-	add_run(office, name, token)->has_ended = fl_wire_yes(line, "ended");
+
+	struct fl_mail_run *run = add_run(office, name, token);
+
+	run->has_ended = fl_wire_yes(line, "ended");
+	run->keeps_models = fl_wire_yes(line, "keep");
 	return FL_OK;
 }
 
@@ -282,10 +294,8 @@ enum fl_code fl_runs_load(struct fl_office *office, struct fl_error *err)
 	FL_TRY(fl_office_load(office, "runs", load_run, err));
 	FL_TRY(fl_office_load(office, "items", load_item, err));
 	STAILQ_FOREACH(run, &office->runs, all)
-	if (run->has_ended) { /* A kill may have cut its clearing short. */
-		drop_letters(office, run, false);
-		fl_run_sweep(office, run, NULL);
-	}
+		if (run->has_ended) /* A kill may have cut its clearing short. */
+			clear_ended(office, run);
 	return FL_OK;
 }
 
@@ -307,12 +317,10 @@ void fl_runs_put_status(const struct fl_office *office, struct fl_buffer *lines)
 	const struct fl_mail_run *run;
 	const struct fl_held *held;
 
-	STAILQ_FOREACH(run, &office->runs, all)
-	{
+	STAILQ_FOREACH(run, &office->runs, all) {
 		uint64_t letters = 0, models = 0, size = 0;
 
-		TAILQ_FOREACH(held, &run->items, all)
-		{
+		TAILQ_FOREACH(held, &run->items, all) {
 			++*(held->item->is_model ? &models : &letters);
 			size += held->item->length;
 		}

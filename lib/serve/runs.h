@@ -16,7 +16,7 @@ struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name
 /* Drop unfinished uploads, and each model that is neither in the list `kept` nor enclosed. */
 void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept);
 /* Drop all but the lasting letters and what they enclose, and tell the sites. */
-void fl_run_end(struct fl_visitor *coordinator);
+void fl_run_end(struct fl_visitor *coordinator, bool keeps_models);
 
 /* The item that this one would replace, or NULL. */
 struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);

@@ -19,8 +19,8 @@ struct fl_mail_site *fl_site_named(const struct fl_office *office, const char *i
 	struct fl_mail_site *site;
 
 	STAILQ_FOREACH(site, &office->sites, all)
-	if (fl_text_is(site->id, id))
-		break;
+		if (fl_text_is(site->id, id))
+			break;
 	return site;
 }
 
@@ -60,7 +60,7 @@ void fl_sites_announce(struct fl_visitor *coordinator)
 	const struct fl_mail_site *site;
 
 	STAILQ_FOREACH(site, &coordinator->office->sites, all)
-	announce(coordinator, site);
+		announce(coordinator, site);
 }
 
 static enum fl_code add_to_state(const struct fl_office *office, const char *path,
@@ -104,7 +104,7 @@ static void publish(const struct fl_mail_site *site)
 	fl_chore_add(office, site->visitor, fl_chore_write,
 		     fl_office_path(office, "sites", site->id), describe(site));
 	STAILQ_FOREACH(run, &office->runs, all)
-	announce(run->coordinator, site);
+		announce(run->coordinator, site);
 	fl_put(fl_log_begin(office->server, site->is_online ? "online" : "offline"), "site",
 	       site->id);
 	fl_log_end(office->server);
@@ -227,8 +227,7 @@ static void note_words(int fd, short what, void *context)
 	struct fl_buffer lines = { 0 };
 	struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &office->sites, all)
-	{
+	STAILQ_FOREACH(site, &office->sites, all) {
 		if (!site->has_new_word || !office->state)
 			continue;
 
@@ -289,10 +288,10 @@ void fl_sites_stop(struct fl_office *office)
 
 	note_words(-1, 0, office);
 	STAILQ_FOREACH(site, &office->sites, all)
-	if (office->server->spool.is_temporary && site->is_online) {
-		site->is_online = false;
-		register_site(site);
-	}
+		if (office->server->spool.is_temporary && site->is_online) {
+			site->is_online = false;
+			register_site(site);
+		}
 }
 
 void fl_sites_free(struct fl_office *office)
@@ -314,8 +313,7 @@ void fl_sites_put_status(const struct fl_office *office, struct fl_buffer *lines
 {
 	const struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &office->sites, all)
-	{
+	STAILQ_FOREACH(site, &office->sites, all) {
 		fl_put(lines, "kind", "site");
 		fl_put(lines, "id", site->id);
 		fl_put(lines, "online", site->is_online ? "yes" : "no");
