@@ -7,6 +7,7 @@
 #include "cli/stop.h"
 #include "flow/coordinator.h"
 #include "flow/local.h"
+#include "flow/remote.h"
 #include "flow/simulated.h"
 
 #define JOBS_MAX 4096
@@ -105,9 +106,11 @@ static enum fl_code open_runner(void *context, const struct fl_run_context *run,
 				struct fl_runner **runner, struct fl_error *err)
 {
 	struct options *options = context;
+	const struct fl_remote_options remote = { &options->endpoint, options->is_private,
+						  &fl_cli_observer };
 
 	if (fl_plan_is_remote(run->plan))
-		return fl_fail(err, FL_EUSAGE, "--server: this build has no remote runner");
+		return fl_remote_runner_new(runner, run, &remote, err);
 	options->local.store = run->store;
 	options->local.folder = run->folder;
 	options->local.jobs = options->local.jobs ? options->local.jobs : 1;

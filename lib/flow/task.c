@@ -11,8 +11,7 @@
 
 const char *const fl_action_names[FL_ACTION_COUNT] = { "train", "evaluate", "reduce", "offer",
 						       "keep" };
-static const char *const audience_names[FL_AUDIENCE_COUNT] = { "coordinator", "aggregators",
-							       "all" };
+const char *const fl_audience_names[FL_AUDIENCE_COUNT] = { "coordinator", "aggregators", "all" };
 static const char *const ending_names[FL_ENDING_COUNT] = { "done", "failed", "silent" };
 
 static const struct {
@@ -67,7 +66,7 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 	fl_put(lines, "action", fl_action_names[task->action]);
 	put_name(lines, task->name);
 	fl_put(lines, "site", task->site);
-	fl_put(lines, "for", audience_names[task->audience]);
+	fl_put(lines, "for", fl_audience_names[task->audience]);
 	fl_put_u64(lines, "rounds", task->rounds);
 	fl_put_real(lines, "time_limit", task->time_limit);
 	fl_put_given(lines, "recipe", task->recipe);
@@ -126,7 +125,7 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 	unsigned action, audience;
 
 	FL_TRY(take_choice(record, "action", fl_action_names, FL_ACTION_COUNT, &action, err));
-	FL_TRY(take_choice(record, "for", audience_names, FL_AUDIENCE_COUNT, &audience, err));
+	FL_TRY(take_choice(record, "for", fl_audience_names, FL_AUDIENCE_COUNT, &audience, err));
 	FL_TRY(take_name(record, &task->name, err));
 	FL_TRY(take_number(record, "rounds", &task->rounds, err));
 	FL_TRY(take_number(record, "quorum", &task->quorum, err));

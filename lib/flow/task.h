@@ -28,6 +28,7 @@ enum fl_audience {
 	FL_FOR_ALL, /* Any site of the run, and the coordinator if the plan has an `out`. */
 	FL_AUDIENCE_COUNT
 };
+extern const char *const fl_audience_names[FL_AUDIENCE_COUNT];
 
 /* Within a run, one name means one task for ever, so a task that is done is not done again.
  * A step that is tried anew, by any site, has a higher term. */

@@ -47,8 +47,8 @@ static enum fl_code shake_hands(struct fl_link *link, double deadline, struct fl
 	}
 }
 
-static enum fl_code dial_once(const struct fl_dialer *dialer, struct fl_link *link, double deadline,
-			      struct fl_error *err)
+enum fl_code fl_dial_once(const struct fl_dialer *dialer, struct fl_link *link, double deadline,
+			  struct fl_error *err)
 {
 	*link = FL_LINK_CLOSED;
 	FL_TRY(fl_connect(&link->fd, &dialer->address, dialer->tls || dialer->insecure, deadline,
@@ -68,7 +68,7 @@ enum fl_code fl_dial(const struct fl_dialer *dialer, struct fl_link *link, struc
 	double pause = FIRST_PAUSE;
 
 	for (;;) {
-		const enum fl_code code = dial_once(
+		const enum fl_code code = fl_dial_once(
 			dialer, link, FL_MAX(deadline, fl_monotonic() + SHORTEST_ATTEMPT), err);
 		const double left = deadline - fl_monotonic();
 

@@ -33,6 +33,10 @@ void fl_dialer_close(struct fl_dialer *dialer);
 enum fl_code fl_dial(const struct fl_dialer *dialer, struct fl_link *link,
 		     struct fl_error *err) FL_MUST_USE;
 
+/* One attempt of that, until `deadline` on fl_monotonic. */
+enum fl_code fl_dial_once(const struct fl_dialer *dialer, struct fl_link *link, double deadline,
+			  struct fl_error *err) FL_MUST_USE;
+
 /* Wait for POLLIN, POLLOUT or both, until `deadline` on fl_monotonic. Returns those that are worth
  * a try, or 0 once the deadline has passed. */
 int fl_link_wait(const struct fl_link *link, int events, double deadline);
