@@ -8,6 +8,7 @@
 #include "cli/records.h"
 #include "cli/state.h"
 #include "collective/native.h"
+#include "flow/summary.h"
 #include "select/rounds_report.h"
 #include "select/summary.h"
 
@@ -68,7 +69,7 @@ static const struct argp argp = {
 	option_list,
 	parse_option,
 	NULL,
-	"Say where the clients and the rounds stand, or who waits for whom at a server.",
+	"Say where the clients, rounds and runs stand, or who waits for whom at a server.",
 	(const struct argp_child[]){ { &fl_state_argp },
 				     { &fl_time_argp },
 				     { &fl_listing_argp },
@@ -113,6 +114,7 @@ static enum fl_code report(struct fl_state *state, const struct options *options
 		return fl_write_file(options->plot, text->data, text->size, 0, err);
 	default:
 		FL_TRY(fl_summary_put(text, state, fl_cli_now(&options->state), err));
+		FL_TRY(fl_runs_put(text, state, err));
 		fputs(text->data, stdout);
 		return FL_OK;
 	}

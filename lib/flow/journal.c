@@ -46,6 +46,16 @@ char *fl_run_round_key(const char *run, uint32_t number)
 	return fl_format("%s/%u", run, number);
 }
 
+const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const char *run,
+					     uint32_t number)
+{
+	char *key = fl_run_round_key(run, number);
+	const struct fl_round_row *row = fl_round_find_key(tables, key);
+
+	free(key);
+	return row;
+}
+
 static uint32_t count_of(const struct fl_record *record, const char *key)
 {
 	const double value = fl_stored_real(fl_record_get(record, key));
@@ -168,15 +178,13 @@ static enum fl_code compare_run(struct fl_state *state, const char *run,
 /* Whether nothing has come of the run yet, so that a mistake in its options can be put right. */
 static bool is_blank(const struct fl_journal *journal, struct fl_state *state, const char *run)
 {
-	char *key = fl_run_round_key(run, 1);
-	const struct fl_round_row *row = fl_round_find_key(&state->tables, key);
+	const struct fl_round_row *row = fl_run_round_find(&state->tables, run, 1);
 	struct fl_round round = { 0 };
 	struct fl_error unused;
 	const bool has_work = row && (fl_round_load(&round, state, row->number, &unused) != FL_OK ||
 				      fl_round_tally(&round).outcomes[FL_REPORT_OK]);
 
 	fl_round_free(&round);
-	free(key);
 	return !journal->done && !has_work;
 }
 

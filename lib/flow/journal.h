@@ -49,6 +49,9 @@ enum fl_code fl_run_note(struct fl_state *state, const char *kind, const char *r
 			 const struct fl_buffer *fields, struct fl_error *err) FL_MUST_USE;
 /* The key of the state's round that is the run's round `number`. The caller frees it. */
 char *fl_run_round_key(const char *run, uint32_t number);
+/* That round, or NULL. */
+const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const char *run,
+					     uint32_t number);
 
 void fl_journal_load(struct fl_journal *journal, struct fl_tables *tables, const char *run);
 /* These need a state that is open for writing. */
