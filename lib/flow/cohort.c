@@ -7,7 +7,7 @@
 
 #define ABSENT_SHOWN 10
 
-/* The sites that the server knows and the plan wants. */
+/* The sites that the server knows and that are wanted. */
 struct muster {
 	struct fl_buffer rows, ids, online;
 };
@@ -46,7 +46,8 @@ static enum fl_code take_row(struct muster *muster, const struct fl_names *wante
 	return FL_OK;
 }
 
-static enum fl_code take_muster(struct muster *muster, struct fl_run *run, struct fl_error *err)
+static enum fl_code take_muster(struct muster *muster, struct fl_run *run,
+				const struct fl_names *wanted, struct fl_error *err)
 {
 	if (!run->runner->muster)
 		return FL_OK;
@@ -56,7 +57,7 @@ static enum fl_code take_muster(struct muster *muster, struct fl_run *run, struc
 	enum fl_code code = FL_OK;
 
 	for (char *rest = copy; rest && *rest && code == FL_OK;)
-		code = take_row(muster, &run->plan->sites, strsep(&rest, "\n"), err);
+		code = take_row(muster, wanted, strsep(&rest, "\n"), err);
 	free(copy);
 	return code;
 }
@@ -72,7 +73,7 @@ enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids, struct fl_
 {
 	const struct fl_names *sites = &run->plan->sites;
 	struct muster muster = { 0 };
-	const enum fl_code code = sites->count ? FL_OK : take_muster(&muster, run, err);
+	const enum fl_code code = sites->count ? FL_OK : take_muster(&muster, run, sites, err);
 
 	fl_buffer_add(ids, muster.ids.data, muster.ids.size);
 	for (size_t i = 0; i < sites->count; i++)
@@ -126,7 +127,7 @@ static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_opt
 				  struct fl_round *round, struct fl_error *err)
 {
 	struct muster muster = { 0 };
-	enum fl_code code = take_muster(&muster, run, err);
+	enum fl_code code = take_muster(&muster, run, &run->plan->sites, err);
 
 	if (code == FL_OK)
 		code = fl_state_begin(run->state, FL_STATE_WRITE, err);
@@ -144,10 +145,21 @@ static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_opt
 static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
 {
 	struct fl_result stray = { 0 };
+
+	fl_progress(run->observer, "waiting for clients", run->journal.done, run->journal.rounds);
+
 	const enum fl_code code = run->runner->next(run->runner, until, &stray, err);
 
 	fl_result_free(&stray);
 	return code == FL_OK || code == FL_NO ? fl_run_check_stop(run, err) : code;
+}
+
+static enum fl_code fail_after(double waited, struct fl_error *err)
+{
+	const struct fl_error cause = *err;
+
+	return waited ? fl_fail(err, cause.code, "%s; waited %gs", cause.message, waited) :
+			fl_failure(err);
 }
 
 /* By default a round begins when it could succeed: with all that --sites names, or the quorum. */
@@ -173,11 +185,35 @@ enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
 		const double now = run->runner->now(run->runner);
 
 		if (now >= end)
-			return fl_failure(err);
-		fl_progress(run->observer, "waiting for clients", run->journal.done,
-			    run->journal.rounds);
+			return fail_after(run->plan->wait, err);
 		/* Looks grow rarer, so that a long wait is overrun by a fiftieth at most. */
 		FL_TRY(idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err));
 	}
 	return code;
+}
+
+/* FL_NO if the server has never seen one of them. */
+static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites,
+				struct fl_error *err)
+{
+	struct muster muster = { 0 };
+	struct fl_names known = { 0 };
+	const enum fl_code code = take_muster(&muster, run, sites, err);
+
+	fl_names_split(&known, &muster.ids);
+	free(known.items);
+	free_muster(&muster);
+	return code == FL_OK && known.count < sites->count ? FL_NO : code;
+}
+
+enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, double patience,
+			   struct fl_error *err)
+{
+	const double end = run->runner->now(run->runner) + FL_MIN(patience, run->plan->wait);
+	enum fl_code code = FL_OK;
+
+	while (run->runner->muster && (code = check_known(run, sites, err)) == FL_NO &&
+	       run->runner->now(run->runner) < end)
+		FL_TRY(idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
+	return code == FL_NO ? FL_OK : code;
 }

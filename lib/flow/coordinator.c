@@ -12,6 +12,8 @@
 #include "select/register.h"
 #include "state/clients.h"
 
+#define NEWCOMER_PATIENCE 30.0
+
 double fl_run_time(const struct fl_run *run)
 {
 	return run->runner->is_virtual ? run->runner->now(run->runner) : fl_wall_clock();
@@ -104,6 +106,17 @@ static enum fl_code note_end(struct fl_run *run, const struct fl_error *failure,
 			    err);
 }
 
+static enum fl_code work(struct fl_run *run, struct fl_error *err)
+{
+	/* A quorum is for sites that fail, not for one that was started a moment after the rest. */
+	if (!run->journal.done) {
+		FL_TRY(fl_run_expect(run, &run->plan->sites, NEWCOMER_PATIENCE, err));
+		FL_TRY(fl_run_expect(run, &run->plan->aggregators, NEWCOMER_PATIENCE, err));
+	}
+	return run->plan->workflow->traits & FL_ONLY_SCORES ? fl_run_matrix(run, err) :
+							      fl_run_training(run, err);
+}
+
 static enum fl_code conduct(struct fl_run *run, const struct fl_coordinator_options *options,
 			    struct fl_error *err)
 {
@@ -113,8 +126,7 @@ static enum fl_code conduct(struct fl_run *run, const struct fl_coordinator_opti
 
 	if (code == FL_OK) {
 		run->runner->wake = options->stop;
-		code = run->plan->workflow->traits & FL_ONLY_SCORES ? fl_run_matrix(run, err) :
-								      fl_run_training(run, err);
+		code = work(run, err);
 		run->runner->free(run->runner);
 	}
 	if (code == FL_OK)

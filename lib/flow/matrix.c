@@ -128,9 +128,7 @@ static enum fl_code fill_gaps(struct matrix *matrix, const char *excuse, struct 
 		if (stage->turns[i].outcome == FL_NO_REPORT && (excuse || matrix->silences[i]))
 			fl_turn_fail(&stage->turns[i], excuse ? excuse : matrix->silences[i]);
 	}
-	fl_journal_next_term(&run->journal);
-	FL_TRY(fl_run_save(run, err));
-	stage->term = run->journal.term;
+	FL_TRY(fl_run_begin_term(run, stage, err));
 	run->plan->workflow->next(run->plan, stage, &agenda);
 
 	const enum fl_code code = fl_run_wave(run, &wave, &agenda, err);

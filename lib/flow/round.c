@@ -69,6 +69,7 @@ static enum fl_code open_round(struct round *round, struct fl_error *err)
 
 	select.key = key;
 	round->stage = (struct fl_stage){ .round = journal->done + 1,
+					  .rounds = journal->rounds,
 					  .term = journal->term,
 					  .takeovers = journal->takeovers,
 					  .base = fl_held_input(&journal->model),

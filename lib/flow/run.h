@@ -35,6 +35,9 @@ enum fl_code fl_run_tidy(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* The round that `select` names. If it is yet to be drawn, first wait for enough clients. */
 enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
 			   struct fl_round *round, struct fl_error *err) FL_MUST_USE;
+/* Wait, no longer than `patience` or the plan allows, for sites that the server has never seen. */
+enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, double patience,
+			   struct fl_error *err) FL_MUST_USE;
 /* The plan's sites, or else all that the server knows, each followed by a NUL. */
 enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids,
 			   struct fl_error *err) FL_MUST_USE;
@@ -57,6 +60,9 @@ struct fl_wave {
 /* Tasks that it does not wait for are cancelled, and their turns stay open. */
 enum fl_code fl_run_wave(struct fl_run *run, const struct fl_wave *wave,
 			 const struct fl_agenda *agenda, struct fl_error *err) FL_MUST_USE;
+/* Put the stage under a new term, so that its tasks have names that were never used. */
+enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_stage *stage,
+			       struct fl_error *err) FL_MUST_USE;
 /* Do `task` at each of the stage's sites, outside any round and under a new term. */
 enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
 			   struct fl_error *err) FL_MUST_USE;

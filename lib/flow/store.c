@@ -75,20 +75,30 @@ static char *without_slash(char *path)
 	return path;
 }
 
+/* Without a place to copy it to, it is only checked. */
 static enum fl_code copy(const struct fl_store *store, const char *from,
 			 const struct fl_label *label, const char *to, struct fl_error *err)
 {
 	struct fl_delivery *delivery;
+	enum fl_code code = FL_OK;
 
 	FL_TRY(fl_delivery_open(&delivery, from, store->flags, err));
-
-	const enum fl_code code =
-		fl_delivery_checksum(delivery) == fl_label_checksum(label) ?
-			fl_deliver(delivery, to, err) :
-			fl_fail(err, FL_EDATA, "%s: it has changed: its xxh3 was %.*s", from,
-				DIGITS, label->text);
-
+	if (fl_delivery_checksum(delivery) != fl_label_checksum(label))
+		code = fl_fail(err, FL_EDATA, "%s: it has changed: its xxh3 was %.*s", from, DIGITS,
+			       label->text);
+	else if (to)
+		code = fl_deliver(delivery, to, err);
 	fl_delivery_close(delivery);
+	return code;
+}
+
+enum fl_code fl_store_check(const struct fl_store *store, const struct fl_label *label,
+			    struct fl_error *err)
+{
+	char *path = fl_store_path(store, label);
+	const enum fl_code code = copy(store, path, label, NULL, err);
+
+	free(path);
 	return code;
 }
 

@@ -33,6 +33,9 @@ struct fl_store {
 /* The caller frees it. */
 char *fl_store_path(const struct fl_store *store, const struct fl_label *label);
 bool fl_store_has(const struct fl_store *store, const struct fl_label *label);
+/* FL_EDATA if the stored model no longer has its checksum. */
+enum fl_code fl_store_check(const struct fl_store *store, const struct fl_label *label,
+			    struct fl_error *err) FL_MUST_USE;
 /* Copy in the model at `path`, which must have that label. */
 enum fl_code fl_store_copy_in(const struct fl_store *store, const char *path,
 			      const struct fl_label *label, struct fl_error *err) FL_MUST_USE;

@@ -69,13 +69,30 @@ static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
+/* A sealed model can be read only by those who are there when it is made. */
+static enum fl_code await_cohort(struct fl_run *run, struct fl_error *err)
+{
+	struct fl_select_options select = run->plan->select;
+	struct fl_round cohort;
+
+	select.is_dry_run = true;
+
+	const enum fl_code code = fl_run_choose(run, select, &cohort, err);
+
+	fl_round_free(&cohort);
+	return code;
+}
+
 static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_task task = { .action = FL_OFFER, .audience = FL_FOR_ALL };
 	const char *start = run->plan->start;
+	const struct fl_names starter = { &start, 1 };
 	struct fl_stage stage = { 0 };
 
-	fl_stage_cast(&stage, &(struct fl_names){ &start, 1 });
+	FL_TRY(fl_run_expect(run, &starter, INFINITY, err));
+	FL_TRY(await_cohort(run, err));
+	fl_stage_cast(&stage, &starter);
 
 	enum fl_code code = fl_run_errand(run, &stage, task, err);
 
@@ -94,24 +111,13 @@ static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err
 /* Whoever is to reduce or export the model must have it. */
 static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
 {
-	struct fl_round unused;
-
-	if (!*run->journal.model.label.text) {
-		struct fl_select_options select = run->plan->select;
-
-		select.is_dry_run = true; /* Only to wait for the sites. */
-
-		const enum fl_code code = fl_run_choose(run, select, &unused, err);
-
-		fl_round_free(&unused);
-		FL_TRY(code);
+	if (!*run->journal.model.label.text)
 		FL_TRY(take_starters_model(run, err));
-	}
 
 	const struct fl_task_input model = fl_held_input(&run->journal.model);
 
 	if (fl_store_has(&run->store, &model.model))
-		return FL_OK;
+		return fl_store_check(&run->store, &model.model, err);
 	if (model.maker && run->runner->fetch)
 		return run->plan->out ? run->runner->fetch(run->runner, &model, err) : FL_OK;
 	return fl_fail(
@@ -136,12 +142,11 @@ static enum fl_code play_rounds(struct fl_run *run, struct fl_error *err)
 /* Those who finished the last round. */
 static enum fl_code cast_scorers(struct fl_run *run, struct fl_stage *stage, struct fl_error *err)
 {
-	char *key = fl_run_round_key(run->plan->name, run->journal.done);
-	const struct fl_round_row *row = fl_round_find_key(&run->state->tables, key);
+	const struct fl_round_row *row =
+		fl_run_round_find(&run->state->tables, run->plan->name, run->journal.done);
 	struct fl_names sites = { 0 };
 	struct fl_round round;
 
-	free(key);
 	FL_TRY(fl_round_load(&round, run->state, row ? row->number : 0, err));
 	for (size_t i = 0; i < round.count; i++)
 		if (round.members[i].outcome == FL_REPORT_OK)
@@ -225,12 +230,12 @@ static enum fl_code conclude(struct fl_run *run, struct fl_error *err)
 	if (run->plan->best && journal->scored < journal->done)
 		FL_TRY(score_last(run, err));
 	FL_TRY(export_results(run, err));
-	if (journal->done > run->plan->rounds) {
-		/* A later round may be open, and its updates must stay. */
+	if (journal->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",
 			run->plan->name, journal->done);
-		return FL_OK;
-	}
+	/* With a lower --rounds than before, a round may be open. Its updates must stay. */
+	if (!fl_run_round_find(&run->state->tables, run->plan->name, journal->done + 1))
+		FL_TRY(fl_run_tidy(run, err));
 	if (!run->runner->finish || journal->delivered == journal->done)
 		return FL_OK;
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */

@@ -229,14 +229,20 @@ enum fl_code fl_run_wave(struct fl_run *run, const struct fl_wave *wave,
 	return code;
 }
 
+enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_stage *stage, struct fl_error *err)
+{
+	fl_journal_next_term(&run->journal);
+	stage->term = run->journal.term;
+	stage->rounds = run->journal.rounds;
+	return fl_run_save(run, err);
+}
+
 enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
 			   struct fl_error *err)
 {
 	struct fl_agenda agenda = { 0 };
 
-	fl_journal_next_term(&run->journal);
-	FL_TRY(fl_run_save(run, err));
-	stage->term = run->journal.term;
+	FL_TRY(fl_run_begin_term(run, stage, err));
 	for (size_t i = 0; i < stage->count; i++)
 		fl_agenda_add(&agenda, run->plan, stage, i, task);
 

@@ -68,7 +68,7 @@ void fl_agenda_add(struct fl_agenda *agenda, const struct fl_plan *plan,
 	task.name = (struct fl_task_name){ stage->round, (uint32_t)turn, stage->term };
 	if (turn < stage->count)
 		task.site = stage->turns[turn].site;
-	task.rounds = plan->rounds;
+	task.rounds = stage->rounds;
 	task.time_limit = plan->time_limit;
 	task.recipe = stage->recipe;
 	agenda->tasks = fl_grow(agenda->tasks, &agenda->capacity, agenda->count + 1,

@@ -16,7 +16,7 @@ struct fl_turn {
 
 /* A round so far. A task's step is the index of its turn. */
 struct fl_stage {
-	uint32_t round, term;
+	uint32_t round, rounds, term;
 	uint32_t takeovers; /* The aggregators that have failed in it. */
 	uint64_t seed;
 	struct fl_task_input base; /* The model that it began with. */
