@@ -102,6 +102,12 @@ load allreduce
 		'norm=0 score=1440000 norm=1200 score=1440000'
 }
 
+@test "Krum compares every pair among many inputs" {
+	texts {1..30}
+	same "$(fl-allreduce --op krum --explain --fields score {1..30}.txt | sed -n '1p; 15p; 30p' | xargs)" \
+		'score=7714 score=2030 score=7714'
+}
+
 @test "trimmed drops the floor of the product, as a double" {
 	texts {1..100}
 	echo 1e6 | tee {72..100}.txt >/dev/null

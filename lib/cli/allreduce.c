@@ -3,17 +3,11 @@
 #include <math.h>
 
 #include "base/output.h"
-#include "base/text.h"
 #include "cli/cli.h"
 
 static const char *const summary_keys[] = { "model", "weight", "xxh3", NULL };
 static const char *const verdict_keys[] = { "id",    "model", "weight", "norm", "factor",
 					    "score", "used",  "why",	NULL };
-
-static bool is_stdout(const char *path)
-{
-	return fl_text_is(path, "-") || fl_text_is(path, "/dev/stdout");
-}
 
 static void check_inputs(const struct fl_allreduce_command *command)
 {
@@ -33,7 +27,7 @@ static void check_outputs(const struct fl_allreduce_command *command)
 
 	if (command->summary && command->explain)
 		fl_cli_usage("--summary does not go with --explain");
-	if (prints && (is_stdout(reduction->output) || is_stdout(reduction->moments_out) ||
+	if (prints && (fl_is_stdout(reduction->output) || fl_is_stdout(reduction->moments_out) ||
 		       (!reduction->output && (command->summary || reduction->moments_out))))
 		fl_cli_usage("--%s prints on standard output, so the model needs -o FILE",
 			     command->summary ? "summary" : "explain");

@@ -197,11 +197,6 @@ static enum fl_code check_block(void *context, const struct fl_block *block, str
 	return job->takes_nan ? FL_OK : fl_block_check(block, 1, err);
 }
 
-static enum fl_code verify(const struct check *check, size_t input, struct fl_error *err)
-{
-	return fl_model_verify(check->job->inputs[input], err);
-}
-
 static enum fl_code screen(const struct check *check, size_t input, struct fl_error *err)
 {
 	const struct fl_sweep sweep = {
@@ -214,7 +209,7 @@ static enum fl_code screen(const struct check *check, size_t input, struct fl_er
 	};
 
 	FL_TRY(fl_sweep(&sweep, err));
-	return verify(check, input, err);
+	return fl_model_verify(check->job->inputs[input], err);
 }
 
 bool fl_screen_inputs(struct fl_job *job)
@@ -228,8 +223,8 @@ bool fl_screen_inputs(struct fl_job *job)
 
 enum fl_code fl_verify_inputs(struct fl_job *job, struct fl_error *err)
 {
-	struct check check = { job, verify };
-
-	FL_TRY(check_all(&check, err));
+	for (size_t i = 0; i < job->outcome->count; i++)
+		if (!job->outcome->verdicts[i].fault)
+			FL_TRY(fl_model_verify(job->inputs[i], err));
 	return job->base ? fl_model_verify(job->base, err) : FL_OK;
 }

@@ -1,37 +1,46 @@
 #include "reduce/kernels.h"
 
 #include <float.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct fl_kernels forms[3];
+static size_t form_count;
 static _Atomic(const struct fl_kernels *) chosen;
 
-static const struct fl_kernels *choose(void)
+static void choose(void)
 {
 	const char *off = getenv("FL_NO_SIMD");
 
-	if (off && *off)
-		return &fl_portable_kernels;
+	forms[form_count++] = fl_portable_kernels;
 #ifdef __x86_64__
 	if (__builtin_cpu_supports("avx2")) /* Every CPU with AVX2 has F16C too. */
-		return &fl_avx2_kernels;
+		forms[form_count++] = fl_avx2_kernels;
+	/* VBMI2 is not used. It marks the CPUs whose clock does not drop for wide vectors. */
+	if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi2")) {
+		forms[form_count] = fl_avx2_kernels;
+		fl_upgrade_to_avx512(&forms[form_count++]);
+	}
 #endif
-	return &fl_portable_kernels;
+	chosen = &forms[off && *off ? 0 : form_count - 1];
 }
 
 const struct fl_kernels *fl_kernels(void)
 {
-	const struct fl_kernels *kernels = chosen;
-
-	if (!kernels)
-		chosen = kernels = choose();
-	return kernels;
+	if (!chosen)
+		pthread_once(&once, choose);
+	return chosen;
 }
 
-void fl_kernels_force(const struct fl_kernels *kernels)
+bool fl_kernels_force(size_t form)
 {
-	chosen = kernels;
+	pthread_once(&once, choose);
+	if (form < form_count)
+		chosen = &forms[form];
+	return form < form_count;
 }
 
 double fl_largest_finite(enum fl_dtype dtype)

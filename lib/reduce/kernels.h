@@ -1,4 +1,4 @@
-/* The inner loops. Each has a portable form and an AVX2 form, which give the same bytes.
+/* The inner loops. Their portable, AVX2 and AVX-512 forms give the same bytes.
  * Nothing needs to be aligned. */
 #pragma once
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 
 #include "model/dtype.h"
 
-#define FL_VECTOR 32 /* Bytes. */
+#define FL_VECTOR 64 /* Bytes, in the widest form. */
 #define FL_LANES 8 /* A sum of squares adds every eighth term, and then those sums by halves. */
 #define FL_INLINE static inline __attribute__((always_inline))
 
@@ -67,12 +67,15 @@ struct fl_kernels {
 };
 
 extern const struct fl_kernels fl_portable_kernels;
-extern const struct fl_kernels fl_avx2_kernels; /* On x86-64 only. */
+/* On x86-64 only. The second replaces those AVX2 kernels that gain by it. */
+extern const struct fl_kernels fl_avx2_kernels;
+void fl_upgrade_to_avx512(struct fl_kernels *kernels);
 
 /* The fastest that this CPU runs, or the portable ones if FL_NO_SIMD is set and not empty. */
 const struct fl_kernels *fl_kernels(void);
-/* For comparing the forms. NULL goes back to the usual choice. */
-void fl_kernels_force(const struct fl_kernels *kernels);
+/* For comparing the forms, of which 0 is the portable one. False past the last that this CPU runs.
+ */
+bool fl_kernels_force(size_t form);
 
 double fl_largest_finite(enum fl_dtype dtype);
 

@@ -2,109 +2,9 @@
 #include "reduce/kernels.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "reduce/octet.h"
 
 #define PORTABLE fl_portable_kernels
-
-/* Eight values. */
-struct octet {
-	__m256d low, high;
-};
-
-FL_INLINE __m128i load_16_bytes(const void *bytes)
-{
-	return _mm_loadu_si128(bytes);
-}
-
-/* An E4M3 is an F16 with one exponent bit fewer, and so a bias that is 8 less. */
-FL_INLINE __m256 widen_e4m3(__m128i in_high_bytes)
-{
-	const __m128i halves =
-		_mm_and_si128(_mm_srai_epi16(in_high_bytes, 1), _mm_set1_epi16(~0x4000));
-	const __m128i all_ones = _mm_set1_epi16(0x3f80);
-	const __m128i is_nan = _mm_cmpeq_epi16(_mm_and_si128(halves, all_ones), all_ones);
-
-	return _mm256_cvtph_ps(_mm_or_si128(halves, is_nan)) * 256.0F;
-}
-
-FL_INLINE __m256 load_small(const char *row, enum fl_dtype dtype, size_t i)
-{
-	if (dtype == FL_F16)
-		return _mm256_cvtph_ps(load_16_bytes(row + 2 * i));
-
-	const __m128i bytes = _mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(row + i));
-
-	return dtype == FL_F8_E5M2 ? _mm256_cvtph_ps(bytes) : widen_e4m3(bytes);
-}
-
-FL_INLINE struct octet widen_singles(__m128i low, __m128i high)
-{
-	return (struct octet){ _mm256_cvtps_pd((__m128)low), _mm256_cvtps_pd((__m128)high) };
-}
-
-FL_INLINE struct octet load(const char *row, enum fl_dtype dtype, size_t i)
-{
-	if (dtype == FL_F64)
-		return (struct octet){ (__m256d)_mm256_loadu_si256((const void *)(row + 8 * i)),
-				       (__m256d)_mm256_loadu_si256(
-					       (const void *)(row + 8 * i + 32)) };
-	if (dtype == FL_F32)
-		return widen_singles(load_16_bytes(row + 4 * i), load_16_bytes(row + 4 * i + 16));
-	if (dtype == FL_BF16) {
-		const __m128i halves = load_16_bytes(row + 2 * i), zero = _mm_setzero_si128();
-
-		return widen_singles(_mm_unpacklo_epi16(zero, halves),
-				     _mm_unpackhi_epi16(zero, halves));
-	}
-
-	const __m256i singles = (__m256i)load_small(row, dtype, i);
-
-	return widen_singles(_mm256_castsi256_si128(singles), _mm256_extracti128_si256(singles, 1));
-}
-
-/* Cut to 13 bits of fraction, the last of them set if anything was cut. Rounding that to a
- * 16-bit type gives what rounding the whole value would. */
-FL_INLINE __m128 round_to_odd(__m256d values)
-{
-	const __m256i bits = (__m256i)values, cut = _mm256_set1_epi64x((1LL << 39) - 1);
-
-	return _mm256_cvtpd_ps((__m256d)((bits | ((bits & cut) + cut)) & ~cut));
-}
-
-FL_INLINE __m128i narrow_to_half(struct octet values, enum fl_dtype dtype)
-{
-	const __m256 singles = _mm256_set_m128(round_to_odd(values.high), round_to_odd(values.low));
-
-	if (dtype == FL_F16)
-		return _mm256_cvtps_ph(singles, _MM_FROUND_TO_NEAREST_INT);
-
-	const __m256i odd = _mm256_srli_epi32((__m256i)singles, 16) & _mm256_set1_epi32(1);
-	const __m256i half_place = _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff));
-	const __m256i codes = _mm256_srli_epi32(_mm256_add_epi32((__m256i)singles, half_place), 16);
-
-	return _mm_packus_epi32(_mm256_castsi256_si128(codes), _mm256_extracti128_si256(codes, 1));
-}
-
-FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct octet values)
-{
-	char *row = to;
-
-	if (dtype == FL_F64) {
-		_mm256_storeu_si256((void *)(row + 8 * i), (__m256i)values.low);
-		_mm256_storeu_si256((void *)(row + 8 * i + 32), (__m256i)values.high);
-	} else if (dtype == FL_F32) {
-		_mm_storeu_si128((void *)(row + 4 * i), (__m128i)_mm256_cvtpd_ps(values.low));
-		_mm_storeu_si128((void *)(row + 4 * i + 16), (__m128i)_mm256_cvtpd_ps(values.high));
-	} else if (dtype == FL_F16 || dtype == FL_BF16) {
-		_mm_storeu_si128((void *)(row + 2 * i), narrow_to_half(values, dtype));
-	} else {
-		double wide[8];
-
-		_mm256_storeu_pd(wide, values.low);
-		_mm256_storeu_pd(wide + 4, values.high);
-		PORTABLE.narrow(row + i, wide, dtype, 8);
-	}
-}
 
 FL_INLINE void convert(void *to, enum fl_dtype to_dtype, const void *from, enum fl_dtype from_dtype,
 		       size_t count)
@@ -260,25 +160,15 @@ FL_INLINE void add_distances_to(double *totals, const double *row, const double 
 		}
 	}
 #pragma GCC unroll 4
-	for (size_t r = 0; r < n; r++) {
-		const __m256d four = lanes[r].low + lanes[r].high;
-		const __m128d two = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
-
-		totals[r] += two[0] + two[1];
-	}
+	for (size_t r = 0; r < n; r++)
+		totals[r] += sum_by_halves(lanes[r]);
 }
 
 static void add_distances(double *totals, const double *row, const double *others, size_t stride,
 			  size_t n, size_t count)
 {
-	for (; n >= 4; n -= 4, totals += 4, others += 4 * stride)
-		add_distances_to(totals, row, others, stride, 4, count);
-	if (n == 3)
-		add_distances_to(totals, row, others, stride, 3, count);
-	else if (n == 2)
-		add_distances_to(totals, row, others, stride, 2, count);
-	else if (n == 1)
-		add_distances_to(totals, row, others, stride, 1, count);
+	FL_BY_FOURS(n, add_distances_to(totals + FIRST, row, others + FIRST * stride, stride, SOME,
+					count));
 }
 
 static bool flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
@@ -287,11 +177,11 @@ static bool flip(void *to, const void *from, size_t size, const struct fl_key_ma
 	const __m256i unsigned_tops = _mm256_set1_epi64x((long long)masks->unsigned_tops);
 	const __m256i top_bit = _mm256_set1_epi64x(masks->top_bit);
 	const __m256i headroom = _mm256_set1_epi64x((long long)masks->headroom);
-	const size_t whole = size - size % FL_VECTOR;
+	const size_t whole = size - size % sizeof(__m256i);
 	__m256i bad = _mm256_setzero_si256();
 
 #pragma GCC unroll 2
-	for (size_t i = 0; i < whole; i += FL_VECTOR) {
+	for (size_t i = 0; i < whole; i += sizeof(__m256i)) {
 		const __m256i words = _mm256_loadu_si256((const void *)((const char *)from + i));
 		const __m256i signs = words & float_signs;
 		const __m256i sizes = _mm256_sub_epi64(signs, _mm256_srlv_epi64(signs, top_bit));
@@ -328,7 +218,7 @@ FL_INLINE __m256i greater(__m256i a, __m256i b, size_t key_size)
 FL_INLINE void exchange_as(char *low, char *high, size_t size, size_t key_size)
 {
 #pragma GCC unroll 4
-	for (size_t i = 0; i < size; i += FL_VECTOR) {
+	for (size_t i = 0; i < size; i += sizeof(__m256i)) {
 		const __m256i a = _mm256_loadu_si256((void *)(low + i));
 		const __m256i b = _mm256_loadu_si256((void *)(high + i));
 

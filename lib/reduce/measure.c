@@ -11,6 +11,7 @@
 
 #define SPAN 256 /* Elements of each input at a time. */
 #define STRIDE (SPAN + 8) /* A cache line more, to spread the rows over the cache's sets. */
+#define RESIDENT_ROWS 12 /* These stay in the first-level cache while the later ones pass by. */
 #define SUMS_MEMORY ((size_t)4 << 20)
 
 struct survey {
@@ -78,11 +79,15 @@ static void add_span(const struct survey *survey, double *values, size_t count, 
 	for (; count % FL_LANES; count++)
 		for (size_t i = 0; i <= n; i++)
 			values[i * STRIDE + count] = 0;
-	if (!survey->of_pairs)
+	if (!survey->of_pairs) {
 		kernels->add_distances(sums, values + n * STRIDE, values, STRIDE, n, count);
-	for (size_t i = 1; survey->of_pairs && i < n; i++)
-		kernels->add_distances(sums + fl_pair(i, 0), values + i * STRIDE, values, STRIDE, i,
-				       count);
+		return;
+	}
+	for (size_t first = 0; first < n; first += RESIDENT_ROWS)
+		for (size_t i = first + 1; i < n; i++)
+			kernels->add_distances(sums + fl_pair(i, first), values + i * STRIDE,
+					       values + first * STRIDE, STRIDE,
+					       FL_MIN(i - first, RESIDENT_ROWS), count);
 }
 
 static enum fl_code visit(void *state, const struct fl_block *block, struct fl_error *err)

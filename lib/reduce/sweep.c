@@ -10,19 +10,22 @@
 #include "base/threads.h"
 #include "reduce/tile.h"
 
-#define CACHE_SIZE ((size_t)1536 << 10) /* All rows of a block should stay near the core, */
-#define WORTHWHILE_READ ((size_t)32 << 10) /* unless system calls would then take the time, */
-#define THREAD_MEMORY ((size_t)8 << 20) /* and as far as memory allows. */
+/* All rows of a block should stay in the cache. But reads must be long enough to pay for
+ * their system calls, as far as memory allows. */
+#define CACHE_SIZE ((size_t)1536 << 10)
+#define WORTHWHILE_READ ((size_t)32 << 10)
+#define THREAD_MEMORY ((size_t)8 << 20)
 #define LONGEST_ROW ((size_t)128 << 10)
 #define SHORTEST_ROW (FL_TILE * sizeof(double))
 #define STRIPE_BLOCKS 8 /* At least, so that reads and writes run on. */
-#define SWEEP_MEMORY ((size_t)12 << 20)
+#define SWEEP_MEMORY ((size_t)10 << 20) /* For all rows, unless the threads are given. */
 #define CACHE_LINE 64
 
 struct run {
 	const struct fl_sweep *sweep;
 	const struct fl_layout *layout;
-	size_t row_size, most;
+	size_t row_size;
+	size_t most, most_bytes; /* In any one block. */
 	uint64_t *first_blocks; /* For each tensor, and then the number of all blocks. */
 	uint64_t blocks, bytes;
 	size_t stripes;
@@ -57,9 +60,10 @@ static void plan(struct run *run)
 	for (size_t i = 0; i < run->layout->count; i++) {
 		const struct fl_tensor *tensor = &run->layout->tensors[i];
 		const uint64_t bytes = sweep->wanted[i] ? fl_tensor_bytes(tensor) : 0;
+		const size_t longest = FL_MIN(bytes, run->row_size);
 
-		run->most = FL_MAX(run->most,
-				   FL_MIN(bytes, run->row_size) / fl_dtype_size(tensor->dtype));
+		run->most = FL_MAX(run->most, longest / fl_dtype_size(tensor->dtype));
+		run->most_bytes = FL_MAX(run->most_bytes, longest);
 		run->bytes += bytes;
 		run->blocks += (bytes + run->row_size - 1) / run->row_size;
 		run->first_blocks[i + 1] = run->blocks;
@@ -128,7 +132,7 @@ static void work(void *context, unsigned thread)
 	struct run *run = context;
 	const struct fl_sweep *sweep = run->sweep;
 	/* The extra line keeps the rows from all falling on the same sets of the cache. */
-	const size_t stride = (FL_MIN(run->row_size, run->bytes) / CACHE_LINE + 1) * CACHE_LINE;
+	const size_t stride = (run->most_bytes / CACHE_LINE + 1) * CACHE_LINE;
 	char *memory = fl_resize(NULL, sweep->n + 1, stride);
 	const void **rows = fl_alloc(sweep->n, sizeof(*rows));
 	void *state = sweep->begin ? sweep->begin(sweep->context, run->most) : sweep->context;

@@ -1,5 +1,5 @@
 /* The block reducer against a plain reference: every rule and type, odd lengths, any alignment,
- * and both forms of the kernels. */
+ * and every form of the kernels that this CPU runs. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -212,25 +212,33 @@ static bool reduce(const struct trial *trial, void *out, struct fl_fault *fault)
 	return ok;
 }
 
-/* The portable kernels write to a block of their own, and the fastest over the first input. */
+static void check_result(const struct trial *trial, const char *wanted, char *out)
+{
+	const size_t size = fl_dtype_size(trial->dtype);
+	struct fl_fault fault;
+
+	assert_true(reduce(trial, out, &fault));
+	for (size_t i = 0; i < trial->count * size; i++)
+		if (wanted[i] != out[i])
+			fail_msg("%s of %zu x %s differs at element %zu of %zu",
+				 trial->method.rule->name, trial->n, fl_dtype_name(trial->dtype),
+				 i / size, trial->count);
+}
+
+/* With each form of the kernels, and at last over the first input. */
 static void check_against_plain(struct trial *trial)
 {
 	const size_t size = fl_dtype_size(trial->dtype);
 	char *wanted = fl_alloc(trial->count, size), *got = fl_alloc(trial->count, size);
-	struct fl_fault fault;
 
 	make_rows(trial);
 	for (size_t i = 0; i < trial->count; i++)
 		plain(trial, i, wanted + i * size);
-	fl_kernels_force(&fl_portable_kernels);
-	assert_true(reduce(trial, got, &fault));
-	fl_kernels_force(NULL);
-	assert_true(reduce(trial, cell(trial, 0, 0), &fault));
-	for (size_t i = 0; i < trial->count * size; i++)
-		if (wanted[i] != got[i] || wanted[i] != cell(trial, 0, 0)[i])
-			fail_msg("%s of %zu x %s differs at element %zu of %zu",
-				 trial->method.rule->name, trial->n, fl_dtype_name(trial->dtype),
-				 i / size, trial->count);
+	for (size_t form = 0; fl_kernels_force(form); form++) {
+		memset(got, 0x55, trial->count * size);
+		check_result(trial, wanted, got);
+	}
+	check_result(trial, wanted, cell(trial, 0, 0));
 	free_rows(trial);
 	free(wanted);
 	free(got);
@@ -302,15 +310,14 @@ static void check_small_type(const struct fl_kernels *kernels, enum fl_dtype dty
 
 static void small_floats_round_once_at_every_tie(void **state)
 {
-	for (enum fl_dtype dtype = FL_F16; dtype <= FL_F8_E5M2; dtype++) {
-		check_small_type(&fl_portable_kernels, dtype);
-		check_small_type(fl_kernels(), dtype);
-	}
+	for (enum fl_dtype dtype = FL_F16; dtype <= FL_F8_E5M2; dtype++)
+		for (size_t form = 0; fl_kernels_force(form); form++)
+			check_small_type(fl_kernels(), dtype);
 }
 
-static void distances_are_the_same_in_both_forms(void **state)
+static void distances_are_the_same_in_every_form(void **state)
 {
-	double rows[10][64], portable[9], fastest[9];
+	double rows[10][64], portable[9];
 
 	for (size_t i = 0; i < 10 * 64; i++)
 		rows[i / 64][i % 64] = fl_random_normal(&dice);
@@ -318,10 +325,13 @@ static void distances_are_the_same_in_both_forms(void **state)
 		double plain_sum = 0;
 
 		memset(portable, 0, sizeof(portable));
-		memset(fastest, 0, sizeof(fastest));
 		fl_portable_kernels.add_distances(portable, rows[9], (double *)rows, 64, n, 56);
-		fl_kernels()->add_distances(fastest, rows[9], (double *)rows, 64, n, 56);
-		assert_memory_equal(portable, fastest, sizeof(portable));
+		for (size_t form = 0; fl_kernels_force(form); form++) {
+			double totals[9] = { 0 };
+
+			fl_kernels()->add_distances(totals, rows[9], (double *)rows, 64, n, 56);
+			assert_memory_equal(portable, totals, sizeof(portable));
+		}
 		for (size_t i = 0; i < 56; i++)
 			plain_sum += (rows[9][i] - rows[n - 1][i]) * (rows[9][i] - rows[n - 1][i]);
 		assert_true(fabs(portable[n - 1] - plain_sum) < 1e-12);
@@ -338,12 +348,14 @@ static void check_fault(struct trial *trial, double poison)
 	trial->weights[input] = 0;
 	fl_dtype_store(trial->dtype, cell(trial, input, element), poison);
 	fl_dtype_store(trial->dtype, cell(trial, 0, element + 1), NAN);
-	assert_false(reduce(trial, out, &fault));
-	assert_int_equal(fault.kind, isnan(poison) || trial->dtype == FL_F8_E4M3 ?
-					     FL_FAULT_NAN :
-					     FL_FAULT_INFINITE);
-	assert_int_equal(fault.input, input);
-	assert_int_equal(fault.element, element);
+	for (size_t form = 0; fl_kernels_force(form); form++) {
+		assert_false(reduce(trial, out, &fault));
+		assert_int_equal(fault.kind, isnan(poison) || trial->dtype == FL_F8_E4M3 ?
+						     FL_FAULT_NAN :
+						     FL_FAULT_INFINITE);
+		assert_int_equal(fault.input, input);
+		assert_int_equal(fault.element, element);
+	}
 	free_rows(trial);
 	free(out);
 }
@@ -531,7 +543,7 @@ int main(void)
 		cmocka_unit_test(every_rule_and_type_matches_the_reference),
 		cmocka_unit_test(the_network_sorts_any_number_of_inputs),
 		cmocka_unit_test(small_floats_round_once_at_every_tie),
-		cmocka_unit_test(distances_are_the_same_in_both_forms),
+		cmocka_unit_test(distances_are_the_same_in_every_form),
 		cmocka_unit_test(the_first_bad_element_and_its_input_are_named),
 		cmocka_unit_test(a_sum_is_refused_only_if_the_whole_overflows),
 		cmocka_unit_test(a_mean_survives_extreme_values_and_weights),
