@@ -4,6 +4,8 @@ SHELL_FILES = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.bats' -o -name '*.b
 	grep -rlIE '^#!.*[/ ](ba)?sh$$' .ci $(SOURCE_FOLDERS)))
 TYPED_PYTHON = $(shell find examples tests/bench -name '*.py')
 LINTERS = "$$(tests/peers/venv lint)"/bin
+# At its default of 225,000 steps a function, the analyser alone takes five minutes on two cores.
+ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
 C_CHECKS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 
 .PHONY: setup-lint lint lint-c lint-format lint-shell lint-man lint-python format
@@ -17,7 +19,7 @@ $(C_CHECKS) lint-format lint-shell lint-man lint-python: | $(filter setup%,$(MAK
 $(BUILD)/lint/%.ok: %.c .clang-tidy
 	$(call step,LINT) $(CC) $(call flags_for,$<) $(FL_CFLAGS) -O2 -Werror -MMD -MP -MT $@ \
 		-MF $(@:.ok=.d) -S -o /dev/null $< && \
-		{ clang-tidy --quiet $< -- $(call flags_for,$<) >$@ 2>&1 || { cat $@; false; }; }
+		{ clang-tidy --quiet $< -- $(call flags_for,$<) $(ANALYSER_FLAGS) >$@ 2>&1 || { cat $@; false; }; }
 -include $(wildcard $(C_CHECKS:.ok=.d))
 
 lint-format:
