@@ -5,7 +5,7 @@ load live
 # Three models that are larger than the sockets' buffers, and their mean.
 three_models() {
 	models 3 w:F32:1M
-	fl-allreduce ?.safetensors -o mean.safetensors --no-sync
+	fl-allreduce ./?.safetensors -o mean.safetensors --no-sync
 }
 
 # rank R [OPTION]...: one of three, in a numbered call.

@@ -13,7 +13,7 @@ load live
 			[[ $rank == "${order[4]}" || $op != mean ]] || until_status "present=*$rank* "
 		done
 		ends 0 0 1 2 3 4
-		fl-allreduce --op "$op" --weights 3,0.5,7,0,11 ?.safetensors -o files.safetensors
+		fl-allreduce --op "$op" --weights 3,0.5,7,0,11 ./?.safetensors -o files.safetensors
 		all_are files.safetensors out?.safetensors
 		order=("${order[@]:2}" "${order[1]}" "${order[0]}")
 	done
@@ -24,7 +24,7 @@ load live
 	models 3 flags:BOOL:5 bits:U16:30001 n:I32:4
 	for op in and or xor; do
 		together 3 fl-allreduce --live --op "$op" '{rank}.safetensors' -o 'out{rank}.safetensors'
-		fl-allreduce --op "$op" ?.safetensors -o files.safetensors
+		fl-allreduce --op "$op" ./?.safetensors -o files.safetensors
 		all_are files.safetensors out?.safetensors
 	done
 }
@@ -115,7 +115,7 @@ load live
 	: >1.bin
 	echo small >2.bin
 	head -c 300000 /dev/urandom >3.bin
-	cat ?.bin >all
+	cat ./?.bin >all
 	together 4 fl-allgather '{rank}.bin'
 	all_are all 0.out 1.out 2.out 3.out
 	together 4 sh -c 'fl-allgather "{rank}.bin" --into "at$FL_RANK/{rank}.bin"'

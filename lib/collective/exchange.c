@@ -9,8 +9,7 @@
 #include "net/call_lines.h"
 #include "net/wire.h"
 
-/* The server keeps the call's time, as it knows whom to name. This is for a server that is stuck.
- */
+/* The server keeps the call's time, as it knows whom to name. This is in case it is stuck. */
 #define SERVER_MARGIN 5.0
 #define DATA_FROM_MEMORY ((size_t)1 << 20)
 

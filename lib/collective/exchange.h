@@ -1,5 +1,4 @@
-/* One call on one link, as flpipe-wire(5) has it. The payload goes out while the result comes in.
- */
+/* One call on one link. The payload goes out while the result comes in. */
 #pragma once
 #include "base/checksum.h"
 #include "collective/client.h"

@@ -13,8 +13,7 @@ struct fl_live {
 	struct fl_receipt receipt; /* Set by a call that succeeds. */
 };
 
-/* The recipe gives the rule, --only and --dtype. Unless `checksum` is NULL, it gets the output's.
- */
+/* The recipe gives the rule, --only and --dtype. `checksum`, if any, gets the output's. */
 enum fl_code fl_live_allreduce(struct fl_live *live, const struct fl_recipe *recipe,
 			       uint64_t *checksum, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_live_broadcast(struct fl_live *live, struct fl_error *err) FL_MUST_USE;

@@ -17,8 +17,7 @@ struct fl_link {
 	struct fl_buffer input; /* Read ahead of the caller. */
 	size_t taken, searched; /* How much of `input` is used up, and known to hold no newline. */
 	uint64_t payload_left; /* Of the last line. */
-	short tls_waits_for; /* POLLIN or POLLOUT, if TLS was last held up in the other direction.
-			      */
+	short tls_waits_for; /* POLLOUT if a read waits to write, and the other way round. */
 };
 
 #define FL_LINK_CLOSED ((struct fl_link){ .fd = -1 })

@@ -9,8 +9,8 @@
 #include "serve/replay.h"
 #include "serve/transfer.h"
 
-#define SHORTEST_STALL \
-	2.0 /* A quorum goes on without a rank that is still for the grace or this. */
+/* A quorum goes on without a rank that stands still for the grace, or for this if it is more. */
+#define SHORTEST_STALL 2.0
 
 static double stall_limit(const struct fl_collective *collective)
 {

@@ -9,8 +9,8 @@
 #include "base/memory.h"
 #include "serve/stored.h"
 
-#define BLOCKS_TOTAL ((size_t)4 << 20) /* When many ranks ask at once, each gets smaller blocks. \
-					*/
+/* When many ranks ask at once, each gets smaller blocks. */
+#define BLOCKS_TOTAL ((size_t)4 << 20)
 #define BLOCK_MIN ((size_t)4 << 10)
 
 struct replay {

@@ -36,14 +36,12 @@ struct fl_service {
 	const char *const *kinds; /* Then NULL. */
 	/* Before the loop runs, so it may read the spool. */
 	enum fl_code (*open)(struct fl_server *server, void **self, struct fl_error *err);
-	/* Answer at once, or attach a handler. A failure is sent, logged, and ends the connection.
-	 */
+	/* Answer at once, or attach a handler. A failure is sent, logged, and is the end. */
 	enum fl_code (*request)(void *self, struct fl_connection *connection,
 				const struct fl_record *line, struct fl_error *err);
 	/* Append records for fl-status. */
 	void (*status)(void *self, struct fl_buffer *lines);
-	/* The loop has ended and connections are closed. Jobs that it submits will still be done.
-	 */
+	/* The loop has ended, and connections are closed. Jobs are still done. */
 	void (*stop)(void *self);
 	/* No job is left. Both follow only an `open` that succeeded. */
 	void (*close)(void *self);

@@ -26,12 +26,14 @@ enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err)
 
 void fl_services_close(struct fl_server *server)
 {
-	for (size_t i = server->service_count; i-- > 0;)
+	const size_t opened = FL_MIN(server->service_count, FL_COUNT(table));
+
+	for (size_t i = opened; i-- > 0;)
 		if (table[i]->stop)
 			table[i]->stop(server->services[i]);
 	if (server->workers)
 		fl_workers_drain(server->workers);
-	for (size_t i = server->service_count; i-- > 0;)
+	for (size_t i = opened; i-- > 0;)
 		if (table[i]->close)
 			table[i]->close(server->services[i]);
 	free(server->services);

@@ -13,8 +13,7 @@ struct fl_input {
 	uint64_t length, taken;
 	struct fl_chunk *payload; /* If it is whole. */
 	struct fl_hasher *hasher; /* If the result is stored. */
-	char *bytes; /* This step's share: `size` of them, to be filled unless the payload is whole.
-		      */
+	char *bytes; /* This step's share, to be filled unless the payload is whole. */
 	size_t size;
 };
 

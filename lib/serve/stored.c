@@ -213,7 +213,7 @@ enum fl_code fl_stored_open(struct fl_stored *stored, const char *path, struct f
 
 	enum fl_code code = read_notes(stored, path, &notes, err);
 
-	if (code == FL_OK && parse_notes(stored, notes.data, err) != FL_OK)
+	if (code == FL_OK && parse_notes(stored, (char *)fl_buffer_text(&notes), err) != FL_OK)
 		code = fl_fail_at(err, "%s: damaged", path);
 	fl_buffer_free(&notes);
 	return code;

@@ -10,7 +10,7 @@
  * may come before this returns. */
 void fl_transfer_start(struct fl_collective *collective);
 /* The collective's `go`. */
-void fl_transfer_advance(int fd, short what, void *collective);
+void fl_transfer_advance(int fd, short what, void *context);
 /* Free it, now or when a worker has done with it. Halt or release its members too. Accepts NULL. */
 void fl_transfer_drop(struct fl_transfer *transfer);
 

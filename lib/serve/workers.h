@@ -15,7 +15,7 @@ struct fl_job {
 
 struct fl_workers;
 
-enum fl_code fl_workers_open(struct fl_workers **workers, struct event_base *loop,
+enum fl_code fl_workers_open(struct fl_workers **out, struct event_base *loop,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_workers_submit(struct fl_workers *workers, struct fl_job *job);
 /* Once the loop has stopped: finish every job, and those that they submit. */

@@ -70,7 +70,9 @@ def run_ranks(command: Command, ranks: int, **variables: str) -> str:
 
 def flpipe(case: Case, *options: str, **variables: str) -> float:
     with server(*options) as (address, _):
-        return float(run_ranks([RANK, *case.arguments()], case.ranks, FL_SERVER=address, **variables))
+        return float(
+            run_ranks([RANK, *case.arguments()], case.ranks, FL_SERVER=address, **variables)
+        )
 
 
 def mpi(case: Case, transport: str) -> float:
@@ -165,7 +167,9 @@ def main() -> None:
     if "GLOO_PYTHON" not in os.environ:  # Installing it needs the network that is left here.
         os.environ["GLOO_PYTHON"] = str(peer_python("torch"))
         os.environ["PATH"] += ":/usr/sbin:/sbin"
-        os.execvp(ENTER[0], [*ENTER, sys.executable, "-B", os.path.abspath(__file__), *sys.argv[1:]])
+        os.execvp(
+            ENTER[0], [*ENTER, sys.executable, "-B", os.path.abspath(__file__), *sys.argv[1:]]
+        )
     parts = {"targets": measure_targets, "others": measure_others, "scale": measure_scale}
     report = Report("Live collectives (float32 sums; ratios are to Open MPI over TCP)")
     with scratch():

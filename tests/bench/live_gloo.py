@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 import torch.distributed as group
@@ -16,15 +17,15 @@ def main() -> None:
         "gloo", init_method=f"file://{os.path.abspath('gloo.store')}", rank=rank, world_size=size
     )
     whole, share = torch.zeros(count), torch.ones(count // size)
-    call = {
+    calls_by_name: dict[str, Callable[[], object]] = {
         "allreduce": lambda: group.all_reduce(whole),
         "broadcast": lambda: group.broadcast(whole, 0),
         "allgather": lambda: group.all_gather(list(whole.chunk(size)), share),
-    }[collective]
+    }
     for repeats in (calls // 10 + 1, calls):
         start = time.perf_counter()
         for _ in range(repeats):
-            call()
+            calls_by_name[collective]()
         group.barrier()
     if rank == 0:
         print((time.perf_counter() - start) / calls)
