@@ -22,6 +22,10 @@ try_pages() {
 	try_pages -l
 }
 
+@test "the commands in the READMEs of the cron and make examples work" {
+	for example in cron make; do outside_bats "$TRY" "$ROOT/examples/$example/README.md"; done
+}
+
 @test "an example that fails, or prints something else, is noticed" {
 	page() { printf '%s\n' '.Sh EXAMPLES' '.Bd -literal' "$@" .Ed >page.1; }
 	page '$ echo a\e\eb [x] 12' 'a\eb [x] ...'
@@ -33,4 +37,22 @@ try_pages() {
 	run -1 "$TRY" page.1
 	page 'false &' 'while kill -0 $! 2>/dev/null; do :; done'
 	run -1 "$TRY" page.1
+}
+
+@test "every command has a page with examples, which names each option of its --help" {
+	for command in "$FL_BUILD"/bin/*; do
+		page=$ROOT/man/${command##*/}.1
+		if ! grep -qs '^\.Sh EXAMPLES' "$page"; then
+			echo "${page##*/} is missing, or has no examples"
+			continue
+		fi
+		"$command" --usage | grep -oE -- '\[-[-a-z0-9]+' | cut -c 3- | sort -u >options
+		[[ -s options ]]
+		while read -r option; do
+			# A cluster of short options, or one that every command has.
+			[[ $option != [a-z]?* && $option != -@(help|usage|version) ]] || continue
+			grep -qE -- "(\bFl|\bFl .* ,) $option( |\$)" "$page" || echo "${page##*/} lacks -$option"
+		done <options
+	done >gaps
+	same "$(<gaps)" ""
 }
