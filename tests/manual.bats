@@ -6,13 +6,13 @@ TRY=$ROOT/tests/manual/try
 
 # try_pages -l|-L: the pages that do, or do not, need a network of their own.
 try_pages() {
-	local page failures=0
-	while read -r page; do
-		[[ ! -e $ROOT/tests/interop/examples/${page##*/}.sh ]] || continue
+	local page
+	grep "$1" -E 'example\.org|mpirun -n|:[0-9]{4}\b' "$ROOT"/man/* | while read -r page; do
 		[[ $page != *-mpi.7 || -e $FL_BUILD/lib/flpipe/mpi.so ]] || continue
-		outside_bats "$TRY" "$page" || failures=$((failures + 1))
-	done < <(grep "$1" -E 'example\.org|^(\$ )?.*mpirun -n|:[0-9]{4}\b' "$ROOT"/man/*)
-	((failures == 0))
+		echo "$page"
+	done >pages
+	[[ -s pages ]]
+	outside_bats xargs -d '\n' -n 1 -P 3 "$TRY" <pages
 }
 
 @test "the pages' examples run as written" { try_pages -L; }

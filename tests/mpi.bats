@@ -33,8 +33,8 @@ models() {
 
 # gives_file_bytes N OPTION...
 gives_file_bytes() {
-	mpi "$1" fl-allreduce --server mpi "${@:2}" 'm{rank}.safetensors' -o 'o{rank}.safetensors'
-	fl-allreduce "${@:2}" m?.safetensors -o wanted.safetensors
+	mpi "$1" fl-allreduce --server mpi --no-sync "${@:2}" 'm{rank}.safetensors' -o 'o{rank}.safetensors'
+	fl-allreduce --no-sync "${@:2}" m?.safetensors -o wanted.safetensors
 	for ((rank = 0; rank < $1; rank++)); do cmp "o$rank.safetensors" wanted.safetensors; done
 }
 
