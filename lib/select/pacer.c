@@ -26,8 +26,9 @@ static enum fl_code measure_utility(struct fl_pace *pace, struct fl_draw *draw, 
 	FL_TRY(fl_round_load(&round, draw->state, number, err));
 	for (const struct fl_member *member = round.members; member < round.members + round.count;
 	     member++) {
-		const uint32_t client =
-			member->was_exploited ? fl_client_recall(tables, member->id) : FL_NO_CLIENT;
+		const uint32_t client = member->was_exploited ?
+						fl_client_of_logged_id(tables, member->id) :
+						FL_NO_CLIENT;
 
 		if (client != FL_NO_CLIENT &&
 		    fl_history_of(tables, client)->last_reported >= number) {

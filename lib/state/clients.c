@@ -26,6 +26,7 @@ static uint32_t slot_tag(uint64_t hash, uint32_t mask)
 	return (uint32_t)(hash >> 32) & ~mask;
 }
 
+/* The client with this hash and, unless that is NULL, this id. */
 static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t hash)
 {
 	const uint32_t mask = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS) - 1;
@@ -33,19 +34,26 @@ static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t h
 	if (fl_client_end(tables) == 0)
 		return FL_NO_CLIENT;
 	for (uint32_t at = (uint32_t)hash & mask;; at = (at + 1) & mask) {
-		const uint32_t slot = *FL_ROW(uint32_t, tables, FL_SLOTS, at);
+		const uint32_t slot = *FL_ROW(uint32_t, tables, FL_SLOTS, at),
+			       client = (slot & mask) - 1;
 
 		if (!slot)
 			return FL_NO_CLIENT;
 		if ((slot & ~mask) == slot_tag(hash, mask) &&
-		    strcmp(fl_client_id(tables, (slot & mask) - 1), id) == 0)
-			return (slot & mask) - 1;
+		    (id ? strcmp(fl_client_id(tables, client), id) == 0 :
+			  *FL_ROW(uint64_t, tables, FL_ID_HASHES, client) == hash))
+			return client;
 	}
 }
 
 uint32_t fl_client_recall(struct fl_tables *tables, const char *id)
 {
 	return find_hashed(tables, id, hash_id(id));
+}
+
+uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id)
+{
+	return find_hashed(tables, fl_totals(tables)->shared_hashes ? id : NULL, hash_id(id));
 }
 
 uint32_t fl_client_find(struct fl_tables *tables, const char *id)
@@ -106,6 +114,7 @@ static uint32_t add_row(struct fl_tables *tables, uint64_t hash)
 {
 	const uint32_t client = fl_client_end(tables);
 
+	fl_totals(tables)->shared_hashes += find_hashed(tables, NULL, hash) != FL_NO_CLIENT;
 	make_room_for_one(tables);
 	take_slot(tables, client, hash);
 	*FL_NEW_ROW(uint8_t, tables, FL_FLAGS) = FL_CLIENT_REMOVED;

@@ -35,6 +35,9 @@ uint32_t fl_client_recall(struct fl_tables *tables, const char *id);
 /* The same, but FL_NO_CLIENT for a removed one. */
 uint32_t fl_client_find(struct fl_tables *tables, const char *id);
 
+/* As fl_client_recall, for an id from a round's own lines. Such a client exists, so its hash
+ * alone finds it, and the entries, which are most of the index, stay unread. */
+uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id);
 /* A hint that this id is soon to be looked up. */
 void fl_client_expect(const struct fl_tables *tables, const char *id, size_t length);
 

@@ -67,7 +67,7 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 	FL_TRY(fl_record_parse(&line, text, FL_FIELDS_MAX, err));
 
 	const char *kind = line.fields[0].value, *id = fl_record_get(&line, "id");
-	const uint32_t client = id ? fl_client_recall(tables, id) : FL_NO_CLIENT;
+	const uint32_t client = id ? fl_client_of_logged_id(tables, id) : FL_NO_CLIENT;
 	const uint32_t round = fl_round_number(fl_record_get(&line, "round"));
 	const double until = fl_stored_real(fl_record_get(&line, "until"));
 

@@ -16,7 +16,7 @@
 #include "state/replay.h"
 
 /* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
-#define INDEX_MAGIC 0x0001786469706c66
+#define INDEX_MAGIC 0x0002786469706c66
 
 struct header {
 	uint64_t magic;

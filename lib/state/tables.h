@@ -29,6 +29,7 @@ enum fl_column_name {
 
 struct fl_totals {
 	uint64_t clients; /* Not counting the removed. */
+	uint64_t shared_hashes; /* Clients whose id has the hash of an earlier one's. */
 	uint64_t last_round; /* The highest number. */
 	uint64_t settings; /* An entry. */
 	double last_lease_end; /* No lease outlasts it. */
