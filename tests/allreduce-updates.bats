@@ -101,6 +101,8 @@ three_steps() {
 	same "$(float_values out.npz | xargs)" '0.5 3 -1'
 	fl-allreduce "$@" --plain w
 	same "$(float_values out.npz | xargs)" '-1 3 0.5'
+	same "$(fl-allreduce "$@" --plain '' --plain '*running_mean' --plain 'bm.*' 2>&1)" \
+		'fl-allreduce: --plain: no tensor matches "bm.*"'
 }
 
 @test "moments are refused with another model, optimiser or set of tensors" {

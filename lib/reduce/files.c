@@ -5,27 +5,44 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "reduce/job.h"
+
+static bool matches_a_tensor(const struct fl_layout *layout, const char *glob)
+{
+	for (size_t i = 0; i < layout->count; i++)
+		if (fnmatch(glob, layout->tensors[i].name, 0) == 0)
+			return true;
+	return false;
+}
 
 static enum fl_code check_patterns(const struct fl_job *job, struct fl_error *err)
 {
-	const struct fl_patterns *only = &job->recipe->only;
+	const struct fl_patterns *only = &job->recipe->only, *plain = &job->recipe->plain;
 
-	for (size_t i = 0; i < only->count; i++) {
-		size_t tensor = 0;
-
-		while (tensor < job->layout->count &&
-		       fnmatch(only->globs[i], job->layout->tensors[tensor].name, 0) != 0)
-			tensor++;
-		if (tensor == job->layout->count)
+	for (size_t i = 0; i < only->count; i++)
+		if (!matches_a_tensor(job->layout, only->globs[i]))
 			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
 				       only->globs[i]);
-	}
+	for (size_t i = 0; i < plain->count; i++)
+		if (!fl_plain_may_miss(plain->globs[i]) &&
+		    !matches_a_tensor(job->layout, plain->globs[i]))
+			fl_warn(job->reduction->observer, "--plain: no tensor matches \"%s\"",
+				plain->globs[i]);
 	return FL_OK;
 }
 
-static enum fl_code sort_tensors(struct fl_job *job, const struct fl_model *first,
-				 struct fl_error *err)
+static enum fl_code check_type(const struct fl_job *job, const struct fl_tensor *tensor,
+			       struct fl_error *err)
+{
+	if (fl_rule_accepts(job->recipe->method.rule, tensor->dtype, err) == FL_OK)
+		return FL_OK;
+	if (!fl_text_is(tensor->name, FL_UNNAMED))
+		fl_error_prefix(err, "tensor %s", tensor->name);
+	return fl_fail_at(err, "%s", fl_model_name(job->team.models[0]));
+}
+
+static enum fl_code sort_tensors(struct fl_job *job, struct fl_error *err)
 {
 	const size_t count = job->layout->count;
 
@@ -38,9 +55,8 @@ static enum fl_code sort_tensors(struct fl_job *job, const struct fl_model *firs
 		job->reduced[i] = fl_recipe_reduces(job->recipe, tensor->name);
 		job->measured[i] = job->reduced[i] && fl_dtype_is_float(tensor->dtype);
 		job->copied[i] = !job->reduced[i];
-		if (job->reduced[i] &&
-		    fl_rule_accepts(job->recipe->method.rule, tensor->dtype, err) != FL_OK)
-			return fl_fail_at(err, "%s: tensor %s", fl_model_name(first), tensor->name);
+		if (job->reduced[i])
+			FL_TRY(check_type(job, tensor, err));
 	}
 	return check_patterns(job, err);
 }
@@ -189,7 +205,7 @@ static enum fl_code run(struct fl_job *job, struct fl_error *err)
 	FL_TRY(fl_check_paths(job->reduction, err));
 	FL_TRY(fl_admit_inputs(job, err));
 	FL_TRY(enlist_good_inputs(job, err));
-	FL_TRY(sort_tensors(job, job->team.models[0], err));
+	FL_TRY(sort_tensors(job, err));
 	FL_TRY(fl_check_outputs_are_new(job, err));
 	if (job->recipe->optimizer)
 		FL_TRY(fl_moments_open(&job->moments, job->reduction, job->base, err));

@@ -42,6 +42,9 @@ static const struct fl_patterns default_plain = {
 	{ "*running_mean", "*running_var", "*moving_mean*", "*moving_variance*" }, 4
 };
 
+/* In a record an empty pattern would read as absent. A lone backslash too matches nothing. */
+#define NO_TENSOR "\\"
+
 void fl_recipe_init(struct fl_recipe *recipe)
 {
 	*recipe = (struct fl_recipe){
@@ -282,9 +285,7 @@ static void put_patterns(struct fl_buffer *line, enum setting setting,
 
 	for (size_t i = 0; i < patterns->count; i++) {
 		snprintf(key, sizeof(key), "%s.%zu", setting_names[setting], i + 1);
-		/* An empty value would read back as absent. A lone backslash too matches nothing.
-		 */
-		fl_put(line, key, *patterns->globs[i] ? patterns->globs[i] : "\\");
+		fl_put(line, key, *patterns->globs[i] ? patterns->globs[i] : NO_TENSOR);
 	}
 }
 
@@ -361,4 +362,12 @@ bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl
 {
 	return recipe->optimizer && fl_dtype_is_float(dtype) && fl_recipe_reduces(recipe, tensor) &&
 	       !any_matches(&recipe->plain, tensor);
+}
+
+bool fl_plain_may_miss(const char *glob)
+{
+	for (size_t i = 0; i < default_plain.count; i++)
+		if (fl_text_is(glob, default_plain.globs[i]))
+			return true;
+	return !*glob || fl_text_is(glob, NO_TENSOR);
 }

@@ -57,3 +57,5 @@ const char *fl_recipe_needs_base(const struct fl_recipe *recipe);
 /* Whether --only lets the tensor be reduced, and whether the optimiser then steps it. */
 bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor);
 bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype);
+/* Whether a --plain pattern that matches no tensor is no mistake: an empty or default one. */
+bool fl_plain_may_miss(const char *glob);
