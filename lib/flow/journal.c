@@ -215,10 +215,11 @@ static uint64_t mix_names(uint64_t checksum, const struct fl_names *names)
 static uint64_t cast_of(const struct fl_plan *plan)
 {
 	const char *start = plan->start ? plan->start : "";
+	uint64_t checksum = mix_names(plan->is_shuffled, &plan->sites);
 
-	return fl_checksum(
-		start, strlen(start),
-		mix_names(mix_names(plan->is_shuffled, &plan->sites), &plan->aggregators));
+	checksum = mix_names(checksum, &plan->aggregators);
+	checksum = mix_names(checksum, &plan->results_to);
+	return fl_checksum(start, strlen(start), checksum);
 }
 
 enum fl_code fl_journal_open(struct fl_journal *journal, struct fl_state *state,
@@ -239,8 +240,10 @@ enum fl_code fl_journal_open(struct fl_journal *journal, struct fl_state *state,
 	}
 	fl_buffer_free(&recipe);
 	/* With other sites a step may mean another task, which must have another name. */
-	if (journal->cast != cast_of(plan))
+	if (journal->cast != cast_of(plan)) {
 		fl_journal_next_term(journal);
+		journal->delivered = 0;
+	}
 	journal->cast = cast_of(plan);
 	journal->rounds = plan->rounds;
 	journal->is_complete = false;

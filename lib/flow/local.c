@@ -10,8 +10,6 @@
 #include "flow/models.h"
 #include "flow/trainer.h"
 
-#define TRIES 3 /* For a trainer that is killed. */
-
 struct job {
 	struct fl_task *task; /* NULL in a free slot. */
 	struct fl_trainer trainer;
@@ -151,7 +149,7 @@ static bool conclude(struct local *local, struct job *job, struct fl_result *res
 	const bool is_wanted = !job->is_cancelled;
 	const bool was_killed = fl_trainer_finish(&job->trainer, is_wanted ? result : NULL);
 
-	if (is_wanted && was_killed && ++job->tries < TRIES) {
+	if (is_wanted && was_killed && ++job->tries < FL_TRAINER_TRIES) {
 		fl_warn(local->options.observer, "round %u: %s: %s; trying again",
 			job->task->name.round, job->task->site, result->reason);
 		fl_result_free(result);

@@ -8,6 +8,7 @@
 #include "flow/runner.h"
 
 #define FL_DEFAULT_TIME_LIMIT (24 * 3600.0)
+#define FL_TRAINER_TRIES 3 /* For one that is killed. */
 
 /* All that it points to must outlive the runner. */
 struct fl_local_options {

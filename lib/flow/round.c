@@ -147,6 +147,14 @@ static size_t quorum_of(const struct round *round)
 	return fl_plan_quorum(round->run->plan, round->stage.count);
 }
 
+static bool has_lost_sites(const struct fl_stage *stage)
+{
+	for (size_t i = 0; i < stage->count; i++)
+		if (stage->turns[i].is_silent)
+			return true;
+	return false;
+}
+
 /* End the run here. The next term, which begins when it is started again, tries the rest anew. */
 static enum fl_code halt(struct round *round, struct fl_error *err)
 {
@@ -167,6 +175,8 @@ static enum fl_code halt(struct round *round, struct fl_error *err)
 		fl_buffer_add_text(&why, "; missing at the deadline: ");
 		fl_stage_put_names(&why, stage, FL_NO_REPORT);
 	}
+	if (has_lost_sites(stage) && !round->run->plan->close.has_quorum)
+		fl_buffer_add_text(&why, "; --quorum lets a round close without some");
 	fl_error_set(err, FL_ELATER, "round %u: %s", stage->round, why.data);
 	fl_buffer_free(&why);
 	return fl_failure(err);
@@ -297,7 +307,11 @@ static enum fl_code merge_at_site(struct round *round, const struct fl_agenda *a
 	turn->site = fl_strdup(agenda->tasks[0]->site);
 	fl_set_id(run->journal.aggregator, turn->site);
 	FL_TRY(fl_run_save(run, err));
-	FL_TRY(fl_run_wave(run, &(struct fl_wave){ &round->stage, INFINITY }, agenda, err));
+	turn->outcome = FL_NO_REPORT;
+	FL_TRY(fl_run_wave(run, &(struct fl_wave){ &round->stage, fl_run_last_resort(run) }, agenda,
+			   err));
+	if (turn->outcome == FL_NO_REPORT)
+		fl_turn_fail(turn, FL_MISSED_DEADLINE);
 	fl_set_id(run->journal.aggregator, NULL);
 	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(round, turn, err);
 }

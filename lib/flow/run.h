@@ -66,7 +66,9 @@ enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_stage *stage,
 /* Do `task` at each of the stage's sites, outside any round and under a new term. */
 enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
 			   struct fl_error *err) FL_MUST_USE;
-/* The plan's deadline for work that starts now, or INFINITY. */
+/* For work that starts now: when to give up on a site that is online but never answers. */
+double fl_run_last_resort(const struct fl_run *run);
+/* The plan's deadline for such work, else that. */
 double fl_run_deadline(const struct fl_run *run);
 /* FL_ELATER if the run has been told to stop. */
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;

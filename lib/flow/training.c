@@ -196,6 +196,12 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
+/* So it is with a lower --rounds than before. That round's updates must stay. */
+static bool has_open_round(const struct fl_run *run)
+{
+	return fl_run_round_find(&run->state->tables, run->plan->name, run->journal.done + 1);
+}
+
 /* A site that is away does not hold up the end. */
 static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 {
@@ -213,7 +219,7 @@ static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 	fl_stage_cast(&stage, run->plan->results_to.count ? &run->plan->results_to : &everyone);
 	if (code == FL_OK)
 		code = fl_run_errand(run, &stage, task, err);
-	if (code == FL_OK)
+	if (code == FL_OK && !has_open_round(run))
 		code = run->runner->finish(run->runner, err);
 	if (code == FL_OK && fl_stage_count(&stage, FL_REPORT_OK) == stage.count)
 		run->journal.delivered = run->journal.done;
@@ -233,8 +239,7 @@ static enum fl_code conclude(struct fl_run *run, struct fl_error *err)
 	if (journal->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",
 			run->plan->name, journal->done);
-	/* With a lower --rounds than before, a round may be open. Its updates must stay. */
-	if (!fl_run_round_find(&run->state->tables, run->plan->name, journal->done + 1))
+	if (!has_open_round(run))
 		FL_TRY(fl_run_tidy(run, err));
 	if (!run->runner->finish || journal->delivered == journal->done)
 		return FL_OK;

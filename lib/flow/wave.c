@@ -30,11 +30,21 @@ enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
 		       run->plan->name);
 }
 
+double fl_run_last_resort(const struct fl_run *run)
+{
+	const double limit = run->plan->time_limit ? run->plan->time_limit : FL_DEFAULT_TIME_LIMIT;
+
+	if (!fl_plan_is_remote(run->plan))
+		return INFINITY; /* Every trainer here has its time limit. */
+	return run->runner->now(run->runner) + FL_TRAINER_TRIES * limit + FL_DEFAULT_TIME_LIMIT;
+}
+
 double fl_run_deadline(const struct fl_run *run)
 {
 	const struct fl_close_options *close = &run->plan->close;
 
-	return close->has_deadline ? run->runner->now(run->runner) + close->deadline : INFINITY;
+	return close->has_deadline ? run->runner->now(run->runner) + close->deadline :
+				     fl_run_last_resort(run);
 }
 
 void fl_turn_fail(struct fl_turn *turn, const char *reason)
@@ -246,9 +256,9 @@ enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl
 	for (size_t i = 0; i < stage->count; i++)
 		fl_agenda_add(&agenda, run->plan, stage, i, task);
 
-	/* Results are for the site to keep, however long it takes. */
-	const struct fl_wave wave = { stage,
-				      task.action == FL_KEEP ? INFINITY : fl_run_deadline(run) };
+	/* A deadline for training says nothing of how long results take to arrive. */
+	const struct fl_wave wave = { stage, task.action == FL_KEEP ? fl_run_last_resort(run) :
+								      fl_run_deadline(run) };
 	const enum fl_code code = fl_run_wave(run, &wave, &agenda, err);
 
 	for (size_t i = 0; i < stage->count; i++)
