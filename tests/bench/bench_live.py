@@ -98,12 +98,12 @@ WAYS: dict[str, Callable[[Case], float]] = {
 }
 
 
-def compare(report: Report, case: Case, repeats: int, targets: dict[str, float]) -> None:
-    """The ways take turns. Gloo runs once, as PyTorch takes seconds to start."""
+def compare(report: Report, case: Case, targets: dict[str, float]) -> None:
+    """The ways take turns. Those that no target depends on run once."""
     runs: dict[str, list[float]] = {way: [] for way in WAYS}
-    for turn in range(repeats):
+    for turn in range(5 if targets else 1):
         for way, measure in WAYS.items():
-            if turn == 0 or way != "Gloo":
+            if turn == 0 or way in ("MPI TCP", *targets):
                 runs[way].append(measure(case))
     medians = {way: statistics.median(seconds) for way, seconds in runs.items()}
     scale, unit = (1e3, "ms") if case.size >= MIB else (1e6, "us")
@@ -115,8 +115,8 @@ def compare(report: Report, case: Case, repeats: int, targets: dict[str, float])
 
 
 def measure_targets(report: Report) -> None:
-    compare(report, Case("allreduce", 64 * MIB, 4), 5, {"Unix": 0.7, "TCP": 1.3})
-    compare(report, Case("allreduce", 8, 8), 5, {"Unix": 1})
+    compare(report, Case("allreduce", 64 * MIB, 4), {"Unix": 0.7, "TCP": 1.3})
+    compare(report, Case("allreduce", 8, 8), {"Unix": 1})
 
 
 def measure_others(report: Report) -> None:
@@ -127,7 +127,7 @@ def measure_others(report: Report) -> None:
         Case("broadcast", 64 * MIB, 4),
         Case("allgather", 64 * MIB, 4),
     ):
-        compare(report, case, 3, {})
+        compare(report, case, {})
 
 
 def peak_mib(pid: int) -> float:
