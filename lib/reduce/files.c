@@ -1,36 +1,11 @@
 #include "reduce/files.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "reduce/job.h"
-
-static bool matches_a_tensor(const struct fl_layout *layout, const char *glob)
-{
-	for (size_t i = 0; i < layout->count; i++)
-		if (fnmatch(glob, layout->tensors[i].name, 0) == 0)
-			return true;
-	return false;
-}
-
-static enum fl_code check_patterns(const struct fl_job *job, struct fl_error *err)
-{
-	const struct fl_patterns *only = &job->recipe->only, *plain = &job->recipe->plain;
-
-	for (size_t i = 0; i < only->count; i++)
-		if (!matches_a_tensor(job->layout, only->globs[i]))
-			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
-				       only->globs[i]);
-	for (size_t i = 0; i < plain->count; i++)
-		if (!fl_plain_may_miss(plain->globs[i]) &&
-		    !matches_a_tensor(job->layout, plain->globs[i]))
-			fl_warn(job->reduction->observer, "--plain: no tensor matches \"%s\"",
-				plain->globs[i]);
-	return FL_OK;
-}
 
 static enum fl_code check_type(const struct fl_job *job, const struct fl_tensor *tensor,
 			       struct fl_error *err)
@@ -58,7 +33,8 @@ static enum fl_code sort_tensors(struct fl_job *job, struct fl_error *err)
 		if (job->reduced[i])
 			FL_TRY(check_type(job, tensor, err));
 	}
-	return check_patterns(job, err);
+	fl_recipe_check_plain(job->recipe, job->layout, job->reduction->observer);
+	return fl_recipe_check_only(job->recipe, job->layout, err);
 }
 
 /* The team becomes the inputs that are marked as used. */

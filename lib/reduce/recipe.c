@@ -364,10 +364,38 @@ bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl
 	       !any_matches(&recipe->plain, tensor);
 }
 
-bool fl_plain_may_miss(const char *glob)
+static bool matches_a_tensor(const struct fl_layout *layout, const char *glob)
+{
+	for (size_t i = 0; i < layout->count; i++)
+		if (fnmatch(glob, layout->tensors[i].name, 0) == 0)
+			return true;
+	return false;
+}
+
+static bool may_miss(const char *glob)
 {
 	for (size_t i = 0; i < default_plain.count; i++)
 		if (fl_text_is(glob, default_plain.globs[i]))
 			return true;
 	return !*glob || fl_text_is(glob, NO_TENSOR);
+}
+
+enum fl_code fl_recipe_check_only(const struct fl_recipe *recipe, const struct fl_layout *layout,
+				  struct fl_error *err)
+{
+	for (size_t i = 0; i < recipe->only.count; i++)
+		if (!matches_a_tensor(layout, recipe->only.globs[i]))
+			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
+				       recipe->only.globs[i]);
+	return FL_OK;
+}
+
+void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layout *layout,
+			   const struct fl_observer *observer)
+{
+	for (size_t i = 0; i < recipe->plain.count; i++)
+		if (!may_miss(recipe->plain.globs[i]) &&
+		    !matches_a_tensor(layout, recipe->plain.globs[i]))
+			fl_warn(observer, "--plain: no tensor matches \"%s\"",
+				recipe->plain.globs[i]);
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "model/dtype.h"
+#include "model/layout.h"
 #include "record/record.h"
 #include "reduce/optimizer.h"
 #include "reduce/rule.h"
@@ -57,5 +57,9 @@ const char *fl_recipe_needs_base(const struct fl_recipe *recipe);
 /* Whether --only lets the tensor be reduced, and whether the optimiser then steps it. */
 bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor);
 bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype);
-/* Whether a --plain pattern that matches no tensor is no mistake: an empty or default one. */
-bool fl_plain_may_miss(const char *glob);
+/* FL_EUSAGE for an --only pattern that matches no tensor. */
+enum fl_code fl_recipe_check_only(const struct fl_recipe *recipe, const struct fl_layout *layout,
+				  struct fl_error *err) FL_MUST_USE;
+/* Warn of such a --plain pattern, unless it is empty or one of the defaults. */
+void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layout *layout,
+			   const struct fl_observer *observer);
