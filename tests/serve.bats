@@ -145,6 +145,13 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 	works
 }
 
+@test "a frozen server does not hang its callers" {
+	serve
+	kill -STOP "$FL_SERVER_PID"
+	refuses 75 'the server has not answered for 5s' fl-allgather --rank 0 --size 1 --timeout 0 /dev/null
+	kill -CONT "$FL_SERVER_PID"
+}
+
 @test "a stored result of version 1 is served, and a newer or damaged one is refused by name" {
 	mkdir -p spool/groups/job
 	sample=$DATA/formats/result-1

@@ -42,6 +42,8 @@ static void check(const struct fl_allreduce_command *command, const struct fl_ca
 		fl_cli_usage("--quorum: more than any group has ranks");
 	if (call->grace > 0 && !command->reduction.quorum)
 		fl_cli_usage("--grace needs --quorum");
+	if (call->has_weight && !(command->recipe.method.rule->traits & FL_RULE_WEIGHTED))
+		fl_cli_say("--weight: --op %s does not use it", command->recipe.method.rule->name);
 }
 
 static struct fl_writer *summary_writer(const struct fl_listing *listing)

@@ -1,10 +1,11 @@
-/* Addresses, the framing of links, and calls as lines. */
+/* Addresses, the framing of links, calls as lines, and a caller's care with answers. */
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "collective/exchange.h"
 #include "net/address.h"
 #include "net/call_lines.h"
 #include "net/link.h"
@@ -213,6 +214,63 @@ static void a_mangled_call_is_refused_or_stays_itself(void **state)
 	assert_in_range(accepted, 500, 15000);
 }
 
+static enum fl_code take_any_head(struct fl_sink *sink, const struct fl_head *head,
+				  struct fl_error *err)
+{
+	return FL_OK;
+}
+
+/* A barrier's call gets `answer`, with room for a result of two bytes. */
+static enum fl_code hear(const char *answer, struct fl_error *err)
+{
+	const struct fl_call call = { .kind = FL_ALLGATHER, .size = 2, .timeout = 1 };
+	char result[2];
+	struct fl_sink sink = { .begin = take_any_head, .bytes = result };
+	struct fl_exchange_room room = { 0 };
+	struct fl_receipt receipt;
+	int ends[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+	assert_int_equal(write(ends[1], answer, strlen(answer)), strlen(answer));
+	shutdown(ends[1], SHUT_WR);
+
+	struct fl_link link = { .fd = ends[0] };
+	struct fl_exchange exchange = { &link, &room,	&call, &(struct fl_payload){ 0 },
+					&sink, &receipt };
+	const enum fl_code code = fl_exchange_run(&exchange, err);
+
+	fl_exchange_room_free(&room);
+	fl_link_close(&link);
+	close(ends[1]);
+	return code;
+}
+
+#define BEGIN "kind=begin attempt=1 send=no length=2 lengths=0,2\n"
+#define COMMIT "kind=commit xxh3=a873719c24d5735c ranks=2 weight=2\n" /* Of "ab". */
+
+static void a_wrong_answer_is_never_taken_for_a_result(void **state)
+{
+	static const char *const wrong[][2] = {
+		{ BEGIN "kind=data bytes=2\nax" COMMIT, "fails its checksum" },
+		{ BEGIN "kind=data bytes=1\na" COMMIT, "did not send" },
+		{ BEGIN "kind=data bytes=3\nabc" COMMIT, "more than the result's length" },
+		{ BEGIN "kind=data bytes=2\nab", "was closed" },
+		{ "kind=data bytes=2\nab" COMMIT, "more than the result's length" },
+		{ "kind=begin attempt=1 length=2 lengths=1,2\n", "does not add up" },
+		{ "kind=begin attempt=1 length=2 lengths=0,1,1\n", "does not fit the call" },
+	};
+	struct fl_error err;
+
+	assert_ok(hear(BEGIN "kind=data bytes=1\nxkind=news bytes=2\n\n\n" BEGIN
+			     "kind=data bytes=2\nab" COMMIT,
+		       &err),
+		  &err);
+	for (size_t i = 0; i < FL_COUNT(wrong); i++) {
+		assert_int_not_equal(hear(wrong[i][0], &err), FL_OK);
+		assert_non_null(strstr(err.message, wrong[i][1]));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -221,6 +279,7 @@ int main(void)
 		cmocka_unit_test(a_stream_reads_the_same_however_it_is_cut),
 		cmocka_unit_test(a_call_survives_its_line),
 		cmocka_unit_test(a_mangled_call_is_refused_or_stays_itself),
+		cmocka_unit_test(a_wrong_answer_is_never_taken_for_a_result),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
