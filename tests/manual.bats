@@ -56,3 +56,11 @@ try_pages() {
 	done >gaps
 	same "$(<gaps)" ""
 }
+
+@test "the pages refer only to pages of ours that exist" {
+	grep -ohE 'Xr (fl-[a-z]+|flpipe[-a-z]*) [1-8]' "$ROOT"/man/* | sort -u |
+		while read -r _ name section; do
+			[[ -e $ROOT/man/$name.$section ]] || echo "$name($section)"
+		done >gaps
+	same "$(<gaps)" ""
+}

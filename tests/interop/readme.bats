@@ -1,0 +1,8 @@
+#!/usr/bin/env bats
+# The README's commands, in a fresh clone of the last commit.
+load ../helpers
+
+@test "the README's commands work, in order" {
+	needs_namespaces
+	outside_bats "$ROOT/tests/manual/try" "$ROOT/README.md" "$ROOT/tests/interop/readme.bash"
+}
