@@ -9,7 +9,10 @@
 #include "cli/selection.h"
 #include "cli/state.h"
 #include "cli/testing.h"
+#include "record/bare_ids.h"
 #include "select/cohort.h"
+#include "select/feedback.h"
+#include "select/register.h"
 #include "state/watch.h"
 
 enum {
@@ -156,16 +159,24 @@ static enum fl_code explain(struct fl_state *state, struct options *options, str
 	return code;
 }
 
-static void print_cohort(const struct options *options, const struct fl_round *round,
-			 const struct fl_buffer *long_lines)
+static void print_ids(const struct fl_round *round)
 {
-	if (options->is_long) {
-		fl_cli_print_lines(long_lines, &options->listing);
-		return;
-	}
+	struct fl_buffer lines = { 0 };
+
 	for (size_t i = 0; i < round->count; i++)
 		if (round->members[i].chosen)
-			puts(round->members[i].id);
+			fl_buffer_printf(&lines, "%s\n", round->members[i].id);
+
+	const char *line = fl_bare_ids_misread(&lines, fl_client_keys);
+
+	if (!line)
+		line = fl_bare_ids_misread(&lines, fl_report_keys);
+	if (line)
+		fl_cli_say("the id \"%.*s\" does not read back from a bare list; "
+			   "give -l, or give the next command --input-format ids",
+			   (int)strcspn(line, "\n"), line);
+	fputs(fl_buffer_text(&lines), stdout);
+	fl_buffer_free(&lines);
 }
 
 static enum fl_code choose(struct fl_state *state, struct options *options, struct fl_error *err)
@@ -183,8 +194,10 @@ static enum fl_code choose(struct fl_state *state, struct options *options, stru
 		code = fl_cohort_put_lines(&lines, &state->tables, select, &round, options->hosts,
 					   err);
 	code = fl_state_end(state, code, err);
-	if (code == FL_OK)
-		print_cohort(options, &round, &lines);
+	if (code == FL_OK && options->is_long)
+		fl_cli_print_lines(&lines, &options->listing);
+	else if (code == FL_OK)
+		print_ids(&round);
 	fl_buffer_free(&lines);
 	fl_round_free(&round);
 	return code;

@@ -157,3 +157,25 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	unchanged refuses 64 "--overcommit" fl-select -k 1 --overcommit 0.5
 	unchanged refuses 64 "no client has the key zone" fl-select -k 1 --where zone=a
 }
+
+@test "no id is silently misread between fl-select and the next command" {
+	local id others
+	echo 1 >model.txt
+	for id in id CID size status 'a,b' 'a;id' 'a|id' a=b id=x '#7' '# 7' '##' '// x' ' x' '[1]' '"x"' 'sep=;'; do
+		for others in '' '!'$'\n'zz; do
+			rm -f fl.state
+			printf '%s\n' "$id" "$others" | fl-register --no-sync --input-format ids
+			fl-select --no-sync --all >cohort 2>warning
+			[[ -s warning ]] || ! fl-broadcast --no-sync model.txt --into 'out/{id}' --fields id <cohort >got ||
+				fl-register --list --fields id | cmp - got
+			[[ -s warning ]] || ! fl-register --no-sync --remove <cohort || same "$(fl-register --count)" 0
+		done
+		fl-select --round 1 --all -l | fl-register --no-sync --remove
+		same "$(fl-register --count)" 0
+	done
+	printf '%s\n' id x 'y,z' | fl-register --input-format ids
+	run --separate-stderr fl-select --all --where 'id!=y,z'
+	same "$output" $'id\nx'
+	matches "$stderr" 'fl-select: the id "id" does not read back from a bare list; give -l*'
+	same "$(fl-select --all --where 'id!=id' 2>&1)" $'x\ny,z'
+}

@@ -34,6 +34,7 @@ struct fl_input {
 	bool files_only; /* An operand with = in it is a file too. */
 	enum fl_input_format format;
 	const struct fl_key *keys; /* Ends with a zeroed key. */
+	const struct fl_buffer *text; /* If set, it stands in for stdin. */
 };
 
 struct fl_reader;

@@ -203,6 +203,16 @@ static enum fl_code decode(struct fl_source *source, struct fl_error *err)
 	return FL_OK;
 }
 
+enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffer *text,
+ struct fl_error *err)
+{
+	*source = (struct fl_source){ .fd = -1, .name = "text", .line = 1, .place = 1,
+ .encoding = FL_ENCODING_UTF8, .has_ended = true };
+	fl_buffer_reserve(&source->text, text->size);
+	fl_buffer_add(&source->raw, fl_buffer_text(text), text->size);
+	return decode(source, err);
+}
+
 enum fl_code fl_source_read(struct fl_source *source, struct fl_error *err)
 {
 	size_t got;
