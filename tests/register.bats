@@ -132,3 +132,14 @@ b,,3,,3,0,0,0,,,"
 		run ! grep -E 'archive|ssl|crypto|jansson' needed
 	done
 }
+
+@test "--where reads the value of a key with a meaning as that key does, or refuses it" {
+	printf '%s\n' 'id=a duration=30 samples=5 period=1h' 'id=b duration=90 online=no period=60' | fl-register
+	ids() { line table fl-register --list --fields id --where "$1"; }
+	same "$(ids 'duration<1m'),$(ids online=true),$(ids online=0),$(ids period=3600),$(ids 'period<=1m')" a,a,b,a,b
+	same "$(ids samples=),$(ids 'samples~^5'),$(ids 'samples<5.5'),$(ids 'Client ID = b')" b,a,a,b
+	local condition
+	for condition in 'samples>1k' 'size>1,000' 'tried=none' 'duration<soon' online=maybe; do
+		refuses 64 "--where '$condition': * is not " fl-register --count --where "$condition"
+	done
+}

@@ -44,6 +44,8 @@ static enum fl_code parse_value(struct fl_condition *condition, const char *text
 	if (strstr(at, "&&") || strstr(at, "||") ||
 	    (strpbrk(at, "=<>~") && (strcasestr(at, " and ") || strcasestr(at, " or "))))
 		return fl_fail(err, FL_EUSAGE, "repeat --where for \"and\", and use ~ for \"or\"");
+	if (*at == '\'' && fl_text_ends(at + 1, "'"))
+		return fl_fail(err, FL_EUSAGE, "a value takes double quotes, or none");
 	if (!*at && !is_equality(condition->comparison))
 		return fl_fail(err, FL_EUSAGE, "the value is missing");
 	condition->is_number =
@@ -68,12 +70,19 @@ static enum fl_code compile_pattern(struct fl_condition *condition, struct fl_er
 	return fl_fail(err, FL_EUSAGE, "%s", cause);
 }
 
-static enum fl_code parse(struct fl_condition *condition, const char *text, struct fl_error *err)
+static enum fl_code parse(struct fl_condition *condition, const char *text, const struct fl_key *keys, struct fl_error *err)
 {
 	const size_t key_length = strcspn(text, "=!<>~");
 
 	condition->key = fl_strndup(text, key_length);
 	fl_key_fold(condition->key);
+
+	const struct fl_key *known = fl_key_find(keys, condition->key);
+
+	if (known) {
+		free(condition->key);
+		condition->key = fl_strdup(known->name);
+	}
 	for (size_t i = 0; fl_key_valid(condition->key) && i < FL_COUNT(operators); i++) {
 		if (!fl_text_starts(text + key_length, operators[i].text))
 			continue;
@@ -85,11 +94,11 @@ static enum fl_code parse(struct fl_condition *condition, const char *text, stru
 	return fl_fail(err, FL_EUSAGE, "not KEY OP VALUE, with OP one of = != < <= > >= ~");
 }
 
-enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text,
+enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text, const struct fl_key *keys,
 				struct fl_error *err)
 {
 	*condition = (struct fl_condition){ 0 };
-	if (parse(condition, text, err) == FL_OK)
+	if (parse(condition, text, keys, err) == FL_OK)
 		return FL_OK;
 	fl_condition_free(condition);
 	return fl_fail(err, FL_EUSAGE, "--where '%.200s': %s", text, err->message);
@@ -152,16 +161,6 @@ bool fl_condition_test(const struct fl_condition *condition, const char *value)
 	return allows(condition->comparison, is_equality(condition->comparison) ?
 						     strcmp(value, condition->value) :
 						     fl_natural_compare(value, condition->value));
-}
-
-bool fl_condition_test_number(const struct fl_condition *condition, double value)
-{
-	char text[FL_NUMBER_SIZE];
-
-	if (isnan(value))
-		return fl_condition_test(condition, NULL);
-	return condition->is_number ? test_number(condition, value) :
-				      fl_condition_test(condition, fl_print_real(text, value));
 }
 
 void fl_condition_free(struct fl_condition *condition)

@@ -3,7 +3,7 @@
 #include <regex.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "record/reader.h"
 
 enum fl_comparison {
 	FL_EQUAL,
@@ -23,11 +23,9 @@ struct fl_condition {
 	regex_t *pattern;
 };
 
-/* A mistake is FL_EUSAGE, and leaves nothing to free. */
-enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text,
+/* The key may be an alias of one of `keys`. A mistake is FL_EUSAGE, and leaves nothing to free. */
+enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text, const struct fl_key *keys,
 				struct fl_error *err) FL_MUST_USE;
 /* `value` is NULL for an absent key, which passes only != and the empty `KEY=`. */
 bool fl_condition_test(const struct fl_condition *condition, const char *value);
-/* The same answer for a value that is held as a number. NaN is an absent one. */
-bool fl_condition_test_number(const struct fl_condition *condition, double value);
 void fl_condition_free(struct fl_condition *condition); /* Accepts a zeroed one. */

@@ -16,6 +16,7 @@ struct fl_derived_key {
 	/* NULL if the client has none. */
 	const char *(*value)(const struct fl_view *view, uint32_t client,
 			     char room[FL_NUMBER_SIZE]);
+	bool is_number;
 };
 
 #define FL_DERIVED_KEY_COUNT 8

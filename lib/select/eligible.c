@@ -7,25 +7,50 @@
 #include "record/columns.h"
 #include "select/register.h"
 #include "select/timing.h"
+#include "select/values.h"
+
+static const struct fl_derived_key *find_derived(const char *key)
+{
+	for (size_t i = 0; i < FL_DERIVED_KEY_COUNT; i++)
+		if (fl_text_is(key, fl_derived_keys[i].name))
+			return &fl_derived_keys[i];
+	return NULL;
+}
+
+/* The value of a key with a meaning is read as that key's are: as text, 30 would be over 1m. */
+static enum fl_code read_value(struct fl_condition *condition, struct fl_error *err)
+{
+	const struct fl_key *known = fl_key_find(fl_client_keys, condition->key);
+	const struct fl_derived_key *derived = find_derived(condition->key);
+	struct fl_field field = { condition->key, condition->value };
+	const bool is_time = fl_text_is(field.key, "duration") || fl_text_is(field.key, "period");
+	char room[FL_NUMBER_SIZE];
+
+	if (condition->pattern || !*field.value)
+		return FL_OK;
+	if (fl_text_is(field.key, "online"))
+		FL_TRY(fl_value_check(&field, FL_VALUE_YES_OR_NO, room, err));
+	else if (!condition->is_number && (derived ? derived->is_number : known && known->is_number))
+		FL_TRY(fl_value_check(&field, is_time ? FL_VALUE_SECONDS : FL_VALUE_REAL, room, err));
+	else
+		return FL_OK;
+
+	char *value = fl_strdup(field.value);
+
+	free(condition->value);
+	condition->value = value;
+	condition->is_number = fl_parse_real(value, &condition->number);
+	return FL_OK;
+}
 
 enum fl_code fl_filter_add(struct fl_filter *filter, const char *text, struct fl_error *err)
 {
 	struct fl_condition condition;
 
-	FL_TRY(fl_condition_parse(&condition, text, err));
-
-	const struct fl_key *known = fl_key_find(fl_client_keys, condition.key);
-
-	if (known && !fl_text_is(known->name, condition.key)) { /* An id compares in its own way. */
-		const char *rest = text + strspn(text, " ") + strlen(condition.key);
-		char *plain = fl_format("%s%s", known->name, rest);
-
+	FL_TRY(fl_condition_parse(&condition, text, fl_client_keys, err));
+	if (read_value(&condition, err) != FL_OK) {
 		fl_condition_free(&condition);
-
-		const enum fl_code code = fl_condition_parse(&condition, plain, err);
-
-		free(plain);
-		FL_TRY(code);
+		return fl_fail(err, FL_EUSAGE, "--where '%.200s': %s", text, err->message);
 	}
 	filter->conditions =
 		fl_resize(filter->conditions, filter->condition_count + 1, sizeof(condition));
@@ -102,14 +127,6 @@ static void judge_ids(struct fl_census *census, struct fl_tables *tables,
 		if (client != FL_NO_CLIENT)
 			census->standings[client] |= FL_WANTED;
 	}
-}
-
-static const struct fl_derived_key *find_derived(const char *key)
-{
-	for (size_t i = 0; i < FL_DERIVED_KEY_COUNT; i++)
-		if (fl_text_is(key, fl_derived_keys[i].name))
-			return &fl_derived_keys[i];
-	return NULL;
 }
 
 static void judge_condition(struct fl_census *census, const struct fl_view *view,

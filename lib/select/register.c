@@ -30,7 +30,7 @@ const struct fl_key fl_client_keys[KEY_COUNT + 1] = {
 static const enum fl_value_kind kinds[AVAILABLE] = {
 	[SAMPLES] = FL_VALUE_COUNT,	   [DURATION] = FL_VALUE_SECONDS,
 	[COMPUTE] = FL_VALUE_NOT_NEGATIVE, [BANDWIDTH] = FL_VALUE_POSITIVE,
-	[ONLINE] = FL_VALUE_YES_OR_NO,	   [PERIOD] = FL_VALUE_POSITIVE,
+	[ONLINE] = FL_VALUE_YES_OR_NO,	   [PERIOD] = FL_VALUE_PERIOD,
 };
 
 static size_t meaning_of(const char *key)

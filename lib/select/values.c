@@ -4,6 +4,7 @@
 
 static const char *spell(const char *text, enum fl_value_kind kind, char room[FL_NUMBER_SIZE])
 {
+	const bool is_positive = kind == FL_VALUE_POSITIVE || kind == FL_VALUE_PERIOD;
 	uint64_t count;
 	double real;
 	bool yes;
@@ -13,14 +14,12 @@ static const char *spell(const char *text, enum fl_value_kind kind, char room[FL
 	if (kind == FL_VALUE_YES_OR_NO)
 		return !fl_parse_yes(text, &yes) ? NULL : yes ? "yes" : "no";
 	if (!fl_parse_real(text, &real)) {
-		if (kind != FL_VALUE_SECONDS || !fl_parse_time(text, &real))
+		if ((kind != FL_VALUE_SECONDS && kind != FL_VALUE_PERIOD) || !fl_parse_time(text, &real))
 			return NULL;
 		text = fl_print_real(room, real);
 	}
 	/* The bounds keep every product and sum of these figures finite. */
-	if (real > 1e100 || real < (kind == FL_VALUE_REAL     ? -1e100 :
-				    kind == FL_VALUE_POSITIVE ? 1e-100 :
-								0))
+	if (real > 1e100 || real < (kind == FL_VALUE_REAL ? -1e100 : is_positive ? 1e-100 : 0))
 		return NULL;
 	return text;
 }
@@ -32,6 +31,7 @@ enum fl_code fl_value_check(struct fl_field *field, enum fl_value_kind kind,
 		[FL_VALUE_REAL] = "a number within 1e100 of 0",
 		[FL_VALUE_COUNT] = "a whole number from 0 to 2^53",
 		[FL_VALUE_SECONDS] = "a number of seconds from 0 to 1e100",
+		[FL_VALUE_PERIOD] = "a number of seconds from 1e-100 to 1e100",
 		[FL_VALUE_NOT_NEGATIVE] = "a number from 0 to 1e100",
 		[FL_VALUE_POSITIVE] = "a number from 1e-100 to 1e100",
 		[FL_VALUE_YES_OR_NO] = "yes or no",

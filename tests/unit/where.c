@@ -1,10 +1,9 @@
 #include "unit.h"
 
-#include <math.h>
-
-#include "base/number.h"
 #include "base/text.h"
 #include "record/where.h"
+
+static const struct fl_key keys[] = { { "id", FL_ID_ALIASES }, { 0 } };
 
 static const struct {
 	const char *condition, *passes, *fails;
@@ -17,6 +16,7 @@ static const struct {
 	{ "samples!=12", NULL, "12.0" },
 	{ "memory>1.2", "1,5", "1,1" },
 	{ "id=007", "007", "7" },
+	{ "Client ID = 007", "007", "7" },
 	{ "id<10", "9", "10" },
 	{ "imei=9007199254740993", "9007199254740993", "9007199254740992" },
 	{ "role==learner", "learner", "Learner" },
@@ -36,30 +36,10 @@ static void each_condition_passes_one_value_and_fails_another(void **state)
 		struct fl_condition condition;
 		struct fl_error err;
 
-		assert_ok(fl_condition_parse(&condition, examples[i].condition, &err), &err);
+		assert_ok(fl_condition_parse(&condition, examples[i].condition, keys, &err), &err);
 		if (!fl_condition_test(&condition, examples[i].passes) ||
 		    fl_condition_test(&condition, examples[i].fails))
 			fail_msg("%s", examples[i].condition);
-		fl_condition_free(&condition);
-	}
-}
-
-static void a_number_tests_as_its_text_does(void **state)
-{
-	static const double values[] = { -1, 0, 1, 1.5, 7, 9, 10, 12, 100, NAN };
-
-	for (size_t i = 0; i < FL_COUNT(examples); i++) {
-		struct fl_condition condition;
-		struct fl_error err;
-		char text[FL_NUMBER_SIZE];
-
-		assert_ok(fl_condition_parse(&condition, examples[i].condition, &err), &err);
-		for (const double *value = values; value < values + FL_COUNT(values); value++)
-			assert_int_equal(
-				fl_condition_test_number(&condition, *value),
-				fl_condition_test(&condition, isnan(*value) ?
-								      NULL :
-								      fl_print_real(text, *value)));
 		fl_condition_free(&condition);
 	}
 }
@@ -68,14 +48,14 @@ static void a_mistaken_condition_is_a_usage_error(void **state)
 {
 	static const char *const mistakes[] = {
 		"",   "role", "=a",    "a!b",	   "a=>1",	  "a<>1",
-		"a>", "a~(",  "a=\"b", "a=\"b\"c", "a=1 and b=2", "a>1 || b",
+		"a>", "a~(",  "a=\"b", "a=\"b\"c", "a=1 and b=2", "a>1 || b", "a='b'",
 	};
 
 	for (size_t i = 0; i < FL_COUNT(mistakes); i++) {
 		struct fl_condition condition;
 		struct fl_error err;
 
-		assert_int_equal(fl_condition_parse(&condition, mistakes[i], &err), FL_EUSAGE);
+		assert_int_equal(fl_condition_parse(&condition, mistakes[i], keys, &err), FL_EUSAGE);
 		assert_true(fl_text_starts(err.message, "--where '"));
 	}
 }
@@ -84,7 +64,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_condition_passes_one_value_and_fails_another),
-		cmocka_unit_test(a_number_tests_as_its_text_does),
 		cmocka_unit_test(a_mistaken_condition_is_a_usage_error),
 	};
 
