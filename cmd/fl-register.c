@@ -1,11 +1,14 @@
 #include <stdio.h>
+#include <sys/stat.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/records.h"
 #include "cli/state.h"
 #include "select/intake.h"
 #include "select/listing.h"
 #include "select/register.h"
+#include "state/clients.h"
 
 enum {
 	KEY_NEW = FL_FIRST_KEY,
@@ -101,6 +104,25 @@ static const struct argp argp = {
 				     { 0 } },
 };
 
+/* The other forms take id=a and files, and an unknown id would hide that slip. */
+static enum fl_code check_operands(struct fl_state *state, const struct fl_input *input,
+ struct fl_error *err)
+{
+	for (size_t i = 0; i < input->operand_count; i++) {
+		const char *id = input->operands[i];
+		struct stat status;
+
+		if (fl_client_recall(&state->tables, id) != FL_NO_CLIENT)
+			continue;
+		if (fl_text_starts(id, "id="))
+			return fl_fail(err, FL_EUSAGE, "%s: give the id alone, as %s", id, id + 3);
+		if (stat(id, &status) == 0 && S_ISREG(status.st_mode))
+			return fl_fail(err, FL_EUSAGE,
+ "%s: that is a file, not a client; give a list on standard input", id);
+	}
+	return FL_OK;
+}
+
 static enum fl_code drop_clients(struct fl_state *state, const struct options *options,
 				 struct fl_error *err)
 {
@@ -109,6 +131,8 @@ static enum fl_code drop_clients(struct fl_state *state, const struct options *o
 
 	if (code == FL_OK)
 		code = fl_state_begin(state, FL_STATE_WRITE, err);
+	if (code == FL_OK)
+		code = check_operands(state, &options->input, err);
 	for (size_t at = 0; at < ids.size && code == FL_OK; at += strlen(ids.data + at) + 1)
 		code = (options->mode == KEY_REMOVE ? fl_remove : fl_release)(state, ids.data + at,
 									      err);

@@ -143,3 +143,14 @@ b,,3,,3,0,0,0,,,"
 		refuses 64 "--where '$condition': * is not " fl-register --count --where "$condition"
 	done
 }
+
+@test "--remove and --release refuse a field or a file where an id belongs" {
+	clients 2
+	fl-register --list >list
+	unchanged refuses 64 "id=1: give the id alone, as 1" fl-register --remove 2 id=1
+	unchanged refuses 64 "list: that is a file, not a client" fl-register --release list
+	printf '%s\n' list id=1 | fl-register --input-format ids
+	fl-register --remove list id=1
+	unchanged fl-register --remove list id=1
+	same "$(line fl-select --all)" "1 2"
+}
