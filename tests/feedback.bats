@@ -139,3 +139,10 @@ round=2 opened=1010 cohort=4 ok=0 failed=1 late=0 missing=3 policy=random seed=2
 	run ! grep '<b>' run.svg
 	refuses 64 "that is the state itself" fl-status -s '<b>.state' --plot './<b>.state'
 }
+
+@test "a success without figures lifts the reward that a failure left" {
+	printf '%s\n' 'id=1 status=failed' 'id=2 status=failed' 'id=3 reward=7' | fl-feedback
+	fl-feedback id=1
+	printf '%s\n' 2 3 | fl-feedback --round 2
+	same "$(line table fl-register --list --fields reward)" "100 100 7 100"
+}

@@ -208,8 +208,17 @@ static double implied_reward(const struct filing *filing, const struct fl_report
 		return NAN;
 	if (member->outcome == FL_REPORT_FAILED)
 		return 0;
-	return fl_or(fabs(member->loss) * fl_samples_trained(filing->timing, samples),
-		     filing->late_reward);
+
+	const double trained = fl_samples_trained(filing->timing, samples);
+	const double reward = fl_or(fabs(member->loss) * trained, filing->late_reward);
+
+	if (!isnan(reward) || member->outcome != FL_REPORT_OK)
+		return reward;
+
+	/* Or a client that never gives a figure would keep the 0 of one failure for ever. */
+	const struct fl_history *history = fl_history_of(filing->tables, report->client);
+
+	return history->failed && history->reward == 0 ? trained : NAN;
 }
 
 static enum fl_code file_report(struct filing *filing, const struct fl_report *report,
