@@ -64,8 +64,8 @@ static void check_options(struct options *options)
 		fl_cli_usage("--all cannot go with --deviation or --cover");
 	if (select->round && select->key)
 		fl_cli_usage("--round and --key: give only one");
-	if (options->hosts && !options->is_long)
-		fl_cli_usage("--hosts goes with -l");
+	if (options->hosts && (!options->is_long || options->explains))
+		fl_cli_usage("--hosts goes with -l, and not with --explain");
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -154,8 +154,8 @@ static enum fl_code explain(struct fl_state *state, struct options *options, str
 		code = fl_state_read_whole(state, err);
 	options->cohort.select.time = fl_cli_now(&options->state);
 	if (code == FL_OK)
-		code = fl_select_explain(state, &options->cohort.select, write_record, writer, err);
-	fl_writer_close(writer);
+		code = fl_select_explain(state, &options->cohort.select, write_record, writer, &fl_cli_observer, err);
+	(code == FL_OK ? fl_writer_close : fl_writer_abandon)(writer);
 	return code;
 }
 

@@ -179,3 +179,14 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	matches "$stderr" 'fl-select: the id "id" does not read back from a bare list; give -l*'
 	same "$(fl-select --all --where 'id!=id' 2>&1)" $'x\ny,z'
 }
+
+@test "a failure prints no header, and a recorded round is not explained in silence" {
+	clients 3
+	refuses 75 "too few clients" fl-select -k 9 --explain --format csv --wait 10ms
+	refuses 64 "smaples" fl-register --list --format csv --fields smaples
+	fl-select -k 1 --key job
+	run --separate-stderr fl-select -k 1 --key job --explain
+	matches "$stderr" "fl-select: round 1: already chosen; this is a new draw*"
+	fl-feedback --round 2 --close id=1
+	same "$(fl-select -k 1 --round 2 2>&1)" "fl-select: round 2: it was closed without a cohort"
+}

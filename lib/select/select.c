@@ -201,24 +201,33 @@ static enum fl_code repeat_round(struct fl_state *state, const struct fl_select_
 			changes.data);
 	fl_buffer_free(&changes);
 	FL_TRY(fl_round_load(round, state, number, err));
+	if (!round->is_drawn)
+		fl_warn(observer, "round %u: it was closed without a cohort", number);
 	if (options->key && options->lease && !options->is_dry_run)
 		return fl_lease_renew(state, round, options->time, options->lease, err);
 	return FL_OK;
+}
+
+/* The number of the round that the options name, if its cohort is settled. Else 0. */
+static uint32_t recorded_round(struct fl_tables *tables, const struct fl_select_options *options)
+{
+	const struct fl_round_row *row =
+		options->key   ? fl_round_find_key(tables, options->key) :
+		options->round ? fl_round_find(tables, options->round) :
+				 NULL;
+
+	return row && (row->is_drawn || row->is_closed) ? row->number : 0;
 }
 
 enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *options,
 		       struct fl_round *round, const struct fl_observer *observer,
 		       struct fl_error *err)
 {
-	const struct fl_round_row *row =
-		options->key   ? fl_round_find_key(&state->tables, options->key) :
-		options->round ? fl_round_find(&state->tables, options->round) :
-				 NULL;
+	const uint32_t recorded = recorded_round(&state->tables, options);
 
 	*round = (struct fl_round){ 0 };
-	if (row && (row->is_drawn || row->is_closed))
-		return repeat_round(state, options, row->number, round, observer, err);
-	return open_round(state, options, round, err);
+	return recorded ? repeat_round(state, options, recorded, round, observer, err) :
+ open_round(state, options, round, err);
 }
 
 static void visit_eligible(const struct fl_draw *draw,
@@ -249,11 +258,14 @@ static void visit_eligible(const struct fl_draw *draw,
 
 enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_options *options,
 			       void (*visit)(void *context, const struct fl_record *record),
-			       void *context, struct fl_error *err)
+			       void *context, const struct fl_observer *observer, struct fl_error *err)
 {
 	struct selection selection = { options };
 	const enum fl_code code = make_draw(&selection, state, true, err);
+	const uint32_t recorded = recorded_round(&state->tables, options);
 
+	if (code == FL_OK && recorded)
+		fl_warn(observer, "round %u: already chosen; this is a new draw, from the state as it is now", recorded);
 	if (code == FL_OK)
 		visit_eligible(&selection.draw, visit, context);
 	free_draw(&selection.draw);
