@@ -106,7 +106,7 @@ static const struct argp argp = {
 
 /* The other forms take id=a and files, and an unknown id would hide that slip. */
 static enum fl_code check_operands(struct fl_state *state, const struct fl_input *input,
- struct fl_error *err)
+				   struct fl_error *err)
 {
 	for (size_t i = 0; i < input->operand_count; i++) {
 		const char *id = input->operands[i];
@@ -117,8 +117,10 @@ static enum fl_code check_operands(struct fl_state *state, const struct fl_input
 		if (fl_text_starts(id, "id="))
 			return fl_fail(err, FL_EUSAGE, "%s: give the id alone, as %s", id, id + 3);
 		if (stat(id, &status) == 0 && S_ISREG(status.st_mode))
-			return fl_fail(err, FL_EUSAGE,
- "%s: that is a file, not a client; give a list on standard input", id);
+			return fl_fail(
+				err, FL_EUSAGE,
+				"%s: that is a file, not a client; give a list on standard input",
+				id);
 	}
 	return FL_OK;
 }

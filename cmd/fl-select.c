@@ -154,7 +154,8 @@ static enum fl_code explain(struct fl_state *state, struct options *options, str
 		code = fl_state_read_whole(state, err);
 	options->cohort.select.time = fl_cli_now(&options->state);
 	if (code == FL_OK)
-		code = fl_select_explain(state, &options->cohort.select, write_record, writer, &fl_cli_observer, err);
+		code = fl_select_explain(state, &options->cohort.select, write_record, writer,
+					 &fl_cli_observer, err);
 	(code == FL_OK ? fl_writer_close : fl_writer_abandon)(writer);
 	return code;
 }
@@ -190,6 +191,9 @@ static enum fl_code choose(struct fl_state *state, struct options *options, stru
 
 	enum fl_code code = fl_select(state, select, &round, &fl_cli_observer, err);
 
+	if (code == FL_OK)
+		code = fl_listing_check(&options->listing, fl_cohort_check_field, &state->tables,
+					err);
 	if (code == FL_OK && options->is_long)
 		code = fl_cohort_put_lines(&lines, &state->tables, select, &round, options->hosts,
 					   err);

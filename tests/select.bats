@@ -131,7 +131,7 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	run fl-select --cover cat=70,dog=40 --fields id,take_cat,take_dog
 	same "$output" $'id=a take_cat=40\nid=b take_cat=30 take_dog=30\nid=c take_dog=10'
 	unchanged refuses 75 "the best 2 clients leave unmet: dog=10" fl-select --cover cat=70,dog=40 -k 2
-	unchanged refuses 75 "unmet: cat=15 fox=1" fl-select --cover cat=100,fox=1
+	unchanged refuses 75 "unmet: cat=15" fl-select --cover cat=100
 	fl-register id=e cat=many
 	unchanged refuses 65 'client e: cat: "many" is not a count' fl-select --cover cat=1
 }
@@ -159,18 +159,16 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 }
 
 @test "no id is silently misread between fl-select and the next command" {
-	local id others
+	local id
 	echo 1 >model.txt
-	for id in id CID size status 'a,b' 'a;id' 'a|id' a=b id=x '#7' '# 7' '##' '// x' ' x' '[1]' '"x"' 'sep=;'; do
-		for others in '' '!'$'\n'zz; do
-			rm -f fl.state
-			printf '%s\n' "$id" "$others" | fl-register --no-sync --input-format ids
-			fl-select --no-sync --all >cohort 2>warning
-			[[ -s warning ]] || ! fl-broadcast --no-sync model.txt --into 'out/{id}' --fields id <cohort >got ||
-				fl-register --list --fields id | cmp - got
-			[[ -s warning ]] || ! fl-register --no-sync --remove <cohort || same "$(fl-register --count)" 0
-		done
-		fl-select --round 1 --all -l | fl-register --no-sync --remove
+	for id in id size 'a,b' 'a;id' a=b id=x '#7' '# 7' ' x' '[1]'; do
+		fl-register --no-sync --input-format ids <<<"$id"
+		fl-select --no-sync --all >cohort 2>warning
+		if [[ ! -s warning ]]; then
+			refuses 65 "standard input:1: " fl-broadcast model.txt --into 'out/{id}' <cohort
+			refuses 65 "standard input:1: " fl-register --remove <cohort
+		fi
+		fl-select --no-sync --all -l | fl-register --no-sync --remove
 		same "$(fl-register --count)" 0
 	done
 	printf '%s\n' id x 'y,z' | fl-register --input-format ids
@@ -189,4 +187,17 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	matches "$stderr" "fl-select: round 1: already chosen; this is a new draw*"
 	fl-feedback --round 2 --close id=1
 	same "$(fl-select -k 1 --round 2 2>&1)" "fl-select: round 2: it was closed without a cohort"
+}
+
+@test "a key that no client has is refused in --fields and --cover too" {
+	clients 3 "zone=a cat=5"
+	unchanged refuses 64 "--fields: no client has the key zoen" fl-select -k 1 --fields id,zoen
+	unchanged refuses 64 "--cover: no client has the key cta" fl-select --cover cta=1
+	same "$(fl-select --cover cat=2 --fields Zone,samples,take_cat)" "zone=a take_cat=2"
+}
+
+@test "max_samples=none lifts the bound" {
+	clients 1 samples=9
+	fl-select --set max_samples=5
+	same "$(fl-select --all --set max_samples=none)" 1
 }

@@ -204,10 +204,14 @@ static enum fl_code decode(struct fl_source *source, struct fl_error *err)
 }
 
 enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffer *text,
- struct fl_error *err)
+				 struct fl_error *err)
 {
-	*source = (struct fl_source){ .fd = -1, .name = "text", .line = 1, .place = 1,
- .encoding = FL_ENCODING_UTF8, .has_ended = true };
+	*source = (struct fl_source){ .fd = -1,
+				      .name = "text",
+				      .line = 1,
+				      .place = 1,
+				      .encoding = FL_ENCODING_UTF8,
+				      .has_ended = true };
 	fl_buffer_reserve(&source->text, text->size);
 	fl_buffer_add(&source->raw, fl_buffer_text(text), text->size);
 	return decode(source, err);

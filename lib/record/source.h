@@ -38,7 +38,7 @@ enum fl_code fl_source_open(struct fl_source *source, const char *path,
 			    struct fl_error *err) FL_MUST_USE;
 /* The same for text in memory, which must be UTF-8. */
 enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffer *text,
- struct fl_error *err) FL_MUST_USE;
+				 struct fl_error *err) FL_MUST_USE;
 void fl_source_close(struct fl_source *source);
 
 /* The text not yet taken, which a NUL follows. */

@@ -70,7 +70,8 @@ static enum fl_code compile_pattern(struct fl_condition *condition, struct fl_er
 	return fl_fail(err, FL_EUSAGE, "%s", cause);
 }
 
-static enum fl_code parse(struct fl_condition *condition, const char *text, const struct fl_key *keys, struct fl_error *err)
+static enum fl_code parse(struct fl_condition *condition, const char *text,
+			  const struct fl_key *keys, struct fl_error *err)
 {
 	const size_t key_length = strcspn(text, "=!<>~");
 
@@ -94,8 +95,8 @@ static enum fl_code parse(struct fl_condition *condition, const char *text, cons
 	return fl_fail(err, FL_EUSAGE, "not KEY OP VALUE, with OP one of = != < <= > >= ~");
 }
 
-enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text, const struct fl_key *keys,
-				struct fl_error *err)
+enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text,
+				const struct fl_key *keys, struct fl_error *err)
 {
 	*condition = (struct fl_condition){ 0 };
 	if (parse(condition, text, keys, err) == FL_OK)

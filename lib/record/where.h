@@ -24,8 +24,8 @@ struct fl_condition {
 };
 
 /* The key may be an alias of one of `keys`. A mistake is FL_EUSAGE, and leaves nothing to free. */
-enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text, const struct fl_key *keys,
-				struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text,
+				const struct fl_key *keys, struct fl_error *err) FL_MUST_USE;
 /* `value` is NULL for an absent key, which passes only != and the empty `KEY=`. */
 bool fl_condition_test(const struct fl_condition *condition, const char *value);
 void fl_condition_free(struct fl_condition *condition); /* Accepts a zeroed one. */

@@ -66,6 +66,20 @@ struct fl_writer *fl_writer_new(FILE *stream, const struct fl_listing *listing)
 	return writer;
 }
 
+enum fl_code fl_listing_check(const struct fl_listing *listing,
+			      enum fl_code (*check)(void *context, const char *key,
+						    struct fl_error *err),
+			      void *context, struct fl_error *err)
+{
+	struct fl_writer *writer = fl_writer_new(NULL, listing);
+	enum fl_code code = FL_OK;
+
+	for (size_t i = 0; i < writer->fields.count && code == FL_OK; i++)
+		code = check(context, writer->fields.at[i], err);
+	fl_writer_abandon(writer);
+	return code;
+}
+
 void fl_writer_declare(struct fl_writer *writer, const char *key)
 {
 	add_key(&writer->declared, key);

@@ -19,6 +19,12 @@ struct fl_listing {
 	bool is_chosen; /* The user gave a format or fields, so bare ids will not do. */
 };
 
+/* Call `check` on each key of `fields`, until it fails. */
+enum fl_code fl_listing_check(const struct fl_listing *listing,
+			      enum fl_code (*check)(void *context, const char *key,
+						    struct fl_error *err),
+			      void *context, struct fl_error *err) FL_MUST_USE;
+
 struct fl_writer;
 
 /* A failed write shows in ferror(stream), not here. */

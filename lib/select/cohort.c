@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/text.h"
+#include "select/register.h"
 #include "select/timing.h"
 
 struct seat {
@@ -72,6 +74,19 @@ static enum fl_code put_seat(struct fl_buffer *lines, struct fl_tables *tables,
 	fl_put_end(lines);
 	free(drawn);
 	return code;
+}
+
+enum fl_code fl_cohort_check_field(void *tables, const char *key, struct fl_error *err)
+{
+	static const char *const own[] = { "round", "share", "duration", "online_at_end", "host" };
+
+	for (size_t i = 0; i < FL_COUNT(own); i++)
+		if (fl_text_is(key, own[i]))
+			return FL_OK;
+	for (const struct fl_key *known = fl_client_keys; known->name; known++)
+		if (fl_text_is(key, known->name))
+			return FL_OK;
+	return fl_text_starts(key, "take_") ? FL_OK : fl_check_key(tables, "--fields", key, err);
 }
 
 static size_t find_seats(struct seat *seats, struct fl_tables *tables,

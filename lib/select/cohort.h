@@ -2,6 +2,9 @@
 #pragma once
 #include "select/select.h"
 
+/* For fl_listing_check, with the tables: refuse a key that no long record could have. */
+enum fl_code fl_cohort_check_field(void *tables, const char *key, struct fl_error *err) FL_MUST_USE;
+
 /* Append a line for each chosen client: round, id, its keys, share, duration and online_at_end.
  * With `hosts`, also the host from 0 that keeps their total durations most nearly equal.
  * Durations are the expected ones, so that reports change nothing in a repeated call. */

@@ -65,9 +65,10 @@ static const char *lease_key(const struct fl_view *view, uint32_t client, char r
 }
 
 const struct fl_derived_key fl_derived_keys[FL_DERIVED_KEY_COUNT] = {
-	{ "duration", duration, true }, { "reward", reward, true },	      { "tried", tried, true },
-	{ "failed", failed, true },	  { "chosen", chosen, true },	      { "last_round", last_round, true },
-	{ "lease", lease, true },	  { "lease_key", lease_key },
+	{ "duration", duration, true }, { "reward", reward, true },
+	{ "tried", tried, true },	{ "failed", failed, true },
+	{ "chosen", chosen, true },	{ "last_round", last_round, true },
+	{ "lease", lease, true },	{ "lease_key", lease_key },
 };
 
 void fl_describe(const struct fl_view *view, uint32_t client, struct fl_description *description)

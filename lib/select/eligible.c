@@ -30,8 +30,10 @@ static enum fl_code read_value(struct fl_condition *condition, struct fl_error *
 		return FL_OK;
 	if (fl_text_is(field.key, "online"))
 		FL_TRY(fl_value_check(&field, FL_VALUE_YES_OR_NO, room, err));
-	else if (!condition->is_number && (derived ? derived->is_number : known && known->is_number))
-		FL_TRY(fl_value_check(&field, is_time ? FL_VALUE_SECONDS : FL_VALUE_REAL, room, err));
+	else if (!condition->is_number &&
+		 (derived ? derived->is_number : known && known->is_number))
+		FL_TRY(fl_value_check(&field, is_time ? FL_VALUE_SECONDS : FL_VALUE_REAL, room,
+				      err));
 	else
 		return FL_OK;
 
@@ -150,24 +152,28 @@ static void judge_condition(struct fl_census *census, const struct fl_view *view
 	}
 }
 
-/* A key that nobody has is most likely a slip of the hand. */
-static enum fl_code check_key(struct fl_tables *tables, const char *key, struct fl_error *err)
+enum fl_code fl_check_key(struct fl_tables *tables, const char *flag, const char *key,
+			  struct fl_error *err)
 {
-	if (!fl_totals(tables)->clients || find_derived(key) || fl_text_is(key, "online"))
+	if (!fl_totals(tables)->clients)
 		return FL_OK;
 	for (uint32_t i = 0; i < fl_client_end(tables); i++)
 		if (!(fl_client_flags(tables, i) & FL_CLIENT_REMOVED) &&
 		    fl_entry_get(tables, fl_client_entry(tables, i), key))
 			return FL_OK;
-	return fl_fail(err, FL_EUSAGE, "--where: no client has the key %s", key);
+	return fl_fail(err, FL_EUSAGE, "%s: no client has the key %s", flag, key);
 }
 
 enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view,
 			    const struct fl_filter *filter, struct fl_error *err)
 {
 	*census = (struct fl_census){ .end = fl_client_end(view->tables) };
-	for (size_t i = 0; i < filter->condition_count && !filter->allows_unknown_keys; i++)
-		FL_TRY(check_key(view->tables, filter->conditions[i].key, err));
+	for (size_t i = 0; i < filter->condition_count && !filter->allows_unknown_keys; i++) {
+		const char *key = filter->conditions[i].key;
+
+		if (!find_derived(key) && !fl_text_is(key, "online"))
+			FL_TRY(fl_check_key(view->tables, "--where", key, err));
+	}
 	census->standings = fl_alloc(census->end, 1);
 	judge_flags(census, view);
 	judge_samples(census, view);

@@ -17,6 +17,10 @@ enum fl_code fl_filter_add(struct fl_filter *filter, const char *text,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_filter_free(struct fl_filter *filter);
 
+/* FL_EUSAGE if there are clients and none has the key, which is then most likely a slip. */
+enum fl_code fl_check_key(struct fl_tables *tables, const char *flag, const char *key,
+			  struct fl_error *err) FL_MUST_USE;
+
 /* What is true of a client, as bits. */
 enum fl_standing {
 	FL_ADMITTED = 1, /* Registered, and within the sample bounds. */

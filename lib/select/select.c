@@ -106,6 +106,8 @@ static enum fl_code make_draw(struct selection *selection, struct fl_state *stat
 		settings->seed = options->seed;
 	*draw = (struct fl_draw){ state, { &state->tables, settings, options->time } };
 	draw->seed = fl_random_stream(settings->seed, selection->number).state;
+	for (size_t i = 0; i < options->demand_count && !options->filter.allows_unknown_keys; i++)
+		FL_TRY(fl_check_key(&state->tables, "--cover", options->demands[i].key, err));
 	FL_TRY(fl_census_take(&draw->census, &draw->view, &options->filter, err));
 	if (draw->census.eligible < least_eligible(options))
 		return fail_too_few(selection, err);
@@ -211,10 +213,9 @@ static enum fl_code repeat_round(struct fl_state *state, const struct fl_select_
 /* The number of the round that the options name, if its cohort is settled. Else 0. */
 static uint32_t recorded_round(struct fl_tables *tables, const struct fl_select_options *options)
 {
-	const struct fl_round_row *row =
-		options->key   ? fl_round_find_key(tables, options->key) :
-		options->round ? fl_round_find(tables, options->round) :
-				 NULL;
+	const struct fl_round_row *row = options->key	? fl_round_find_key(tables, options->key) :
+					 options->round ? fl_round_find(tables, options->round) :
+							  NULL;
 
 	return row && (row->is_drawn || row->is_closed) ? row->number : 0;
 }
@@ -227,7 +228,7 @@ enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *o
 
 	*round = (struct fl_round){ 0 };
 	return recorded ? repeat_round(state, options, recorded, round, observer, err) :
- open_round(state, options, round, err);
+			  open_round(state, options, round, err);
 }
 
 static void visit_eligible(const struct fl_draw *draw,
@@ -258,14 +259,17 @@ static void visit_eligible(const struct fl_draw *draw,
 
 enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_options *options,
 			       void (*visit)(void *context, const struct fl_record *record),
-			       void *context, const struct fl_observer *observer, struct fl_error *err)
+			       void *context, const struct fl_observer *observer,
+			       struct fl_error *err)
 {
 	struct selection selection = { options };
 	const enum fl_code code = make_draw(&selection, state, true, err);
 	const uint32_t recorded = recorded_round(&state->tables, options);
 
 	if (code == FL_OK && recorded)
-		fl_warn(observer, "round %u: already chosen; this is a new draw, from the state as it is now", recorded);
+		fl_warn(observer,
+			"round %u: already chosen; this is a new draw, from the state as it is now",
+			recorded);
 	if (code == FL_OK)
 		visit_eligible(&selection.draw, visit, context);
 	free_draw(&selection.draw);

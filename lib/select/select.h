@@ -35,4 +35,5 @@ enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *o
 /* Make the draw without recording it, and visit a record for each eligible client. */
 enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_options *options,
 			       void (*visit)(void *context, const struct fl_record *record),
-			       void *context, const struct fl_observer *observer, struct fl_error *err) FL_MUST_USE;
+			       void *context, const struct fl_observer *observer,
+			       struct fl_error *err) FL_MUST_USE;

@@ -53,6 +53,8 @@ static bool parse_number(const struct setting *setting, const char *text, double
 {
 	uint64_t bytes;
 
+	if (fl_text_is(setting->name, "max_samples") && fl_text_is(text, "none"))
+		text = setting->initial;
 	if (setting->kind == SIZE && fl_parse_size(text, &bytes))
 		*value = (double)bytes;
 	else if (!fl_parse_real(text, value))

@@ -14,7 +14,8 @@ static const char *spell(const char *text, enum fl_value_kind kind, char room[FL
 	if (kind == FL_VALUE_YES_OR_NO)
 		return !fl_parse_yes(text, &yes) ? NULL : yes ? "yes" : "no";
 	if (!fl_parse_real(text, &real)) {
-		if ((kind != FL_VALUE_SECONDS && kind != FL_VALUE_PERIOD) || !fl_parse_time(text, &real))
+		if ((kind != FL_VALUE_SECONDS && kind != FL_VALUE_PERIOD) ||
+		    !fl_parse_time(text, &real))
 			return NULL;
 		text = fl_print_real(room, real);
 	}

@@ -47,15 +47,16 @@ static void each_condition_passes_one_value_and_fails_another(void **state)
 static void a_mistaken_condition_is_a_usage_error(void **state)
 {
 	static const char *const mistakes[] = {
-		"",   "role", "=a",    "a!b",	   "a=>1",	  "a<>1",
-		"a>", "a~(",  "a=\"b", "a=\"b\"c", "a=1 and b=2", "a>1 || b", "a='b'",
+		"",    "role",	"=a",	    "a!b",	   "a=>1",     "a<>1",	"a>",
+		"a~(", "a=\"b", "a=\"b\"c", "a=1 and b=2", "a>1 || b", "a='b'",
 	};
 
 	for (size_t i = 0; i < FL_COUNT(mistakes); i++) {
 		struct fl_condition condition;
 		struct fl_error err;
 
-		assert_int_equal(fl_condition_parse(&condition, mistakes[i], keys, &err), FL_EUSAGE);
+		assert_int_equal(fl_condition_parse(&condition, mistakes[i], keys, &err),
+				 FL_EUSAGE);
 		assert_true(fl_text_starts(err.message, "--where '"));
 	}
 }
