@@ -1,5 +1,4 @@
 /* An allreduce of a model file. The payload is the shared tensors, end to end. */
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -169,21 +168,6 @@ static enum fl_code choose_shared(struct reduction *reduction, const struct fl_r
 	return code == FL_OK ? fl_layout_finish(&reduction->shared, err) : code;
 }
 
-static enum fl_code check_patterns(const struct fl_patterns *only, const struct fl_layout *layout,
-				   struct fl_error *err)
-{
-	for (size_t i = 0; i < only->count; i++) {
-		bool matches = false;
-
-		for (size_t k = 0; k < layout->count && !matches; k++)
-			matches = fnmatch(only->globs[i], layout->tensors[k].name, 0) == 0;
-		if (!matches)
-			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
-				       only->globs[i]);
-	}
-	return FL_OK;
-}
-
 static enum fl_code prepare(struct reduction *reduction, const struct fl_recipe *recipe,
 			    struct fl_error *err)
 {
@@ -192,7 +176,7 @@ static enum fl_code prepare(struct reduction *reduction, const struct fl_recipe 
 	struct fl_call *call = &reduction->live->call;
 
 	FL_TRY(fl_model_open(&reduction->model, reduction->live->input, &options, err));
-	FL_TRY(check_patterns(&recipe->only, fl_model_layout(reduction->model), err));
+	FL_TRY(fl_recipe_check_only(recipe, fl_model_layout(reduction->model), err));
 	FL_TRY(create_output(reduction, fl_model_layout(reduction->model), err));
 	FL_TRY(choose_shared(reduction, recipe, err));
 	call->layout = &reduction->shared;
