@@ -84,6 +84,13 @@ digits() {
 	same "$(sort -n counts | tail -n 1)" 2
 }
 
+@test "more jobs than the limit on open files allows are refused, and as many as it allows work" {
+	limited() { (ulimit -n 62 && train --sites "$(seq -s , 70)" -j "$1"); }
+	refuses 64 "60 trainers at once need a ulimit -n of 212, and it is 62" limited 60
+	limited 10
+	same "$(<out/last.txt)" 1000
+}
+
 @test "repeating a finished run trains nothing, and a higher --rounds takes it further" {
 	train --rounds 2
 	rm out/last.txt

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -9,6 +10,8 @@
 #include "base/text.h"
 #include "flow/models.h"
 #include "flow/trainer.h"
+
+#define SPARE_DESCRIPTORS 32
 
 struct job {
 	struct fl_task *task; /* NULL in a free slot. */
@@ -237,6 +240,18 @@ static void release(struct fl_runner *runner)
 	free(local);
 }
 
+/* Each job holds its keeper's line, its output and its log. */
+static enum fl_code check_descriptors(unsigned jobs, struct fl_error *err)
+{
+	const unsigned needed = 3 * jobs + SPARE_DESCRIPTORS;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed)
+		return FL_OK;
+	return fl_fail(err, FL_EUSAGE, "%u trainers at once need a ulimit -n of %u, and it is %u",
+		       jobs, needed, (unsigned)limit.rlim_cur);
+}
+
 static enum fl_code prepare_folders(const char *folder, struct fl_error *err)
 {
 	char *work = fl_format("%s/.work", folder), *logs = fl_format("%s/logs", folder);
@@ -256,6 +271,7 @@ enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_loca
 {
 	*runner = NULL;
 	FL_TRY(fl_command_check(options->trainer[0], err));
+	FL_TRY(check_descriptors(options->jobs, err));
 	FL_TRY(prepare_folders(options->folder, err));
 
 	struct local *local = fl_alloc(1, sizeof(*local));
