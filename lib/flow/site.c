@@ -187,7 +187,7 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 	FL_TRY(watch(agent, options->stop, err));
 	FL_TRY(fl_local_runner_new(&agent->bench.runner, &local, err));
 	agent->bench.runner->wake = agent->wake;
-	return FL_OK;
+	return fl_local_runner_new(&agent->bench.aside, &local, err);
 }
 
 static enum fl_code start(struct agent *agent, struct fl_error *err)
@@ -222,6 +222,8 @@ enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_erro
 	fl_courier_close(&agent.site.courier);
 	if (agent.bench.runner)
 		agent.bench.runner->free(agent.bench.runner);
+	if (agent.bench.aside)
+		agent.bench.aside->free(agent.bench.aside);
 	fl_site_folder_close(&agent.site.folder);
 	fl_buffer_free(&agent.site.word);
 	fl_close(&agent.wake);

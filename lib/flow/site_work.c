@@ -1,5 +1,7 @@
 #include "flow/site_work.h"
 
+#include <math.h>
+
 static const char *const activities[FL_ACTION_COUNT] = {
 	[FL_TRAIN] = "training", [FL_EVALUATE] = "evaluating", [FL_REDUCE] = "reducing",
 	[FL_OFFER] = "offering", [FL_KEEP] = "keeping",
@@ -64,6 +66,21 @@ static void abort_task(struct fl_workbench *bench)
 	bench->duty = NULL;
 }
 
+static enum fl_code announce(struct fl_site *site, const struct fl_duty *duty,
+			     const struct fl_task *task, struct fl_error *err)
+{
+	const struct fl_site_word word = { activities[task->action], .round = task->name.round };
+
+	return say(site, duty, word, err);
+}
+
+static enum fl_code conclude(struct fl_site *site, struct fl_duty *duty, struct fl_result result,
+			     struct fl_error *err)
+{
+	FL_TRY(record(site, duty, result, err));
+	return say(site, duty, (struct fl_site_word){ "waiting", result.reason }, err);
+}
+
 static enum fl_code begin(struct fl_workbench *bench, struct fl_duty *duty,
 			  const struct fl_task *task, struct fl_error *err)
 {
@@ -71,17 +88,21 @@ static enum fl_code begin(struct fl_workbench *bench, struct fl_duty *duty,
 	bench->duty = duty;
 	bench->token = duty->orders.token;
 	bench->task = task->name;
-	return say(bench->site, duty,
-		   (struct fl_site_word){ activities[task->action], .round = task->name.round },
-		   err);
+	return announce(bench->site, duty, task, err);
 }
 
-static bool needs_trainer(const struct fl_task *task)
+static enum fl_code do_at_once(struct fl_workbench *bench, struct fl_duty *duty,
+			       const struct fl_task *task, struct fl_error *err)
 {
-	return task && (task->action == FL_TRAIN || task->action == FL_EVALUATE);
+	struct fl_result result;
+
+	FL_TRY(announce(bench->site, duty, task, err));
+	FL_TRY(bench->aside->submit(bench->aside, task, err));
+	FL_TRY(bench->aside->next(bench->aside, INFINITY, &result, err));
+	return conclude(bench->site, duty, result, err);
 }
 
-/* A run's own tasks wait their turn, and so does all that needs no trainer. */
+/* A run's own tasks wait their turn. */
 static enum fl_code take_on(struct fl_workbench *bench, struct fl_duty *duty, struct fl_error *err)
 {
 	struct fl_site *site = bench->site;
@@ -90,12 +111,11 @@ static enum fl_code take_on(struct fl_workbench *bench, struct fl_duty *duty, st
 	while (bench->duty != duty && (task = first_ready(site, duty))) {
 		struct fl_duty *holder = bench->duty;
 
-		if (!holder)
-			return begin(bench, duty, task, err);
-		if (!needs_trainer(task) ||
-		    !needs_trainer(fl_orders_task(&holder->orders, bench->task)))
-			break;
-		if (site->options->preempts && duty->letter > holder->letter) {
+		if (task->action != FL_TRAIN && task->action != FL_EVALUATE) {
+			FL_TRY(do_at_once(bench, duty, task, err));
+		} else if (!holder) {
+			FL_TRY(begin(bench, duty, task, err));
+		} else if (site->options->preempts && duty->letter > holder->letter) {
 			abort_task(bench);
 			FL_TRY(give_up(site, holder, bench->task, "preempted by", duty, err));
 		} else {
@@ -113,12 +133,6 @@ static enum fl_code clean_up(struct fl_site *site, struct fl_duty *duty, struct 
 	return say(site, duty, (struct fl_site_word){ "finished", .is_done = true }, err);
 }
 
-static bool is_over(const struct fl_workbench *bench, const struct fl_duty *duty)
-{
-	return duty->has_ended && (duty->orders.task_count || duty->orders.deed_count) &&
-	       bench->duty != duty && !first_ready(bench->site, duty);
-}
-
 enum fl_code fl_workbench_review(struct fl_workbench *bench, struct fl_error *err)
 {
 	struct fl_duty *duty = bench->duty;
@@ -128,9 +142,11 @@ enum fl_code fl_workbench_review(struct fl_workbench *bench, struct fl_error *er
 		abort_task(bench);
 		FL_TRY(say(bench->site, duty, (struct fl_site_word){ "waiting" }, err));
 	}
-	STAILQ_FOREACH(duty, &bench->site->folder.duties, all)
-		FL_TRY(is_over(bench, duty) ? clean_up(bench->site, duty, err) :
-					      take_on(bench, duty, err));
+	STAILQ_FOREACH(duty, &bench->site->folder.duties, all) {
+		FL_TRY(take_on(bench, duty, err));
+		if (duty->has_ended && (duty->orders.task_count || duty->orders.deed_count))
+			FL_TRY(clean_up(bench->site, duty, err));
+	}
 	return FL_OK;
 }
 
@@ -141,6 +157,5 @@ enum fl_code fl_workbench_work(struct fl_workbench *bench, double deadline, stru
 
 	FL_TRY(bench->runner->next(bench->runner, deadline, &result, err));
 	bench->duty = NULL;
-	FL_TRY(record(bench->site, duty, result, err));
-	return say(bench->site, duty, (struct fl_site_word){ "waiting", result.reason }, err);
+	return conclude(bench->site, duty, result, err);
 }

@@ -1,12 +1,13 @@
-/* A site's tasks, one at a time, through the local runner. */
+/* A site's tasks, done by local runners. */
 #pragma once
 #include "flow/runner.h"
 #include "flow/site_mail.h"
 
 struct fl_workbench {
 	struct fl_site *site;
-	struct fl_runner *runner;
-	struct fl_duty *duty; /* Whose task is under way, or NULL. */
+	struct fl_runner *runner; /* For the trainer. */
+	struct fl_runner *aside; /* For tasks that need none, which do not wait for it. */
+	struct fl_duty *duty; /* Whose task the trainer has, or NULL. */
 	uint64_t token; /* Its run's, when the task began. */
 	struct fl_task_name task;
 };
