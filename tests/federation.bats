@@ -83,6 +83,11 @@ wire_to_hub() {
 	cmp local/last.safetensors 4.safetensors
 }
 
+@test "the walk-through for three hospitals works as written" {
+	needs_namespaces
+	outside_bats "$ROOT/tests/manual/try" "$ROOT/examples/hospitals/README.md"
+}
+
 @test "kills at random moments change no byte, and leave no trainer" {
 	run -0 "$ROOT/tests/chaos/run" 1 2 3
 	matches "${lines[-1]}" "3 of 3 runs gave the same bytes, through * kills"

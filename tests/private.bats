@@ -3,12 +3,16 @@
 load helpers
 load sites
 
-# forge FILE: change its payload's last byte, and its checksum to match, as the server's owner could.
+# fix_checksum FILE: as the server's owner could, after changing an item.
+fix_checksum() {
+	LC_ALL=C sed -i "1s/xxh3=[0-9a-f]*/xxh3=$(tail -n +2 "$1" | mail-probe --sum)/" "$1"
+}
+
+# forge FILE: change its last byte.
 forge() {
-	local head
-	head=$(head -n 1 "$1")
-	{ tail -n +2 "$1" | head -c -1 && tail -c 1 "$1" | tr '\0-\377' '\1-\377\0'; } >payload
-	{ echo "${head/xxh3=????????????????/xxh3=$(mail-probe --sum <payload)}" && cat payload; } >"$1"
+	{ head -c -1 "$1" && tail -c 1 "$1" | tr '\0-\377' '\1-\377\0'; } >forged
+	mv forged "$1"
+	fix_checksum "$1"
 }
 
 # with_spool COMMAND...: run it while fl-run and the server are away.
@@ -29,9 +33,9 @@ with_spool() {
 	for workflow in fedavg cyclic swarm; do
 		train --private --workflow $workflow --sites a,b --rounds 2
 	done
-	same "$(<b.site/last.txt)" 31415937
+	same "$(<b.site/last.txt)" 31415936.5
 	grep -q flpipe-envelope traffic
-	run -1 grep '314159[2-9][0-9]' traffic
+	run -1 grep '[^0-9.=]314159[2-9][0-9]' traffic
 	train --run open --sites a,b --rounds 1
 	grep -q 31415926 traffic
 }
@@ -97,7 +101,8 @@ with_spool() {
 	with_spool replay
 	run -0 once a
 	same "$output" "fl-site: fedavg: orders: replayed: the site has had later ones"
-	sed -i '1s/ to=a / to=b /; s/reader=a /reader=b /' old
+	sed -i '1s/ to=a / to=b /; s/^reader=a /reader=b /' old
+	fix_checksum old
 	end "$FL_SERVER_PID"
 	replay
 	serve

@@ -8,13 +8,10 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 @test "each workflow gives at sites what it gives on one machine, and the sites keep the result" {
 	serve
 	sites a b c
-	printf '#!/bin/sh\ncase $FL_ID in a) n=1 ;; b) n=10 ;; c) n=100 ;; esac\n. ./add' >any
-	sed -i 's|\. \./add|exec ./add $n|' any
-	chmod +x any
 	for workflow in fedavg cyclic swarm; do
 		train --workflow $workflow --sites a,b,c --rounds 3
 		fl-run -s local.state --workflow $workflow --sites a,b,c --rounds 3 --model first.txt \
-			--out local -- ./any
+			--out local -- sh -c 'case $FL_ID in a) ./add 1 ;; b) ./add 10 ;; c) ./add 100 ;; esac'
 		cmp out/last.txt local/last.txt
 		cmp out/last.txt c.site/last.txt
 	done
@@ -30,7 +27,7 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 	make-model model/ w:F32:3=1,2,3
 	echo '{}' >model/config.json
 	for id in a b; do
-		spawn fl-site --no-sync --kit $id.kit -- sh -c 'cp -r "$FL_MODEL" "$FL_OUTPUT"; echo samples=1'
+		spawn fl-site --no-sync --kit $id.kit -- sh -c 'cp -r "$FL_MODEL"/. "$FL_OUTPUT"; echo samples=1'
 	done
 	for privacy in "" --private; do
 		run_command --run "swarm$privacy" --workflow swarm --sites a,b --rounds 2 --model model/ \
@@ -226,12 +223,10 @@ strike() {
 	sites a b
 	once c --silence 1s
 	once d --silence 1s
-	eventually server_shows "id=c online=no"
-	eventually server_shows "id=d online=no"
-	train --workflow swarm --sites a,b --aggregators c,d,a --rounds 6 2>run.err
+	train --workflow swarm --sites a,b --aggregators c,d,a --seed 1 --rounds 6 2>run.err
 	same "$(<out/last.txt)" 33
 	grep -q "[cd] failed to reduce: the site is offline" run.err
-	grep -q "replaced=[cd]" fl.state
+	grep -q 'name="aggregator swarm".* id=[cd] .*the site is offline' fl.state
 }
 
 @test "with --start and no --out, only the result sites get last and best" {

@@ -43,6 +43,7 @@ static enum fl_code await(struct fl_link *link, const char *kind, struct fl_buff
 					       err));
 		fl_buffer_resize(text, text->size + size);
 		puts(text->data);
+		fflush(stdout);
 	} while (!fl_wire_is(&line, kind));
 	return FL_OK;
 }
