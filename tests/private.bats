@@ -33,7 +33,7 @@ with_spool() {
 	for workflow in fedavg cyclic swarm; do
 		train --private --workflow $workflow --sites a,b --rounds 2
 	done
-	same "$(<b.site/last.txt)" 31415936.5
+	same "$(<b.site/last.txt)" 31415937
 	grep -q flpipe-envelope traffic
 	run -1 grep '[^0-9.=]314159[2-9][0-9]' traffic
 	train --run open --sites a,b --rounds 1

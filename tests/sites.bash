@@ -10,7 +10,7 @@ setup() {
 #!/bin/sh
 echo "$FL_TASK $FL_ROUND" >>"$FL_ID.calls"
 [ ! -e "$FL_ID.hook" ] || . "./$FL_ID.hook"
-[ "$FL_TASK" != train ] || awk -v n="$1" '{ printf "%d\n", $1 + n }' "$FL_MODEL" >"$FL_OUTPUT"
+[ "$FL_TASK" != train ] || awk -v n="$1" '{ printf "%.12g\n", $1 + n }' "$FL_MODEL" >"$FL_OUTPUT"
 echo "samples=1 metric=$(head -n 1 "$FL_MODEL")"
 END
 	chmod +x add
