@@ -2,7 +2,7 @@ SOURCE_FOLDERS := cmd lib examples tests
 C_FILES := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.[ch]'))
 SHELL_FILES = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.bats' -o -name '*.bash'; \
 	grep -rlIE '^#!.*[/ ](ba)?sh$$' .ci $(SOURCE_FOLDERS)))
-TYPED_PYTHON = $(shell find examples tests/bench -name '*.py')
+TYPED_FOLDERS = $(sort $(dir $(shell find examples tests/bench -name '*.py')))
 LINTERS = "$$(tests/peers/venv lint)"/bin
 # At its default of 225,000 steps a function, the analyser alone takes five minutes on two cores.
 ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
@@ -29,10 +29,12 @@ lint-shell:
 # "style" would also report the pages that this machine has not installed.
 lint-man:
 	@mandoc -T lint -W warning $(MAN_PAGES) </dev/null
+# mypy takes a folder at a time, as two examples may each have a train.py.
 lint-python:
 	@$(LINTERS)/ruff check --quiet --no-cache examples tests
 	@$(LINTERS)/ruff format --quiet --no-cache --diff examples tests
-	@$(LINTERS)/mypy --config-file .mypy.ini --cache-dir $(BUILD)/lint/mypy $(TYPED_PYTHON)
+	@set -e; for folder in $(TYPED_FOLDERS); do \
+		$(LINTERS)/mypy --config-file .mypy.ini --cache-dir $(BUILD)/lint/mypy $$folder; done
 
 format: ## Lay out the C and Python sources as lint wants them
 	@clang-format -i $(C_FILES)

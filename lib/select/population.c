@@ -104,7 +104,7 @@ FL_WIDE static void fill_rewards(const void *context, uint32_t first, uint32_t c
 	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
 		const double reward = fl_untried_reward(&all, i);
 
-		*values++ = (all.standings[i] == FL_ELIGIBLE) & (reward > 0) ? reward : NAN;
+		*values++ = ((all.standings[i] == FL_ELIGIBLE) & (reward > 0)) ? reward : NAN;
 	}
 	for (size_t i = FL_MAX(first, all.end); i < first + count; i++) {
 		const struct fl_veteran *veteran = &all.veterans[i - all.end];
