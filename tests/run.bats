@@ -121,6 +121,15 @@ digits() {
 	same "$(<out/last.txt)" 38
 }
 
+@test "a first model that does not suit the rule is refused before anybody trains" {
+	refuses 64 '--only: no tensor matches "head.?"' train --only 'head.?'
+	refuses 65 'zero.txt: the rule "xor" is for integers' train --op xor
+	refuses 66 "absent.pt: No such file" "${RUN[@]}" --workflow evaluate --model absent.pt --sites a -- ./train
+	echo inf >zero.txt
+	refuses 65 "zero.txt: element 0 is infinite" train
+	[[ ! -e calls && ! -e fl.state ]]
+}
+
 @test "a run that goes on in another folder says where its model was" {
 	train
 	refuses 66 "elsewhere: the model of run fedavg after round 1 is not here" train --rounds 2 --out elsewhere

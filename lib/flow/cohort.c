@@ -18,17 +18,6 @@ void fl_names_split(struct fl_names *names, const struct fl_buffer *ids)
 		fl_names_add(names, ids->data + at);
 }
 
-void fl_stage_cast_cohort(struct fl_stage *stage, const struct fl_round *round)
-{
-	struct fl_names cohort = { fl_alloc(round->count, sizeof(char *)) };
-
-	for (size_t i = 0; i < round->count; i++)
-		if (round->members[i].chosen)
-			cohort.items[cohort.count++] = round->members[i].id;
-	fl_stage_cast(stage, &cohort);
-	free(cohort.items);
-}
-
 static enum fl_code take_row(struct muster *muster, const struct fl_names *wanted, char *row,
 			     struct fl_error *err)
 {

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "flow/lock.h"
+#include "flow/models.h"
 #include "flow/run.h"
 #include "select/register.h"
 #include "state/clients.h"
@@ -74,6 +75,17 @@ static enum fl_code enrol(struct fl_run *run, const struct fl_label *first, stru
 	return fl_plan_is_remote(run->plan) ? FL_OK : register_sites(run, err);
 }
 
+/* Without `first`, they are only to be scored. */
+static enum fl_code look_at_models(const struct fl_plan *plan, struct fl_label *first,
+				   struct fl_error *err)
+{
+	struct fl_label label;
+
+	for (size_t i = 0; i < plan->models.count; i++)
+		FL_TRY(fl_label_model(first ? first : &label, plan->models.items[i], err));
+	return first ? fl_first_model_check(plan->models.items[0], &plan->recipe, err) : FL_OK;
+}
+
 static enum fl_code begin(struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_plan *plan = run->plan;
@@ -81,8 +93,7 @@ static enum fl_code begin(struct fl_run *run, struct fl_error *err)
 	const bool needs_registry = !fl_plan_is_remote(plan) && !plan->sites.count;
 	struct fl_label first = { 0 };
 
-	if (has_first)
-		FL_TRY(fl_label_model(&first, plan->models.items[0], err));
+	FL_TRY(look_at_models(plan, has_first ? &first : NULL, err));
 	FL_TRY(fl_state_begin(run->state, needs_registry ? FL_STATE_WRITE : FL_STATE_CREATE, err));
 	FL_TRY(fl_state_end(run->state, enrol(run, &first, err), err));
 	run->context.token = run->journal.token;

@@ -99,6 +99,27 @@ enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task 
 	return code;
 }
 
+enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
+				  struct fl_error *err)
+{
+	struct fl_recipe plain;
+	struct fl_sources sources = { 0 };
+
+	fl_recipe_init(&plain);
+	if (!recipe->method.rule->choose) /* Those need several inputs, and take any type. */
+		plain.method = recipe->method;
+	plain.only = recipe->only;
+	plain.has_dtype = recipe->has_dtype;
+	plain.dtype = recipe->dtype;
+	fl_sources_add(&sources, path, 1);
+
+	const enum fl_code code = fl_reduce_files(
+		&(struct fl_reduction){ &plain, &sources, .dry_run = true }, NULL, err);
+
+	fl_sources_free(&sources);
+	return code;
+}
+
 static void list_updates(struct fl_sources *sources, const struct fl_merge *merge)
 {
 	for (size_t i = 1; i < merge->task->input_count; i++) {

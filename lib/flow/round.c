@@ -3,13 +3,11 @@
  * The workflow is asked what comes next, that is done and recorded, and it is asked again. */
 #include <stdlib.h>
 
-#include "base/checksum.h"
 #include "base/memory.h"
 #include "flow/models.h"
-#include "flow/report.h"
 #include "flow/run.h"
-#include "select/feedback.h"
-#include "select/timing.h"
+#include "flow/turns.h"
+#include "state/entry.h"
 
 struct round {
 	struct fl_run *run;
@@ -18,39 +16,6 @@ struct round {
 	double deadline;
 	bool is_over; /* Its tasks were cut short. */
 };
-
-static void load_turn(struct fl_turn *turn, const struct fl_member *member,
-		      const struct fl_stage *stage)
-{
-	char *text = fl_strdup(member->report ? member->report : "");
-	struct fl_record record;
-	struct fl_error unused;
-	uint64_t checksum = 0;
-	const char *digits = fl_record_parse(&record, text, FL_FIELDS_MAX, &unused) == FL_OK ?
-				     fl_record_get(&record, "xxh3") :
-				     NULL;
-
-	if (member->outcome == FL_REPORT_OK && digits && fl_parse_checksum(digits, &checksum)) {
-		turn->outcome = FL_REPORT_OK;
-		turn->report = fl_strdup(member->report);
-		turn->model = fl_label_of(checksum, fl_label_extension(&stage->base.model));
-		turn->place = (uint32_t)fmin(fmax(fl_report_figure(turn->report, "turn"), 0), 1e9);
-	} else if (stage->is_closed || fl_report_figure(member->report, "term") >= stage->term) {
-		turn->outcome = FL_REPORT_FAILED;
-	}
-	free(text);
-}
-
-static void load_stage(struct round *round, const struct fl_round *stored)
-{
-	struct fl_stage *stage = &round->stage;
-
-	fl_stage_free(stage);
-	fl_stage_cast_cohort(stage, stored);
-	stage->is_closed = stored->is_closed;
-	for (size_t i = 0; i < stage->count; i++)
-		load_turn(&stage->turns[i], fl_round_member(stored, stage->turns[i].site), stage);
-}
 
 static uint64_t round_entry(const struct round *round)
 {
@@ -81,7 +46,7 @@ static enum fl_code open_round(struct round *round, struct fl_error *err)
 	if (code == FL_OK) {
 		round->number = stored.number;
 		round->deadline = fl_run_deadline(run);
-		load_stage(round, &stored);
+		fl_stage_load(&round->stage, &stored);
 
 		const char *seed = fl_entry_get(&run->state->tables, round_entry(round), "seed");
 
@@ -92,46 +57,11 @@ static enum fl_code open_round(struct round *round, struct fl_error *err)
 	return code;
 }
 
-static enum fl_code add_report(struct fl_reports *reports, const struct round *round,
-			       const struct fl_turn *turn, struct fl_error *err)
-{
-	struct fl_buffer line = { 0 };
-	struct fl_record record;
-
-	fl_put(&line, "id", turn->site);
-	fl_put(&line, "status", fl_outcome_names[turn->outcome]);
-	if (turn->outcome == FL_REPORT_OK) {
-		fl_buffer_printf(&line, " %s", turn->report ? turn->report : "");
-		fl_put_checksum(&line, "xxh3", fl_label_checksum(&turn->model));
-		if (round->run->plan->workflow->traits & FL_HANDS_ON)
-			fl_put_u64(&line, "turn", turn->place);
-	}
-	fl_put_u64(&line, "term", round->stage.term);
-	fl_put_given(&line, "reason", turn->reason);
-
-	enum fl_code code = fl_record_parse(&record, line.data, FL_KEYS_MAX, err);
-
-	if (code == FL_OK)
-		code = fl_reports_add(reports, &record, turn->site, err);
-	fl_buffer_free(&line);
-	return code;
-}
-
 /* In an open transaction. */
 static enum fl_code file_turns(struct round *round, struct fl_error *err)
 {
-	struct fl_reports reports = { .round = round->number };
-	enum fl_code code = FL_OK;
-
-	for (size_t i = 0; i < round->stage.count && code == FL_OK; i++) {
-		if (round->stage.turns[i].is_unrecorded)
-			code = add_report(&reports, round, &round->stage.turns[i], err);
-		round->stage.turns[i].is_unrecorded = false;
-	}
-	if (code == FL_OK)
-		code = fl_feedback(round->run->state, &reports, fl_run_time(round->run), err);
-	fl_reports_free(&reports);
-	return code;
+	return fl_stage_file(&round->stage, round->run->plan->workflow, round->run->state,
+			     round->number, fl_run_time(round->run), err);
 }
 
 static enum fl_code record_turns(void *context, struct fl_error *err)
@@ -225,7 +155,7 @@ static enum fl_code close_round(struct round *round, struct fl_error *err)
 				      &stored, err);
 	code = fl_run_commit(run, code, err);
 	if (code == FL_OK)
-		load_stage(round, &stored);
+		fl_stage_load(&round->stage, &stored);
 	fl_round_free(&stored);
 	return code;
 }

@@ -42,8 +42,6 @@ enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, dou
 enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_names_split(struct fl_names *names, const struct fl_buffer *ids);
-/* A stage for the round's cohort, with no turn taken. */
-void fl_stage_cast_cohort(struct fl_stage *stage, const struct fl_round *round);
 
 /* wave.c */
 
