@@ -42,6 +42,39 @@ next_job_runs() { all_print "$FL_SIZE $((2 * FL_SIZE))" "${SUM[@]}" two.txt; }
 	[[ -n ${FL_SANITIZED-} ]] || (($(awk '/VmHWM/ { print $2 }' "/proc/$SERVER/status") < 32768))
 }
 
+@test "a slow disk holds up only the request that is going to it" {
+	[[ -z ${FL_SANITIZED-} ]] || skip "the leak checker cannot run under strace"
+	strace -o /dev/null true || skip "needs ptrace"
+	mkdir spool
+	truncate -s 32M large
+	TMPDIR=$PWD/spool spawn strace -f -o calls -P "$PWD/spool" -e inject=openat:delay_enter=600s \
+		fl-serve -q --grpc 127.0.0.1:0 --grpc-size 1 --grpc-memory 1K --spool kept --ready-file ready
+	eventually test -s ready
+	ADDRESS=$(tail -n 1 ready)
+	export FL_SERVER=grpc://$ADDRESS FL_SIZE=1
+	as 0a fl-allgather --live large -o /dev/null
+	eventually grep -q O_TMPFILE calls
+	all_print "1 2" "${SUM[@]}" two.txt
+	[[ ! -e status.0a ]]
+}
+
+@test "a request in a file is retried like any other, and one that finds no disk says so" {
+	mkdir spool
+	echo 3 4 >other.txt
+	TMPDIR=$PWD/spool serve_grpc 2 --grpc-memory 16 --spool kept
+	as 0a "${SUM[@]}" two.txt
+	eventually present 0
+	refuses 65 "rank 0 has called already" "${SUM[@]}" --rank 0 other.txt
+	as 0 "${SUM[@]}" two.txt
+	ends 0a 75 "another caller has taken rank 0"
+	as 1 "${SUM[@]}" other.txt
+	ends 0 0 "4 6"
+	ends 1 0 "4 6"
+	rmdir spool
+	for rank in 0 1; do as $rank "${SUM[@]}" two.txt; done
+	for rank in 0 1; do ends $rank 74 "spool: No such file or directory"; done
+}
+
 @test "an integer sum wraps, as on the stock server" {
 	make-model a.npy a:I8:2=100,-3
 	serve_grpc 2

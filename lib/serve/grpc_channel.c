@@ -40,6 +40,28 @@ void fl_grpc_channel_wake(struct fl_grpc_channel *channel)
 		fl_event_soon(channel->writable);
 }
 
+void fl_grpc_channel_resume(void *context)
+{
+	struct fl_grpc_channel *channel = context;
+
+	if (!channel->is_paused)
+		return;
+	channel->is_paused = false;
+	event_add(channel->readable, NULL);
+	fl_event_soon(channel->readable);
+}
+
+static bool waits_for_disk(const struct fl_grpc_channel *channel)
+{
+	const struct fl_grpc_stream *stream;
+
+	LIST_FOREACH(stream, &channel->streams, of_channel)
+		if (stream->request.payload.scratch &&
+		    fl_scratch_is_full(stream->request.payload.scratch))
+			return true;
+	return false;
+}
+
 const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel)
 {
 	const struct fl_http2 *http2 = &channel->http2;
@@ -139,11 +161,16 @@ static void close_on_failure(struct fl_grpc_channel *channel, enum fl_code code,
 	destroy(channel);
 }
 
-static void on_readable(int fd, short what, void *channel)
+static void on_readable(int fd, short what, void *context)
 {
+	struct fl_grpc_channel *channel = context;
 	struct fl_grpc_fault fault;
 
-	close_on_failure(channel, receive(channel, &fault.error), &fault);
+	channel->is_paused = waits_for_disk(channel);
+	if (channel->is_paused)
+		event_del(channel->readable);
+	else
+		close_on_failure(channel, receive(channel, &fault.error), &fault);
 }
 
 static void on_writable(int fd, short what, void *context)
@@ -192,6 +219,7 @@ static void check(struct fl_grpc_channel *channel)
 		refuse_calls(channel, err.message);
 	LIST_FOREACH(stream, &channel->streams, of_channel)
 		fl_grpc_stream_check(stream, channel->front->options->timeout);
+	fl_grpc_channel_resume(channel); /* The stream that it stopped for may have failed. */
 }
 
 void fl_grpc_channels_check(struct fl_grpc_front *front)

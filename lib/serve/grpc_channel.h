@@ -19,7 +19,7 @@ struct fl_grpc_channel {
 	struct fl_grpc_front *front;
 	struct fl_http2 http2; /* Started after the handshake, so that idle sockets cost little. */
 	struct event *readable, *writable;
-	bool needs_tls, has_asked;
+	bool needs_tls, has_asked, is_paused;
 	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
 	double closes_at; /* Unless it has asked for something and was not refused. */
 	double wrote_at;
@@ -31,6 +31,8 @@ struct fl_grpc_channel {
 fl_accepted fl_grpc_channel_accept;
 /* Write what the session has queued, once the present callback has returned. */
 void fl_grpc_channel_wake(struct fl_grpc_channel *channel);
+/* Read again, if the channel had stopped for the disk. */
+void fl_grpc_channel_resume(void *channel);
 /* NULL without TLS. */
 const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel);
 void fl_grpc_channel_log(const struct fl_grpc_channel *channel,

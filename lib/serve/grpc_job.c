@@ -46,12 +46,17 @@ static struct fl_grpc_job *job_of(const struct fl_member *member)
 	return stream_of(member)->channel->front->job;
 }
 
+static void stop_reading(struct fl_grpc_stream *stream)
+{
+	if (stream->request.payload.scratch)
+		fl_scratch_read(stream->request.payload.scratch, (struct fl_scratch_read){ 0 });
+}
+
 static void leave_group(struct fl_grpc_stream *stream)
 {
+	stop_reading(stream);
 	fl_member_leave(&stream->member);
 	fl_layout_free(&stream->member.layout);
-	fl_event_free(stream->filled);
-	stream->filled = NULL;
 }
 
 static bool is_seated(const struct fl_grpc_job *job, const struct fl_grpc_stream *stream)
@@ -172,6 +177,7 @@ static void on_fail(struct fl_member *member, const struct fl_error *why)
 	fl_error_set(&fault.error, why->code, "%s",
 		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
 	fl_grpc_adopt_error(&fault);
+	stop_reading(stream_of(member));
 	pass_verdict(job_of(member), &fault); /* The group has logged it. */
 	end_soon(job_of(member), &fault);
 }
@@ -192,27 +198,30 @@ static void on_begin(struct fl_member *member, const struct fl_head *head, bool 
 		fl_grpc_reply_begin(stream_of(member), head->length);
 }
 
-static void on_filled(int fd, short what, void *member)
+static void on_read(void *member, const struct fl_error *failure)
 {
-	fl_member_filled(member);
+	if (!failure) {
+		fl_member_filled(member);
+		return;
+	}
+
+	struct fl_grpc_fault fault;
+
+	(void)fl_grpc_fail(&fault, FL_GRPC_RESOURCE_EXHAUSTED, "rank %" PRId32 ": %s",
+			   stream_of(member)->request.rank, failure->message);
+	end_soon(job_of(member), &fault);
 }
 
+/* Only a payload in a file is asked for. */
 static void on_want(struct fl_member *member, void *bytes, size_t size)
 {
 	struct fl_grpc_stream *stream = stream_of(member);
-	struct fl_grpc_fault fault;
+	const struct fl_grpc_payload *payload = &stream->request.payload;
+	const uint64_t offset = payload->offset + stream->payload_taken;
 
-	if (fl_grpc_payload_read(&stream->request.payload, bytes, size, stream->payload_taken,
-				 &fault.error) != FL_OK) {
-		fl_grpc_adopt_error(&fault);
-		end_soon(job_of(member), &fault);
-		return;
-	}
 	stream->payload_taken += size;
-	if (!stream->filled)
-		stream->filled =
-			fl_event_new(job_of(member)->server->loop, -1, 0, on_filled, member);
-	fl_event_after(stream->filled, 0);
+	fl_scratch_read(payload->scratch,
+			(struct fl_scratch_read){ bytes, size, offset, on_read, member });
 }
 
 static bool on_result(struct fl_member *member, struct fl_chunk *chunk)
@@ -226,6 +235,7 @@ static void on_halt(struct fl_member *member)
 	struct fl_grpc_job *job = job_of(member);
 	struct fl_grpc_fault fault;
 
+	stop_reading(stream_of(member));
 	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
 	job->lacks_cause = pass_verdict(job, &fault);
 	fl_event_soon(job->grace_timer);

@@ -1,14 +1,14 @@
 #include "serve/grpc_payload.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
+#include "base/checksum.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
-#define SCRATCH_NAME "the server's scratch file"
 
 void fl_grpc_memory_trim(struct fl_grpc_memory *memory, double seconds)
 {
@@ -54,30 +54,37 @@ static void return_room(struct fl_grpc_memory *memory, struct fl_chunk *chunk, s
 	memory->spared_at = fl_monotonic();
 }
 
-enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
-				   struct fl_grpc_memory *memory, struct fl_error *err)
+bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
+			   struct fl_grpc_memory *memory)
 {
 	fl_grpc_payload_free(payload);
-	if (size > memory->left) {
-		FL_TRY(fl_scratch_file(&payload->fd, err));
-		payload->is_spooled = true;
-	} else if (size > 0) {
+	if (size > memory->left)
+		return false;
+	if (size > 0) {
 		payload->memory = memory;
 		payload->chunk = take_room(memory, size);
 		payload->room = payload->chunk->size;
 		payload->chunk->size = size;
 		memory->left -= payload->room;
 	}
-	return FL_OK;
+	return true;
+}
+
+void fl_grpc_payload_spool(struct fl_grpc_payload *payload, struct fl_scratch *scratch)
+{
+	payload->scratch = scratch;
+	payload->hasher = fl_hasher_new(0);
 }
 
 enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
 				 struct fl_error *err)
 {
-	if (payload->is_spooled)
-		FL_TRY(fl_write_all(payload->fd, SCRATCH_NAME, bytes, size, err));
-	else
+	if (payload->scratch) {
+		FL_TRY(fl_scratch_add(payload->scratch, bytes, size, err));
+		fl_hasher_add(payload->hasher, bytes, size);
+	} else {
 		memcpy(payload->chunk->bytes + payload->size, bytes, size);
+	}
 	payload->size += size;
 	return FL_OK;
 }
@@ -85,6 +92,8 @@ enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *by
 void fl_grpc_payload_narrow(struct fl_grpc_payload *payload, size_t offset, size_t size)
 {
 	if (payload->chunk) {
+		payload->hasher = fl_hasher_new(0);
+		fl_hasher_add(payload->hasher, payload->chunk->bytes, payload->size);
 		memmove(payload->chunk->bytes, payload->chunk->bytes + offset, size);
 		payload->chunk->size = size;
 	}
@@ -92,36 +101,21 @@ void fl_grpc_payload_narrow(struct fl_grpc_payload *payload, size_t offset, size
 	payload->size = size;
 }
 
-enum fl_code fl_grpc_payload_read(const struct fl_grpc_payload *payload, void *bytes, size_t size,
-				  size_t offset, struct fl_error *err)
+static uint64_t checksum_of(const struct fl_grpc_payload *payload)
 {
-	if (payload->is_spooled)
-		return fl_pread_all(payload->fd, SCRATCH_NAME, bytes, size,
-				    payload->offset + offset, err);
-	memcpy(bytes, payload->chunk->bytes + offset, size);
-	return FL_OK;
+	return payload->hasher ? fl_hasher_value(payload->hasher) :
+				 fl_checksum(payload->chunk->bytes, payload->size, 0);
 }
 
 bool fl_grpc_payload_equal(const struct fl_grpc_payload *a, const struct fl_grpc_payload *b)
 {
-	char of_a[32 << 10], of_b[sizeof(of_a)];
-	bool equal = a->size == b->size;
-	struct fl_error err;
-
-	for (size_t at = 0; equal && at < a->size; at += sizeof(of_a)) {
-		const size_t size = FL_MIN(sizeof(of_a), a->size - at);
-
-		equal = fl_grpc_payload_read(a, of_a, size, at, &err) == FL_OK &&
-			fl_grpc_payload_read(b, of_b, size, at, &err) == FL_OK &&
-			memcmp(of_a, of_b, size) == 0;
-	}
-	return equal;
+	return a->size == b->size && (a->size == 0 || checksum_of(a) == checksum_of(b));
 }
 
 void fl_grpc_payload_free(struct fl_grpc_payload *payload)
 {
-	if (payload->is_spooled)
-		fl_close(&payload->fd);
+	fl_scratch_free(payload->scratch);
+	fl_hasher_free(payload->hasher);
 	if (payload->chunk)
 		return_room(payload->memory, payload->chunk, payload->room);
 	*payload = (struct fl_grpc_payload){ 0 };

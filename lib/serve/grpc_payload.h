@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "serve/chunk.h"
+#include "serve/scratch.h"
 
 /* Zero it, and set `left`. */
 struct fl_grpc_memory {
@@ -25,19 +26,20 @@ struct fl_grpc_payload {
 	struct fl_chunk *chunk; /* NULL if it is empty or in the file. */
 	struct fl_grpc_memory *memory;
 	size_t room; /* Of the chunk. */
-	bool is_spooled;
-	int fd;
+	struct fl_scratch *scratch; /* NULL unless it is in the file. */
 	uint64_t offset; /* Of its start in the file. */
+	struct fl_hasher *hasher; /* Of all that came, if `chunk` does not hold that. */
 };
 
-/* Empty it, and make room for the `size` bytes that fl_grpc_payload_add will bring. */
-enum fl_code fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
-				   struct fl_grpc_memory *memory, struct fl_error *err) FL_MUST_USE;
+/* Empty it, and make room for the `size` bytes that fl_grpc_payload_add will bring. False if
+ * memory has none. */
+bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
+			   struct fl_grpc_memory *memory);
+/* Then they go to this file, which the payload frees. */
+void fl_grpc_payload_spool(struct fl_grpc_payload *payload, struct fl_scratch *scratch);
 enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
 				 struct fl_error *err) FL_MUST_USE;
 /* Keep only that part. */
 void fl_grpc_payload_narrow(struct fl_grpc_payload *payload, size_t offset, size_t size);
-enum fl_code fl_grpc_payload_read(const struct fl_grpc_payload *payload, void *bytes, size_t size,
-				  size_t offset, struct fl_error *err) FL_MUST_USE;
 bool fl_grpc_payload_equal(const struct fl_grpc_payload *a, const struct fl_grpc_payload *b);
 void fl_grpc_payload_free(struct fl_grpc_payload *payload); /* Leaves it empty. */

@@ -16,11 +16,13 @@ static struct fl_grpc_stream *stream_of(struct fl_grpc_reader *reader)
 
 static bool begin_payload(struct fl_grpc_reader *reader, size_t size, struct fl_grpc_fault *fault)
 {
-	struct fl_grpc_stream *stream = stream_of(reader);
+	struct fl_grpc_channel *channel = stream_of(reader)->channel;
+	struct fl_grpc_payload *payload = &stream_of(reader)->request.payload;
 
-	return fl_grpc_payload_begin(&stream->request.payload, size,
-				     &stream->channel->front->memory, &fault->error) == FL_OK ||
-	       fl_grpc_fail(fault, FL_GRPC_RESOURCE_EXHAUSTED, "%s", fault->error.message);
+	if (!fl_grpc_payload_begin(payload, size, &channel->front->memory))
+		fl_grpc_payload_spool(payload, fl_scratch_new(channel->front->server->workers,
+							      fl_grpc_channel_resume, channel));
+	return true;
 }
 
 static bool add_to_payload(struct fl_grpc_reader *reader, const void *bytes, size_t size,

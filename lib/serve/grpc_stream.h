@@ -35,7 +35,6 @@ struct fl_grpc_stream {
 	/* The job's own. */
 	struct fl_member member;
 	size_t payload_taken;
-	struct event *filled;
 	TAILQ_ENTRY(fl_grpc_stream) early;
 };
 
