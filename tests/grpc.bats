@@ -75,6 +75,16 @@ next_job_runs() { all_print "$FL_SIZE $((2 * FL_SIZE))" "${SUM[@]}" two.txt; }
 	for rank in 0 1; do ends $rank 74 "spool: No such file or directory"; done
 }
 
+@test "a native group named grpc and the gRPC job do not meet" {
+	serve_grpc 2
+	as 0 "${SUM[@]}" two.txt
+	eventually present 0
+	for rank in 0 1; do as ${rank}a "${SUM[@]}" --server ./fl.sock --group grpc three.txt; done
+	for rank in 0 1; do ends ${rank}a 0 "2 4 6"; done
+	as 1 "${SUM[@]}" two.txt
+	for rank in 0 1; do ends $rank 0 "2 4"; done
+}
+
 @test "an integer sum wraps, as on the stock server" {
 	make-model a.npy a:I8:2=100,-3
 	serve_grpc 2

@@ -45,9 +45,11 @@ static struct fl_group *group_named(struct fl_groups *groups, const char *name)
 	return group;
 }
 
-static struct fl_group *group_of(struct fl_groups *groups, const struct fl_call *call)
+static struct fl_group *group_of(struct fl_groups *groups, const struct fl_member *member)
 {
-	char *name = fl_shelf_name(call->group);
+	/* No shelf's name has a slash. */
+	char *name = member->front_end->keeps_apart ? fl_format("/%s", member->call.group) :
+						      fl_shelf_name(member->call.group);
 	struct fl_group *group = group_named(groups, name);
 
 	free(name);
@@ -185,15 +187,7 @@ void fl_member_join(struct fl_groups *groups, struct fl_member *member)
 	if (fl_call_check(&member->call, &why) != FL_OK)
 		fl_host_fail(member, &why);
 	else
-		fl_group_route(group_of(groups, &member->call), member);
-}
-
-struct fl_member *fl_member_find(struct fl_groups *groups, const struct fl_call *call)
-{
-	const struct fl_collective *collective = open_collective(group_of(groups, call), call);
-
-	return collective && call->rank < collective->size ? collective->seats[call->rank].member :
-							     NULL;
+		fl_group_route(group_of(groups, member), member);
 }
 
 void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines)

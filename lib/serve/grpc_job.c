@@ -276,6 +276,7 @@ static const struct fl_front_end front_end = {
 	.fail = on_fail,
 	.moved_at = moved_at,
 	.reassure = reassure,
+	.keeps_apart = true,
 };
 
 static void join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)

@@ -28,6 +28,8 @@ struct fl_front_end {
 	double (*moved_at)(const struct fl_member *member);
 	/* Its timeout has come, but the transfer moves, so it stays. May be NULL. */
 	void (*reassure)(struct fl_member *member);
+	/* Its groups are not the native ones of the same names. Its calls must have no seq. */
+	bool keeps_apart;
 };
 
 struct fl_member {
@@ -59,6 +61,3 @@ void fl_member_prolong(struct fl_member *member);
 void fl_member_leave(struct fl_member *member);
 /* The same, but the others fail with `why`. */
 void fl_member_abandon(struct fl_member *member, const struct fl_error *why);
-
-/* The member that a call with this group, seq and rank would displace, or NULL. */
-struct fl_member *fl_member_find(struct fl_groups *groups, const struct fl_call *call);
