@@ -6,7 +6,8 @@ setup_file() {
 	XGBOOST=$("$ROOT/tests/peers/venv" xgboost)/bin/python
 	LEGACY=$("$ROOT/tests/peers/venv" xgboost-legacy)/bin/python
 	NVFLARE=$("$ROOT/tests/peers/venv" nvflare)/bin/python
-	export XGBOOST LEGACY NVFLARE
+	OLDEST=$("$ROOT/tests/peers/venv" xgboost-1.7)/bin/python
+	export XGBOOST LEGACY OLDEST NVFLARE
 	# gRPC would send even a call to this host through a proxy.
 	export no_grpc_proxy=127.0.0.1 PYTHONDONTWRITEBYTECODE=1
 }
@@ -91,6 +92,15 @@ logged_no_fault() { run -1 grep -E 'event=(failed|refused)' log; }
 	one_model
 	((ACCURACY >= 9000))
 	train "${legacy[@]}" "$ADDRESS" RANK column
+	((ACCURACY >= 9000))
+	logged_no_fault
+}
+
+@test "XGBoost 1.7 trains, split by row" {
+	serve_grpc 3
+	FL_BATS_PATIENCE=300 train "$OLDEST" "$BATS_TEST_DIRNAME/xgboost_legacy.py" \
+		"$ROOT/examples/digits/digits.csv" "$ADDRESS" RANK row
+	one_model
 	((ACCURACY >= 9000))
 	logged_no_fault
 }

@@ -1,4 +1,4 @@
-"""One of three workers of XGBoost 2.0: DIGITS SERVER RANK row|column [PEM_FOLDER]."""
+"""One of three workers of XGBoost 1.7 or 2.0: DIGITS SERVER RANK row|column [PEM_FOLDER]."""
 
 import sys
 
