@@ -135,6 +135,11 @@ static enum fl_code convert(struct job *job, struct fl_error *err)
 							 .observer = &fl_cli_observer };
 
 	FL_TRY(fl_model_open(&job->models[0], job->operands[0], &job->reading, err));
+	if (job->reading.has_dtype &&
+	    !fl_layout_has_dtype(fl_model_layout(job->models[0]), job->reading.dtype))
+		return fl_fail(err, FL_EUSAGE,
+			       "--dtype: %s states its own types, and convert casts nothing",
+			       fl_model_name(job->models[0]));
 	return fl_model_convert(job->models[0], job->operands[1], options, err);
 }
 

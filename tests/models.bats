@@ -249,3 +249,14 @@ fl-model: in/vocab.txt: left out, since it is not a file of that folder"
 	refuses 64 '--dtype: "F7" is not one of F64' fl-model cat x --dtype F7
 	refuses 66 'x: No such file' fl-model info x
 }
+
+@test "convert refuses a format or a cast that it would only seem to make" {
+	make-model m.safetensors w:F32:2
+	refuses 64 "m.onnx: flpipe writes no .onnx files" fl-model convert m.safetensors m.onnx
+	refuses 64 "m.safetensors states its own types" fl-model convert --dtype F16 m.safetensors half.safetensors
+	same "$(ls)" m.safetensors
+	cp m.safetensors odd.pkl
+	fl-model convert odd.pkl copy.pkl
+	fl-model convert m.safetensors m.v2
+	cmp copy.pkl m.v2
+}

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,6 +34,24 @@ static const struct fl_format *format_for(const char *path, const struct fl_mode
 	return &fl_safetensors_format;
 }
 
+/* A name that promises one of these must not be given to a file in another format. */
+static enum fl_code check_name(const char *path, const struct fl_model *like, struct fl_error *err)
+{
+	static const char *const foreign[] = { ".onnx",	  ".h5",  ".hdf5", ".keras",  ".gguf",
+					       ".tflite", ".pb",  ".pkl",  ".joblib", ".msgpack",
+					       ".mat",	  ".zip", ".gz" };
+	const char *extension = strrchr(path, '.');
+
+	for (size_t i = 0; extension && i < FL_COUNT(foreign); i++)
+		if (strcasecmp(extension, foreign[i]) == 0 &&
+		    !(like && fl_text_ends(like->name, extension)))
+			return fl_fail(
+				err, FL_EUSAGE,
+				"%s: flpipe writes no %s files; use .safetensors, .npz or .pt",
+				path, extension);
+	return FL_OK;
+}
+
 static enum fl_code choose_format(struct fl_model_output *output, const char *path,
 				  const struct fl_model_output_options *options,
 				  struct fl_error *err)
@@ -43,6 +62,8 @@ static enum fl_code choose_format(struct fl_model_output *output, const char *pa
 
 	if (!format)
 		return fl_fail(err, FL_EUSAGE, "%s: unknown format", options->format);
+	if (!options->format)
+		FL_TRY(check_name(path, options->like, err));
 	if (format == &fl_folder_format && fl_is_stdout(path))
 		return fl_fail(err, FL_EUSAGE, "standard output: a folder needs a name");
 	if (!format->is_text && fl_is_stdout(path) && isatty(STDOUT_FILENO))

@@ -171,6 +171,14 @@ void fl_tensor_put(struct fl_buffer *line, const struct fl_tensor *tensor)
 	fl_put(line, "shape", fl_print_shape(shape, tensor));
 }
 
+bool fl_layout_has_dtype(const struct fl_layout *layout, enum fl_dtype dtype)
+{
+	for (size_t i = 0; i < layout->count; i++)
+		if (layout->tensors[i].dtype == dtype)
+			return true;
+	return false;
+}
+
 void fl_layout_put(struct fl_buffer *lines, const struct fl_layout *layout)
 {
 	for (size_t i = 0; i < layout->count; i++) {

@@ -50,6 +50,8 @@ enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 			       const struct fl_layout *wanted, const char *wanted_who,
 			       struct fl_error *err) FL_MUST_USE;
 
+bool fl_layout_has_dtype(const struct fl_layout *layout, enum fl_dtype dtype);
+
 /* Append a line for each tensor: name=fc.weight dtype=F32 shape=[4,3] */
 void fl_layout_put(struct fl_buffer *lines, const struct fl_layout *layout);
 /* Add the tensor of one such line. Other keys are ignored. */
