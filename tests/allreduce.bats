@@ -157,6 +157,8 @@ load allreduce
 	keeps_output 64 '--trim does not go with --op mean' --trim 0.1 1.txt
 	keeps_output 64 '--trim: "0.5" is not a number from 0 to under 0.5' --op trimmed --trim 0.5 1.txt
 	keeps_output 64 '--fields: *' --summary --fields norm 1.txt
+	keeps_output 64 '--optimizer with --op sum needs --deltas' --op sum --optimizer avgm --base 1.txt 1.txt
+	refuses 66 'absent: No such' fl-allreduce --explain --format csv absent
 	refuses 64 '--summary prints on standard output' fl-allreduce --summary 1.txt
 }
 
@@ -206,4 +208,17 @@ load allreduce
 	local command="ASAN_OPTIONS=detect_leaks=0 $slowly fl-allreduce -j1 --dtype F32 zeros.raw zeros.raw -o out.raw"
 	matches "$(TERM=xterm script -qec "$command" /dev/null </dev/null)" '*fl-allreduce: \[#*% reducing*'
 	same "$(sh -c "$command" 2>&1)" ''
+}
+
+@test "an option that has no effect is named" {
+	make-model a.npy a:F32:1=2
+	same "$(fl-allreduce --dtype F16 a.npy -o out.txt 2>&1)" \
+		"fl-allreduce: --dtype: it is for raw and text inputs, and casts nothing"
+	matches "$(fl-allreduce --op trimmed a.npy a.npy a.npy a.npy -o out.txt 2>&1)" "*trims nothing from 4 inputs*"
+	same "$(fl-allreduce --dtype F32 --op trimmed --trim 0.25 a.npy a.npy a.npy a.npy -o out.txt 2>&1)" ""
+}
+
+@test "a record's status may be in any letter case, as for fl-feedback" {
+	echo 3 >a.txt
+	same "$(printf 'model=%s status=%s\n' a.txt OK b.txt Failed | fl-allreduce --from -)" 3
 }

@@ -33,6 +33,9 @@ static enum fl_code sort_tensors(struct fl_job *job, struct fl_error *err)
 		if (job->reduced[i])
 			FL_TRY(check_type(job, tensor, err));
 	}
+	if (job->recipe->has_dtype && !fl_layout_has_dtype(job->layout, job->recipe->dtype))
+		fl_warn(job->reduction->observer,
+			"--dtype: it is for raw and text inputs, and casts nothing");
 	fl_recipe_check_plain(job->recipe, job->layout, job->reduction->observer);
 	return fl_recipe_check_only(job->recipe, job->layout, err);
 }
@@ -172,6 +175,11 @@ static void warn_of_weak_defence(const struct fl_job *job)
 		fl_warn(job->reduction->observer,
 			"--hostile %zu: %s withstands that only among %zu inputs or more, and has %zu",
 			method->hostile, method->rule->name, 2 * method->hostile + 3, job->team.n);
+	if (method->rule == fl_rule_named("trimmed") && method->trim > 0 &&
+	    method->trim * (double)job->team.n < 1)
+		fl_warn(job->reduction->observer,
+			"--trim %g: that trims nothing from %zu inputs, so this is their plain mean",
+			method->trim, job->team.n);
 }
 
 /* Inputs are taken to be good, which costs nothing if they are. Only after a failure is each

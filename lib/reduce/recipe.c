@@ -255,6 +255,10 @@ enum fl_code fl_recipe_finish(struct fl_recipe *recipe, struct fl_error *err)
 	FL_TRY(check_companions(recipe, err));
 	if (!recipe->optimizer)
 		return FL_OK;
+	/* A sum of whole models holds the base many times over, so it is no update plus the base.
+	 */
+	if (recipe->method.rule == fl_rule_named("sum") && !recipe->deltas)
+		return fl_fail(err, FL_EUSAGE, "--optimizer with --op sum needs --deltas");
 
 	const struct fl_tuning *defaults = &recipe->optimizer->defaults;
 

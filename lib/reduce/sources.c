@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/checksum.h"
 #include "base/file.h"
@@ -57,9 +58,9 @@ enum fl_code fl_sources_add_record(void *context, struct fl_record *record, stru
 	const char *status = fl_record_get(record, "status");
 	struct fl_source source = { .weight = 1 };
 
-	if (fl_text_is(status, "failed") || fl_text_is(status, "late"))
+	if (status && (strcasecmp(status, "failed") == 0 || strcasecmp(status, "late") == 0))
 		return FL_OK;
-	if (status && !fl_text_is(status, "ok"))
+	if (status && strcasecmp(status, "ok") != 0)
 		return fl_fail(err, FL_EDATA, "status: \"%s\" is not ok, failed or late", status);
 	if (!path)
 		return id ? fl_fail(err, FL_EDATA, "client %s has no model=", id) :
