@@ -96,6 +96,17 @@ report_all() { seq "$1" | sed "s/.*/id=& $2/" | fl-feedback --round "${3-1}"; }
 	agree got wanted
 }
 
+@test "many clients, whose draw takes two threads, give the figures that awk works out" {
+	seq 60000 | awk '{ print "id=" $1, "samples=" $1 % 700, "duration=" $1 * 7919 % 60000 + 1 }' | fl-register
+	seq 10 10 60000 | sed 's/.*/id=& reward=&/' | fl-feedback --round 1
+	fl-select -k 100 --explain | sed -n 's/^id=\([0-9]*\) .* chosen=yes/\1/p' >explained
+	printf x | dd of=fl.state.idx bs=1 seek=$(($(stat -c %s fl.state.idx) * 7 / 10)) conv=notrunc status=none
+	fl-select -k 100 | cmp - explained
+	clip=$(seq 60000 | awk '{ print $1 % 10 == 0 ? $1 : $1 % 700 < 600 ? $1 % 700 : 600 }' | sort -n | sed -n 54001p)
+	same "$(figures 2 preferred_duration,reward_clip,exploit,explore,explore_pool)" \
+		"preferred_duration=18001 reward_clip=$clip exploit=12 explore=88 explore_pool=440"
+}
+
 @test "ids need not be numbers" {
 	printf '%s\n' 'St. Mary' é 007 7 | fl-register
 	fl-feedback 'id=St. Mary' reward=9 round=1

@@ -26,7 +26,10 @@ struct oort {
 
 	struct weighed *scored;
 	uint32_t scored_count, blacklisted;
+	uint32_t exploit_count, explore_count;
 	double preferred_duration;
+	struct fl_spread rewards;
+	struct fl_shortlist explore_pool;
 };
 
 static double penalty(const struct oort *oort, double duration)
@@ -63,26 +66,29 @@ static void apply_blacklist(struct oort *oort)
 	free(list.entrants);
 }
 
-static void prefer_duration(struct oort *oort)
+static void measure_spread(void *context, unsigned half)
 {
-	const struct fl_series durations = fl_population_durations(&oort->population);
+	struct oort *oort = context;
+	const struct fl_population *population = &oort->population;
 
-	oort->preferred_duration = INFINITY;
-	if (oort->pace.threshold >= 100)
-		return;
-	oort->preferred_duration = fl_spread_of(durations, oort->pace.threshold, 100).quantile;
-	fl_put_real(&oort->draw->figures, "preferred_duration", oort->preferred_duration);
+	if (half == 0)
+		oort->rewards = fl_spread_of(fl_population_rewards(population),
+					     oort->settings->clip_bound, 1);
+	else if (oort->pace.threshold < 100)
+		oort->preferred_duration =
+			fl_spread_of(fl_population_durations(population), oort->pace.threshold, 100)
+				.quantile;
 }
 
 static void score_tried(struct oort *oort)
 {
 	const struct fl_population *population = &oort->population;
-	const struct fl_spread rewards =
-		fl_spread_of(fl_population_rewards(population), oort->settings->clip_bound, 1);
+	const struct fl_spread rewards = oort->rewards;
 	const double bottom = 0.999 * rewards.least, range = FL_MAX(rewards.most - bottom, 0.0001);
 	const double uncertainty = 0.1 * fl_log(oort->pace.step);
 
-	oort->scored = fl_resize(NULL, population->veteran_count, sizeof(*oort->scored));
+	struct weighed *next = oort->scored = fl_resize(NULL, oort->scored_count, sizeof(*next));
+
 	for (uint32_t i = 0; i < population->veteran_count; i++) {
 		const struct fl_veteran *one = &population->veterans[i];
 
@@ -93,7 +99,7 @@ static void score_tried(struct oort *oort)
 		const double score = (FL_MAX(gain, 0) + sqrt(uncertainty / one->stamp)) *
 				     penalty(oort, one->duration);
 
-		oort->scored[oort->scored_count++] = (struct weighed){ score, one->client };
+		*next++ = (struct weighed){ score, one->client };
 		fl_explain(oort->draw, one->client, score, FL_POOL_NONE);
 	}
 	fl_put_real(&oort->draw->figures, "reward_floor", bottom);
@@ -117,8 +123,9 @@ static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, struc
 }
 
 /* The pool is the best 10 x count + 1, and all that come near the best of those left over. */
-static void exploit(struct oort *oort, uint32_t count)
+static void exploit(struct oort *oort)
 {
+	const uint32_t count = oort->exploit_count;
 	const struct weighed *end = oort->scored + oort->scored_count;
 	struct fl_shortlist best = fl_shortlist_new(FL_MIN(10 * count + 1, oort->scored_count));
 	struct fl_shortlist drawn = fl_shortlist_new(count);
@@ -161,51 +168,73 @@ static uint32_t next_hopeful(const struct oort *oort, uint32_t client, struct fl
 	return client;
 }
 
-static void explore(struct oort *oort, uint32_t count, uint32_t untried)
+static void fill_explore_pool(struct oort *oort)
 {
-	struct fl_draw *draw = oort->draw;
 	const struct fl_population *population = &oort->population;
-	struct fl_shortlist pool =
-		fl_shortlist_new((uint32_t)FL_MIN(oort->settings->sample_window * count, untried));
-	struct fl_shortlist drawn = fl_shortlist_new(count);
-	const struct fl_entrant no_bar = { INFINITY }, *bar = draw->scores ? &no_bar : &pool.bar;
+	struct fl_shortlist pool = oort->explore_pool;
+	const struct fl_entrant no_bar = { INFINITY },
+				*bar = oort->draw->scores ? &no_bar : &pool.bar;
 
 	for (uint32_t i = 0; (i = next_hopeful(oort, i, *bar)) < population->end; i++) {
-		if (!fl_is_eligible(draw, i))
+		if (!fl_is_eligible(oort->draw, i))
 			continue;
 
 		const double weight = fl_untried_reward(population, i) *
 				      penalty(oort, fl_untried_duration(population, i));
 
 		fl_shortlist_offer(&pool, by_weight(oort, i, weight));
-		fl_explain(draw, i, weight, FL_POOL_NONE);
+		fl_explain(oort->draw, i, weight, FL_POOL_NONE);
 	}
 	fl_shortlist_sort(&pool);
+	oort->explore_pool = pool;
+}
+
+static void explore(struct oort *oort)
+{
+	const struct fl_shortlist pool = oort->explore_pool;
+	struct fl_shortlist drawn = fl_shortlist_new(oort->explore_count);
+
 	for (const struct fl_entrant *one = pool.entrants; one < pool.entrants + pool.count; one++)
 		offer_from_pool(oort, &drawn, (struct weighed){ -one->key, one->client },
 				-pool.entrants[0].key, FL_POOL_EXPLORE);
-	fl_put_u64(&draw->figures, "explore", count);
-	fl_put_u64(&draw->figures, "explore_pool", pool.count);
-	fl_pick_all(draw, &drawn, FL_POOL_EXPLORE);
-	free(pool.entrants);
+	fl_put_u64(&oort->draw->figures, "explore", oort->explore_count);
+	fl_put_u64(&oort->draw->figures, "explore_pool", pool.count);
+	fl_pick_all(oort->draw, &drawn, FL_POOL_EXPLORE);
 }
 
-static void draw_both_parts(struct oort *oort)
+static void share_out_places(struct oort *oort)
 {
+	const struct fl_population *population = &oort->population;
 	const uint32_t k = oort->draw->k;
+
+	for (uint32_t i = 0; i < population->veteran_count; i++)
+		oort->scored_count += fl_is_scored(population, &population->veterans[i]);
+
 	const uint32_t untried =
 		oort->draw->census.eligible - oort->blacklisted - oort->scored_count;
 	const uint32_t planned =
 		FL_MIN(k - (uint32_t)(k * oort->pace.exploration), oort->scored_count);
-	const uint32_t explored = FL_MIN(untried, k - planned);
 
-	exploit(oort, FL_MIN(oort->scored_count, k - explored));
-	explore(oort, explored, untried);
+	oort->explore_count = FL_MIN(untried, k - planned);
+	oort->exploit_count = FL_MIN(oort->scored_count, k - oort->explore_count);
+	oort->explore_pool = fl_shortlist_new(
+		(uint32_t)FL_MIN(oort->settings->sample_window * oort->explore_count, untried));
+}
+
+/* The tried and the untried are different clients, and only the first half adds to the draw. */
+static void weigh(void *oort, unsigned half)
+{
+	if (half == 0) {
+		score_tried(oort);
+		exploit(oort);
+	} else {
+		fill_explore_pool(oort);
+	}
 }
 
 enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 {
-	struct oort oort = { draw, draw->view.settings };
+	struct oort oort = { draw, draw->view.settings, .preferred_duration = INFINITY };
 
 	/* With nothing learnt yet, or nothing to choose, Oort takes no step. */
 	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
@@ -216,9 +245,13 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 	oort.ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
 	if (oort.settings->blacklist_rounds >= 0)
 		apply_blacklist(&oort);
-	prefer_duration(&oort);
-	score_tried(&oort);
-	draw_both_parts(&oort);
+	share_out_places(&oort);
+	fl_population_split_work(&oort.population, measure_spread, &oort);
+	if (oort.pace.threshold < 100)
+		fl_put_real(&draw->figures, "preferred_duration", oort.preferred_duration);
+	fl_population_split_work(&oort.population, weigh, &oort);
+	explore(&oort);
+	free(oort.explore_pool.entrants);
 	fl_population_free(&oort.population);
 	free(oort.scored);
 	return FL_OK;

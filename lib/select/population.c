@@ -3,8 +3,33 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 
 #define LOOK_AHEAD 16
+#define WORTH_A_THREAD 50000 /* Clients. */
+
+void fl_population_split_work(const struct fl_population *population,
+			      void (*work)(void *context, unsigned half), void *context)
+{
+	if (population->end >= WORTH_A_THREAD) {
+		fl_parallel(2, work, context);
+	} else {
+		work(context, 0);
+		work(context, 1);
+	}
+}
+
+static void check_columns(void *context, unsigned half)
+{
+	static const enum fl_column_name halves[2][3] = {
+		{ FL_SAMPLES, FL_PACES, FL_HISTORIES },
+		{ FL_BANDWIDTHS, FL_ID_HASHES, FL_HISTORY_PLACES },
+	};
+	struct fl_tables *tables = context;
+
+	for (size_t i = 0; i < FL_COUNT(halves[half]); i++)
+		fl_array_check_ahead(&tables->columns[halves[half][i]]);
+}
 
 /* A word of marks at a time, since who has a history is as good as random. */
 FL_WIDE static uint32_t find_histories(const uint32_t *places, uint32_t end, uint32_t *clients)
@@ -57,6 +82,8 @@ void fl_population_gather(struct fl_population *population, struct fl_draw *draw
 	struct fl_tables *tables = draw->view.tables;
 	const uint32_t end = draw->census.end;
 
+	population->end = end;
+	fl_population_split_work(population, check_columns, tables);
 	*population = (struct fl_population){
 		.standings = draw->census.standings,
 		.end = end,

@@ -29,6 +29,9 @@ struct fl_population {
 
 void fl_population_gather(struct fl_population *population, struct fl_draw *draw);
 void fl_population_free(struct fl_population *population);
+/* Do both halves of some work: side by side, if there are clients enough to pay for a thread. */
+void fl_population_split_work(const struct fl_population *population,
+			      void (*work)(void *context, unsigned half), void *context);
 
 /* Those of all the admitted, whether or not they could be chosen. */
 struct fl_series fl_population_durations(const struct fl_population *population);

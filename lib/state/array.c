@@ -23,7 +23,7 @@ static void stop_checking(struct fl_array *array)
 	array->is_checked = NULL;
 }
 
-void fl_array_check(struct fl_array *array, size_t offset, size_t size)
+static bool are_sound(struct fl_array *array, size_t offset, size_t size)
 {
 	const size_t end = fl_page_count(FL_MIN(offset + size, array->stored));
 
@@ -31,14 +31,25 @@ void fl_array_check(struct fl_array *array, size_t offset, size_t size)
 		if (array->is_checked[page])
 			continue;
 		if (fl_page_checksum(array->data, array->stored, page, array->seed) !=
-		    array->checksums[page]) {
-			array->mend(array->owner);
-			return;
-		}
+		    array->checksums[page])
+			return false;
 		array->is_checked[page] = true;
 	}
 	if (offset == 0 && size >= array->stored)
 		stop_checking(array);
+	return true;
+}
+
+void fl_array_check_ahead(struct fl_array *array)
+{
+	if (array->is_checked)
+		are_sound(array, 0, array->stored);
+}
+
+void fl_array_check(struct fl_array *array, size_t offset, size_t size)
+{
+	if (!are_sound(array, offset, size))
+		array->mend(array->owner);
 }
 
 void fl_array_mend(struct fl_array *array, const struct fl_array *right)

@@ -30,6 +30,9 @@ static inline size_t fl_page_count(size_t size)
 
 /* The checksum of a page of the first `size` bytes. */
 uint64_t fl_page_checksum(const char *data, size_t size, size_t page, uint64_t seed);
+/* Check ahead of use, up to the first bad page. It mends nothing, so that threads may each take
+ * an array. */
+void fl_array_check_ahead(struct fl_array *array);
 void fl_array_check(struct fl_array *array, size_t offset, size_t size);
 
 /* These bytes, to read or to change, until the array next grows. */
