@@ -18,8 +18,9 @@ FL_CFLAGS := -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidde
 # --as-needed: a command loads only the libraries that it calls, as each costs start-up time.
 FL_LDFLAGS := -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now
 FL_LIBS := -lxxhash -ljansson -larchive -ldeflate -lz -levent_core -lnghttp2 -lssl -lcrypto -lm
-# Files named *_avx2.c are entered only after a look at the CPU.
-AVX2_FLAGS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),-mavx2 -mf16c)
+# Files named *_avx2.c are entered only after a look at the CPU. The compiler is asked late,
+# since in `make setup demo` it is not there at first.
+AVX2_FLAGS = $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),-mavx2 -mf16c)
 flags_for = $(FL_CPPFLAGS) $(if $(filter %_avx2.c,$1),$(AVX2_FLAGS)) $(FLAGS_$1)
 
 COMPILE = $(CC) $(call flags_for,$<) $(CPPFLAGS) $(FL_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
