@@ -40,7 +40,7 @@ static inline void *fl_array_at(struct fl_array *array, size_t offset, size_t si
 {
 	if (array->is_checked)
 		fl_array_check(array, offset, size);
-	return array->data + offset;
+	return offset ? array->data + offset : array->data; /* Not even 0 may be added to NULL. */
 }
 
 /* `size` more bytes at the end, zeroed. */
