@@ -1,0 +1,71 @@
+# The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
+# shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
+TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit)
+
+# program_of TARGET: its name in tests/fuzz.
+program_of() {
+	case $1 in
+	safetensors | npy | text | zip | legacy) echo model ;;
+	*) echo "$1" ;;
+	esac
+}
+
+# spell FOLDER TEXT...: a file for each text, with its backslash escapes undone.
+spell() {
+	local folder=$1 text count=0
+	shift
+	for text; do
+		count=$((count + 1))
+		printf %b "$text" >"$folder/spelled-$count"
+	done
+}
+
+sow_records() {
+	head -n 4 tests/data/selection/clients.tsv >"$1/clients"
+	iconv -t UTF-16 "$1/clients" >"$1/utf-16"
+	spell "$1" 'id=a samples=1.2e3 site="St. \\"M\\u00e9\\""\n# note\nid=b\n' 'a\n007\n[::1]:80\n' \
+		'sep=;\r\ncid;Size;loss\r\nZo\xeb;1.200;0,5\r\n;;\r\n' \
+		'\xef\xbb\xbfTitle, 2026\n\n,id,loss\n0,"x,""y""\nz","1,200.5"\n1,\x27=1,2\n' \
+		'```json\n// one\n[{"ID": "\\ud83d\\ude00", "loss": -0.5e1, "a": null, "b": true},]\n```' \
+		'{"id":1}\n{"id":2,"samples":3}\n' '["a", 7]'
+}
+
+sow_wire() {
+	spell "$1" 'kind=allreduce wire=1 group="a b" seq=7 timeout=0.25 rank=3 size=9 length=28 op=trimmed trim=0.1 weight=0.3 quorum=2 grace=1.5 layout=58 bytes=58\nname=b2 dtype=I32 shape=[]\nname=b10 dtype=F32 shape=[2,3]\n' \
+		'kind=allreduce rank=0 size=1 length=16 continues=yes op=sum dtype=BF16\r\n' \
+		'kind=broadcast rank=1 size=2 length=7 fixed=yes mute=yes folder=yes root=1 bytes=2\nab' \
+		'kind=allgather group=g seq=0 fetch=yes\nkind=error code=75 message="not yet"\n' \
+		'length=5 lengths=2,0,3\nxxh3=0123456789abcdef ranks=3 weight=2.5 late=yes\n' \
+		'run=r token=0123456789abcdef from=a to=b letter=orders lasting=yes encloses=m,n card=QQ length=3 xxh3=0123456789abcdef serial=2\n'
+}
+
+sow_pickles() {
+	local file
+	for file in tests/data/models/*.pt; do
+		[[ $file == */legacy.pt ]] || unzip -p "$file" '*/data.pkl' >"$1/${file##*/}"
+	done
+}
+
+# sow TARGET FOLDER: fill the folder with seeds, and with the inputs that once showed a fault.
+sow() {
+	local models=tests/data/models
+	mkdir -p "$2"
+	case $1 in
+	records) sow_records "$2" ;;
+	where) spell "$2" 'samples >= 1.5e3\n1.200,5' 'id != "a\\tb"\n007' 'site~^a|b$\nab' 'x<c10\n90ms' ;;
+	state) cp tests/data/formats/{state-1,run-1/fl.state} "$2" ;;
+	index) spell "$2" '' '\0\0\x10x' '\0\x20\x08x\0\x90\0x' '\x80ab' ;;
+	safetensors) cp "$models"/*.safetensors tests/data/formats/avgm-1.moments "$2" ;;
+	npy) cp "$models"/*.npy "$2" ;;
+	text) cp "$models"/{w.csv,w.txt,w_f32le.raw} "$2" ;;
+	zip) cp "$models"/{*.npz,bare_tensor.pt,tied.pt} "$2" ;;
+	legacy) cp "$models/legacy.pt" "$2" ;;
+	pickle) sow_pickles "$2" ;;
+	shards) cp "$models"/sharded/*.json "$2" ;;
+	wire) sow_wire "$2" ;;
+	grpc) spell "$2" '\0\0\0\0\x0c\x08\x01\x10\x02\x1a\x02ab\x20\x01\x28\x02' '\x3b\x08\x81\x01\x3c\x3dabcd' 'a%20b' ;;
+	kit) cp tests/data/formats/site-1.kit "$2" ;;
+	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;
+	esac
+	[[ ! -d tests/data/fuzz/$1 ]] || cp tests/data/fuzz/"$1"/* "$2"
+}
