@@ -114,14 +114,32 @@ static enum fl_code claim_part(struct fl_folder_output *output, const char *lock
 	return fl_fail(err, FL_ELATER, "%s: other processes keep writing it", output->name);
 }
 
+static bool is_there(const char *path)
+{
+	return access(path, F_OK) == 0 || errno != ENOENT;
+}
+
+/* The part may hold the earlier folder, which must stay until one is safely in its place. */
+static enum fl_code secure_target(const struct fl_folder_output *output, const char *old,
+				  struct fl_error *err)
+{
+	const bool has_old = is_there(old);
+
+	if (has_old && !is_there(output->path) && rename(old, output->path) != 0)
+		return fl_fail_errno(err, "%s: cannot put %s back", output->name, old);
+	if (output->flags & FL_OUTPUT_NO_SYNC || output->is_durable ||
+	    !(has_old || is_there(output->staging)))
+		return FL_OK;
+	return fl_sync_parent(output->path, err);
+}
+
 static enum fl_code clear_part(const struct fl_folder_output *output, struct fl_error *err)
 {
-	char *old = fl_format("%s/old", output->part_path);
+	char *old = fl_format("%s/old", output->part_path); /* From swap_in_steps. */
+	enum fl_code code = secure_target(output, old, err);
 
-	rename(old, output->path); /* Undoes half a swap_in_steps, and fails after a whole one. */
-
-	const enum fl_code code = fl_remove_tree(old, err);
-
+	if (code == FL_OK)
+		code = fl_remove_tree(old, err);
 	free(old);
 	return code == FL_OK ? fl_remove_tree(output->staging, err) : code;
 }
@@ -245,7 +263,10 @@ enum fl_code fl_folder_output_commit(struct fl_folder_output *output, struct fl_
 	}
 	if (!put_in_place(output))
 		return fl_fail_errno(err, "%s", output->name);
-	return sync ? fl_sync_parent(output->path, err) : FL_OK;
+	if (sync)
+		FL_TRY(fl_sync_parent(output->path, err));
+	output->is_durable = sync;
+	return FL_OK;
 }
 
 void fl_folder_output_close(struct fl_folder_output *output)

@@ -17,6 +17,7 @@ struct fl_folder_output {
 	char *path, *part_path;
 	int lock;
 	unsigned flags;
+	bool is_durable;
 };
 
 /* `flags` are enum fl_output_flags. */
