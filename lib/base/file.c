@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -195,6 +196,19 @@ const char *fl_path_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+static bool is_empty(const char *folder)
+{
+	DIR *listing = opendir(folder);
+	int count = 0;
+
+	if (!listing)
+		return false;
+	while (count <= 2 && readdir(listing)) /* . and .. */
+		count++;
+	closedir(listing);
+	return count <= 2;
+}
+
 static enum fl_code make_folder(const char *path, bool sync, struct fl_error *err)
 {
 	struct stat status;
@@ -204,8 +218,9 @@ static enum fl_code make_folder(const char *path, bool sync, struct fl_error *er
 
 	const int cause = errno == EEXIST ? ENOTDIR : errno;
 
+	/* Whoever made an empty one may have failed, or been killed, before its sync. */
 	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-		return FL_OK;
+		return sync && is_empty(path) ? fl_sync_parent(path, err) : FL_OK;
 	errno = cause;
 	return fl_fail_errno(err, "%s", path);
 }
