@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "harness.h"
+#include "record/reader.h"
 
 /* The C library expands nested repeats, as it does for grep, so they can take any time. */
 static bool may_take_long(const char *condition)
@@ -38,23 +39,22 @@ static void check_numbers(const char *text)
 
 static void check_condition(const char *text, const char *value)
 {
+	static const struct fl_key keys[] = { { "id", FL_ID_ALIASES }, { 0 } };
 	struct fl_condition condition;
-	char printed[FL_NUMBER_SIZE];
-	double number;
 
 	if (may_take_long(text) ||
-	    !is_accepted(fl_condition_parse(&condition, text, &error), "--where"))
+	    !is_accepted(fl_condition_parse(&condition, text, keys, &error), "--where"))
 		return;
+	expect(fl_condition_test(&condition, NULL) == fl_condition_test(&condition, ""));
+	if (condition.comparison == FL_EQUAL) {
+		const bool is_equal = fl_condition_test(&condition, value);
 
-	const bool passes = fl_condition_test(&condition, value);
-
-	if (fl_parse_real(value, &number)) {
-		const bool as_number = fl_condition_test_number(&condition, number);
-
-		expect(as_number == fl_condition_test(&condition, fl_print_real(printed, number)));
-		expect(as_number == passes || !condition.is_number);
+		expect(fl_condition_test(&condition, condition.value));
+		condition.comparison = FL_UNEQUAL;
+		expect(fl_condition_test(&condition, value) != is_equal);
+	} else if (fl_condition_test(&condition, value)) {
+		expect(*value || condition.comparison == FL_UNEQUAL);
 	}
-	expect(fl_condition_test(&condition, NULL) == fl_condition_test_number(&condition, NAN));
 	fl_condition_free(&condition);
 }
 
