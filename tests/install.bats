@@ -38,3 +38,8 @@ load helpers
 	[[ -x tests/run && -x .ci/setup && -e Makefile && ! -e build ]]
 	diff <(tar -tf "$tarball") <(tar -tf "$(make --silent dist)")
 }
+
+@test "reading the Makefile asks the compiler nothing, since setup may have yet to install it" {
+	make_built help CC="touch $PWD/asked; cc"
+	[[ ! -e asked ]]
+}
