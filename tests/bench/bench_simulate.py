@@ -131,7 +131,7 @@ def draw(results: dict[str, list[Trial]]) -> str:
         '<rect width="640" height="335" fill="#fff"/>',
         text(50, 22, f"Accuracy on held-out digits, median of {seeds} seeds", ' font-size="14"'),
         text(335, 326, "simulated seconds", ' text-anchor="middle"'),
-        text(600, 166, "speed-up to 90%", ' text-anchor="end"'),
+        text(600, 184, "speed-up to 90%", ' text-anchor="end"'),
     ]
     for level in (0, 0.25, 0.5, 0.75, TARGET, 1):
         stroke = '"#212529" stroke-dasharray="4"' if level == TARGET else '"#e9ecef"'
@@ -143,7 +143,7 @@ def draw(results: dict[str, list[Trial]]) -> str:
     for row, policy in enumerate(sorted(ratios, key=lambda policy: -ratios[policy])):
         points = " ".join(f"{x(time)},{y(accuracy)}" for time, accuracy in curves[policy])
         pen = f'fill="none" stroke="{COLOURS[policy]}" stroke-width="2"'
-        top = 186 + 19 * row
+        top = 202 + 19 * row
         parts.append(f'<polyline points="{points}" {pen}/><path d="M420 {top - 4}h20" {pen}/>')
         parts.append(text(448, top, policy))
         parts.append(text(600, top, f"{ratios[policy]:.2f}x", ' text-anchor="end"'))
