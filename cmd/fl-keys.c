@@ -101,7 +101,7 @@ static enum fl_code run_list(struct arguments *args, struct fl_error *err)
 	}
 	if (code == FL_OK)
 		fl_writer_put_lines(writer, fl_buffer_text(&lines));
-	fl_writer_close(writer);
+	fl_writer_end(writer, code);
 	fl_buffer_free(&lines);
 	return code;
 }

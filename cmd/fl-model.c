@@ -43,7 +43,7 @@ static enum fl_code print_records(const struct job *job, struct fl_buffer *lines
 
 	if (code == FL_OK)
 		fl_writer_put_lines(writer, fl_buffer_text(lines));
-	fl_writer_close(writer);
+	fl_writer_end(writer, code);
 	fl_buffer_free(lines);
 	return code;
 }

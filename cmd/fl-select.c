@@ -156,7 +156,7 @@ static enum fl_code explain(struct fl_state *state, struct options *options, str
 	if (code == FL_OK)
 		code = fl_select_explain(state, &options->cohort.select, write_record, writer,
 					 &fl_cli_observer, err);
-	(code == FL_OK ? fl_writer_close : fl_writer_abandon)(writer);
+	fl_writer_end(writer, code);
 	return code;
 }
 

@@ -199,6 +199,8 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 	refuses 65 'committed already: rank 1 has op max' "${again[@]}" 1.safetensors --op max
 	same "$(say 0 5 --group g --seq 2 --size 1 --weight 2)" 5
 	refuses 65 'gave another payload' say 0 6 --group g --seq 2 --size 1 --weight 2
+	refuses 65 'rank 0 has op sum, but had mean before' say 0 5 --group g --seq 2 --size 1 --op sum
+	refuses 66 'absent: No such' "${again[@]}" absent --summary --format csv -o out
 	refuses 65 'gave another weight' say 0 5 --group g --seq 2 --size 1 --weight 3
 }
 

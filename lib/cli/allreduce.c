@@ -124,7 +124,7 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 
 	if (code == FL_OK)
 		code = reduce_and_report(command, writer, &err);
-	(code == FL_OK ? fl_writer_close : fl_writer_abandon)(writer);
+	fl_writer_end(writer, code);
 	fl_sources_free(&sources);
 	reduction->sources = NULL;
 	return fl_cli_status(code, &err);

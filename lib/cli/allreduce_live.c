@@ -91,6 +91,6 @@ int fl_allreduce_live(const struct fl_allreduce_command *command, struct fl_cli_
 		code = fl_live_allreduce(live, &command->recipe, writer ? &checksum : NULL, &err);
 	if (code == FL_OK && writer)
 		put_summary(writer, live, checksum);
-	fl_writer_close(writer);
+	fl_writer_end(writer, code);
 	return fl_cli_live_end(options, code, &err);
 }

@@ -111,7 +111,7 @@ enum fl_code fl_cli_deliver(const struct fl_cli_delivery *options, struct fl_err
 		code = serve_client(delivery, options->pattern, strsep(&lines, "\n"), cohort.writer,
 				    err);
 	}
-	(code == FL_OK ? fl_writer_close : fl_writer_abandon)(cohort.writer);
+	fl_writer_end(cohort.writer, code);
 	fl_delivery_close(delivery);
 	fl_buffer_free(&cohort.lines);
 	return code;

@@ -78,6 +78,9 @@ static enum fl_code same_text(const struct pair *pair, const char *what, const c
 {
 	if (fl_text_is(own, others))
 		return FL_OK;
+	if (pair->call->rank == pair->other->rank)
+		return fl_fail(pair->err, FL_EDATA, "rank %" PRIu32 " has %s %s, but had %s before",
+			       pair->call->rank, what, own, others);
 	return fl_fail(pair->err, FL_EDATA,
 		       "rank %" PRIu32 " has %s %s, but rank %" PRIu32 " has %s", pair->call->rank,
 		       what, own, pair->other->rank, others);

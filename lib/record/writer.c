@@ -51,6 +51,16 @@ static void free_keys(struct keys *keys)
 	free(keys->at);
 }
 
+static void destroy(struct fl_writer *writer)
+{
+	free_keys(&writer->fields);
+	free_keys(&writer->declared);
+	free_keys(&writer->seen);
+	fl_buffer_free(&writer->line);
+	fl_buffer_free(&writer->held);
+	free(writer);
+}
+
 struct fl_writer *fl_writer_new(FILE *stream, const struct fl_listing *listing)
 {
 	struct fl_writer *writer = fl_alloc(1, sizeof(*writer));
@@ -76,7 +86,7 @@ enum fl_code fl_listing_check(const struct fl_listing *listing,
 
 	for (size_t i = 0; i < writer->fields.count && code == FL_OK; i++)
 		code = check(context, writer->fields.at[i], err);
-	fl_writer_abandon(writer);
+	destroy(writer);
 	return code;
 }
 
@@ -232,17 +242,13 @@ void fl_writer_close(struct fl_writer *writer)
 		write_header(writer);
 	if (writer->seen.count)
 		fl_writer_put_lines(writer, writer->held.data);
-	fl_writer_abandon(writer);
+	destroy(writer);
 }
 
-void fl_writer_abandon(struct fl_writer *writer)
+void fl_writer_end(struct fl_writer *writer, enum fl_code code)
 {
-	if (!writer)
-		return;
-	free_keys(&writer->fields);
-	free_keys(&writer->declared);
-	free_keys(&writer->seen);
-	fl_buffer_free(&writer->line);
-	fl_buffer_free(&writer->held);
-	free(writer);
+	if (code == FL_OK)
+		fl_writer_close(writer);
+	else if (writer)
+		destroy(writer);
 }

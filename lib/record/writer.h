@@ -41,5 +41,5 @@ void fl_writer_put(struct fl_writer *writer, const struct fl_record *record);
 void fl_writer_put_lines(struct fl_writer *writer, const char *lines);
 /* Write what is held, and free the writer. Accepts NULL. */
 void fl_writer_close(struct fl_writer *writer);
-/* After a failure: free the writer, and write no more, not even a header. Accepts NULL. */
-void fl_writer_abandon(struct fl_writer *writer);
+/* The same if `code` is FL_OK. After a failure it writes no more, not even a header. */
+void fl_writer_end(struct fl_writer *writer, enum fl_code code);

@@ -73,7 +73,7 @@ enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *quer
 		fl_describe(&view, clients[i], &description);
 		fl_writer_put(writer, &description.record);
 	}
-	(code == FL_OK ? fl_writer_close : fl_writer_abandon)(writer);
+	fl_writer_end(writer, code);
 	free(clients);
 	free(census.standings);
 	return code;
