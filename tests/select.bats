@@ -143,6 +143,11 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	fl-status | grep -x 'settings  policy=oort model_size=2097152'
 }
 
+@test "FedScale's names for settings are taken" {
+	fl-select --set sample_seed=7 --set filter_less=32 --set exploration_alpha=0.5
+	fl-status | grep -x 'settings  policy=random seed=7 min_samples=32 exploration_alpha=0.5'
+}
+
 @test "mistakes on the command line are 64 and change nothing" {
 	clients 3
 	unchanged refuses 64 "unrecognized option '--bogus'" fl-select -k 1 --bogus

@@ -37,6 +37,7 @@ static const struct setting {
 	{ NAMED(exploration_factor), REAL, "0.9", 0, 1 },
 	{ NAMED(exploration_decay), REAL, "0.98", 0, 1 },
 	{ NAMED(exploration_min), REAL, "0.3", 0, 1 },
+	{ NAMED(exploration_alpha), REAL, "0.3", 0, 1 },
 	{ NAMED(sample_window), REAL, "5", 1, 1e9 },
 	{ NAMED(clip_bound), REAL, "0.9", 0, 1 },
 	{ NAMED(round_penalty), REAL, "2", 0, 100 },

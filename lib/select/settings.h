@@ -11,12 +11,13 @@ struct fl_settings {
 	double candidates;
 
 	double exploration_factor, exploration_decay, exploration_min, sample_window;
+	double exploration_alpha; /* FedScale only logs it. Its configurations may still set it. */
 	double clip_bound, round_penalty, cut_off_util, round_threshold;
 	double pacer_step, pacer_delta, blacklist_rounds, blacklist_max_len;
 };
 
 /* Checked NAME=VALUE pairs, not yet stored. Zeroed, there are none. */
-#define FL_SETTING_COUNT 20
+#define FL_SETTING_COUNT 21
 struct fl_assignments {
 	char values[FL_SETTING_COUNT][32]; /* Empty where none was given. */
 	bool has_any;
