@@ -5,8 +5,9 @@
 
 #define FL_QUANTILE_BLOCK 1024
 
-/* For a loop over every client: compile it for AVX2 too, and choose when the program starts. */
-#ifdef __x86_64__
+/* For a loop over every client: compile it for AVX2 too, and choose when the program starts.
+ * That is before ThreadSanitizer has started, and would crash it. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FL_WIDE __attribute__((target_clones("avx2", "default")))
 #else
 #define FL_WIDE
