@@ -24,7 +24,7 @@ struct place {
 };
 
 static char root[PATH_MAX];
-static const char *fault = "";
+static const char *fault;
 static long fault_at;
 static int log_fd;
 
@@ -34,10 +34,9 @@ __attribute__((constructor)) static void start(void)
 		abort();
 	log_fd = (int)syscall(SYS_openat, AT_FDCWD, getenv("DISK_LOG"),
 			      O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-	if (getenv("DISK_FAULT")) {
-		fault = getenv("DISK_FAULT");
+	fault = getenv("DISK_FAULT");
+	if (fault)
 		fault_at = strtol(fault + strcspn(fault, " "), NULL, 10);
-	}
 }
 
 /* As "./a/b". The tests' paths have no "..". */
@@ -110,9 +109,9 @@ ssize_t write(int fd, const void *buf, size_t n)
 	return store(SYS_write, fd, buf, n, 0);
 }
 
-ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t nbytes, off_t offset)
 {
-	return store(SYS_pwrite64, fd, buf, n, offset);
+	return store(SYS_pwrite64, fd, buf, nbytes, offset);
 }
 
 ssize_t copy_file_range(int infd, off64_t *pinoff, int outfd, off64_t *poutoff, size_t length,

@@ -155,8 +155,8 @@ static void print_call(struct fl_buffer *text, const struct fl_call *call)
 }
 
 static const char *const calls[] = {
-	"kind=allreduce group=\"a b\" seq=18446744073709551615 timeout=0.25 rank=3 size=9 length=28 op=trimmed trim=0.1 weight=0.3 quorum=2 grace=1.5 layout=58\n"
-	"name=b2 dtype=I32 shape=[]\nname=b10 dtype=F32 shape=[2,3]\n",
+	("kind=allreduce group=\"a b\" seq=18446744073709551615 timeout=0.25 rank=3 size=9 length=28 op=trimmed trim=0.1 weight=0.3 quorum=2 grace=1.5 layout=58\n"
+	 "name=b2 dtype=I32 shape=[]\nname=b10 dtype=F32 shape=[2,3]\n"),
 	"kind=allreduce rank=0 size=1 length=16 continues=yes op=mean dtype=BF16\n",
 	"kind=broadcast rank=1 size=2 length=7 fixed=yes mute=yes folder=yes root=1\n",
 	"kind=allgather group=g seq=0 fetch=yes\n",
