@@ -80,9 +80,12 @@ enum fl_code fl_pace_advance(struct fl_pace *pace, struct fl_draw *draw, struct 
 
 	*pace = (struct fl_pace){ .step = 1, .threshold = settings->round_threshold };
 	if (last) {
+		const double threshold = fl_entry_real(tables, last, "threshold");
+
 		pace->step += fl_round_number(fl_entry_get(tables, last, "step"));
-		if (fl_entry_real(tables, last, "round_threshold") == settings->round_threshold)
-			pace->threshold = fl_entry_real(tables, last, "threshold");
+		if (fl_entry_real(tables, last, "round_threshold") == settings->round_threshold &&
+		    threshold >= 0 && threshold <= 100) /* It becomes a rank. */
+			pace->threshold = threshold;
 		FL_TRY(measure_utility(pace, draw, fl_round_at(tables, place)->number, err));
 	}
 	pace->exploration = exploration_at(settings, pace->step);

@@ -61,6 +61,15 @@ static inline enum fl_code put_status(struct fl_buffer *answers, struct fl_state
 	return FL_OK;
 }
 
+/* Whatever earlier rounds say, Oort's threshold is a percentage. */
+static inline void check_figures(struct fl_tables *tables, uint32_t round)
+{
+	const uint64_t entry = fl_round_find(tables, round)->entry;
+	const double threshold = fl_entry_real(tables, entry, "threshold");
+
+	expect(!fl_entry_get(tables, entry, "step") || (threshold >= 0 && threshold <= 100));
+}
+
 /* Draw a round, and close the first. */
 static inline enum fl_code put_round(struct fl_buffer *answers, struct fl_state *state)
 {
@@ -72,8 +81,10 @@ static inline enum fl_code put_round(struct fl_buffer *answers, struct fl_state 
 
 	enum fl_code code = fl_select(state, &options, &drawn, NULL, &error);
 
-	if (code == FL_OK)
+	if (code == FL_OK) {
+		check_figures(&state->tables, drawn.number);
 		code = fl_round_close(state, 1, &closing, NOW, &closed, &error);
+	}
 	if ((code = fl_state_end(state, code, &error)) == FL_OK) {
 		fl_round_put_names(answers, &drawn, FL_NO_REPORT);
 		fl_round_put_results(answers, &closed);
