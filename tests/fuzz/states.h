@@ -10,6 +10,7 @@
 #include "select/rounds_report.h"
 #include "select/select.h"
 #include "select/summary.h"
+#include "state/entry.h"
 
 #define NOW 250
 
