@@ -1,0 +1,168 @@
+"""A round at four sites whose trainer does nothing: ours, Flower's and NVFlare's.
+
+The first site's trainer notes the time at each start, and a round is the median gap after the
+first, so start-up is left out. Each contender runs on loopback in network and process namespaces
+of its own: the peers bind every address, and leave daemons behind. Ours uses mutual TLS and waits
+for the disk. Arguments, if any, are the model's sizes in MB.
+"""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import ROOT, Command, Report, peer_python, scratch
+
+SITES = 4
+PATIENCE = 600
+HERE = ROOT / "tests/bench"
+
+# A model that came back unchanged would not be sent again, so the last value is overwritten.
+TRAINER = """
+[ "$FL_ID" != 1 ] || date +%s.%N >>"$STAMPS"
+cp "$FL_MODEL" "$FL_OUTPUT"
+printf %s%02x0 "$FL_ID" "$FL_ROUND" |
+    dd of="$FL_OUTPUT" bs=4 seek=$(($1 / 4 - 1)) conv=notrunc status=none
+echo samples=1
+"""
+
+
+def start(*command: str | Path) -> None:
+    with open("log", "a") as log:
+        subprocess.Popen(command, stdout=log, stderr=log)
+
+
+def start_ours(unused: Path) -> None:
+    def call(*command: str) -> None:
+        subprocess.run(command, check=True)
+
+    call("make-model", "first.safetensors", f"w:F32:{os.environ['VALUES']}")
+    call("fl-keys", "init", "ca")
+    call("fl-keys", "issue", "ca", "hub", "--role", "server", "--host", "127.0.0.1", "-o", "hub")
+    call("fl-keys", "issue", "ca", "lead", "--role", "admin", "-o", "lead")
+    address = "127.0.0.1:7411"
+    start("fl-serve", "--listen", address, "--kit", "hub", "--spool", "spool")
+    trainer = ["sh", "-c", TRAINER, "sh", str(Path("first.safetensors").stat().st_size)]
+    for site in map(str, range(1, SITES + 1)):
+        call("fl-keys", "issue", "ca", site, "-o", site)
+        start("fl-site", "--server", address, "--kit", site, "--", *trainer)
+    plan = ["--min", str(SITES), "--rounds", os.environ["ROUNDS"], "--model", "first.safetensors"]
+    start("fl-run", "--server", address, "--kit", "lead", *plan, "--out", "out")
+
+
+def start_flower(python: Path) -> None:
+    shutil.copytree(HERE / "rounds_flower", "app")
+    Path(".flwr").mkdir()
+    Path(".flwr/config.toml").write_text(
+        '[superlink.here]\naddress = "127.0.0.1:8000"\ninsecure = true\n'
+    )
+    start("flower-superlink", "--insecure", "--disable-runtime-dependency-installation")
+    for site in range(1, SITES + 1):
+        port = str(9100 + site)
+        start("flower-supernode", "--insecure", "--port", port, "--node-config", f"site={site}")
+    start("sh", "-c", "until flwr run app here; do sleep 1; done")
+
+
+def start_nvflare(python: Path) -> None:
+    os.environ["NVFLARE_POC_WORKSPACE"] = str(Path("poc").resolve())
+    start(python, "-B", HERE / "rounds_nvflare.py", "start")
+
+
+CONTENDERS: dict[str, Callable[[Path], None]] = {
+    "flpipe": start_ours,
+    "flower": start_flower,
+    "nvflare": start_nvflare,
+}
+# By a part of the command line.
+ROLES = {
+    "^fl-serve": "fl-serve",
+    "^fl-site": "fl-site",
+    "^fl-run": "fl-run",
+    "flower-superlink": "SuperLink",
+    "flower-supernode": "SuperNode",
+    "flower-superexec": "SuperExec",
+    "flwr-serverapp": "ServerApp",
+    "flwr-clientapp": "ClientApp",
+    "server_train": "server",
+    "client_train": "client",
+    "runner_process": "server's job",
+    "worker_process": "client's job",
+}
+
+
+def note_peaks(peaks: dict[str, float]) -> None:
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            command = (process / "cmdline").read_text()
+            peak = re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())
+        except OSError:
+            continue
+        role = next((role for part, role in ROLES.items() if re.search(part, command)), None)
+        if role and peak:
+            peaks[role] = max(peaks.get(role, 0), int(peak[1]) / 1024)
+
+
+def play(name: str, python: Path) -> None:
+    """As the first process of the namespaces, whose end is that of all the others."""
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    stamps = Path("stamps").resolve()
+    stamps.touch()
+    os.environ.update(HOME=os.getcwd(), STAMPS=str(stamps), FLWR_TELEMETRY_ENABLED="0")
+    os.environ["PATH"] = f"{python.parent}:{os.environ['PATH']}"
+    CONTENDERS[name](python)
+    deadline = time.monotonic() + PATIENCE
+    peaks: dict[str, float] = {}
+    while len(times := stamps.read_text().split()) < int(os.environ["ROUNDS"]):
+        if time.monotonic() > deadline:
+            sys.exit(f"{Path('log').read_text()[-4000:]}\n{name}: {len(times)} rounds only")
+        note_peaks(peaks)
+        time.sleep(0.2)
+    gaps = [float(b) - float(a) for a, b in itertools.pairwise(times[1:])]
+    print(json.dumps([statistics.median(gaps), peaks]))
+
+
+def measure(name: str, megabytes: int) -> tuple[float, dict[str, float]]:
+    is_ours = name == "flpipe"
+    python = Path(sys.executable) if is_ours else peer_python(name)
+    rounds = 5 if megabytes > 10 else 60 if is_ours else 6
+    sizes = {"SITES": SITES, "VALUES": megabytes * 250_000, "ROUNDS": rounds}
+    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+    command: Command = [*isolated, sys.executable, "-B", HERE / "bench_rounds.py", name, python]
+    with scratch():
+        environment = os.environ | {key: str(value) for key, value in sizes.items()}
+        seconds, peaks = json.loads(subprocess.check_output(command, env=environment))
+    return seconds, peaks
+
+
+def compare(sizes: list[int]) -> None:
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    report = Report(f"A round of fedavg at {SITES} sites, with a trainer that does nothing")
+    for megabytes in sizes:
+        for name in CONTENDERS:
+            seconds, peaks = measure(name, megabytes)
+            report.row(f"{megabytes} MB, {name}", f"{seconds * 1000:9.1f} ms")
+            for role, mib in peaks.items():
+                if name == "flpipe":
+                    report.at_most(f"  {role}", mib, 64, "MiB")
+                else:
+                    report.row(f"  {role}", f"{mib:9.1f} MiB")
+            if name == "flpipe":
+                ours = seconds
+            elif megabytes == 1:
+                report.at_most("  our time over this", ours / seconds, 0.1)
+            else:
+                report.row("  our time over this", f"{ours / seconds:9.3f} x")
+    report.finish()
+
+
+if sys.argv[1:] and sys.argv[1] in CONTENDERS:
+    play(sys.argv[1], Path(sys.argv[2]))
+else:
+    compare([int(size) for size in sys.argv[1:]] or [1, 100])
