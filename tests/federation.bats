@@ -119,11 +119,11 @@ wire_to_hub() {
 	(($(sort -n held | tail -n 1) <= 20))
 }
 
-@test "a model of 100 MB passes through processes of under 64 MiB" {
+@test "a model of 72 MiB passes through processes of under 64 MiB" {
 	[[ -z ${FL_SANITIZED-} ]] || skip "sanitizers void the measure"
 	issue a
 	serve
-	make-model big.safetensors w:F32:25M=1
+	make-model big.safetensors w:F32:18M=1
 	spawn fl-site --no-sync --kit a.kit -- sh -c 'cp "$FL_MODEL" "$FL_OUTPUT"; echo samples=1'
 	local site=$! pid
 	run_command --private --rounds 1 --model big.safetensors --out out

@@ -111,7 +111,7 @@ kind=reply status=stale"
 @test "a spool and a site's folder of version 1 finish their run, and newer ones are refused" {
 	cp -r "$DATA/formats/mail-1" spool
 	mkdir a.site
-	cp -r "$DATA/formats/site-1" a.site/.fl-site
+	cp -r "$DATA/formats/site-folder-1" a.site/.fl-site
 	serve
 	once a
 	once b

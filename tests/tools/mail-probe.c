@@ -1,7 +1,8 @@
 /* Speak flpipe-mail(5) by hand, with the options of any caller.
  *
- * A line of stdin is sent as it is, and what follows a tab in it is its payload. "await KIND" prints
- * the server's lines and payloads up to one of that kind. `mail-probe --sum` prints stdin's XXH3. */
+ * A line of stdin is sent as it is, and what follows a tab in it is its payload. "await KIND"
+ * prints the server's lines and payloads up to one of that kind. `mail-probe --sum` prints stdin's
+ * XXH3. */
 #include <stdlib.h>
 
 #include "base/checksum.h"
