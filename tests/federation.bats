@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Whole federations: across networks, under chaos, and at size.
+# shellcheck disable=SC2016 # The trainers expand their own variables.
 load helpers
 load sites
 
@@ -48,8 +49,10 @@ wire_to_hub() {
 	spawn nsenter --net --target "$HUB" fl-serve -q --no-sync --listen 10.7.0.1:7411 --kit hub.kit
 	for n in 1 2 3; do
 		wire_to_hub $n
+		local own=(--model 0.safetensors)
+		((n < 3)) || own=()
 		spawn nsenter --net --target "$HOST" fl-site --no-sync --server 10.7.0.1:7411 \
-			--kit c$n.kit $( ((n < 3)) && echo --model 0.safetensors) -- ./train
+			--kit c$n.kit "${own[@]}" -- ./train
 	done
 	wire_to_hub 4
 	lead() { on "$HOST" fl-run --no-sync --server 10.7.0.1:7411 --kit lead.kit --sites c1,c2,c3 "$@"; }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What kits allow at the mailboxes, and what --private hides.
+# shellcheck disable=SC2016 # The trainers expand their own variables.
 load helpers
 load sites
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # fl-site, and fl-run through a server.
+# shellcheck disable=SC2016 # The trainers expand their own variables.
 load helpers
 load sites
 

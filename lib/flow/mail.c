@@ -161,12 +161,19 @@ enum fl_code fl_mail_end(struct fl_mail *mail, enum fl_code code, struct fl_erro
 	return code;
 }
 
-/* False for a line that answers a request. */
+static bool is_one_of(const struct fl_record *line, const char *kinds)
+{
+	const char *kind = fl_record_get(line, "kind");
+
+	return kind && fl_mail_lists(kinds, kind);
+}
+
+/* False for a line that answers a request. Heartbeats and unknown kinds are skipped. */
 static bool take_unasked(struct fl_mail *mail, const struct fl_record *line)
 {
 	mail->heard_at = fl_monotonic();
-	if (!fl_wire_is(line, "mail") && !fl_wire_is(line, "site") && !fl_wire_is(line, "ended"))
-		return fl_wire_is(line, "beat");
+	if (!is_one_of(line, "mail,site,ended"))
+		return !is_one_of(line, "open,reply,send,item,data");
 	fl_put_record(&mail->notices, line);
 	fl_put_end(&mail->notices);
 	return true;

@@ -76,10 +76,7 @@ void fl_roster_free(struct fl_roster *roster)
 
 static bool has(const struct fl_names *names, const char *id)
 {
-	for (size_t i = 0; i < names->count; i++)
-		if (fl_text_is(names->items[i], id))
-			return true;
-	return false;
+	return fl_names_find(names, id) < names->count;
 }
 
 unsigned fl_contact_audiences(const struct fl_contact *contact, const struct fl_plan *plan)
@@ -90,5 +87,5 @@ unsigned fl_contact_audiences(const struct fl_contact *contact, const struct fl_
 	const bool reads = is_member || aggregates || has(&plan->results_to, id) ||
 			   fl_text_is(plan->start, id);
 
-	return (unsigned)aggregates << FL_FOR_AGGREGATORS | (unsigned)reads << FL_FOR_ALL;
+	return (aggregates ? 1U << FL_FOR_AGGREGATORS : 0) | (reads ? 1U << FL_FOR_ALL : 0);
 }

@@ -103,13 +103,15 @@ static enum fl_code work(struct agent *agent, struct fl_error *err)
 	return prunes ? fl_site_folder_prune(&site->folder, err) : FL_OK;
 }
 
-/* A refusal is final, but a server that is away or cannot write may recover. */
+/* A refusal is final, and so is being displaced by a twin. But a server that is away, cannot write
+ * or cannot admit us just now may recover. */
 static bool may_pass(const struct agent *agent, enum fl_code code, bool was_up)
 {
-	const bool gave_up = agent->site.options->is_once && !was_up && !agent->bench.duty;
-
-	return !fl_mail_is_up(agent->mail) && !gave_up &&
-	       (code == FL_EUNREACHABLE || (code == FL_EIO && !agent->site.options->is_once));
+	if (fl_mail_is_up(agent->mail))
+		return false;
+	if (agent->site.options->is_once)
+		return code == FL_EUNREACHABLE && (was_up || agent->bench.duty);
+	return code == FL_EUNREACHABLE || code == FL_EIO || (code == FL_ELATER && !was_up);
 }
 
 static enum fl_code serve(struct agent *agent, struct fl_error *err)

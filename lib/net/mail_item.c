@@ -125,7 +125,7 @@ bool fl_mail_lists(const char *list, const char *name)
 {
 	const size_t length = strlen(name);
 
-	for (const char *at = list; at && (at = strstr(at, name)); at++)
+	for (const char *at = list; length && at && (at = strstr(at, name)); at++)
 		if ((at == list || at[-1] == ',') && (at[length] == ',' || !at[length]))
 			return true;
 	return false;

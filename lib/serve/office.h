@@ -15,7 +15,7 @@ struct fl_upload;
 struct fl_held {
 	struct fl_mail_item *item;
 	uint64_t payload_at;
-	TAILQ_ENTRY(fl_held) all;
+	STAILQ_ENTRY(fl_held) all;
 };
 
 struct fl_mail_run {
@@ -23,7 +23,7 @@ struct fl_mail_run {
 	uint64_t token;
 	bool has_ended;
 	bool keeps_models; /* Past its end, as its coordinator has no copy to go on from. */
-	TAILQ_HEAD(, fl_held) items; /* The oldest first. */
+	STAILQ_HEAD(, fl_held) items; /* The oldest first. */
 	struct fl_visitor *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;
 };

@@ -46,7 +46,7 @@ struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_
 {
 	struct fl_held *held;
 
-	TAILQ_FOREACH(held, &run->items, all)
+	STAILQ_FOREACH(held, &run->items, all)
 		if (fl_mail_items_match(held->item, item))
 			break;
 	return held;
@@ -57,7 +57,7 @@ size_t fl_run_count_from(const struct fl_mail_run *run, const char *site)
 	const struct fl_held *held;
 	size_t count = 0;
 
-	TAILQ_FOREACH(held, &run->items, all)
+	STAILQ_FOREACH(held, &run->items, all)
 		count += fl_text_is(held->item->from, site);
 	return count;
 }
@@ -67,7 +67,7 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 {
 	const struct fl_held *held;
 
-	TAILQ_FOREACH(held, &run->items, all)
+	STAILQ_FOREACH(held, &run->items, all)
 		if (held->item->to && (!site || fl_text_is(held->item->to, site)) &&
 		    fl_mail_lists(held->item->encloses, model))
 			return true;
@@ -76,7 +76,7 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 
 static void forget(struct fl_mail_run *run, struct fl_held *held)
 {
-	TAILQ_REMOVE(&run->items, held, all);
+	STAILQ_REMOVE(&run->items, held, fl_held, all);
 	free(held->item);
 	free(held);
 }
@@ -106,7 +106,7 @@ void fl_run_add(struct fl_office *office, struct fl_mail_run *run, struct fl_mai
 	const struct fl_mail_site *site = item->to ? fl_site_named(office, item->to) : NULL;
 
 	*held = (struct fl_held){ .item = item, .payload_at = payload_at };
-	TAILQ_INSERT_TAIL(&run->items, held, all);
+	STAILQ_INSERT_TAIL(&run->items, held, all);
 	if (site || !item->to)
 		announce_letter(site ? site->visitor : run->coordinator, item);
 	if (other)
@@ -115,8 +115,8 @@ void fl_run_add(struct fl_office *office, struct fl_mail_run *run, struct fl_mai
 
 static void drop_letters(struct fl_office *office, struct fl_mail_run *run, bool lasting_too)
 {
-	for (struct fl_held *held = TAILQ_FIRST(&run->items), *next; held; held = next) {
-		next = TAILQ_NEXT(held, all);
+	for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
+		next = STAILQ_NEXT(held, all);
 		if (!held->item->is_model && (lasting_too || !held->item->is_lasting))
 			fl_run_drop(office, run, held);
 	}
@@ -124,8 +124,8 @@ static void drop_letters(struct fl_office *office, struct fl_mail_run *run, bool
 
 void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept)
 {
-	for (struct fl_held *held = TAILQ_FIRST(&run->items), *next; held; held = next) {
-		next = TAILQ_NEXT(held, all);
+	for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
+		next = STAILQ_NEXT(held, all);
 		if (held->item->is_model && !fl_mail_lists(kept, held->item->name) &&
 		    !fl_run_encloses(run, NULL, held->item->name))
 			fl_run_drop(office, run, held);
@@ -168,7 +168,7 @@ static struct fl_mail_run *add_run(struct fl_office *office, const char *name, u
 	struct fl_mail_run *run = fl_alloc(1, sizeof(*run));
 
 	*run = (struct fl_mail_run){ .name = fl_strdup(name), .token = token };
-	TAILQ_INIT(&run->items);
+	STAILQ_INIT(&run->items);
 	STAILQ_INSERT_TAIL(&office->runs, run, all);
 	return run;
 }
@@ -229,7 +229,7 @@ void fl_runs_announce(struct fl_visitor *visitor)
 	const struct fl_held *held;
 
 	STAILQ_FOREACH(run, &visitor->office->runs, all) {
-		TAILQ_FOREACH(held, &run->items, all)
+		STAILQ_FOREACH(held, &run->items, all)
 			if (is_for(visitor, run, held->item))
 				announce_letter(visitor, held->item);
 		if (visitor->site && run->has_ended)
@@ -243,7 +243,7 @@ void fl_runs_acknowledge(struct fl_visitor *visitor, uint64_t serial)
 	struct fl_held *held;
 
 	STAILQ_FOREACH(run, &visitor->office->runs, all)
-		TAILQ_FOREACH(held, &run->items, all) {
+		STAILQ_FOREACH(held, &run->items, all) {
 			if (held->item->serial != serial || !is_for(visitor, run, held->item))
 				continue;
 			fl_run_drop(visitor->office, run, held);
@@ -303,8 +303,8 @@ void fl_runs_free(struct fl_office *office)
 {
 	for (struct fl_mail_run *run = STAILQ_FIRST(&office->runs), *later; run; run = later) {
 		later = STAILQ_NEXT(run, all);
-		for (struct fl_held *held = TAILQ_FIRST(&run->items), *next; held; held = next) {
-			next = TAILQ_NEXT(held, all);
+		for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
+			next = STAILQ_NEXT(held, all);
 			forget(run, held);
 		}
 		free(run->name);
@@ -320,7 +320,7 @@ void fl_runs_put_status(const struct fl_office *office, struct fl_buffer *lines)
 	STAILQ_FOREACH(run, &office->runs, all) {
 		uint64_t letters = 0, models = 0, size = 0;
 
-		TAILQ_FOREACH(held, &run->items, all) {
+		STAILQ_FOREACH(held, &run->items, all) {
 			++*(held->item->is_model ? &models : &letters);
 			size += held->item->length;
 		}

@@ -76,5 +76,5 @@ void fl_word_free(struct fl_word *word)
 	free(word->run);
 	free(word->action);
 	free(word->error);
-	*word = (struct fl_word){ 0 };
+	memset(word, 0, sizeof(*word));
 }
