@@ -168,14 +168,15 @@ static void put_cells(struct matrix *matrix)
 	free(model);
 }
 
-static enum fl_code score_model(struct matrix *matrix, uint32_t index, struct fl_error *err)
+/* The model at `path`, or with NULL the one that `owner` offers. */
+static enum fl_code score_model(struct matrix *matrix, uint32_t round, const char *path,
+				const char *owner, struct fl_error *err)
 {
-	const struct fl_names *paths = &matrix->run->plan->models;
 	char *excuse = NULL;
 
-	matrix->path = index < paths->count ? paths->items[index] : NULL;
-	matrix->owner = matrix->path ? NULL : matrix->sites.items[index - paths->count];
-	matrix->stage = (struct fl_stage){ .round = index + 1, .base.weight = 1 };
+	matrix->path = path;
+	matrix->owner = owner;
+	matrix->stage = (struct fl_stage){ .round = round, .base.weight = 1 };
 	fl_stage_cast(&matrix->stage, &matrix->sites);
 
 	enum fl_code code = matrix->path ? fl_store_import(&matrix->run->store, matrix->path,
@@ -221,12 +222,15 @@ static enum fl_code score_all(struct matrix *matrix, const char *table, struct f
 {
 	struct fl_run *run = matrix->run;
 	const size_t sites = matrix->sites.count;
+	uint32_t round = 0;
 
 	run->journal.done = 0;
 	run->journal.rounds =
 		(uint32_t)(run->plan->models.count + (run->plan->has_site_models ? sites : 0));
-	for (uint32_t i = 0; i < run->journal.rounds; i++)
-		FL_TRY(score_model(matrix, i, err));
+	for (size_t i = 0; i < run->plan->models.count; i++)
+		FL_TRY(score_model(matrix, ++round, run->plan->models.items[i], NULL, err));
+	for (size_t i = 0; run->plan->has_site_models && i < sites; i++)
+		FL_TRY(score_model(matrix, ++round, NULL, matrix->sites.items[i], err));
 	FL_TRY(write_table(matrix, table, err));
 	if (run->runner->finish)
 		FL_TRY(run->runner->finish(run->runner, err));

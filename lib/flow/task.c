@@ -165,7 +165,7 @@ static enum fl_code take_lines(struct fl_task *task, char *lines, struct fl_buff
 	}
 	if (task->input_count < input_counts[task->action].least)
 		return fl_fail(err, FL_EDATA, "too few inputs");
-	task->inputs = (const struct fl_task_input *)inputs->data;
+	task->inputs = (const void *)fl_buffer_text(inputs);
 	return FL_OK;
 }
 

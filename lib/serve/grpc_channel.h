@@ -32,7 +32,7 @@ fl_accepted fl_grpc_channel_accept;
 /* Write what the session has queued, once the present callback has returned. */
 void fl_grpc_channel_wake(struct fl_grpc_channel *channel);
 /* Read again, if the channel had stopped for the disk. */
-void fl_grpc_channel_resume(void *channel);
+void fl_grpc_channel_resume(void *context);
 /* NULL without TLS. */
 const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel);
 void fl_grpc_channel_log(const struct fl_grpc_channel *channel,
