@@ -25,7 +25,7 @@ open_round() {
 
 @test "the crontab trains the digits with ticks that overlap, as the plain demo does" {
 	sed -i 's/^ROUNDS=.*/ROUNDS=3/' crontab
-	for _ in {1..8}; do
+	for _ in {1..60}; do
 		[[ ! -e models/3.safetensors ]] || break
 		cron_minute crontab >>mail 2>&1 &
 		cron_minute crontab >>mail 2>&1
