@@ -66,17 +66,20 @@ static enum fl_code gather(void *context, struct fl_record *record, struct fl_er
 	return fl_gather_client(&intake->last->rows, record, err);
 }
 
-static enum fl_code store(const struct intake *intake, bool only_new, struct fl_error *err)
+static enum fl_code store(struct intake *intake, bool only_new, struct fl_error *err)
 {
 	struct fl_state *state = intake->state;
 	const bool is_applied = intake->is_rehearsed && fl_state_keep_rehearsal(state);
 
 	if (!is_applied)
 		FL_TRY(fl_state_begin(state, FL_STATE_CREATE, err));
-	for (const struct chunk *chunk = &intake->first; chunk; chunk = chunk->next)
-		FL_TRY(is_applied ?
-			       fl_log_append(&state->log, chunk->rows.data, chunk->rows.size, err) :
-			       fl_register(state, &chunk->rows, only_new, err));
+	for (struct chunk *chunk = &intake->first; chunk; chunk = chunk->next) {
+		struct fl_buffer *rows = &chunk->rows;
+
+		FL_TRY(is_applied ? fl_log_append(&state->log, rows->data, rows->size, err) :
+				    fl_register(state, rows, only_new, err));
+		fl_buffer_free(rows); /* The log's cache can have these pages. */
+	}
 	return FL_OK;
 }
 
@@ -93,7 +96,6 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 		pthread_join(intake.thread, NULL);
 	if (code == FL_OK)
 		code = store(&intake, only_new, err);
-	/* Before the index is written, whose cache can then have these pages. */
 	for (struct chunk *chunk = intake.first.next, *next; chunk; chunk = next) {
 		next = chunk->next;
 		fl_buffer_free(&chunk->rows);
