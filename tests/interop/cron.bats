@@ -7,10 +7,10 @@ load ../cron
 	needs_namespaces
 	enter_cron_home
 	sed -i -e "1i HOME=$BATS_TEST_TMPDIR" -e 's/^ROUNDS=.*/ROUNDS=5/' -e '/^\*/s/$/ >>mail 2>\&1/' crontab
-	# It sees no other crontab than this one.
+	# It sees no other crontab than this one, nor the semaphore of an earlier, killed faketime.
 	# shellcheck disable=SC2016
 	spawn unshare --net --mount --pid --kill-child sh -ec '
-		for folder in /run /etc/cron.d /var/spool/cron; do mount -t tmpfs -o mode=755 empty $folder; done
+		for folder in /run /dev/shm /etc/cron.d /var/spool/cron; do mount -t tmpfs -o mode=755 empty $folder; done
 		mount --bind /dev/null /etc/crontab
 		mkdir /var/spool/cron/crontabs
 		crontab crontab
