@@ -89,7 +89,6 @@ static enum fl_code take_kit(struct fl_tls *tls, struct fl_error *err)
 	SSL_CTX_free(tls->context);
 	tls->kit = kit;
 	tls->context = context;
-	fl_certificate_identity(kit.certificate, &tls->self);
 	tls->list_seen.st_size = -1; /* Like no file, present or absent: look again. */
 	tls->next_reminder = 0;
 	tls->edition++;
@@ -181,7 +180,6 @@ static enum fl_code use_chain(struct fl_tls *tls, STACK_OF(X509) *chain, EVP_PKE
 	char date[FL_DATE_SIZE];
 	enum fl_code code = FL_OK;
 
-	fl_certificate_identity(own, &tls->self);
 	if (fl_certificate_expired(own))
 		code = fl_fail(err, FL_EDENIED, "%s: expired on %s; get a new certificate",
 			       tls->name, fl_print_date(date, fl_certificate_end(own)));
@@ -253,9 +251,4 @@ void fl_tls_free(struct fl_tls *tls)
 	fl_kit_free(&tls->kit);
 	free(tls->name);
 	free(tls);
-}
-
-const struct fl_identity *fl_tls_self(const struct fl_tls *tls)
-{
-	return &tls->self;
 }

@@ -24,7 +24,6 @@ struct fl_tls;
 enum fl_code fl_tls_open(struct fl_tls **tls, const struct fl_tls_options *options,
 			 struct fl_error *err) FL_MUST_USE;
 void fl_tls_free(struct fl_tls *tls); /* After its sessions. Accepts NULL. */
-const struct fl_identity *fl_tls_self(const struct fl_tls *tls);
 /* Take up a renewed kit or new revocations, at the cost of two stat calls. Each new session
  * does so itself. A server also calls this every second, then fl_tls_recheck on each session. */
 void fl_tls_refresh(struct fl_tls *tls);

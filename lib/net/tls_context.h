@@ -11,7 +11,6 @@ struct fl_tls {
 	BIO_METHOD *socket_method;
 	bool server, http2;
 	const struct fl_observer *observer;
-	struct fl_identity self;
 	char *name; /* The kit's path, or the chain's. */
 
 	struct fl_kit kit; /* Zeroed with PEM files. */
