@@ -32,6 +32,12 @@ round=1 id=3 status=ok loss=0.3 model="my model" of=3'
 	same "$(line fl-feedback --close --quorum 2 --fields id,of /dev/null)" "id=1 of=2 id=4 of=2"
 }
 
+@test "past ten, the absent are counted and not named" {
+	clients 13
+	fl-select --all
+	refuses 75 "missing: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 and 3 more" fl-feedback --close /dev/null
+}
+
 @test "a second report replaces the first, and counts once" {
 	fl-feedback id=1 status=failed duration=0.1
 	same "$(client 1 reward,tried,failed,duration)" "reward=0 tried=1 failed=1"

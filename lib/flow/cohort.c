@@ -2,10 +2,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/roll.h"
 #include "flow/run.h"
 #include "select/register.h"
-
-#define ABSENT_SHOWN 10
 
 /* The sites that the server knows and that are wanted. */
 struct muster {
@@ -75,16 +74,13 @@ static void name_absent(struct fl_error *err, const struct fl_names *sites,
 			const struct fl_names *online)
 {
 	struct fl_buffer text = { 0 };
-	size_t count = 0;
+	struct fl_roll roll = { &text, "; not connected: " };
 
 	fl_buffer_add_text(&text, err->message);
 	for (size_t i = 0; i < sites->count; i++)
-		if (fl_names_find(online, sites->items[i]) == online->count &&
-		    count++ < ABSENT_SHOWN)
-			fl_buffer_printf(&text, "%s%s",
-					 count > 1 ? ", " : "; not connected: ", sites->items[i]);
-	if (count > ABSENT_SHOWN)
-		fl_buffer_printf(&text, " and %zu more", count - ABSENT_SHOWN);
+		if (fl_names_find(online, sites->items[i]) == online->count)
+			fl_roll_add(&roll, sites->items[i]);
+	fl_roll_end(&roll);
 	fl_error_set(err, err->code, "%s", text.data);
 	fl_buffer_free(&text);
 }

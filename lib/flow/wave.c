@@ -6,12 +6,11 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/roll.h"
 #include "flow/models.h"
 #include "flow/report.h"
 #include "flow/run.h"
 #include "flow/trainer.h"
-
-#define NAMES_SHOWN 10
 
 struct progress {
 	struct fl_run *run;
@@ -58,13 +57,12 @@ void fl_turn_fail(struct fl_turn *turn, const char *reason)
 void fl_stage_put_names(struct fl_buffer *text, const struct fl_stage *stage,
 			enum fl_outcome outcome)
 {
-	size_t count = 0;
+	struct fl_roll roll = { text };
 
 	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].outcome == outcome && count++ < NAMES_SHOWN)
-			fl_buffer_printf(text, "%s%s", count > 1 ? ", " : "", stage->turns[i].site);
-	if (count > NAMES_SHOWN)
-		fl_buffer_printf(text, " and %zu more", count - NAMES_SHOWN);
+		if (stage->turns[i].outcome == outcome)
+			fl_roll_add(&roll, stage->turns[i].site);
+	fl_roll_end(&roll);
 }
 
 static enum fl_code check_model(const struct fl_run *run, const struct fl_task *task,

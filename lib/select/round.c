@@ -4,10 +4,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/roll.h"
 #include "base/text.h"
 #include "state/entry.h"
-
-#define NAMES_SHOWN 10
 
 const char *const fl_outcome_names[FL_OUTCOME_COUNT] = { "missing", "ok", "failed", "late" };
 
@@ -214,13 +213,12 @@ struct fl_tally fl_round_tally(const struct fl_round *round)
 void fl_round_put_names(struct fl_buffer *text, const struct fl_round *round,
 			enum fl_outcome outcome)
 {
-	size_t count = 0;
+	struct fl_roll roll = { text };
 
 	for (size_t i = 0; i < round->count; i++)
-		if (round->members[i].outcome == outcome && count++ < NAMES_SHOWN)
-			fl_buffer_printf(text, "%s%s", count > 1 ? ", " : "", round->members[i].id);
-	if (count > NAMES_SHOWN)
-		fl_buffer_printf(text, " and %zu more", count - NAMES_SHOWN);
+		if (round->members[i].outcome == outcome)
+			fl_roll_add(&roll, round->members[i].id);
+	fl_roll_end(&roll);
 }
 
 void fl_put_report(struct fl_buffer *line, uint32_t round, const struct fl_member *member)

@@ -1,0 +1,13 @@
+/* Names for a message, cut short as "a, b and 7 more". */
+#pragma once
+#include "base/buffer.h"
+
+/* Start with a count of 0. */
+struct fl_roll {
+	struct fl_buffer *text;
+	const char *lead; /* What stands before the first name, if there is one. May be NULL. */
+	size_t count;
+};
+
+void fl_roll_add(struct fl_roll *roll, const char *name);
+void fl_roll_end(const struct fl_roll *roll);
