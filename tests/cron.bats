@@ -28,8 +28,9 @@ open_round() {
 	for _ in {1..60}; do
 		[[ ! -e models/3.safetensors ]] || break
 		cron_minute crontab >>mail 2>&1 &
+		local other=$!
 		cron_minute crontab >>mail 2>&1
-		wait $!
+		wait "$other"
 	done
 	same "$(cut -d ' ' -f 1-3 mail)" "$(printf 'round=%d ok=10 missing=0\n' 1 2 3)"
 	quietly cron_minute crontab
