@@ -65,6 +65,15 @@ within_memory() {
 	return "$code"
 }
 
+# capped COMMAND...: run it in 512 MiB of data and 30 s of CPU, so that input past a limit must be
+# refused and not just outlasted. CPU time, unlike the clock's, is the same on a busy machine.
+# Sanitizers reserve terabytes, so they get no cap on memory.
+capped() {
+	local memory=$((${CAPPED_MIB:-512} << 20))
+	[[ -z ${FL_SANITIZED-} ]] || memory=unlimited
+	prlimit --cpu=30 --data="$memory" "$@"
+}
+
 # needs_namespaces: skip where this user cannot make mount and network namespaces.
 needs_namespaces() {
 	unshare --mount --net true 2>/dev/null || skip "needs root, for namespaces"

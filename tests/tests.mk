@@ -3,7 +3,8 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 BENCHMARKS := $(patsubst tests/bench/bench_%.py,bench-%,$(wildcard tests/bench/bench_*.py))
 PACKAGES += bats libcmocka-dev binutils iproute2 procps util-linux mount time strace
-SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer
 export FL_BUILD := $(abspath $(BUILD))
 
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNAL)
@@ -11,11 +12,14 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNAL)
 $(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(INTERNAL)
 	$(call step,LINK) $(LINK) $(FL_LIBS)
 
-.PHONY: test-programs test sanitize setup-peers interop bench $(BENCHMARKS)
+.PHONY: test-programs test slow sanitize setup-peers interop bench $(BENCHMARKS)
 test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(TEST_PROGRAMS)
 
 test: test-programs ## Run the tests (TESTS=tests/NAME.bats for some); no Python, no network
 	@tests/run $(or $(TESTS),$(wildcard tests/*.bats) $(UNIT_TESTS))
+
+slow: test-programs ## Run the tests that take minutes or gigabytes, such as the largest limits
+	@FL_TEST_TIMEOUT=900 FL_TEST_JOBS=1 tests/run $(or $(TESTS),$(wildcard tests/slow/*.bats))
 
 sanitize: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	@FL_SANITIZED=1 $(MAKE) test BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZERS)'
