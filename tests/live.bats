@@ -100,7 +100,9 @@ load live
 	tar -cPf absolute.tar --transform "s|.*|$PWD/escaped|" make/escaped
 	tar -C make/in -cf link.tar link link/escaped
 	tar -C make -cf hard.tar escaped hard
-	for kind in up absolute link hard; do
+	tar -C make --hard-dereference -cf twice.tar escaped escaped
+	tar -C make --transform 's|hard|escaped/in|' --hard-dereference -cf under.tar escaped hard
+	for kind in up absolute link hard twice under; do
 		dial
 		printf 'kind=broadcast wire=1 rank=0 size=2 root=0 folder=yes length=%d bytes=%d\n' \
 			"$(wc -c <$kind.tar)"{,} | cat - $kind.tar >&5

@@ -158,18 +158,32 @@ static enum fl_code unpack_contents(struct tar *tar, int fd, struct fl_error *er
 	return got < 0 ? fail_archive(tar, FL_EDATA, err) : FL_OK;
 }
 
+/* After a failure to make the entry, which may be the archive's fault and not the disk's. */
+static enum fl_code fail_entry(const struct tar *tar, struct archive_entry *entry,
+			       struct fl_error *err)
+{
+	const char *path = archive_entry_pathname(entry);
+
+	if (errno == ENAMETOOLONG)
+		return fl_fail(err, FL_EDATA, "%s: the path \"%.60s...\" is too long", tar->name,
+			       path);
+	if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR)
+		return fl_fail(err, FL_EDATA, "%s: \"%s\" collides with an earlier entry",
+			       tar->name, path);
+	return fl_fail_errno(err, "%s: %s", tar->name, path);
+}
+
 static enum fl_code unpack_file(struct tar *tar, struct archive_entry *entry, const char *target,
 				struct fl_error *err)
 {
 	const mode_t mode = archive_entry_perm(entry) & S_IXUSR ? 0777 : 0666;
 	char *parent = fl_path_parent(target);
-	enum fl_code code = fl_make_folders(parent, false, err);
-	int fd = -1;
+	int fd = fl_make_folders(parent, false, err) == FL_OK ?
+			 open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode) :
+			 -1;
+	const enum fl_code code =
+		fd < 0 ? fail_entry(tar, entry, err) : unpack_contents(tar, fd, err);
 
-	if (code == FL_OK && (fd = open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) < 0)
-		code = fl_fail_errno(err, "%s: %s", tar->name, archive_entry_pathname(entry));
-	if (code == FL_OK)
-		code = unpack_contents(tar, fd, err);
 	fl_close(&fd);
 	free(parent);
 	return code;
@@ -189,9 +203,12 @@ static enum fl_code unpack_entry(struct tar *tar, struct archive_entry *entry, s
 			       tar->name, path);
 
 	char *target = fl_format("%s/%s", tar->folder, path);
-	const enum fl_code code = type == AE_IFDIR ? fl_make_folders(target, false, err) :
-						     unpack_file(tar, entry, target, err);
+	enum fl_code code = FL_OK;
 
+	if (type == AE_IFREG)
+		code = unpack_file(tar, entry, target, err);
+	else if (fl_make_folders(target, false, err) != FL_OK)
+		code = fail_entry(tar, entry, err);
 	free(target);
 	return code;
 }

@@ -1,6 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
-TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit)
+TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
+	keys folder)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -46,6 +47,28 @@ sow_pickles() {
 	done
 }
 
+# The first byte of each chooses the parser.
+sow_keys() {
+	local formats=tests/data/formats
+	printf '\0' | cat - $formats/message-1.sealed >"$1/sealed"
+	printf '\0' | cat - $formats/envelope-1.sealed >"$1/envelope"
+	printf '\1' | cat - $formats/request-1.pem >"$1/request"
+	printf '\3' | cat - $formats/ca-1/revoked.pem >"$1/revocations"
+	tar -xOf $formats/site-1.kit cert.pem ca.pem revoked.pem | cat <(printf '\3') - >"$1/reply"
+	spell "$1" '\x02Zo\xc3\xab' '\x04[::1]:80' '\x04hub.example.org:0' '\x04./fl.sock'
+}
+
+sow_folders() {
+	local format long
+	printf -v long '\xc3\xa9%0120d' 0
+	for format in ustar pax gnu; do
+		tar -C tests/data/formats -b 1 --format $format -cf "$1/$format" ca-1/format
+		[[ $format == ustar ]] || tar -C tests/data/formats -b 1 --format $format \
+			--transform "s/ca-1/$long/" --no-recursion -cf "$1/$format-long" ca-1 ca-1/format
+	done
+	tar -C tests/data/formats -b 1 --hard-dereference -cf "$1/twice" ca-1/format ca-1/format
+}
+
 # sow TARGET FOLDER: fill the folder with seeds, and with the inputs that once showed a fault.
 sow() {
 	local models=tests/data/models
@@ -65,6 +88,8 @@ sow() {
 	wire) sow_wire "$2" ;;
 	grpc) spell "$2" '\0\0\0\0\x0c\x08\x01\x10\x02\x1a\x02ab\x20\x01\x28\x02' '\x3b\x08\x81\x01\x3c\x3dabcd' 'a%20b' ;;
 	kit) cp tests/data/formats/site-1.kit "$2" ;;
+	keys) sow_keys "$2" ;;
+	folder) sow_folders "$2" ;;
 	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;
 	esac
 	[[ ! -d tests/data/fuzz/$1 ]] || cp tests/data/fuzz/"$1"/* "$2"
