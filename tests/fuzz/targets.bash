@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder)
+	keys folder flow)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -38,6 +38,18 @@ sow_wire() {
 		'kind=allgather group=g seq=0 fetch=yes\nkind=error code=75 message="not yet"\n' \
 		'length=5 lengths=2,0,3\nxxh3=0123456789abcdef ranks=3 weight=2.5 late=yes\n' \
 		'run=r token=0123456789abcdef from=a to=b letter=orders lasting=yes encloses=m,n card=QQ length=3 xxh3=0123456789abcdef serial=2\n'
+}
+
+sow_flow() {
+	local formats=tests/data/formats
+	{ printf j && cat "$formats/run-1/fl.state"; } >"$1/journal"
+	{ printf s && cat "$formats/site-folder-1/site"; } >"$1/site"
+	{ printf d && cat "$formats/site-folder-1/runs/fedavg"; } >"$1/duty"
+	spell "$1" 'oformat=flpipe-orders version=1 run=r token=0123456789abcdef serial=7 resend=0123456789abcdef/\nreader=a all=yes card=QQ\ntask=2.1.3 bytes=214\naction=reduce round=2 step=1 term=3 site=a for=all rounds=9 time_limit=1.5 recipe="op=trimmed trim=0.1 clip=2" apply=yes quorum=1\nmodel=0123456789abcdef.pt weight=1\nmodel=0123456789abcdee.pt maker=bbbbb weight=2.5\nresult=all round=1 step=0 term=1 ending=done report="samples=1" model=0123456789abcdef.pt\nsent=1.0.1\n' \
+		'lround=1 step=0 term=1 ending=done report="samples=3 gpu=\\"A 100\\"" model=0123456789abcdef.npz\n' \
+		'lround=1 step=0 term=1 ending=failed reason="a\\u001b[2J\\nb"\n' \
+		'rNum_Examples=7 loss=0.5 weight=2 metric=-1e3 reward=4 duration=90s status=OK id=b gpu="A 100"' \
+		'nkind=site site=a online=yes keys="samples=12 region=\\"far north\\" available=1-2" card=QQ\n'
 }
 
 sow_pickles() {
@@ -90,6 +102,7 @@ sow() {
 	kit) cp tests/data/formats/site-1.kit "$2" ;;
 	keys) sow_keys "$2" ;;
 	folder) sow_folders "$2" ;;
+	flow) sow_flow "$2" ;;
 	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;
 	esac
 	[[ ! -d tests/data/fuzz/$1 ]] || cp tests/data/fuzz/"$1"/* "$2"

@@ -1,0 +1,253 @@
+/* What a run and a site read. The first byte chooses the parser: o for orders, l for a site's
+ * letter, r for a trainer's report, n for a notice of a site, j for a run's journal in a state,
+ * and s or d for a site folder's identity or duty. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/output.h"
+#include "flow/journal.h"
+#include "flow/report.h"
+#include "flow/roster.h"
+#include "flow/site_folder.h"
+#include "flow/summary.h"
+#include "flow/turns.h"
+#include "select/site_row.h"
+#include "states.h"
+
+static void check_label(const struct fl_label *label)
+{
+	const char *slash = strchr(label->text, '/');
+
+	expect(*label->text != '.' && (!slash || !slash[1]));
+}
+
+static void check_task(const struct fl_task *task)
+{
+	char *text = fl_strdup(task->recipe ? task->recipe : "");
+	struct fl_record record;
+	struct fl_recipe recipe;
+
+	expect(task->time_limit >= 0 && (task->input_count || task->action == FL_OFFER));
+	for (size_t i = 0; i < task->input_count; i++) {
+		check_label(&task->inputs[i].model);
+		expect(task->inputs[i].weight >= 0);
+	}
+	if (is_accepted(fl_record_parse(&record, text, FL_FIELDS_MAX, &error), ""))
+		is_accepted(fl_recipe_from_record(&recipe, &record, &error), "");
+	free(text);
+}
+
+/* A site stores the orders that it takes, so it must be able to read them again. */
+static void check_orders(const struct fl_orders *orders)
+{
+	struct fl_buffer stored = { 0 }, again = { 0 };
+	struct fl_orders loaded;
+
+	fl_orders_put(&stored, orders);
+
+	char *text = fl_strdup(stored.data);
+
+	expect_ok(fl_orders_parse(&loaded, text, &error));
+	expect(loaded.task_count == orders->task_count && loaded.deed_count == orders->deed_count);
+	for (size_t i = 0; i < loaded.deed_count; i++) /* A mark goes to every deed of its name. */
+		loaded.deeds[i].is_sent = orders->deeds[i].is_sent;
+	fl_orders_put(&again, &loaded);
+	expect_same(&again, &stored);
+	check_label(&orders->resend);
+	for (size_t i = 0; i < orders->task_count; i++)
+		check_task(orders->tasks[i]);
+	fl_orders_free(&loaded);
+	fl_buffer_free(&stored);
+	fl_buffer_free(&again);
+	free(text);
+}
+
+static void try_orders(char *text)
+{
+	struct fl_orders orders;
+
+	if (is_accepted(fl_orders_parse(&orders, text, &error), ""))
+		check_orders(&orders);
+	fl_orders_free(&orders);
+}
+
+/* Whatever passes as a report, the state must take it, or one site could stop a run. */
+static void file_turn(struct fl_turn turn)
+{
+	static const struct fl_select_options all = { .k = 1, .min = 1, .time = NOW };
+	static const char client[] = "@=client id=a\n";
+	struct fl_stage stage = { .turns = &turn, .count = 1 };
+	char *path = scratch_path("absent.state");
+	struct fl_state *state = fl_state_new(path, FL_STATE_NO_SYNC | FL_STATE_NO_INDEX);
+	struct fl_round round;
+
+	turn.site = "a";
+	turn.is_unrecorded = true;
+	expect_ok(fl_state_begin(state, FL_STATE_CREATE, &error));
+	expect_ok(fl_state_add(state, client, strlen(client), &error));
+	expect_ok(fl_select(state, &all, &round, NULL, &error));
+	fl_round_free(&round);
+	expect_ok(fl_stage_file(&stage, &fl_cyclic, state, 1, NOW, &error));
+	expect_ok(
+		fl_round_close(state, 1, &(struct fl_close_options){ true }, NOW, &round, &error));
+	expect(round.count == 1 && round.members[0].outcome == turn.outcome);
+	fl_round_free(&round);
+	fl_state_free(state);
+	free(path);
+}
+
+static void try_report(const char *line)
+{
+	struct fl_buffer fields = { 0 };
+
+	if (is_accepted(fl_report_put(&fields, line, &error), "the report")) {
+		const struct fl_turn turn = { .outcome = FL_REPORT_OK,
+					      .report = fields.data,
+					      .model = fl_label_of(1, ".txt") };
+
+		expect(fl_turn_model(&turn).weight >= 0);
+		file_turn(turn);
+	} else {
+		struct fl_error why = error;
+
+		file_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED, .reason = why.message });
+	}
+	fl_buffer_free(&fields);
+}
+
+static void try_letter(char *text)
+{
+	struct fl_result result = { 0 };
+	struct fl_record line;
+
+	if (is_accepted(fl_record_parse(&line, strsep(&text, "\n"), FL_KEYS_MAX, &error), "") &&
+	    is_accepted(fl_result_parse(&result, &line, &error), "")) {
+		check_label(&result.model);
+		expect((result.ending == FL_DONE) == !result.reason);
+		if (result.reason)
+			file_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED,
+						    .reason = result.reason });
+		else
+			try_report(result.report ? result.report : "");
+	}
+	fl_result_free(&result);
+}
+
+static void try_notice(char *text)
+{
+	struct fl_roster roster = STAILQ_HEAD_INITIALIZER(roster);
+	struct fl_buffer row = { 0 };
+	struct fl_record line;
+
+	if (is_accepted(fl_record_parse(&line, strsep(&text, "\n"), FL_KEYS_MAX, &error), "") &&
+	    is_accepted(fl_roster_update(&roster, &line, &(struct fl_courier){ 0 }, &error), "")) {
+		const struct fl_contact *site = STAILQ_FIRST(&roster);
+
+		is_accepted(fl_gather_site(&row, site->id, site->keys, true, &error), "");
+	}
+	fl_buffer_free(&row);
+	fl_roster_free(&roster);
+}
+
+/* Every workflow must make tasks of the open round that a site would take. */
+static void resume(struct fl_state *state, const struct fl_journal *journal)
+{
+	static const struct fl_workflow *const workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm };
+	const struct fl_round_row *row =
+		fl_run_round_find(&state->tables, "fedavg", journal->done + 1);
+	struct fl_stage stage = { .term = journal->term,
+				  .takeovers = journal->takeovers,
+				  .base = fl_held_input(&journal->model) };
+	struct fl_round round;
+
+	if (!row || !*journal->model.label.text ||
+	    !is_accepted(fl_round_load(&round, state, row->number, &error), ""))
+		return;
+	fl_stage_load(&stage, &round);
+	for (size_t i = 0; i < FL_COUNT(workflows); i++) {
+		struct fl_plan plan = { .workflow = workflows[i] };
+		struct fl_agenda agenda = { 0 };
+
+		fl_recipe_init(&plan.recipe);
+		plan.workflow->next(&plan, &stage, &agenda);
+		for (size_t j = 0; j < agenda.count; j++) {
+			expect(agenda.tasks[j]->name.step <= stage.count);
+			check_label(&agenda.tasks[j]->inputs[0].model);
+		}
+		fl_agenda_free(&agenda);
+	}
+	fl_stage_free(&stage);
+	fl_round_free(&round);
+}
+
+static void try_journal(const char *text)
+{
+	char *path = scratch_path("fl.state");
+	struct fl_state *state = fl_state_new(path, FL_STATE_NO_SYNC | FL_STATE_NO_INDEX);
+	struct fl_buffer log = { 0 }, summary = { 0 };
+	struct fl_journal journal, again;
+
+	add_with_checksums(&log, &(struct fl_mark){ 0 }, text, strlen(text));
+	overwrite(path, log.data, log.size);
+	if (is_accepted(fl_state_begin(state, FL_STATE_WRITE, &error), "")) {
+		is_accepted(fl_runs_put(&summary, state, &error), "");
+		fl_journal_load(&journal, &state->tables, "fedavg");
+		check_label(&journal.model.label);
+		resume(state, &journal);
+		if (is_accepted(fl_journal_store(&journal, state, "fedavg", &error), "")) {
+			fl_journal_load(&again, &state->tables, "fedavg");
+			expect(again.done == journal.done && again.term == journal.term &&
+			       fl_text_is(again.model.label.text, journal.model.label.text));
+		}
+	}
+	fl_state_free(state);
+	fl_buffer_free(&log);
+	fl_buffer_free(&summary);
+	free(path);
+}
+
+static void try_folder(const char *name, const char *bytes, size_t size)
+{
+	char *parent = scratch_path("a.site"), *path = fl_format("%s/.fl-site/%s", parent, name);
+	char *runs = fl_format("%s/.fl-site/runs", parent);
+	struct fl_site_folder folder;
+
+	expect_ok(fl_make_folders(runs, false, &error));
+	overwrite(path, bytes, size);
+	if (is_accepted(fl_site_folder_open(&folder, parent, "a", FL_OUTPUT_NO_SYNC, &error),
+			path)) {
+		if (!STAILQ_EMPTY(&folder.duties))
+			check_orders(&STAILQ_FIRST(&folder.duties)->orders);
+		expect_ok(fl_site_folder_prune(&folder, &error));
+	}
+	fl_site_folder_close(&folder);
+	expect_ok(fl_remove_tree(path, &error));
+	free(runs);
+	free(path);
+	free(parent);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!size)
+		return 0;
+
+	const char *bytes = (const char *)data + 1;
+	char *text = fl_strndup(bytes, --size);
+
+	if (*data == 'o')
+		try_orders(text);
+	else if (*data == 'l')
+		try_letter(text);
+	else if (*data == 'r' && !strpbrk(text, "\r\n") && fl_is_report(text))
+		try_report(text);
+	else if (*data == 'n')
+		try_notice(text);
+	else if (*data == 'j')
+		try_journal(text);
+	else if (*data == 's' || *data == 'd')
+		try_folder(*data == 's' ? "site" : "runs/fedavg", bytes, size);
+	free(text);
+	return 0;
+}
