@@ -32,7 +32,7 @@ static const struct argp_option options[] = {
 	  "Exit 75 with fewer than N good inputs; live, go on once N ranks are in" },
 	{ "base", BASE, "MODEL", 0, "The model that the round began with" },
 	{ "moments", MOMENTS, "IN", 0, "The optimiser's state, after its first step" },
-	{ "moments-out", MOMENTS_OUT, "OUT", 0, "Write its new state here" },
+	{ "moments-out", MOMENTS_OUT, "OUT", 0, "Write the optimiser's new state here" },
 	{ "summary", SUMMARY, NULL, 0, "Print the result's record" },
 	{ "explain", EXPLAIN, NULL, 0,
 	  "Print a record for each input; without -o, write no model" },

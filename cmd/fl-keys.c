@@ -120,11 +120,11 @@ static const struct verb {
 	{ "list", "CA|KIT|REQUEST", 1, LISTS, run_list },
 	{ "export", "KIT DIR", 2, 0, run_export },
 };
-#define VERB_NAMES "init, issue, request, sign, accept, revoke, list or export"
+#define VERB_NAMES "init, issue, request, sign, accept, revoke, list, export"
 
 static const struct argp_option options[] = {
 	{ "output", 'o', "KIT", 0, "The kit that issue or request writes" },
-	{ "role", ROLE, "ROLE", 0, "site (the default), server or admin" },
+	{ "role", ROLE, "ROLE", 0, "site (default), server or admin" },
 	{ "host", HOST, "NAME", 0, "A name or address that callers dial a server by; repeatable" },
 	{ "rank", RANK, "R", 0, "The only rank that the holder may take" },
 	{ "valid", VALID, "TIME", 0, "How long the kit lasts (default: 365d)" },
@@ -144,7 +144,7 @@ static void take_operand(struct arguments *args, const char *operand)
 		if (fl_text_is(operand, verbs[i].name))
 			args->verb = &verbs[i];
 	if (!args->verb)
-		fl_cli_usage("%s: not one of " VERB_NAMES, operand);
+		fl_cli_usage("\"%s\" is not one of " VERB_NAMES, operand);
 }
 
 static void take_host(struct arguments *args, const char *host)
@@ -164,7 +164,7 @@ static void check_arguments(const struct arguments *args)
 	const struct verb *verb = args->verb;
 
 	if (!verb)
-		fl_cli_usage("say " VERB_NAMES);
+		fl_cli_usage("say what to do: " VERB_NAMES);
 	for (size_t i = 0; i < FL_COUNT(sets); i++)
 		if (given & ~verb->takes & 1U << i)
 			fl_cli_usage("%s does not take %s", verb->name, sets[i]);

@@ -172,6 +172,7 @@ static const struct verb {
 	{ "convert", "IN OUT", 2, 2, convert },
 	{ "diff", "A B", 2, 2, diff },
 };
+#define VERB_NAMES "info, cat, convert, diff"
 
 static void take_operand(struct job *job, unsigned position, const char *text)
 {
@@ -179,7 +180,7 @@ static void take_operand(struct job *job, unsigned position, const char *text)
 		if (fl_text_is(text, verbs[i].name))
 			job->verb = &verbs[i];
 	if (!job->verb)
-		fl_cli_usage("\"%s\" is not one of info, cat, convert, diff", text);
+		fl_cli_usage("\"%s\" is not one of " VERB_NAMES, text);
 	if (position > job->verb->most)
 		fl_cli_usage("%s: unexpected operand; %s takes %s", text, job->verb->name,
 			     job->verb->operands);
@@ -196,7 +197,7 @@ static void check_flag(const struct job *job, bool is_misplaced, const char *fla
 static void check_usage(const struct job *job)
 {
 	if (!job->verb)
-		fl_cli_usage("say what to do: info, cat, convert or diff");
+		fl_cli_usage("say what to do: " VERB_NAMES);
 	if (!job->operands[job->verb->least - 1])
 		fl_cli_usage("%s needs %s", job->verb->name, job->verb->operands);
 	check_flag(job, job->is_summary && job->verb->run != info, "--summary");

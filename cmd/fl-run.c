@@ -30,7 +30,7 @@ struct options {
 static const struct argp_option option_list[] = {
 	{ "jobs", 'j', "N", 0, "Run N trainers at once (default: 1)" },
 	{ "simulate", KEY_SIMULATE, NULL, 0, "Keep time by the clients' registered speeds" },
-	{ "own-model", KEY_OWN_MODEL, "FILE", 0,
+	{ "own-model", KEY_OWN_MODEL, "PATH", 0,
 	  "Without a server: each client's own model, with {id} in its path" },
 	{ "private", KEY_PRIVATE, NULL, 0, "Seal the models, so that the server cannot read them" },
 	{ 0 },
@@ -91,8 +91,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
 	option_list,
 	parse_option,
-	"--rounds N --model FILE --out DIR -- TRAINER...\n"
-	"--rounds N --model FILE --out DIR --server ADDR",
+	"--rounds N --model MODEL --out DIR -- TRAINER...\n"
+	"--rounds N --model MODEL --out DIR --server ADDR",
 	"Train a model round by round, on this machine or at sites. The same command goes on "
 	"from wherever it stopped.",
 	(const struct argp_child[]){ { &fl_state_argp },

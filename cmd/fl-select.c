@@ -37,7 +37,8 @@ struct options {
 static const struct argp_option option_list[] = {
 	{ "round", KEY_ROUND, "R", 0,
 	  "Open round R, or print its cohort again (default: the next)" },
-	{ "key", KEY_KEY, "TASK", 0, "The same by a name; repeating it renews the lease" },
+	{ "key", KEY_KEY, "TASK", 0,
+	  "Name the draw instead of numbering it; a repeat renews its lease" },
 	{ "wait", KEY_WAIT, "TIME", 0, "Wait up to TIME for --min clients" },
 	{ "lease", KEY_LEASE, "TIME", 0,
 	  "Keep the chosen busy until they report, for TIME at most" },
@@ -125,7 +126,7 @@ static const struct argp argp = {
 	parse_option,
 	"-k N|--fraction F|--all\n--set NAME=VALUE",
 	"Choose a round's clients, record them, and print their ids.\v"
-	"Policies: random (the default), oort, weighted, round-robin, power-of-choice.",
+	"Policies: random (default), oort, weighted, round-robin, power-of-choice.",
 	(const struct argp_child[]){ { &fl_state_argp },
 				     { &fl_time_argp },
 				     { &fl_no_sync_argp },

@@ -32,13 +32,14 @@ struct arguments {
 static const struct argp_option options[] = {
 	{ "name", KEY_NAME, "ID", 0, "The site's id (default: the name in its kit)" },
 	{ "dir", KEY_DIR, "DIR", 0, "Keep tasks, logs and results in DIR (default: ID.site)" },
-	{ "model", KEY_MODEL, "FILE", 0, "The site's own model, for runs that ask for it" },
+	{ "model", KEY_MODEL, "MODEL", 0, "The site's own model, for runs that ask for it" },
 	{ "once", KEY_ONCE, NULL, 0, "Do what is waiting, and exit" },
 	{ "preempt", KEY_PREEMPT, NULL, 0, "When busy, abort the task for another run's new one" },
 	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
-	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0, "Abort a trainer after TIME (default: 24h)" },
+	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
+	  "Abort a trainer after TIME (default: the run's)" },
 	{ 0 },
 };
 

@@ -141,7 +141,7 @@ enrol() {
 }
 
 @test "mistakes on the command line issue nothing" {
-	refuses 64 "say init, issue" fl-keys
+	refuses 64 "say what to do: init, issue" fl-keys
 	refuses 64 "issue needs CA NAME -o KIT" fl-keys issue ca a
 	refuses 64 "request does not take --role" fl-keys request a --role admin -o a.kit
 	refuses 64 "--host needs --role server" fl-keys issue ca a --host a -o a.kit

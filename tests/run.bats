@@ -258,7 +258,7 @@ run       fedavg: 1 of 2 rounds, stopped: round 2: 2 ok of the 3 needed; failed:
 	refuses 64 "the sites choose their trainers" train --server ./fl.sock
 	refuses 64 "--private needs --server" train --private
 	refuses 64 "--results-to needs --server" train --results-to a
-	refuses 64 '"ring" is not fedavg, cyclic' train --workflow ring
+	refuses 64 '"ring" is not one of fedavg, cyclic' train --workflow ring
 	refuses 64 "--order*sideways" train --workflow cyclic --order sideways
 	refuses 64 "--order does not go with the workflow fedavg" train --order random
 	refuses 64 "--op does not go with the workflow cyclic" train --workflow cyclic --op median

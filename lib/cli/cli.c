@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/progress.h"
+#include "cli/spelling.h"
 
 FL_PRINTF(1, 0) static void say(const char *format, va_list args)
 {
@@ -86,33 +87,58 @@ static void occupy_closed_streams(void)
 			_exit(FL_EIO);
 }
 
-static void print_version(FILE *stream, struct argp_state *state)
-{
-	fprintf(stream, "%s (flpipe) %s\n", program_invocation_short_name, FL_VERSION);
-}
+/* In place of argp's own, which come with hidden ones such as --HANG. */
+static const struct argp_option common_options[] = {
+	{ "help", '?', NULL, 0, "Print this help", -1 },
+	{ "usage", FL_FIRST_KEY, NULL, 0, "Print a short list of the options" },
+	{ "version", 'V', NULL, 0, "Print the version" },
+	{ 0 },
+};
 
 static error_t parse_outermost(int key, char *arg, struct argp_state *state)
 {
-	if (key != ARGP_KEY_INIT)
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = state->input;
+		state->err_stream = NULL; /* Keeps getopt's line, and drops argp's advice. */
+		return 0;
+	case '?':
+		argp_state_help(state, stdout, ARGP_HELP_STD_HELP & ~ARGP_HELP_EXIT_OK);
+		printf("\nMore in: man %s\n", program_invocation_short_name);
+		exit(FL_OK);
+	case FL_FIRST_KEY:
+		argp_state_help(state, stdout, ARGP_HELP_USAGE | ARGP_HELP_EXIT_OK);
+		return 0;
+	case 'V':
+		printf("%s (flpipe) %s\n", program_invocation_short_name, FL_VERSION);
+		exit(FL_OK);
+	default:
 		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = state->input;
-	state->err_stream = NULL; /* Keeps getopt's line, and drops argp's advice after it. */
-	return 0;
+	}
+}
+
+/* Leave out argp's note that short options take values too. */
+static char *filter_help(int key, const char *text, void *input)
+{
+	return text && key != ARGP_KEY_HELP_DUP_ARGS_NOTE ? fl_strdup(text) : NULL;
 }
 
 void fl_cli_parse(const struct argp *argp, int argc, char **argv, void *input)
 {
 	const struct argp_child children[] = { { .argp = argp }, { 0 } };
-	const struct argp outermost = { .parser = parse_outermost, .children = children };
+	const struct argp outermost = { .options = common_options,
+					.parser = parse_outermost,
+					.children = children,
+					.help_filter = filter_help };
 	int unparsed = argc;
 
 	occupy_closed_streams();
 	signal(SIGXFSZ, SIG_IGN); /* Past `ulimit -f`, let the write fail and be undone. */
 	atexit(finish_output);
 	fl_out_of_memory = exit_without_memory;
-	argp_program_version_hook = print_version;
 	argv[0] = program_invocation_short_name;
-	if (argp_parse(&outermost, argc, argv, 0, &unparsed, input) != 0)
+	fl_cli_check_spelling(&outermost, argc, argv);
+	if (argp_parse(&outermost, argc, argv, ARGP_NO_HELP, &unparsed, input) != 0)
 		exit(FL_EUSAGE);
 	if (unparsed < argc)
 		fl_cli_usage("%s: unexpected operand", argv[unparsed]);

@@ -9,6 +9,8 @@ enum {
 	KEY_CONNECT_TIMEOUT
 };
 
+#define HELP_GROUP 9 /* After every command's own. */
+
 static error_t parse_security(int key, char *arg, struct argp_state *state)
 {
 	struct fl_endpoint *endpoint = state->input;
@@ -33,8 +35,8 @@ static error_t parse_security(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option security_options[] = {
-	{ "kit", KEY_KIT, "FILE", 0,
-	  "Use mutual TLS with this kit from fl-keys (default: FL_KIT)" },
+	{ .doc = "Connections:", .group = HELP_GROUP },
+	{ "kit", KEY_KIT, "KIT", 0, "Use mutual TLS with this kit from fl-keys (default: FL_KIT)" },
 	{ "insecure", KEY_INSECURE, NULL, 0, "Allow plain text beyond this host" },
 	{ 0 },
 };
@@ -62,9 +64,11 @@ static error_t parse_endpoint(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option endpoint_options[] = {
-	{ "server", KEY_SERVER, "ADDR", 0, "The server: a path with a slash, or HOST:PORT" },
+	{ "server", KEY_SERVER, "ADDR", 0,
+	  "The server: a path with a slash, or HOST:PORT; for collectives also grpc://HOST:PORT or mpi",
+	  HELP_GROUP },
 	{ "connect-timeout", KEY_CONNECT_TIMEOUT, "TIME", 0,
-	  "Keep trying to reach it for TIME (default: 10s)" },
+	  "Keep trying to reach the server for TIME (default: 10s)" },
 	{ 0 },
 };
 

@@ -19,9 +19,10 @@ static const struct argp_option options[] = {
 	{ "grpc-size", SIZE, "N", 0, "The number of workers" },
 	{ "grpc-timeout", TIMEOUT, "TIME", 0, "How long they wait for each other (default: 10m)" },
 	{ "grpc-memory", MEMORY, "SIZE", 0, "Hold requests beyond this on disk (default: 512M)" },
-	{ "grpc-key", KEY, "FILE", 0, "In place of a kit: the server's PEM key," },
-	{ "grpc-cert", CHAIN, "FILE", 0, "its certificate chain," },
-	{ "grpc-trust", TRUST, "FILE", 0, "and the certificates that vouch for workers" },
+	{ "grpc-key", KEY, "FILE", 0, "In place of a kit: the server's PEM key" },
+	{ "grpc-cert", CHAIN, "FILE", 0, "In place of a kit: the server's PEM certificate chain" },
+	{ "grpc-trust", TRUST, "FILE", 0,
+	  "In place of a kit: the PEM certificates that vouch for workers" },
 	{ 0 },
 };
 

@@ -21,7 +21,7 @@ static const struct argp_option live_options[] = {
 	  "This caller's place, from 0 (default: FL_RANK, or the launcher's)" },
 	{ "size", KEY_SIZE, "N", 0, "The number of ranks (default: FL_SIZE, or the launcher's)" },
 	{ "group", KEY_GROUP, "NAME", 0, "The job that the ranks belong to (default: FL_GROUP)" },
-	{ "seq", KEY_SEQ, "N", 0, "Number the call, so that it can be repeated safely" },
+	{ "seq", KEY_SEQ, "N", 0, "Number the call, so that it is safe to repeat" },
 	{ "fetch", KEY_FETCH, NULL, 0,
 	  "Only ask for the result of --seq; exit 1 if there is none" },
 	{ "timeout", KEY_TIMEOUT, "TIME", 0, "Exit 75 if nothing moves for TIME (default: 10m)" },
@@ -86,9 +86,7 @@ static error_t parse_live(int key, char *arg, struct argp_state *state)
 	}
 }
 
-static const struct argp_child live_children[] = {
-	{ &fl_endpoint_argp, .header = "Its server:", .group = 3 }, { 0 }
-};
+static const struct argp_child live_children[] = { { &fl_endpoint_argp }, { 0 } };
 
 const struct argp fl_live_argp = { .options = live_options,
 				   .parser = parse_live,

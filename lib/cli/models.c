@@ -19,7 +19,7 @@ static error_t parse_dtype(int key, char *arg, struct argp_state *state)
 
 static const struct argp_option dtype_options[] = {
 	{ "dtype", FL_FIRST_KEY, "TYPE", 0,
-	  "The type of raw and text numbers, such as F32 or I64 (text: F64 by default)" },
+	  "The type of raw and text numbers, such as F32 (default for text: F64)" },
 	{ 0 },
 };
 

@@ -13,7 +13,6 @@ enum {
 	KEY_RUN,
 	KEY_ROUNDS,
 	KEY_MODEL,
-	KEY_OUT,
 	KEY_BEST,
 	KEY_SAVE_EVERY,
 	KEY_TIME_LIMIT,
@@ -29,9 +28,9 @@ enum {
 static const struct argp_option option_list[] = {
 	{ "workflow", KEY_WORKFLOW, "NAME", 0, "fedavg (default), cyclic, swarm or evaluate" },
 	{ "run", KEY_RUN, "NAME", 0, "The run's name in the state (default: its workflow)" },
-	{ "rounds", KEY_ROUNDS, "N", 0, "Work until N of its rounds are complete" },
-	{ "model", KEY_MODEL, "FILE", 0, "The first model; for evaluate, repeatable" },
-	{ "out", KEY_OUT, "DIR", 0, "The folder for its models and logs" },
+	{ "rounds", KEY_ROUNDS, "N", 0, "Work until N rounds of the run are complete" },
+	{ "model", KEY_MODEL, "MODEL", 0, "The first model; for evaluate, repeatable" },
+	{ "out", 'o', "DIR", 0, "The folder for the run's models and logs" },
 	{ "best", KEY_BEST, "min|max", 0, "Also keep the model with the best metric" },
 	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0, "Abort a trainer after TIME (default: 1d)" },
@@ -108,8 +107,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_WORKFLOW:
 		plan->workflow = fl_workflow_named(arg);
 		if (!plan->workflow)
-			fl_cli_usage("--workflow: \"%s\" is not fedavg, cyclic, swarm or evaluate",
-				     arg);
+			fl_cli_usage(
+				"--workflow: \"%s\" is not one of fedavg, cyclic, swarm, evaluate",
+				arg);
 		break;
 	case KEY_RUN:
 		plan->name = arg;
@@ -120,7 +120,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_MODEL:
 		fl_names_add(&plan->models, arg);
 		break;
-	case KEY_OUT:
+	case 'o':
 		plan->out = *arg ? arg : NULL;
 		break;
 	case KEY_BEST:

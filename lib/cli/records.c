@@ -26,7 +26,7 @@ static error_t parse_input_format(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option input_format_options[] = {
-	{ "input-format", KEY_INPUT_FORMAT, "FORM", 0,
+	{ "input-format", KEY_INPUT_FORMAT, "FORMAT", 0,
 	  "Read records, csv, tsv, json or ids (default: tell by content)" },
 	{ 0 },
 };
@@ -65,7 +65,7 @@ static error_t parse_listing(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option listing_options[] = {
-	{ "format", KEY_FORMAT, "FORM", 0, "Print records (the default), tsv, csv or jsonl" },
+	{ "format", KEY_FORMAT, "FORMAT", 0, "Print records (default), tsv, csv or jsonl" },
 	{ "fields", KEY_FIELDS, "KEY,...", 0, "Print only these keys, in this order" },
 	{ 0 },
 };
