@@ -25,7 +25,7 @@ static enum fl_code need_room(struct fl_scan *scan, uint64_t size, struct fl_err
 
 	FL_TRY(fl_scan_need_scratch(scan, err));
 	if (fstatvfs(scan->model->scratch.fd, &disk) != 0 || disk.f_blocks == 0 ||
-	    size <= disk.f_bfree * disk.f_frsize)
+	    size <= disk.f_bavail * disk.f_frsize)
 		return FL_OK;
 	return fl_fail(err, FL_EIO, "%s: no room to unpack %ju bytes; set TMPDIR to a larger disk",
 		       scan->model->name, (uintmax_t)size);
@@ -74,7 +74,8 @@ static enum fl_code place_member(struct unpacking *unpacking, size_t tensor,
 		FL_TRY(fl_zip_unpack(&model->files[finding->file], member, &model->scratch, err));
 	} else if (!fate->is_decided) {
 		*fate = (struct fate){ true, FL_NO_CRC, member->offset };
-		FL_TRY(add_guard(unpacking, tensor, finding, fate, err));
+		if (member->has_crc)
+			FL_TRY(add_guard(unpacking, tensor, finding, fate, err));
 	}
 	place->offset += fate->offset;
 	place->crc = fate->crc;

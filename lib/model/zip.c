@@ -13,6 +13,8 @@ enum {
 	LOCATOR_SIZE = 20,
 	COMMENT_MAX = 0xffff,
 	ENCRYPTED = 1,
+	STORED = 0,
+	DEFLATED = 8,
 	MEMBERS_MAX = FL_TENSORS_MAX + 100,
 };
 
@@ -106,6 +108,7 @@ static enum fl_code read_entry(struct fl_zip *zip, const struct fl_file *file, u
 	FL_TRY(fl_file_read(file, *at, sizeof(entry), entry, err));
 
 	const size_t name_size = fl_get_le(entry + 28, 2), extra_size = fl_get_le(entry + 30, 2);
+	const uint64_t method = fl_get_le(entry + 10, 2);
 
 	if (fl_get_le(entry, 4) != FL_ZIP_ENTRY)
 		return damaged(file, err);
@@ -123,12 +126,16 @@ static enum fl_code read_entry(struct fl_zip *zip, const struct fl_file *file, u
 		.size = fl_get_le(entry + 24, 4),
 		.packed_size = fl_get_le(entry + 20, 4),
 		.crc = (uint32_t)fl_get_le(entry + 16, 4),
-		.is_compressed = fl_get_le(entry + 10, 2) != 0,
+		.is_compressed = method != STORED,
 	};
 	read_wide_field(member, text + name_size, extra_size);
 	if (fl_get_le(entry + 8, 2) & ENCRYPTED)
 		return fl_fail(err, FL_EDATA, "%s: member %s is encrypted", file->name,
 			       member->name);
+	if (method != STORED && method != DEFLATED)
+		return fl_fail(err, FL_EDATA,
+			       "%s: member %s is packed by method %ju, and only deflate is read",
+			       file->name, member->name, (uintmax_t)method);
 	return FL_OK;
 }
 
@@ -190,6 +197,17 @@ static enum fl_code read_members(struct fl_zip *zip, const struct fl_file *file,
 	return FL_OK;
 }
 
+/* PyTorch can be told to compute no CRCs, and then writes 0 for each. */
+static void note_crcs(struct fl_zip *zip)
+{
+	bool has_any = false;
+
+	for (size_t i = 0; i < zip->count; i++)
+		has_any |= zip->members[i].crc != 0;
+	for (size_t i = 0; i < zip->count; i++)
+		zip->members[i].has_crc = has_any;
+}
+
 enum fl_code fl_zip_open(struct fl_zip *zip, const struct fl_file *file, struct fl_error *err)
 {
 	char *room = fl_resize(NULL, 2, 0xffff);
@@ -198,6 +216,7 @@ enum fl_code fl_zip_open(struct fl_zip *zip, const struct fl_file *file, struct 
 	free(room);
 	if (code != FL_OK)
 		return code;
+	note_crcs(zip);
 	zip->by_name = fl_alloc(zip->count, sizeof(void *));
 	for (size_t i = 0; i < zip->count; i++)
 		zip->by_name[i] = &zip->members[i];

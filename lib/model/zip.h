@@ -1,5 +1,5 @@
-/* Zip archives, read in place. libarchive unpacks compressed members. The directory is parsed
- * here, since libarchive tells nobody the CRC of a member that it does not read itself. */
+/* Zip archives, read in place. NumPy and PyTorch store or deflate their members, so no other
+ * method is read: some would take as much memory as the file asks for. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,7 +27,7 @@ struct fl_zip_member {
 	uint64_t header, offset; /* Where its local header starts, and its data. */
 	uint64_t size, packed_size;
 	uint32_t crc;
-	bool is_compressed;
+	bool has_crc, is_compressed;
 };
 
 /* A zeroed zip may be closed. */
@@ -44,7 +44,7 @@ void fl_zip_close(struct fl_zip *zip);
 /* NULL if there is none. */
 const struct fl_zip_member *fl_zip_find(const struct fl_zip *zip, const char *name);
 
-/* Append a member's first `limit` bytes. If that is all of it, its CRC is checked. */
+/* Append a member's first `limit` bytes, under 4 GiB. If that is all of it, its CRC is checked. */
 enum fl_code fl_zip_read(const struct fl_file *file, const struct fl_zip_member *member,
 			 size_t limit, struct fl_buffer *bytes, struct fl_error *err) FL_MUST_USE;
 /* Append a compressed member to a scratch file, checking its size and CRC. */

@@ -1,7 +1,7 @@
 /* The contents of zip members. */
-#include <archive.h>
 #include <libdeflate.h>
 #include <stdlib.h>
+#include <zlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -9,85 +9,92 @@
 
 #define FEED_SIZE ((size_t)64 << 10)
 
-/* libarchive sees the file from the member's local header on, as a stream. */
+/* zlib inflates a block at a time, which libdeflate cannot. */
 struct unpacker {
-	struct archive *archive;
+	z_stream stream;
 	const struct fl_file *file;
 	const struct fl_zip_member *member;
-	uint64_t position;
-	struct fl_error fault; /* Of the file. */
-	char feed[FEED_SIZE];
+	uint64_t fed;
+	bool has_ended;
+	unsigned char feed[FEED_SIZE];
 };
 
-static la_ssize_t feed(struct archive *archive, void *context, const void **bytes)
+static enum fl_code damaged(const struct fl_file *file, const struct fl_zip_member *member,
+			    const char *cause, struct fl_error *err)
 {
-	struct unpacker *unpacker = context;
-	const size_t size = FL_MIN(unpacker->file->size - unpacker->position, FEED_SIZE);
-
-	if (fl_file_read(unpacker->file, unpacker->position, size, unpacker->feed,
-			 &unpacker->fault) != FL_OK)
-		return -1;
-	unpacker->position += size;
-	*bytes = unpacker->feed;
-	return (la_ssize_t)size;
+	return fl_fail(err, FL_EDATA, "%s: member %s is damaged: %s", file->name, member->name,
+		       cause);
 }
 
-static enum fl_code unpack_failure(const struct unpacker *unpacker, const char *cause,
-				   struct fl_error *err)
+static struct unpacker *start(const struct fl_file *file, const struct fl_zip_member *member)
 {
-	if (unpacker->fault.code != FL_OK)
-		return fl_fail(err, unpacker->fault.code, "%s", unpacker->fault.message);
-	if (!cause)
-		cause = archive_error_string(unpacker->archive);
-	return fl_fail(err, FL_EDATA, "%s: member %s is damaged: %s", unpacker->file->name,
-		       unpacker->member->name, cause ? cause : "it cannot be unpacked");
-}
+	struct unpacker *unpacker = fl_alloc(1, sizeof(*unpacker));
 
-/* Stop the unpacker even if this fails. */
-static enum fl_code start(struct unpacker **started, const struct fl_file *file,
-			  const struct fl_zip_member *member, struct fl_error *err)
-{
-	struct unpacker *unpacker = *started = fl_alloc(1, sizeof(*unpacker));
-	struct archive_entry *entry;
-
-	unpacker->archive = archive_read_new();
 	unpacker->file = file;
 	unpacker->member = member;
-	unpacker->position = member->header;
-	if (!unpacker->archive)
+	if (inflateInit2(&unpacker->stream, -MAX_WBITS) != Z_OK)
 		fl_out_of_memory();
-	archive_read_support_format_zip_streamable(unpacker->archive);
-	archive_read_set_options(unpacker->archive, "zip:ignorecrc32"); /* Ours is faster. */
-	/* A warning is about the name's character set, and the name is known already. */
-	if (archive_read_open(unpacker->archive, unpacker, NULL, feed, NULL) != ARCHIVE_OK ||
-	    archive_read_next_header(unpacker->archive, &entry) < ARCHIVE_WARN)
-		return unpack_failure(unpacker, NULL, err);
-	return FL_OK;
+	return unpacker;
 }
 
 static void stop(struct unpacker *unpacker)
 {
-	archive_read_free(unpacker->archive);
+	inflateEnd(&unpacker->stream);
 	free(unpacker);
+}
+
+static enum fl_code feed(struct unpacker *unpacker, struct fl_error *err)
+{
+	const struct fl_zip_member *member = unpacker->member;
+	const size_t size = FL_MIN(member->packed_size - unpacker->fed, FEED_SIZE);
+
+	FL_TRY(fl_file_read(unpacker->file, member->offset + unpacker->fed, size, unpacker->feed,
+			    err));
+	unpacker->fed += size;
+	unpacker->stream.next_in = unpacker->feed;
+	unpacker->stream.avail_in = (uInt)size;
+	return FL_OK;
+}
+
+/* Until `bytes` is full or the stream ends. What is left of the room is in avail_out. */
+static enum fl_code inflate_some(struct unpacker *unpacker, void *bytes, size_t size,
+				 struct fl_error *err)
+{
+	z_stream *stream = &unpacker->stream;
+
+	stream->next_out = bytes;
+	stream->avail_out = (uInt)size;
+	while (stream->avail_out > 0 && !unpacker->has_ended) {
+		if (stream->avail_in == 0)
+			FL_TRY(feed(unpacker, err));
+
+		const int result = inflate(stream, Z_NO_FLUSH);
+
+		if (result == Z_MEM_ERROR)
+			fl_out_of_memory();
+		if (result != Z_OK && result != Z_STREAM_END)
+			return damaged(unpacker->file, unpacker->member,
+				       stream->msg ? stream->msg : "it is cut short", err);
+		unpacker->has_ended = result == Z_STREAM_END;
+	}
+	return FL_OK;
 }
 
 static enum fl_code unpack(struct unpacker *unpacker, void *bytes, size_t size,
 			   struct fl_error *err)
 {
-	const la_ssize_t got = archive_read_data(unpacker->archive, bytes, size);
-
-	if (got == (la_ssize_t)size)
+	FL_TRY(inflate_some(unpacker, bytes, size, err));
+	if (unpacker->stream.avail_out == 0)
 		return FL_OK;
-	return unpack_failure(unpacker, got < 0 ? NULL : "it is shorter than it claims", err);
+	return damaged(unpacker->file, unpacker->member, "it is shorter than it claims", err);
 }
 
 static enum fl_code check_crc(const struct fl_file *file, const struct fl_zip_member *member,
 			      uint32_t crc, struct fl_error *err)
 {
-	if (crc == member->crc)
+	if (crc == member->crc || !member->has_crc)
 		return FL_OK;
-	return fl_fail(err, FL_EDATA, "%s: member %s is damaged: its CRC is wrong", file->name,
-		       member->name);
+	return damaged(file, member, "its CRC is wrong", err);
 }
 
 enum fl_code fl_zip_read(const struct fl_file *file, const struct fl_zip_member *member,
@@ -95,13 +102,12 @@ enum fl_code fl_zip_read(const struct fl_file *file, const struct fl_zip_member 
 {
 	const size_t size = FL_MIN(member->size, limit);
 	char *room = fl_buffer_reserve(bytes, size);
-	struct unpacker *unpacker;
 	enum fl_code code;
 
 	if (member->is_compressed) {
-		code = start(&unpacker, file, member, err);
-		if (code == FL_OK)
-			code = unpack(unpacker, room, size, err);
+		struct unpacker *unpacker = start(file, member);
+
+		code = unpack(unpacker, room, size, err);
 		stop(unpacker);
 	} else {
 		code = fl_file_read(file, member->offset, size, room, err);
@@ -126,12 +132,10 @@ static enum fl_code unpack_all(struct unpacker *unpacker, char *block, struct fl
 		scratch->size += size;
 		left -= size;
 	}
-
-	const la_ssize_t more = archive_read_data(unpacker->archive, block, 1);
-
-	if (more != 0)
-		return unpack_failure(unpacker, more < 0 ? NULL : "it expands past its stated size",
-				      err);
+	FL_TRY(inflate_some(unpacker, block, 1, err));
+	if (unpacker->stream.avail_out == 0)
+		return damaged(unpacker->file, unpacker->member, "it expands past its stated size",
+			       err);
 	return check_crc(unpacker->file, unpacker->member, crc, err);
 }
 
@@ -139,11 +143,9 @@ enum fl_code fl_zip_unpack(const struct fl_file *file, const struct fl_zip_membe
 			   struct fl_file *scratch, struct fl_error *err)
 {
 	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
-	struct unpacker *unpacker;
-	enum fl_code code = start(&unpacker, file, member, err);
+	struct unpacker *unpacker = start(file, member);
+	const enum fl_code code = unpack_all(unpacker, block, scratch, err);
 
-	if (code == FL_OK)
-		code = unpack_all(unpacker, block, scratch, err);
 	stop(unpacker);
 	free(block);
 	return code;
