@@ -25,25 +25,30 @@ struct side {
 	char elements[BATCH * sizeof(uint64_t)];
 };
 
-/* A long double holds every 64-bit integer. */
-static long double exact_value(const struct side *side, size_t i)
+static __int128 whole_value(const struct side *side, const char *element)
 {
-	const char *element = side->elements + i * side->width;
-
-	if (fl_dtype_is_float(side->dtype))
-		return fl_dtype_load(side->dtype, element);
-
 	const uint64_t bits = fl_dtype_load_integer(side->dtype, element);
 
-	return fl_dtype_kind(side->dtype) == FL_KIND_SIGNED ? (long double)(int64_t)bits :
-							      (long double)bits;
+	return fl_dtype_kind(side->dtype) == FL_KIND_SIGNED ? (int64_t)bits : (__int128)bits;
 }
 
-static double distance(long double a, long double b)
+/* What a double loses of an integer beyond 2^53. */
+static double excess(const struct side *side, const char *element, double value)
 {
-	if (a == b || (isnan(a) && isnan(b)))
+	if (fl_dtype_is_float(side->dtype))
 		return 0;
-	return isnan(a) || isnan(b) ? INFINITY : (double)fabsl(a - b);
+	return (double)(whole_value(side, element) - (__int128)value);
+}
+
+/* Without long double, whose precision differs by CPU. */
+static double distance(const struct side *a, const struct side *b, size_t i)
+{
+	const char *in_a = a->elements + i * a->width, *in_b = b->elements + i * b->width;
+	const double x = fl_dtype_load(a->dtype, in_a), y = fl_dtype_load(b->dtype, in_b);
+
+	if (isnan(x) || isnan(y))
+		return isnan(x) && isnan(y) ? 0 : INFINITY;
+	return fabs((x == y ? 0 : x - y) + (excess(a, in_a, x) - excess(b, in_b, y)));
 }
 
 static void compare_batch(const struct side *a, const struct side *b, uint64_t first, size_t count,
@@ -52,7 +57,7 @@ static void compare_batch(const struct side *a, const struct side *b, uint64_t f
 	if (a->dtype == b->dtype && memcmp(a->elements, b->elements, count * a->width) == 0)
 		return;
 	for (size_t i = 0; i < count; i++) {
-		const double apart = distance(exact_value(a, i), exact_value(b, i));
+		const double apart = distance(a, b, i);
 
 		difference->count += apart > tolerance;
 		if (apart > difference->largest) {

@@ -72,7 +72,10 @@ uint64_t fl_dtype_load_integer(enum fl_dtype dtype, const void *element)
 	const struct dtype *type = &dtypes[dtype];
 	uint64_t bits = 0;
 
-	memcpy(&bits, element, type->size);
+	if (type->size == 2) /* A constant size makes the copy one instruction. */
+		memcpy(&bits, element, 2);
+	else
+		memcpy(&bits, element, type->size);
 	if (type->kind == FL_KIND_SIGNED)
 		return (bits ^ top_bit(type)) - top_bit(type);
 	return type->kind == FL_KIND_BOOL ? bits != 0 : bits;
@@ -85,19 +88,30 @@ void fl_dtype_store_integer(enum fl_dtype dtype, void *element, uint64_t value)
 	memcpy(element, &value, dtypes[dtype].size);
 }
 
+/* For exponents within a double's normal range, and several times as fast as ldexp. */
+static double power_of_two(int exponent)
+{
+	const uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+	double power;
+
+	memcpy(&power, &bits, sizeof(power));
+	return power;
+}
+
 static double widen(const struct dtype *type, uint64_t bits)
 {
 	const unsigned code = (unsigned)(bits & ~top_bit(type)), one = 1U << type->fraction_bits;
-	const int exponent = (int)(code / one), scale = -type->bias - type->fraction_bits;
+	const int exponent = (int)(code >> type->fraction_bits);
+	const int scale = -type->bias - type->fraction_bits;
 	double size;
 
 	if (code > type->largest)
 		size = code == type->largest + 1 && code != type->nan ? INFINITY : NAN;
 	else if (exponent == 0)
-		size = ldexp(code, 1 + scale);
+		size = code * power_of_two(1 + scale);
 	else
-		size = ldexp(one + code % one, exponent + scale);
-	return bits & top_bit(type) ? -size : size;
+		size = (one | (code & (one - 1))) * power_of_two(exponent + scale);
+	return copysign(size, (double)(int64_t)(bits << (64 - 8 * type->size)));
 }
 
 /* Count the value in units of its own last place. A carry out of the fraction then lands in the
