@@ -1,5 +1,7 @@
 #include "model/checkpoint.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 
 #define SAVE_STATE_DICT "torch.save(model.state_dict(), path)"
@@ -103,6 +105,8 @@ static enum fl_code decode_arguments(const struct fl_py *arguments, bool has_dty
 	view->dtype = view->storage.dtype;
 	if (has_dtype && !find_dtype(fl_py_item(arguments, DTYPE), &view->dtype))
 		return refuse_type(fl_py_item(arguments, DTYPE), err);
+	if (fl_py_item(fl_py_item(arguments, SHAPE), FL_RANK_MAX))
+		return fl_fail(err, FL_EDATA, "has over %d dimensions", FL_RANK_MAX);
 	if (!decode_size(fl_py_item(arguments, OFFSET), &view->offset) ||
 	    !decode_sizes(fl_py_item(arguments, SHAPE), &view->rank, view->shape) ||
 	    !decode_sizes(fl_py_item(arguments, STRIDES), &stride_count, view->strides) ||
@@ -115,6 +119,15 @@ static enum fl_code decode_arguments(const struct fl_py *arguments, bool has_dty
 	return FL_OK;
 }
 
+/* A TPU's tensor, say, is saved as a call that would move a copy from the CPU to it. */
+static const struct fl_py *cpu_copy_of(const struct fl_py *value)
+{
+	const struct fl_py *move =
+		fl_py_call_to(value, "torch._utils", "_rebuild_device_tensor_from_cpu_tensor");
+
+	return move ? fl_py_item(move, 0) : value;
+}
+
 enum fl_code fl_view_decode(const struct fl_py *value, struct fl_view *view, struct fl_error *err)
 {
 	const struct fl_py *wrapped = fl_py_call_to(value, "torch._utils", "_rebuild_parameter");
@@ -123,8 +136,7 @@ enum fl_code fl_view_decode(const struct fl_py *value, struct fl_view *view, str
 		wrapped = fl_py_call_to(value, "torch._utils", "_rebuild_parameter_with_state");
 	view->is_parameter = wrapped != NULL;
 	view->requires_grad = is_true(fl_py_item(wrapped, 1));
-	if (wrapped)
-		value = fl_py_item(wrapped, 0);
+	value = cpu_copy_of(wrapped ? fl_py_item(wrapped, 0) : value);
 	if (!fl_py_is(value, FL_PY_OBJECT))
 		return FL_NO;
 
@@ -180,16 +192,26 @@ struct walk {
 	struct fl_view view;
 };
 
+/* Some have no storage: those of the meta device, and those saved as NumPy arrays. */
+static bool is_tensor_part(const struct fl_py *value)
+{
+	const struct fl_py *name = value->kind == FL_PY_GLOBAL ? value->items[1] : NULL;
+
+	return value->kind == FL_PY_PERSISTENT ||
+	       (name && fl_py_is_string(value->items[0], "torch._utils") &&
+		memmem(name->bytes, FL_MIN(name->size, 16), "_rebuild_", strlen("_rebuild_")));
+}
+
 /* Each value is searched once, and marked as clean. Past the depth limit, assume the worst. */
-static bool holds_storage(struct fl_py *value, unsigned depth)
+static bool holds_tensor(struct fl_py *value, unsigned depth)
 {
 	if (value->kind < FL_PY_TUPLE || value->mark)
 		return false;
-	if (value->kind == FL_PY_PERSISTENT || depth > 10 * FL_PICKLE_DEPTH_MAX)
+	if (is_tensor_part(value) || depth > 10 * FL_PICKLE_DEPTH_MAX)
 		return true;
 	value->mark = 1;
 	for (size_t i = 0; i < value->size; i++)
-		if (holds_storage(value->items[i], depth + 1))
+		if (holds_tensor(value->items[i], depth + 1))
 			return true;
 	return false;
 }
@@ -201,7 +223,7 @@ static enum fl_code pass_over(const struct walk *walk, struct fl_py *value, stru
 		fl_py_is(value, FL_PY_OBJECT) ? value->items[FL_PY_CALLEE] : NULL;
 	const char *name = walk->name.size ? walk->name.data : "its content";
 
-	if (!holds_storage(value, 0))
+	if (!holds_tensor(value, 0))
 		return FL_OK;
 	if (!callee || callee->kind != FL_PY_GLOBAL)
 		return fl_fail(err, FL_EDATA,

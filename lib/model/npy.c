@@ -19,7 +19,7 @@ static const char *const codes[FL_DTYPE_COUNT] = {
 struct header {
 	size_t size; /* Up to the data. */
 	char descr[32];
-	bool is_fortran, is_structured;
+	bool is_fortran, is_structured, is_too_deep;
 	unsigned rank;
 	uint64_t shape[FL_RANK_MAX];
 };
@@ -59,7 +59,8 @@ static bool parse_shape(const char **text, struct header *header)
 	for (header->rank = 0; !skip(text, ")");) {
 		const size_t digits = strspn(*text, "0123456789");
 
-		if (digits == 0 || digits > 18 || header->rank == FL_RANK_MAX)
+		header->is_too_deep = header->rank == FL_RANK_MAX;
+		if (digits == 0 || digits > 18 || header->is_too_deep)
 			return false;
 		header->shape[header->rank++] = strtoull(*text, NULL, 10);
 		*text += digits;
@@ -114,10 +115,12 @@ static enum fl_code parse_header(const struct fl_buffer *head, struct header *he
 		return fl_fail(err, FL_EDATA, "truncated: it ends inside its header");
 
 	const int version = (unsigned char)head->data[MAGIC_SIZE];
+	const int minor = (unsigned char)head->data[MAGIC_SIZE + 1];
 	const size_t start = version == 1 ? 10 : 12;
 
-	if (version < 1 || version > 3)
-		return fl_fail(err, FL_EDATA, ".npy version %d is not supported", version);
+	if (version < 1 || version > 3 || minor != 0)
+		return fl_fail(err, FL_EDATA, ".npy version %d.%d is not supported", version,
+			       minor);
 	header->size = start + fl_get_le(head->data + 8, start - 8);
 
 	char *text = fl_strndup(head->data + start, FL_MIN(header->size, head->size) - start);
@@ -128,6 +131,11 @@ static enum fl_code parse_header(const struct fl_buffer *head, struct header *he
 		return fl_fail(
 			err, FL_EDATA,
 			"a structured array; save its fields with np.savez(path, **{k: a[k] for k in a.dtype.names})");
+	if (header->is_too_deep)
+		return fl_fail(err, FL_EDATA, "its array has over %d dimensions", FL_RANK_MAX);
+	if (header->size > head->size && head->size == FL_NPY_HEADER_MAX)
+		return fl_fail(err, FL_EDATA, "its header claims %zu bytes, over the limit of %d",
+			       header->size, FL_NPY_HEADER_MAX);
 	if (header->size > head->size)
 		return fl_fail(err, FL_EDATA, "truncated or damaged: its header claims %zu bytes",
 			       header->size);

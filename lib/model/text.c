@@ -18,7 +18,7 @@ struct parser {
 	struct fl_buffer values; /* Not yet in the scratch file. */
 	char word[WORD_MAX + 1];
 	size_t word_size;
-	bool is_in_comment;
+	bool is_in_comment, follows_return;
 	uint64_t line, rows, columns;
 	uint64_t numbers, commas; /* In this line. */
 };
@@ -91,12 +91,18 @@ static enum fl_code end_line(struct parser *parser, struct fl_error *err)
 
 static enum fl_code parse_byte(struct parser *parser, char byte, struct fl_error *err)
 {
-	if (parser->is_in_comment && byte != '\n')
+	const bool completes_crlf = byte == '\n' && parser->follows_return;
+
+	parser->follows_return = byte == '\r';
+	if (byte == '\r')
+		byte = '\n';
+	if (completes_crlf || (parser->is_in_comment && byte != '\n'))
 		return FL_OK;
-	if (byte != '\n' && byte != ' ' && byte != '\t' && byte != '\r' && byte != ',' &&
-	    byte != '#') {
-		if (parser->word_size == WORD_MAX || byte == '\0')
+	if (byte != '\n' && byte != ' ' && byte != '\t' && byte != ',' && byte != '#') {
+		if (byte == '\0')
 			return fl_fail(err, FL_EDATA, "not numbers in UTF-8 text");
+		if (parser->word_size == WORD_MAX)
+			return fl_fail(err, FL_EDATA, "a number is over %d bytes long", WORD_MAX);
 		parser->word[parser->word_size++] = byte;
 		return FL_OK;
 	}

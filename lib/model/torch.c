@@ -11,6 +11,7 @@
 
 struct reading {
 	struct fl_scan *scan;
+	const struct fl_zip_member *pickle;
 	bool is_big_endian;
 };
 
@@ -23,13 +24,13 @@ static const struct fl_zip_member *find_pickle(const struct fl_zip *zip)
 }
 
 /* A member of the pickle's folder, whose name there is `prefix` and then `key`, if any. */
-static const struct fl_zip_member *find_member(const struct fl_zip *zip, const char *prefix,
+static const struct fl_zip_member *find_member(const struct reading *reading, const char *prefix,
 					       const struct fl_py *key)
 {
-	const char *pickle = find_pickle(zip)->name;
+	const char *pickle = reading->pickle->name;
 	char *name = fl_format("%.*s%s%.*s", (int)(strlen(pickle) - strlen(PICKLE)), pickle, prefix,
 			       key ? (int)FL_MIN(key->size, UINT16_MAX) : 0, key ? key->bytes : "");
-	const struct fl_zip_member *member = fl_zip_find(zip, name);
+	const struct fl_zip_member *member = fl_zip_find(reading->scan->zip, name);
 
 	free(name);
 	return member;
@@ -66,7 +67,7 @@ void fl_torch_unload(struct fl_torch_pickle *loaded)
 static enum fl_code read_byte_order(struct reading *reading, struct fl_error *err)
 {
 	const struct fl_scan *scan = reading->scan;
-	const struct fl_zip_member *member = find_member(scan->zip, "byteorder", NULL);
+	const struct fl_zip_member *member = find_member(reading, "byteorder", NULL);
 	struct fl_buffer order = { 0 };
 	enum fl_code code = member ? fl_zip_read(scan->file, member, 16, &order, err) : FL_OK;
 
@@ -84,7 +85,7 @@ static enum fl_code add_view(void *context, const char *name, const struct fl_vi
 	struct fl_scan *scan = reading->scan;
 	const struct fl_finding finding = {
 		.offset = view->offset * fl_dtype_size(view->dtype),
-		.member = find_member(scan->zip, "data/", view->storage.key),
+		.member = find_member(reading, "data/", view->storage.key),
 		.strides = view->strides,
 		.is_big_endian = reading->is_big_endian,
 	};
@@ -103,16 +104,16 @@ static enum fl_code add_view(void *context, const char *name, const struct fl_vi
 static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 {
 	struct fl_torch_pickle loaded = { 0 };
-	struct reading reading = { scan };
+	struct reading reading = { scan, find_pickle(scan->zip) };
 
 	if (!recognise(scan))
 		return fl_fail(
 			err, FL_EDATA,
 			"%s: not a PyTorch checkpoint; save one with torch.save(model.state_dict(), path)",
 			scan->file->name);
-	if (!find_pickle(scan->zip))
+	if (!reading.pickle)
 		return fl_legacy_scan(scan, err);
-	if (find_member(scan->zip, "constants.pkl", NULL))
+	if (find_member(&reading, "constants.pkl", NULL))
 		return fl_fail(
 			err, FL_EDATA,
 			"%s: a TorchScript program; save its weights with torch.save(torch.jit.load(path).state_dict(), new_path)",

@@ -39,8 +39,11 @@ static enum fl_code load_next(struct fl_torch_pickle *loaded, const struct fl_fi
 		FL_TRY(fl_file_read(file, *at, size, fl_buffer_reserve(&loaded->bytes, size), err));
 		if (fl_pickle_parse(&loaded->pickle, loaded->bytes.data, size, err) == FL_OK)
 			break;
-		if (!loaded->pickle.is_cut_short || size < reach || reach >= FL_PICKLE_MAX)
+		if (!loaded->pickle.is_cut_short || size == file->size - *at)
 			return fl_fail_at(err, "%s", file->name);
+		if (reach >= FL_PICKLE_MAX)
+			return fl_fail(err, FL_EDATA, "%s: its pickle is over %zu bytes",
+				       file->name, FL_PICKLE_MAX);
 	}
 	*at += loaded->pickle.size;
 	return FL_OK;
