@@ -2,50 +2,7 @@
 # Damaged and hostile models are refused by name, in little memory, and nothing is written.
 # shellcheck disable=SC2154 # `run` sets stderr.
 load helpers
-
-FORMS=$DATA/models
-
-# rejects MODEL GLOB
-rejects() {
-	refuses 65 "$1*$2" within_memory 32 fl-model convert "$1" out.pt
-	[[ ! -e out.pt && ! -e .out.pt.part ]]
-}
-
-# le SIZE NUMBER: its little-endian bytes, as escapes for printf %b.
-le() {
-	local i
-	for ((i = 0; i < $1; i++)); do printf '\\x%02x' $(($2 >> 8 * i & 255)); done
-}
-
-# poke FILE OFFSET ESCAPES
-poke() { printf %b "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none; }
-
-# offset_of FILE REGEX: where it last occurs.
-offset_of() { LC_ALL=C grep -obUaP "$2" "$1" | tail -1 | cut -d: -f1; }
-
-# safetensors HEADER DATA_SIZE: writes m.safetensors.
-safetensors() {
-	printf '%b%s%*s' "$(le 8 ${#1})" "$1" "$2" '' >m.safetensors
-}
-
-entry() { echo "\"$1\":{\"dtype\":\"$2\",\"shape\":[$3],\"data_offsets\":[$4]}"; }
-
-# checkpoint [ZIP_OPTION] <PICKLE: writes m.pt, with one storage of 8 bytes.
-checkpoint() {
-	mkdir -p a/data
-	cat >a/data.pkl
-	printf '\0\0\200\77\0\0\0\100' >a/data/0
-	rm -f m.pt
-	zip -qr "${1--0}" m.pt a
-}
-
-# tensor OFFSET SIZE STRIDE: a view of that storage, as escapes for printf %b.
-tensor() {
-	printf '%s' 'ctorch._utils\n_rebuild_tensor_v2\n((U\x07storagectorch\nFloatStorage\n' \
-		"U\\x010U\\x03cpuK\\x02tQJ$(le 4 "$1")J$(le 4 "$2")\\x85J$(le 4 "$3")\\x85\\x89}tR"
-}
-
-repeated() { head -c "$2" /dev/zero | tr '\0' "$1"; }
+load models
 
 @test "an empty or truncated model of any format is refused" {
 	local file
@@ -90,13 +47,44 @@ repeated() { head -c "$2" /dev/zero | tr '\0' "$1"; }
 	safetensors "{$(entry a U8 2 0,2)}" 5
 	rejects m.safetensors '3 stray bytes'
 	safetensors "{$(entry a U8 2 0,2),$(entry a U8 2 2,4)}" 4
-	rejects m.safetensors 'duplicate object key'
+	rejects m.safetensors 'tensor a appears twice'
 	safetensors "{$(entry a C64 1 0,8)}" 8
 	rejects m.safetensors 'tensor a has type C64, which is not supported'
 	safetensors '{"__metadata__":{"n":1}}' 0
 	rejects m.safetensors 'must map names to strings'
 	safetensors '{}' 0
 	rejects m.safetensors 'no tensors'
+}
+
+@test "a header that is not one JSON object with distinct keys is refused" {
+	local w header
+	w=$(entry w U8 1 0,1)
+	for header in "{$w,}" "{,$w}" "{$w,,$w}" "{$w},{}" "{$w" "{$w]" "{$w}x"; do
+		safetensors "$header" 1
+		rejects m.safetensors 'the header is damaged'
+	done
+	safetensors "{\"__metadata__\":{},$w,\"__metadata__\":{}}" 1
+	rejects m.safetensors '__metadata__ appears twice'
+	safetensors "{\"__metadata__\":{\"a\":\"1\",\"a\":\"2\"},$w}" 1
+	rejects m.safetensors 'duplicate object key'
+}
+
+@test "a tensor without plain values is refused, not passed over" {
+	rejects "$FORMS/refuse_meta.pt" 'm is a pickled torch._utils._rebuild_meta_tensor_no_storage'
+	printf %b "}(U\\x01w$(tensor 0 2 1)U\\x01x" \
+		'ctorch._utils\n_rebuild_device_tensor_from_numpy\n)Ru.' | checkpoint
+	rejects m.pt 'x is a pickled torch._utils._rebuild_device_tensor_from_numpy'
+	printf %b "$(tensor 0 2 1 | sed 's/tR$/}U\\x03neg\\x88stR/')." | checkpoint
+	rejects m.pt 'is a negated view'
+}
+
+@test "a .npy of another version or of records is refused" {
+	npy "$(array "[('a', '|u1')]" 1,)" x
+	rejects m.npy 'a structured array'
+	poke m.npy 7 '\x01'
+	rejects m.npy '.npy version 1.1 is not supported'
+	poke m.npy 6 '\x04\x00'
+	rejects m.npy '.npy version 4.0 is not supported'
 }
 
 @test "what only Python can read is refused with the line that saves it properly" {
@@ -143,10 +131,16 @@ repeated() { head -c "$2" /dev/zero | tr '\0' "$1"; }
 	rejects m.pt 'its pickle of 10485760 bytes is too large'
 }
 
-@test "zip members that overlap, or that are not a model's, are refused" {
+@test "zip members that overlap, are packed oddly, or are not a model's, are refused" {
 	make-model m.npz a:U8:1 b:U8:1
 	poke m.npz $(($(offset_of m.npz 'PK\x01\x02') + 42)) "$(le 4 0)"
 	rejects m.npz 'member ?.npy @(overlaps|has a damaged header)'
+	make-model w.npy w:U8:8K=0
+	zip -q -Z bzip2 bzip2.npz w.npy
+	rejects bzip2.npz 'member w.npy is packed by method 12, and only deflate is read'
+	zip -q cut.npz w.npy
+	poke cut.npz $(($(offset_of cut.npz 'PK\x01\x02') + 20)) "$(le 4 20)"
+	rejects cut.npz 'member w.npy is damaged: it is cut short'
 	echo hello >notes
 	zip -q other.zip notes
 	rejects other.zip "neither NumPy's nor PyTorch's: it holds notes"
@@ -175,6 +169,18 @@ repeated() { head -c "$2" /dev/zero | tr '\0' "$1"; }
 	refuses 66 'm/model-00001-of-00003.safetensors: No such file' fl-model info m
 	rm m/*.json
 	rejects m 'no index'
+	echo '{"weight_map":{},"weight_map":{}}' >m/model.safetensors.index.json
+	rejects m 'weight_map appears twice'
+}
+
+@test "a folder must have one set of weights, and is named whole" {
+	mkdir m
+	refuses 66 'm: a folder without model.safetensors' fl-model info m
+	cp "$FORMS"/{f16,f32}.safetensors m
+	rejects m 'it holds both f*.safetensors and f*.safetensors; name the one'
+	cp "$FORMS/savez.npz" m/model.safetensors
+	rejects m 'neither safetensors nor a PyTorch checkpoint'
+	refuses 65 'is missing*; name the folder, not its shards' fl-allreduce "$FORMS"/sharded/*.safetensors
 }
 
 @test "a cyclic, deep or self-multiplying pickle is refused" {
@@ -222,6 +228,7 @@ repeated() { head -c "$2" /dev/zero | tr '\0' "$1"; }
 	refuses 65 'input:1: both commas and spaces' fl-model cat - <<<'1,5 2,5'
 	refuses 65 'input:1: "5;2" is not a number' fl-model cat - <<<'1,5;2,5'
 	refuses 65 'input:2: "300" is not a number of type U8' fl-model cat --dtype U8 - <<<$'1\n300'
+	refuses 65 "input:3: the row's length" fl-model cat - <<<$'1 2\r\n\r\n3\r'
 	refuses 65 'no numbers' fl-model cat - <<<'# nothing'
 }
 

@@ -2,10 +2,7 @@
 # fl-model, and what every format keeps.
 # shellcheck disable=SC2154 # `run` sets stderr.
 load helpers
-
-FORMS=$DATA/models
-
-flat() { fl-model cat "$@" | xargs; }
+load models
 
 @test "info lists tensors in natural order, as records or as a table" {
 	make-model m.safetensors layer10:F32:2x3 layer2:BF16:4 'a "b":I64:'
@@ -52,6 +49,10 @@ name=new differs=presence a=no b=yes'
 @test "a tolerance lets types and close values differ, but not a NaN" {
 	fl-model diff --tolerance 0.001 "$FORMS/f32.safetensors" "$FORMS/f16.safetensors"
 	run -1 fl-model diff --tolerance 1e-5 "$FORMS/f32.safetensors" "$FORMS/f16.safetensors"
+	make-model whole.npy n:I64:=9007199254740993
+	make-model real.npy n:F64:=9007199254740992
+	run -1 fl-model diff --tolerance 0 --fields by whole.npy real.npy
+	same "$output" by=1
 	run -1 fl-model diff --tolerance 1e300 <(echo nan) <(echo 1)
 }
 
@@ -130,6 +131,43 @@ name=new differs=presence a=no b=yes'
 	run ! grep -qF model.fc pickle
 }
 
+# PyTorch loads the second file with weights_only=True, and finds it equal to the first.
+@test "a checkpoint's plain values are written anew" {
+	run -0 fl-model convert "$FORMS/plain_values.pt" m.pt
+	same "$output" ""
+	cmp m.pt "$FORMS/plain_values_written.pt"
+}
+
+@test "a checkpoint may lack CRCs, be big-endian, or come from a TPU" {
+	same "$(flat "$FORMS/no_crc.pt")" '0 1 2 3'
+	printf %b "ctorch._utils\\n_rebuild_device_tensor_from_cpu_tensor\\n($(tensor 0 2 1)" \
+		'ctorch\nfloat32\nU\x05xla:0\x89tR.' | checkpoint
+	same "$(flat m.pt)" '1 2'
+	printf big >a/byteorder
+	printf '\100\100\0\0\100\200\0\0' >a/data/0
+	zip -q m.pt a/byteorder a/data/0
+	same "$(flat m.pt)" '3 4'
+}
+
+@test "big-endian arrays of every width are read" {
+	npy "$(array "'>i2'" 2,)" '\x01\x02\xff\xfe'
+	same "$(flat m.npy)" '258 -2'
+	npy "$(array "'>f8'" '')" '\x40\x08\0\0\0\0\0\0'
+	same "$(flat m.npy)" 3
+}
+
+@test "a zip may have data descriptors, wide fields and a comment" {
+	same "$(flat "$FORMS/streamed.npz" w)" '0 1 2 3'
+	make-model w.npy w:I8:100=5
+	echo 'a comment' | zip -q -fz -z m.npz w.npy
+	same "$(fl-model cat m.npz w | uniq -c | xargs)" '100 5'
+}
+
+@test "a header's names may hold what looks like its punctuation" {
+	safetensors " {$(entry 'a,\"}{[' U8 1 0,1) , $(entry "b\\\\" U8 1 1,2)}  " 2
+	same "$(flat m.safetensors 'a,"}{[') $(flat m.safetensors "b\\")" '32 32'
+}
+
 @test "tied and transposed weights reduce to the right values" {
 	make-model zeros.safetensors emb.weight:F32:4x3=0 head.weight:F32:4x3=0
 	fl-allreduce --op sum "$FORMS/tied.pt" zeros.safetensors -o sum.pt
@@ -149,6 +187,9 @@ name=new differs=presence a=no b=yes'
 	same "$(<t.tsv)" $'1\t2.5\n-3\t100'
 	same "$(echo 1 2 3 | fl-model convert - -)" '1 2 3'
 	fl-model diff <(echo 1 2 3) <(seq 3)
+	fl-model diff t <(printf '1 2.5 # note\r-3 100\r')
+	fl-model convert t.tsv t.csv
+	same "$(<t.csv)" $'1,2.5\n-3,100'
 	same "$(echo 18446744073709551615 3.0e+00 | flat --dtype uint64 -)" '18446744073709551615 3'
 }
 

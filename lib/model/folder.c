@@ -21,6 +21,11 @@ struct search {
 	char *name, *rival;
 };
 
+bool fl_is_shard_name(const char *name)
+{
+	return strstr(name, "-of-0") != NULL;
+}
+
 static int rank_of(const char *name)
 {
 	static const char *const usual[] = { USUAL_NAME, USUAL_NAME INDEX };
@@ -64,7 +69,7 @@ static enum fl_code find_weights(const struct fl_model *model, char **name, stru
 	else if (code == FL_OK && search.rival)
 		code = fl_fail(err, FL_EDATA, "%s: it holds both %s and %s; name the one to read",
 			       model->name, search.name, search.rival);
-	else if (code == FL_OK && strstr(search.name, "-of-0"))
+	else if (code == FL_OK && fl_is_shard_name(search.name))
 		code = fl_fail(err, FL_EDATA, "%s: it holds the shard %s, but no index",
 			       model->name, search.name);
 	free(search.rival);
@@ -152,37 +157,51 @@ static enum fl_code match_index(const struct fl_scan *scan, const char *index, j
 		       json_string_value(json_object_iter_value(missing)));
 }
 
-static enum fl_code read_index(const char *path, json_t **root, struct fl_error *err)
+struct index {
+	char *path;
+	json_t *map;
+};
+
+static enum fl_code take_map(void *context, const char *key, json_t *value, struct fl_error *err)
+{
+	struct index *index = context;
+
+	if (!fl_text_is(key, "weight_map"))
+		return FL_OK;
+	if (index->map)
+		return fl_fail(err, FL_EDATA, "%s: weight_map appears twice", index->path);
+	index->map = json_incref(value);
+	return FL_OK;
+}
+
+static enum fl_code read_index(struct index *index, struct fl_error *err)
 {
 	struct fl_file file = { 0 };
-	enum fl_code code = check_regular(path, err);
+	enum fl_code code = check_regular(index->path, err);
 
-	*root = NULL;
 	if (code == FL_OK)
-		code = fl_file_open(&file, path, err);
+		code = fl_file_open(&file, index->path, err);
 	if (code == FL_OK)
-		code = fl_json_read(&file, 0, file.size, "index", root, err);
-	if (code == FL_OK && !json_is_object(json_object_get(*root, "weight_map")))
-		code = fl_fail(err, FL_EDATA, "%s: the index has no weight_map", path);
+		code = fl_json_read(&file, 0, file.size, "index", take_map, index, err);
+	if (code == FL_OK && !json_is_object(index->map))
+		code = fl_fail(err, FL_EDATA, "%s: the index has no weight_map", index->path);
 	fl_file_close(&file);
 	return code;
 }
 
 static enum fl_code scan_index(struct fl_scan *scan, struct fl_error *err)
 {
-	char *path = fl_format("%s/%s", scan->model->folder, scan->model->index_name);
-	json_t *root;
-	enum fl_code code = read_index(path, &root, err);
-	json_t *map = json_object_get(root, "weight_map");
-	const char **shards = fl_alloc(json_object_size(map), sizeof(*shards));
+	struct index index = { fl_format("%s/%s", scan->model->folder, scan->model->index_name) };
+	enum fl_code code = read_index(&index, err);
+	const char **shards = fl_alloc(json_object_size(index.map), sizeof(*shards));
 
 	if (code == FL_OK)
-		code = scan_shards(scan, path, map, shards, err);
+		code = scan_shards(scan, index.path, index.map, shards, err);
 	if (code == FL_OK)
-		code = match_index(scan, path, map, err);
+		code = match_index(scan, index.path, index.map, err);
 	free(shards);
-	json_decref(root);
-	free(path);
+	json_decref(index.map);
+	free(index.path);
 	return code;
 }
 
@@ -270,7 +289,7 @@ static bool is_old_shard(const char *path)
 {
 	return fl_text_starts(path, "model") && !strchr(path, '/') &&
 	       (fl_text_is(path, USUAL_NAME) || fl_text_is(path, USUAL_NAME INDEX) ||
-		(strstr(path, "-of-0") && fl_text_ends(path, SAFETENSORS)));
+		(fl_is_shard_name(path) && fl_text_ends(path, SAFETENSORS)));
 }
 
 static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)

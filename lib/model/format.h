@@ -153,6 +153,9 @@ size_t *fl_output_order(const struct fl_model_output *output);
 enum fl_code fl_output_lay_out(struct fl_file *file, const struct fl_buffer *head, uint64_t size,
 			       struct fl_error *err) FL_MUST_USE;
 
+/* folder.c. Such as model-00001-of-00003.safetensors. */
+bool fl_is_shard_name(const char *name);
+
 /* safetensors.c. Lay out one file, which takes the tensors whose places name it. */
 enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t file,
 				       struct fl_error *err) FL_MUST_USE;

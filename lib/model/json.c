@@ -1,34 +1,108 @@
 #include "model/json.h"
 
 #include "base/memory.h"
+#include "model/layout.h"
 
-/* The text is parsed as it is read, so one that lies about its size fails at its first bad byte. */
+/* A parsed value takes up to 70 times its text. The largest honest member is an index's map. */
+#define MEMBER_VALUES_MAX (FL_TENSORS_MAX + 100)
+
+/* Jansson gets each member as an object of its own: the comma between two becomes "}" and "{".
+ * The text is parsed as it is read, so one that lies about its size fails at its first bad byte. */
 struct feed {
 	const struct fl_file *file;
+	const char *what;
 	uint64_t offset, left;
 	struct fl_error *err;
 	enum fl_code code;
+	size_t depth, values;
+	bool is_in_string, is_escaped, is_at_comma, owes_brace;
+	size_t at, size; /* In the block. */
+	char block[16384];
 };
+
+static bool has_more(struct feed *feed)
+{
+	if (feed->at == feed->size && feed->left > 0) {
+		feed->at = 0;
+		feed->size = FL_MIN(sizeof(feed->block), feed->left);
+		feed->code =
+			fl_file_read(feed->file, feed->offset, feed->size, feed->block, feed->err);
+		feed->offset += feed->size;
+		feed->left -= feed->size;
+	}
+	return feed->code == FL_OK && feed->at < feed->size;
+}
+
+static void follow(struct feed *feed, char byte)
+{
+	if (feed->is_in_string) {
+		feed->is_in_string = feed->is_escaped || byte != '"';
+		feed->is_escaped = !feed->is_escaped && byte == '\\';
+		return;
+	}
+
+	const bool opens = byte == '{' || byte == '[';
+
+	feed->is_in_string = byte == '"';
+	feed->depth += opens;
+	feed->depth -= byte == '}' || byte == ']';
+	feed->is_at_comma = byte == ',' && feed->depth == 1;
+	if ((opens || byte == ',') && ++feed->values > MEMBER_VALUES_MAX)
+		feed->code =
+			fl_fail(feed->err, FL_EDATA, "%s: the %s has an entry of over %d values",
+				feed->file->name, feed->what, FL_TENSORS_MAX);
+}
 
 static size_t feed_parser(void *bytes, size_t room, void *context)
 {
 	struct feed *feed = context;
-	const size_t size = FL_MIN(room, feed->left);
+	char *text = bytes;
+	size_t size = 0;
 
-	if (feed->code == FL_OK)
-		feed->code = fl_file_read(feed->file, feed->offset, size, bytes, feed->err);
-	feed->offset += size;
-	feed->left -= size;
-	return feed->code == FL_OK ? size : 0;
+	if (feed->owes_brace)
+		text[size++] = '{';
+	feed->owes_brace = false;
+	while (size < room && !feed->is_at_comma && feed->code == FL_OK && has_more(feed)) {
+		const char byte = feed->block[feed->at++];
+
+		follow(feed, byte);
+		text[size++] = (char)(feed->is_at_comma ? '}' : byte);
+	}
+	return size;
+}
+
+static enum fl_code read_member(struct feed *feed, fl_json_visit *visit, void *context)
+{
+	const bool follows_comma = feed->owes_brace = feed->is_at_comma;
+	const char *damage = NULL;
+	json_error_t fault;
+
+	feed->is_at_comma = false;
+	feed->values = 0;
+
+	json_t *object = json_load_callback(feed_parser, feed, JSON_REJECT_DUPLICATES, &fault);
+	void *member = json_object_iter(object);
+
+	if (!json_is_object(object))
+		damage = object ? "not a JSON object" : fault.text;
+	else if (!member && (follows_comma || feed->is_at_comma))
+		damage = "a stray comma";
+	if (feed->code == FL_OK && damage)
+		feed->code = fl_fail(feed->err, FL_EDATA, "%s: the %s is damaged: %s",
+				     feed->file->name, feed->what, damage);
+	if (feed->code == FL_OK && member)
+		feed->code = visit(context, json_object_iter_key(member),
+				   json_object_iter_value(member), feed->err);
+	json_decref(object);
+	return feed->code;
 }
 
 enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t size,
-			  const char *what, json_t **root, struct fl_error *err)
+			  const char *what, fl_json_visit *visit, void *context,
+			  struct fl_error *err)
 {
-	struct feed feed = { file, offset, size, err };
-	json_error_t fault;
+	struct feed feed = { file, what, offset, size, err };
 
-	*root = NULL;
 	if (size > FL_JSON_MAX)
 		return fl_fail(err, FL_EDATA, "%s: the %s claims %ju bytes, over the limit of %d",
 			       file->name, what, (uintmax_t)size, FL_JSON_MAX);
@@ -36,17 +110,10 @@ enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t 
 		return fl_fail(err, FL_EDATA,
 			       "%s: truncated: the %s claims %ju bytes, and the file has %ju",
 			       file->name, what, (uintmax_t)size, (uintmax_t)file->size);
-
-	json_t *parsed = json_load_callback(feed_parser, &feed, JSON_REJECT_DUPLICATES, &fault);
-
-	if (feed.code == FL_OK && !json_is_object(parsed))
-		feed.code = fl_fail(err, FL_EDATA, "%s: the %s is damaged: %s", file->name, what,
-				    parsed ? "not a JSON object" : fault.text);
-	if (feed.code == FL_OK)
-		*root = parsed;
-	else
-		json_decref(parsed);
-	return feed.code;
+	do
+		FL_TRY(read_member(&feed, visit, context));
+	while (feed.is_at_comma);
+	return FL_OK;
 }
 
 static int add_text(const char *bytes, size_t size, void *text)

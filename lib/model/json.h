@@ -7,8 +7,12 @@
 
 #define FL_JSON_MAX 100000000 /* The safetensors library's limit. */
 
-/* Parse a range of a file as one object without repeated keys. `what` names it in a refusal. */
+/* Parse a range of a file as one object, and visit its members in turn. Only one is in memory at
+ * a time, so a key may come twice, though not within a member. `what` names it in a refusal. */
+typedef enum fl_code fl_json_visit(void *context, const char *key, json_t *value,
+				   struct fl_error *err);
 enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t size,
-			  const char *what, json_t **root, struct fl_error *err) FL_MUST_USE;
+			  const char *what, fl_json_visit *visit, void *context,
+			  struct fl_error *err) FL_MUST_USE;
 /* Append `value` with its keys sorted, as json_dumps would with `flags`. */
 void fl_json_add(struct fl_buffer *text, const json_t *value, size_t flags);

@@ -11,9 +11,18 @@
 #define SIZE_FIELD 8
 
 struct entry {
-	const char *name;
-	json_t *description;
+	char *name;
+	enum fl_dtype dtype;
+	unsigned rank;
+	uint64_t *shape;
 	uint64_t range[2]; /* From the start of the data. */
+};
+
+struct reading {
+	struct fl_scan *scan;
+	bool has_metadata;
+	struct entry *entries;
+	size_t count, capacity;
 };
 
 static bool recognise(const struct fl_scan *scan)
@@ -25,9 +34,9 @@ static bool recognise(const struct fl_scan *scan)
 	       strchr("\"} \t\r\n", header[1]);
 }
 
-static bool read_sizes(const json_t *array, size_t most, uint64_t *sizes)
+static bool read_sizes(const json_t *array, uint64_t *sizes)
 {
-	if (!json_is_array(array) || json_array_size(array) > most)
+	if (!json_is_array(array))
 		return false;
 	for (size_t i = 0; i < json_array_size(array); i++) {
 		const json_t *size = json_array_get(array, i);
@@ -63,27 +72,51 @@ static enum fl_code read_metadata(struct fl_scan *scan, json_t *metadata, struct
 	return FL_OK;
 }
 
-static enum fl_code list_entries(struct fl_scan *scan, json_t *header, struct entry *entries,
-				 size_t *count, struct fl_error *err)
+/* All but the name, into an entry whose shape has room for any. */
+static enum fl_code describe(const struct fl_scan *scan, const char *name, json_t *description,
+			     struct entry *entry, struct fl_error *err)
 {
-	const char *name;
-	json_t *description;
+	const char *type = json_string_value(json_object_get(description, "dtype"));
+	const json_t *sizes = json_object_get(description, "shape");
+	const json_t *range = json_object_get(description, "data_offsets");
 
-	json_object_foreach(header, name, description)
-	{
-		if (fl_text_is(name, METADATA)) {
-			FL_TRY(read_metadata(scan, description, err));
-			continue;
-		}
+	if (json_array_size(range) != 2 || !read_sizes(range, entry->range) ||
+	    entry->range[0] > entry->range[1])
+		return refuse(scan, name, "has no valid data_offsets", err);
+	if (json_array_size(sizes) > FL_RANK_MAX)
+		return fl_fail(err, FL_EDATA, "%s: tensor %s has over %d dimensions",
+			       scan->file->name, name, FL_RANK_MAX);
+	if (!type || !read_sizes(sizes, entry->shape))
+		return refuse(scan, name, "has no valid dtype and shape", err);
+	if (!fl_dtype_parse(type, &entry->dtype))
+		return fl_fail(err, FL_EDATA, "%s: tensor %s has type %s, which is not supported",
+			       scan->file->name, name, type);
+	entry->rank = (unsigned)json_array_size(sizes);
+	return FL_OK;
+}
 
-		const json_t *range = json_object_get(description, "data_offsets");
-		struct entry *entry = &entries[(*count)++];
+static enum fl_code read_entry(void *context, const char *name, json_t *value, struct fl_error *err)
+{
+	struct reading *reading = context;
+	const char *file = reading->scan->file->name;
+	uint64_t shape[FL_RANK_MAX];
+	struct entry entry = { .shape = shape };
 
-		*entry = (struct entry){ name, description };
-		if (json_array_size(range) != 2 || !read_sizes(range, 2, entry->range) ||
-		    entry->range[0] > entry->range[1])
-			return refuse(scan, name, "has no valid data_offsets", err);
+	if (fl_text_is(name, METADATA)) {
+		if (reading->has_metadata)
+			return fl_fail(err, FL_EDATA, "%s: %s appears twice", file, METADATA);
+		reading->has_metadata = true;
+		return read_metadata(reading->scan, value, err);
 	}
+	if (reading->count == FL_TENSORS_MAX)
+		return fl_fail(err, FL_EDATA, "%s: more than %d tensors", file, FL_TENSORS_MAX);
+	FL_TRY(describe(reading->scan, name, value, &entry, err));
+	entry.name = fl_strdup(name);
+	entry.shape =
+		memcpy(fl_alloc(entry.rank, sizeof(*shape)), shape, entry.rank * sizeof(*shape));
+	reading->entries =
+		fl_grow(reading->entries, &reading->capacity, reading->count + 1, sizeof(entry));
+	reading->entries[reading->count++] = entry;
 	return FL_OK;
 }
 
@@ -100,18 +133,9 @@ static int by_range(const void *a, const void *b)
 static enum fl_code add_entry(struct fl_scan *scan, const struct entry *entry, uint64_t data,
 			      struct fl_error *err)
 {
-	const char *type = json_string_value(json_object_get(entry->description, "dtype"));
-	const json_t *sizes = json_object_get(entry->description, "shape");
 	const uint64_t given = entry->range[1] - entry->range[0], before = scan->layout.bytes;
-	uint64_t shape[FL_RANK_MAX];
-	enum fl_dtype dtype;
 
-	if (!type || !read_sizes(sizes, FL_RANK_MAX, shape))
-		return refuse(scan, entry->name, "has no valid dtype and shape", err);
-	if (!fl_dtype_parse(type, &dtype))
-		return fl_fail(err, FL_EDATA, "%s: tensor %s has type %s, which is not supported",
-			       scan->file->name, entry->name, type);
-	FL_TRY(fl_scan_add(scan, entry->name, dtype, (unsigned)json_array_size(sizes), shape,
+	FL_TRY(fl_scan_add(scan, entry->name, entry->dtype, entry->rank, entry->shape,
 			   (struct fl_finding){ .offset = data + entry->range[0] }, err));
 	if (scan->layout.bytes - before == given)
 		return FL_OK;
@@ -120,14 +144,13 @@ static enum fl_code add_entry(struct fl_scan *scan, const struct entry *entry, u
 		       (uintmax_t)(scan->layout.bytes - before));
 }
 
-static enum fl_code add_entries(struct fl_scan *scan, json_t *header, struct entry *entries,
+static enum fl_code add_entries(struct fl_scan *scan, struct entry *entries, size_t count,
 				uint64_t data, struct fl_error *err)
 {
 	uint64_t end = 0;
-	size_t count = 0;
 
-	FL_TRY(list_entries(scan, header, entries, &count, err));
-	qsort(entries, count, sizeof(*entries), by_range);
+	if (count > 0)
+		qsort(entries, count, sizeof(*entries), by_range);
 	for (size_t i = 0; i < count; end = entries[i++].range[1]) {
 		if (entries[i].range[0] != end)
 			return refuse(scan, entries[i].name,
@@ -145,20 +168,25 @@ static enum fl_code add_entries(struct fl_scan *scan, json_t *header, struct ent
 static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 {
 	const uint64_t header_size = fl_get_le(scan->head, SIZE_FIELD);
-	json_t *header;
+	struct reading reading = { scan };
 
 	if (scan->head_size >= SIZE_FIELD + 1 && !strchr("{ \t\r\n", scan->head[SIZE_FIELD]))
 		return fl_fail(err, FL_EDATA, "%s: not a safetensors file", scan->file->name);
 	if (scan->head_size <= SIZE_FIELD)
 		return fl_fail(err, FL_EDATA, "%s: truncated, or not a safetensors file",
 			       scan->file->name);
-	FL_TRY(fl_json_read(scan->file, SIZE_FIELD, header_size, "header", &header, err));
 
-	struct entry *entries = fl_alloc(json_object_size(header), sizeof(*entries));
-	const enum fl_code code = add_entries(scan, header, entries, SIZE_FIELD + header_size, err);
+	enum fl_code code = fl_json_read(scan->file, SIZE_FIELD, header_size, "header", read_entry,
+					 &reading, err);
 
-	free(entries);
-	json_decref(header);
+	if (code == FL_OK)
+		code = add_entries(scan, reading.entries, reading.count, SIZE_FIELD + header_size,
+				   err);
+	for (size_t i = 0; i < reading.count; i++) {
+		free(reading.entries[i].name);
+		free(reading.entries[i].shape);
+	}
+	free(reading.entries);
 	return code;
 }
 
@@ -216,7 +244,7 @@ enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t 
 	if (fl_layout_find(output->layout, METADATA))
 		code = fl_fail(err, FL_EDATA, "%s: safetensors reserves the name of tensor %s",
 			       output->name, METADATA);
-	else if (header.size > FL_JSON_MAX)
+	else if (header.size - SIZE_FIELD > FL_JSON_MAX)
 		code = fl_fail(err, FL_EDATA, "%s: its header would be over %d bytes", output->name,
 			       FL_JSON_MAX);
 	else

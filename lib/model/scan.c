@@ -140,6 +140,18 @@ static void adopt_tables(struct fl_scan *scan, struct fl_place *places)
 	model->tables->layout_owner = like ? share(like->tables) : NULL;
 }
 
+static enum fl_code check_likeness(const struct fl_scan *scan, const struct fl_model *like,
+				   struct fl_error *err)
+{
+	const char *name = scan->model->name;
+
+	if (fl_layout_compare(&scan->layout, name, fl_model_layout(like), like->name, err) == FL_OK)
+		return FL_OK;
+	if (fl_is_shard_name(fl_path_name(name)))
+		return fl_fail(err, FL_EDATA, "%s; name the folder, not its shards", err->message);
+	return fl_failure(err);
+}
+
 static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 {
 	const struct fl_model *model = scan->model, *like = scan->options->like;
@@ -155,10 +167,7 @@ static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 	if (scan->layout.bytes > FREE_EXPANSION && scan->layout.bytes / FL_EXPANSION_MAX > size)
 		return fl_fail(err, FL_EDATA, "%s: its %ju bytes claim to expand to %ju",
 			       model->name, (uintmax_t)size, (uintmax_t)scan->layout.bytes);
-	if (!like)
-		return FL_OK;
-	return fl_layout_compare(&scan->layout, model->name, fl_model_layout(like), like->name,
-				 err);
+	return like ? check_likeness(scan, like, err) : FL_OK;
 }
 
 static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct fl_error *err)
