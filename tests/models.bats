@@ -139,7 +139,7 @@ name=new differs=presence a=no b=yes'
 }
 
 @test "a checkpoint may lack CRCs, be big-endian, or come from a TPU" {
-	same "$(flat "$FORMS/no_crc.pt")" '0 1 2 3'
+	same "$(flat "$FORMS/no_crc.pth")" '0 1 2 3'
 	printf %b "ctorch._utils\\n_rebuild_device_tensor_from_cpu_tensor\\n($(tensor 0 2 1)" \
 		'ctorch\nfloat32\nU\x05xla:0\x89tR.' | checkpoint
 	same "$(flat m.pt)" '1 2'
