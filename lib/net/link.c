@@ -9,7 +9,6 @@
 #include "net/wire.h"
 
 #define READ_AHEAD 1000 /* Little, so that large payloads are read straight into place. */
-#define TLS_RECORD_SIZE 16384
 
 void fl_link_close(struct fl_link *link)
 {
@@ -65,10 +64,13 @@ enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t
 static enum fl_code write_tls(struct fl_link *link, const struct iovec *parts, size_t count,
 			      size_t *sent, struct fl_error *err)
 {
-	char record[TLS_RECORD_SIZE];
+	char record[FL_TLS_RECORD_SIZE];
+	size_t total = 0;
 
 	for (; count > 1 && parts->iov_len == 0; count--)
 		parts++;
+	for (size_t i = 0; i < count; i++)
+		total += parts[i].iov_len;
 
 	struct iovec first = parts[0];
 
@@ -83,8 +85,11 @@ static enum fl_code write_tls(struct fl_link *link, const struct iovec *parts, s
 			first.iov_len += size;
 		}
 	}
-	return after_tls(link, fl_tls_write(link->tls, first.iov_base, first.iov_len, sent, err),
-			 POLLOUT, err);
+
+	const enum fl_tls_step step = fl_tls_write(link->tls, first.iov_base, first.iov_len,
+						   first.iov_len < total, sent, err);
+
+	return after_tls(link, step, POLLOUT, err);
 }
 
 enum fl_code fl_link_write(struct fl_link *link, const struct iovec *parts, size_t count,

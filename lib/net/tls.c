@@ -8,6 +8,7 @@
 
 /* AES-128 first: it is the fastest where the CPU has AES, and as strong as the P-256 keys. */
 #define CIPHERS "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256:TLS_AES_256_GCM_SHA384"
+#define RECORDS_PER_KEY (1U << 23) /* RFC 8446, 5.5: AES-GCM is safe for 2^24.5. */
 
 static const unsigned char http2_protocol[] = { 2, 'h', '2' };
 
@@ -22,7 +23,7 @@ static int choose_http2(SSL *ssl, const unsigned char **chosen, unsigned char *c
 }
 
 /* Without resumption, every connection shows its certificate and meets the latest revocations. */
-static SSL_CTX *new_context(const struct fl_tls *tls)
+SSL_CTX *fl_tls_new_context(const struct fl_tls *tls)
 {
 	SSL_CTX *context = SSL_CTX_new(tls->server ? TLS_server_method() : TLS_client_method());
 
@@ -63,11 +64,11 @@ static enum fl_code context_from_kit(const struct fl_tls *tls, const struct fl_k
 				     SSL_CTX **context, struct fl_error *err)
 {
 	if (tls->server && check_server_kit(kit, err) != FL_OK)
-		return fl_fail_at(err, "%s", tls->name);
-	*context = new_context(tls);
+		return fl_fail_at(err, "%s", tls->kit_file.path);
+	*context = fl_tls_new_context(tls);
 	if (!*context || !SSL_CTX_use_cert_and_key(*context, kit->certificate, kit->key, NULL, 1) ||
 	    !X509_STORE_add_cert(SSL_CTX_get_cert_store(*context), kit->authority))
-		return fl_fail_crypto(err, tls->name);
+		return fl_fail_crypto(err, tls->kit_file.path);
 	return FL_OK;
 }
 
@@ -77,7 +78,7 @@ static enum fl_code take_kit(struct fl_tls *tls, struct fl_error *err)
 	SSL_CTX *context = NULL;
 	struct fl_kit kit;
 
-	if (fl_kit_load(&kit, tls->name, err) != FL_OK ||
+	if (fl_kit_load(&kit, tls->kit_file.path, err) != FL_OK ||
 	    context_from_kit(tls, &kit, &context, err) != FL_OK) {
 		SSL_CTX_free(context);
 		fl_kit_free(&kit);
@@ -120,104 +121,67 @@ static bool has_changed(const char *path, struct stat *seen)
 	       seen->st_ctim.tv_nsec != before.st_ctim.tv_nsec;
 }
 
-void fl_tls_refresh(struct fl_tls *tls)
+/* While one of them is missing, or is a pipe, all stay as they were. */
+static void refresh_pem_files(struct fl_tls *tls)
+{
+	struct fl_watched *const files[] = { &tls->key, &tls->chain, &tls->trust };
+	bool any_changed = false, all_there = true;
+	struct fl_error err;
+
+	for (size_t i = 0; i < FL_COUNT(files); i++) {
+		any_changed |= has_changed(files[i]->path, &files[i]->seen);
+		all_there &= S_ISREG(files[i]->seen.st_mode);
+	}
+	if (any_changed && all_there && fl_tls_take_pem_files(tls, &err) != FL_OK)
+		fl_warn(tls->observer, "%s; going on with the keys as they were", err.message);
+}
+
+static void refresh_kit(struct fl_tls *tls)
 {
 	struct fl_error err;
 
-	if (!tls->kit.certificate)
-		return;
-	if (has_changed(tls->name, &tls->kit_seen) && take_kit(tls, &err) != FL_OK)
+	if (has_changed(tls->kit_file.path, &tls->kit_file.seen) && take_kit(tls, &err) != FL_OK)
 		fl_warn(tls->observer, "%s; going on with the kit as it was", err.message);
 	if (tls->kit.revoked_path && has_changed(tls->kit.revoked_path, &tls->list_seen) &&
 	    take_revocations(tls, &err) != FL_OK && tls->server)
 		fl_warn(tls->observer,
 			"%s; revocations reach this server only by fl-keys accept %s", err.message,
-			tls->name);
+			tls->kit_file.path);
 	if (time(NULL) >= tls->next_reminder) {
-		fl_kit_warn_of_end(tls->kit.certificate, tls->name, tls->observer);
+		fl_kit_warn_of_end(tls->kit.certificate, tls->kit_file.path, tls->observer);
 		tls->next_reminder = time(NULL) + FL_DAY;
 	}
 }
 
-static enum fl_code open_kit(struct fl_tls *tls, struct fl_error *err)
+void fl_tls_refresh(struct fl_tls *tls)
 {
-	has_changed(tls->name, &tls->kit_seen);
-	FL_TRY(take_kit(tls, err));
-	if (tls->kit_seen.st_mode & S_IROTH)
-		fl_warn(tls->observer, "%s: every user can read its key; run chmod 600 on it",
-			tls->name);
-	fl_tls_refresh(tls);
-	return FL_OK;
+	(tls->kit_file.path ? refresh_kit : refresh_pem_files)(tls);
 }
 
-static enum fl_code read_certificates(const char *path, STACK_OF(X509) **certificates,
-				      struct fl_error *err)
+static void watch(struct fl_watched *file, const char *path)
 {
-	struct fl_buffer text = { 0 };
-	enum fl_code code = fl_read_file(path, FL_PEM_MAX, &text, err);
-
-	if (code == FL_OK && sk_X509_num(*certificates = fl_pem_certificates(&text)) <= 0)
-		code = fl_fail(err, FL_EDATA, "%s: not a PEM file of certificates", path);
-	fl_secret_free(&text);
-	return code;
-}
-
-static enum fl_code read_key(const char *path, EVP_PKEY **key, struct fl_error *err)
-{
-	struct fl_buffer text = { 0 };
-	enum fl_code code = fl_read_file(path, FL_PEM_MAX, &text, err);
-
-	if (code == FL_OK && !(*key = fl_pem_key(&text)))
-		code = fl_fail(err, FL_EDATA, "%s: not a PEM key without a password", path);
-	fl_secret_free(&text);
-	return code;
-}
-
-static enum fl_code use_chain(struct fl_tls *tls, STACK_OF(X509) *chain, EVP_PKEY *key,
-			      struct fl_error *err)
-{
-	X509 *own = sk_X509_shift(chain);
-	char date[FL_DATE_SIZE];
-	enum fl_code code = FL_OK;
-
-	if (fl_certificate_expired(own))
-		code = fl_fail(err, FL_EDENIED, "%s: expired on %s; get a new certificate",
-			       tls->name, fl_print_date(date, fl_certificate_end(own)));
-	else if (!SSL_CTX_use_cert_and_key(tls->context, own, key, chain, 1))
-		code = fl_fail(err, FL_EDATA, "%s: %s", tls->name, fl_crypto_reason());
-	X509_free(own);
-	return code;
-}
-
-/* As in gRPC, any certificate in the file is an anchor, be it a root or not. */
-static enum fl_code trust_all(struct fl_tls *tls, STACK_OF(X509) *anchors, struct fl_error *err)
-{
-	X509_STORE *store = SSL_CTX_get_cert_store(tls->context);
-
-	X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-	for (int i = 0; i < sk_X509_num(anchors); i++)
-		if (!X509_STORE_add_cert(store, sk_X509_value(anchors, i)))
-			return fl_fail_crypto(err, "TLS");
-	return FL_OK;
+	file->path = fl_strdup(path);
+	has_changed(path, &file->seen);
 }
 
 static enum fl_code open_pem_files(struct fl_tls *tls, const struct fl_tls_options *options,
 				   struct fl_error *err)
 {
-	STACK_OF(X509) *chain = NULL, *anchors = NULL;
-	EVP_PKEY *key = NULL;
-	bool failed;
+	watch(&tls->key, options->key);
+	watch(&tls->chain, options->chain);
+	watch(&tls->trust, options->trust);
+	return fl_tls_take_pem_files(tls, err);
+}
 
-	if (!(tls->context = new_context(tls)))
-		return fl_fail_crypto(err, "TLS");
-	failed = read_key(options->key, &key, err) ||
-		 read_certificates(options->chain, &chain, err) ||
-		 read_certificates(options->trust, &anchors, err) ||
-		 use_chain(tls, chain, key, err) || trust_all(tls, anchors, err);
-	EVP_PKEY_free(key);
-	fl_certificates_free(chain);
-	fl_certificates_free(anchors);
-	return failed ? fl_failure(err) : FL_OK;
+static enum fl_code open_kit(struct fl_tls *tls, const char *path, struct fl_error *err)
+{
+	watch(&tls->kit_file, path);
+	FL_TRY(take_kit(tls, err));
+	if (tls->kit_file.seen.st_mode & S_IROTH)
+		fl_warn(tls->observer, "%s: every user can read its key; run chmod 600 on it",
+			tls->kit_file.path);
+	fl_tls_refresh(tls);
+	return FL_OK;
 }
 
 enum fl_code fl_tls_open(struct fl_tls **tls, const struct fl_tls_options *options,
@@ -229,11 +193,13 @@ enum fl_code fl_tls_open(struct fl_tls **tls, const struct fl_tls_options *optio
 	opened->server = options->server;
 	opened->http2 = options->http2;
 	opened->observer = options->observer;
-	opened->name = fl_strdup(options->kit ? options->kit : options->chain);
+	opened->records_per_key =
+		options->records_per_key ? options->records_per_key : RECORDS_PER_KEY;
 	if (!(opened->socket_method = fl_tls_socket_method()))
 		code = fl_fail_crypto(err, "TLS");
 	else
-		code = options->kit ? open_kit(opened, err) : open_pem_files(opened, options, err);
+		code = options->kit ? open_kit(opened, options->kit, err) :
+				      open_pem_files(opened, options, err);
 	if (code != FL_OK) {
 		fl_tls_free(opened);
 		opened = NULL;
@@ -249,6 +215,9 @@ void fl_tls_free(struct fl_tls *tls)
 	SSL_CTX_free(tls->context);
 	BIO_meth_free(tls->socket_method);
 	fl_kit_free(&tls->kit);
-	free(tls->name);
+	free(tls->kit_file.path);
+	free(tls->key.path);
+	free(tls->chain.path);
+	free(tls->trust.path);
 	free(tls);
 }

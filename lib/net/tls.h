@@ -9,12 +9,15 @@
 #include "base/error.h"
 #include "net/identity.h"
 
+#define FL_TLS_RECORD_SIZE ((size_t)16384)
+
 struct fl_tls_options {
 	const char *kit; /* Or NULL, and these three PEM files: */
 	const char *key, *chain, *trust;
 	bool server;
 	bool http2; /* Agree on "h2" by ALPN, as gRPC asks. */
 	const struct fl_observer *observer; /* Hears of a kit near its end. It is kept. */
+	unsigned records_per_key; /* 0: as many as is safe. */
 };
 
 /* One end's keys. It and its sessions belong to one thread at a time. */
@@ -24,7 +27,7 @@ struct fl_tls;
 enum fl_code fl_tls_open(struct fl_tls **tls, const struct fl_tls_options *options,
 			 struct fl_error *err) FL_MUST_USE;
 void fl_tls_free(struct fl_tls *tls); /* After its sessions. Accepts NULL. */
-/* Take up a renewed kit or new revocations, at the cost of two stat calls. Each new session
+/* Take up renewed files or new revocations, at the cost of a stat call each. A new session
  * does so itself. A server also calls this every second, then fl_tls_recheck on each session. */
 void fl_tls_refresh(struct fl_tls *tls);
 
@@ -56,11 +59,12 @@ void fl_tls_end(struct fl_tls_session *session);
 enum fl_tls_step fl_tls_handshake(struct fl_tls_session *session, struct fl_error *err);
 /* Both move as much as they can, and are FL_TLS_DONE if that was at least one byte. Part of what
  * a write did not count may be encrypted already: the next write must begin with those same
- * bytes, at any address, and may add more. */
+ * bytes, at any address, and may add more. With `has_more`, the last packet waits for that write.
+ */
 enum fl_tls_step fl_tls_read(struct fl_tls_session *session, void *bytes, size_t size, size_t *got,
 			     struct fl_error *err);
 enum fl_tls_step fl_tls_write(struct fl_tls_session *session, const void *bytes, size_t size,
-			      size_t *put, struct fl_error *err);
+			      bool has_more, size_t *put, struct fl_error *err);
 /* Whether a read may yield bytes although the socket has none. Ask before waiting. */
 bool fl_tls_pending(const struct fl_tls_session *session);
 

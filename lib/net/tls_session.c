@@ -9,6 +9,10 @@
 #include "net/pem.h"
 #include "net/tls_context.h"
 
+/* Reading several records at once saves system calls, but a crowd cannot all have the room. */
+#define WIDE_READ (7 * FL_TLS_RECORD_SIZE)
+#define WIDE_READERS 64
+
 struct fl_tls_session {
 	struct fl_tls *tls;
 	SSL *ssl;
@@ -16,10 +20,14 @@ struct fl_tls_session {
 	int socket_error; /* The errno that broke the link, or 0. */
 	bool at_end;
 	bool starved; /* The last read wanted more from the socket. */
+	bool has_more; /* Another record follows at once, and may share this one's packet. */
+	unsigned records; /* Written under the present key. */
+	bool is_changing_keys;
+	struct fl_buffer notice; /* Of a new key. It goes ahead of the next record. */
 	char *host;
 
 	struct fl_identity peer;
-	time_t peer_end;
+	time_t peer_end; /* 0 until the handshake is done. */
 	unsigned edition; /* That of `tls` when the peer was last judged. */
 
 	enum fl_tls_step ending; /* FL_TLS_DONE while the session lives. */
@@ -27,17 +35,33 @@ struct fl_tls_session {
 };
 
 /* OpenSSL's own socket BIO calls write(), which raises SIGPIPE. */
-static int socket_write(BIO *bio, const char *bytes, int size)
+static int send_some(BIO *bio, const char *bytes, size_t size)
 {
 	struct fl_tls_session *session = BIO_get_data(bio);
-	const ssize_t put = send(session->fd, bytes, (size_t)size, MSG_NOSIGNAL | MSG_DONTWAIT);
+	const ssize_t put = send(session->fd, bytes, size,
+				 MSG_NOSIGNAL | MSG_DONTWAIT | (session->has_more ? MSG_MORE : 0));
 
-	BIO_clear_retry_flags(bio);
 	if (put < 0 && (errno == EAGAIN || errno == EINTR))
 		BIO_set_retry_write(bio);
 	else if (put < 0)
 		session->socket_error = errno;
 	return (int)put;
+}
+
+static int socket_write(BIO *bio, const char *bytes, int size)
+{
+	struct fl_tls_session *session = BIO_get_data(bio);
+	struct fl_buffer *notice = &session->notice;
+
+	BIO_clear_retry_flags(bio);
+	if (session->is_changing_keys) {
+		fl_buffer_add(notice, bytes, (size_t)size);
+		return size;
+	}
+	for (int put; notice->size > 0; fl_buffer_drop(notice, (size_t)put))
+		if ((put = send_some(bio, notice->data, notice->size)) < 0)
+			return put;
+	return send_some(bio, bytes, (size_t)size);
 }
 
 static int socket_read(BIO *bio, char *bytes, int size)
@@ -138,9 +162,8 @@ static void explain_protocol(struct fl_tls_session *session)
 		fl_error_set(fault, FL_EDENIED, "the %s has no kit: it does not speak TLS",
 			     session->tls->server ? "caller" : "server");
 	else
-		fl_error_set(fault,
-			     SSL_is_init_finished(session->ssl) ? FL_EUNREACHABLE : FL_EDENIED,
-			     "TLS: %s", fl_crypto_reason());
+		fl_error_set(fault, session->peer_end ? FL_EUNREACHABLE : FL_EDENIED, "TLS: %s",
+			     fl_crypto_reason());
 }
 
 /* What a call that moved nothing means. An ending stays, for every later call to report. */
@@ -195,6 +218,8 @@ static bool prepare(struct fl_tls_session *session)
 	BIO_set_init(socket, 1);
 	SSL_set_bio(session->ssl, socket, socket);
 	SSL_set_verify(session->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge_peer);
+	if (tls->session_count <= WIDE_READERS)
+		SSL_set_default_read_buffer_len(session->ssl, WIDE_READ);
 	if (tls->kit.certificate)
 		SSL_set_hostflags(session->ssl, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
 	(tls->server ? SSL_set_accept_state : SSL_set_connect_state)(session->ssl);
@@ -207,6 +232,7 @@ struct fl_tls_session *fl_tls_start(struct fl_tls *tls, int fd, const char *host
 	struct fl_tls_session *session = fl_alloc(1, sizeof(*session));
 
 	fl_tls_refresh(tls);
+	tls->session_count++;
 	session->tls = tls;
 	session->fd = fd;
 	session->edition = tls->edition;
@@ -226,6 +252,8 @@ void fl_tls_end(struct fl_tls_session *session)
 		SSL_shutdown(session->ssl);
 	ERR_clear_error();
 	SSL_free(session->ssl);
+	session->tls->session_count--;
+	fl_buffer_free(&session->notice);
 	free(session->host);
 	free(session);
 }
@@ -282,18 +310,36 @@ static enum fl_tls_step diagnose_write(struct fl_tls_session *session, struct fl
 	return FL_TLS_CLOSED;
 }
 
+/* OpenSSL never changes keys by itself, and may be asked to only between two records. It then reads
+ * nothing until its notice is written, so that must not wait for a peer who waits for us. */
+static void count_record(struct fl_tls_session *session)
+{
+	if (++session->records < session->tls->records_per_key)
+		return;
+	session->records = 0;
+	session->is_changing_keys = true;
+	if (SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+		SSL_do_handshake(session->ssl);
+	session->is_changing_keys = false;
+}
+
 enum fl_tls_step fl_tls_write(struct fl_tls_session *session, const void *bytes, size_t size,
-			      size_t *put, struct fl_error *err)
+			      bool has_more, size_t *put, struct fl_error *err)
 {
 	enum fl_tls_step step = report(session, session->ending, err);
 	size_t part;
 
 	ERR_clear_error();
-	for (*put = 0; step == FL_TLS_DONE && *put < size;)
-		if (SSL_write_ex(session->ssl, (const char *)bytes + *put, size - *put, &part))
+	for (*put = 0; step == FL_TLS_DONE && *put < size;) {
+		session->has_more = has_more || size - *put > FL_TLS_RECORD_SIZE;
+		if (SSL_write_ex(session->ssl, (const char *)bytes + *put, size - *put, &part)) {
 			*put += part;
-		else
+			count_record(session);
+		} else {
 			step = diagnose_write(session, err);
+		}
+	}
+	session->has_more = false;
 	return *put ? FL_TLS_DONE : step;
 }
 

@@ -1,5 +1,6 @@
 #include "net/tls.h"
 
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/memory.h"
@@ -20,9 +21,13 @@ struct pair {
 	struct end server, caller;
 };
 
+static unsigned records_per_key;
+
 static void start_end(struct end *end, int fd, const char *kit, const char *host)
 {
-	const struct fl_tls_options options = { .kit = kit, .server = !host };
+	const struct fl_tls_options options = { .kit = kit,
+						.server = !host,
+						.records_per_key = records_per_key };
 
 	assert_ok(fl_tls_open(&end->tls, &options, &end->err), &end->err);
 	end->fd = fd;
@@ -57,37 +62,78 @@ static void meet(struct pair *pair, const char *caller_kit, const char *host)
 	}
 }
 
+#define STREAM_SIZE ((size_t)3 << 20)
+
+struct stream {
+	struct end *from, *to;
+	char *received;
+	size_t offered, put, got;
+};
+
+static void move_some(struct stream *stream, const char *sent, struct fl_random *random)
+{
+	const size_t more = fl_random_below(random, 200000);
+	const size_t wanted = 1 + fl_random_below(random, 50000);
+	struct fl_error err;
+	size_t moved;
+
+	stream->offered = FL_MIN(STREAM_SIZE, stream->offered + more);
+	assert_true(fl_tls_write(stream->from->session, sent + stream->put,
+				 stream->offered - stream->put, false, &moved,
+				 &err) < FL_TLS_CLOSED);
+	stream->put += moved;
+	assert_true(fl_tls_read(stream->to->session, stream->received + stream->got,
+				FL_MIN(wanted, STREAM_SIZE - stream->got), &moved,
+				&err) < FL_TLS_CLOSED);
+	stream->got += moved;
+}
+
 static void bytes_arrive_in_order_whatever_the_sizes(void **state)
 {
-	const size_t total = 3 << 20;
-	char *sent = fl_alloc(total, 1), *received = fl_alloc(total, 1);
+	char *sent = fl_alloc(STREAM_SIZE, 1);
 	struct fl_random random = fl_random_stream(1, 0);
-	size_t put = 0, got = 0, offered = 0, moved;
 	struct pair pair;
+	struct stream up = { &pair.caller, &pair.server, fl_alloc(STREAM_SIZE, 1) };
+	struct stream down = { &pair.server, &pair.caller, fl_alloc(STREAM_SIZE, 1) };
 
-	for (size_t i = 0; i < total; i++)
+	for (size_t i = 0; i < STREAM_SIZE; i++)
 		sent[i] = (char)fl_random_next(&random);
 	meet(&pair, "a.kit", "hub");
 	assert_string_equal(fl_tls_peer(pair.server.session)->name, "a");
 	assert_int_equal(fl_tls_peer(pair.server.session)->rank, 2);
 	assert_int_equal(fl_tls_peer(pair.caller.session)->role, FL_ROLE_SERVER);
-	while (got < total) {
-		const size_t more = fl_random_below(&random, 200000);
-		const size_t wanted = 1 + fl_random_below(&random, 50000);
-
-		offered = FL_MIN(total, offered + more);
-		assert_true(fl_tls_write(pair.caller.session, sent + put, offered - put, &moved,
-					 &pair.caller.err) < FL_TLS_CLOSED);
-		put += moved;
-		assert_true(fl_tls_read(pair.server.session, received + got,
-					FL_MIN(wanted, total - got), &moved,
-					&pair.server.err) < FL_TLS_CLOSED);
-		got += moved;
-	}
-	assert_memory_equal(sent, received, total);
+	while (up.got < STREAM_SIZE || down.got < STREAM_SIZE)
+		move_some(fl_random_below(&random, 2) ? &up : &down, sent, &random);
+	assert_memory_equal(sent, up.received, STREAM_SIZE);
+	assert_memory_equal(sent, down.received, STREAM_SIZE);
 	part(&pair);
 	free(sent);
-	free(received);
+	free(up.received);
+	free(down.received);
+}
+
+static int size_of_three_records(void)
+{
+	struct pair pair;
+	size_t moved;
+	int size;
+
+	meet(&pair, "a.kit", "hub");
+	for (int i = 0; i < 3; i++)
+		fl_tls_write(pair.caller.session, "x", 1, false, &moved, &pair.caller.err);
+	assert_int_equal(ioctl(pair.server.fd, FIONREAD, &size), 0);
+	part(&pair);
+	return size;
+}
+
+static void keys_are_changed_in_mid_stream(void **state)
+{
+	const int plain = size_of_three_records(), key_update = 27;
+
+	records_per_key = 2;
+	assert_int_equal(size_of_three_records(), plain + key_update);
+	bytes_arrive_in_order_whatever_the_sizes(state);
+	records_per_key = 0;
 }
 
 static void bytes_taken_from_the_socket_are_pending(void **state)
@@ -97,7 +143,7 @@ static void bytes_taken_from_the_socket_are_pending(void **state)
 	size_t moved;
 
 	meet(&pair, "a.kit", "hub");
-	fl_tls_write(pair.caller.session, "abcd", 4, &moved, &pair.caller.err);
+	fl_tls_write(pair.caller.session, "abcd", 4, false, &moved, &pair.caller.err);
 	fl_tls_read(pair.server.session, bytes, 2, &moved, &pair.server.err);
 	assert_true(fl_tls_pending(pair.server.session));
 	fl_tls_read(pair.server.session, bytes, 8, &moved, &pair.server.err);
@@ -113,9 +159,9 @@ static void last_words_outlive_a_broken_write(void **state)
 	size_t moved;
 
 	meet(&pair, "a.kit", "hub");
-	fl_tls_write(pair.server.session, "bye", 3, &moved, &pair.server.err);
+	fl_tls_write(pair.server.session, "bye", 3, false, &moved, &pair.server.err);
 	hang_up(&pair.server);
-	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, &moved, &pair.caller.err),
+	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, false, &moved, &pair.caller.err),
 			 FL_TLS_CLOSED);
 	fl_tls_read(pair.caller.session, bytes, 8, &moved, &pair.caller.err);
 	assert_int_equal(moved, 3);
@@ -133,7 +179,7 @@ static void expect_refusal(const char *kit, const char *host, const char *words)
 	meet(&pair, kit, host);
 	assert_int_equal(pair.server.step, FL_TLS_FAILED);
 	hang_up(&pair.server);
-	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, &put, &pair.caller.err),
+	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, false, &put, &pair.caller.err),
 			 FL_TLS_FAILED);
 	assert_says(&pair.server.err, FL_EDENIED, words);
 	assert_says(&pair.caller.err, FL_EDENIED, words);
@@ -183,6 +229,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(bytes_arrive_in_order_whatever_the_sizes),
+		cmocka_unit_test(keys_are_changed_in_mid_stream),
 		cmocka_unit_test(bytes_taken_from_the_socket_are_pending),
 		cmocka_unit_test(last_words_outlive_a_broken_write),
 		cmocka_unit_test(both_ends_say_why_a_kit_is_refused),
