@@ -1,6 +1,7 @@
 #include "collective/exchange.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -12,6 +13,12 @@
 /* The server keeps the call's time, as it knows whom to name. This is in case it is stuck. */
 #define SERVER_MARGIN 5.0
 #define DATA_FROM_MEMORY ((size_t)1 << 20)
+/* Waking a sleeping CPU takes longer than a quick call, so in a run of those a rank stays awake
+ * for a moment. On a busy machine that may cost it its turn, and then it desists for a while. */
+#define QUICK_CALL 150e-6
+#define STAY_AWAKE 50e-6
+#define LOST_TURN 1e-3
+#define DESIST 0.1
 
 void fl_exchange_room_free(struct fl_exchange_room *room)
 {
@@ -218,11 +225,25 @@ static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_
 	return FL_OK;
 }
 
-enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err)
+static void stay_awake(const struct fl_exchange *exchange)
+{
+	const double start = fl_monotonic();
+	double now;
+
+	if (start < exchange->room->patient_until)
+		return;
+	do
+		sched_yield();
+	while ((now = fl_monotonic()) < start + STAY_AWAKE &&
+	       !fl_link_wait(exchange->link, POLLIN, 0));
+	if (now > start + LOST_TURN)
+		exchange->room->patient_until = now + DESIST;
+}
+
+static enum fl_code transfer(struct fl_exchange *exchange, struct fl_error *err)
 {
 	bool in_data = false;
 
-	FL_TRY(announce(exchange, err));
 	while (!exchange->is_committed) {
 		const bool has_more =
 			is_in_data_line(exchange) || exchange->sent < exchange->to_send;
@@ -237,5 +258,17 @@ enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err)
 		if (ready & POLLIN)
 			FL_TRY(pull(exchange, &in_data, err));
 	}
+	return FL_OK;
+}
+
+enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err)
+{
+	const double start = fl_monotonic();
+
+	FL_TRY(announce(exchange, err));
+	if (exchange->room->was_quick)
+		stay_awake(exchange);
+	FL_TRY(transfer(exchange, err));
+	exchange->room->was_quick = fl_monotonic() - start < QUICK_CALL;
 	return FL_OK;
 }

@@ -7,6 +7,8 @@
 struct fl_exchange_room {
 	struct fl_buffer line, tensors, outgoing, incoming;
 	struct fl_hasher *hasher;
+	bool was_quick; /* The last call. */
+	double patient_until;
 };
 
 void fl_exchange_room_free(struct fl_exchange_room *room);
