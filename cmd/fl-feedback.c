@@ -98,13 +98,22 @@ static enum fl_code record(struct fl_state *state, const struct options *options
 	return code;
 }
 
-static void print_results(const struct fl_round *round, const struct fl_listing *listing)
+/* A slip in --fields shows only now, as reports may have any keys. A repeat prints them again. */
+static enum fl_code print_results(const struct fl_round *round, const struct fl_listing *listing,
+				  struct fl_error *err)
 {
+	static const char keys[] =
+		"round id status samples reward loss metric duration weight model xxh3 of";
 	struct fl_buffer lines = { 0 };
+	enum fl_code code = FL_OK;
 
 	fl_round_put_results(&lines, round);
-	fl_cli_print_lines(&lines, listing);
+	if (lines.size && fl_listing_check_lines(listing, keys, lines.data, err) != FL_OK)
+		code = fl_fail_at(err, "round %u is closed, but not printed", round->number);
+	else
+		fl_cli_print_lines(&lines, listing);
 	fl_buffer_free(&lines);
+	return code;
 }
 
 int main(int argc, char **argv)
@@ -125,7 +134,7 @@ int main(int argc, char **argv)
 	if (code == FL_OK)
 		code = record(state, &options, &reports, &round, &error);
 	if (code == FL_OK && options.closes)
-		print_results(&round, &options.listing);
+		code = print_results(&round, &options.listing, &error);
 	fl_round_free(&round);
 	fl_reports_free(&reports);
 	fl_state_free(state);

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/roll.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/records.h"
@@ -14,6 +15,7 @@ enum {
 	KEY_NEW = FL_FIRST_KEY,
 	KEY_REMOVE,
 	KEY_RELEASE,
+	KEY_UNSET,
 	KEY_LIST,
 	KEY_COUNT,
 	KEY_ELIGIBLE
@@ -23,6 +25,7 @@ struct options {
 	int mode; /* The key of the option that chose it, or 0 to add and update. */
 	struct fl_state_options state;
 	struct fl_input input;
+	struct fl_buffer unset; /* Keys, each with its NUL. */
 	struct fl_query query;
 	struct fl_listing listing;
 };
@@ -31,11 +34,18 @@ static const struct argp_option option_list[] = {
 	{ "new", KEY_NEW, NULL, 0, "Refuse ids that are registered already (status 1)" },
 	{ "remove", KEY_REMOVE, NULL, 0, "Remove the clients named" },
 	{ "release", KEY_RELEASE, NULL, 0, "End the leases of the clients named" },
+	{ "unset", KEY_UNSET, "KEY,...", 0, "Take these keys from the clients named" },
 	{ "list", KEY_LIST, NULL, 0, "Print a record for each client" },
 	{ "count", KEY_COUNT, NULL, 0, "Print the number of clients" },
 	{ "eligible", KEY_ELIGIBLE, NULL, 0, "Only clients that could be chosen" },
 	{ 0 },
 };
+
+/* In a list of strings that stand with their NULs, and which an empty one ends. */
+static const char *after(const char *item)
+{
+	return item + strlen(item) + 1;
+}
 
 static void check_options(const struct options *options)
 {
@@ -49,6 +59,9 @@ static void check_options(const struct options *options)
 		fl_cli_usage("--where, --eligible and --time go with --list or --count");
 	if (options->mode != KEY_LIST && options->listing.is_chosen)
 		fl_cli_usage("--format and --fields go with --list");
+	for (const char *key = fl_buffer_text(&options->unset); *key; key = after(key))
+		if (fl_text_is(key, "id"))
+			fl_cli_usage("--unset: a client cannot do without its id; use --remove");
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -66,12 +79,15 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_NEW:
 	case KEY_REMOVE:
 	case KEY_RELEASE:
+	case KEY_UNSET:
 	case KEY_LIST:
 	case KEY_COUNT:
 		if (options->mode && options->mode != key)
 			fl_cli_usage(
-				"--new, --remove, --release, --list and --count: give only one");
+				"--new, --remove, --release, --unset, --list and --count: give only one");
 		options->mode = key;
+		if (key == KEY_UNSET)
+			fl_cli_keys("--unset", arg, fl_client_keys, &options->unset);
 		break;
 	case KEY_ELIGIBLE:
 		options->query.only_eligible = true;
@@ -92,7 +108,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
 	option_list,
 	parse_option,
-	"[--new] [FILE|KEY=VALUE]...\n--remove|--release [ID]...\n--list|--count",
+	"[--new] [FILE|KEY=VALUE]...\n--remove|--release|--unset=KEY,... [ID]...\n--list|--count",
 	"Add clients to the registry, or update the keys given.\v"
 	"Files may be records, CSV, TSV, JSON or bare ids. With no operand, standard input is read.",
 	(const struct argp_child[]){ { &fl_state_argp },
@@ -125,21 +141,50 @@ static enum fl_code check_operands(struct fl_state *state, const struct fl_input
 	return FL_OK;
 }
 
-static enum fl_code drop_clients(struct fl_state *state, const struct options *options,
-				 struct fl_error *err)
+/* A key that none has is no error, as the command may be a repeat. It goes on the roll. */
+static enum fl_code unset_keys(struct fl_state *state, const struct fl_buffer *keys,
+			       const struct fl_buffer *ids, struct fl_roll *absent,
+			       struct fl_error *err)
 {
-	struct fl_buffer ids = { 0 };
+	for (const char *key = fl_buffer_text(keys); *key; key = after(key)) {
+		const uint64_t before = fl_log_size(&state->log);
+
+		for (const char *id = fl_buffer_text(ids); *id; id = after(id))
+			FL_TRY(fl_unset(state, id, key, err));
+		if (ids->size && fl_log_size(&state->log) == before)
+			fl_roll_add(absent, key);
+	}
+	return FL_OK;
+}
+
+static enum fl_code change_each(struct fl_state *state, const struct options *options,
+				const struct fl_buffer *ids, struct fl_roll *absent,
+				struct fl_error *err)
+{
+	FL_TRY(fl_state_begin(state, FL_STATE_WRITE, err));
+	FL_TRY(check_operands(state, &options->input, err));
+	if (options->mode == KEY_UNSET)
+		return unset_keys(state, &options->unset, ids, absent, err);
+	for (const char *id = fl_buffer_text(ids); *id; id = after(id))
+		FL_TRY((options->mode == KEY_REMOVE ? fl_remove : fl_release)(state, id, err));
+	return FL_OK;
+}
+
+static enum fl_code change_clients(struct fl_state *state, const struct options *options,
+				   struct fl_error *err)
+{
+	struct fl_buffer ids = { 0 }, names = { 0 };
+	struct fl_roll absent = { &names };
 	enum fl_code code = fl_gather_ids(&ids, &options->input, err);
 
 	if (code == FL_OK)
-		code = fl_state_begin(state, FL_STATE_WRITE, err);
-	if (code == FL_OK)
-		code = check_operands(state, &options->input, err);
-	for (size_t at = 0; at < ids.size && code == FL_OK; at += strlen(ids.data + at) + 1)
-		code = (options->mode == KEY_REMOVE ? fl_remove : fl_release)(state, ids.data + at,
-									      err);
+		code = fl_state_end(state, change_each(state, options, &ids, &absent, err), err);
+	fl_roll_end(&absent);
+	if (code == FL_OK && absent.count)
+		fl_cli_say("--unset: none of these clients has %s", names.data);
 	fl_buffer_free(&ids);
-	return fl_state_end(state, code, err);
+	fl_buffer_free(&names);
+	return code;
 }
 
 static enum fl_code run(struct fl_state *state, const struct options *options, struct fl_error *err)
@@ -155,7 +200,8 @@ static enum fl_code run(struct fl_state *state, const struct options *options, s
 		return FL_OK;
 	case KEY_REMOVE:
 	case KEY_RELEASE:
-		return drop_clients(state, options, err);
+	case KEY_UNSET:
+		return change_clients(state, options, err);
 	default:
 		return fl_register_input(state, &options->input, options->mode == KEY_NEW, err);
 	}
@@ -173,6 +219,7 @@ int main(int argc, char **argv)
 	const enum fl_code code = run(state, &options, &error);
 
 	fl_state_free(state);
+	fl_buffer_free(&options.unset);
 	fl_filter_free(&options.query.filter);
 	return fl_cli_status(code, &error);
 }

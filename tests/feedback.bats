@@ -48,6 +48,33 @@ round=1 id=3 status=ok loss=0.3 model="my model" of=3'
 	same "$(client 2 reward,tried) $(figures 1 ok,failed,missing)" "reward=3 tried=1 ok=2 failed=0 missing=1"
 }
 
+@test "a replaced report leaves nothing in the client's history" {
+	fl-select --set policy=power-of-choice
+	fl-register id=2 duration=8
+	fl-feedback id=1 loss=0.5 duration=20
+	printf 'id=%s loss=9 duration=90\n' 1 2 | fl-feedback --round 2
+	fl-feedback id=1 status=failed round=2
+	printf '%s\n' 1 2 | fl-feedback --round 2
+	same "$(client 1 duration,reward,tried,failed)" "duration=20 reward=50 tried=2 failed=0"
+	same "$(client 2 duration,reward,tried)" "duration=8 reward=100 tried=1"
+	same "$(line fl-select -k 2 --explain --where 'id<3' --fields score)" "score=0.5 score=inf"
+}
+
+@test "a replaced report does not bring back a duration that was registered anew" {
+	fl-feedback id=1 duration=20
+	fl-feedback id=1 duration=90 round=2
+	fl-register id=1 duration=5
+	fl-feedback id=1 round=2
+	same "$(client 1 duration)" duration=5
+}
+
+@test "a slip in --fields is 64, and loses no report" {
+	printf 'id=%s epochs=2\n' 1 2 3 >reports
+	refuses 64 'round 1 is closed, but not printed: --fields: "epocs" is not one of *, epochs' \
+		fl-feedback --close --fields id,epocs reports
+	same "$(line fl-feedback --close --fields epochs,loss /dev/null)" "epochs=2 epochs=2 epochs=2"
+}
+
 @test "a new report after closing is late, and a repeat of it is ignored" {
 	fl-feedback --close --quorum 1 id=1 reward=6 >closed
 	fl-feedback --close id=2 | cmp - closed
@@ -120,30 +147,8 @@ round=1 id=3 status=ok loss=0.3 model="my model" of=3'
 	printf '%s\n' id=1 'id=2 round=2' >rows
 	unchanged refuses 64 "the reports are for rounds 1 to 2" fl-feedback --close rows
 	unchanged refuses 64 "go with --close" fl-feedback --quorum 1 id=1
-}
-
-@test "fl-status sums up the rounds, and says who has not reported" {
-	printf 'id=%s samples=%s loss=%s metric=%s duration=%s\n' 1 10 1 0.5 3 2 30 2 0.9 4 |
-		fl-feedback --close --quorum 2 --time 1005
-	fl-select --all --time 1010
-	fl-feedback id=2 status=failed
-	same "$(fl-status)" "clients   4 (4 eligible, 2 tried)
-samples   400
-settings  policy=random
-rounds    2, 1 open
-round 1   closed: 3 chosen, 2 ok, loss 1.75, metric 0.8, took 4s; no report from 3
-round 2   open: 4 chosen, 0 ok; failed: 2; waiting for 1, 3, 4"
-	same "$(fl-status --rounds)" "round=1 opened=1000 closed=1005 cohort=3 ok=2 failed=0 late=0 missing=1 samples=40 loss=1.75 metric=0.8 reward=35 duration=4 clock=4 policy=random seed=233 eligible=3
-round=2 opened=1010 cohort=4 ok=0 failed=1 late=0 missing=3 policy=random seed=233 eligible=4"
-}
-
-@test "fl-status --plot draws the rounds, and a name stays text in it" {
-	fl-feedback --close --quorum 1 id=1 loss=0.5
-	mv fl.state '<b>.state'
-	fl-status -s '<b>.state' --plot run.svg
-	grep -q '&#60;b&#62;.state' run.svg
-	run ! grep '<b>' run.svg
-	refuses 64 "that is the state itself" fl-status -s '<b>.state' --plot './<b>.state'
+	fl-register -s new id=1
+	refuses 75 "new: no round to close" fl-feedback -s new --close /dev/null
 }
 
 @test "a success without figures lifts the reward that a failure left" {

@@ -53,6 +53,20 @@ load selection
 	same "$(client 1 id,zone,reward,tried)" "id=1 reward=7 tried=1"
 }
 
+@test "--unset takes keys away, and selection follows" {
+	clients 3 'samples=5 zone=a online=no available=0-1 duration=9 compute=10'
+	fl-feedback id=1 duration=4 round=1
+	fl-register --unset 'Zone,size' --unset online,available,duration 1 nobody
+	same "$(client 1 id,samples,zone,online,compute,duration)" "id=1 compute=10 duration=18"
+	same "$(fl-select --all --time 5)" 1
+	fl-register --list --where zone=a | fl-register --unset zone
+	same "$(fl-register --count --where 'samples=5')" 2
+	same "$(unchanged fl-register --unset zone,zoen 2 2>&1)" "fl-register: --unset: none of these clients has zone, zoen"
+	unchanged refuses 64 "cannot do without its id" fl-register --unset cid 1
+	unchanged refuses 64 "not a list of keys" fl-register --unset zone=a 1
+	unchanged refuses 65 "operand 2: " fl-register --unset compute 1 ''
+}
+
 @test "--list sorts ids naturally, and --where sees aliases, defaults and history" {
 	printf '%s\n' 'id=c10 samples=5' 'id=c2 samples=50 online=FALSE' 'id=007 samples=500' id=7 | fl-register
 	fl-feedback id=c10 status=failed round=1

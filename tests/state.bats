@@ -46,6 +46,21 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 	unchanged refuses 65 "fl.state:302: damaged" fl-feedback id=1 round=1
 }
 
+@test "a line that no command writes is refused by its place, though its checksum is right" {
+	forged() {
+		printf '@=state version=1\n@=client id=a\n%s\n' "$1" >fl.state
+		printf '@=commit xxh3=%s\n' "$(xxhsum -H3 <fl.state | grep -oE '[0-9a-f]{16}')" >commit
+		cat commit >>fl.state
+		refuses 65 "fl.state:3: $2" fl-status --check
+		refuses 65 "fl.state:3: $2" fl-register --list
+	}
+	forged '@=report round=1 id=b status=ok' 'unknown client b'
+	forged '@=chosen round=1 id="a' 'id: a quote is not closed'
+	forged '@=report round=0 id=a' "not a round's number"
+	forged '@=unset id=a key=id' 'no key that can be unset'
+	forged '@=vote id=a' 'an unknown kind of line'
+}
+
 @test "a round is checked when it is read back from behind the index" {
 	clients 30000
 	sed -i '0,/^@=chosen round=1 id=./s//@=chosen round=1 id=x/' fl.state
@@ -126,10 +141,14 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 
 @test "a state of version 1 opens, whole" {
 	cp "$DATA/formats/state-1" fl.state
+	same "$(cut -d ' ' -f 1 fl.state | sort -u)" \
+		"$(grep -oE '@=[a-z]+' "$ROOT/man/flpipe-state.5" | sort -u)"
 	fl-status --check
 	{
 		fl-register --list --time 250
 		fl-status --rounds
 		fl-feedback --close --round 1 /dev/null
 	} | diff - "$DATA/formats/state-1.txt"
+	sed -i 1s/1/2/ fl.state
+	unchanged refuses 65 "fl.state:1: state version 2 needs a newer flpipe; this one reads 1" fl-status
 }

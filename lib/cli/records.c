@@ -33,18 +33,25 @@ static const struct argp_option input_format_options[] = {
 
 const struct argp fl_input_format_argp = { input_format_options, parse_input_format };
 
-static void check_fields(const char *fields)
+void fl_cli_keys(const char *flag, const char *text, const struct fl_key *known,
+		 struct fl_buffer *keys)
 {
-	char *copy = fl_strdup(fields);
+	char *copy = fl_strdup(text);
 	bool is_valid = true;
 
 	for (char *rest = copy, *key; (key = strsep(&rest, ","));) {
 		fl_key_fold(key);
 		is_valid &= fl_key_valid(key);
+
+		const struct fl_key *meaning = fl_key_find(known, key);
+		const char *name = meaning ? meaning->name : key;
+
+		if (keys)
+			fl_buffer_add(keys, name, strlen(name) + 1);
 	}
 	free(copy);
 	if (!is_valid)
-		fl_cli_usage("--fields: \"%s\" is not a list of keys, such as id,samples", fields);
+		fl_cli_usage("%s: \"%s\" is not a list of keys, such as site,samples", flag, text);
 }
 
 static error_t parse_listing(int key, char *arg, struct argp_state *state)
@@ -55,7 +62,7 @@ static error_t parse_listing(int key, char *arg, struct argp_state *state)
 	if (key == KEY_FORMAT) {
 		listing->format = fl_cli_choice("--format", arg, names);
 	} else if (key == KEY_FIELDS) {
-		check_fields(arg);
+		fl_cli_keys("--fields", arg, NULL, NULL);
 		listing->fields = arg;
 	} else {
 		return ARGP_ERR_UNKNOWN;

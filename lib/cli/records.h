@@ -10,5 +10,9 @@ extern const struct argp fl_input_format_argp;
 /* --format and --fields. Its input is a struct fl_listing. */
 extern const struct argp fl_listing_argp;
 
+/* Check an option's list of keys, and append each to `keys` with its NUL. Those among `known` go
+ * by their own names. Both may be NULL. */
+void fl_cli_keys(const char *flag, const char *text, const struct fl_key *known,
+		 struct fl_buffer *keys);
 /* Print whole record lines on stdout, as the listing asks. */
 void fl_cli_print_lines(const struct fl_buffer *lines, const struct fl_listing *listing);

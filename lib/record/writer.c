@@ -212,13 +212,9 @@ void fl_writer_put(struct fl_writer *writer, const struct fl_record *record)
 	}
 }
 
-void fl_writer_put_lines(struct fl_writer *writer, const char *lines)
+static void visit_lines(struct fl_writer *writer, const char *lines,
+			void (*visit)(struct fl_writer *writer, const struct fl_record *record))
 {
-	if (writer->format == FL_FORMAT_RECORDS && !writer->fields.count) {
-		fputs_unlocked(lines, writer->stream);
-		return;
-	}
-
 	char *copy = fl_strdup(lines);
 	struct fl_record record;
 	struct fl_error err;
@@ -227,9 +223,41 @@ void fl_writer_put_lines(struct fl_writer *writer, const char *lines)
 		if (fl_record_parse(&record, line, FL_FIELDS_MAX, &err) != FL_OK)
 			abort(); /* fl_put made it. */
 		if (record.count)
-			fl_writer_put(writer, &record);
+			visit(writer, &record);
 	}
 	free(copy);
+}
+
+void fl_writer_put_lines(struct fl_writer *writer, const char *lines)
+{
+	if (writer->format == FL_FORMAT_RECORDS && !writer->fields.count)
+		fputs_unlocked(lines, writer->stream);
+	else
+		visit_lines(writer, lines, fl_writer_put);
+}
+
+static void declare_keys(struct fl_writer *writer, const struct fl_record *record)
+{
+	for (size_t i = 0; i < record->count; i++)
+		fl_writer_declare(writer, record->fields[i].key);
+}
+
+enum fl_code fl_listing_check_lines(const struct fl_listing *listing, const char *known,
+				    const char *lines, struct fl_error *err)
+{
+	struct fl_writer *writer = fl_writer_new(NULL, listing);
+	char *copy = fl_strdup(known);
+
+	for (char *rest = copy, *key; (key = strsep(&rest, " "));)
+		fl_writer_declare(writer, key);
+	if (fl_writer_check_fields(writer, err) != FL_OK)
+		visit_lines(writer, lines, declare_keys);
+
+	const enum fl_code code = fl_writer_check_fields(writer, err);
+
+	free(copy);
+	destroy(writer);
+	return code;
 }
 
 void fl_writer_close(struct fl_writer *writer)

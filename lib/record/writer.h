@@ -24,6 +24,10 @@ enum fl_code fl_listing_check(const struct fl_listing *listing,
 			      enum fl_code (*check)(void *context, const char *key,
 						    struct fl_error *err),
 			      void *context, struct fl_error *err) FL_MUST_USE;
+/* FL_EUSAGE if `fields` names a key that is neither among `known`, which are separated by
+ * spaces, nor in any of the record lines. */
+enum fl_code fl_listing_check_lines(const struct fl_listing *listing, const char *known,
+				    const char *lines, struct fl_error *err) FL_MUST_USE;
 
 struct fl_writer;
 

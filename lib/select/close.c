@@ -145,7 +145,7 @@ static void put_stragglers(struct fl_buffer *lines, struct fl_round *round, uint
 
 		if (one->outcome == FL_REPORT_LATE &&
 		    (was_ok[i] || (isnan(one->reward) && !isnan(reward))))
-			fl_put_report_line(lines, round->number, one, reward,
+			fl_put_report_line(lines, round->number, one, fl_or(reward, one->reward),
 					   was_ok[i] ? FL_REPORT_OK : FL_REPORT_LATE);
 	}
 	free(was_ok);

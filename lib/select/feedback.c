@@ -198,7 +198,8 @@ struct filing {
 };
 
 /* The reward of a report that gives none. NaN leaves the client's as it is. */
-static double implied_reward(const struct filing *filing, const struct fl_report *report)
+static double implied_reward(const struct filing *filing, const struct fl_report *report,
+			     enum fl_outcome was)
 {
 	const struct fl_member *member = &report->member;
 	const double samples =
@@ -217,8 +218,10 @@ static double implied_reward(const struct filing *filing, const struct fl_report
 
 	/* Or a client that never gives a figure would keep the 0 of one failure for ever. */
 	const struct fl_history *history = fl_history_of(filing->tables, report->client);
+	const bool replaces_last = history->last_reported == report->round;
+	const double before = replaces_last ? history->earlier.reward : history->last.reward;
 
-	return history->failed && history->reward == 0 ? trained : NAN;
+	return history->failed > (was == FL_REPORT_FAILED) && before == 0 ? trained : NAN;
 }
 
 static enum fl_code file_report(struct filing *filing, const struct fl_report *report,
@@ -237,8 +240,8 @@ static enum fl_code file_report(struct filing *filing, const struct fl_report *r
 		return FL_OK;
 	if (filing->round.is_closed && member.outcome == FL_REPORT_OK)
 		member.outcome = FL_REPORT_LATE;
-	fl_put_report_line(&filing->lines, report->round, &member, implied_reward(filing, report),
-			   was);
+	fl_put_report_line(&filing->lines, report->round, &member,
+			   implied_reward(filing, report, was), was);
 	return FL_OK;
 }
 

@@ -11,7 +11,7 @@ static double last_loss(struct fl_tables *tables, uint32_t client)
 {
 	const struct fl_history *history = fl_history_of(tables, client);
 
-	return fl_or(history->loss, fl_or(history->reward, INFINITY));
+	return fl_or(history->last.loss, fl_or(history->last.reward, INFINITY));
 }
 
 enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *err)

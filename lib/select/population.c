@@ -68,10 +68,10 @@ static void gather_veterans(struct fl_population *population, struct fl_tables *
 		population->veterans[population->veteran_count++] = (struct fl_veteran){
 			client,
 			history->stamp,
-			isnan(history->reward) ? fl_untried_reward(population, client) :
-						 history->reward,
-			isnan(history->duration) ? fl_untried_duration(population, client) :
-						   history->duration,
+			isnan(history->last.reward) ? fl_untried_reward(population, client) :
+						      history->last.reward,
+			isnan(history->last.duration) ? fl_untried_duration(population, client) :
+							history->last.duration,
 		};
 	}
 	free(clients);

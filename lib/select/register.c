@@ -105,12 +105,14 @@ enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, b
 }
 
 static enum fl_code add_line_for(struct fl_state *state, const char *kind, const char *id,
-				 struct fl_error *err)
+				 const char *key, struct fl_error *err)
 {
 	struct fl_buffer line = { 0 };
 
 	fl_put(&line, "@", kind);
 	fl_put(&line, "id", id);
+	if (key)
+		fl_put(&line, "key", key);
 	fl_put_end(&line);
 
 	const enum fl_code code = fl_state_add(state, line.data, line.size, err);
@@ -121,12 +123,17 @@ static enum fl_code add_line_for(struct fl_state *state, const char *kind, const
 
 enum fl_code fl_remove(struct fl_state *state, const char *id, struct fl_error *err)
 {
-	return add_line_for(state, "remove", id, err);
+	return add_line_for(state, "remove", id, NULL, err);
 }
 
 enum fl_code fl_release(struct fl_state *state, const char *id, struct fl_error *err)
 {
-	return add_line_for(state, "release", id, err);
+	return add_line_for(state, "release", id, NULL, err);
+}
+
+enum fl_code fl_unset(struct fl_state *state, const char *id, const char *key, struct fl_error *err)
+{
+	return add_line_for(state, "unset", id, key, err);
 }
 
 static enum fl_code gather_id(void *ids, struct fl_record *record, struct fl_error *err)

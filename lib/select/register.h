@@ -19,6 +19,9 @@ enum fl_code fl_gather_ids(struct fl_buffer *ids, const struct fl_input *input,
 /* These need a state that is open for writing. With `only_new`, a known id is FL_NO. */
 enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
 			 struct fl_error *err) FL_MUST_USE;
-/* Both do nothing for an unknown id. */
+/* These do nothing for an unknown id. */
 enum fl_code fl_remove(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_release(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;
+/* `key` goes by its own name, and is not the id. */
+enum fl_code fl_unset(struct fl_state *state, const char *id, const char *key,
+		      struct fl_error *err) FL_MUST_USE;

@@ -2,11 +2,15 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "select/close.h"
-#include "select/plot.h"
 #include "select/timing.h"
+
+const char fl_round_keys[] =
+	"state round key opened closed cohort ok failed late missing samples loss metric reward "
+	"duration clock until policy seed eligible candidates step exploration utility "
+	"round_threshold threshold blacklisted preferred_duration reward_floor reward_range "
+	"reward_clip scored exploit cutoff exploit_pool explore explore_pool";
 
 static int compare_numbers(const void *a, const void *b, void *tables)
 {
@@ -81,27 +85,34 @@ static uint64_t *count_usage(struct fl_tables *tables, size_t *count)
 	return usage;
 }
 
-void fl_rounds_plot(struct fl_buffer *svg, struct fl_state *state)
+struct fl_plot fl_rounds_plot(struct fl_state *state)
 {
 	struct fl_tables *tables = &state->tables;
-	struct fl_plot_round *rounds = fl_alloc(fl_round_count(tables), sizeof(*rounds));
-	struct fl_plot plot = { fl_path_name(state->log.path), rounds, fl_round_count(tables) };
+	struct fl_plot plot = { state->log.path, .round_count = fl_round_count(tables) };
 	uint32_t *places = fl_rounds_in_order(tables);
-	uint64_t *usage = count_usage(tables, &plot.usage_count);
+	double clock = 0;
 
+	plot.rounds = fl_alloc(plot.round_count, sizeof(*plot.rounds));
 	for (size_t i = 0; i < plot.round_count; i++) {
 		const struct fl_round_row *row = fl_round_at(tables, places[i]);
+		const double seconds = fl_entry_real(tables, row->entry, "duration");
 
-		rounds[i] = (struct fl_plot_round){
+		clock += fl_or(seconds, 0);
+		plot.rounds[i] = (struct fl_plot_round){
 			.number = row->number,
 			.loss = fl_entry_real(tables, row->entry, "loss"),
 			.metric = fl_entry_real(tables, row->entry, "metric"),
-			.seconds = fl_entry_real(tables, row->entry, "duration"),
+			.seconds = seconds,
+			.clock = clock,
 		};
 	}
-	plot.usage = usage;
-	fl_plot_draw(&plot, svg);
-	free(usage);
+	plot.usage = count_usage(tables, &plot.usage_count);
 	free(places);
-	free(rounds);
+	return plot;
+}
+
+void fl_rounds_plot_free(struct fl_plot *plot)
+{
+	free(plot->rounds);
+	free(plot->usage);
 }

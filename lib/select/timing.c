@@ -18,14 +18,14 @@ double fl_client_expected_duration(struct fl_tables *tables, const struct fl_set
 double fl_client_duration(struct fl_tables *tables, const struct fl_settings *settings,
 			  uint32_t client)
 {
-	return fl_or(fl_history_of(tables, client)->duration,
+	return fl_or(fl_history_of(tables, client)->last.duration,
 		     fl_client_expected_duration(tables, settings, client));
 }
 
 double fl_client_reward(struct fl_tables *tables, const struct fl_settings *settings,
 			uint32_t client)
 {
-	return fl_or(fl_history_of(tables, client)->reward,
+	return fl_or(fl_history_of(tables, client)->last.reward,
 		     fl_samples_trained(fl_timing_of(settings), fl_client_samples(tables, client)));
 }
 

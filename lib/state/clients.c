@@ -180,30 +180,51 @@ static enum fl_code fill_columns(struct fl_tables *tables, uint32_t client,
 			      FL_ROW(uint32_t, tables, FL_TRACE_PLACES, client), err);
 }
 
-static enum fl_code update(struct fl_tables *tables, const struct fl_field *fields, size_t count,
-			   struct fl_client_change *change, struct fl_error *err)
+/* After these keys of the client's entry have changed. */
+static enum fl_code refill_columns(struct fl_tables *tables, const struct meaning changed,
+				   struct fl_client_change *change, struct fl_error *err)
 {
-	uint64_t *entry = FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, change->client);
-	struct fl_record record = { 0 };
-
-	for (size_t i = 1; i < count; i++)
-		if (!fl_text_is(fl_entry_get(tables, *entry, fields[i].key), fields[i].value))
-			record.fields[record.count++] = fields[i];
-	if (!record.count)
-		return FL_OK;
-
-	const struct meaning changed = meaning_of(record.fields, record.count);
+	struct fl_record record;
 
 	change->has_changed = true;
 	change->has_new_timing = changed.duration || changed.compute || changed.bandwidth;
-	if (fl_entry_merge(tables, entry, record.fields, record.count, FL_KEYS_MAX, err) != FL_OK)
-		return fl_fail_at(err, "client %s", fields[0].value);
-	fl_entry_load(tables, *entry, &record);
+	fl_entry_load(tables, fl_client_entry(tables, change->client), &record);
 
 	const struct meaning keys = meaning_of(record.fields, record.count);
 
 	return fill_columns(tables, change->client, &keys, changed.available || changed.period,
 			    err);
+}
+
+static enum fl_code update(struct fl_tables *tables, const struct fl_field *fields, size_t count,
+			   struct fl_client_change *change, struct fl_error *err)
+{
+	uint64_t *entry = FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, change->client);
+	struct fl_record record;
+
+	record.count = 0;
+	for (size_t i = 1; i < count; i++)
+		if (!fl_text_is(fl_entry_get(tables, *entry, fields[i].key), fields[i].value))
+			record.fields[record.count++] = fields[i];
+	if (!record.count)
+		return FL_OK;
+	if (fl_entry_merge(tables, entry, record.fields, record.count, FL_KEYS_MAX, err) != FL_OK)
+		return fl_fail_at(err, "client %s", fields[0].value);
+	return refill_columns(tables, meaning_of(record.fields, record.count), change, err);
+}
+
+enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
+			     struct fl_client_change *change, struct fl_error *err)
+{
+	uint64_t *entry = FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, change->client);
+	struct fl_record record;
+
+	fl_entry_load(tables, *entry, &record);
+	if (!fl_record_get(&record, key))
+		return FL_OK;
+	fl_record_remove(&record, key);
+	*entry = fl_entry_store(tables, *entry, record.fields, record.count);
+	return refill_columns(tables, meaning_of(&(struct fl_field){ key, "" }, 1), change, err);
 }
 
 enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,

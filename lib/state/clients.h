@@ -41,7 +41,7 @@ uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id);
 /* A hint that this id is soon to be looked up. */
 void fl_client_expect(const struct fl_tables *tables, const char *id, size_t length);
 
-/* What fl_client_put did. */
+/* What a line did to a client. */
 struct fl_client_change {
 	uint32_t client;
 	bool is_new, has_changed, has_new_timing;
@@ -50,4 +50,7 @@ struct fl_client_change {
 /* For the replay: add or update the client whose id is the first field. */
 enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,
 			   struct fl_client_change *change, struct fl_error *err) FL_MUST_USE;
+/* Take a key other than the id from change->client. */
+enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
+			     struct fl_client_change *change, struct fl_error *err) FL_MUST_USE;
 void fl_client_remove(struct fl_tables *tables, uint32_t client);

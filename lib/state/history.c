@@ -10,8 +10,10 @@
 
 void fl_history_add_blank(struct fl_tables *tables)
 {
+	const struct fl_figures none = { NAN, NAN, NAN };
+
 	*FL_NEW_ROW(struct fl_history, tables, FL_HISTORIES) =
-		(struct fl_history){ .reward = NAN, .duration = NAN, .loss = NAN };
+		(struct fl_history){ .last = none, .earlier = none };
 }
 
 static struct fl_history *row_of(struct fl_tables *tables, uint32_t client)
@@ -50,14 +52,17 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 		history->lease_round = 0;
 	if (round < history->last_reported) /* It counts, but newer figures stand. */
 		return;
+	if (round == history->last_reported)
+		history->last = history->earlier;
+	history->earlier = history->last;
 	history->last_reported = round;
 	history->stamp = round + fl_text_is(status, "late");
-	set_if_given(&history->reward, line, "reward");
-	set_if_given(&history->reward, line, "@reward");
+	set_if_given(&history->last.reward, line, "reward");
+	set_if_given(&history->last.reward, line, "@reward");
 	if (fl_text_is(status, "failed")) /* To crash at once is not to be fast. */
 		return;
-	set_if_given(&history->duration, line, "duration");
-	set_if_given(&history->loss, line, "loss");
+	set_if_given(&history->last.duration, line, "duration");
+	set_if_given(&history->last.loss, line, "loss");
 }
 
 static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error *err)
@@ -72,7 +77,7 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 	const double until = fl_stored_real(fl_record_get(&line, "until"));
 
 	if (client == FL_NO_CLIENT)
-		return fl_fail(err, FL_EDATA, "round %u has a line for an unknown client", round);
+		return fl_fail(err, FL_EDATA, "unknown client %.255s", id ? id : "without an id");
 
 	struct fl_history *history = own_row_of(tables, client);
 
@@ -94,18 +99,23 @@ void fl_history_settle(struct fl_tables *tables)
 	struct fl_buffer *lines = &tables->deferred;
 	struct fl_error error;
 
-	for (size_t start = 0, end; start < lines->size; start = end + 1) {
-		end = (size_t)((char *)rawmemchr(lines->data + start, '\n') - lines->data);
-		lines->data[end] = '\0';
-		if (apply(tables, lines->data + start, &error) != FL_OK && !tables->trouble.code)
+	for (size_t at = 0; at < lines->size;) {
+		char *text = lines->data + at + sizeof(uint64_t), *end = rawmemchr(text, '\n');
+
+		*end = '\0';
+		if (apply(tables, text, &error) != FL_OK && !tables->trouble.code) {
+			memcpy(&tables->trouble_offset, lines->data + at, sizeof(uint64_t));
 			tables->trouble = error;
+		}
+		at = (size_t)(end + 1 - lines->data);
 	}
 	fl_buffer_resize(lines, 0);
 }
 
-void fl_history_defer(struct fl_tables *tables, const char *line, size_t size)
+void fl_history_defer(struct fl_tables *tables, const struct fl_line *line)
 {
-	fl_buffer_add(&tables->deferred, line, size);
+	fl_buffer_add(&tables->deferred, &line->offset, sizeof(line->offset));
+	fl_buffer_add(&tables->deferred, line->text, line->size);
 	if (tables->deferred.size > DEFERRED_MAX)
 		fl_history_settle(tables);
 }
@@ -124,6 +134,10 @@ void fl_history_end_lease(struct fl_tables *tables, uint32_t client)
 
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client)
 {
-	if (!isnan(fl_history_of(tables, client)->duration))
-		row_of(tables, client)->duration = NAN;
+	if (isnan(fl_history_of(tables, client)->last.duration))
+		return; /* Then there is no earlier one either. */
+
+	struct fl_history *history = row_of(tables, client);
+
+	history->last.duration = history->earlier.duration = NAN;
 }

@@ -3,10 +3,16 @@
  * To apply a line touches pages all over the index, and many commands never ask for a history.
  * So the lines wait, and are applied when somebody does. */
 #pragma once
+#include "state/scan.h"
 #include "state/tables.h"
 
+/* The last of each that a client reported, or NaN. */
+struct fl_figures {
+	double reward, duration, loss;
+};
+
 struct fl_history {
-	double reward, duration, loss; /* The last that it reported, or NaN. */
+	struct fl_figures last;
 	double lease_end;
 	uint32_t lease_round; /* 0 without a lease. */
 	uint32_t tried, failed; /* Rounds in which it reported, and those that it failed. */
@@ -14,6 +20,7 @@ struct fl_history {
 	uint32_t last_chosen, last_reported; /* Rounds, or 0. */
 	uint32_t stamp; /* The round of its last report, plus 1 if that was late. */
 	uint32_t unused; /* No padding: every byte is in a checksum. */
+	struct fl_figures earlier; /* `last` without the last report, in case that is replaced. */
 };
 
 /* Valid until the state next changes. */
@@ -29,6 +36,6 @@ static inline bool fl_is_leased(const struct fl_history *history, double time)
 /* For the replay. */
 void fl_history_add_blank(struct fl_tables *tables);
 /* Take a line of the kind chosen, lease or report. */
-void fl_history_defer(struct fl_tables *tables, const char *line, size_t size);
+void fl_history_defer(struct fl_tables *tables, const struct fl_line *line);
 void fl_history_end_lease(struct fl_tables *tables, uint32_t client);
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client);

@@ -16,7 +16,7 @@
 #include "state/replay.h"
 
 /* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
-#define INDEX_MAGIC 0x0002786469706c66
+#define INDEX_MAGIC 0x0003786469706c66
 
 struct header {
 	uint64_t magic;
@@ -68,7 +68,7 @@ static void mend_from_log(void *context)
 	if (fl_log_scan(index->log, (struct fl_mark){ 0 }, index->mark.offset, fl_replay_line,
 			&replay, &error) == FL_OK) {
 		fl_history_settle(&right);
-		error = right.trouble;
+		fl_tables_check(&right, index->log, &error);
 	}
 	for (size_t i = 0; i < FL_COLUMN_COUNT && !error.code; i++)
 		if (tables->columns[i].is_checked &&

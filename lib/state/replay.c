@@ -20,14 +20,32 @@ struct event {
 	struct fl_round_row *round;
 };
 
+static void follow_change(const struct event *event, const struct fl_client_change *change)
+{
+	if (change->has_new_timing)
+		fl_history_forget_duration(event->tables, change->client);
+	event->replay->has_changed = change->has_changed;
+}
+
 static enum fl_code put_client(const struct event *event, struct fl_error *err)
 {
 	struct fl_client_change change;
 
 	FL_TRY(fl_client_put(event->tables, event->fields, event->count, &change, err));
-	if (change.has_new_timing)
-		fl_history_forget_duration(event->tables, change.client);
-	event->replay->has_changed = change.has_changed;
+	follow_change(event, &change);
+	return FL_OK;
+}
+
+static enum fl_code unset_key(const struct event *event, struct fl_error *err)
+{
+	const char *key = fl_record_get(event->record, "key");
+	struct fl_client_change change = { fl_client_find(event->tables, event->fields[0].value) };
+
+	if (!key || fl_text_is(key, "id"))
+		return fl_fail(err, FL_EDATA, "no key that can be unset");
+	if (change.client != FL_NO_CLIENT)
+		FL_TRY(fl_client_unset(event->tables, key, &change, err));
+	follow_change(event, &change);
 	return FL_OK;
 }
 
@@ -89,7 +107,7 @@ static enum fl_code close_round(const struct event *event, struct fl_error *err)
 static enum fl_code renew_lease(const struct event *event, struct fl_error *err)
 {
 	note_lease_end(event);
-	fl_history_defer(event->tables, event->line->text, event->line->size);
+	fl_history_defer(event->tables, event->line);
 	return FL_OK;
 }
 
@@ -109,6 +127,7 @@ static const struct kind {
 	{ "@=close round=", true, close_round },    { "@=lease round=", true, renew_lease },
 	{ "@=release id=", false, release_client }, { "@=remove id=", false, remove_client },
 	{ "@=set ", false, store_settings },	    { "@=note name=", false, put_note },
+	{ "@=unset id=", false, unset_key },
 };
 
 /* The row of the line's round, stretched over the line. */
@@ -152,7 +171,7 @@ enum fl_code fl_replay_line(void *context, const struct fl_line *line, struct fl
 	if (kind->has_round)
 		FL_TRY(enter_round(&event, err));
 	if (!kind->apply) {
-		fl_history_defer(replay->tables, line->text, line->size);
+		fl_history_defer(replay->tables, line);
 		return FL_OK;
 	}
 	FL_TRY(fl_line_parse(line, &replay->copy, &record, err));

@@ -45,6 +45,11 @@ static uint64_t line_number(const struct fl_log *log, uint64_t offset)
 	return number;
 }
 
+enum fl_code fl_log_fail_at(const struct fl_log *log, uint64_t offset, struct fl_error *err)
+{
+	return fl_fail_at(err, "%s:%" PRIu64, log->path, line_number(log, offset));
+}
+
 static enum fl_code fail_damaged(const struct scan *scan, uint64_t offset, struct fl_error *err)
 {
 	const uint64_t last = line_number(scan->log, offset);
@@ -76,8 +81,7 @@ static enum fl_code take_line(struct scan *scan, size_t start, size_t size, stru
 		if (!scan->visit || line.offset == 0 ||
 		    scan->visit(scan->context, &line, err) == FL_OK)
 			return FL_OK;
-		return fl_fail_at(err, "%s:%" PRIu64, scan->log->path,
-				  line_number(scan->log, line.offset));
+		return fl_log_fail_at(scan->log, line.offset, err);
 	}
 	fl_hasher_add(scan->hasher, scan->window.data + scan->hashed, start - scan->hashed);
 	if (fl_hasher_value(scan->hasher) != chain)

@@ -13,6 +13,8 @@ struct fl_line {
 typedef enum fl_code fl_line_visitor(void *context, const struct fl_line *line,
 				     struct fl_error *err);
 
+/* Put the place of the line at `offset` before the message. */
+enum fl_code fl_log_fail_at(const struct fl_log *log, uint64_t offset, struct fl_error *err);
 /* Whether the log leads up to this mark. */
 bool fl_log_has_mark(const struct fl_log *log, struct fl_mark mark);
 /* Check all that follows `from`, and find the end of the last whole batch. */

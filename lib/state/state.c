@@ -125,10 +125,8 @@ void fl_state_abort(struct fl_state *state)
 
 enum fl_code fl_state_end(struct fl_state *state, enum fl_code code, struct fl_error *err)
 {
-	if (state->tables.trouble.code) { /* It would be the cause of any other failure. */
-		*err = state->tables.trouble;
-		code = err->code;
-	}
+	if (state->tables.trouble.code) /* It would be the cause of any other failure. */
+		code = fl_tables_check(&state->tables, &state->log, err);
 	if (code == FL_OK && state->log.is_locked)
 		code = fl_log_commit(&state->log, !(state->flags & FL_STATE_NO_SYNC), err);
 	if (code != FL_OK) {

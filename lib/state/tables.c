@@ -20,4 +20,15 @@ void fl_tables_free(struct fl_tables *tables)
 	fl_buffer_free(&tables->deferred);
 	fl_buffer_free(&tables->scratch);
 	tables->trouble.code = FL_OK;
+	tables->trouble_offset = 0;
+}
+
+enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
+			     struct fl_error *err)
+{
+	if (!tables->trouble.code)
+		return FL_OK;
+	*err = tables->trouble;
+	return tables->trouble_offset ? fl_log_fail_at(log, tables->trouble_offset, err) :
+					err->code;
 }

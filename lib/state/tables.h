@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "state/array.h"
+#include "state/log.h"
 
 enum fl_column_name {
 	FL_TOTALS, /* One struct fl_totals. */
@@ -37,15 +38,20 @@ struct fl_totals {
 
 struct fl_tables {
 	struct fl_array columns[FL_COLUMN_COUNT];
-	struct fl_buffer deferred; /* Lines not yet applied to the histories. */
+	struct fl_buffer deferred; /* Lines not yet in the histories, each after its offset. */
 	struct fl_buffer scratch;
 	struct fl_error trouble; /* The first failure met where none could be returned. */
+	uint64_t trouble_offset; /* Of the line to blame, or 0 if the message has its place. */
 };
 
 /* The tables of an empty log. */
 void fl_tables_init(struct fl_tables *tables);
 /* Accepts zeroed tables, and leaves them so. */
 void fl_tables_free(struct fl_tables *tables);
+
+/* FL_OK, or the trouble, with its place in the log. */
+enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
+			     struct fl_error *err);
 
 /* Rows of a column, valid until the state next changes. */
 #define FL_ROWS(type, tables, name, first, count)                                      \

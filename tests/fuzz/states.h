@@ -58,7 +58,12 @@ static inline enum fl_code put_status(struct fl_buffer *answers, struct fl_state
 	FL_TRY(fl_summary_put(answers, state, NOW, &error));
 	for (uint32_t place = 0; place < fl_round_count(&state->tables); place++)
 		FL_TRY(fl_round_put_line(answers, state, place, &clock, &error));
-	fl_rounds_plot(answers, state);
+
+	struct fl_plot plot = fl_rounds_plot(state);
+
+	fl_plot_draw(&plot, 1, answers);
+	fl_plot_draw((struct fl_plot[]){ plot, plot }, 2, answers);
+	fl_rounds_plot_free(&plot);
 	return FL_OK;
 }
 

@@ -10,7 +10,7 @@ static struct fl_buffer draw(struct fl_plot plot)
 {
 	struct fl_buffer svg = { 0 };
 
-	fl_plot_draw(&plot, &svg);
+	fl_plot_draw(&plot, 1, &svg);
 	assert_non_null(svg.data);
 	return svg;
 }
@@ -35,8 +35,8 @@ static void a_title_stays_text(void **state)
 
 static void values_land_where_the_axes_say(void **state)
 {
-	const struct fl_plot_round rounds[] = { { 1, 4, NAN, NAN }, { 2, 0, NAN, NAN } };
-	const uint64_t usage[] = { 1, 0, 4, 0 };
+	struct fl_plot_round rounds[] = { { 1, 4, NAN, NAN }, { 2, 0, NAN, NAN } };
+	uint64_t usage[] = { 1, 0, 4, 0 };
 	struct fl_buffer svg = draw((struct fl_plot){ "", rounds, 2, usage, FL_COUNT(usage) });
 
 	assert_int_equal(occurrences(&svg, "points='92.5,0.0 277.5,190.0 '"), 1);
@@ -44,6 +44,24 @@ static void values_land_where_the_axes_say(void **state)
 	assert_int_equal(occurrences(&svg, ">1 of 5 never chosen<"), 1);
 	assert_int_equal(occurrences(&svg, "height='47.5'"), 1);
 	assert_int_equal(occurrences(&svg, "height='190.0'"), 1);
+	fl_buffer_free(&svg);
+}
+
+static void several_plots_share_their_axes(void **state)
+{
+	struct fl_plot_round slow[] = { { 1, 4, NAN, 50, 50 }, { 2, 2, NAN, 50, 100 } };
+	struct fl_plot_round fast[] = { { 1, 0, NAN, 10, 10 } };
+	const struct fl_plot plots[] = { { "slow", slow, 2 },
+					 { "a/long/way/down/\xc3\xa9/to/the/very/fast/<state>",
+					   fast, 1 } };
+	struct fl_buffer svg = { 0 };
+
+	fl_plot_draw(plots, 2, &svg);
+	assert_int_equal(occurrences(&svg, "points='92.5,0.0 277.5,95.0 '"), 1);
+	assert_int_equal(occurrences(&svg, "points='185.0,0.0 370.0,95.0 '"), 1);
+	assert_int_equal(occurrences(&svg, "points='37.0,190.0 '"), 1);
+	assert_int_equal(occurrences(&svg, "No client has reported a metric"), 2);
+	assert_int_equal(occurrences(&svg, ">.../to/the/very/fast/&#60;state&#62;<"), 1);
 	fl_buffer_free(&svg);
 }
 
@@ -70,20 +88,23 @@ static void no_values_break_the_picture(void **state)
 
 	for (int trial = 0; trial < 500; trial++) {
 		const uint64_t first = fl_random_next(&random) >> (1 + trial % 63);
-		const uint64_t usage[] = { first, first % 7, first % 2 };
+		uint64_t usage[] = { first, first % 7, first % 2 };
 		struct fl_plot_round rounds[3];
 
 		for (size_t i = 0; i < FL_COUNT(rounds); i++) {
 			const double value = odd[fl_random_below(&random, FL_COUNT(odd))];
 
-			rounds[i] = (struct fl_plot_round){ first + i, value, -value, value };
+			rounds[i] = (struct fl_plot_round){ first + i, value, -value, value,
+							    fabs(value) };
 		}
 
-		struct fl_buffer svg =
-			draw((struct fl_plot){ "", rounds, 1 + (size_t)trial % 3, usage, 3 });
+		const struct fl_plot plots[] = { { "", rounds, 1 + (size_t)trial % 3, usage, 3 },
+						 { "", rounds + 2, (size_t)trial % 2 } };
+		struct fl_buffer svg = draw(plots[0]);
 
+		fl_plot_draw(plots, 2, &svg);
 		assert_int_equal(occurrences(&svg, "nan") + occurrences(&svg, "inf"), 0);
-		assert_true(svg.size < 16384);
+		assert_true(svg.size < 32768);
 		fl_buffer_free(&svg);
 	}
 }
@@ -93,6 +114,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_title_stays_text),
 		cmocka_unit_test(values_land_where_the_axes_say),
+		cmocka_unit_test(several_plots_share_their_axes),
 		cmocka_unit_test(a_long_run_makes_a_small_file_that_keeps_its_spike),
 		cmocka_unit_test(no_values_break_the_picture),
 	};
