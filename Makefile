@@ -2,21 +2,22 @@
 VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
-CFLAGS ?= -O2 -g
+# The fortified C library needs the optimiser, so whoever replaces the one replaces the other.
+CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-unused-parameter -Wno-missing-field-initializers
 # -ffp-contract=off: a fused multiply-add rounds differently, and only some CPUs have one.
 FL_CPPFLAGS := -std=c17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFL_VERSION='"$(VERSION)"' -Ilib
 FL_CFLAGS := -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidden \
-	-fstack-protector-strong -ffunction-sections -fdata-sections \
-	-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes -Wmissing-prototypes \
-	-Wno-unused-parameter -Wno-missing-field-initializers
+	-fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections $(WARNINGS)
 # --as-needed: a command loads only the libraries that it calls, as each costs start-up time.
-FL_LDFLAGS := -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now
+FL_LDFLAGS := -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now,-z,noexecstack
 FL_LIBS := -lxxhash -ljansson -larchive -ldeflate -lz -levent_core -lnghttp2 -lssl -lcrypto -lm
 # Files named *_avx2.c are entered only after a look at the CPU. The compiler is asked late,
 # since in `make setup demo` it is not there at first.

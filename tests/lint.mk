@@ -17,9 +17,10 @@ lint-c: $(C_CHECKS)
 $(C_CHECKS) lint-format lint-shell lint-man lint-python: | $(filter setup%,$(MAKECMDGOALS))
 
 $(BUILD)/lint/%.ok: %.c .clang-tidy
-	$(call step,LINT) $(CC) $(call flags_for,$<) $(FL_CFLAGS) -O2 -Werror -MMD -MP -MT $@ \
+	$(call step,LINT) $(CC) $(call flags_for,$<) $(FL_CFLAGS) $(CFLAGS) -g0 -Werror -MMD -MP -MT $@ \
 		-MF $(@:.ok=.d) -S -o /dev/null $< && \
-		{ clang-tidy --quiet $< -- $(call flags_for,$<) $(ANALYSER_FLAGS) >$@ 2>&1 || { cat $@; false; }; }
+		{ clang-tidy --quiet $< -- $(call flags_for,$<) $(WARNINGS) $(ANALYSER_FLAGS) >$@ 2>&1 || \
+		{ cat $@; false; }; }
 -include $(wildcard $(C_CHECKS:.ok=.d))
 
 lint-format:
