@@ -12,7 +12,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
-/* What a call returns. The numbers are the commands' exit statuses. */
+/* What a call returns. The numbers are the commands' exit statuses. Later versions may add more. */
 enum flpipe_status {
 	FLPIPE_OK = 0,
 	FLPIPE_EUSAGE = 64, /* An argument is wrong. */
@@ -26,44 +26,45 @@ enum flpipe_status {
 };
 
 enum flpipe_type {
-	FLPIPE_F64,
-	FLPIPE_F32,
-	FLPIPE_F16,
-	FLPIPE_BF16,
-	FLPIPE_F8_E4M3,
-	FLPIPE_F8_E5M2,
-	FLPIPE_I64,
-	FLPIPE_I32,
-	FLPIPE_I16,
-	FLPIPE_I8,
-	FLPIPE_U64,
-	FLPIPE_U32,
-	FLPIPE_U16,
-	FLPIPE_U8,
-	FLPIPE_BOOL
+	FLPIPE_F64 = 0,
+	FLPIPE_F32 = 1,
+	FLPIPE_F16 = 2,
+	FLPIPE_BF16 = 3,
+	FLPIPE_F8_E4M3 = 4,
+	FLPIPE_F8_E5M2 = 5,
+	FLPIPE_I64 = 6,
+	FLPIPE_I32 = 7,
+	FLPIPE_I16 = 8,
+	FLPIPE_I8 = 9,
+	FLPIPE_U64 = 10,
+	FLPIPE_U32 = 11,
+	FLPIPE_U16 = 12,
+	FLPIPE_U8 = 13,
+	FLPIPE_BOOL = 14
 };
 
 enum flpipe_op {
-	FLPIPE_MEAN,
-	FLPIPE_SUM,
-	FLPIPE_MIN,
-	FLPIPE_MAX,
-	FLPIPE_AND,
-	FLPIPE_OR,
-	FLPIPE_XOR,
-	FLPIPE_MEDIAN,
-	FLPIPE_TRIMMED
+	FLPIPE_MEAN = 0,
+	FLPIPE_SUM = 1,
+	FLPIPE_MIN = 2,
+	FLPIPE_MAX = 3,
+	FLPIPE_AND = 4,
+	FLPIPE_OR = 5,
+	FLPIPE_XOR = 6,
+	FLPIPE_MEDIAN = 7,
+	FLPIPE_TRIMMED = 8
 };
 
-/* A field that is zero takes its default. */
+/* Start from all zeros: a field that is zero takes its default. */
 struct flpipe_options {
 	const char *server; /* FL_SERVER, else ./fl.sock. */
 	const char *group; /* FL_GROUP, else the unnamed group. */
 	const char *kit; /* FL_KIT, else plain text. */
-	int insecure; /* Plain text may leave this host. */
+	int insecure; /* Plain text may leave this host, and FL_KIT does not count. */
 	int rank, size; /* With size 0, both come from FL_RANK and FL_SIZE, or from a launcher. */
 	double timeout; /* Seconds in which nothing moves: 600. */
 	double connect_timeout; /* 10. */
+	uint64_t reserved[16]; /* Zeros. Later fields take their room from its start. */
 };
 
 /* One rank's lasting connection. One thread at a time may use it. */
@@ -86,7 +87,7 @@ int flpipe_allreduce(struct flpipe *fl, const void *in, void *out, size_t count,
 int flpipe_broadcast(struct flpipe *fl, void *buffer, size_t size, int root);
 /* `out` has room for `size` bytes from each rank. */
 int flpipe_allgather(struct flpipe *fl, const void *in, size_t size, void *out);
-/* For any sizes. The caller frees *out. `sizes` has room for each rank's. */
+/* For any sizes. The caller frees *out. `sizes` is NULL, or has room for each rank's. */
 int flpipe_allgatherv(struct flpipe *fl, const void *in, size_t size, void **out, size_t *sizes);
 int flpipe_barrier(struct flpipe *fl);
 

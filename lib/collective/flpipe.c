@@ -16,7 +16,7 @@ static const char *const rules[] = { "mean", "sum", "min",    "max",	"and",
 
 struct flpipe {
 	struct fl_client client;
-	bool is_open;
+	enum fl_code opening; /* A failure stays, with its message, for every later call. */
 	struct fl_call next; /* What all calls share. */
 	double weight, trim, grace;
 	int quorum;
@@ -35,6 +35,11 @@ static enum fl_code take_options(struct flpipe *fl, const struct flpipe_options 
 {
 	const char *group = or_variable(options->group, "FL_GROUP");
 
+	for (size_t i = 0; i < FL_COUNT(options->reserved); i++)
+		if (options->reserved[i] != 0)
+			return fl_fail(&fl->err, FL_EUSAGE,
+				       "the options were not zeroed first, or need a newer "
+				       "libflpipe than " FL_VERSION);
 	if (options->rank < 0 || options->size < 0 || (options->rank > 0 && options->size == 0))
 		return fl_fail(&fl->err, FL_EUSAGE, "rank %d of size %d makes no sense",
 			       options->rank, options->size);
@@ -69,7 +74,6 @@ static enum fl_code open_client(struct flpipe *fl, const struct flpipe_options *
 		return fl_fail(&fl->err, FL_EUSAGE,
 			       "rank %" PRIu32 " of size %" PRIu32 " is out of range",
 			       fl->next.rank, fl->next.size);
-	fl->is_open = true;
 	return FL_OK;
 }
 
@@ -79,7 +83,8 @@ int flpipe_open(struct flpipe **fl, const struct flpipe_options *options)
 		return FLPIPE_ENOMEM;
 	(*fl)->weight = -1;
 	(*fl)->trim = FL_DEFAULT_TRIM;
-	return (int)open_client(*fl, options ? options : &(struct flpipe_options){ 0 });
+	(*fl)->opening = open_client(*fl, options ? options : &(struct flpipe_options){ 0 });
+	return (int)(*fl)->opening;
 }
 
 void flpipe_close(struct flpipe *fl)
@@ -96,12 +101,12 @@ const char *flpipe_error(const struct flpipe *fl)
 
 int flpipe_rank(const struct flpipe *fl)
 {
-	return fl->is_open ? (int)fl->next.rank : -1;
+	return fl && fl->opening == FL_OK ? (int)fl->next.rank : -1;
 }
 
 int flpipe_size(const struct flpipe *fl)
 {
-	return fl->is_open ? (int)fl->next.size : -1;
+	return fl && fl->opening == FL_OK ? (int)fl->next.size : -1;
 }
 
 const char *flpipe_version(void)
@@ -182,8 +187,6 @@ static int make_call(struct flpipe *fl, const struct fl_call *call, const void *
 	struct fl_payload payload = { .bytes = in };
 	char *copy = NULL;
 
-	if (!fl->is_open)
-		return fl_fail(&fl->err, FL_EUSAGE, "flpipe_open has failed");
 	if ((size > 0 && !in) || (out->size > 0 && !out->sink.bytes))
 		return fl_fail(&fl->err, FL_EUSAGE, "a buffer is NULL");
 	if (!call->skips_result && overlap(in, size, out->sink.bytes, out->size)) {
@@ -216,11 +219,12 @@ int flpipe_allreduce(struct flpipe *fl, const void *in, void *out, size_t count,
 	struct fl_layout layout = { 0 };
 	struct fl_call call = fl->next;
 
+	FL_TRY(fl->opening);
 	if ((unsigned)type >= FL_COUNT(dtypes) || (unsigned)op >= FL_COUNT(rules))
 		return fl_fail(&fl->err, FL_EUSAGE, "type %d or op %d is not known", (int)type,
 			       (int)op);
 	if (fl->quorum < 0 || !(fl->grace >= 0 && fl->grace < 1e12))
-		return fl_fail(&fl->err, FL_EUSAGE, "the quorum or its grace is negative");
+		return fl_fail(&fl->err, FL_EUSAGE, "the quorum or its grace is out of range");
 	FL_TRY(multiply(fl, count, fl_dtype_size(dtypes[type]), &result.size));
 	call.kind = FL_ALLREDUCE;
 	call.length = result.size;
@@ -245,6 +249,7 @@ int flpipe_broadcast(struct flpipe *fl, void *buffer, size_t size, int root)
 				 .size = size };
 	struct fl_call call = fl->next;
 
+	FL_TRY(fl->opening);
 	if (root < 0)
 		return fl_fail(&fl->err, FL_EUSAGE, "the root is negative");
 	call.kind = FL_BROADCAST;
@@ -270,6 +275,7 @@ int flpipe_allgather(struct flpipe *fl, const void *in, size_t size, void *out)
 	struct buffer result = { .sink = { .begin = begin_in_place, .bytes = out } };
 	const struct fl_call call = gathering(fl, size, true);
 
+	FL_TRY(fl->opening);
 	FL_TRY(multiply(fl, call.size, size, &result.size));
 	return make_call(fl, &call, in, &result);
 }
@@ -279,10 +285,18 @@ int flpipe_allgatherv(struct flpipe *fl, const void *in, size_t size, void **out
 	struct buffer result = { .sink = { .begin = begin_allocated, .needs_lengths = true },
 				 .sizes = sizes };
 	const struct fl_call call = gathering(fl, size, false);
+
+	if (out)
+		*out = NULL;
+	FL_TRY(fl->opening);
+	if (!out)
+		return fl_fail(&fl->err, FL_EUSAGE, "a buffer is NULL");
+
 	const int code = make_call(fl, &call, in, &result);
 
-	*out = code == FLPIPE_OK ? result.sink.bytes : NULL;
-	if (code != FLPIPE_OK)
+	if (code == FLPIPE_OK)
+		*out = result.sink.bytes;
+	else
 		free(result.sink.bytes);
 	return code;
 }

@@ -292,6 +292,8 @@ static void wrong_arguments_are_refused(void **state)
 			 FLPIPE_EUSAGE);
 	assert_int_equal(flpipe_allreduce(fl, &value, &value, 1, 99, FLPIPE_SUM), FLPIPE_EUSAGE);
 	assert_int_equal(flpipe_broadcast(fl, &value, 4, 2), FLPIPE_EUSAGE);
+	assert_int_equal(flpipe_broadcast(fl, &value, 4, -1), FLPIPE_EUSAGE);
+	assert_int_equal(flpipe_allgatherv(fl, &value, 4, NULL, NULL), FLPIPE_EUSAGE);
 	flpipe_set_seq(fl, 1);
 	assert_int_equal(flpipe_barrier(fl), FLPIPE_EUSAGE);
 	assert_string_equal(flpipe_error(fl), "a seq needs a named group");
@@ -300,7 +302,68 @@ static void wrong_arguments_are_refused(void **state)
 		flpipe_open(&fl, &(struct flpipe_options){ address, .rank = 2, .size = 2 }),
 		FLPIPE_EUSAGE);
 	assert_int_equal(flpipe_rank(fl), -1);
-	assert_int_equal(flpipe_barrier(fl), FLPIPE_EUSAGE);
+	flpipe_close(fl);
+}
+
+static void a_failed_open_keeps_its_cause(void **state)
+{
+	const struct {
+		struct flpipe_options options;
+		int status;
+		const char *words;
+	} cases[] = {
+		{ { address, .rank = 1 }, FLPIPE_EUSAGE, "rank 1 of size 0" },
+		{ { address, .size = 65537 }, FLPIPE_EUSAGE, "size 65537 is out of range" },
+		{ { address, .size = 1, .timeout = -1 }, FLPIPE_EUSAGE, "a timeout is not" },
+		{ { address, "a\nb", .size = 1 }, FLPIPE_EUSAGE, "group: " },
+		{ { address, .size = 1, .reserved[15] = 1 }, FLPIPE_EUSAGE, "newer libflpipe" },
+		{ { "127.0.0.1:0", .kit = "/none/a.kit", .size = 1 },
+		  FLPIPE_ENOINPUT,
+		  "a.kit: No" },
+	};
+
+	for (size_t i = 0; i < FL_COUNT(cases); i++) {
+		struct flpipe *fl;
+		void *out = &fl;
+
+		assert_int_equal(flpipe_open(&fl, &cases[i].options), cases[i].status);
+		assert_int_equal(flpipe_barrier(fl), cases[i].status);
+		assert_int_equal(flpipe_allgatherv(fl, "", 0, &out, NULL), cases[i].status);
+		assert_null(out);
+		assert_non_null(strstr(flpipe_error(fl), cases[i].words));
+		flpipe_close(fl);
+	}
+}
+
+/* What programs that were built against version 0.1 have compiled in. */
+static void the_binary_interface_stays(void **state)
+{
+	static const int types[] = { FLPIPE_F64,     FLPIPE_F32,     FLPIPE_F16, FLPIPE_BF16,
+				     FLPIPE_F8_E4M3, FLPIPE_F8_E5M2, FLPIPE_I64, FLPIPE_I32,
+				     FLPIPE_I16,     FLPIPE_I8,	     FLPIPE_U64, FLPIPE_U32,
+				     FLPIPE_U16,     FLPIPE_U8,	     FLPIPE_BOOL };
+	static const int ops[] = { FLPIPE_MEAN, FLPIPE_SUM,    FLPIPE_MIN,
+				   FLPIPE_MAX,	FLPIPE_AND,    FLPIPE_OR,
+				   FLPIPE_XOR,	FLPIPE_MEDIAN, FLPIPE_TRIMMED };
+	const struct {
+		const char *server, *group, *kit;
+		int insecure, rank, size;
+		double timeout, connect_timeout;
+		uint64_t reserved[16];
+	} old = { address, "old", NULL, 0, 1, 2, 0.01, 60 };
+	struct flpipe_options options;
+	struct flpipe *fl;
+
+	for (size_t i = 0; i < FL_COUNT(types); i++)
+		assert_int_equal(types[i], i);
+	for (size_t i = 0; i < FL_COUNT(ops); i++)
+		assert_int_equal(ops[i], i);
+	assert_int_equal(sizeof(options), sizeof(old));
+	memcpy(&options, &old, sizeof(options));
+	assert_int_equal(flpipe_open(&fl, &options), 0);
+	assert_int_equal(flpipe_barrier(fl), 75);
+	assert_non_null(strstr(flpipe_error(fl), "group old: waited 0.01s for rank 0"));
+	assert_string_equal(flpipe_version(), FL_VERSION);
 	flpipe_close(fl);
 }
 
@@ -314,6 +377,8 @@ int main(void)
 		cmocka_unit_test(a_handle_reconnects_between_calls),
 		cmocka_unit_test(a_latecomer_is_told_so),
 		cmocka_unit_test(wrong_arguments_are_refused),
+		cmocka_unit_test(a_failed_open_keeps_its_cause),
+		cmocka_unit_test(the_binary_interface_stays),
 	};
 
 	return cmocka_run_group_tests(tests, set_up, tear_down);
