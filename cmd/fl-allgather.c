@@ -32,6 +32,9 @@ static void check(const struct arguments *arguments)
 	if (arguments->into && !strstr(arguments->into, "{rank}"))
 		fl_cli_usage("--into: \"%s\" has no {rank}, as 'parts/{rank}' has",
 			     arguments->into);
+	if (arguments->into && fl_text_ends(arguments->into, "/"))
+		fl_cli_usage("--into: \"%s\" names folders, but the parts are files",
+			     arguments->into);
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)

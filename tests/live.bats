@@ -90,6 +90,14 @@ load live
 	refuses 64 'needs -o DIR' fl-broadcast --live --group g --seq 1 --fetch
 }
 
+@test "the names in a broadcast folder keep their bytes" {
+	serve
+	mkdir in
+	for name in $'\xc3\xa9' $'e\xcc\x81' $'\xe9' "$(printf %0255d 0)"; do echo "$name" >"in/$name"; done
+	fl-broadcast --live --rank 0 --size 1 --root 0 in -o out
+	diff -r in out
+}
+
 @test "a broadcast folder cannot write outside its destination" {
 	serve
 	mkdir -p make/in here
@@ -102,7 +110,9 @@ load live
 	tar -C make -cf hard.tar escaped hard
 	tar -C make --hard-dereference -cf twice.tar escaped escaped
 	tar -C make --transform 's|hard|escaped/in|' --hard-dereference -cf under.tar escaped hard
-	for kind in up absolute link hard twice under; do
+	truncate -s 1M make/holes && tar -C make -cSf sparse.tar holes
+	head -c 514 twice.tar >cut.tar
+	for kind in up absolute link hard twice under sparse cut; do
 		dial
 		printf 'kind=broadcast wire=1 rank=0 size=2 root=0 folder=yes length=%d bytes=%d\n' \
 			"$(wc -c <$kind.tar)"{,} | cat - $kind.tar >&5
@@ -199,6 +209,9 @@ load live
 	refuses 65 'tensor -: ' fl-allreduce --live --op xor a.txt
 	refuses 66 'b.txt: No such file' fl-allgather b.txt
 	refuses 74 'no/out: No such file' fl-allgather a.txt -o no/out
+	refuses 64 ".: a file's name is needed" fl-allgather a.txt -o .
+	refuses 64 "new/: a file's name is needed" fl-broadcast --live --root 0 a.txt -o new/
+	refuses 64 'names folders' fl-allgather a.txt --into 'parts/{rank}/'
 }
 
 @test "memory does not grow with the model" {
@@ -233,9 +246,14 @@ load live
 	same "$(<c.out)" '1.5 20'
 }
 
-@test "the library exports just what its header declares, under a version" {
-	same "$(nm -D --defined-only "$FL_BUILD/lib/libflpipe.so" | awk '$2 != "A" { print $3 }' | sort)" \
-		"$(grep -o 'flpipe_[a-z_]*(' "$ROOT/lib/flpipe.h" | sed 's/($/@@FLPIPE_0.1/' | sort)"
+# A released symbol stays in this list for ever. A new one joins it under a new version.
+@test "the library exports just these symbols, and its header declares them" {
+	printf 'flpipe_%s@@FLPIPE_0.1\n' allgather allgatherv allreduce barrier broadcast close error \
+		open rank set_quorum set_seq set_trim set_weight size version was_late | sort >symbols
+	nm -D --defined-only "$FL_BUILD/lib/libflpipe.so" | awk '$2 != "A" { print $3 }' | sort |
+		diff symbols -
+	same "$(grep -o 'flpipe_[a-z_]*(' "$ROOT/lib/flpipe.h" | tr -d '(' | sort)" \
+		"$(cut -d @ -f 1 symbols | sort)"
 	readelf -d "$FL_BUILD/lib/libflpipe.so" | grep -qF 'soname: [libflpipe.so.0]'
 	export PKG_CONFIG_PATH=$FL_BUILD/lib/pkgconfig
 	# shellcheck disable=SC2046 # They are several words.

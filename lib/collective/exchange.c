@@ -15,7 +15,7 @@
 #define DATA_FROM_MEMORY ((size_t)1 << 20)
 /* Waking a sleeping CPU takes longer than a quick call, so in a run of those a rank stays awake
  * for a moment. On a busy machine that may cost it its turn, and then it desists for a while. */
-#define QUICK_CALL 150e-6
+#define QUICK_CALL 100e-6
 #define STAY_AWAKE 50e-6
 #define LOST_TURN 1e-3
 #define DESIST 0.1
@@ -115,17 +115,15 @@ static enum fl_code receive_layout(struct fl_exchange *exchange, struct fl_layou
 	return fl_layout_parse(layout, text->data, size, err);
 }
 
-static enum fl_code check_head(const struct fl_call *call, const struct fl_head *head,
-			       struct fl_error *err)
+static bool fits(const struct fl_call *call, const struct fl_head *head)
 {
-	const struct fl_layout *layout = call->fetch ? head->layout : call->layout;
-
-	if (call->kind == FL_ALLREDUCE ? head->length != layout->bytes :
-	    call->kind == FL_ALLGATHER ? !head->lengths ||
-						 (!call->fetch && head->size != call->size) :
-					 false)
-		return fl_fail(err, FL_EDATA, "the server's result does not fit the call");
-	return FL_OK;
+	if (call->kind == FL_BROADCAST)
+		return true;
+	if (head->is_folder)
+		return false;
+	if (call->kind == FL_ALLREDUCE)
+		return head->length == (call->fetch ? head->layout : call->layout)->bytes;
+	return head->lengths && (call->fetch || head->size == call->size);
 }
 
 static enum fl_code begin_sink(struct fl_exchange *exchange, const struct fl_record *line,
@@ -141,8 +139,8 @@ static enum fl_code begin_sink(struct fl_exchange *exchange, const struct fl_rec
 		head.layout = &layout;
 		code = receive_layout(exchange, &layout, err);
 	}
-	if (code == FL_OK)
-		code = check_head(call, &head, err);
+	if (code == FL_OK && !fits(call, &head))
+		code = fl_fail(err, FL_EDATA, "the server's result does not fit the call");
 	if (code == FL_OK)
 		code = own(exchange, exchange->sink->begin(exchange->sink, &head, err));
 	exchange->length = call->skips_result ? 0 : head.length;

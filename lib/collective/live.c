@@ -218,13 +218,15 @@ static enum fl_code commit_result(struct result *result, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Better to hear of a missing folder now than after the wait. */
-static enum fl_code check_output(const char *path, struct fl_error *err)
+/* Better to hear of a wrong output now than after the wait, when the others have gone on. Only a
+ * broadcast's receiver cannot tell yet whether it gets a folder. */
+static enum fl_code check_output(const char *path, bool is_file, struct fl_error *err)
 {
 	char *parent = fl_path_parent(path);
-	const enum fl_code code =
-		access(parent, X_OK) == 0 ? FL_OK : fl_fail_errno(err, "%s", path);
+	enum fl_code code = access(parent, X_OK) == 0 ? FL_OK : fl_fail_errno(err, "%s", path);
 
+	if (is_file && (is_folder(path) || fl_text_ends(path, "/")))
+		code = fl_fail(err, FL_EUSAGE, "%s: a file's name is needed, not a folder's", path);
 	free(parent);
 	return code;
 }
@@ -242,7 +244,9 @@ static enum fl_code run(struct fl_live *live, const char *into, bool contributes
 		.into = into,
 		.scratch = -1,
 	};
-	enum fl_code code = check_output(result.path, err);
+	const bool is_file =
+		live->call.kind == FL_ALLGATHER || (contributes && !is_folder(live->input));
+	enum fl_code code = check_output(result.path, is_file, err);
 
 	if (code == FL_OK && contributes)
 		code = open_input(&input, live, err);

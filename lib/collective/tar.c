@@ -126,7 +126,8 @@ enum fl_code fl_tar_pack(const char *folder, int fd, struct fl_error *err)
 	struct tar tar = open_tar(archive_write_new(), folder, "scratch file");
 	enum fl_code code = FL_OK;
 
-	if (archive_write_set_format_pax_restricted(tar.archive) != ARCHIVE_OK ||
+	/* It keeps the bytes of a name, which libarchive would normalise on reading pax. */
+	if (archive_write_set_format_gnutar(tar.archive) != ARCHIVE_OK ||
 	    archive_write_set_bytes_per_block(tar.archive, 0) != ARCHIVE_OK ||
 	    archive_write_open_fd(tar.archive, fd) != ARCHIVE_OK)
 		code = fail_archive(&tar, FL_EIO, err);
@@ -144,18 +145,22 @@ static bool stays_inside(const char *path)
 	       !fl_text_ends(path, "/..") && !strstr(path, "/../");
 }
 
-static enum fl_code unpack_contents(struct tar *tar, int fd, struct fl_error *err)
+static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry, int fd,
+				    struct fl_error *err)
 {
-	la_ssize_t got;
+	uint64_t left = (uint64_t)archive_entry_size(entry);
 
-	while ((got = archive_read_data(tar->archive, tar->block, FL_BLOCK_SIZE)) > 0) {
-		if ((uint64_t)got > tar->room)
-			return fl_fail(err, FL_EDATA, "%s: the files are larger than their archive",
-				       tar->name);
-		tar->room -= (uint64_t)got;
+	if (left > tar->room)
+		return fl_fail(err, FL_EDATA, "%s: the files are larger than their archive",
+			       tar->name);
+	tar->room -= left;
+	for (la_ssize_t got; left > 0; left -= (uint64_t)got) {
+		got = archive_read_data(tar->archive, tar->block, FL_MIN(left, FL_BLOCK_SIZE));
+		if (got <= 0)
+			return fail_archive(tar, FL_EDATA, err);
 		FL_TRY(fl_write_all(fd, tar->name, tar->block, (size_t)got, err));
 	}
-	return got < 0 ? fail_archive(tar, FL_EDATA, err) : FL_OK;
+	return FL_OK;
 }
 
 /* After a failure to make the entry, which may be the archive's fault and not the disk's. */
@@ -182,7 +187,7 @@ static enum fl_code unpack_file(struct tar *tar, struct archive_entry *entry, co
 			 open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode) :
 			 -1;
 	const enum fl_code code =
-		fd < 0 ? fail_entry(tar, entry, err) : unpack_contents(tar, fd, err);
+		fd < 0 ? fail_entry(tar, entry, err) : unpack_contents(tar, entry, fd, err);
 
 	fl_close(&fd);
 	free(parent);

@@ -258,6 +258,8 @@ static void a_wrong_answer_is_never_taken_for_a_result(void **state)
 		{ "kind=data bytes=2\nab" COMMIT, "more than the result's length" },
 		{ "kind=begin attempt=1 length=2 lengths=1,2\n", "does not add up" },
 		{ "kind=begin attempt=1 length=2 lengths=0,1,1\n", "does not fit the call" },
+		{ "kind=begin attempt=1 length=2 lengths=0,2 folder=yes\n",
+		  "does not fit the call" },
 	};
 	struct fl_error err;
 
