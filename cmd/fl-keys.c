@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/records.h"
 #include "net/authority.h"
+#include "net/call.h"
 #include "net/certificate.h"
 #include "net/enrolment.h"
 
@@ -117,7 +118,7 @@ static const struct verb {
 	{ "sign", "CA REQUEST", 2, GRANTS | RENEWS, run_sign },
 	{ "accept", "KIT REPLY", 2, 0, run_accept },
 	{ "revoke", "CA NAME", 2, 0, run_revoke },
-	{ "list", "CA|KIT|REQUEST", 1, LISTS, run_list },
+	{ "list", "CA|KIT|REQUEST|REPLY", 1, LISTS, run_list },
 	{ "export", "KIT DIR", 2, 0, run_export },
 };
 #define VERB_NAMES "init, issue, request, sign, accept, revoke, list, export"
@@ -154,6 +155,14 @@ static void take_host(struct arguments *args, const char *host)
 	if (args->grant.host_count == HOSTS_MAX)
 		fl_cli_usage("--host: a kit holds at most %d hosts", HOSTS_MAX);
 	args->hosts[args->grant.host_count++] = host;
+}
+
+static void take_lifetime(struct arguments *args, const char *text)
+{
+	args->grant.lifetime = fl_cli_time("--valid", text);
+	if (args->grant.lifetime > 0 && args->grant.lifetime < FL_AUTHORITY_YEARS * 366 &&
+	    !text[strspn(text, "0123456789")])
+		fl_cli_say("--valid: %s is in seconds; for days, give %sd", text, text);
 }
 
 static void check_arguments(const struct arguments *args)
@@ -194,10 +203,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		take_host(args, arg);
 		break;
 	case RANK:
-		args->grant.holder.rank = (int32_t)fl_cli_count("--rank", arg, 0, INT32_MAX);
+		args->grant.holder.rank =
+			(int32_t)fl_cli_count("--rank", arg, 0, FL_GROUP_SIZE_MAX - 1);
 		break;
 	case VALID:
-		args->grant.lifetime = fl_cli_time("--valid", arg);
+		take_lifetime(args, arg);
 		break;
 	case RENEW:
 		args->given |= RENEWS;
@@ -223,7 +233,7 @@ int main(int argc, char **argv)
 		.children = children,
 		.args_doc = "init CA\nissue CA NAME -o KIT\nrequest NAME -o KIT >REQUEST\n"
 			    "sign CA REQUEST >REPLY\naccept KIT REPLY\nrevoke CA NAME\n"
-			    "list CA|KIT|REQUEST\nexport KIT DIR",
+			    "list CA|KIT|REQUEST|REPLY\nexport KIT DIR",
 		.doc = "Make and revoke the kits with which servers and sites prove who they are.",
 	};
 	struct arguments args = {

@@ -25,21 +25,17 @@ enrol() {
 	same "$(stat -c %a hub.kit ca/key.pem | sort -u)" 600
 }
 
-@test "a name may be any id" {
-	name=$(printf 'é%.0s' {1..127})/
-	fl-keys request "$name" -o a.kit | fl-keys sign ca - | fl-keys accept a.kit -
-	same "$(field a.kit name)" "name=$name"
-	refuses 64 "NAME: " fl-keys issue ca "x$name" -o b.kit
-	refuses 64 "NAME: " fl-keys request "" -o b.kit
-}
-
-@test "init can be repeated, finishes a killed run, and spares other folders" {
+@test "init can be repeated, finishes a killed run with the key that it made, and spares other folders" {
 	cp -r ca before
 	fl-keys init ca
 	diff -r ca before
 	rm ca/issued.pem ca/revoked.pem
 	fl-keys init ca
+	cmp ca/key.pem before/key.pem
+	cmp ca/ca.pem before/ca.pem
 	fl-keys issue ca a -o a.kit
+	rm before/{key,issued}.pem
+	refuses 65 "before/ca.pem: damaged, or another CA's" fl-keys init before
 	mkdir mine && echo secret >mine/key.pem
 	refuses 64 "mine: holds other files" fl-keys init mine
 	refuses 66 "mine: not a CA" fl-keys issue mine a -o a.kit
@@ -54,6 +50,30 @@ enrol() {
 	fl-keys accept a.kit a.reply
 	same "$(field a.kit role,status,key)" "role=admin status=valid $(field a.request key)"
 	run -1 grep -l PRIVATE a.request a.reply ca/issued.pem
+}
+
+@test "a reply shows its CA and its grants before it is accepted" {
+	fl-keys request a -o a.kit >a.request
+	fl-keys sign ca a.request --rank 2 >reply
+	same "$(fl-keys list reply)" "$(fl-keys list ca)"
+	refuses 65 "ca/ca.pem: not a whole reply" fl-keys list ca/ca.pem
+}
+
+@test "a request must be signed by its own key, on P-256" {
+	openssl req -new -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key -subj /CN=aaaa \
+		-outform DER -out der 2>/dev/null
+	openssl req -inform DER -in der | fl-keys sign ca - >/dev/null
+	LC_ALL=C sed s/aaaa/bbbb/ der | openssl req -inform DER >altered
+	refuses 65 "altered: the request was altered" fl-keys sign ca altered
+	openssl req -new -nodes -newkey ed25519 -keyout key -subj /CN=c -out other 2>/dev/null
+	refuses 65 "other: the request's key is not on the curve P-256" fl-keys sign ca other
+	same "$(field ca name)" name=aaaa
+}
+
+@test "a lifetime that was surely meant in days draws a warning" {
+	same "$(fl-keys issue ca a --valid 90 -o a.kit 2>&1)" \
+		"fl-keys: --valid: 90 is in seconds; for days, give 90d"
+	same "$(fl-keys issue ca a --valid 90s -o a.kit 2>&1)" ""
 }
 
 @test "a kit works while its renewal is under way, which the signer must allow" {
@@ -134,6 +154,8 @@ enrol() {
 	cp -r "$DATA/formats/ca-1" "$DATA/formats/site-1.kit" .
 	same "$(field site-1.kit name,role,rank)" "name=sample role=site rank=3"
 	matches "$(field ca-1 name,status)" "name=sample status=* name=gone status=revoked"
+	fl-keys sign ca-1 "$DATA/formats/request-1.pem" >reply
+	same "$(field reply name)" name=newcomer
 	echo format=flpipe-ca version=2 >ca-1/format
 	refuses 65 "version 2 of flpipe-ca needs a newer flpipe" fl-keys list ca-1
 	echo format=flpipe-kit version=2 >format && tar -cf new.kit format

@@ -1,3 +1,4 @@
+PACKAGES += openssl
 PEER_PACKAGES += libopenmpi-dev openmpi-bin
 BENCH_PROGRAMS += $(BUILD)/tests/bench/live_rank $(BUILD)/tests/bench/live_rank_mpi
 

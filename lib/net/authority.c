@@ -143,6 +143,34 @@ static bool shows_files(const char *folder)
 	return found;
 }
 
+/* A key that is there may have signed kits already, so it is never replaced. */
+static enum fl_code complete_texts(struct authority *ca, struct fl_error *err)
+{
+	struct fl_buffer *texts = ca->texts;
+
+	for (int i = KEY; i < ISSUED; i++)
+		if (has_part(ca, i))
+			FL_TRY(fl_read_file(ca->paths[i], FL_PEM_MAX, &texts[i], err));
+	if (!texts[KEY].size)
+		fl_pem_add_key(&texts[KEY], ca->key = fl_key_new());
+	else
+		ca->key = fl_pem_key(&texts[KEY]);
+	if (!ca->key)
+		return damaged(ca, KEY, err);
+	if (!texts[CERTIFICATE].size)
+		fl_pem_add_certificate(&texts[CERTIFICATE],
+				       ca->certificate = fl_sign_authority(ca->key));
+	else
+		ca->certificate = fl_pem_certificate(&texts[CERTIFICATE]);
+	if (!ca->certificate || EVP_PKEY_eq(ca->key, X509_get0_pubkey(ca->certificate)) != 1)
+		return damaged(ca, CERTIFICATE, err);
+	if (texts[REVOKED].size)
+		return FL_OK;
+	ca->revoked = fl_sign_revocations(ca->certificate, ca->key, NULL, NULL);
+	fl_pem_add_revocations(&texts[REVOKED], ca->revoked);
+	return ca->revoked ? FL_OK : fl_fail_crypto(err, ca->folder);
+}
+
 static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 {
 	if (has_part(ca, FORMAT))
@@ -150,15 +178,10 @@ static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 	else if (shows_files(ca->folder))
 		return fl_fail(err, FL_EUSAGE, "%s: holds other files; a CA needs its own folder",
 			       ca->folder);
-	if (!(ca->key = fl_key_new()) || !(ca->certificate = fl_sign_authority(ca->key)) ||
-	    !(ca->revoked = fl_sign_revocations(ca->certificate, ca->key, NULL, NULL)))
-		return fl_fail_crypto(err, ca->folder);
 	fl_buffer_free(&ca->texts[FORMAT]);
 	fl_put_format(&ca->texts[FORMAT], CA_FORMAT);
 	fl_put_end(&ca->texts[FORMAT]);
-	fl_pem_add_key(&ca->texts[KEY], ca->key);
-	fl_pem_add_certificate(&ca->texts[CERTIFICATE], ca->certificate);
-	fl_pem_add_revocations(&ca->texts[REVOKED], ca->revoked);
+	FL_TRY(complete_texts(ca, err));
 	for (int i = 0; i < PARTS; i++)
 		FL_TRY(save_part(ca, i, err));
 	return FL_OK;
@@ -198,6 +221,9 @@ static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl
 	    !(*certificate = fl_sign_certificate(ca->certificate, ca->key, key, &completed)))
 		return fl_fail_crypto(err, name);
 	fl_pem_add_certificate(&ca->texts[ISSUED], *certificate);
+	if (ca->texts[ISSUED].size > FL_PEM_MAX) /* It could not be read again, even to revoke. */
+		return fl_fail(err, FL_EDATA, "%s: would pass 64 MiB; start a new CA",
+			       ca->paths[ISSUED]);
 	return save_part(ca, ISSUED, err);
 }
 

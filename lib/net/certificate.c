@@ -74,6 +74,8 @@ void fl_certificate_hosts(const X509 *certificate, struct fl_buffer *hosts)
 	for (int i = 0; i < sk_GENERAL_NAME_num(names); i++)
 		add_host(hosts, hosts->size > start ? "," : "", sk_GENERAL_NAME_value(names, i));
 	GENERAL_NAMES_free(names);
+	if (hosts->size > start)
+		fl_text_make_printable(hosts->data + start);
 }
 
 static time_t unix_time(const ASN1_TIME *when)

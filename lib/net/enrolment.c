@@ -11,6 +11,8 @@
 #include "net/signing.h"
 #include "record/record.h"
 
+#define NOT_A_REPLY "not a whole reply from fl-keys sign"
+
 /* A kit that is being changed. The open output keeps other writers away meanwhile. */
 struct edit {
 	struct fl_output output;
@@ -136,7 +138,7 @@ static enum fl_code take_reply(struct fl_kit *kit, const struct fl_buffer *text,
 	if (list && sk_X509_num(chain) == 2)
 		code = take_certificate(kit, sk_X509_value(chain, 0), sk_X509_value(chain, 1), err);
 	else if (!list || sk_X509_num(chain) != 0 || !kit->authority)
-		code = fl_fail(err, FL_EDATA, "not a whole reply from fl-keys sign");
+		code = fl_fail(err, FL_EDATA, NOT_A_REPLY);
 	fl_certificates_free(chain);
 	if (code != FL_OK)
 		X509_CRL_free(list);
@@ -208,23 +210,57 @@ static void put_request(struct fl_buffer *lines, const char *name, const EVP_PKE
 	fl_put_end(lines);
 }
 
-enum fl_code fl_kit_list(const char *path, struct fl_buffer *lines, struct fl_error *err)
+static enum fl_code list_request(const struct fl_buffer *text, const char *path,
+				 struct fl_buffer *lines, struct fl_error *err)
 {
-	struct fl_buffer bytes = { 0 };
-	struct fl_kit kit = { 0 };
 	char name[FL_ID_MAX + 1];
-	enum fl_code code = fl_read_file(path, FL_PEM_MAX, &bytes, err);
-	const bool is_request = strstr(fl_buffer_text(&bytes), "CERTIFICATE REQUEST-----");
+	EVP_PKEY *key;
 
-	if (code == FL_OK && is_request)
-		code = parse_request(&bytes, path, name, &kit.next_key, err);
-	else if (code == FL_OK)
-		code = fl_kit_parse(&kit, &bytes, fl_input_name(path), err);
+	FL_TRY(parse_request(text, path, name, &key, err));
+	put_request(lines, name, key);
+	EVP_PKEY_free(key);
+	return FL_OK;
+}
+
+static enum fl_code list_reply(const struct fl_buffer *text, const char *path,
+			       struct fl_buffer *lines, struct fl_error *err)
+{
+	STACK_OF(X509) *chain = fl_pem_certificates(text);
+	X509 *own = sk_X509_value(chain, 0), *authority = sk_X509_value(chain, 1);
+	const bool is_whole = sk_X509_num(chain) == 2 && fl_certificate_is_from(own, authority);
+
+	if (is_whole)
+		fl_put_certificate(lines, own, authority, NULL);
+	fl_certificates_free(chain);
+	return is_whole ? FL_OK : fl_fail(err, FL_EDATA, "%s: " NOT_A_REPLY, fl_input_name(path));
+}
+
+static enum fl_code list_kit(const struct fl_buffer *bytes, const char *path,
+			     struct fl_buffer *lines, struct fl_error *err)
+{
+	struct fl_kit kit;
+	const enum fl_code code = fl_kit_parse(&kit, bytes, fl_input_name(path), err);
+
 	if (code == FL_OK && kit.certificate)
 		fl_put_certificate(lines, kit.certificate, kit.authority, kit.revoked);
 	if (code == FL_OK && kit.next_key)
-		put_request(lines, is_request ? name : NULL, kit.next_key);
+		put_request(lines, NULL, kit.next_key);
 	fl_kit_free(&kit);
+	return code;
+}
+
+enum fl_code fl_kit_list(const char *path, struct fl_buffer *lines, struct fl_error *err)
+{
+	struct fl_buffer bytes = { 0 };
+	enum fl_code code = fl_read_file(path, FL_PEM_MAX, &bytes, err);
+	const char *text = fl_buffer_text(&bytes); /* In a kit, it ends with the first name. */
+
+	if (code == FL_OK && strstr(text, "CERTIFICATE REQUEST-----"))
+		code = list_request(&bytes, path, lines, err);
+	else if (code == FL_OK && strstr(text, "CERTIFICATE-----"))
+		code = list_reply(&bytes, path, lines, err);
+	else if (code == FL_OK)
+		code = list_kit(&bytes, path, lines, err);
 	fl_secret_free(&bytes);
 	return code;
 }

@@ -18,6 +18,6 @@ enum fl_code fl_kit_accept(const char *path, const char *reply_path,
 			   struct fl_error *err) FL_MUST_USE;
 /* Write key.pem, cert.pem and ca.pem into `folder`. */
 enum fl_code fl_kit_export(const char *path, const char *folder, struct fl_error *err) FL_MUST_USE;
-/* Append record lines about a kit or a request. */
+/* Append record lines about a kit, a request or a reply. */
 enum fl_code fl_kit_list(const char *path, struct fl_buffer *lines,
 			 struct fl_error *err) FL_MUST_USE;

@@ -146,7 +146,8 @@ X509 *fl_sign_authority(EVP_PKEY *key)
 X509 *fl_sign_certificate(X509 *authority, EVP_PKEY *authority_key, EVP_PKEY *holder_key,
 			  const struct fl_grant *grant)
 {
-	const time_t end = time(NULL) + (time_t)FL_MIN(grant->lifetime, AUTHORITY_LIFETIME);
+	/* X.509 counts the last second in. */
+	const time_t end = time(NULL) + (time_t)FL_MIN(grant->lifetime - 1, AUTHORITY_LIFETIME);
 	const bool serves = grant->holder.role == FL_ROLE_SERVER;
 	X509 *made = X509_new();
 

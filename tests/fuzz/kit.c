@@ -1,4 +1,4 @@
-/* A kit or a request, as fl-keys list reads them. */
+/* A kit, a request or a reply, as fl-keys list reads them. */
 #include <stdlib.h>
 
 #include "base/file.h"
