@@ -52,7 +52,7 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 	rank 0
 	ends 0 0 1 2
 	all_are mean.safetensors out?.safetensors
-	grep -q 'event=interrupted group=g seq=1 call=allreduce message="rank 0 left"' serve.log
+	eventually grep -q 'event=interrupted group=g seq=1 call=allreduce message="rank 0 left"' serve.log
 }
 
 @test "half a result is never shown, and is forgotten when the transfer starts over" {
@@ -95,7 +95,7 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 	until_status 'present=1-2 '
 	rank 0 --timeout 300ms
 	ends 75 0
-	says 'group g, seq 1: waited 0.3s for rank 2, stalled in mid-transfer' 0
+	says 'group g, seq 1: waited 0.3s for rank*2, stalled in mid-transfer' 0 # Others may be slow.
 	[[ ! -e out0.safetensors ]]
 	kill -CONT "${pids[2]}"
 	rank 0
@@ -114,16 +114,16 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 @test "a transfer that moves does not time out" {
 	serve
 	dial
-	echo 'kind=broadcast wire=1 rank=0 size=2 root=0 length=15 mute=yes' >&5
+	echo 'kind=broadcast wire=1 rank=0 size=2 root=0 length=25 mute=yes' >&5
 	until_status 'present=0 '
-	start 1 fl-broadcast --live --rank 1 --size 2 --root 0 --timeout 1s
+	start 1 fl-broadcast --live --rank 1 --size 2 --root 0 --timeout 2s
 	hears 'kind=begin *'
-	for _ in {1..15}; do
+	for _ in {1..25}; do
 		printf 'kind=data attempt=1 bytes=1\nx' >&5
 		sleep 0.1
 	done
 	ends 0 1
-	same "$(<1.out)" xxxxxxxxxxxxxxx
+	same "$(<1.out)" "$(printf 'x%.0s' {1..25})"
 }
 
 @test "ranks outlast a server that is killed in mid-transfer, and so does their result" {
@@ -274,17 +274,21 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 	all_are two.safetensors out?.safetensors
 }
 
+@test "a rank's timeout cuts the grace short" {
+	serve
+	same "$(say 0 7 --group g --seq 1 --size 2 --quorum 1 --grace 10m --timeout 100ms)" 7
+}
+
 @test "a quorum goes on without a rank that dies in mid-transfer" {
 	serve
 	three_models
-	rank 2 --quorum 2 --grace 10m
+	rank 2 --quorum 2
 	until_status 'present=2 '
 	kill -STOP "${pids[2]}"
-	rank 0 --quorum 2 --grace 10m
-	until_status 'present=0,2 '
-	rank 1 --quorum 2 --grace 10m --timeout 2s
-	until_status 'state=moving'
+	rank 0 --quorum 2
+	until_status 'state=moving present=0,2 '
 	slay "${pids[2]}"
+	rank 1 --quorum 2
 	ends 0 0 1
 	fl-allreduce 0.safetensors 1.safetensors -o two.safetensors
 	all_are two.safetensors out0.safetensors out1.safetensors
@@ -337,6 +341,13 @@ quarrel() {
 		'fl-allreduce a.npz' 'fl-allreduce --weight 2 a.npz'
 	quarrel 'rank 1 has length 0, but rank 0 has *' 'fl-allgather a.npz' 'fl-allgather --equal /dev/null'
 	quarrel 'rank 1 has size 3, but rank 0 has 2' 'fl-allgather a.npz' 'fl-allgather --size 3 a.npz'
+}
+
+@test "a rank of a larger size, who comes after the others have finished, is told so under a number" {
+	serve
+	fl-allgather --group g --seq 1 --rank 0 --size 1 /dev/null
+	refuses 65 'rank 1 has size 2, but rank 0 has 1' \
+		fl-allgather --group g --seq 1 --rank 1 --size 2 /dev/null
 }
 
 @test "a rank that comes after a quarrel fails too, but a corrected job runs" {

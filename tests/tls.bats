@@ -9,11 +9,20 @@ setup() {
 	issue_kits a b
 	echo 1 2 >in.txt
 	spawn fl-serve --listen ./fl.sock --listen 127.0.0.1:0 --kit hub.kit --ready-file ready 2>log
+	SERVER=$!
 	eventually test -s ready
 	FL_SERVER=$(tail -n 1 ready)
 	export FL_SERVER FL_SIZE=2
 	as 0 fl-allreduce --live --group other --kit a.kit --op sum in.txt
 	eventually present 0
+}
+
+# In good order, so that a sanitized server looks for leaks.
+teardown() {
+	local code=0
+	kill "$SERVER" && wait "$SERVER" || code=$?
+	end_spawned
+	return "$code"
 }
 
 other_group_goes_on() {
@@ -42,6 +51,19 @@ both_say() {
 	both_say "the kit of gone was revoked" --kit gone.kit
 	both_say "the kit of b is for rank 1, not rank 0" --kit b.kit
 	other_group_goes_on
+}
+
+@test "a caller needs TLS 1.3 and a certificate" {
+	run ! openssl s_client -connect "$FL_SERVER" -tls1_2 </dev/null
+	eventually grep -q "event=refused .*unsupported protocol" log
+	run ! openssl s_client -connect "$FL_SERVER" -ign_eof </dev/null
+	eventually grep -q "event=refused .*it showed no certificate" log
+}
+
+@test "a kit that every user can read draws a warning" {
+	chmod 644 a.kit
+	run -0 --separate-stderr "${ALONE[@]}" --kit a.kit
+	same "$stderr" "fl-allreduce: a.kit: every user can read its key; run chmod 600 on it"
 }
 
 @test "the wrong host name is refused by both ends, until the server's kit is issued again" {
@@ -73,7 +95,7 @@ both_say() {
 @test "a damaged kit does not stop a running server" {
 	echo nonsense >hub.kit
 	other_group_goes_on
-	grep -q "hub.kit: not a kit.*going on with the kit as it was" log
+	eventually grep -q "hub.kit: not a kit.*going on with the kit as it was" log
 }
 
 @test "a kit near its end works, with a warning that says what to do" {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "kits.h"
+#include "net/enrolment.h"
 
 #define YEAR (365.0 * FL_DAY)
 
@@ -49,6 +50,14 @@ static void part(struct pair *pair)
 	fl_tls_free(pair->server.tls);
 }
 
+static void shake_hands(struct pair *pair)
+{
+	for (int turn = 0; turn < 3; turn++) {
+		pair->caller.step = fl_tls_handshake(pair->caller.session, &pair->caller.err);
+		pair->server.step = fl_tls_handshake(pair->server.session, &pair->server.err);
+	}
+}
+
 static void meet(struct pair *pair, const char *caller_kit, const char *host)
 {
 	int fds[2];
@@ -56,10 +65,7 @@ static void meet(struct pair *pair, const char *caller_kit, const char *host)
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
 	start_end(&pair->server, fds[0], "hub.kit", NULL);
 	start_end(&pair->caller, fds[1], caller_kit, host);
-	for (int turn = 0; turn < 3; turn++) {
-		pair->caller.step = fl_tls_handshake(pair->caller.session, &pair->caller.err);
-		pair->server.step = fl_tls_handshake(pair->server.session, &pair->server.err);
-	}
+	shake_hands(pair);
 }
 
 #define STREAM_SIZE ((size_t)3 << 20)
@@ -201,6 +207,27 @@ static void both_ends_say_why_a_kit_is_refused(void **state)
 	expect_refusal("a.kit", "::1", "is for hub, not for ");
 }
 
+/* fl_tls_open would not serve with a site's kit, but its holder can take the files out. */
+static void a_site_cannot_pose_as_the_server(void **state)
+{
+	const struct fl_tls_options options = {
+		.key = "a/key.pem", .chain = "a/cert.pem", .trust = "a/ca.pem", .server = true
+	};
+	struct pair pair;
+	struct end *server = &pair.server;
+	int fds[2];
+
+	assert_ok(fl_kit_export("a.kit", "a", &server->err), &server->err);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+	assert_ok(fl_tls_open(&server->tls, &options, &server->err), &server->err);
+	server->session = fl_tls_start(server->tls, server->fd = fds[0], NULL);
+	start_end(&pair.caller, fds[1], "a.kit", "a");
+	shake_hands(&pair);
+	assert_int_equal(pair.caller.step, FL_TLS_FAILED);
+	assert_says(&pair.caller.err, FL_EDENIED, "a server needs --role server");
+	part(&pair);
+}
+
 static void a_lasting_session_meets_later_revocations(void **state)
 {
 	struct fl_error err;
@@ -233,6 +260,7 @@ int main(void)
 		cmocka_unit_test(bytes_taken_from_the_socket_are_pending),
 		cmocka_unit_test(last_words_outlive_a_broken_write),
 		cmocka_unit_test(both_ends_say_why_a_kit_is_refused),
+		cmocka_unit_test(a_site_cannot_pose_as_the_server),
 		cmocka_unit_test(a_lasting_session_meets_later_revocations),
 	};
 
