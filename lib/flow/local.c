@@ -24,36 +24,18 @@ struct local {
 	struct fl_runner runner;
 	struct fl_local_options options;
 	struct fl_store store;
-	struct fl_task **queue; /* From `first` to `end`. A cancelled task leaves NULL. */
+	struct fl_task **queue; /* From `first` to `end`. */
 	size_t first, end, capacity;
 	struct job *jobs;
 	struct pollfd *polled; /* Two for each job, and then `wake`. */
 	uint64_t serial;
 };
 
-static struct job *find_job(struct local *local, struct fl_task_name name)
-{
-	for (struct job *job = local->jobs; job < local->jobs + local->runner.width; job++)
-		if (job->task && !job->is_cancelled && fl_same_task(job->task->name, name))
-			return job;
-	return NULL;
-}
-
-static struct fl_task **find_queued(struct local *local, struct fl_task_name name)
-{
-	for (size_t i = local->first; i < local->end; i++)
-		if (local->queue[i] && fl_same_task(local->queue[i]->name, name))
-			return &local->queue[i];
-	return NULL;
-}
-
 static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 			   struct fl_error *err)
 {
 	struct local *local = (struct local *)runner;
 
-	if (find_job(local, task->name) || find_queued(local, task->name))
-		return FL_OK;
 	if (local->first == local->end)
 		local->first = local->end = 0;
 	local->queue =
@@ -62,18 +44,17 @@ static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 	return FL_OK;
 }
 
-static void cancel(struct fl_runner *runner, struct fl_task_name name)
+static void cancel(struct fl_runner *runner)
 {
-	struct job *job = find_job((struct local *)runner, name);
-	struct fl_task **queued = find_queued((struct local *)runner, name);
+	struct local *local = (struct local *)runner;
 
-	if (job) {
-		job->is_cancelled = true;
-		fl_child_abort(&job->trainer.child);
-	} else if (queued) {
-		fl_task_free(*queued);
-		*queued = NULL;
-	}
+	for (struct job *job = local->jobs; job < local->jobs + runner->width; job++)
+		if (job->task && !job->is_cancelled) {
+			job->is_cancelled = true;
+			fl_child_abort(&job->trainer.child);
+		}
+	while (local->first < local->end)
+		fl_task_free(local->queue[local->first++]);
 }
 
 static enum fl_code offer(const struct local *local, const struct fl_task *task,
@@ -138,7 +119,7 @@ static bool begin_queued(struct local *local, struct fl_result *result)
 	for (struct job *job = local->jobs; job < local->jobs + local->runner.width; job++)
 		while (!job->task && local->first < local->end) {
 			job->task = local->queue[local->first++];
-			if (job->task && begin(local, job, result)) {
+			if (begin(local, job, result)) {
 				vacate(job);
 				return true;
 			}
@@ -209,11 +190,9 @@ static void end_jobs(struct local *local)
 {
 	size_t busy = 0;
 
+	cancel(&local->runner);
 	for (size_t i = 0; i < local->runner.width; i++)
-		if (local->jobs[i].task) {
-			fl_child_abort(&local->jobs[i].trainer.child);
-			busy++;
-		}
+		busy += local->jobs[i].task != NULL;
 	while (busy) {
 		watch(local, -1, -1);
 		for (size_t i = 0; i < local->runner.width; i++)
@@ -230,8 +209,6 @@ static void release(struct fl_runner *runner)
 	struct local *local = (struct local *)runner;
 
 	end_jobs(local);
-	while (local->first < local->end)
-		fl_task_free(local->queue[local->first++]);
 	free(local->queue);
 	free(local->jobs);
 	free(local->polled);

@@ -87,10 +87,12 @@ static enum fl_code record_cells(void *context, struct fl_error *err)
 
 static void note_silence(struct matrix *matrix, const struct fl_turn *turn)
 {
-	const size_t site = fl_names_find(&matrix->sites, turn->site);
+	char **silence = turn->is_silent ?
+				 &matrix->silences[fl_names_find(&matrix->sites, turn->site)] :
+				 NULL;
 
-	if (turn->is_silent && !matrix->silences[site])
-		matrix->silences[site] = fl_strdup(turn->reason);
+	if (silence && !*silence)
+		*silence = fl_strdup(turn->reason);
 }
 
 /* Make the owner's model the base. If it gives none, *excuse says why. */

@@ -90,22 +90,20 @@ static bool wait_for_news(const struct remote *remote, double deadline)
 static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 			   struct fl_error *err)
 {
-	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
-
-	if (!fl_dispatch_find(dispatch, task->name))
-		fl_dispatch_add(dispatch, task);
+	fl_dispatch_add(&((struct remote *)runner)->dispatch, task);
 	return FL_OK;
 }
 
-static void cancel(struct fl_runner *runner, struct fl_task_name name)
+static void cancel(struct fl_runner *runner)
 {
 	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
-	struct fl_errand *errand = fl_dispatch_find(dispatch, name);
 
-	if (!errand)
-		return;
-	errand->contact->needs_orders |= errand->task->action != FL_KEEP;
-	fl_dispatch_remove(dispatch, errand);
+	for (struct fl_errand *errand = TAILQ_FIRST(&dispatch->errands), *later; errand;
+	     errand = later) {
+		later = TAILQ_NEXT(errand, all);
+		errand->contact->needs_orders |= errand->task->action != FL_KEEP;
+		fl_dispatch_remove(dispatch, errand);
+	}
 }
 
 static bool take_result(struct remote *remote, struct fl_result *result)
@@ -264,11 +262,7 @@ static void release(struct fl_runner *runner)
 	if (fl_mail_is_up(&dispatch->courier.mail) && TAILQ_EMPTY(&dispatch->errands) &&
 	    fl_dispatch_send(dispatch, &why) != FL_OK)
 		fl_warn(dispatch->courier.observer, "%s", why.message);
-	for (struct fl_errand *errand = TAILQ_FIRST(&dispatch->errands), *later; errand;
-	     errand = later) {
-		later = TAILQ_NEXT(errand, all);
-		fl_dispatch_remove(dispatch, errand);
-	}
+	cancel(runner);
 	fl_courier_close(&dispatch->courier);
 	fl_roster_free(&dispatch->roster);
 	fl_buffer_free(&dispatch->posted);

@@ -17,8 +17,8 @@ struct fl_runner {
 	 * *result. */
 	enum fl_code (*next)(struct fl_runner *runner, double deadline, struct fl_result *result,
 			     struct fl_error *err);
-	/* Abort a task. No result follows. An unknown name is harmless. */
-	void (*cancel)(struct fl_runner *runner, struct fl_task_name name);
+	/* Abort every task whose result has not been taken. None follows. */
+	void (*cancel)(struct fl_runner *runner);
 	double (*now)(struct fl_runner *runner);
 	/* Local trainers end with it. Sites go on with what they have. */
 	void (*free)(struct fl_runner *runner);

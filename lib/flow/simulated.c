@@ -81,14 +81,13 @@ static void drop(struct simulation *simulation, struct event *event)
 		simulation->first = simulation->count = 0;
 }
 
-static void cancel(struct fl_runner *runner, struct fl_task_name name)
+static void cancel(struct fl_runner *runner)
 {
 	struct simulation *simulation = (struct simulation *)runner;
-	struct event *event = find_event(simulation, name);
 
-	simulation->worker->cancel(simulation->worker, name);
-	if (event)
-		drop(simulation, event);
+	simulation->worker->cancel(simulation->worker);
+	while (simulation->count)
+		drop(simulation, &simulation->events[simulation->first]);
 }
 
 static int compare_events(const void *a, const void *b)
@@ -185,8 +184,7 @@ static void release(struct fl_runner *runner)
 {
 	struct simulation *simulation = (struct simulation *)runner;
 
-	while (simulation->count)
-		drop(simulation, &simulation->events[simulation->first]);
+	cancel(runner);
 	simulation->worker->free(simulation->worker);
 	free(simulation->events);
 	free(simulation);

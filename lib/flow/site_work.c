@@ -62,7 +62,7 @@ static enum fl_code give_up(struct fl_site *site, struct fl_duty *duty, struct f
 
 static void abort_task(struct fl_workbench *bench)
 {
-	bench->runner->cancel(bench->runner, bench->task);
+	bench->runner->cancel(bench->runner);
 	bench->duty = NULL;
 }
 

@@ -211,9 +211,7 @@ static enum fl_code carry_out(struct progress *progress, const struct fl_agenda 
 		code = await(progress, err);
 	if (code != FL_OK && code != FL_NO)
 		return code;
-	for (size_t i = 0; i < agenda->count; i++)
-		if (progress->running[agenda->tasks[i]->name.step])
-			runner->cancel(runner, agenda->tasks[i]->name);
+	runner->cancel(runner);
 	return FL_OK;
 }
 
