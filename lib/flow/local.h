@@ -1,8 +1,8 @@
 /* The runner that does tasks on this machine, for fl-run and for a site. fl-trainer(7) is its
  * contract with the trainer.
  *
- * Every input must be in the store, and a result's model is there, checked against its input and
- * durable, before the result is returned. It remembers no task that has ended. Trainers are
+ * Every input must be in the store, and a result's model is there, checked against its input,
+ * before the result is returned. It remembers no task that has ended. Trainers are
  * children; FL_REDUCE, FL_OFFER, FL_KEEP and the checks take place inside `next`. */
 #pragma once
 #include "flow/runner.h"

@@ -156,7 +156,8 @@ enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *lab
 		.moments_out = merge->moments_out,
 		.quorum = merge->task->quorum,
 		.round = merge->task->name.round,
-		.output_flags = merge->store->flags,
+		/* The store syncs the model as it adopts it. */
+		.output_flags = merge->store->flags | (merge->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
 		.wants_checksum = true,
 		.observer = merge->observer,
 	};

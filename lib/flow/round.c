@@ -57,7 +57,13 @@ static enum fl_code open_round(struct round *round, struct fl_error *err)
 	return code;
 }
 
-/* In an open transaction. */
+/* The models that it is to name are made durable first. */
+static enum fl_code begin_filing(struct round *round, struct fl_error *err)
+{
+	FL_TRY(fl_store_sync(&round->run->store, err));
+	return fl_state_begin(round->run->state, FL_STATE_WRITE, err);
+}
+
 static enum fl_code file_turns(struct round *round, struct fl_error *err)
 {
 	return fl_stage_file(&round->stage, round->run->plan->workflow, round->run->state,
@@ -68,7 +74,7 @@ static enum fl_code record_turns(void *context, struct fl_error *err)
 {
 	struct round *round = context;
 
-	FL_TRY(fl_state_begin(round->run->state, FL_STATE_WRITE, err));
+	FL_TRY(begin_filing(round, err));
 	return fl_run_commit(round->run, file_turns(round, err), err);
 }
 
@@ -146,7 +152,7 @@ static enum fl_code close_round(struct round *round, struct fl_error *err)
 			round->stage.turns[i].outcome = FL_REPORT_LATE;
 			round->stage.turns[i].is_unrecorded = true;
 		}
-	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
+	FL_TRY(begin_filing(round, err));
 
 	enum fl_code code = file_turns(round, err);
 
@@ -254,6 +260,7 @@ static enum fl_code finish_round(struct round *round, const struct fl_task_input
 
 	if (run->plan->out && product->maker && run->runner->fetch)
 		FL_TRY(run->runner->fetch(run->runner, product, err));
+	FL_TRY(fl_store_sync(&run->store, err));
 	/* The trainers measured the model that they were given. */
 	fl_run_consider(run, fl_entry_real(&run->state->tables, round_entry(round), "metric"));
 	fl_set_id(journal->previous, product->maker);

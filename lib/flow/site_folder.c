@@ -96,6 +96,8 @@ static char *duty_path(const struct fl_site_folder *folder, const struct fl_duty
 enum fl_code fl_duty_save(const struct fl_site_folder *folder, const struct fl_duty *duty,
 			  struct fl_error *err)
 {
+	FL_TRY(fl_store_sync(&folder->store, err));
+
 	char *path = duty_path(folder, duty);
 	struct fl_buffer text = { 0 };
 

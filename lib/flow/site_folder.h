@@ -33,6 +33,7 @@ struct fl_duty *fl_duty_named(const struct fl_site_folder *folder, const char *r
 struct fl_duty *fl_duty_renew(struct fl_site_folder *folder, struct fl_orders *orders);
 /* Forget all but the serial. */
 void fl_duty_clear(struct fl_duty *duty);
+/* Durably, after the models that it names. */
 enum fl_code fl_duty_save(const struct fl_site_folder *folder, const struct fl_duty *duty,
 			  struct fl_error *err) FL_MUST_USE;
 /* It does not wait for the disk: a lost mark only has the result sent twice. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
@@ -145,31 +146,56 @@ enum fl_code fl_store_import(const struct fl_store *store, const char *path, str
 	return fl_store_copy_in(store, path, label, err);
 }
 
+/* What is or may hold a link could change behind the store's back. */
+static bool is_own_file(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1;
+}
+
+void fl_backdate(const char *path)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { time(NULL) - 1 } };
+
+	if (is_own_file(path))
+		utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW);
+}
+
 static enum fl_code move_file(const char *path, const char *target, bool sync, struct fl_error *err)
 {
+	fl_backdate(path);
+
 	int fd = sync ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	const bool failed = (sync && fsync(fd) != 0) || rename(path, target) != 0;
 	const enum fl_code code = failed ? fl_fail_errno(err, "%s", target) : FL_OK;
 
 	fl_close(&fd);
-	return code == FL_OK && sync ? fl_sync_parent(target, err) : code;
+	return code;
 }
 
 enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 			    const struct fl_label *label, struct fl_error *err)
 {
 	char *source = without_slash(fl_strdup(path)), *target = fl_store_path(store, label);
-	struct stat status;
 	enum fl_code code;
 
-	/* What is or may hold a link is copied, or it could change behind the store's back. */
-	if (!fl_store_has(store, label) && lstat(source, &status) == 0 && S_ISREG(status.st_mode) &&
-	    status.st_nlink == 1)
+	if (!fl_store_has(store, label) && is_own_file(source))
 		code = move_file(source, target, !(store->flags & FL_OUTPUT_NO_SYNC), err);
 	else if ((code = fl_store_copy_in(store, source, label, err)) == FL_OK)
 		code = fl_remove_tree(source, err);
 	free(source);
 	free(target);
+	return code;
+}
+
+enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err)
+{
+	char *any = fl_format("%s/model", store->folder);
+	const enum fl_code code =
+		store->flags & FL_OUTPUT_NO_SYNC ? FL_OK : fl_sync_parent(any, err);
+
+	free(any);
 	return code;
 }
 

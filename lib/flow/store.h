@@ -1,5 +1,5 @@
-/* A folder of models, each named by its checksum. What is in it is whole and durable.
- * One process uses it at a time. */
+/* A folder of models, each named by its checksum. What is in it is whole, and after fl_store_sync
+ * durable. One process uses it at a time. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,6 +24,10 @@ enum fl_code fl_label_model(struct fl_label *label, const char *path,
 uint64_t fl_label_checksum(const struct fl_label *label);
 const char *fl_label_extension(const struct fl_label *label);
 
+/* Date a finished file of our own a second back. A write to it then shows at once, and a reader
+ * need not wait for the clock's next tick to be sure of that. */
+void fl_backdate(const char *path);
+
 /* The folder must exist. */
 struct fl_store {
 	const char *folder;
@@ -45,6 +49,8 @@ enum fl_code fl_store_import(const struct fl_store *store, const char *path, str
 /* Move in a model from the same file system, whose label is known to be right. */
 enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 			    const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
+/* Call it before storing anything that names a model. */
+enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err) FL_MUST_USE;
 /* Put a copy at `stem` and the model's extension, as "out/last" gives out/last.npz. */
 enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label *label,
 			     const char *stem, struct fl_error *err) FL_MUST_USE;

@@ -233,6 +233,7 @@ static enum fl_code take_model(const struct fl_trainer *trainer, struct fl_label
 		return fl_fail(err, FL_EDATA, "the trainer wrote no model to FL_OUTPUT");
 	if (S_ISDIR(status.st_mode) != fl_text_ends(trainer->input_path, "/"))
 		return fl_fail(err, FL_EDATA, "only one of FL_MODEL and FL_OUTPUT is a folder");
+	fl_backdate(trainer->output_path);
 	FL_TRY(fl_update_check(store, trainer->task, trainer->output_path, model, err));
 	FL_TRY(fl_store_adopt(store, trainer->output_path, model, err));
 	return trainer->task->applies_recipe ? apply_recipe(trainer, model, err) : FL_OK;

@@ -99,6 +99,8 @@ static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err
 	if (code == FL_OK && stage.turns[0].outcome != FL_REPORT_OK)
 		code = fl_fail(err, FL_ELATER, "--start: %s gave no model: %s", start,
 			       stage.turns[0].reason);
+	if (code == FL_OK)
+		code = fl_store_sync(&run->store, err);
 	if (code == FL_OK) {
 		fl_hold(&run->journal.model,
 			&(struct fl_task_input){ stage.turns[0].model, start });
