@@ -103,7 +103,7 @@ static bool begin(struct local *local, struct job *job, struct fl_result *result
 					  &why)) == FL_OK)
 		return false;
 	if (code != FL_OK)
-		fl_result_fail(result, FL_FAILED, "%s", why.message);
+		fl_result_fail_here(result, &why);
 	return true;
 }
 

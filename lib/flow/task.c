@@ -197,6 +197,12 @@ void fl_result_fail(struct fl_result *result, enum fl_ending ending, const char 
 	result->model = (struct fl_label){ 0 };
 }
 
+void fl_result_fail_here(struct fl_result *result, const struct fl_error *why)
+{
+	fl_result_fail(result, FL_FAILED, "%s", why->message);
+	result->is_our_fault = why->code == FL_EIO;
+}
+
 void fl_result_free(struct fl_result *result)
 {
 	free(result->reason);

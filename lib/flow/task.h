@@ -85,10 +85,13 @@ struct fl_result {
 	char *reason; /* NULL if it is done. */
 	char *report; /* The trainer's fields, with a duration. May be NULL. */
 	struct fl_label model;
+	bool is_our_fault; /* This machine failed, as with a full disk. It does not travel. */
 };
 
 void fl_result_fail(struct fl_result *result, enum fl_ending ending, const char *reason, ...)
 	FL_PRINTF(3, 4);
+/* For a task that was done on this machine. */
+void fl_result_fail_here(struct fl_result *result, const struct fl_error *why);
 void fl_result_free(struct fl_result *result); /* Leaves it zeroed. */
 /* Append a result's fields to a line, and undo that. Other keys are ignored. */
 void fl_result_put(struct fl_buffer *line, const struct fl_result *result);

@@ -170,7 +170,7 @@ static enum fl_code judge_end(const struct fl_trainer *trainer, struct fl_child_
 			      struct fl_error *err)
 {
 	if (end.start_error)
-		return fl_fail(err, FL_EIO, "the trainer could not be started: %s",
+		return fl_fail(err, FL_EDATA, "the trainer could not be started: %s",
 			       strerror(end.start_error));
 	if (end.timed_out)
 		return fl_fail(err, FL_ELATER, "the trainer ran past the time limit of %gs",
@@ -268,7 +268,7 @@ bool fl_trainer_finish(struct fl_trainer *trainer, struct fl_result *result)
 	if (result) {
 		*result = (struct fl_result){ trainer->task->name };
 		if (judge(trainer, end, result, &why) != FL_OK) {
-			fl_result_fail(result, FL_FAILED, "%s", why.message);
+			fl_result_fail_here(result, &why);
 			dprintf(trainer->log, "# failed: %s\n", why.message);
 		}
 	}

@@ -181,8 +181,11 @@ static enum fl_code await(struct progress *progress, struct fl_error *err)
 
 	show(progress);
 
-	const enum fl_code code = runner->next(runner, fmin(pause, deadline), &result, err);
+	enum fl_code code = runner->next(runner, fmin(pause, deadline), &result, err);
 
+	/* Under a quorum, blaming the client would let our own disk change the model. */
+	if (code == FL_OK && result.is_our_fault)
+		code = fl_fail(err, FL_EIO, "%s", result.reason);
 	if (code == FL_OK)
 		take_result(progress, &result);
 	fl_result_free(&result);
