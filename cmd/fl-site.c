@@ -100,6 +100,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_TIME_LIMIT:
 		site->time_limit = fl_cli_time("--time-limit", arg);
+		if (!site->time_limit)
+			fl_cli_usage("--time-limit: it must be above 0");
 		return 0;
 	case ARGP_KEY_ARGS:
 		take_keys(&arguments->keys, state);

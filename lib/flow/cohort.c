@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/roll.h"
 #include "flow/run.h"
+#include "reduce/reducer.h"
 #include "select/register.h"
 
 /* The sites that the server knows and that are wanted. */
@@ -70,19 +71,54 @@ enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids, struct fl_
 	return code;
 }
 
-static void name_absent(struct fl_error *err, const struct fl_names *sites,
-			const struct fl_names *online)
+/* Append `lead` and the sites that are not among `ids`, if there are any. */
+static void put_absent(struct fl_buffer *text, const char *lead, const struct fl_names *sites,
+		       const struct fl_buffer *ids)
 {
-	struct fl_buffer text = { 0 };
-	struct fl_roll roll = { &text, "; not connected: " };
+	struct fl_roll roll = { text, lead };
+	struct fl_names present = { 0 };
 
-	fl_buffer_add_text(&text, err->message);
+	fl_names_split(&present, ids);
 	for (size_t i = 0; i < sites->count; i++)
-		if (fl_names_find(online, sites->items[i]) == online->count)
+		if (fl_names_find(&present, sites->items[i]) == present.count)
 			fl_roll_add(&roll, sites->items[i]);
 	fl_roll_end(&roll);
+	free(present.items);
+}
+
+static void name_absent(struct fl_error *err, const struct fl_names *sites,
+			const struct fl_buffer *online)
+{
+	struct fl_buffer text = { 0 };
+
+	fl_buffer_add_text(&text, err->message);
+	put_absent(&text, "; not connected: ", sites, online);
 	fl_error_set(err, err->code, "%s", text.data);
 	fl_buffer_free(&text);
+}
+
+static void show_wait(const struct fl_run *run, const struct fl_names *sites,
+		      const struct fl_buffer *present)
+{
+	struct fl_buffer text = { 0 };
+
+	if (run->runner->muster)
+		put_absent(&text, "waiting for ", sites, present);
+	fl_progress(run->observer, text.size ? text.data : "waiting for clients", run->journal.done,
+		    run->journal.rounds);
+	fl_buffer_free(&text);
+}
+
+/* Otherwise all would train, and the round could never be reduced. */
+static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, struct fl_error *err)
+{
+	const size_t kept = plan->close.fastest ? FL_MIN(plan->close.fastest, cohort) : cohort;
+
+	if (kept <= FL_INPUTS_MAX || plan->workflow->traits & (FL_HANDS_ON | FL_ONLY_SCORES))
+		return FL_OK;
+	return fl_fail(err, FL_EUSAGE,
+		       "a round reduces at most %d models, not %zu; give -k or --fraction",
+		       FL_INPUTS_MAX, kept);
 }
 
 /* In an open transaction. Too few clients are FL_NO. */
@@ -103,8 +139,10 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	const enum fl_code code = fl_select(run->state, &select, round, NULL, err);
 
 	if (code == FL_ELATER && run->runner->muster)
-		name_absent(err, &run->plan->sites, &online);
+		name_absent(err, &run->plan->sites, &muster->online);
 	free(online.items);
+	if (code == FL_OK)
+		return check_size(run->plan, round->count, err);
 	return code == FL_ELATER ? FL_NO : code;
 }
 
@@ -123,6 +161,8 @@ static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_opt
 		else if (fl_state_commit(run->state, err) != FL_OK) /* It keeps the newcomers. */
 			code = fl_failure(err);
 	}
+	if (code == FL_NO)
+		show_wait(run, &run->plan->sites, &muster.online);
 	free_muster(&muster);
 	return code;
 }
@@ -130,9 +170,6 @@ static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_opt
 static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
 {
 	struct fl_result stray = { 0 };
-
-	fl_progress(run->observer, "waiting for clients", run->journal.done, run->journal.rounds);
-
 	const enum fl_code code = run->runner->next(run->runner, until, &stray, err);
 
 	fl_result_free(&stray);
@@ -160,9 +197,11 @@ static uint32_t least_eligible(const struct fl_plan *plan)
 enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
 			   struct fl_round *round, struct fl_error *err)
 {
-	const double began = run->runner->now(run->runner), end = began + run->plan->wait;
+	const double began = run->runner->now(run->runner);
+	const double end = began + run->plan->wait - run->waited;
 	enum fl_code code;
 
+	run->waited = 0;
 	*round = (struct fl_round){ 0 };
 	select.min = select.min ? select.min : least_eligible(run->plan);
 	select.filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
@@ -186,6 +225,8 @@ static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites
 	const enum fl_code code = take_muster(&muster, run, sites, err);
 
 	fl_names_split(&known, &muster.ids);
+	if (known.count < sites->count)
+		show_wait(run, sites, &muster.ids);
 	free(known.items);
 	free_muster(&muster);
 	return code == FL_OK && known.count < sites->count ? FL_NO : code;
@@ -194,11 +235,13 @@ static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites
 enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, double patience,
 			   struct fl_error *err)
 {
-	const double end = run->runner->now(run->runner) + FL_MIN(patience, run->plan->wait);
+	const double began = run->runner->now(run->runner);
+	const double end = began + FL_MIN(patience, run->plan->wait - run->waited);
 	enum fl_code code = FL_OK;
 
 	while (run->runner->muster && (code = check_known(run, sites, err)) == FL_NO &&
 	       run->runner->now(run->runner) < end)
 		FL_TRY(idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
+	run->waited += run->runner->now(run->runner) - began;
 	return code == FL_NO ? FL_OK : code;
 }

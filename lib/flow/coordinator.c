@@ -157,7 +157,7 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 		.plan = plan,
 		.state = options->state,
 		.observer = options->observer,
-		.context = { plan, .store = &run.store, .folder = folder },
+		.context = { plan, .store = &run.store, .folder = folder, .stop = options->stop },
 		.store = { models, options->output_flags },
 		.exported = fl_monotonic(),
 		.locks = { -1, -1 },

@@ -9,6 +9,7 @@ struct fl_run_context {
 	uint64_t token; /* Random, and kept in the state: it tells apart runs of one name. */
 	const struct fl_store *store; /* The coordinator's. */
 	const char *folder; /* The plan's `out`, or one beside the state. */
+	int stop; /* As in fl_coordinator_options. */
 	double clock; /* Where a simulation had got to. */
 };
 

@@ -97,7 +97,9 @@ static enum fl_code post(struct parcel *parcel, bool must_replace, struct fl_err
 	if (reply == FL_MAIL_STALE)
 		return fl_fail(err, FL_NO, "%s: the run is not open at the server", item->run);
 	if (reply == FL_MAIL_BUSY)
-		return fl_fail(err, FL_ELATER, "%s: the server holds too much of ours", item->name);
+		return fl_fail(err, FL_ELATER,
+			       "%s: the server holds too much of ours; see fl-serve --quota",
+			       item->name);
 	if (reply == FL_MAIL_INVALID)
 		return fl_fail(err, FL_EDATA, "%s: it does not have its checksum", item->name);
 	return FL_OK;

@@ -10,12 +10,14 @@
 #include "net/certificate.h"
 #include "select/site_row.h"
 
+#define RESENDING_PATIENCE (24 * 3600.0)
+
 struct remote {
 	struct fl_runner runner;
 	struct fl_dispatch dispatch;
 	struct fl_mail *mail;
 	double connect_timeout;
-	uint64_t unacknowledged; /* The letter of the last result, which the state now has. */
+	uint64_t unacknowledged; /* The letter of the last result. Its site can send it again. */
 };
 
 typedef enum fl_code action(struct remote *remote, void *context, struct fl_error *err);
@@ -154,12 +156,16 @@ static double now(struct fl_runner *runner)
 static enum fl_code await_resending(struct remote *remote, const struct fl_contact *maker,
 				    struct fl_error *err)
 {
+	const double deadline = fl_monotonic() + RESENDING_PATIENCE;
+
 	do {
 		FL_TRY(catch_up(remote, err));
 		if (!*maker->resend.text)
 			return FL_OK;
-	} while (wait_for_news(remote, INFINITY));
-	return fl_fail(err, FL_ELATER, "stopped while waiting for %s", maker->id);
+	} while (wait_for_news(remote, deadline));
+	return fl_fail(err, FL_ELATER, "%s waiting for %s to send a model again",
+		       fl_monotonic() < deadline ? "stopped while" : "gave up after a day of",
+		       maker->id);
 }
 
 static enum fl_code fetch_model(struct remote *remote, void *context, struct fl_error *err)
@@ -304,7 +310,7 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 
 	*remote = (struct remote){
 		.runner = { submit, next, cancel, now, release, fetch, retain, muster, finish,
-			    .wake = -1 },
+			    .wake = run->stop },
 		.dispatch = { run, { .store = run->store, .observer = options->observer } },
 		.mail = &remote->dispatch.courier.mail,
 		.connect_timeout = options->endpoint->connect_timeout,

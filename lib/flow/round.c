@@ -1,9 +1,11 @@
 /* One round of training: from its cohort to the model that the next one begins with.
  *
  * The workflow is asked what comes next, that is done and recorded, and it is asked again. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/roll.h"
 #include "flow/models.h"
 #include "flow/run.h"
 #include "flow/turns.h"
@@ -118,15 +120,36 @@ static enum fl_code halt(struct round *round, struct fl_error *err)
 	return fl_failure(err);
 }
 
+static bool uses_weights(const struct fl_plan *plan)
+{
+	return !(plan->workflow->traits & FL_HANDS_ON) && !plan->recipe.unweighted &&
+	       plan->recipe.method.rule->traits & FL_RULE_WEIGHTED;
+}
+
+/* Beside a client of a thousand samples, one that forgot to count its own is all but left out. */
+static void warn_of_unweighed(const struct round *round)
+{
+	const struct fl_stage *stage = &round->stage;
+	struct fl_buffer names = { 0 };
+	struct fl_roll roll = { &names };
+
+	for (size_t i = 0; i < stage->count; i++)
+		if (stage->turns[i].outcome == FL_REPORT_OK &&
+		    isnan(fl_turn_weight(&stage->turns[i])))
+			fl_roll_add(&roll, stage->turns[i].site);
+	fl_roll_end(&roll);
+	if (roll.count && roll.count < fl_stage_count(stage, FL_REPORT_OK))
+		fl_warn(round->run->observer,
+			"round %u: no samples or weight from %s, so the weight is 1", stage->round,
+			names.data);
+	fl_buffer_free(&names);
+}
+
 /* Such updates have no mean, and a round that was closed on them could never end. */
 static void refuse_weightless(struct round *round)
 {
-	const struct fl_plan *plan = round->run->plan;
 	struct fl_turn *const turns = round->stage.turns, *const end = turns + round->stage.count;
 
-	if (plan->workflow->traits & FL_HANDS_ON || plan->recipe.unweighted ||
-	    !(plan->recipe.method.rule->traits & FL_RULE_WEIGHTED))
-		return;
 	for (struct fl_turn *turn = turns; turn < end; turn++)
 		if (turn->outcome == FL_REPORT_OK && fl_turn_model(turn).weight > 0)
 			return;
@@ -144,7 +167,10 @@ static enum fl_code close_round(struct round *round, struct fl_error *err)
 	const struct fl_close_options options = { true, 1, run->plan->close.fastest };
 	struct fl_round stored = { 0 };
 
-	refuse_weightless(round);
+	if (uses_weights(run->plan)) {
+		warn_of_unweighed(round);
+		refuse_weightless(round);
+	}
 	if (fl_stage_count(&round->stage, FL_REPORT_OK) < quorum_of(round))
 		return halt(round, err);
 	for (size_t i = 0; i < round->stage.count; i++)

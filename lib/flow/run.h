@@ -16,6 +16,7 @@ struct fl_run {
 	struct fl_journal journal;
 	struct fl_buffer recipe;
 	double exported; /* When last.EXT was written, on fl_monotonic. */
+	double waited; /* For newcomers. It counts toward the next round's wait. */
 	int locks[2];
 };
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "base/child.h"
 #include "base/clock.h"
@@ -21,7 +22,6 @@ struct agent {
 	struct fl_workbench bench;
 	struct fl_mail *mail;
 	struct fl_identity self;
-	char *folder;
 	int wake; /* An epoll over the link and the request to stop. */
 	double pause, retry_at; /* While the link is down. */
 	struct fl_random jitter; /* So that a restarted server is not met by all at once. */
@@ -147,6 +147,10 @@ static enum fl_code identify(struct agent *agent, struct fl_error *err)
 		return options->id ? FL_OK : fl_fail(err, FL_EUSAGE, "--name or --kit is needed");
 	FL_TRY(fl_courier_load_kit(courier, kit, err));
 	fl_certificate_identity(courier->kit.certificate, &agent->self);
+	if (agent->self.role != FL_ROLE_SITE) /* Runs would wait for a site of that name. */
+		return fl_fail(err, FL_EDENIED,
+			       "%s: the kit of %s has the role %s; a site needs a site's", kit,
+			       agent->self.name, fl_role_names[agent->self.role]);
 	if (options->id && !fl_text_is(options->id, agent->self.name))
 		return fl_fail(err, FL_EDENIED, "%s: the kit of %s cannot act as %s", kit,
 			       agent->self.name, options->id);
@@ -178,7 +182,7 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 	const struct fl_site_options *options = agent->site.options;
 	const struct fl_local_options local = { .trainer = options->trainer,
 						.store = &agent->site.folder.store,
-						.folder = agent->folder,
+						.folder = agent->site.home,
 						.own_model = options->own_model,
 						.jobs = 1,
 						.time_limit = options->time_limit,
@@ -192,6 +196,19 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 	return fl_local_runner_new(&agent->bench.aside, &local, err);
 }
 
+/* Better now than days later, when a run asks for it. */
+static enum fl_code check_own_model(const struct fl_site *site, struct fl_error *err)
+{
+	if (!site->options->own_model)
+		return FL_OK;
+
+	char *path = fl_path_expand(site->options->own_model, "{id}", site->courier.site);
+	const enum fl_code code = access(path, R_OK) == 0 ? FL_OK : fl_fail_input(err, "%s", path);
+
+	free(path);
+	return code;
+}
+
 static enum fl_code start(struct agent *agent, struct fl_error *err)
 {
 	struct fl_site *site = &agent->site;
@@ -199,10 +216,12 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 
 	FL_TRY(identify(agent, err));
 	FL_TRY(fl_command_check(options->trainer[0], err));
-	agent->folder = options->folder ? fl_strdup(options->folder) :
-					  fl_path_expand("{id}.site", "{id}", site->courier.site);
-	FL_TRY(fl_site_folder_open(&site->folder, agent->folder, site->courier.site,
+	FL_TRY(check_own_model(site, err));
+	site->home = options->folder ? fl_strdup(options->folder) :
+				       fl_path_expand("{id}.site", "{id}", site->courier.site);
+	FL_TRY(fl_site_folder_open(&site->folder, site->home, site->courier.site,
 				   options->output_flags, err));
+	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
 	FL_TRY(open_runner(agent, err));
 	return open_mail(agent, err);
@@ -229,6 +248,6 @@ enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_erro
 	fl_site_folder_close(&agent.site.folder);
 	fl_buffer_free(&agent.site.word);
 	fl_close(&agent.wake);
-	free(agent.folder);
+	free(agent.site.home);
 	return code == FL_NO ? FL_OK : code;
 }

@@ -5,6 +5,7 @@
 
 struct fl_site {
 	const struct fl_site_options *options;
+	char *home; /* The folder of --dir. */
 	struct fl_site_folder folder;
 	struct fl_courier courier;
 	struct fl_buffer word; /* The last line of status, to repeat to a new server. */

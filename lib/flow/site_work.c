@@ -1,6 +1,10 @@
 #include "flow/site_work.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "flow/trainer.h"
 
 static const char *const activities[FL_ACTION_COUNT] = {
 	[FL_TRAIN] = "training", [FL_EVALUATE] = "evaluating", [FL_REDUCE] = "reducing",
@@ -44,9 +48,13 @@ static enum fl_code record(struct fl_site *site, struct fl_duty *duty, struct fl
 {
 	const struct fl_task *task = fl_orders_task(&duty->orders, result.name);
 
-	if (result.reason)
-		fl_warn(site->options->observer, "%s: round %u: %s", duty->orders.run,
-			result.name.round, result.reason);
+	if (result.reason) {
+		char *place = fl_format("%s: round %u", duty->orders.run, result.name.round);
+
+		fl_warn_of_failure(site->options->observer, place, result.reason, site->home,
+				   task->site);
+		free(place);
+	}
 	fl_orders_add_deed(&duty->orders, (struct fl_deed){ result, task->audience });
 	return fl_duty_save(&site->folder, duty, err);
 }

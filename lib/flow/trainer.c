@@ -64,13 +64,24 @@ static enum fl_code start_command(struct fl_trainer *trainer, int output, struct
 }
 
 /* An id may be too long for a file's name once it is encoded. Such ids share a log. */
-char *fl_trainer_log(const char *folder, const char *id)
+static char *log_of(const char *folder, const char *id)
 {
 	char *name = fl_path_expand("{id}", "{id}", id);
 	char *path = fl_format("%s/logs/%.240s.log", folder, name);
 
 	free(name);
 	return path;
+}
+
+void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,
+			const char *folder, const char *id)
+{
+	const bool is_in_log =
+		fl_text_starts(reason, "the trainer") || fl_text_starts(reason, "the report");
+	char *log = folder && is_in_log ? log_of(folder, id) : NULL;
+
+	fl_warn(observer, "%s: %s%s%s", place, reason, log ? "; see " : "", log ? log : "");
+	free(log);
 }
 
 static enum fl_code launch(struct fl_trainer *trainer, struct fl_error *err)
@@ -122,7 +133,7 @@ enum fl_code fl_trainer_start(struct fl_trainer *trainer, const struct fl_local_
 	trainer->input_path = fl_store_path(options->store, input);
 	trainer->output_path = fl_format("%s/.work/%d-%" PRIu64 "%s", options->folder, getpid(),
 					 serial, *extension == '/' ? "" : extension);
-	trainer->log_path = fl_trainer_log(options->folder, task->site);
+	trainer->log_path = log_of(options->folder, task->site);
 
 	const enum fl_code code = launch(trainer, err);
 
@@ -182,19 +193,23 @@ static enum fl_code judge_end(const struct fl_trainer *trainer, struct fl_child_
 		return fl_fail(err, FL_EDATA, "the trainer exited with status %d",
 			       WEXITSTATUS(end.status));
 	if (!trainer->report.size)
-		return fl_fail(err, FL_EDATA, "the trainer printed no report");
+		return fl_fail(err, FL_EDATA, "the trainer printed no report, such as samples=100");
 	return FL_OK;
 }
 
 static enum fl_code check_input(const struct fl_trainer *trainer, struct fl_error *err)
 {
+	const struct fl_store *store = trainer->options->store;
+	const struct fl_label *input = &trainer->task->inputs[0].model;
 	struct stat now;
 
 	if (stat(trainer->input_path, &now) == 0 &&
 	    now.st_mtim.tv_sec == trainer->input_time.tv_sec &&
 	    now.st_mtim.tv_nsec == trainer->input_time.tv_nsec)
 		return FL_OK;
-	FL_TRY(fl_store_remove(trainer->options->store, &trainer->task->inputs[0].model, err));
+	if (fl_store_check(store, input, err) == FL_OK)
+		return FL_OK;
+	FL_TRY(fl_store_remove(store, input, err));
 	return fl_fail(err, FL_EDATA, "FL_MODEL changed, but a trainer may only read it");
 }
 

@@ -16,8 +16,10 @@ struct fl_trainer {
 	struct fl_buffer line, report;
 };
 
-/* Where a client's log is, in a runner's folder. The caller frees it. */
-char *fl_trainer_log(const char *folder, const char *id);
+/* Warn "place: reason", and name the client's log in a runner's `folder` if that will say more.
+ * `folder` is NULL if the log is on another machine. */
+void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,
+			const char *folder, const char *id);
 
 /* `serial` is never used twice. On failure there is nothing to release. */
 enum fl_code fl_trainer_start(struct fl_trainer *trainer, const struct fl_local_options *options,

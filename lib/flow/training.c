@@ -110,6 +110,17 @@ static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err
 	return code;
 }
 
+/* As after a trainer that saved over its input. Only a copy with the right checksum is taken. */
+static bool restore_from_last(const struct fl_run *run, const struct fl_label *model)
+{
+	char *last = fl_format("%s/last%s", run->context.folder, fl_label_extension(model));
+	struct fl_error ignored;
+	const bool is_restored = fl_store_copy_in(&run->store, last, model, &ignored) == FL_OK;
+
+	free(last);
+	return is_restored;
+}
+
 /* Whoever is to reduce or export the model must have it. */
 static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
 {
@@ -120,6 +131,8 @@ static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
 
 	if (fl_store_has(&run->store, &model.model))
 		return fl_store_check(&run->store, &model.model, err);
+	if (restore_from_last(run, &model.model))
+		return FL_OK;
 	if (model.maker && run->runner->fetch)
 		return run->plan->out ? run->runner->fetch(run->runner, &model, err) : FL_OK;
 	return fl_fail(
@@ -204,6 +217,11 @@ static bool has_open_round(const struct fl_run *run)
 	return fl_run_round_find(&run->state->tables, run->plan->name, run->journal.done + 1);
 }
 
+static enum fl_code end_at_sites(struct fl_run *run, struct fl_error *err)
+{
+	return has_open_round(run) ? FL_OK : run->runner->finish(run->runner, err);
+}
+
 /* A site that is away does not hold up the end. */
 static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 {
@@ -221,8 +239,8 @@ static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 	fl_stage_cast(&stage, run->plan->results_to.count ? &run->plan->results_to : &everyone);
 	if (code == FL_OK)
 		code = fl_run_errand(run, &stage, task, err);
-	if (code == FL_OK && !has_open_round(run))
-		code = run->runner->finish(run->runner, err);
+	if (code == FL_OK)
+		code = end_at_sites(run, err);
 	if (code == FL_OK && fl_stage_count(&stage, FL_REPORT_OK) == stage.count)
 		run->journal.delivered = run->journal.done;
 	fl_stage_free(&stage);
@@ -243,8 +261,10 @@ static enum fl_code conclude(struct fl_run *run, struct fl_error *err)
 			run->plan->name, journal->done);
 	if (!has_open_round(run))
 		FL_TRY(fl_run_tidy(run, err));
-	if (!run->runner->finish || journal->delivered == journal->done)
+	if (!run->runner->finish)
 		return FL_OK;
+	if (journal->delivered == journal->done) /* Connecting has opened the run again. */
+		return end_at_sites(run, err);
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */
 	if (run->plan->out)
 		*journal->model.maker = *journal->best.maker = '\0';

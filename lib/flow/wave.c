@@ -106,12 +106,12 @@ static enum fl_code accept_result(const struct fl_run *run, const struct fl_task
 static void warn_of_failure(const struct fl_run *run, const struct fl_task *task,
 			    const char *reason)
 {
-	const bool has_log = !fl_plan_is_remote(run->plan) && fl_text_starts(reason, "the trainer");
-	char *log = has_log ? fl_trainer_log(run->context.folder, task->site) : NULL;
+	char *place = fl_format("round %u: %s failed to %s", task->name.round, task->site,
+				fl_action_names[task->action]);
 
-	fl_warn(run->observer, "round %u: %s failed to %s: %s%s%s", task->name.round, task->site,
-		fl_action_names[task->action], reason, log ? "; see " : "", log ? log : "");
-	free(log);
+	fl_warn_of_failure(run->observer, place, reason,
+			   fl_plan_is_remote(run->plan) ? NULL : run->context.folder, task->site);
+	free(place);
 }
 
 static void take_result(struct progress *progress, const struct fl_result *result)

@@ -54,12 +54,15 @@ uint64_t fl_stage_lot(const struct fl_stage *stage, const char *site)
 	return fl_checksum(site, strlen(site), fl_random_stream(stage->seed, stage->round).state);
 }
 
+double fl_turn_weight(const struct fl_turn *turn)
+{
+	return fl_or(fl_report_figure(turn->report, "weight"),
+		     fl_report_figure(turn->report, "samples"));
+}
+
 struct fl_task_input fl_turn_model(const struct fl_turn *turn)
 {
-	const double weight = fl_or(fl_report_figure(turn->report, "weight"),
-				    fl_or(fl_report_figure(turn->report, "samples"), 1));
-
-	return (struct fl_task_input){ turn->model, turn->site, weight };
+	return (struct fl_task_input){ turn->model, turn->site, fl_or(fl_turn_weight(turn), 1) };
 }
 
 void fl_agenda_add(struct fl_agenda *agenda, const struct fl_plan *plan,

@@ -57,7 +57,9 @@ void fl_stage_free(struct fl_stage *stage); /* Accepts a zeroed one. */
 size_t fl_stage_count(const struct fl_stage *stage, enum fl_outcome outcome);
 /* A site's number in the round's draw. The lowest comes first. */
 uint64_t fl_stage_lot(const struct fl_stage *stage, const char *site);
-/* The model that a turn made. Its weight is the report's `weight`, else `samples`, else 1. */
+/* The report's `weight`, else `samples`, else NaN. */
+double fl_turn_weight(const struct fl_turn *turn);
+/* The model that a turn made, with that weight or else 1. */
 struct fl_task_input fl_turn_model(const struct fl_turn *turn);
 
 /* Add a copy of `task` for that turn. Its name, limits and recipe are filled in. */
