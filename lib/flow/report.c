@@ -68,15 +68,16 @@ static enum fl_code check_figures(struct fl_record *kept, struct fl_error *err)
 	return code;
 }
 
-enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct fl_error *err)
+static enum fl_code put_within(struct fl_buffer *fields, const char *report, size_t bytes,
+			       size_t keys, struct fl_error *err)
 {
 	struct fl_record record, kept = { 0 };
 
-	if (strlen(report) > FL_REPORT_MAX)
-		return fl_fail(err, FL_EDATA, "the report is over %d bytes long", FL_REPORT_MAX);
+	if (strlen(report) > bytes)
+		return fl_fail(err, FL_EDATA, "the report is over %zu bytes long", bytes);
 
 	char *text = fl_strdup(report);
-	enum fl_code code = fl_record_parse(&record, text, REPORT_KEYS_MAX, err);
+	enum fl_code code = fl_record_parse(&record, text, keys, err);
 
 	if (code != FL_OK)
 		fl_error_prefix(err, "the report");
@@ -85,6 +86,17 @@ enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct 
 		fl_put_record(fields, &kept);
 	free(text);
 	return code;
+}
+
+enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct fl_error *err)
+{
+	return put_within(fields, report, FL_REPORT_MAX, REPORT_KEYS_MAX, err);
+}
+
+/* It has gained a duration, and each byte may have become an escape of six. */
+enum fl_code fl_report_put_again(struct fl_buffer *fields, const char *report, struct fl_error *err)
+{
+	return put_within(fields, report, (size_t)7 * FL_REPORT_MAX, REPORT_KEYS_MAX + 1, err);
 }
 
 double fl_report_figure(const char *fields, const char *key)

@@ -96,7 +96,7 @@ static enum fl_code accept_result(const struct fl_run *run, const struct fl_task
 		return fl_fail(err, FL_EDATA, "%s", result->reason);
 	if (task->action != FL_EVALUATE && task->action != FL_KEEP)
 		FL_TRY(check_model(run, task, &result->model, err));
-	FL_TRY(fl_report_put(&report, result->report ? result->report : "", err));
+	FL_TRY(fl_report_put_again(&report, result->report ? result->report : "", err));
 	free(turn->report);
 	turn->report = report.data;
 	turn->model = result->model;

@@ -97,11 +97,11 @@ static void file_turn(struct fl_turn turn)
 	free(path);
 }
 
-static void try_report(const char *line)
+static void try_result(const char *line)
 {
 	struct fl_buffer fields = { 0 };
 
-	if (is_accepted(fl_report_put(&fields, line, &error), "the report")) {
+	if (is_accepted(fl_report_put_again(&fields, line, &error), "the report")) {
 		const struct fl_turn turn = { .outcome = FL_REPORT_OK,
 					      .report = fields.data,
 					      .model = fl_label_of(1, ".txt") };
@@ -114,6 +114,20 @@ static void try_report(const char *line)
 		file_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED, .reason = why.message });
 	}
 	fl_buffer_free(&fields);
+}
+
+/* What a site has passed, the coordinator passes too. */
+static void try_report(const char *line)
+{
+	struct fl_buffer fields = { 0 }, again = { 0 };
+
+	if (is_accepted(fl_report_put(&fields, line, &error), "the report")) {
+		expect_ok(fl_report_put_again(&again, fl_buffer_text(&fields), &error));
+		expect_same(&again, &fields);
+		try_result(fl_buffer_text(&fields));
+	}
+	fl_buffer_free(&fields);
+	fl_buffer_free(&again);
 }
 
 static void try_letter(char *text)
@@ -129,7 +143,7 @@ static void try_letter(char *text)
 			file_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED,
 						    .reason = result.reason });
 		else
-			try_report(result.report ? result.report : "");
+			try_result(result.report ? result.report : "");
 	}
 	fl_result_free(&result);
 }
