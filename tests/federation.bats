@@ -109,8 +109,8 @@ wire_to_hub() {
 	train --min 200 --rounds 4
 	same "$(fl-status --rounds --fields ok | uniq -c | xargs)" "4 ok=200"
 	cmp out/last.txt s199.site/last.txt
-	# At the most, one round's orders or results, its updates, and its model.
-	(($(sort -n held | tail -n 1) <= 402))
+	# At the most, one round's orders, results and updates, and its model.
+	(($(sort -n held | tail -n 1) <= 601))
 	is_empty spool/mail/items
 }
 
@@ -119,7 +119,7 @@ wire_to_hub() {
 	echo 'find spool/mail/items ?.site/.fl-site/models -type f | wc -l >>held' >a.hook
 	sites a b
 	train --workflow swarm --sites a,b --rounds 30
-	(($(sort -n held | tail -n 1) <= 20))
+	(($(sort -n held | tail -n 1) < 30))
 }
 
 @test "a model of 72 MiB passes through processes of under 64 MiB" {

@@ -9,11 +9,14 @@ fix_checksum() {
 	LC_ALL=C sed -i "1s/xxh3=[0-9a-f]*/xxh3=$(tail -n +2 "$1" | mail-probe --sum)/" "$1"
 }
 
-# forge FILE: change its last byte.
+# forge PATTERN: change the last byte of each such item.
 forge() {
-	{ head -c -1 "$1" && tail -c 1 "$1" | tr '\0-\377' '\1-\377\0'; } >forged
-	mv forged "$1"
-	fix_checksum "$1"
+	local file
+	for file in $(item "$1"); do
+		{ head -c -1 "$file" && tail -c 1 "$file" | tr '\0-\377' '\1-\377\0'; } >forged
+		mv forged "$file"
+		fix_checksum "$file"
+	done
 }
 
 # with_spool COMMAND...: run it while fl-run and the server are away.
@@ -59,7 +62,7 @@ with_spool() {
 	for target in model= letter=orders; do
 		start_training --private --sites a --rounds 1
 		eventually has_orders a
-		with_spool forge "$(item "$target")"
+		with_spool forge "$target"
 		run -0 once a
 		matches "$output" "fl-site: fedavg: *: altered or cut short"
 		[[ ! -e a.calls ]]
@@ -77,7 +80,7 @@ with_spool() {
 	eventually has_orders a
 	kill -STOP "$RUN_PID"
 	once a
-	with_spool forge "$(item 'from=a letter=1\.')"
+	with_spool forge 'from=a letter=1\.'
 	sites a
 	run -0 train --private --sites a --rounds 1
 	matches "$output" "fl-run: a: 1.*: altered or cut short; sending again"
@@ -191,7 +194,6 @@ as() {
 	site a --server "$TLS"
 	eventually server_shows "id=a online=yes"
 	fl-keys revoke ca a
-	local code=0
-	wait "${SITE_PID[a]}" || code=$?
-	matches "$code $(<a.err)" "77 *revoked*"
+	ends_with 77 "${SITE_PID[a]}"
+	matches "$(<a.err)" "*revoked*"
 }

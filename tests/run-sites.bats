@@ -12,9 +12,9 @@ serve() {
 # sites ID...: $! is the last of them.
 sites() {
 	local id
+	echo 500 >own.txt
 	for id; do
-		spawn fl-site --server ./hub.sock --name "$id" --model "$id.txt" --no-sync \
-			--silence "${SILENCE:-1m}" -- ./train 2>>sites.log
+		spawn fl-site --server ./hub.sock --name "$id" --model own.txt --no-sync -- ./train 2>>sites.log
 	done
 }
 
@@ -49,7 +49,6 @@ at_sites() { fl-run --server ./hub.sock --no-sync --sites a,b,c "$@"; }
 }
 
 @test "with --start and no --out no model comes here, and the run can be taken further" {
-	echo 500 >b.txt
 	serve
 	sites a b c
 	at_sites --workflow cyclic --start b --rounds 1 --results-to a
@@ -78,7 +77,7 @@ at_sites() { fl-run --server ./hub.sock --no-sync --sites a,b,c "$@"; }
 	spawn fl-run --server ./hub.sock --sites a,b,c --rounds 1 --model zero.txt --out out
 	eventually has_lines calls 3
 	kill -TERM $!
-	wait $! || same $? 75
+	ends_with 75 $!
 	touch go
 	at_sites --rounds 1 --model zero.txt --out out
 	same "$(wc -l <calls) $(<out/last.txt)" "3 37"
@@ -114,13 +113,14 @@ at_sites() { fl-run --server ./hub.sock --no-sync --sites a,b,c "$@"; }
 	trainer <<<'[ "$FL_ID" != c ] || { echo $$ >pids; exec sleep 300; }'
 	serve
 	sites a b
-	SILENCE=1 sites c
+	sites c
 	local site=$!
 	eventually eval 'fl-status --server ./hub.sock | grep -q " id=c "'
 	spawn fl-run --server ./hub.sock --sites a,b,c --rounds 1 --model zero.txt --out out 2>said
 	eventually has_lines pids 1
 	kill -KILL "$site"
-	wait $! || same $? 75
+	FL_SERVER=./hub.sock falls_silent c
+	ends_with 75 $!
 	same "$(tail -n 1 said)" \
 		"fl-run: round 1: 2 ok of the 3 needed; failed: c; --quorum lets a round close without some"
 	run -0 at_sites --rounds 1 --model zero.txt --out out --quorum 2

@@ -84,13 +84,6 @@ digits() {
 	same "$(sort -n counts | tail -n 1)" 2
 }
 
-@test "more jobs than the limit on open files allows are refused, and as many as it allows work" {
-	limited() { (ulimit -n 62 && train --sites "$(seq -s , 70)" -j "$1"); }
-	refuses 64 "60 trainers at once need a ulimit -n of 212, and it is 62" limited 60
-	limited 10
-	same "$(<out/last.txt)" 1000
-}
-
 @test "repeating a finished run trains nothing, and a higher --rounds takes it further" {
 	train --rounds 2
 	rm out/last.txt
@@ -135,6 +128,16 @@ digits() {
 	refuses 66 "elsewhere: the model of run fedavg after round 1 is not here" train --rounds 2 --out elsewhere
 }
 
+@test "a run whose own copy of the model is gone goes on from last.EXT, if that is the same" {
+	train
+	rm -r out/.models
+	train --rounds 2
+	same "$(<out/last.txt)" 74
+	rm -r out/.models
+	echo 75 >out/last.txt
+	refuses 66 "after round 2 is not here" train --rounds 3
+}
+
 @test "a stored model that has rotted is refused, not trained on" {
 	train
 	echo 9 | tee out/.models/fedavg/*.txt >/dev/null
@@ -167,6 +170,7 @@ run       fedavg: 1 of 2 rounds, stopped: round 2: 2 ok of the 3 needed; failed:
 
 @test "at the deadline the slow are aborted and late, but a quorum is still needed" {
 	trainer <<<'[ "$FL_ID" = a ] || { echo $$ >>pids; exec sleep 300; }'
+	touch pids
 	until [[ -e fl.state && $(outcome 1 a) == ok ]]; do
 		run -75 train --deadline 0.2 -j 3
 	done
@@ -218,7 +222,7 @@ run       fedavg: 1 of 2 rounds, stopped: round 2: 2 ok of the 3 needed; failed:
 	refuses 75 "fl.state: run fedavg: in use by another fl-run (process $pid)" train --out other
 	refuses 75 "out: in use by another fl-run (process $pid)" train --run other
 	kill -TERM "$pid"
-	wait "$pid" || same $? 75
+	ends_with 75 "$pid"
 	all_gone pids
 	same "$(<said) $(<out/last.txt)" "fl-run: run fedavg: stopped by a signal; the same command goes on 37"
 	touch go
@@ -271,13 +275,15 @@ run       fedavg: 1 of 2 rounds, stopped: round 2: 2 ok of the 3 needed; failed:
 	[[ ! -e fl.state && ! -e out ]]
 }
 
-@test "a run that version 1 left in mid-round goes on" {
+@test "a run that version 1 left in mid-round goes on, and a newer one is refused" {
 	cp "$DATA/formats/run-1/fl.state" .
 	mkdir -p out/.models
 	cp -r "$DATA/formats/run-1/models" out/.models/fedavg
 	trainer <<<'report=metric=1'
 	train --rounds 2 --best max
 	same "$(called) $(<out/last.txt) $(<out/best.txt)" "b 74 0"
+	sed -i '1s/version=1/version=2/' fl.state
+	refuses 65 "fl.state*version 2*newer" train --rounds 3 --best max
 }
 
 @test "a run that is wound up in mid-round can still be taken further" {

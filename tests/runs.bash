@@ -1,6 +1,9 @@
 # For the tests of fl-run: models that are a few numbers in text, and trainers in shell.
 # shellcheck disable=SC2016 # The trainers expand their own variables.
 
+# shellcheck source=endings.bash
+source "${BASH_SOURCE[0]%/*}/endings.bash"
+
 # trainer <SCRIPT: ./train runs the script and then, unless it has exited, adds the client's
 # number (a is 1, b is 10, c is 100, d is 1000) to the model. Each call leaves a line in ./calls.
 trainer() {

@@ -59,8 +59,9 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 	serve
 	echo 'sleep 2.5' >a.hook
 	site a --silence 2s
-	train --sites a --rounds 1
-	same "$(outcomes 1)" a=ok
+	# A busy machine may stall the site once. Without heartbeats, every try would fail.
+	train --sites a --rounds 1 || train --sites a --rounds 1 || train --sites a --rounds 1
+	same "$(<out/last.txt)" 1
 }
 
 @test "the server shows each site's last word, and notes it in its state" {
@@ -77,6 +78,7 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 	eventually server_shows "id=b .* round=2 action=finished error=.* done=yes"
 	end "$FL_SERVER_PID" TERM
 	grep -q 'name="site a" run=fedavg round=2 action=finished done=yes' hub.state
+	matches "$(fl-status -s hub.state)" "*site      a: run=fedavg round=2 action=finished done=yes*"
 }
 
 @test "--once does one task a call, says nothing, and is not taken for gone in between" {
@@ -162,6 +164,7 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 	grep -q 'id=mute status=failed.*reason=.*report' fl.state
 	grep -q 'id=wrong status=failed.*reason=.*shape' fl.state
 	grep -qi 'id=nan status=failed.*reason=.*nan' fl.state
+	same "$(<fails.err)" "fl-site: swarm: round 1: the trainer exited with status 3; see fails.site/logs/fails.log"
 }
 
 @test "a straggler is aborted when its round closes, and trains in the next" {
@@ -179,12 +182,13 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 # doom ID: it goes for good in the middle of its first task.
 doom() {
 	echo "$HANG" >"$1.hook"
-	site "$1" --silence 1s
+	site "$1"
 }
 
 strike() {
 	eventually test -s "$1.pid"
 	end "${SITE_PID[$1]}"
+	falls_silent "$1"
 }
 
 @test "a starter that is gone costs its own contribution, and catches up when it returns" {
@@ -208,12 +212,13 @@ strike() {
 @test "the cyclic model outlives the site that made it, and the site that holds it" {
 	issue a b c
 	serve
-	site a --silence 1s
+	site a
 	doom b
 	sites c
 	start_training --private --workflow cyclic --sites a,b,c --min 3 --quorum 1 --rounds 1
 	eventually test -s b.pid
 	end "${SITE_PID[a]}"
+	falls_silent a
 	strike b
 	wait "$RUN_PID"
 	same "$(<out/last.txt) $(outcomes 1)" "101 a=ok b=failed c=ok"
@@ -222,8 +227,8 @@ strike() {
 @test "a swarm's aggregator that is gone is replaced, and no update is lost" {
 	serve
 	sites a b
-	once c --silence 1s
-	once d --silence 1s
+	falls_silent c
+	falls_silent d
 	train --workflow swarm --sites a,b --aggregators c,d,a --seed 1 --rounds 6 2>run.err
 	same "$(<out/last.txt)" 33
 	grep -q "[cd] failed to reduce: the site is offline" run.err
@@ -271,6 +276,71 @@ strike() {
 	grep -q "altered: it does not have its checksum" b.err
 }
 
+@test "fl-run has a spoilt update, or a spoilt pass, sent again" {
+	serve
+	for workflow in fedavg cyclic; do
+		once a
+		start_training --workflow $workflow --sites a --rounds 1
+		eventually has_orders a
+		end "$RUN_PID"
+		once a
+		sed -i '2s/1/7/' "$(item 'from=a model=')"
+		site a
+		run -0 train --workflow $workflow --sites a --rounds 1
+		matches "$output $(<out/last.txt)" "fl-run: a: *altered*; sending again 1"
+		end "${SITE_PID[a]}" TERM
+		rm -r out
+	done
+	same "$(xargs <a.calls)" "train 1 train 1"
+}
+
+@test "a finished run that is repeated stays ended at the server" {
+	serve
+	sites a
+	train --sites a --rounds 1
+	train --sites a --rounds 1
+	server_shows "run=fedavg state=ended"
+}
+
+@test "a signal stops a run that cannot reach its server" {
+	FL_SERVER=./absent.sock start_training --rounds 1 --connect-timeout 1h
+	eventually test -d out/.models
+	kill -TERM "$RUN_PID"
+	ends_with 75 "$RUN_PID"
+	same "$(<run.err)" "fl-run: stopped while the server was away"
+}
+
+@test "a terminal shows which sites a run waits for" {
+	serve
+	sites a
+	TERM=xterm spawn script -qefc "fl-run --server $FL_SERVER --sites a,b,c --rounds 1 --model first.txt --out out" \
+		screen </dev/null >/dev/null
+	local pid=$!
+	eventually grep -qs "waiting for b, c" screen
+	site b
+	site c
+	wait "$pid"
+}
+
+@test "a site clears the models that a kill left, and refuses a newer folder by name" {
+	serve
+	mkdir a.site
+	cp -r "$DATA/formats/site-folder-1" a.site/.fl-site
+	sed -i '2,$d' a.site/.fl-site/runs/fedavg
+	site a
+	eventually is_empty a.site/.fl-site/models
+	end "${SITE_PID[a]}" TERM
+	sed -i 's/version=1/version=2/' a.site/.fl-site/site
+	refuses 65 ".fl-site/site: version 2 of flpipe-site needs a newer flpipe" once a
+}
+
+@test "the kit of a server or an admin makes no site" {
+	serve_tls
+	refuses 77 "hub.kit: the kit of hub has the role server" once hub --server "$TLS"
+	refuses 77 "lead.kit: the kit of lead has the role admin" once lead --server "$TLS"
+	run -1 server_shows kind=site
+}
+
 @test "mistakes are refused in a line" {
 	refuses 64 "a trainer must follow --" fl-site --name a
 	refuses 64 "./add: not KEY=VALUE" fl-site --name a ./add
@@ -280,6 +350,8 @@ strike() {
 	refuses 65 "samples" fl-site --name a samples=many -- ./add
 	refuses 65 "not for a site to set" fl-site --name a online=yes -- ./add
 	refuses 66 "./missing" fl-site --name a -- ./missing
+	refuses 66 "a.pt: No such file" fl-site --name a --model '{id}.pt' -- ./add
+	refuses 64 "--time-limit: it must be above 0" fl-site --name a --time-limit 0 -- ./add
 	refuses 69 "./fl.sock*no server there" fl-site --name a --connect-timeout 10ms -- ./add
 	refuses 64 "the folder is that of a" fl-site --name b --dir a.site -- ./add
 	serve

@@ -1,6 +1,9 @@
 # A server, sites and runs for the tests of fl-site and the mailboxes.
 # shellcheck disable=SC2034 # The tests read these variables.
 
+# shellcheck source=endings.bash
+source "${BASH_SOURCE[0]%/*}/endings.bash"
+
 declare -gA SITE_PID
 
 # ./add N adds N to each number of the model. ID.hook, if there is one, runs inside it first.
@@ -92,7 +95,14 @@ item() {
 	done | grep .
 }
 
-has_orders() { item "to=$1 letter=orders .*encloses=" >/dev/null; }
+# has_orders ID: a task waits for it. The spool shows a letter before the server has filed it, and
+# after it was acknowledged, so the two must agree.
+has_orders() {
+	local letters filed
+	letters=$(item " letter=") && item "to=$1 letter=orders .*encloses=" >/dev/null || return
+	filed=$(fl-status --server "$FL_SERVER" | sed -n 's/^kind=run .* letters=\([0-9]*\).*/\1/p' | paste -sd +)
+	[[ $(item " letter=") == "$letters" ]] && (($(wc -l <<<"$letters") == ${filed:-0}))
+}
 
 # tick ID: wait for its next task, and do it.
 tick() {

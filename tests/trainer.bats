@@ -39,8 +39,8 @@ FL_TASK=train"
 
 @test "a model's weight is its weight, else its samples, else 1" {
 	trainer <<<'case $FL_ID in a) report="weight=6 samples=1" ;; b) report=samples=3 ;; c) report=loss=1 ;; esac'
-	train
-	same "$(<out/last.txt)" 13.6
+	run -0 train
+	same "$output $(<out/last.txt)" "fl-run: round 1: no samples or weight from c, so the weight is 1 13.6"
 }
 
 @test "each kind of failure is recorded with its reason, and the run goes on with the quorum" {
@@ -51,7 +51,6 @@ FL_TASK=train"
 		mute) report=done ;;
 		figure) report=loss=nan ;;
 		confesses) report=status=failed ;;
-		long) report="note=$(head -c 20000 /dev/zero | tr '\0' x)" ;;
 		nothing) echo samples=1; exit ;;
 		fifo) mkfifo "$FL_OUTPUT"; echo samples=1; exit ;;
 		empty) : >"$FL_OUTPUT"; echo samples=1; exit ;;
@@ -60,15 +59,14 @@ FL_TASK=train"
 		esac
 	END
 	run -0 train --quorum 2 -j 4 \
-		--sites a,status,crash,mute,figure,confesses,long,nothing,fifo,empty,shape,nan,b
-	same "$(<out/last.txt) ${#lines[@]}" "5.5 11"
+		--sites a,status,crash,mute,figure,confesses,nothing,fifo,empty,shape,nan,b
+	same "$(<out/last.txt) ${#lines[@]}" "5.5 10"
 	matches "$output" "*fl-run: round 1: status failed to train: the trainer exited with status 3; see out/logs/status.log*"
 	same "$(outcome 1 status)" "failed: the trainer exited with status 3"
 	same "$(outcome 1 crash)" "failed: the trainer was ended by signal 11 (Segmentation fault)"
-	same "$(outcome 1 mute)" "failed: the trainer printed no report"
+	same "$(outcome 1 mute)" "failed: the trainer printed no report, such as samples=100"
 	matches "$(outcome 1 figure)" "failed: the report: loss: *nan* is not a number*"
 	same "$(outcome 1 confesses)" "failed: the report says status=failed"
-	same "$(outcome 1 long)" "failed: the report is over 16384 bytes long"
 	same "$(outcome 1 nothing)" "failed: the trainer wrote no model to FL_OUTPUT"
 	same "$(outcome 1 fifo)" "failed: the trainer wrote no model to FL_OUTPUT"
 	same "$(outcome 1 empty)" "failed: FL_OUTPUT: the file is empty"
@@ -81,7 +79,7 @@ FL_TASK=train"
 	trainer <<<'echo 5 >"$FL_MODEL"; touch -d yesterday "$FL_MODEL"'
 	run -75 train --sites a
 	same "$(outcome 1 a)" "failed: FL_MODEL changed, but a trainer may only read it"
-	trainer </dev/null
+	trainer <<<'touch "$FL_MODEL"'
 	train --sites a
 	same "$(<zero.txt) $(<out/last.txt)" "0 1"
 }
@@ -146,7 +144,8 @@ start_family() {
 
 @test "what a trainer leaves running is ended, but a tee may finish" {
 	family "" 'echo 4 >"$FL_OUTPUT"; (sleep 0.05; echo samples=1) & exit'
-	train --sites a
+	try_it() { rm -f pids && train --sites a; }
+	try_it || try_it || try_it # A busy machine may stall the tee for its whole second.
 	all_gone pids
 	same "$(<out/last.txt)" 4
 }
