@@ -5,12 +5,12 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
-#include "serve/office_files.h"
 
 struct fl_chore {
 	struct fl_job job;
 	struct fl_office *office;
 	struct fl_visitor *asker;
+	struct fl_forgetting *forgetting;
 	fl_chore_work *work; /* Or `then`. */
 	void (*then)(struct fl_visitor *visitor);
 	char *path, *text;
@@ -22,11 +22,8 @@ enum fl_code fl_chore_write(const struct fl_office *office, const char *path, co
 			    struct fl_error *err)
 {
 	const bool sync = office->server->spool.sync;
-	char *folder = fl_path_parent(path);
-	const enum fl_code code = fl_make_folders(folder, sync, err);
 
-	free(folder);
-	FL_TRY(code);
+	FL_TRY(fl_spool_make_parent(path, sync, err));
 	return fl_write_file(path, text, strlen(text), sync ? 0 : FL_OUTPUT_NO_SYNC, err);
 }
 
@@ -34,6 +31,12 @@ enum fl_code fl_chore_remove(const struct fl_office *office, const char *path, c
 			     struct fl_error *err)
 {
 	return fl_remove_tree(path, err);
+}
+
+static enum fl_code remove_for_good(const struct fl_office *office, const char *path,
+				    const char *text, struct fl_error *err)
+{
+	return fl_spool_remove(path, office->server->spool.sync, err);
 }
 
 static void run(struct fl_job *job)
@@ -49,10 +52,12 @@ static void tell(struct fl_chore *chore)
 {
 	struct fl_visitor *asker = chore->asker;
 
+	fl_forgetting_end(chore->forgetting, chore->error.code ? &chore->error : NULL);
 	if (chore->error.code != FL_OK) {
-		fl_office_log_failure(chore->office, &chore->error);
+		chore->office->failed_chores++;
+		fl_log_failure(chore->office->server, &chore->error);
 		if (asker) {
-			fl_chores_forget(asker);
+			fl_chores_disown(asker);
 			fl_connection_end(asker->connection, &chore->error);
 		}
 	} else if (asker && chore->then) {
@@ -95,13 +100,21 @@ void fl_chore_add(struct fl_office *office, struct fl_visitor *asker, fl_chore_w
 		.office = office, .asker = asker, .work = work, .path = path, .text = text });
 }
 
+void fl_chore_forget(struct fl_office *office, char *path, struct fl_forgetting *asker)
+{
+	enqueue(&(struct fl_chore){ .office = office,
+				    .forgetting = asker,
+				    .work = asker ? remove_for_good : fl_chore_remove,
+				    .path = path });
+}
+
 void fl_chores_await(struct fl_visitor *visitor, void (*then)(struct fl_visitor *visitor))
 {
 	fl_visitor_pause(visitor);
 	enqueue(&(struct fl_chore){ .office = visitor->office, .asker = visitor, .then = then });
 }
 
-void fl_chores_forget(const struct fl_visitor *visitor)
+void fl_chores_disown(const struct fl_visitor *visitor)
 {
 	struct fl_chore *chore;
 

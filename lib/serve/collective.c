@@ -59,7 +59,11 @@ void fl_collective_commit(struct fl_collective *collective, const struct fl_rece
 		fl_put_u64(line, "ranks", receipt->ranks);
 		fl_put_checksum(line, "xxh3", receipt->checksum);
 		fl_log_end(group->server);
-		fl_shelf_add(&group->shelf, group->server, group->name, collective->terms.seq);
+		fl_shelf_add(&group->shelf, collective->terms.seq);
+	} else {
+		group->last_size = collective->size;
+		group->last_size_until =
+			fl_monotonic() + FL_MIN(collective->terms.timeout, FL_CALL_TIMEOUT);
 	}
 	for (uint32_t rank = 0; rank < collective->size; rank++) {
 		const struct fl_seat *seat = &collective->seats[rank];

@@ -61,6 +61,17 @@ const struct fl_identity *fl_connection_identity(const struct fl_connection *con
 	return connection->is_secure ? fl_tls_peer(connection->link.tls) : NULL;
 }
 
+enum fl_code fl_connection_check_admin(const struct fl_connection *connection, const char *what,
+				       struct fl_error *err)
+{
+	const struct fl_identity *identity = fl_connection_identity(connection);
+
+	if (identity && identity->role == FL_ROLE_SITE)
+		return fl_fail(err, FL_EDENIED, "the kit of %s is a site's; %s needs an admin's",
+			       identity->name, what);
+	return FL_OK;
+}
+
 double fl_connection_moved_at(const struct fl_connection *connection)
 {
 	return connection->moved_at;

@@ -25,6 +25,9 @@ void fl_connection_detach(struct fl_connection *connection);
 
 /* NULL without TLS: such a peer may act as anyone. */
 const struct fl_identity *fl_connection_identity(const struct fl_connection *connection);
+/* FL_EDENIED for a site's kit, saying that `what` needs more. */
+enum fl_code fl_connection_check_admin(const struct fl_connection *connection, const char *what,
+				       struct fl_error *err) FL_MUST_USE;
 /* When a byte last moved either way, on fl_monotonic. */
 double fl_connection_moved_at(const struct fl_connection *connection);
 

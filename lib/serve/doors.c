@@ -47,7 +47,7 @@ static void accept_some(int listening_fd, short what, void *context)
 			return;
 		} else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM ||
 			   errno == ENOBUFS) {
-			if (!fl_connections_shed(door->server)) {
+			if (!fl_connections_shed(door->server) && !fl_services_shed(door->server)) {
 				pause_door(door);
 				return;
 			}

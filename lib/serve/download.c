@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
-#include "serve/office_files.h"
 #include "serve/runs.h"
 
 struct fl_download {
@@ -84,7 +83,7 @@ static void done(struct fl_job *job)
 	download->is_working = false;
 	if (visitor && download->error.code != FL_OK) {
 		if (download->error.code != FL_ENOINPUT)
-			fl_office_log_failure(visitor->office, &download->error);
+			fl_log_failure(visitor->office->server, &download->error);
 		fl_visitor_reply(visitor, FL_MAIL_ABSENT);
 	}
 	if (!visitor || download->error.code != FL_OK) {

@@ -4,6 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "serve/collective.h"
 #include "serve/quarrel.h"
@@ -24,24 +25,35 @@ static int by_name(const void *a, const void *b)
 	return strcmp(((const struct fl_group *)a)->name, ((const struct fl_group *)b)->name);
 }
 
-static struct fl_group *group_named(struct fl_groups *groups, const char *name)
+static struct fl_group *find_group(const struct fl_groups *groups, const char *name)
 {
 	struct fl_group *const *found =
 		tfind(&(struct fl_group){ .name = (char *)name }, &groups->by_name, by_name);
 
-	if (found)
-		return *found;
+	return found ? *found : NULL;
+}
 
-	struct fl_group *group = fl_alloc(1, sizeof(*group));
+static void plan_sweep(struct fl_groups *groups)
+{
+	if (!evtimer_pending(groups->sweep, NULL))
+		fl_event_after(groups->sweep, SWEEP_INTERVAL);
+}
 
+static struct fl_group *group_named(struct fl_groups *groups, const char *name)
+{
+	struct fl_group *group = find_group(groups, name);
+
+	if (group)
+		return group;
+	group = fl_alloc(1, sizeof(*group));
 	group->name = fl_strdup(name);
 	group->server = groups->server;
+	fl_shelf_init(&group->shelf, group->server, group->name);
 	TAILQ_INIT(&group->collectives);
 	TAILQ_INSERT_TAIL(&groups->all, group, all);
 	if (!tsearch(group, &groups->by_name, by_name))
 		fl_out_of_memory();
-	if (!evtimer_pending(groups->sweep, NULL))
-		fl_event_after(groups->sweep, SWEEP_INTERVAL);
+	plan_sweep(groups);
 	return group;
 }
 
@@ -75,17 +87,56 @@ static void free_group(struct fl_groups *groups, struct fl_group *group)
 static void sweep(int fd, short what, void *context)
 {
 	struct fl_groups *groups = context;
+	const double now = fl_monotonic();
 	struct fl_group *group, *next;
 
 	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
 		next = TAILQ_NEXT(group, all);
-		if (group->shelf.count > 0 || group->shelf.has_gone)
+		if (group->shelf.has_folder)
 			continue;
-		if (TAILQ_EMPTY(&group->collectives))
+		if (TAILQ_EMPTY(&group->collectives) && fl_shelf_is_bare(&group->shelf) &&
+		    now > group->last_size_until)
 			free_group(groups, group);
 		else
-			fl_event_after(groups->sweep, SWEEP_INTERVAL);
+			plan_sweep(groups);
 	}
+}
+
+/* A quarrel has no use for the results. */
+static bool is_in_use(const struct fl_group *group)
+{
+	const struct fl_collective *collective;
+
+	TAILQ_FOREACH(collective, &group->collectives, all)
+		if (!collective->quarrel)
+			return true;
+	return false;
+}
+
+void fl_groups_expire(struct fl_groups *groups, double before)
+{
+	struct fl_group *group;
+
+	TAILQ_FOREACH(group, &groups->all, all)
+		if (group->shelf.has_folder && group->shelf.used_at < before && !is_in_use(group))
+			fl_shelf_forget(&group->shelf, NULL);
+	plan_sweep(groups);
+}
+
+enum fl_code fl_groups_forget(struct fl_server *server, const char *name,
+			      struct fl_forgetting *asker, struct fl_error *err)
+{
+	char *folder = fl_shelf_name(name);
+	struct fl_group *group = find_group(server->groups, folder);
+
+	free(folder);
+	if (group && is_in_use(group))
+		return fl_fail(err, FL_ELATER, "its ranks are in a call");
+	if (!group || !group->shelf.has_folder)
+		return FL_NO;
+	fl_shelf_forget(&group->shelf, asker);
+	plan_sweep(server->groups);
+	return FL_OK;
 }
 
 static struct fl_shelf *shelf_named(void *groups, const char *name)

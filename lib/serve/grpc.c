@@ -47,13 +47,15 @@ static void close_front(void *self)
 static enum fl_code open_door(struct fl_grpc_front *front, struct fl_error *err)
 {
 	const struct fl_grpc_options *options = front->options;
-	const struct fl_tls_options tls = { .kit = options->key ? NULL :
-								  front->server->options->kit,
-					    .key = options->key,
-					    .chain = options->chain,
-					    .trust = options->trust,
-					    .server = true,
-					    .http2 = true };
+	const struct fl_tls_options tls = {
+		.kit = options->key ? NULL : front->server->options->kit,
+		.key = options->key,
+		.chain = options->chain,
+		.trust = options->trust,
+		.server = true,
+		.http2 = true,
+		.observer = options->key ? front->server->options->observer : NULL
+	};
 
 	if (tls.kit || tls.key)
 		FL_TRY(fl_tls_open(&front->tls, &tls, err));
@@ -93,9 +95,15 @@ static void put_status(void *self, struct fl_buffer *lines)
 		fl_grpc_job_put_status(front->job, lines);
 }
 
+static bool shed(void *self)
+{
+	return self && fl_grpc_channels_shed(self);
+}
+
 const struct fl_service fl_grpc_service = {
 	.open = open_front,
 	.status = put_status,
+	.shed = shed,
 	.stop = stop_front,
 	.close = close_front,
 };

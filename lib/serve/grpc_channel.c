@@ -9,6 +9,7 @@
 
 #define FIRST_CALL_TIMEOUT 60.0 /* A gRPC library dials again by itself when it has a call. */
 #define LINGER 10.0
+#define SHED_AFTER 1.0
 #define SPARE_STREAMS 100 /* Beyond one for each rank, as a proxy may carry them all. */
 #define FRAMES_PER_STREAM 16 /* That may wait to be written, on average. */
 
@@ -82,7 +83,7 @@ static void refuse_calls(struct fl_grpc_channel *channel, const char *why)
 
 	channel->refusal = fl_alloc(1, sizeof(*channel->refusal));
 	(void)fl_grpc_fail(channel->refusal, FL_GRPC_UNAUTHENTICATED, "%s", why);
-	channel->closes_at = fl_monotonic() + LINGER;
+	channel->used_at = fl_monotonic();
 	fl_grpc_channel_log(channel, channel->refusal);
 	LIST_FOREACH(stream, &channel->streams, of_channel)
 		fl_grpc_stream_abort(stream, channel->refusal);
@@ -193,20 +194,56 @@ void fl_grpc_channel_accept(void *context, int fd, const struct fl_address *addr
 	channel->front = front;
 	channel->http2.link.fd = fd;
 	channel->needs_tls = front->tls && !address->is_path;
-	channel->closes_at = fl_monotonic() + FIRST_CALL_TIMEOUT;
+	channel->used_at = fl_monotonic();
 	channel->readable = fl_event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, channel);
 	channel->writable = fl_event_new(loop, fd, EV_WRITE, on_writable, channel);
 	event_add(channel->readable, NULL);
 	LIST_INSERT_HEAD(&front->channels, channel, all);
 }
 
+/* A rank's connection stays, as its closing would pass for the rank's death. */
+static bool is_idle(const struct fl_grpc_channel *channel)
+{
+	return LIST_EMPTY(&channel->streams) && channel->rank_count == 0 &&
+	       !fl_http2_is_blocked(&channel->http2);
+}
+
 static bool has_had_its_time(struct fl_grpc_channel *channel, double now)
 {
+	const double timeout = channel->front->options->timeout;
+
 	if (!fl_http2_is_blocked(&channel->http2))
 		channel->wrote_at = now;
 	if (!channel->has_asked || channel->refusal)
-		return now > channel->closes_at;
-	return now - channel->wrote_at > channel->front->options->timeout + LINGER;
+		return now - channel->used_at > (channel->refusal ? LINGER : FIRST_CALL_TIMEOUT);
+	if (!is_idle(channel))
+		channel->used_at = now;
+	return now - channel->used_at > FL_MAX(timeout, SHED_AFTER) ||
+	       now - channel->wrote_at > timeout + LINGER;
+}
+
+/* GOAWAY tells a gRPC library that a call which crosses it may be made again. */
+static void dismiss(struct fl_grpc_channel *channel)
+{
+	struct fl_error ignored;
+
+	if (channel->http2.session && is_idle(channel) &&
+	    nghttp2_session_terminate_session(channel->http2.session, NGHTTP2_NO_ERROR) == 0)
+		flush(channel, &ignored);
+	destroy(channel);
+}
+
+bool fl_grpc_channels_shed(struct fl_grpc_front *front)
+{
+	struct fl_grpc_channel *channel, *idlest = NULL;
+
+	LIST_FOREACH(channel, &front->channels, all)
+		if (is_idle(channel) && (!idlest || channel->used_at < idlest->used_at))
+			idlest = channel;
+	if (!idlest || fl_monotonic() - idlest->used_at < SHED_AFTER)
+		return false;
+	dismiss(idlest);
+	return true;
 }
 
 static void check(struct fl_grpc_channel *channel)
@@ -230,7 +267,7 @@ void fl_grpc_channels_check(struct fl_grpc_front *front)
 	for (channel = LIST_FIRST(&front->channels); channel; channel = next) {
 		next = LIST_NEXT(channel, all);
 		if (has_had_its_time(channel, now))
-			destroy(channel);
+			dismiss(channel);
 		else
 			check(channel);
 	}

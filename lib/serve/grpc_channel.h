@@ -21,7 +21,8 @@ struct fl_grpc_channel {
 	struct event *readable, *writable;
 	bool needs_tls, has_asked, is_paused;
 	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
-	double closes_at; /* Unless it has asked for something and was not refused. */
+	uint32_t rank_count; /* Of the present job's ranks that last called through it. */
+	double used_at; /* When it opened, was refused, or last had a call. */
 	double wrote_at;
 	LIST_HEAD(, fl_grpc_stream) streams;
 	LIST_ENTRY(fl_grpc_channel) all;
@@ -40,5 +41,7 @@ void fl_grpc_channel_log(const struct fl_grpc_channel *channel,
 
 /* Once a second: see to deadlines and revoked kits. */
 void fl_grpc_channels_check(struct fl_grpc_front *front);
+/* Close the one that has been idle longest, if any. */
+bool fl_grpc_channels_shed(struct fl_grpc_front *front);
 /* Write what the sockets take, and close them. */
 void fl_grpc_channels_close(struct fl_grpc_front *front);

@@ -1,62 +1,20 @@
-#include "serve/grpc_job.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "serve/grpc_channel.h"
+#include "serve/grpc_job_state.h"
 
 #define GRACE 5.0
 /* A live gRPC library hangs up after 30 minutes without a call, and dials again for the next. */
 #define IDLE_HANG_UP (29 * 60.0)
 
-struct rank {
-	struct fl_grpc_stream *seated;
-	const struct fl_grpc_channel *channel; /* Of its last call, if that was to stay open. */
-	bool has_left; /* That channel has closed. */
-	bool is_untold; /* Of the last job's end. */
-};
-
-struct fl_grpc_job {
-	struct fl_server *server;
-	uint32_t size;
-	double grace;
-	struct rank *ranks;
-	uint32_t seated, left;
-	uint64_t seq; /* Of those seated. */
-	uint64_t next; /* Numbers below it are done, or being answered. */
-	struct fl_grpc_stream *first; /* Of those seated. */
-	TAILQ_HEAD(, fl_grpc_stream) early;
-	double uploaded_at, answered_at;
-
-	bool is_condemned; /* It ends with `verdict` when all are seated, or the grace is over. */
-	bool lacks_cause; /* The verdict gives way to one that says more. */
-	struct fl_grpc_fault verdict, last_end;
-	struct event *grace_timer, *resume;
-};
-
-static struct fl_grpc_stream *stream_of(const struct fl_member *member)
+static void set_channel(struct rank *rank, struct fl_grpc_channel *channel)
 {
-	return FL_OWNER(member, struct fl_grpc_stream, member);
-}
-
-static struct fl_grpc_job *job_of(const struct fl_member *member)
-{
-	return stream_of(member)->channel->front->job;
-}
-
-static void stop_reading(struct fl_grpc_stream *stream)
-{
-	if (stream->request.payload.scratch)
-		fl_scratch_read(stream->request.payload.scratch, (struct fl_scratch_read){ 0 });
-}
-
-static void leave_group(struct fl_grpc_stream *stream)
-{
-	stop_reading(stream);
-	fl_member_leave(&stream->member);
-	fl_layout_free(&stream->member.layout);
+	if (rank->channel)
+		rank->channel->rank_count--;
+	if ((rank->channel = channel))
+		channel->rank_count++;
 }
 
 static bool is_seated(const struct fl_grpc_job *job, const struct fl_grpc_stream *stream)
@@ -64,13 +22,13 @@ static bool is_seated(const struct fl_grpc_job *job, const struct fl_grpc_stream
 	return job->ranks[stream->request.rank].seated == stream;
 }
 
-static void withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
+void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 {
 	if (!is_seated(job, stream)) {
 		TAILQ_REMOVE(&job->early, stream, early);
 		return;
 	}
-	leave_group(stream);
+	fl_grpc_leave_group(stream);
 	job->ranks[stream->request.rank].seated = NULL;
 	job->seated--;
 	if (job->first == stream)
@@ -80,7 +38,7 @@ static void withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 static void dismiss(struct fl_grpc_job *job, struct fl_grpc_stream *stream,
 		    const struct fl_grpc_fault *why)
 {
-	withdraw(job, stream);
+	fl_grpc_job_withdraw(job, stream);
 	job->ranks[stream->request.rank].is_untold = false;
 	fl_grpc_reply_fail(stream, why);
 }
@@ -90,7 +48,7 @@ void fl_grpc_job_end(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 	job->last_end = job->is_condemned ? job->verdict : *why;
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
 		rank->is_untold |= job->next > 0;
-		rank->channel = NULL;
+		set_channel(rank, NULL);
 		rank->has_left = false;
 		if (rank->seated)
 			dismiss(job, rank->seated, &job->last_end);
@@ -112,8 +70,7 @@ static void log_fault(const struct fl_grpc_job *job, const struct fl_grpc_fault 
 	fl_log_end(job->server);
 }
 
-/* The first verdict stands. */
-static bool pass_verdict(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+bool fl_grpc_job_pass_verdict(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
 	if (job->is_condemned && !job->lacks_cause)
 		return false;
@@ -124,9 +81,9 @@ static bool pass_verdict(struct fl_grpc_job *job, const struct fl_grpc_fault *wh
 	return true;
 }
 
-static void condemn(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+void fl_grpc_job_condemn(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	if (pass_verdict(job, why))
+	if (fl_grpc_job_pass_verdict(job, why))
 		log_fault(job, &job->verdict);
 }
 
@@ -135,13 +92,13 @@ static void condemn_for_loss(struct fl_grpc_job *job, int32_t rank, const char *
 	struct fl_grpc_fault why;
 
 	(void)fl_grpc_fail(&why, FL_GRPC_ABORTED, "rank %" PRId32 " left: %s", rank, reason);
-	condemn(job, &why);
+	fl_grpc_job_condemn(job, &why);
 }
 
 void fl_grpc_job_drop(struct fl_grpc_job *job, struct fl_grpc_stream *stream, const char *reason)
 {
 	condemn_for_loss(job, stream->request.rank, reason);
-	withdraw(job, stream);
+	fl_grpc_job_withdraw(job, stream);
 	fl_grpc_job_end(job, &job->verdict);
 }
 
@@ -162,134 +119,6 @@ static void start_grace(struct fl_grpc_job *job)
 		fl_event_after(job->grace_timer, job->grace);
 }
 
-/* The group's calls may not call it back, so the job ends once they have returned. */
-static void end_soon(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
-{
-	condemn(job, why);
-	fl_event_soon(job->grace_timer);
-}
-
-static void on_fail(struct fl_member *member, const struct fl_error *why)
-{
-	static const char place[] = "group " FL_GRPC_GROUP ": ";
-	struct fl_grpc_fault fault;
-
-	fl_error_set(&fault.error, why->code, "%s",
-		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
-	fl_grpc_adopt_error(&fault);
-	stop_reading(stream_of(member));
-	pass_verdict(job_of(member), &fault); /* The group has logged it. */
-	end_soon(job_of(member), &fault);
-}
-
-static void on_begin(struct fl_member *member, const struct fl_head *head, bool send)
-{
-	struct fl_grpc_job *job = job_of(member);
-	struct fl_grpc_fault fault;
-
-	job->next = job->seq + 1;
-	if (head->length > FL_GRPC_PAYLOAD_MAX) {
-		(void)fl_grpc_fail(&fault, FL_GRPC_RESOURCE_EXHAUSTED,
-				   "the result has %" PRIu64 " bytes, and the limit is %d",
-				   head->length, FL_GRPC_PAYLOAD_MAX);
-		end_soon(job, &fault);
-	}
-	if (!job->is_condemned)
-		fl_grpc_reply_begin(stream_of(member), head->length);
-}
-
-static void on_read(void *member, const struct fl_error *failure)
-{
-	if (!failure) {
-		fl_member_filled(member);
-		return;
-	}
-
-	struct fl_grpc_fault fault;
-
-	(void)fl_grpc_fail(&fault, FL_GRPC_RESOURCE_EXHAUSTED, "rank %" PRId32 ": %s",
-			   stream_of(member)->request.rank, failure->message);
-	end_soon(job_of(member), &fault);
-}
-
-/* Only a payload in a file is asked for. */
-static void on_want(struct fl_member *member, void *bytes, size_t size)
-{
-	struct fl_grpc_stream *stream = stream_of(member);
-	const struct fl_grpc_payload *payload = &stream->request.payload;
-	const uint64_t offset = payload->offset + stream->payload_taken;
-
-	stream->payload_taken += size;
-	fl_scratch_read(payload->scratch,
-			(struct fl_scratch_read){ bytes, size, offset, on_read, member });
-}
-
-static bool on_result(struct fl_member *member, struct fl_chunk *chunk)
-{
-	return job_of(member)->is_condemned || fl_grpc_reply_add(stream_of(member), chunk);
-}
-
-/* A reply cannot start over. The cause is known already, or is about to be told. */
-static void on_halt(struct fl_member *member)
-{
-	struct fl_grpc_job *job = job_of(member);
-	struct fl_grpc_fault fault;
-
-	stop_reading(stream_of(member));
-	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
-	job->lacks_cause = pass_verdict(job, &fault);
-	fl_event_soon(job->grace_timer);
-}
-
-static void on_commit(struct fl_member *member, const struct fl_receipt *receipt)
-{
-	struct fl_grpc_job *job = job_of(member);
-
-	if (job->is_condemned)
-		return;
-	withdraw(job, stream_of(member));
-	fl_grpc_reply_end(stream_of(member));
-	job->answered_at = fl_monotonic();
-	if (!TAILQ_EMPTY(&job->early))
-		fl_event_soon(job->resume);
-}
-
-static double moved_at(const struct fl_member *member)
-{
-	return stream_of(member)->moved_at;
-}
-
-static void reassure(struct fl_member *member)
-{
-	struct fl_grpc_channel *channel = stream_of(member)->channel;
-
-	nghttp2_submit_ping(channel->http2.session, NGHTTP2_FLAG_NONE, NULL);
-	fl_grpc_channel_wake(channel);
-}
-
-static const struct fl_front_end front_end = {
-	.begin = on_begin,
-	.want = on_want,
-	.result = on_result,
-	.halt = on_halt,
-	.commit = on_commit,
-	.fail = on_fail,
-	.moved_at = moved_at,
-	.reassure = reassure,
-	.keeps_apart = true,
-};
-
-static void join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
-{
-	struct fl_error err;
-
-	stream->member = (struct fl_member){ .front_end = &front_end };
-	if (fl_grpc_request_to_member(&stream->request, job->size, &stream->member, &err) == FL_OK)
-		fl_member_join(job->server->groups, &stream->member);
-	else
-		on_fail(&stream->member, &err);
-}
-
 static void seat(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 {
 	const struct fl_grpc_request *request = &stream->request;
@@ -304,17 +133,17 @@ static void seat(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 	if (!job->is_condemned &&
 	    (!fl_grpc_request_check(request, job->size, &fault) ||
 	     !fl_grpc_request_agrees(request, &job->first->request, &fault))) {
-		condemn(job, &fault);
+		fl_grpc_job_condemn(job, &fault);
 		for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
 			if (rank->seated)
-				leave_group(rank->seated);
+				fl_grpc_leave_group(rank->seated);
 	}
 	if (job->is_condemned || job->left > 0)
 		start_grace(job);
 	else
 		event_del(job->grace_timer);
 	if (!job->is_condemned)
-		join_group(job, stream);
+		fl_grpc_join_group(job, stream);
 	else if (job->seated == job->size)
 		fl_grpc_job_end(job, &job->verdict);
 }
@@ -325,7 +154,7 @@ static void put_off_seated(struct fl_grpc_job *job)
 		struct fl_grpc_stream *stream = rank->seated;
 
 		if (stream) {
-			withdraw(job, stream);
+			fl_grpc_job_withdraw(job, stream);
 			TAILQ_INSERT_TAIL(&job->early, stream, early);
 		}
 	}
@@ -411,7 +240,7 @@ static void start_over(struct fl_grpc_job *job, int32_t rank)
 	(void)fl_grpc_fail(&why, FL_GRPC_ABORTED, "rank %" PRId32 " has started over at seq 0",
 			   rank);
 	if (job->seated > 0)
-		condemn(job, &why);
+		fl_grpc_job_condemn(job, &why);
 	fl_grpc_job_end(job, &why);
 }
 
@@ -435,7 +264,7 @@ void fl_grpc_job_take(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 	stream->phase = FL_GRPC_IN_JOB;
 	place(job, stream);
 	if (stream->phase == FL_GRPC_IN_JOB)
-		rank->channel = request->is_only_call ? NULL : stream->channel;
+		set_channel(rank, request->is_only_call ? NULL : stream->channel);
 }
 
 void fl_grpc_job_note_upload(struct fl_grpc_job *job, double now)
@@ -452,10 +281,10 @@ void fl_grpc_job_note_closed(struct fl_grpc_job *job, const struct fl_grpc_chann
 {
 	const bool was_idle = fl_monotonic() - job->answered_at > IDLE_HANG_UP;
 
-	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
+	for (struct rank *rank = job->ranks; channel->rank_count > 0; rank++) {
 		if (rank->channel != channel)
 			continue;
-		rank->channel = NULL;
+		set_channel(rank, NULL);
 		rank->has_left = !was_idle;
 		job->left += rank->has_left;
 	}

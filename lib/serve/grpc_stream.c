@@ -49,6 +49,8 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 						  .payload_begins = begin_payload,
 						  .payload_part = add_to_payload };
 	channel->has_asked = true;
+	if (!channel->refusal)
+		channel->used_at = stream->moved_at;
 	LIST_INSERT_HEAD(&channel->streams, stream, of_channel);
 	nghttp2_session_set_stream_user_data(session, stream->id, stream);
 	return 0;

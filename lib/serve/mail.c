@@ -83,11 +83,13 @@ static void on_closed(void *self, const struct fl_error *why)
 
 	fl_upload_abandon(visitor->upload);
 	fl_download_abandon(visitor->download);
-	fl_chores_forget(visitor);
+	fl_chores_disown(visitor);
 	if (visitor->site)
 		fl_site_leave(visitor);
-	if (visitor->run && visitor->run->coordinator == visitor)
+	if (visitor->run && visitor->run->coordinator == visitor) {
 		visitor->run->coordinator = NULL;
+		visitor->run->used_at = fl_wall_clock();
+	}
 	fl_event_free(visitor->pulse);
 	free(visitor);
 }
@@ -140,7 +142,7 @@ static enum fl_code displace(struct fl_visitor *holder, const struct fl_visitor 
 	fl_error_set(err, FL_ELATER, "another %s named %s is connected", what, name);
 	if (holder->token != visitor->token)
 		return fl_failure(err);
-	fl_chores_forget(holder);
+	fl_chores_disown(holder);
 	fl_connection_end(holder->connection, err);
 	return FL_OK;
 }
@@ -161,12 +163,9 @@ static enum fl_code admit_site(struct fl_visitor *visitor, const char *id,
 static enum fl_code admit_coordinator(struct fl_visitor *visitor, const char *name,
 				      struct fl_error *err)
 {
-	const struct fl_identity *identity = fl_connection_identity(visitor->connection);
 	const struct fl_mail_run *run = fl_run_named(visitor->office, name);
 
-	if (identity && identity->role == FL_ROLE_SITE)
-		return fl_fail(err, FL_EDENIED, "the kit of %s is a site's; a run needs an admin's",
-			       identity->name);
+	FL_TRY(fl_connection_check_admin(visitor->connection, "a run", err));
 	FL_TRY(displace(run ? run->coordinator : NULL, visitor, "run", name, err));
 	visitor->run = fl_run_open(visitor, name, visitor->token);
 	visitor->run->coordinator = visitor;
@@ -214,7 +213,7 @@ static void close_office(void *office)
 
 static enum fl_code open_office(struct fl_server *server, void **self, struct fl_error *err)
 {
-	struct fl_office *office = *self = fl_alloc(1, sizeof(*office));
+	struct fl_office *office = *self = server->office = fl_alloc(1, sizeof(*office));
 
 	*office = (struct fl_office){ .server = server, .opened_at = fl_monotonic() };
 	STAILQ_INIT(&office->runs);

@@ -1,7 +1,7 @@
 /* What the parts of the mail service share. All of it belongs to the loop's thread.
  *
  * Memory has all but the payloads. The spool has mail/runs/NAME, mail/sites/ID, mail/items/SERIAL
- * and, for uploads under way, mail/parts/TOKEN/. */
+ * and, for uploads under way, mail/parts/TOKEN/. What could not be read is in mail/damaged. */
 #pragma once
 #include "net/mail_item.h"
 #include "serve/connection.h"
@@ -23,6 +23,7 @@ struct fl_mail_run {
 	uint64_t token;
 	bool has_ended;
 	bool keeps_models; /* Past its end, as its coordinator has no copy to go on from. */
+	double used_at; /* Unix time. */
 	STAILQ_HEAD(, fl_held) items; /* The oldest first. */
 	struct fl_visitor *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;
@@ -34,6 +35,7 @@ struct fl_office {
 	STAILQ_HEAD(, fl_mail_site) sites;
 	STAILQ_HEAD(, fl_chore) chores; /* The first is under way. */
 	size_t site_count;
+	uint64_t failed_chores;
 	uint64_t last_serial;
 	double opened_at;
 	struct fl_state *state; /* With -s. Only chores use it. */

@@ -1,11 +1,10 @@
 #include "serve/office_files.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
@@ -29,15 +28,19 @@ void fl_office_put_format(struct fl_buffer *line)
 	fl_put_u64(line, "version", VERSION);
 }
 
-void fl_office_log_failure(const struct fl_office *office, const struct fl_error *why)
+enum fl_code fl_office_check_path(const struct fl_office_file *file, char *wanted,
+				  struct fl_error *err)
 {
-	fl_put(fl_log_begin(office->server, "failed"), "message", why->message);
-	fl_log_end(office->server);
+	const bool is_there = fl_text_is(file->path, wanted);
+
+	free(wanted);
+	return is_there ? FL_OK : fl_fail(err, FL_EDATA, "its name is not the one that it states");
 }
 
 struct loading {
 	struct fl_office *office;
-	char *folder;
+	const char *folder;
+	char *folder_path;
 	fl_office_visit *visit;
 	struct fl_buffer line;
 };
@@ -72,27 +75,45 @@ static enum fl_code parse_line(struct fl_record *record, char *line, uint64_t *v
 	return fl_wire_count(record, "version", FL_REQUIRED, UINT32_MAX, version, err);
 }
 
-static enum fl_code load_file(struct loading *loading, const char *path, uint64_t size,
+static enum fl_code set_aside(const struct loading *loading, const char *path, struct fl_error *err)
+{
+	struct fl_server *server = loading->office->server;
+	char *aside = fl_format("%s/mail/damaged/%s/%s", server->spool.path, loading->folder,
+				fl_path_name(path));
+
+	fl_error_prefix(err, "%s: set aside in mail/damaged", path);
+	fl_log_failure(server, err);
+
+	enum fl_code code = fl_spool_make_parent(aside, false, err);
+
+	if (code == FL_OK && rename(path, aside) != 0)
+		code = fl_fail_errno(err, "%s", aside);
+	free(aside);
+	return code;
+}
+
+static enum fl_code load_file(struct loading *loading, const char *path, const struct stat *status,
 			      struct fl_error *err)
 {
-	struct fl_record record;
 	uint64_t version = 0;
 
 	FL_TRY(read_line(&loading->line, path, err));
 
-	const enum fl_code code = parse_line(&record, loading->line.data, &version, err);
+	struct fl_office_file file = { .path = path,
+				       .line_size = loading->line.size + 1,
+				       .size = (uint64_t)status->st_size,
+				       .changed_at = fl_spool_changed_at(status) };
+	enum fl_code code = parse_line(&file.line, loading->line.data, &version, err);
 
 	if (version > VERSION)
 		return fl_fail(err, FL_EDATA,
 			       "%s: version %u of " FORMAT " needs a newer flpipe; this reads %d",
 			       path, (unsigned)version, VERSION);
-	if (code == FL_OK &&
-	    loading->visit(loading->office, &record, loading->line.size + 1, size, err) == FL_OK)
+	if (code == FL_OK && file.line_size > file.size)
+		code = fl_fail(err, FL_EDATA, "it ends early");
+	if (code == FL_OK && (code = loading->visit(loading->office, &file, err)) == FL_OK)
 		return FL_OK;
-	fl_error_prefix(err, "%s: removed", path);
-	if (err->code != FL_NO)
-		fl_office_log_failure(loading->office, err);
-	return fl_remove_tree(path, err);
+	return code == FL_NO ? fl_remove_tree(path, err) : set_aside(loading, path, err);
 }
 
 static enum fl_code visit_entry(void *context, const char *name, const struct stat *status,
@@ -101,12 +122,12 @@ static enum fl_code visit_entry(void *context, const char *name, const struct st
 	struct loading *loading = context;
 
 	if (!S_ISREG(status->st_mode))
-		return S_ISDIR(status->st_mode) ? FL_NO : FL_OK;
+		return FL_NO;
 
-	char *path = fl_format("%s/%s", loading->folder, name);
+	char *path = fl_format("%s/%s", loading->folder_path, name);
 	const enum fl_code code = fl_text_starts(name, ".") && fl_text_ends(name, ".part") ?
 					  fl_remove_tree(path, err) :
-					  load_file(loading, path, (uint64_t)status->st_size, err);
+					  load_file(loading, path, status, err);
 
 	free(path);
 	return code;
@@ -115,15 +136,12 @@ static enum fl_code visit_entry(void *context, const char *name, const struct st
 enum fl_code fl_office_load(struct fl_office *office, const char *folder, fl_office_visit *visit,
 			    struct fl_error *err)
 {
-	struct loading loading = { office,
+	struct loading loading = { office, folder,
 				   fl_format("%s/mail/%s", office->server->spool.path, folder),
 				   visit };
-	const enum fl_code code =
-		access(loading.folder, F_OK) == 0 ?
-			fl_folder_walk(loading.folder, visit_entry, &loading, err) :
-			FL_OK;
+	const enum fl_code code = fl_spool_walk(loading.folder_path, visit_entry, &loading, err);
 
 	fl_buffer_free(&loading.line);
-	free(loading.folder);
+	free(loading.folder_path);
 	return code;
 }

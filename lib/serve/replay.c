@@ -263,7 +263,7 @@ void fl_replay_start(struct fl_group *group, struct fl_member *member)
 	replay->member = member;
 	replay->server = server;
 	server->replays++;
-	replay->path = fl_shelf_path(server, group->name, member->call.seq);
+	replay->path = fl_shelf_use(&group->shelf, member->call.seq);
 	replay->hasher = fl_hasher_new(0);
 	fl_host_admit(&replay->host, member, member->call.timeout);
 	submit(replay, open_result, begin);

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/checksum.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "net/wire.h"
 #include "serve/chores.h"
 #include "serve/office_files.h"
 #include "serve/sites.h"
@@ -52,13 +52,17 @@ struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_
 	return held;
 }
 
-size_t fl_run_count_from(const struct fl_mail_run *run, const char *site)
+size_t fl_run_count_from(const struct fl_mail_run *run, const char *site, uint64_t *length)
 {
 	const struct fl_held *held;
 	size_t count = 0;
 
+	*length = 0;
 	STAILQ_FOREACH(held, &run->items, all)
-		count += fl_text_is(held->item->from, site);
+		if (fl_text_is(held->item->from, site)) {
+			count++;
+			*length += held->item->length;
+		}
 	return count;
 }
 
@@ -74,17 +78,17 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 	return false;
 }
 
-static void forget(struct fl_mail_run *run, struct fl_held *held)
+static void unlist(struct fl_mail_run *run, struct fl_held *held)
 {
 	STAILQ_REMOVE(&run->items, held, fl_held, all);
 	free(held->item);
 	free(held);
 }
 
-void fl_run_drop(struct fl_office *office, struct fl_mail_run *run, struct fl_held *held)
+static void drop(struct fl_office *office, struct fl_mail_run *run, struct fl_held *held)
 {
 	fl_chore_add(office, NULL, fl_chore_remove, fl_item_path(office, held->item->serial), NULL);
-	forget(run, held);
+	unlist(run, held);
 }
 
 static void announce_letter(struct fl_visitor *visitor, const struct fl_mail_item *item)
@@ -110,7 +114,7 @@ void fl_run_add(struct fl_office *office, struct fl_mail_run *run, struct fl_mai
 	if (site || !item->to)
 		announce_letter(site ? site->visitor : run->coordinator, item);
 	if (other)
-		fl_run_drop(office, run, other->item->serial < item->serial ? other : held);
+		drop(office, run, other->item->serial < item->serial ? other : held);
 }
 
 static void drop_letters(struct fl_office *office, struct fl_mail_run *run, bool lasting_too)
@@ -118,8 +122,13 @@ static void drop_letters(struct fl_office *office, struct fl_mail_run *run, bool
 	for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
 		next = STAILQ_NEXT(held, all);
 		if (!held->item->is_model && (lasting_too || !held->item->is_lasting))
-			fl_run_drop(office, run, held);
+			drop(office, run, held);
 	}
+}
+
+static void drop_parts(struct fl_office *office, const struct fl_mail_run *run)
+{
+	fl_chore_add(office, NULL, fl_chore_remove, fl_parts_path(office, run->token), NULL);
 }
 
 void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept)
@@ -128,16 +137,50 @@ void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char 
 		next = STAILQ_NEXT(held, all);
 		if (held->item->is_model && !fl_mail_lists(kept, held->item->name) &&
 		    !fl_run_encloses(run, NULL, held->item->name))
-			fl_run_drop(office, run, held);
+			drop(office, run, held);
 	}
-	fl_chore_add(office, NULL, fl_chore_remove, fl_parts_path(office, run->token), NULL);
+	drop_parts(office, run);
 }
 
-static void clear_ended(struct fl_office *office, struct fl_mail_run *run)
+void fl_run_clear_ended(struct fl_office *office, struct fl_mail_run *run)
 {
 	drop_letters(office, run, false);
-	if (!run->keeps_models)
+	if (run->keeps_models)
+		drop_parts(office, run);
+	else
 		fl_run_sweep(office, run, NULL);
+}
+
+static void drop_all(struct fl_office *office, struct fl_mail_run *run)
+{
+	drop_letters(office, run, true);
+	fl_run_sweep(office, run, NULL);
+}
+
+void fl_run_forget(struct fl_office *office, struct fl_mail_run *run, struct fl_forgetting *asker)
+{
+	drop_all(office, run);
+	fl_chore_forget(office, fl_office_path(office, "runs", run->name), asker);
+	fl_log_forgotten(office->server, "run", run->name);
+	STAILQ_REMOVE(&office->runs, run, fl_mail_run, all);
+	free(run->name);
+	free(run);
+}
+
+void fl_runs_drop_owed(struct fl_office *office, const char *site)
+{
+	struct fl_mail_run *run;
+
+	STAILQ_FOREACH(run, &office->runs, all) {
+		if (!run->has_ended)
+			continue;
+		for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
+			next = STAILQ_NEXT(held, all);
+			if (fl_text_is(held->item->to, site))
+				drop(office, run, held);
+		}
+		fl_run_clear_ended(office, run);
+	}
 }
 
 static void put_run(struct fl_buffer *line, const struct fl_mail_run *run)
@@ -163,7 +206,7 @@ static void save(struct fl_visitor *coordinator, const struct fl_mail_run *run)
 	fl_log_end(office->server);
 }
 
-static struct fl_mail_run *add_run(struct fl_office *office, const char *name, uint64_t token)
+struct fl_mail_run *fl_run_new(struct fl_office *office, const char *name, uint64_t token)
 {
 	struct fl_mail_run *run = fl_alloc(1, sizeof(*run));
 
@@ -179,11 +222,9 @@ struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name
 	struct fl_mail_run *run = fl_run_named(office, name);
 
 	if (!run)
-		run = add_run(office, name, token);
-	if (run->token != token) {
-		drop_letters(office, run, true);
-		fl_run_sweep(office, run, NULL);
-	}
+		run = fl_run_new(office, name, token);
+	if (run->token != token)
+		drop_all(office, run);
 	run->token = token;
 	run->has_ended = false;
 	save(coordinator, run);
@@ -202,18 +243,24 @@ static void announce_end(struct fl_visitor *visitor, const struct fl_mail_run *r
 	fl_put_end(line);
 }
 
+void fl_run_announce_end(const struct fl_office *office, const struct fl_mail_run *run)
+{
+	const struct fl_mail_site *site;
+
+	STAILQ_FOREACH(site, &office->sites, all)
+		announce_end(site->visitor, run);
+}
+
 void fl_run_end(struct fl_visitor *coordinator, bool keeps_models)
 {
 	struct fl_office *office = coordinator->office;
 	struct fl_mail_run *run = coordinator->run;
-	const struct fl_mail_site *site;
 
 	run->has_ended = true;
 	run->keeps_models = keeps_models;
 	save(coordinator, run);
-	clear_ended(office, run);
-	STAILQ_FOREACH(site, &office->sites, all)
-		announce_end(site->visitor, run);
+	fl_run_clear_ended(office, run);
+	fl_run_announce_end(office, run);
 }
 
 static bool is_for(const struct fl_visitor *visitor, const struct fl_mail_run *run,
@@ -246,57 +293,12 @@ void fl_runs_acknowledge(struct fl_visitor *visitor, uint64_t serial)
 		STAILQ_FOREACH(held, &run->items, all) {
 			if (held->item->serial != serial || !is_for(visitor, run, held->item))
 				continue;
-			fl_run_drop(visitor->office, run, held);
+			drop(visitor->office, run, held);
+			run->used_at = fl_wall_clock();
 			if (run->has_ended)
-				clear_ended(visitor->office, run);
+				fl_run_clear_ended(visitor->office, run);
 			return;
 		}
-}
-
-static enum fl_code load_run(struct fl_office *office, const struct fl_record *line,
-			     uint64_t line_size, uint64_t file_size, struct fl_error *err)
-{
-	const char *name;
-	uint64_t token = 0;
-
-	FL_TRY(fl_mail_name(line, "run", &name, err));
-	FL_TRY(fl_wire_checksum(line, "token", FL_REQUIRED, &token, err));
-	if (!name || fl_run_named(office, name))
-		return fl_fail(err, FL_EDATA, "run= is missing or repeated");
-
-	struct fl_mail_run *run = add_run(office, name, token);
-
-	run->has_ended = fl_wire_yes(line, "ended");
-	run->keeps_models = fl_wire_yes(line, "keep");
-	return FL_OK;
-}
-
-static enum fl_code load_item(struct fl_office *office, const struct fl_record *line,
-			      uint64_t line_size, uint64_t file_size, struct fl_error *err)
-{
-	struct fl_mail_item item;
-	struct fl_mail_run *run;
-
-	FL_TRY(fl_mail_item_parse(&item, line, err));
-	if (line_size + item.length != file_size)
-		return fl_fail(err, FL_EDATA, "its size is not the one that it states");
-	office->last_serial = FL_MAX(office->last_serial, item.serial);
-	if (!(run = fl_run_of(office, &item)))
-		return fl_fail(err, FL_NO, "its run is gone");
-	fl_run_add(office, run, fl_mail_item_copy(&item), line_size);
-	return FL_OK;
-}
-
-enum fl_code fl_runs_load(struct fl_office *office, struct fl_error *err)
-{
-	struct fl_mail_run *run;
-
-	FL_TRY(fl_office_load(office, "runs", load_run, err));
-	FL_TRY(fl_office_load(office, "items", load_item, err));
-	STAILQ_FOREACH(run, &office->runs, all)
-		if (run->has_ended) /* A kill may have cut its clearing short. */
-			clear_ended(office, run);
-	return FL_OK;
 }
 
 void fl_runs_free(struct fl_office *office)
@@ -305,7 +307,7 @@ void fl_runs_free(struct fl_office *office)
 		later = STAILQ_NEXT(run, all);
 		for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
 			next = STAILQ_NEXT(held, all);
-			forget(run, held);
+			unlist(run, held);
 		}
 		free(run->name);
 		free(run);

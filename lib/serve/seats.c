@@ -1,5 +1,6 @@
 #include "serve/seats.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -24,6 +25,8 @@ struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl
 	collective->size = terms->size;
 	collective->seats = fl_alloc(terms->size, sizeof(*collective->seats));
 	collective->opened_at = fl_monotonic();
+	if (!terms->has_seq && collective->opened_at <= group->last_size_until)
+		collective->size_before = group->last_size;
 	TAILQ_INSERT_TAIL(&group->collectives, collective, all);
 	return collective;
 }
@@ -86,15 +89,36 @@ static void put_awaited(const struct fl_collective *collective, struct fl_buffer
 		fl_put_ranks(ranks, collective->size, is_absent, collective, limit);
 }
 
+/* Until the wait is over, this looks the same as a new and larger job whose last ranks are first.
+ */
+static bool was_left_out(const struct fl_collective *collective)
+{
+	if (collective->transfer || collective->size_before == 0 ||
+	    collective->size_before >= collective->size)
+		return false;
+	for (uint32_t rank = 0; rank < collective->size; rank++)
+		if (is_awaited(collective, rank) != (rank < collective->size_before))
+			return false;
+	return true;
+}
+
 void fl_collective_explain_wait(const struct fl_collective *collective,
 				const struct fl_member *member, struct fl_error *why)
 {
 	struct fl_buffer ranks = { 0 };
 
 	put_awaited(collective, &ranks, RANKS_IN_A_MESSAGE);
-	fl_error_set(why, FL_ELATER, "waited %gs for rank%s %s%s", member->call.timeout,
-		     strpbrk(fl_buffer_text(&ranks), ",-") ? "s" : "", fl_buffer_text(&ranks),
-		     collective->transfer ? ", stalled in mid-transfer" : "");
+
+	const bool is_plural = strpbrk(fl_buffer_text(&ranks), ",-");
+	const bool sizes_differ = was_left_out(collective);
+
+	if (sizes_differ)
+		fl_buffer_printf(&ranks, ", which went ahead with size %" PRIu32 ", not %" PRIu32,
+				 collective->size_before, collective->size);
+	else if (collective->transfer)
+		fl_buffer_add_text(&ranks, ", stalled in mid-transfer");
+	fl_error_set(why, sizes_differ ? FL_EDATA : FL_ELATER, "waited %gs for rank%s %s",
+		     member->call.timeout, is_plural ? "s" : "", fl_buffer_text(&ranks));
 	fl_buffer_free(&ranks);
 }
 

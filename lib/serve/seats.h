@@ -17,6 +17,10 @@ struct fl_group {
 	struct fl_server *server;
 	TAILQ_HEAD(, fl_collective) collectives; /* The oldest first. */
 	struct fl_shelf shelf;
+	/* The size of its last collective without a seq, and until when a rank that was left out of
+	 * that may still come, on fl_monotonic. */
+	uint32_t last_size;
+	double last_size_until;
 	TAILQ_ENTRY(fl_group) all;
 };
 
@@ -32,6 +36,7 @@ struct fl_collective {
 	struct fl_error *quarrel;
 	struct event *timer; /* For the grace, for stalls under a quorum, or for a quarrel's end. */
 	double opened_at;
+	uint32_t size_before; /* The group's last_size, if that counted when it opened. */
 	TAILQ_ENTRY(fl_collective) all;
 };
 

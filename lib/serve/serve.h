@@ -4,12 +4,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "net/dial.h"
 #include "serve/grpc.h"
 
 #define FL_LISTEN_MAX 16
 #define FL_DEFAULT_RETAIN 8
 #define FL_DEFAULT_SILENCE 90.0
+#define FL_DEFAULT_EXPIRE (30 * 86400.0)
+#define FL_DEFAULT_QUOTA ((uint64_t)100 << 30)
 
 struct fl_serve_options {
 	const char *listen[FL_LISTEN_MAX];
@@ -20,11 +22,15 @@ struct fl_serve_options {
 	const char *spool;
 	bool no_sync;
 	uint64_t retain;
+	double expire; /* After which what is unused is forgotten. */
+	uint64_t quota; /* Bytes from one site, in one run. */
 	struct fl_grpc_options grpc;
 	const char *state; /* Where sites are registered, or NULL. */
 	double silence; /* After which a site is offline. */
 	char **command; /* Serve for as long as it runs. */
-	void (*log)(const char *line); /* A record with its newline. May be NULL. */
+	/* A record with its newline; and "" every second, to go on with any backlog. May be NULL.
+	 */
+	void (*log)(const char *line);
 	const struct fl_observer *observer;
 };
 
@@ -32,3 +38,9 @@ struct fl_serve_options {
  * status. It takes over those signals and SIGCHLD. */
 enum fl_code fl_serve(const struct fl_serve_options *options, int *status,
 		      struct fl_error *err) FL_MUST_USE;
+
+/* What a server can be asked to forget, then NULL. */
+extern const char *const fl_forget_kinds[];
+/* Ask one that is running. FL_NO if it knows no such thing, and FL_ELATER if that is in use. */
+enum fl_code fl_serve_forget(const struct fl_endpoint *endpoint, const char *kind, const char *name,
+			     struct fl_error *err) FL_MUST_USE;

@@ -39,6 +39,12 @@ void fl_log_end(struct fl_server *server)
 		server->options->log(server->log_line.data);
 }
 
+void fl_log_failure(struct fl_server *server, const struct fl_error *why)
+{
+	fl_put(fl_log_begin(server, "failed"), "message", why->message);
+	fl_log_end(server);
+}
+
 void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
 		    const struct fl_error *why)
 {
@@ -68,9 +74,13 @@ static void on_signal(int number, short what, void *context)
 	}
 }
 
-static void on_second(int fd, short what, void *server)
+static void on_second(int fd, short what, void *context)
 {
+	struct fl_server *server = context;
+
 	fl_connections_check(server);
+	if (server->options->log)
+		server->options->log("");
 }
 
 static bool is_nohup(int number)

@@ -22,6 +22,7 @@ struct fl_server {
 	struct fl_spool spool;
 	struct fl_tls *tls; /* NULL without a kit. */
 	struct fl_groups *groups;
+	struct fl_office *office;
 	void **services; /* Each one's own state, in the order of the table. */
 	size_t service_count; /* Of those that are open. */
 	TAILQ_HEAD(, fl_connection) connections; /* The oldest first. */
@@ -41,6 +42,8 @@ struct fl_service {
 				const struct fl_record *line, struct fl_error *err);
 	/* Append records for fl-status. */
 	void (*status)(void *self, struct fl_buffer *lines);
+	/* Free a descriptor by closing an idle connection of its own, if it has any. */
+	bool (*shed)(void *self);
 	/* The loop has ended, and connections are closed. Jobs are still done. */
 	void (*stop)(void *self);
 	/* No job is left. Both follow only an `open` that succeeded. */
@@ -50,6 +53,7 @@ struct fl_service {
 enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_services_request(struct fl_server *server, struct fl_connection *connection,
 				 const struct fl_record *line, struct fl_error *err) FL_MUST_USE;
+bool fl_services_shed(struct fl_server *server);
 void fl_services_close(struct fl_server *server);
 
 /* Listen on `address`, and hand each new socket to `accepted`. The ready file lists addresses in
@@ -64,6 +68,8 @@ void fl_doors_close(struct fl_server *server);
 /* A line of the log: begin it, add fields with fl_put, and end it. Only one is open at a time. */
 struct fl_buffer *fl_log_begin(struct fl_server *server, const char *event);
 void fl_log_end(struct fl_server *server);
+/* A whole line on a file that could not be read or written. */
+void fl_log_failure(struct fl_server *server, const struct fl_error *why);
 /* A whole line on the caller at that socket. `identity` is NULL without TLS. */
 void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
 		    const struct fl_error *why);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "net/wire.h"
 #include "serve/connection.h"
+#include "serve/forget.h"
 #include "serve/mail.h"
 #include "serve/native.h"
 
@@ -12,6 +13,7 @@ static const struct fl_service *const table[] = {
 	&fl_collectives_service,
 	&fl_grpc_service,
 	&fl_mail_service,
+	&fl_forget_service,
 };
 
 enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err)
@@ -22,6 +24,14 @@ enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err)
 			FL_TRY(table[server->service_count]->open(
 				server, &server->services[server->service_count], err));
 	return FL_OK;
+}
+
+bool fl_services_shed(struct fl_server *server)
+{
+	for (size_t i = 0; i < FL_COUNT(table); i++)
+		if (table[i]->shed && table[i]->shed(server->services[i]))
+			return true;
+	return false;
 }
 
 void fl_services_close(struct fl_server *server)
@@ -43,13 +53,9 @@ void fl_services_close(struct fl_server *server)
 static enum fl_code send_status(struct fl_server *server, struct fl_connection *connection,
 				struct fl_error *err)
 {
-	const struct fl_identity *identity = fl_connection_identity(connection);
 	struct fl_buffer records = { 0 };
 
-	if (identity && identity->role == FL_ROLE_SITE)
-		return fl_fail(err, FL_EDENIED,
-			       "the kit of %s is a site's; status needs an admin's",
-			       identity->name);
+	FL_TRY(fl_connection_check_admin(connection, "status", err));
 	for (size_t i = 0; i < FL_COUNT(table); i++)
 		if (table[i]->status)
 			table[i]->status(server->services[i], &records);

@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include "base/checksum.h"
+#include "base/clock.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 
 #define FOLDER "groups"
@@ -26,15 +27,33 @@ char *fl_shelf_name(const char *group)
 	return name;
 }
 
-static char *path_with(const struct fl_server *server, const char *name, uint64_t seq,
-		       const char *suffix)
+void fl_shelf_init(struct fl_shelf *shelf, struct fl_server *server, const char *name)
 {
-	return fl_format("%s/" FOLDER "/%s/%" PRIu64 "%s", server->spool.path, name, seq, suffix);
+	*shelf = (struct fl_shelf){ .server = server, .name = name };
+	STAILQ_INIT(&shelf->clearings);
 }
 
-char *fl_shelf_path(const struct fl_server *server, const char *name, uint64_t seq)
+bool fl_shelf_is_bare(const struct fl_shelf *shelf)
 {
-	return path_with(server, name, seq, "");
+	return !shelf->has_folder && STAILQ_EMPTY(&shelf->clearings);
+}
+
+void fl_shelf_free(struct fl_shelf *shelf)
+{
+	free(shelf->kept);
+}
+
+static char *path_with(const struct fl_shelf *shelf, uint64_t seq, const char *suffix)
+{
+	return fl_format("%s/" FOLDER "/%s/%" PRIu64 "%s", shelf->server->spool.path, shelf->name,
+			 seq, suffix);
+}
+
+char *fl_shelf_use(struct fl_shelf *shelf, uint64_t seq)
+{
+	shelf->has_folder = true;
+	shelf->used_at = fl_wall_clock();
+	return path_with(shelf, seq, "");
 }
 
 bool fl_shelf_has(const struct fl_shelf *shelf, uint64_t seq)
@@ -55,62 +74,117 @@ static void insert(struct fl_shelf *shelf, uint64_t seq)
 	shelf->kept[place] = seq;
 }
 
-struct clearing {
+struct fl_clearing {
 	struct fl_job job;
-	char *result, *marker, *old_marker; /* Without a marker, the old one still covers it. */
+	struct fl_shelf *shelf;
+	char *path; /* Of a result, or of the whole folder. */
+	char *marker, *old_marker; /* Without a marker, the old one still covers the result. */
+	bool is_removal, sync;
+	struct fl_forgetting *asker;
+	struct fl_error error;
+	STAILQ_ENTRY(fl_clearing) all;
 };
 
 /* A rename takes no room, and leaves no moment at which the number looks unused. */
+static enum fl_code turn_into_marker(const struct fl_clearing *clearing, struct fl_error *err)
+{
+	if (rename(clearing->path, clearing->marker) != 0)
+		return fl_fail_errno(err, "%s", clearing->path);
+	if (clearing->sync)
+		FL_TRY(fl_sync_parent(clearing->marker, err));
+	if (truncate(clearing->marker, 0) != 0)
+		return fl_fail_errno(err, "%s", clearing->marker);
+	return clearing->old_marker ? fl_remove_tree(clearing->old_marker, err) : FL_OK;
+}
+
 static void clear(struct fl_job *job)
 {
-	const struct clearing *clearing = FL_OWNER(job, struct clearing, job);
+	struct fl_clearing *clearing = FL_OWNER(job, struct fl_clearing, job);
+	struct fl_error *err = &clearing->error;
 
-	if (!clearing->marker)
-		unlink(clearing->result);
-	else if (rename(clearing->result, clearing->marker) == 0 &&
-		 truncate(clearing->marker, 0) == 0 && clearing->old_marker)
-		unlink(clearing->old_marker);
+	err->code = clearing->marker ?
+			    turn_into_marker(clearing, err) :
+			    fl_spool_remove(clearing->path, clearing->sync && clearing->asker, err);
 }
 
 static void cleared(struct fl_job *job)
 {
-	struct clearing *clearing = FL_OWNER(job, struct clearing, job);
+	struct fl_clearing *clearing = FL_OWNER(job, struct fl_clearing, job);
+	const struct fl_error *failure = clearing->error.code ? &clearing->error : NULL;
+	struct fl_shelf *shelf = clearing->shelf;
 
-	free(clearing->result);
+	STAILQ_REMOVE_HEAD(&shelf->clearings, all);
+	if (!STAILQ_EMPTY(&shelf->clearings))
+		fl_workers_submit(shelf->server->workers, &STAILQ_FIRST(&shelf->clearings)->job);
+	shelf->removals -= clearing->is_removal;
+	if (failure) {
+		shelf->has_folder = true; /* To be tried again. */
+		fl_log_failure(shelf->server, failure);
+	}
+	fl_forgetting_end(clearing->asker, failure);
+	free(clearing->path);
 	free(clearing->marker);
 	free(clearing->old_marker);
 	free(clearing);
 }
 
-static void clear_oldest(struct fl_shelf *shelf, struct fl_server *server, const char *name)
+/* One at a time, since each removes the marker of the one before. */
+static void enqueue(struct fl_shelf *shelf, const struct fl_clearing *what)
 {
-	struct clearing *clearing = fl_alloc(1, sizeof(*clearing));
+	struct fl_clearing *clearing = fl_alloc(1, sizeof(*clearing));
+	const bool is_first = STAILQ_EMPTY(&shelf->clearings);
+
+	*clearing = *what;
+	clearing->job = (struct fl_job){ .run = clear, .done = cleared };
+	clearing->shelf = shelf;
+	clearing->sync = shelf->server->spool.sync;
+	STAILQ_INSERT_TAIL(&shelf->clearings, clearing, all);
+	if (is_first)
+		fl_workers_submit(shelf->server->workers, &clearing->job);
+}
+
+static void clear_oldest(struct fl_shelf *shelf)
+{
 	const uint64_t seq = shelf->kept[0];
+	struct fl_clearing clearing = { .path = path_with(shelf, seq, "") };
 
 	memmove(shelf->kept, shelf->kept + 1, --shelf->count * sizeof(seq));
-	clearing->job = (struct fl_job){ .run = clear, .done = cleared };
-	clearing->result = fl_shelf_path(server, name, seq);
 	if (!shelf->has_gone || seq > shelf->gone) {
-		clearing->marker = path_with(server, name, seq, GONE);
+		clearing.marker = path_with(shelf, seq, GONE);
 		if (shelf->has_gone)
-			clearing->old_marker = path_with(server, name, shelf->gone, GONE);
+			clearing.old_marker = path_with(shelf, shelf->gone, GONE);
 		shelf->has_gone = true;
 		shelf->gone = seq;
 	}
-	fl_workers_submit(server->workers, &clearing->job);
+	enqueue(shelf, &clearing);
 }
 
-void fl_shelf_add(struct fl_shelf *shelf, struct fl_server *server, const char *name, uint64_t seq)
+void fl_shelf_add(struct fl_shelf *shelf, uint64_t seq)
 {
 	insert(shelf, seq);
-	while (shelf->count > server->options->retain)
-		clear_oldest(shelf, server, name);
+	shelf->used_at = fl_wall_clock();
+	while (shelf->count > shelf->server->options->retain)
+		clear_oldest(shelf);
+}
+
+void fl_shelf_forget(struct fl_shelf *shelf, struct fl_forgetting *asker)
+{
+	shelf->count = shelf->gone = 0;
+	shelf->has_gone = shelf->has_folder = false;
+	shelf->removals++;
+	enqueue(shelf,
+		&(struct fl_clearing){ .path = fl_format("%s/" FOLDER "/%s",
+							 shelf->server->spool.path, shelf->name),
+				       .is_removal = true,
+				       .asker = asker });
+	fl_log_forgotten(shelf->server, "group", shelf->name);
 }
 
 struct loading {
-	struct fl_server *server;
 	struct fl_shelf *(*shelf_named)(void *context, const char *name);
 	void *context;
+	const char *folder;
+	struct fl_shelf *shelf; /* Whose files the walk is at. */
 };
 
 static void remove_file(char *path)
@@ -120,35 +194,46 @@ static void remove_file(char *path)
 }
 
 /* The walk goes by name, which is not by number. */
-static void load_marker(struct fl_shelf *shelf, const struct fl_server *server, const char *name,
-			uint64_t seq)
+static void load_marker(struct fl_shelf *shelf, uint64_t seq)
 {
 	if (shelf->has_gone)
-		remove_file(path_with(server, name, FL_MIN(seq, shelf->gone), GONE));
+		remove_file(path_with(shelf, FL_MIN(seq, shelf->gone), GONE));
 	shelf->gone = FL_MAX(seq, shelf->gone);
 	shelf->has_gone = true;
 }
 
-static enum fl_code load_file(void *context, const char *path, const struct stat *status,
-			      struct fl_error *err)
+/* Only a name that the server would write counts: 007 is not the result 7. */
+static void load_file(struct fl_shelf *shelf, const char *file)
 {
-	const struct loading *loading = context;
+	const uint64_t seq = strtoull(file, NULL, 10);
+	char digits[FL_NUMBER_SIZE];
+
+	if (!fl_text_starts(file, fl_print_u64(digits, seq)))
+		return;
+	if (!file[strlen(digits)])
+		insert(shelf, seq);
+	else if (fl_text_is(file + strlen(digits), GONE))
+		load_marker(shelf, seq);
+}
+
+static enum fl_code load_entry(void *context, const char *path, const struct stat *status,
+			       struct fl_error *err)
+{
+	struct loading *loading = context;
 	const char *file = fl_path_name(path);
 
+	if (file == path && S_ISDIR(status->st_mode)) {
+		loading->shelf = loading->shelf_named(loading->context, path);
+		loading->shelf->has_folder = true;
+		loading->shelf->used_at = fl_spool_changed_at(status);
+		return FL_OK;
+	}
 	if (file == path || !S_ISREG(status->st_mode))
-		return file == path ? FL_OK : FL_NO;
-
-	char *name = fl_strndup(path, (size_t)(file - path) - 1), *suffix;
-	const uint64_t seq = strtoull(file, &suffix, 10);
-
+		return FL_NO;
 	if (fl_text_starts(file, ".part."))
-		remove_file(fl_format("%s/" FOLDER "/%s", loading->server->spool.path, path));
-	else if (suffix > file && !*suffix)
-		insert(loading->shelf_named(loading->context, name), seq);
-	else if (suffix > file && fl_text_is(suffix, GONE))
-		load_marker(loading->shelf_named(loading->context, name), loading->server, name,
-			    seq);
-	free(name);
+		remove_file(fl_format("%s/%s", loading->folder, path));
+	else
+		load_file(loading->shelf, file);
 	return FL_OK;
 }
 
@@ -156,18 +241,10 @@ enum fl_code fl_shelves_load(struct fl_server *server,
 			     struct fl_shelf *(*shelf_named)(void *context, const char *name),
 			     void *context, struct fl_error *err)
 {
-	struct loading loading = { server, shelf_named, context };
 	char *folder = fl_format("%s/" FOLDER, server->spool.path);
-	const enum fl_code code = access(folder, F_OK) == 0 ?
-					  fl_folder_walk(folder, load_file, &loading, err) :
-					  FL_OK;
+	const enum fl_code code = fl_spool_walk(
+		folder, load_entry, &(struct loading){ shelf_named, context, folder }, err);
 
 	free(folder);
 	return code;
-}
-
-void fl_shelf_free(struct fl_shelf *shelf)
-{
-	free(shelf->kept);
-	*shelf = (struct fl_shelf){ 0 };
 }

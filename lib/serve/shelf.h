@@ -3,18 +3,28 @@
 #pragma once
 #include <stdint.h>
 
-#include "serve/server.h"
+#include "serve/forget.h"
 
 struct fl_shelf {
+	struct fl_server *server;
+	const char *name;
 	uint64_t *kept; /* Rising. */
 	size_t count, capacity;
 	bool has_gone;
 	uint64_t gone; /* Numbers up to this one are too old. */
+	bool has_folder; /* Or is about to. */
+	double used_at; /* Unix time. */
+	STAILQ_HEAD(, fl_clearing) clearings; /* The first is under way. */
+	size_t removals; /* Among those. Nothing may be written until they are done. */
 };
 
-/* The name of a group's folder, and the path of a result in it. The caller frees both. */
+/* The name of a group's folder. The caller frees it. */
 char *fl_shelf_name(const char *group);
-char *fl_shelf_path(const struct fl_server *server, const char *name, uint64_t seq);
+/* It keeps `name`. */
+void fl_shelf_init(struct fl_shelf *shelf, struct fl_server *server, const char *name);
+/* Whether it has neither files nor jobs. */
+bool fl_shelf_is_bare(const struct fl_shelf *shelf);
+void fl_shelf_free(struct fl_shelf *shelf);
 
 /* Fill the shelf that `shelf_named` gives for each folder in the spool. It waits for the
  * disk, and clears what a killed server left. */
@@ -22,7 +32,11 @@ enum fl_code fl_shelves_load(struct fl_server *server,
 			     struct fl_shelf *(*shelf_named)(void *context, const char *name),
 			     void *context, struct fl_error *err) FL_MUST_USE;
 
+/* The path of a result that is to be read or written, which counts as a use. The caller frees it.
+ */
+char *fl_shelf_use(struct fl_shelf *shelf, uint64_t seq);
 bool fl_shelf_has(const struct fl_shelf *shelf, uint64_t seq);
 /* Note a new file, and have those beyond --retain removed. */
-void fl_shelf_add(struct fl_shelf *shelf, struct fl_server *server, const char *name, uint64_t seq);
-void fl_shelf_free(struct fl_shelf *shelf);
+void fl_shelf_add(struct fl_shelf *shelf, uint64_t seq);
+/* Empty it, and have its folder removed. `asker` may be NULL. */
+void fl_shelf_forget(struct fl_shelf *shelf, struct fl_forgetting *asker);

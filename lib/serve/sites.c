@@ -96,18 +96,34 @@ static char *describe(const struct fl_mail_site *site)
 	return line.data;
 }
 
-static void publish(const struct fl_mail_site *site)
+static void save(struct fl_mail_site *site)
+{
+	struct fl_office *office = site->office;
+
+	site->changed_at = fl_wall_clock();
+	site->failed_chores = office->failed_chores;
+	fl_chore_add(office, site->visitor, fl_chore_write,
+		     fl_office_path(office, "sites", site->id), describe(site));
+}
+
+static void publish(struct fl_mail_site *site)
 {
 	struct fl_office *office = site->office;
 	const struct fl_mail_run *run;
 
-	fl_chore_add(office, site->visitor, fl_chore_write,
-		     fl_office_path(office, "sites", site->id), describe(site));
+	save(site);
 	STAILQ_FOREACH(run, &office->runs, all)
 		announce(run->coordinator, site);
 	fl_put(fl_log_begin(office->server, site->is_online ? "online" : "offline"), "site",
 	       site->id);
 	fl_log_end(office->server);
+}
+
+static void set_offline(struct fl_mail_site *site)
+{
+	site->is_online = false;
+	publish(site);
+	register_site(site);
 }
 
 static void on_watchdog(int fd, short what, void *context)
@@ -123,9 +139,7 @@ static void on_watchdog(int fd, short what, void *context)
 	fl_error_set(&why, FL_EUNREACHABLE, "nothing was heard for %gs", fl_site_limit(site));
 	if (site->visitor)
 		fl_connection_end(site->visitor->connection, &why);
-	site->is_online = false;
-	publish(site);
-	register_site(site);
+	set_offline(site);
 }
 
 static struct fl_mail_site *add_site(struct fl_office *office, const char *id)
@@ -193,8 +207,10 @@ enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *
 
 	struct fl_mail_site *site = fl_site_named(office, profile.id);
 
-	if (!site && office->site_count == SITES_MAX)
-		return fl_fail(err, FL_ELATER, "the server knows %d sites already", SITES_MAX);
+	if (!site && office->site_count >= SITES_MAX)
+		return fl_fail(err, FL_ELATER,
+			       "the server knows %d sites already; see fl-serve --forget",
+			       SITES_MAX);
 	if (!site)
 		site = add_site(office, profile.id);
 
@@ -205,6 +221,8 @@ enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *
 	visitor->site = site;
 	if (!fl_text_is(before, after = describe(site)))
 		publish(site);
+	else if (site->failed_chores != office->failed_chores)
+		save(site);
 	register_site(site);
 	free(before);
 	free(after);
@@ -219,6 +237,32 @@ void fl_site_leave(struct fl_visitor *visitor)
 		return;
 	site->heard_at = fl_monotonic() - fl_visitor_silence(visitor);
 	site->visitor = NULL;
+}
+
+static void free_site(struct fl_mail_site *site)
+{
+	fl_event_free(site->watchdog);
+	fl_word_free(&site->word);
+	free(site->id);
+	free(site->keys);
+	free(site->card);
+	free(site->part);
+	free(site);
+}
+
+void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker)
+{
+	struct fl_office *office = site->office;
+
+	if (site->is_online)
+		set_offline(site);
+	if (site->part)
+		fl_chore_add(office, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
+	fl_chore_forget(office, fl_office_path(office, "sites", site->id), asker);
+	fl_log_forgotten(office->server, "site", site->id);
+	STAILQ_REMOVE(&office->sites, site, fl_mail_site, all);
+	office->site_count--;
+	free_site(site);
 }
 
 static void note_words(int fd, short what, void *context)
@@ -256,15 +300,18 @@ enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *lin
 }
 
 /* One that was online gets its whole time again: the server's absence is not its silence. */
-static enum fl_code load_site(struct fl_office *office, const struct fl_record *line,
-			      uint64_t line_size, uint64_t file_size, struct fl_error *err)
+static enum fl_code load_site(struct fl_office *office, const struct fl_office_file *file,
+			      struct fl_error *err)
 {
 	struct profile profile;
 
-	FL_TRY(parse_profile(&profile, line, err));
-	if (fl_site_named(office, profile.id))
-		return fl_fail(err, FL_EDATA, "site= is repeated");
-	adopt(add_site(office, profile.id), &profile, fl_wire_yes(line, "online"));
+	FL_TRY(parse_profile(&profile, &file->line, err));
+	FL_TRY(fl_office_check_path(file, fl_office_path(office, "sites", profile.id), err));
+
+	struct fl_mail_site *site = add_site(office, profile.id);
+
+	adopt(site, &profile, fl_wire_yes(&file->line, "online"));
+	site->changed_at = file->changed_at;
 	return FL_OK;
 }
 
@@ -298,12 +345,7 @@ void fl_sites_free(struct fl_office *office)
 {
 	for (struct fl_mail_site *site = STAILQ_FIRST(&office->sites), *next; site; site = next) {
 		next = STAILQ_NEXT(site, all);
-		fl_event_free(site->watchdog);
-		fl_word_free(&site->word);
-		free(site->id);
-		free(site->keys);
-		free(site->card);
-		free(site);
+		free_site(site);
 	}
 	fl_event_free(office->note_words);
 	fl_state_free(office->state);

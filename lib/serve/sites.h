@@ -1,6 +1,7 @@
 /* The sites that the server knows. One is online from when it connects until it has been silent
  * for too long. A broken connection alone changes nothing, so a restart costs no contribution. */
 #pragma once
+#include "serve/forget.h"
 #include "serve/office.h"
 #include "serve/word.h"
 
@@ -11,6 +12,9 @@ struct fl_mail_site {
 	double silence; /* Its own limit, or 0 for the server's. */
 	bool is_online;
 	double heard_at; /* While it has no visitor. */
+	double changed_at; /* When its file was written, in Unix time. */
+	uint64_t failed_chores; /* The office's, then. After another, the file is in doubt. */
+	char *part; /* The upload that it last broke off, or NULL. */
 	struct event *watchdog;
 	struct fl_visitor *visitor;
 	struct fl_word word;
@@ -32,6 +36,8 @@ double fl_site_limit(const struct fl_mail_site *site);
 enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *line,
 			    struct fl_error *err) FL_MUST_USE;
 void fl_site_leave(struct fl_visitor *visitor);
+/* It has no visitor, and `asker` may be NULL. */
+void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker);
 /* Take in a kind=word line. */
 enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
 			  struct fl_error *err) FL_MUST_USE;

@@ -1,7 +1,9 @@
 #include "serve/spool.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -104,4 +106,50 @@ void fl_spool_close(struct fl_spool *spool)
 		remove_if_abandoned(spool->path);
 	free(spool->path);
 	*spool = (struct fl_spool){ 0 };
+}
+
+static bool is_missing(const char *path)
+{
+	return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+enum fl_code fl_spool_walk(const char *folder, fl_folder_visit *visit, void *context,
+			   struct fl_error *err)
+{
+	return is_missing(folder) ? FL_OK : fl_folder_walk(folder, visit, context, err);
+}
+
+enum fl_code fl_spool_remove(const char *path, bool sync, struct fl_error *err)
+{
+	char *folder = fl_path_parent(path);
+
+	sync = sync && !is_missing(folder);
+	free(folder);
+	FL_TRY(fl_remove_tree(path, err));
+	return sync ? fl_sync_parent(path, err) : FL_OK;
+}
+
+enum fl_code fl_spool_make_parent(const char *path, bool sync, struct fl_error *err)
+{
+	char *folder = fl_path_parent(path);
+	const enum fl_code code = fl_make_folders(folder, sync, err);
+
+	free(folder);
+	return code;
+}
+
+enum fl_code fl_spool_commit(int fd, const char *part, const char *path, bool sync,
+			     struct fl_error *err)
+{
+	if ((sync && fsync(fd) != 0) || rename(part, path) != 0)
+		return fl_fail_errno(err, "%s", path);
+	if (!sync || fl_sync_parent(path, err) == FL_OK)
+		return FL_OK;
+	unlink(path);
+	return fl_failure(err);
+}
+
+double fl_spool_changed_at(const struct stat *status)
+{
+	return (double)status->st_mtim.tv_sec + (double)status->st_mtim.tv_nsec / 1e9;
 }

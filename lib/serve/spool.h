@@ -2,7 +2,7 @@
 #pragma once
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/folder.h"
 
 /* It does not change while the server runs, so workers may read it. */
 struct fl_spool {
@@ -17,3 +17,14 @@ struct fl_spool {
 enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_spool_close(struct fl_spool *spool); /* Accepts a zeroed spool. */
+
+/* These wait for the disk. To the first two, a missing path is no error. */
+enum fl_code fl_spool_walk(const char *folder, fl_folder_visit *visit, void *context,
+			   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_spool_remove(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_spool_make_parent(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
+/* Give the open file `part` its name. After a failure, nothing has that name. */
+enum fl_code fl_spool_commit(int fd, const char *part, const char *path, bool sync,
+			     struct fl_error *err) FL_MUST_USE;
+/* In Unix time. */
+double fl_spool_changed_at(const struct stat *status);

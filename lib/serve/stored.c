@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "net/call_lines.h"
 #include "net/wire.h"
+#include "serve/spool.h"
 
 #define FORMAT "flpipe-result"
 #define VERSION 1
@@ -88,12 +89,7 @@ enum fl_code fl_draft_commit(struct fl_draft *draft, const struct fl_receipt *re
 	snprintf(first, sizeof(first), "%-*s\n", FIRST_LINE_SIZE - 1, fields);
 	FL_TRY(fl_draft_append(draft, notes->data, notes->size, err));
 	FL_TRY(fl_pwrite_all(draft->fd, draft->path, first, FIRST_LINE_SIZE, 0, err));
-	if ((draft->sync && fsync(draft->fd) != 0) || rename(draft->part_path, draft->path) != 0)
-		return fl_fail_errno(err, "%s", draft->path);
-	if (draft->sync && fl_sync_parent(draft->path, err) != FL_OK) {
-		unlink(draft->path);
-		return fl_failure(err);
-	}
+	FL_TRY(fl_spool_commit(draft->fd, draft->part_path, draft->path, draft->sync, err));
 	fl_close(&draft->fd);
 	free(draft->part_path);
 	draft->part_path = NULL;

@@ -10,6 +10,7 @@
 /* A step that is quicker than this runs on the loop, while its bytes are in this CPU's cache. */
 #define QUICK_STEP 0.001
 #define SURELY_QUICK_BYTES ((size_t)64 << 10)
+#define REMOVAL_POLL 0.01 /* While the folder of an earlier job of this name is going. */
 
 struct fl_transfer {
 	struct fl_collective *collective; /* NULL once it is dropped. */
@@ -114,6 +115,10 @@ void fl_transfer_advance(int fd, short what, void *context)
 
 	if (!transfer || transfer->is_on_worker || collective->host.debts > 0)
 		return;
+	if (collective->group->shelf.removals > 0) {
+		fl_event_after(collective->host.go, REMOVAL_POLL);
+		return;
+	}
 
 	const struct fl_steps *steps = &transfer->steps;
 	const bool is_quick = transfer->is_quick || !steps->reducer ||
@@ -171,7 +176,7 @@ static void begin(struct fl_transfer *transfer)
 
 void fl_transfer_start(struct fl_collective *collective)
 {
-	const struct fl_group *group = collective->group;
+	struct fl_group *group = collective->group;
 	const struct fl_call *terms = &collective->terms;
 	struct fl_transfer *transfer = collective->transfer = fl_alloc(1, sizeof(*transfer));
 
@@ -180,8 +185,7 @@ void fl_transfer_start(struct fl_collective *collective)
 	list_inputs(&transfer->steps, collective);
 	if (terms->has_seq)
 		transfer->steps.draft =
-			(struct fl_draft){ .path = fl_shelf_path(group->server, group->name,
-								 terms->seq),
+			(struct fl_draft){ .path = fl_shelf_use(&group->shelf, terms->seq),
 					   .sync = group->server->spool.sync };
 	if (fl_steps_open(&transfer->steps, terms, &transfer->err) != FL_OK) {
 		fl_collective_fail(collective, &transfer->err);

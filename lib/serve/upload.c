@@ -5,13 +5,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -19,8 +19,10 @@
 #include "serve/chores.h"
 #include "serve/office_files.h"
 #include "serve/runs.h"
+#include "serve/sites.h"
 
 #define ITEMS_MAX 4096 /* From one site, in one run. */
+#define SMALL_LETTER ((uint64_t)64 << 10) /* It passes the quota, to say what went wrong. */
 #define PART_LOCK_TIMEOUT 10.0
 
 struct fl_upload {
@@ -54,17 +56,26 @@ static void destroy(struct fl_upload *upload)
 	free(upload);
 }
 
-void fl_upload_abandon(struct fl_upload *upload)
+/* Parts count towards no quota, so a site has only one to come back to. */
+static void replace_last_part(struct fl_mail_site *site, const char *part)
 {
-	if (upload && upload->is_working)
-		upload->visitor = NULL;
-	else if (upload)
-		destroy(upload);
+	if (fl_text_is(site->part, part))
+		return;
+	if (site->part)
+		fl_chore_add(site->office, NULL, fl_chore_remove, site->part, NULL);
+	site->part = fl_strdup(part);
 }
 
-static enum fl_code fail_part(const struct fl_upload *upload, struct fl_error *err)
+void fl_upload_abandon(struct fl_upload *upload)
 {
-	return errno == ENOENT ? FL_NO : fl_fail_errno(err, "%s", upload->part);
+	if (!upload)
+		return;
+	if (upload->visitor->site)
+		replace_last_part(upload->visitor->site, upload->part);
+	if (upload->is_working)
+		upload->visitor = NULL;
+	else
+		destroy(upload);
 }
 
 static enum fl_code hash_earlier_bytes(struct fl_upload *upload, struct fl_error *err)
@@ -81,13 +92,9 @@ static enum fl_code hash_earlier_bytes(struct fl_upload *upload, struct fl_error
 /* The lock waits out an abandoned attempt whose last block is still being written. */
 static enum fl_code open_part(struct fl_upload *upload, struct fl_error *err)
 {
-	char *folder = fl_path_parent(upload->part);
-	const enum fl_code code = fl_make_folders(folder, false, err);
-
-	free(folder);
-	FL_TRY(code);
+	FL_TRY(fl_spool_make_parent(upload->part, false, err));
 	if ((upload->fd = open(upload->part, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0)
-		return fail_part(upload, err);
+		return errno == ENOENT ? FL_NO : fl_fail_errno(err, "%s", upload->part);
 	FL_TRY(fl_lock(upload->fd, upload->part, LOCK_EX, PART_LOCK_TIMEOUT, err));
 	if (!fl_path_names(upload->part, upload->fd))
 		return FL_NO;
@@ -100,14 +107,11 @@ static enum fl_code move_into_place(struct fl_upload *upload, const char *path,
 				    struct fl_error *err)
 {
 	const bool sync = upload->office->server->spool.sync;
-	char *folder = fl_path_parent(path);
-	const enum fl_code code = fl_make_folders(folder, sync, err);
 
-	free(folder);
-	FL_TRY(code);
-	if ((sync && fsync(upload->fd) != 0) || rename(upload->part, path) != 0)
-		return fail_part(upload, err);
-	return sync ? fl_sync_parent(path, err) : FL_OK;
+	FL_TRY(fl_spool_make_parent(path, sync, err));
+	if (fl_spool_commit(upload->fd, upload->part, path, sync, err) == FL_OK)
+		return FL_OK;
+	return errno == ENOENT ? FL_NO : fl_failure(err);
 }
 
 static enum fl_code commit(struct fl_upload *upload, struct fl_error *err)
@@ -152,6 +156,7 @@ static enum fl_mail_reply file_away(struct fl_upload *upload)
 			     fl_item_path(office, upload->item->serial), NULL);
 		return FL_MAIL_STALE;
 	}
+	run->used_at = fl_wall_clock();
 	fl_run_add(office, run, upload->item, upload->head.size);
 	upload->item = NULL;
 	return FL_MAIL_STORED;
@@ -266,6 +271,18 @@ static enum fl_code check_right(const struct fl_visitor *visitor, const struct f
 	return FL_OK;
 }
 
+static bool has_room(const struct fl_office *office, const struct fl_mail_run *run,
+		     const struct fl_mail_item *item, const struct fl_held *replaced)
+{
+	uint64_t length;
+
+	if (fl_run_count_from(run, item->from, &length) >= ITEMS_MAX && !replaced)
+		return false;
+	length += item->length - (replaced ? replaced->item->length : 0);
+	return length <= office->server->options->quota ||
+	       (!item->is_model && item->length <= SMALL_LETTER);
+}
+
 /* FL_MAIL_STORED: it is to be. */
 static enum fl_mail_reply judge(const struct fl_office *office, const struct fl_mail_item *item,
 				bool must_replace)
@@ -279,9 +296,7 @@ static enum fl_mail_reply judge(const struct fl_office *office, const struct fl_
 
 	if (held && held->item->checksum == item->checksum && !must_replace)
 		return FL_MAIL_DUPLICATE;
-	if (!held && item->from && fl_run_count_from(run, item->from) >= ITEMS_MAX)
-		return FL_MAIL_BUSY;
-	return FL_MAIL_STORED;
+	return !item->from || has_room(office, run, item, held) ? FL_MAIL_STORED : FL_MAIL_BUSY;
 }
 
 enum fl_code fl_upload_begin(struct fl_visitor *visitor, const struct fl_record *line,
