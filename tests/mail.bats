@@ -129,6 +129,6 @@ kind=reply status=stale"
 	end "$FL_SERVER_PID"
 	truncate -s -1 spool/mail/items/1
 	serve
-	grep -q 'items/1: removed: its size is not the one that it states' serve.log
+	grep -q 'items/1: set aside in mail/damaged: its size is not the one that it states' serve.log
 	same "$(caller a)" ""
 }
