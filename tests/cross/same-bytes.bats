@@ -59,8 +59,8 @@ every_rule() {
 	local op
 	reduce mean.safetensors --weights 1,0.3,7,1e-3,120,33,5
 	for op in min max median trimmed; do reduce "$op.safetensors" --op "$op"; done
-	reduce krum.safetensors --op krum --hostile 1 --keep 3 --explain >krum
-	reduce bulyan.safetensors --op bulyan --hostile 1 --explain >bulyan
+	reduce krum.safetensors --op krum --hostile 1 --keep 3 --explain >krum.scores
+	reduce bulyan.safetensors --op bulyan --hostile 1 --explain >bulyan.scores
 	reduce sum.safetensors --op sum --only '[a-g]'
 }
 
@@ -120,9 +120,9 @@ every_policy() {
 		fl-register --no-sync ../clients
 		fl-select --set "policy=$policy" --set seed=7 --set model_size=4M
 		for round in {1..6}; do
-			fl-select --no-sync -k 40 --overcommit 1.3 --time "${round}00" | tee -a "$policy" |
+			fl-select --no-sync -k 40 --overcommit 1.3 --time "${round}00" | tee -a "$policy.cohorts" |
 				awk '{ print "id=" $1, "loss=" substr($1, 2) % 97 / 31, "samples=" 20 + NR }' |
-				fl-feedback --no-sync --close --fastest 40 --time "${round}50" >>"$policy"
+				fl-feedback --no-sync --close --fastest 40 --time "${round}50" >>"$policy.reports"
 		done
 		fl-select -k 40 --explain --time 700 >"$policy.scores"
 		fl-status --rounds >"$policy.rounds"
@@ -133,7 +133,7 @@ every_policy() {
 @test "every policy draws the same cohorts, and leaves the same state" {
 	seq 9000 | awk '{ print "id=c" $1, "samples=" 5 + $1 * 37 % 400, "compute=" 3 + $1 * 13 % 90 / 7,
 		"bandwidth=" 500 + $1 * 101 % 9000 }' >clients
-	all_agree 21 every_policy
+	all_agree 26 every_policy
 }
 
 @test "ranks and servers of different builds make one group" {
