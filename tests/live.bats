@@ -136,6 +136,23 @@ load live
 	done
 }
 
+@test "a rank's own share of an allgather is not sent back, at first or when it calls again" {
+	serve
+	dial
+	echo 'kind=allgather wire=1 rank=0 size=1 length=2 echo=yes' >&5
+	hears 'kind=begin attempt=1 send=yes *'
+	printf 'kind=data attempt=1 bytes=2\nhi' >&5
+	hears 'kind=echo offset=0 length=2'
+	hears 'kind=commit *'
+	for rank in 0 1 2; do head -c $((600000 + rank)) /dev/urandom >$rank.bin; done
+	for _ in 1 2; do
+		together 3 fl-allgather --group g --seq 1 '{rank}.bin'
+		for rank in 0 1 2; do cat ./?.bin | cmp - $rank.out; done
+	done
+	refuses 65 'rank 0 gave another payload' fl-allgather --group g --seq 1 --rank 0 --size 3 \
+		<(head -c 600000 /dev/zero)
+}
+
 @test "empty payloads work, and /dev/null makes a barrier" {
 	serve
 	start early fl-allgather --rank 1 --size 2 /dev/null

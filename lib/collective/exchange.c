@@ -49,6 +49,8 @@ static enum fl_code announce(struct fl_exchange *exchange, struct fl_error *err)
 	fl_buffer_resize(bytes, 0);
 	fl_wire_request(line, fl_call_kinds[exchange->call->kind]);
 	fl_call_put(line, bytes, exchange->call);
+	if (exchange->call->kind == FL_ALLGATHER && length > FL_SMALL_PAYLOAD)
+		fl_put(line, "echo", "yes");
 	if (bytes->size > FL_LAYOUT_TEXT_MAX)
 		return fl_fail(err, FL_EDATA, "the tensors' names and shapes take over 16 MiB");
 	if (length <= FL_SMALL_PAYLOAD) {
@@ -179,6 +181,45 @@ static enum fl_code on_commit(struct fl_exchange *exchange, const struct fl_reco
 	return FL_OK;
 }
 
+/* Where the result's next block goes. */
+static char *result_room(const struct fl_exchange *exchange)
+{
+	const struct fl_sink *sink = exchange->sink;
+
+	return sink->bytes ? sink->bytes + exchange->received :
+			     fl_buffer_reserve(&exchange->room->incoming, FL_BLOCK_SIZE);
+}
+
+static enum fl_code take_result(struct fl_exchange *exchange, const char *bytes, size_t size,
+				struct fl_error *err)
+{
+	struct fl_sink *sink = exchange->sink;
+	const uint64_t at = exchange->received;
+
+	fl_hasher_add(exchange->room->hasher, bytes, size);
+	exchange->received += size;
+	return sink->bytes ? FL_OK : own(exchange, fl_sink_write(sink, at, bytes, size, err));
+}
+
+static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record *line,
+			    struct fl_error *err)
+{
+	const uint64_t own_length = fl_call_payload(exchange->call);
+	uint64_t offset = 0, left = 0;
+
+	FL_TRY(fl_wire_count(line, "offset", FL_REQUIRED, own_length, &offset, err));
+	FL_TRY(fl_wire_count(line, "length", FL_REQUIRED,
+			     FL_MIN(own_length - offset, exchange->length - exchange->received),
+			     &left, err));
+	for (size_t size; (size = FL_MIN(left, FL_BLOCK_SIZE)) > 0; offset += size, left -= size) {
+		char *bytes = result_room(exchange);
+
+		FL_TRY(own(exchange, fl_payload_read(exchange->payload, offset, bytes, size, err)));
+		FL_TRY(take_result(exchange, bytes, size, err));
+	}
+	return FL_OK;
+}
+
 /* `in_data` lasts from a data line to the end of its bytes. Lines of other kinds are skipped. */
 static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
 {
@@ -193,6 +234,8 @@ static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struc
 		return on_begin(exchange, &line, err);
 	if (fl_wire_is(&line, "commit"))
 		return on_commit(exchange, &line, err);
+	if (fl_wire_is(&line, "echo"))
+		return on_echo(exchange, &line, err);
 	*in_data = fl_wire_is(&line, "data") && exchange->link->payload_left > 0;
 	if (*in_data && exchange->link->payload_left > exchange->length - exchange->received)
 		return fl_fail(err, FL_EDATA, "the server sent more than the result's length");
@@ -201,16 +244,11 @@ static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struc
 
 static enum fl_code pull_data(struct fl_exchange *exchange, struct fl_error *err)
 {
-	struct fl_sink *sink = exchange->sink;
-	const uint64_t at = exchange->received;
-	char *bytes = sink->bytes ? sink->bytes + at :
-				    fl_buffer_reserve(&exchange->room->incoming, FL_BLOCK_SIZE);
+	char *bytes = result_room(exchange);
 	size_t got;
 
 	FL_TRY(fl_link_payload(exchange->link, bytes, FL_BLOCK_SIZE, &got, err));
-	fl_hasher_add(exchange->room->hasher, bytes, got);
-	exchange->received += got;
-	return sink->bytes ? FL_OK : own(exchange, fl_sink_write(sink, at, bytes, got, err));
+	return take_result(exchange, bytes, got, err);
 }
 
 static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)

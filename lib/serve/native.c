@@ -35,6 +35,8 @@ struct caller {
 	bool is_sending, is_in_data;
 	char *wanted;
 	size_t wanted_size, reading;
+	bool takes_echoes;
+	uint64_t given, own_start, own_end; /* In the result. Its own share need not go back. */
 };
 
 static struct caller *caller_of(const struct fl_member *member)
@@ -79,11 +81,25 @@ static struct fl_chunk *shared_head(struct service *service, const struct fl_hea
 	return service->head = fl_chunk_adopt(fields.data, fields.size);
 }
 
+static void find_own_share(struct caller *caller, const struct fl_head *head)
+{
+	const struct fl_call *call = &caller->member.call;
+
+	caller->given = caller->own_start = caller->own_end = 0;
+	if (!caller->takes_echoes || !head->lengths || call->rank >= head->size ||
+	    head->lengths[call->rank] != call->length)
+		return;
+	for (uint32_t rank = 0; rank < call->rank; rank++)
+		caller->own_start += head->lengths[rank];
+	caller->own_end = caller->own_start + call->length;
+}
+
 static void begin(struct fl_member *member, const struct fl_head *head, bool send)
 {
 	struct caller *caller = caller_of(member);
 	struct fl_buffer *line = fl_connection_lines(caller->connection), tensors = { 0 };
 
+	find_own_share(caller, head);
 	caller->is_sending = send;
 	caller->unannounced = member->call.length;
 	fl_put(line, "kind", "begin");
@@ -114,12 +130,22 @@ static void want(struct fl_member *member, void *bytes, size_t size)
 
 static bool result(struct fl_member *member, struct fl_chunk *chunk)
 {
-	struct fl_connection *connection = caller_of(member)->connection;
+	struct caller *caller = caller_of(member);
+	struct fl_connection *connection = caller->connection;
 	struct fl_buffer *line = fl_connection_lines(connection);
+	const uint64_t start = caller->given;
 
-	fl_put(line, "kind", "data");
-	fl_wire_end(line, chunk->size);
-	fl_connection_send(connection, chunk);
+	caller->given += chunk->size;
+	if (chunk->size > 0 && start >= caller->own_start && caller->given <= caller->own_end) {
+		fl_put(line, "kind", "echo");
+		fl_put_u64(line, "offset", start - caller->own_start);
+		fl_put_u64(line, "length", chunk->size);
+		fl_put_end(line);
+	} else {
+		fl_put(line, "kind", "data");
+		fl_wire_end(line, chunk->size);
+		fl_connection_send(connection, chunk);
+	}
 	return !fl_connection_is_full(connection);
 }
 
@@ -267,6 +293,7 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 	caller->member.front_end = &front_end;
 	caller->connection = connection;
 	caller->service = service;
+	caller->takes_echoes = fl_wire_yes(line, "echo");
 	fl_connection_attach(connection, &handler, caller);
 	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
 	FL_TRY(check_request(caller, err));

@@ -207,8 +207,26 @@ static void share_bytes(struct rank *self)
 	free(joined);
 }
 
+static void gather_in_place(struct rank *self)
+{
+	const size_t share = 700001;
+	char *all = fl_alloc(SIZE, share), *own = all + (size_t)self->rank * share;
+	char *values = values_of(self->rank, FL_U8, share, 1);
+
+	memcpy(own, values, share);
+	free(values);
+	EXPECT(self, flpipe_allgather(self->fl, own, share, all) == FLPIPE_OK);
+	for (int rank = 0; rank < SIZE; rank++) {
+		values = values_of(rank, FL_U8, share, 1);
+		EXPECT(self, memcmp(all + (size_t)rank * share, values, share) == 0);
+		free(values);
+	}
+	free(all);
+}
+
 static void bytes_are_broadcast_and_gathered(void **state)
 {
+	play_together(NULL, gather_in_place, NULL);
 	play_together(NULL, share_bytes, NULL);
 }
 

@@ -223,7 +223,7 @@ static enum fl_code take_any_head(struct fl_sink *sink, const struct fl_head *he
 /* A barrier's call gets `answer`, with room for a result of two bytes. */
 static enum fl_code hear(const char *answer, struct fl_error *err)
 {
-	const struct fl_call call = { .kind = FL_ALLGATHER, .size = 2, .timeout = 1 };
+	const struct fl_call call = { .kind = FL_ALLGATHER, .size = 2, .timeout = 1, .length = 1 };
 	char result[2];
 	struct fl_sink sink = { .begin = take_any_head, .bytes = result };
 	struct fl_exchange_room room = { 0 };
@@ -235,7 +235,7 @@ static enum fl_code hear(const char *answer, struct fl_error *err)
 	shutdown(ends[1], SHUT_WR);
 
 	struct fl_link link = { .fd = ends[0] };
-	struct fl_exchange exchange = { &link, &room,	&call, &(struct fl_payload){ 0 },
+	struct fl_exchange exchange = { &link, &room,	&call, &(struct fl_payload){ "b" },
 					&sink, &receipt };
 	const enum fl_code code = fl_exchange_run(&exchange, err);
 
@@ -256,6 +256,9 @@ static void a_wrong_answer_is_never_taken_for_a_result(void **state)
 		{ BEGIN "kind=data bytes=3\nabc" COMMIT, "more than the result's length" },
 		{ BEGIN "kind=data bytes=2\nab", "was closed" },
 		{ "kind=data bytes=2\nab" COMMIT, "more than the result's length" },
+		{ BEGIN "kind=echo offset=0 length=2\n", "length=2 is not" },
+		{ BEGIN "kind=echo offset=2 length=0\n", "offset=2 is not" },
+		{ BEGIN "kind=data bytes=2\nabkind=echo offset=0 length=1\n", "length=1 is not" },
 		{ "kind=begin attempt=1 length=2 lengths=1,2\n", "does not add up" },
 		{ "kind=begin attempt=1 length=2 lengths=0,1,1\n", "does not fit the call" },
 		{ "kind=begin attempt=1 length=2 lengths=0,2 folder=yes\n",
@@ -266,6 +269,8 @@ static void a_wrong_answer_is_never_taken_for_a_result(void **state)
 	assert_ok(hear(BEGIN "kind=data bytes=1\nxkind=news bytes=2\n\n\n" BEGIN
 			     "kind=data bytes=2\nab" COMMIT,
 		       &err),
+		  &err);
+	assert_ok(hear(BEGIN "kind=data bytes=1\nakind=echo offset=0 length=1\n" COMMIT, &err),
 		  &err);
 	for (size_t i = 0; i < FL_COUNT(wrong); i++) {
 		assert_int_not_equal(hear(wrong[i][0], &err), FL_OK);
