@@ -21,6 +21,7 @@ struct fl_tls_session {
 	bool at_end;
 	bool starved; /* The last read wanted more from the socket. */
 	bool has_more; /* Another record follows at once, and may share this one's packet. */
+	size_t record_size; /* Of a write that is to be repeated, which must be of the same size. */
 	unsigned records; /* Written under the present key. */
 	bool is_changing_keys;
 	struct fl_buffer notice; /* Of a new key. It goes ahead of the next record. */
@@ -331,9 +332,15 @@ enum fl_tls_step fl_tls_write(struct fl_tls_session *session, const void *bytes,
 
 	ERR_clear_error();
 	for (*put = 0; step == FL_TLS_DONE && *put < size;) {
-		session->has_more = has_more || size - *put > FL_TLS_RECORD_SIZE;
-		if (SSL_write_ex(session->ssl, (const char *)bytes + *put, size - *put, &part)) {
+		if (!session->record_size)
+			session->record_size = FL_MIN(size - *put, FL_TLS_RECORD_SIZE);
+
+		const size_t offer = FL_MIN(size - *put, session->record_size);
+
+		session->has_more = has_more || offer < size - *put;
+		if (SSL_write_ex(session->ssl, (const char *)bytes + *put, offer, &part)) {
 			*put += part;
+			session->record_size = 0;
 			count_record(session);
 		} else {
 			step = diagnose_write(session, err);
