@@ -343,7 +343,7 @@ quarrel() {
 	quarrel 'rank 1 has size 3, but rank 0 has 2' 'fl-allgather a.npz' 'fl-allgather --size 3 a.npz'
 }
 
-@test "a rank of a larger size, who comes after the others have finished, is told so under a number" {
+@test "a rank of a larger size, who comes after the others have finished, is told so" {
 	serve
 	fl-allgather --group g --seq 1 --rank 0 --size 1 /dev/null
 	refuses 65 'rank 1 has size 2, but rank 0 has 1' \
