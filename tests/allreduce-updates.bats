@@ -70,7 +70,7 @@ spread() {
 	set -- --base 1.txt --clip 1 --noise 1 1.txt
 	[[ $(fl-allreduce "$@") != "$(fl-allreduce "$@")" ]]
 	[[ $(fl-allreduce "$@" --noise-seed 1) != "$(fl-allreduce "$@" --noise-seed 2)" ]]
-	same "$(fl-allreduce "$@" --noise-seed 1)" "$(fl-allreduce "$@" --noise-seed 1)"
+	same "$(fl-allreduce "$@" --noise-seed 1)" '-1.6366388732172066 1.663784701272669 -0.10497209708172667'
 }
 
 three_steps() {

@@ -9,6 +9,7 @@
 
 #define FL_VECTOR 64 /* Bytes, in the widest form. */
 #define FL_LANES 8 /* A sum of squares adds every eighth term, and then those sums by halves. */
+#define FL_NARROWEST_ROW 256 /* Bytes, of a table that is sorted: enough to pay for the loop. */
 #define FL_INLINE static inline __attribute__((always_inline))
 
 /* Run `call` with TYPE as a constant equal to `dtype`, so that it is compiled for each type. */
@@ -43,6 +44,10 @@ struct fl_kernels {
 	 * It may be NULL. */
 	size_t (*quick_mean)(void *out, const void *const *rows, const double *weights, size_t n,
 			     enum fl_dtype dtype, size_t count, double divisor);
+	/* Bulyan's common case in one loop: the mean of the `width` values nearest to the median in
+	 * each sorted column. False if it cannot do all of them. It may be NULL. */
+	bool (*quick_window)(void *out, enum fl_dtype out_dtype, const void *const *rows, size_t n,
+			     size_t width, enum fl_dtype dtype, size_t count);
 	void (*widen)(double *values, const void *row, enum fl_dtype dtype, size_t count);
 	/* Round values that `fit` to a float type. */
 	void (*narrow)(void *row, const double *values, enum fl_dtype dtype, size_t count);
@@ -59,16 +64,27 @@ struct fl_kernels {
 	 * `count` is a multiple of FL_LANES. */
 	void (*add_distances)(double *totals, const double *row, const double *others,
 			      size_t stride, size_t n, size_t count);
+	/* The same from each of four rows to four others. It may be NULL. */
+	void (*add_distance_square)(double *const totals[4], const double *rows,
+				    const double *others, size_t stride, size_t count);
+	/* values[i] += sigma x fl_normal_from_bits(bits[2i], bits[2i + 1]) */
+	void (*add_normals)(double *values, const uint64_t *bits, double sigma, size_t count);
+	/* steps[i] = rate x first[i] / (sqrt(second[i]) + tau) */
+	void (*adapt)(double *steps, const double *first, const double *second, double rate,
+		      double tau, size_t count);
 	/* Copy `size` bytes, turning elements into keys or keys into elements.
 	 * Returns whether `from`, taken as elements, is all finite. */
 	bool (*flip)(void *to, const void *from, size_t size, const struct fl_key_masks *masks);
 	/* Leave the lesser of each pair of keys in `low`. `size` is a multiple of FL_VECTOR. */
 	void (*exchange)(void *low, void *high, size_t size, size_t key_size);
+	/* Sort each column of n such rows, which lie `stride` bytes apart. */
+	void (*sort)(char *cells, size_t stride, size_t n, size_t size, size_t key_size);
 };
 
 extern const struct fl_kernels fl_portable_kernels;
-/* On x86-64 only. The second replaces those AVX2 kernels that gain by it. */
+/* On x86-64 only. The last replaces those AVX2 kernels that gain by it. */
 extern const struct fl_kernels fl_avx2_kernels;
+void fl_avx2_add_normals(double *values, const uint64_t *bits, double sigma, size_t count);
 void fl_upgrade_to_avx512(struct fl_kernels *kernels);
 
 /* The fastest that this CPU runs, or the portable ones if FL_NO_SIMD is set and not empty. */

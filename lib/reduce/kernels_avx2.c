@@ -2,6 +2,7 @@
 #include "reduce/kernels.h"
 
 #ifdef __x86_64__
+#include "reduce/network.h"
 #include "reduce/octet.h"
 
 #define PORTABLE fl_portable_kernels
@@ -119,6 +120,84 @@ static size_t quick_mean(void *out, const void *const *rows, const double *weigh
 	FL_FOR_FLOAT_TYPE(dtype, return quick_mean_as(out, rows, weights, n, TYPE, count, divisor));
 }
 
+/* 1 where the value that would enter a window is nearer than the one that would leave, else 0. */
+FL_INLINE __m256d moves_up(__m256d leaving, __m256d median, __m256d entering)
+{
+	return _mm256_and_pd(_mm256_cmp_pd(entering - median, median - leaving, _CMP_LT_OQ),
+			     _mm256_set1_pd(1));
+}
+
+FL_INLINE struct octet window_starts(const void *const *rows, size_t n, size_t width,
+				     enum fl_dtype dtype, size_t i)
+{
+	const struct octet a = load(rows[(n - 1) / 2], dtype, i), b = load(rows[n / 2], dtype, i);
+	const struct octet median = { a.low / 2 + b.low / 2, a.high / 2 + b.high / 2 };
+	struct octet starts = { 0 };
+
+	for (size_t r = 0; r + width < n; r++) {
+		const struct octet leaving = load(rows[r], dtype, i);
+		const struct octet entering = load(rows[r + width], dtype, i);
+
+		starts.low += moves_up(leaving.low, median.low, entering.low);
+		starts.high += moves_up(leaving.high, median.high, entering.high);
+	}
+	return starts;
+}
+
+/* A value outside its window becomes -0, which changes no sum. */
+FL_INLINE __m256d if_within(__m256d values, __m256d starts, double row, double width)
+{
+	const __m256d place = row - starts;
+	const __m256d is_within =
+		_mm256_and_pd(_mm256_cmp_pd(place, _mm256_setzero_pd(), _CMP_GE_OQ),
+			      _mm256_cmp_pd(place, _mm256_set1_pd(width), _CMP_LT_OQ));
+
+	return _mm256_blendv_pd(_mm256_set1_pd(-0.0), values, is_within);
+}
+
+FL_INLINE struct octet window_mean(const void *const *rows, size_t n, size_t width,
+				   enum fl_dtype dtype, size_t i)
+{
+	const struct octet starts = window_starts(rows, n, width, dtype, i);
+	const double divisor = (double)width;
+	struct octet sum = { _mm256_set1_pd(-0.0), _mm256_set1_pd(-0.0) };
+
+	for (size_t r = 0; r < n; r++) {
+		struct octet term = load(rows[r], dtype, i);
+
+		if (r < n - width || r >= width)
+			term = (struct octet){ if_within(term.low, starts.low, (int)r, divisor),
+					       if_within(term.high, starts.high, (int)r, divisor) };
+		sum = (struct octet){ sum.low + term.low, sum.high + term.high };
+	}
+	return (struct octet){ sum.low / divisor, sum.high / divisor };
+}
+
+FL_INLINE bool quick_window_as(void *out, enum fl_dtype out_dtype, const void *const *rows,
+			       size_t n, size_t width, enum fl_dtype dtype, size_t count)
+{
+	const __m256d limit = _mm256_set1_pd(fl_largest_finite(out_dtype));
+
+	for (size_t i = 0; i < count; i += 8) {
+		const struct octet mean = window_mean(rows, n, width, dtype, i);
+		const __m256i bad = beyond(mean.low, limit) | beyond(mean.high, limit);
+
+		if (!_mm256_testz_si256(bad, bad))
+			return false;
+		store(out, out_dtype, i, mean);
+	}
+	return true;
+}
+
+static bool quick_window(void *out, enum fl_dtype out_dtype, const void *const *rows, size_t n,
+			 size_t width, enum fl_dtype dtype, size_t count)
+{
+	if (count % 8)
+		return false;
+	FL_FOR_FLOAT_TYPE(dtype,
+			  return quick_window_as(out, out_dtype, rows, n, width, TYPE, count));
+}
+
 static void divide(double *values, size_t count, double divisor)
 {
 	size_t i = 0;
@@ -169,6 +248,18 @@ static void add_distances(double *totals, const double *row, const double *other
 {
 	FL_BY_FOURS(n, add_distances_to(totals + FIRST, row, others + FIRST * stride, stride, SOME,
 					count));
+}
+
+static void adapt(double *steps, const double *first, const double *second, double rate, double tau,
+		  size_t count)
+{
+	size_t i = 0;
+
+	for (; i + 4 <= count; i += 4)
+		_mm256_storeu_pd(steps + i,
+				 rate * _mm256_loadu_pd(first + i) /
+					 (_mm256_sqrt_pd(_mm256_loadu_pd(second + i)) + tau));
+	PORTABLE.adapt(steps + i, first + i, second + i, rate, tau, count - i);
 }
 
 static bool flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
@@ -227,7 +318,7 @@ FL_INLINE void exchange_as(char *low, char *high, size_t size, size_t key_size)
 	}
 }
 
-static void exchange(void *low, void *high, size_t size, size_t key_size)
+FL_INLINE void exchange(void *low, void *high, size_t size, size_t key_size)
 {
 	if (key_size == 4)
 		exchange_as(low, high, size, 4);
@@ -239,8 +330,25 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 		exchange_as(low, high, size, 1);
 }
 
+static void sort(char *cells, size_t stride, size_t n, size_t size, size_t key_size)
+{
+	fl_sort_with(exchange, cells, stride, n, size, key_size);
+}
+
 const struct fl_kernels fl_avx2_kernels = {
-	quick_mean, widen,	  narrow,	 fit,  add_rows,
-	divide,	    draw_towards, add_distances, flip, exchange,
+	.quick_mean = quick_mean,
+	.quick_window = quick_window,
+	.widen = widen,
+	.narrow = narrow,
+	.fit = fit,
+	.add_rows = add_rows,
+	.divide = divide,
+	.draw_towards = draw_towards,
+	.add_distances = add_distances,
+	.add_normals = fl_avx2_add_normals,
+	.adapt = adapt,
+	.flip = flip,
+	.exchange = exchange,
+	.sort = sort,
 };
 #endif

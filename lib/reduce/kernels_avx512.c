@@ -2,6 +2,7 @@
 #include "reduce/kernels.h"
 
 #ifdef __x86_64__
+#include "reduce/network.h"
 #include "reduce/octet.h"
 
 #define VECTORS 4 /* At once, so that the adder has independent sums to work on. */
@@ -109,6 +110,46 @@ static void add_distances(double *totals, const double *row, const double *other
 					count));
 }
 
+/* sum_by_halves of four vectors at once. */
+FL_INLINE __m256d sums_by_halves(const __m512d v[4])
+{
+	const __m512d ab =
+		_mm512_shuffle_f64x2(v[0], v[1], 0x44) + _mm512_shuffle_f64x2(v[0], v[1], 0xee);
+	const __m512d cd =
+		_mm512_shuffle_f64x2(v[2], v[3], 0x44) + _mm512_shuffle_f64x2(v[2], v[3], 0xee);
+	const __m512d pairs =
+		_mm512_shuffle_f64x2(ab, cd, 0x88) + _mm512_shuffle_f64x2(ab, cd, 0xdd);
+	const struct octet parted =
+		halves_of(_mm512_permutexvar_pd(_mm512_set_epi64(7, 5, 3, 1, 6, 4, 2, 0), pairs));
+
+	return parted.low + parted.high;
+}
+
+/* Half of the differences are a x 1 - b, which rounds the same, and which a CPU with separate
+ * adders and multipliers gives to the less busy of them. */
+static void add_distance_square(double *const totals[4], const double *rows, const double *others,
+				size_t stride, size_t count)
+{
+	const __m512d one = _mm512_set1_pd(1);
+	__m512d lanes[4][4] = { 0 };
+
+	for (size_t i = 0; i < count; i += FL_LANES) {
+#pragma GCC unroll 16
+		for (size_t pair = 0; pair < 16; pair++) {
+			const __m512d a = _mm512_loadu_pd(rows + pair / 4 * stride + i);
+			const __m512d b = _mm512_loadu_pd(others + pair % 4 * stride + i);
+			__m512d gap = a - b;
+
+			if (pair % 2)
+				gap = _mm512_fmsub_pd(a, one, b);
+			lanes[pair / 4][pair % 4] += gap * gap;
+		}
+	}
+#pragma GCC unroll 4
+	for (size_t r = 0; r < 4; r++)
+		_mm256_storeu_pd(totals[r], _mm256_loadu_pd(totals[r]) + sums_by_halves(lanes[r]));
+}
+
 static bool flip(void *to, const void *from, size_t size, const struct fl_key_masks *masks)
 {
 	if (size % FL_VECTOR)
@@ -134,14 +175,15 @@ static bool flip(void *to, const void *from, size_t size, const struct fl_key_ma
 }
 
 #define EXCHANGE(lanes, low, high, size)                                           \
-	for (size_t i = 0; i < (size); i += FL_VECTOR) {                           \
+	_Pragma("GCC unroll 4") for (size_t i = 0; i < (size); i += FL_VECTOR)     \
+	{                                                                          \
 		const __m512i a = _mm512_loadu_si512((char *)(low) + i);           \
 		const __m512i b = _mm512_loadu_si512((char *)(high) + i);          \
 		_mm512_storeu_si512((char *)(low) + i, _mm512_min_##lanes(a, b));  \
 		_mm512_storeu_si512((char *)(high) + i, _mm512_max_##lanes(a, b)); \
 	}
 
-static void exchange(void *low, void *high, size_t size, size_t key_size)
+FL_INLINE void exchange(void *low, void *high, size_t size, size_t key_size)
 {
 	if (key_size == 4) {
 		EXCHANGE(epi32, low, high, size);
@@ -154,12 +196,19 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 	}
 }
 
+static void sort(char *cells, size_t stride, size_t n, size_t size, size_t key_size)
+{
+	fl_sort_with(exchange, cells, stride, n, size, key_size);
+}
+
 void fl_upgrade_to_avx512(struct fl_kernels *kernels)
 {
 	kernels->quick_mean = quick_mean;
 	kernels->widen = widen;
 	kernels->add_distances = add_distances;
+	kernels->add_distance_square = add_distance_square;
 	kernels->flip = flip;
 	kernels->exchange = exchange;
+	kernels->sort = sort;
 }
 #endif

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "reduce/kernels.h"
+#include "base/random.h"
+#include "reduce/network.h"
 
 #define RUN 64 /* Loops of a known length are ones that compilers vectorise by themselves. */
 
@@ -177,6 +178,19 @@ static void add_distances(double *totals, const double *row, const double *other
 	}
 }
 
+static void add_normals(double *values, const uint64_t *bits, double sigma, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] += sigma * fl_normal_from_bits(bits[2 * i], bits[2 * i + 1]);
+}
+
+static void adapt(double *steps, const double *first, const double *second, double rate, double tau,
+		  size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		steps[i] = rate * first[i] / (sqrt(second[i]) + tau);
+}
+
 /* Returns the sign bits of the elements that are not finite. */
 FL_INLINE uint64_t flip_word(char *to, const char *from, size_t size, struct fl_key_masks masks)
 {
@@ -232,6 +246,22 @@ static void exchange(void *low, void *high, size_t size, size_t key_size)
 			EXCHANGE_VECTOR(int8_t, x, y);
 }
 
+static void sort(char *cells, size_t stride, size_t n, size_t size, size_t key_size)
+{
+	fl_sort_with(exchange, cells, stride, n, size, key_size);
+}
+
 const struct fl_kernels fl_portable_kernels = {
-	NULL, widen, narrow, fit, add_rows, divide, draw_towards, add_distances, flip, exchange,
+	.widen = widen,
+	.narrow = narrow,
+	.fit = fit,
+	.add_rows = add_rows,
+	.divide = divide,
+	.draw_towards = draw_towards,
+	.add_distances = add_distances,
+	.add_normals = add_normals,
+	.adapt = adapt,
+	.flip = flip,
+	.exchange = exchange,
+	.sort = sort,
 };

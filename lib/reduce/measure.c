@@ -71,23 +71,47 @@ static void end(void *state)
 	free(state);
 }
 
-static void add_span(const struct survey *survey, double *values, size_t count, double *sums)
+/* From rows i to i + 3, to the resident rows. */
+static void add_squares(size_t i, size_t first, const double *values, size_t count, double *sums)
+{
+	for (size_t k = first; k < first + RESIDENT_ROWS; k += 4) {
+		double *const totals[] = { sums + fl_pair(i, k), sums + fl_pair(i + 1, k),
+					   sums + fl_pair(i + 2, k), sums + fl_pair(i + 3, k) };
+
+		fl_kernels()->add_distance_square(totals, values + i * STRIDE, values + k * STRIDE,
+						  STRIDE, count);
+	}
+}
+
+/* From each later row, to the resident rows, which start at `first`. */
+static void add_pairs_with(size_t first, const double *values, size_t n, size_t count, double *sums)
 {
 	const struct fl_kernels *kernels = fl_kernels();
+
+	for (size_t i = first + 1; i < n;)
+		if (kernels->add_distance_square && i >= first + RESIDENT_ROWS && i + 4 <= n) {
+			add_squares(i, first, values, count, sums);
+			i += 4;
+		} else {
+			kernels->add_distances(sums + fl_pair(i, first), values + i * STRIDE,
+					       values + first * STRIDE, STRIDE,
+					       FL_MIN(i - first, RESIDENT_ROWS), count);
+			i++;
+		}
+}
+
+static void add_span(const struct survey *survey, double *values, size_t count, double *sums)
+{
 	const size_t n = survey->job->team.n;
 
 	for (; count % FL_LANES; count++)
 		for (size_t i = 0; i <= n; i++)
 			values[i * STRIDE + count] = 0;
-	if (!survey->of_pairs) {
-		kernels->add_distances(sums, values + n * STRIDE, values, STRIDE, n, count);
-		return;
-	}
-	for (size_t first = 0; first < n; first += RESIDENT_ROWS)
-		for (size_t i = first + 1; i < n; i++)
-			kernels->add_distances(sums + fl_pair(i, first), values + i * STRIDE,
-					       values + first * STRIDE, STRIDE,
-					       FL_MIN(i - first, RESIDENT_ROWS), count);
+	if (survey->of_pairs)
+		for (size_t first = 0; first < n; first += RESIDENT_ROWS)
+			add_pairs_with(first, values, n, count, sums);
+	else
+		fl_kernels()->add_distances(sums, values + n * STRIDE, values, STRIDE, n, count);
 }
 
 static enum fl_code visit(void *state, const struct fl_block *block, struct fl_error *err)

@@ -3,20 +3,28 @@
 #include <math.h>
 
 #include "base/maths.h"
+#include "reduce/kernels.h"
 
-static double adagrad_second(double second, double squared, double beta2)
+static void adagrad_second(double *second, const double *differences, double beta2, size_t count)
 {
-	return second + squared;
+	for (size_t i = 0; i < count; i++)
+		second[i] += differences[i] * differences[i];
 }
 
-static double adam_second(double second, double squared, double beta2)
+static void adam_second(double *second, const double *differences, double beta2, size_t count)
 {
-	return beta2 * second + (1 - beta2) * squared;
+	for (size_t i = 0; i < count; i++)
+		second[i] = beta2 * second[i] + (1 - beta2) * (differences[i] * differences[i]);
 }
 
-static double yogi_second(double second, double squared, double beta2)
+static void yogi_second(double *second, const double *differences, double beta2, size_t count)
 {
-	return second - (1 - beta2) * squared * ((second > squared) - (second < squared));
+	for (size_t i = 0; i < count; i++) {
+		const double squared = differences[i] * differences[i];
+
+		second[i] -=
+			(1 - beta2) * squared * ((second[i] > squared) - (second[i] < squared));
+	}
 }
 
 /* Adam itself has the exponent `step`; Flower's FedAdam has one more. */
@@ -41,19 +49,15 @@ void fl_optimizer_step(const struct fl_optimizer *optimizer, const struct fl_tun
 		       size_t count)
 {
 	const double rate = optimizer->rate_at ? optimizer->rate_at(tuning, step) : tuning->rate;
-	const double beta1 = tuning->beta1, beta2 = tuning->beta2, tau = tuning->tau;
+	const double beta1 = tuning->beta1, share = optimizer->next_second ? 1 - beta1 : 1;
 
-	for (size_t i = 0; i < count; i++) {
-		const double difference = differences[i];
-
-		if (optimizer->next_second) {
-			first[i] = beta1 * first[i] + (1 - beta1) * difference;
-			second[i] =
-				optimizer->next_second(second[i], difference * difference, beta2);
-			differences[i] = rate * first[i] / (sqrt(second[i]) + tau);
-		} else {
-			first[i] = beta1 * first[i] + difference;
-			differences[i] = rate * first[i];
-		}
+	for (size_t i = 0; i < count; i++)
+		first[i] = beta1 * first[i] + share * differences[i];
+	if (optimizer->next_second) {
+		optimizer->next_second(second, differences, tuning->beta2, count);
+		fl_kernels()->adapt(differences, first, second, rate, tuning->tau, count);
+		return;
 	}
+	for (size_t i = 0; i < count; i++)
+		differences[i] = rate * first[i];
 }

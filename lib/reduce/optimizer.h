@@ -11,8 +11,8 @@ struct fl_tuning {
 struct fl_optimizer {
 	const char *name;
 	struct fl_tuning defaults; /* NaN for what it does not use. */
-	/* The next second moment, from a squared difference. NULL if it keeps none. */
-	double (*next_second)(double second, double squared, double beta2);
+	/* Advance the second moments. NULL if it keeps none. */
+	void (*next_second)(double *second, const double *differences, double beta2, size_t count);
 	/* The rate at a step, counted from 1. NULL if it is constant. */
 	double (*rate_at)(const struct fl_tuning *tuning, uint64_t step);
 };

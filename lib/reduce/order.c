@@ -7,7 +7,6 @@
 #include "reduce/tile.h"
 
 #define TABLE_SIZE ((size_t)24 << 10) /* It should stay in the first-level cache. */
-#define NARROWEST_ROW 256 /* Bytes: enough work to pay for a call. */
 #define CACHE_LINE 64
 
 /* Inverting all but the sign of a negative float, or the top bit of an unsigned integer, gives
@@ -39,24 +38,6 @@ void fl_from_keys(void *keys, enum fl_dtype dtype, size_t count)
 	fl_kernels()->flip(keys, keys, count * fl_dtype_size(dtype), &masks[dtype]);
 }
 
-/* Batcher's merge exchange: Knuth, The Art of Computer Programming, algorithm 5.2.2M. */
-static void sort_columns(const struct fl_table *table, size_t n, size_t size, size_t key_size)
-{
-	const struct fl_kernels *kernels = fl_kernels();
-	size_t top = 1;
-
-	while (2 * top < n)
-		top *= 2;
-	for (size_t p = top; p > 0; p /= 2)
-		for (size_t q = top, r = 0, d = p; d > 0; d = q - p, q /= 2, r = p) {
-			for (size_t i = r; i + d < n; i += (i + 1) & (p - 1) ? 1 : p + 1)
-				kernels->exchange(fl_table_row(table, i),
-						  fl_table_row(table, i + d), size, key_size);
-			if (q == p)
-				break;
-		}
-}
-
 /* Rows lie an odd number of cache lines apart, so that a column does not crowd one set. */
 static void lay_out(struct fl_table *table, size_t n, size_t row_size)
 {
@@ -83,7 +64,7 @@ static bool sort_part(const struct fl_tile *tile, size_t first, size_t count)
 		if (!fl_to_keys(fl_table_row(tile->table, r),
 				(const char *)tile->rows[r] + first * key_size, tile->dtype, count))
 			return false;
-	sort_columns(tile->table, tile->n, padded, key_size);
+	fl_kernels()->sort(tile->table->cells, tile->table->stride, tile->n, padded, key_size);
 	return true;
 }
 
@@ -95,7 +76,7 @@ bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 	struct fl_tile sorted = *tile;
 	size_t columns = FL_TILE;
 
-	while (columns * key_size > NARROWEST_ROW && columns * key_size * tile->n > TABLE_SIZE)
+	while (columns * key_size > FL_NARROWEST_ROW && columns * key_size * tile->n > TABLE_SIZE)
 		columns /= 2;
 	lay_out(tile->table, tile->n, FL_MIN(columns, tile->count) * key_size);
 	sorted.rows = tile->table->rows + dropped;

@@ -1,65 +1,11 @@
-/* Bulyan (El Mhamdi and others, 2018), with f hostile inputs. Krum is run n - 2f times, each
- * winner leaving the field. Then, coordinate by coordinate, the 2f winners' values that lie
- * farthest from their median are dropped, and the rest averaged. */
-#include <stdlib.h>
+/* Bulyan (El Mhamdi and others, 2018), with f hostile inputs. election.c chooses n - 2f of the
+ * inputs. Then, coordinate by coordinate, the 2f winners' values that lie farthest from their
+ * median are dropped, and the rest averaged. */
 #include <string.h>
 
 #include "base/memory.h"
-#include "reduce/ballot.h"
 #include "reduce/kernels.h"
 #include "reduce/tile.h"
-
-size_t fl_bulyan_least_inputs(const struct fl_method *method)
-{
-	return 4 * method->hostile + 3;
-}
-
-static double score_among_rest(const struct fl_ballot *ballot, const struct fl_neighbour *list,
-			       size_t neighbours)
-{
-	double score = 0;
-
-	for (; neighbours; list++)
-		if (!ballot->chosen[list->input]) {
-			score += list->distance;
-			neighbours--;
-		}
-	return score;
-}
-
-static void elect_one(const struct fl_ballot *ballot, const struct fl_neighbour *lists, size_t left)
-{
-	const size_t n = ballot->n, neighbours = fl_krum_neighbours(left, ballot->method->hostile);
-	size_t winner = n;
-	double best = 0;
-
-	for (size_t input = 0; input < n; input++) {
-		if (ballot->chosen[input])
-			continue;
-
-		const double score = score_among_rest(ballot, lists + input * n, neighbours);
-
-		if (left == n)
-			ballot->scores[input] = score;
-		if (winner == n || score < best) {
-			winner = input;
-			best = score;
-		}
-	}
-	ballot->chosen[winner] = true;
-}
-
-void fl_bulyan_choose(const struct fl_ballot *ballot)
-{
-	const size_t n = ballot->n;
-	struct fl_neighbour *lists = fl_alloc(n * n, sizeof(*lists));
-
-	for (size_t input = 0; input < n; input++)
-		fl_list_neighbours(ballot, input, lists + input * n);
-	for (size_t left = n; left > 2 * ballot->method->hostile; left--)
-		elect_one(ballot, lists, left);
-	free(lists);
-}
 
 /* Sorted, the values to keep are neighbours: a window of `width` rows. It moves up a row where
  * the value that would enter is nearer to the median than the one that would leave. */
@@ -122,11 +68,10 @@ FL_INLINE void align_windows(const struct window *window, size_t size)
 	}
 }
 
-static bool average_nearest(const struct fl_tile *sorted, struct fl_fault *fault)
+static bool average_windows(const struct fl_tile *sorted, size_t width, struct fl_fault *fault)
 {
 	const size_t size = fl_dtype_size(sorted->dtype);
-	const size_t dropped = FL_MIN(2 * sorted->method->hostile, sorted->n - 1);
-	struct window window = { .sorted = sorted, .width = sorted->n - dropped };
+	struct window window = { .sorted = sorted, .width = width };
 	struct fl_tile nearest = *sorted;
 
 	if (fl_dtype_is_float(sorted->dtype))
@@ -141,6 +86,18 @@ static bool average_nearest(const struct fl_tile *sorted, struct fl_fault *fault
 		align_windows(&window, size);
 	nearest.n = window.width;
 	return fl_mean(&nearest, fault);
+}
+
+static bool average_nearest(const struct fl_tile *sorted, struct fl_fault *fault)
+{
+	const struct fl_kernels *kernels = fl_kernels();
+	const size_t width = sorted->n - FL_MIN(2 * sorted->method->hostile, sorted->n - 1);
+
+	if (kernels->quick_window && fl_dtype_is_float(sorted->dtype) &&
+	    kernels->quick_window(sorted->out, sorted->out_dtype, sorted->rows, sorted->n, width,
+				  sorted->dtype, sorted->count))
+		return true;
+	return average_windows(sorted, width, fault);
 }
 
 bool fl_bulyan(const struct fl_tile *tile, struct fl_fault *fault)

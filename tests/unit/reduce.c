@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "reduce/ballot.h"
 #include "reduce/kernels.h"
+#include "reduce/long_double.h"
 #include "reduce/recipe.h"
 #include "reduce/reducer.h"
 #include "unit.h"
@@ -246,9 +247,9 @@ static void check_against_plain(struct trial *trial)
 
 static void every_rule_and_type_matches_the_reference(void **state)
 {
-	static const size_t shapes[][2] = { { 1, 37 },	 { 2, 1031 }, { 3, 1 },	   { 4, 0 },
-					    { 5, 63 },	 { 8, 17 },   { 10, 515 }, { 17, 9 },
-					    { 33, 131 }, { 300, 3 } };
+	static const size_t shapes[][2] = { { 1, 37 },	 { 2, 1031 },  { 3, 1 },    { 4, 0 },
+					    { 5, 63 },	 { 8, 17 },    { 10, 515 }, { 17, 9 },
+					    { 33, 131 }, { 100, 136 }, { 300, 3 } };
 	struct fl_error err;
 
 	for (const struct fl_rule *rule = fl_rules; rule->name; rule++)
@@ -338,6 +339,50 @@ static void distances_are_the_same_in_every_form(void **state)
 	}
 }
 
+static void a_square_of_distances_is_four_rows_of_them(void **state)
+{
+	double rows[8][64], wanted[4][4] = { 0 };
+
+	for (size_t i = 0; i < 8 * 64; i++)
+		rows[i / 64][i % 64] = fl_random_normal(&dice);
+	for (size_t r = 0; r < 4; r++)
+		fl_portable_kernels.add_distances(wanted[r], rows[r], rows[4], 64, 4, 56);
+	for (size_t form = 0; fl_kernels_force(form); form++) {
+		double got[4][4] = { 0 };
+
+		if (!fl_kernels()->add_distance_square)
+			continue;
+		fl_kernels()->add_distance_square((double *[]){ got[0], got[1], got[2], got[3] },
+						  rows[0], rows[4], 64, 56);
+		assert_memory_equal(got, wanted, sizeof(got));
+	}
+}
+
+/* Shifted bits reach the ends of the logarithm's range, and the folds of the cosine's. */
+static void noise_and_steps_are_the_same_in_every_form(void **state)
+{
+	enum {
+		COUNT = 4099
+	};
+	static double wanted[COUNT], got[COUNT], first[COUNT], second[COUNT];
+	static uint64_t bits[2 * COUNT];
+
+	for (size_t i = 0; i < 2 * COUNT; i++)
+		bits[i] = (below(8) << 61) +
+			  (fl_random_next(&dice) >> below(64)) * (1 - 2 * below(2));
+	for (size_t i = 0; i < COUNT; i++) {
+		first[i] = fl_random_normal(&dice);
+		second[i] = fl_random_unit(&dice);
+		wanted[i] = 0.1 * first[i] / (sqrt(second[i]) + 1e-3) +
+			    3 * fl_normal_from_bits(bits[2 * i], bits[2 * i + 1]);
+	}
+	for (size_t form = 0; fl_kernels_force(form); form++) {
+		fl_kernels()->adapt(got, first, second, 0.1, 1e-3, COUNT);
+		fl_kernels()->add_normals(got, bits, 3, COUNT);
+		assert_memory_equal(got, wanted, sizeof(got));
+	}
+}
+
 static void check_fault(struct trial *trial, double poison)
 {
 	const size_t input = below(trial->n - 1) + 1, element = below(trial->count - 1);
@@ -418,6 +463,41 @@ static void a_mean_survives_extreme_values_and_weights(void **state)
 	assert_true(
 		reduce_three("mean", FL_F64, values, (double[]){ 5e-324, 5e-324, 5e-324 }, &out));
 	assert_true(out == 3);
+}
+
+static void a_window_of_huge_values_has_a_finite_mean(void **state)
+{
+	const double row[8] = { 1, 2, 3, DBL_MAX, 5, 6, 7, -DBL_MAX };
+	const struct trial trial = { { fl_rule_named("bulyan"), .hostile = 1 },
+				     FL_F64,
+				     4,
+				     8,
+				     .rows = { row, row, row, row } };
+	double out[8];
+
+	for (size_t form = 0; fl_kernels_force(form); form++)
+		check_result(&trial, (const char *)row, (char *)out);
+}
+
+static void long_doubles_keep_their_precision(void **state)
+{
+	const long double fine = 1 + LDBL_EPSILON, a[] = { fine, NAN }, b[] = { -1, 2 };
+	const struct {
+		const char *rule;
+		long double wanted;
+	} cases[] = { { "sum", LDBL_EPSILON }, { "min", -1 }, { "max", fine } };
+
+	for (size_t i = 0; i < FL_COUNT(cases); i++) {
+		const struct trial trial = {
+			{ fl_long_double_rule(cases[i].rule) }, FL_F64, 2, 4, .rows = { a, b }
+		};
+		struct fl_fault fault;
+		long double out[2];
+
+		assert_true(reduce(&trial, out, &fault));
+		assert_true(out[0] == cases[i].wanted && isnan(out[1]));
+	}
+	assert_null(fl_long_double_rule("xor"));
 }
 
 /* Two inputs tie at a half, and a third of next to no weight must break the tie. */
@@ -503,6 +583,57 @@ static void krum_and_bulyan_choose_as_the_reference_does(void **state)
 	}
 }
 
+/* In double and from the nearest up, since its rounding decides between close scores. */
+static double rounded_score(const struct fl_ballot *ballot, size_t own, size_t neighbours)
+{
+	struct fl_neighbour list[MOST_INPUTS];
+	double score = 0;
+
+	fl_list_neighbours(ballot, own, list);
+	for (size_t i = 0; neighbours > 0; i++)
+		if (!ballot->chosen[list[i].input]) {
+			score += list[i].distance;
+			neighbours--;
+		}
+	return score;
+}
+
+static void elect_by_every_score(const struct fl_ballot *ballot)
+{
+	for (size_t left = ballot->n; left > 2 * ballot->method->hostile; left--) {
+		const size_t neighbours = fl_krum_neighbours(left, ballot->method->hostile);
+		size_t winner = SIZE_MAX;
+
+		for (size_t i = 0; i < ballot->n; i++) {
+			if (ballot->chosen[i])
+				continue;
+			ballot->scores[i] = rounded_score(ballot, i, neighbours);
+			if (winner == SIZE_MAX || ballot->scores[i] < ballot->scores[winner])
+				winner = i;
+		}
+		ballot->chosen[winner % ballot->n] = true;
+	}
+}
+
+static void bulyan_skips_no_score_that_could_win(void **state)
+{
+	static const double sizes[] = { 0.1, 0.2, 0.3, 0.7, 0, 5e-324, 1e17, 1e308, INFINITY };
+
+	for (int i = 0; i < 300; i++) {
+		const struct fl_method method = { fl_rule_named("bulyan"), .hostile = below(6) };
+		const size_t n = fl_method_least_inputs(&method) + below(8);
+		const size_t kinds = 1 + below(FL_COUNT(sizes));
+		double distances[30 * 30], scores[30];
+		bool wanted[30] = { 0 }, chosen[30] = { 0 };
+
+		for (size_t pair = 0; pair < fl_pair_count(n); pair++)
+			distances[pair] = sizes[below(kinds)];
+		elect_by_every_score(&(struct fl_ballot){ &method, n, distances, wanted, scores });
+		fl_bulyan_choose(&(struct fl_ballot){ &method, n, distances, chosen, scores });
+		assert_memory_equal(chosen, wanted, sizeof(chosen));
+	}
+}
+
 static void check_recipe(const char *given, const char *wanted)
 {
 	char *text = fl_strdup(given);
@@ -549,6 +680,11 @@ int main(void)
 		cmocka_unit_test(a_mean_survives_extreme_values_and_weights),
 		cmocka_unit_test(an_integer_mean_is_exact_for_any_weights),
 		cmocka_unit_test(krum_and_bulyan_choose_as_the_reference_does),
+		cmocka_unit_test(a_square_of_distances_is_four_rows_of_them),
+		cmocka_unit_test(noise_and_steps_are_the_same_in_every_form),
+		cmocka_unit_test(a_window_of_huge_values_has_a_finite_mean),
+		cmocka_unit_test(long_doubles_keep_their_precision),
+		cmocka_unit_test(bulyan_skips_no_score_that_could_win),
 		cmocka_unit_test(a_recipe_has_one_text_which_reads_back),
 	};
 
