@@ -277,7 +277,7 @@ fl-model: in/vocab.txt: left out, since it is not a file of that folder"
 	local inputs
 	mapfile -t inputs < <(yes "$(printf '%s\n' forms/{savez_compressed.npz,state_dict.pt,sharded})" | head -2000)
 	ln -s "$FORMS" forms
-	(ulimit -n 64 && within_memory 32 fl-allreduce "${inputs[@]}" -o mean.safetensors)
+	(ulimit -n 64 && within_memory 32 fl-allreduce -j64 "${inputs[@]}" -o mean.safetensors)
 	fl-model diff mean.safetensors forms/f32.safetensors
 }
 

@@ -35,12 +35,17 @@ static void outwait_tick(struct timespec stamp)
 		fl_sleep(0.0002);
 }
 
-static bool may_hold_descriptor(void)
+size_t fl_files_held_max(void)
 {
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	if (atomic_fetch_add(&descriptors_held, 1) < limit.rlim_cur / 2)
+	return limit.rlim_cur / 2;
+}
+
+static bool may_hold_descriptor(void)
+{
+	if (atomic_fetch_add(&descriptors_held, 1) < fl_files_held_max())
 		return true;
 	atomic_fetch_sub(&descriptors_held, 1);
 	return false;

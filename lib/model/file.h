@@ -22,6 +22,9 @@ struct fl_file {
 	struct timespec modified;
 };
 
+/* That half. */
+size_t fl_files_held_max(void);
+
 /* A pipe is copied to a scratch file. */
 enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_error *err) FL_MUST_USE;
 /* An empty scratch file. Its owner writes to `fd` and keeps `size` true until it settles. */

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "model/file.h"
 #include "reduce/job.h"
 
 struct check {
@@ -46,16 +47,24 @@ static void drop(struct fl_job *job, size_t input, const struct fl_error *why)
 		fl_warn(job->reduction->observer, "%s; skipping it", why->message);
 }
 
+/* To open a model takes up to four descriptors for a moment, beside those that models hold. */
+static unsigned threads_for(const struct fl_job *job)
+{
+	const unsigned given = job->reduction->threads;
+	const size_t affordable = FL_MAX(fl_files_held_max() / 8, 1);
+
+	return (unsigned)FL_MIN(given ? given : fl_default_threads(),
+				FL_MIN(affordable, job->outcome->count));
+}
+
 /* Test every good input. Those that fail are dropped if the check goes on; else the first fails. */
 static enum fl_code check_all(struct check *check, struct fl_error *err)
 {
 	const size_t count = check->job->outcome->count;
-	const unsigned threads = check->job->reduction->threads;
 	enum fl_code code = FL_OK;
 
 	check->failures = fl_alloc(count, sizeof(struct fl_error *));
-	fl_parallel((unsigned)FL_MIN(threads ? threads : fl_default_threads(), count), test_inputs,
-		    check);
+	fl_parallel(threads_for(check->job), test_inputs, check);
 	for (size_t i = 0; i < count; i++) {
 		if (check->failures[i] && check->goes_on) {
 			drop(check->job, i, check->failures[i]);
