@@ -125,6 +125,15 @@ three_steps() {
 	keeps_output 65 'newer: moments of version 2, but this flpipe reads up to 1' "$@" newer
 }
 
+@test "damaged moments are refused" {
+	texts '4 8'
+	set -- --optimizer avgm --base 1.txt 1.txt --moments damaged
+	LC_ALL=C sed 's/"step":"1"/"step":"x"/' "$DATA/formats/avgm-1.moments" >damaged
+	keeps_output 65 'damaged: its optimizer, step or model_xxh3 is missing or damaged' "$@"
+	{ head -c -2 "$DATA/formats/avgm-1.moments" && printf '\377\177'; } >damaged
+	keeps_output 65 'damaged: tensor m.- has a value that is not finite' "$@"
+}
+
 @test "a step cannot overwrite its own inputs" {
 	texts 1 2
 	ln -s 1.txt link.txt

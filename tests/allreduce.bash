@@ -57,3 +57,8 @@ keeps_output() {
 	same "$(<out.safetensors)" earlier
 	same "$(listing)" "$before"
 }
+
+# many_inputs COUNT: writes the list of as many texts, of which number I holds I and -I.
+many_inputs() {
+	seq "$1" | awk '{ f = $1 ".txt"; print $1, -$1 >f; close(f); print "model=" f }' >list
+}

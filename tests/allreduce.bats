@@ -138,6 +138,21 @@ load allreduce
 	keeps_output 65 'standard input:1: client a has no model=' --from - <<<'id=a samples=1'
 }
 
+@test "a record with a damaged key is refused" {
+	texts 1
+	keeps_output 65 'input:1: xxh3: "12" is not 16 hexadecimal digits' --from - <<<'model=1.txt xxh3=12'
+	keeps_output 65 'input:1: of: "1.5" is not a whole number' --from - <<<'model=1.txt of=1.5'
+	keeps_output 65 'input:1: status: "done" is not ok' --from - <<<'model=1.txt status=done'
+	keeps_output 65 'input:1: the record has no model=' --from - <<<'samples=1'
+}
+
+@test "two clients that name one model are warned of" {
+	texts 0 3
+	run -0 --separate-stderr fl-allreduce --from - <<<$'id=c model=2.txt\nid=b model=1.txt\nid=a model=2.txt'
+	same "$output" 2
+	same "$stderr" 'fl-allreduce: 2.txt: both a and c name this model, so it counts for each'
+}
+
 @test "summaries feed a second reduction, which checks their checksums" {
 	texts 1 4 9
 	fl-allreduce --weights 1,2 1.txt 2.txt --summary -o east.npy >regions
@@ -156,6 +171,12 @@ load allreduce
 	keeps_output 64 '1.txt: files do not go with --from' --from - 1.txt
 	keeps_output 64 '--trim does not go with --op mean' --trim 0.1 1.txt
 	keeps_output 64 '--trim: "0.5" is not a number from 0 to under 0.5' --op trimmed --trim 0.5 1.txt
+	keeps_output 64 '--clip: "0" is not a number above 0' --clip 0 1.txt
+	keeps_output 64 '--noise-seed: "x" is not a whole number' --noise-seed x 1.txt
+	keeps_output 64 '--dtype: "F7" is not a type' --dtype F7 1.txt
+	keeps_output 64 '--weights does not go with --unweighted' --weights 1 --unweighted 1.txt
+	keeps_output 64 '--summary does not go with --explain' --summary --explain 1.txt
+	keeps_output 64 "the model's format follows -o" --format csv 1.txt
 	keeps_output 64 '--fields: *' --summary --fields norm 1.txt
 	keeps_output 64 '--optimizer with --op sum needs --deltas' --op sum --optimizer avgm --base 1.txt 1.txt
 	refuses 66 'absent: No such' fl-allreduce --explain --format csv absent
@@ -187,15 +208,6 @@ load allreduce
 	keeps_output 65 'a.safetensors: it changed while it was being read' a.safetensors pipe
 }
 
-@test "10,000 inputs reduce with 256 descriptors" {
-	awk 'BEGIN { for (i = 1; i <= 10000; i++) { f = i ".txt"; print i, -i >f; close(f); print "model=" f } }' >list
-	ulimit -n 256
-	same "$(fl-allreduce --from list)" '5000.5 -5000.5'
-	same "$(fl-allreduce --op trimmed --trim 0.4999 --from list)" '5000.5 -5000.5'
-	echo id=last model=1.txt >>list
-	refuses 64 'at most 10000 inputs, and has 10001' fl-allreduce --op krum --from list
-}
-
 @test "memory does not grow with the model" {
 	truncate -s 48M zeros.raw
 	within_memory 32 fl-allreduce --no-sync --dtype F32 --op krum zeros.raw zeros.raw zeros.raw -o out.raw
@@ -216,6 +228,13 @@ load allreduce
 		"fl-allreduce: --dtype: it is for raw and text inputs, and casts nothing"
 	matches "$(fl-allreduce --op trimmed a.npy a.npy a.npy a.npy -o out.txt 2>&1)" "*trims nothing from 4 inputs*"
 	same "$(fl-allreduce --dtype F32 --op trimmed --trim 0.25 a.npy a.npy a.npy a.npy -o out.txt 2>&1)" ""
+}
+
+@test "a live trim without effect is named" {
+	texts 5
+	run -0 --separate-stderr fl-serve -- fl-allreduce --live --rank 0 --size 1 --op trimmed 1.txt
+	same "$output" 5
+	matches "$stderr" '*fl-allreduce: --trim 0.2: that trims nothing from 1 inputs*'
 }
 
 @test "a record's status may be in any letter case, as for fl-feedback" {

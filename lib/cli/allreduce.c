@@ -61,8 +61,11 @@ static enum fl_code gather(const struct fl_allreduce_command *command, struct fl
 			   struct fl_error *err)
 {
 	sources->unweighted = command->recipe.unweighted;
-	if (command->from)
-		return fl_sources_read(sources, command->from, command->input_format, err);
+	if (command->from) {
+		FL_TRY(fl_sources_read(sources, command->from, command->input_format, err));
+		fl_sources_check_paths(sources, &fl_cli_observer);
+		return FL_OK;
+	}
 	for (size_t i = 0; i < command->file_count; i++)
 		fl_sources_add(sources, command->files[i], 1);
 	if (command->weights)

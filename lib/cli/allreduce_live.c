@@ -89,6 +89,9 @@ int fl_allreduce_live(const struct fl_allreduce_command *command, struct fl_cli_
 
 	if (code == FL_OK)
 		code = fl_live_allreduce(live, &command->recipe, writer ? &checksum : NULL, &err);
+	if (code == FL_OK)
+		fl_warn_of_weak_defence(&command->recipe.method, live->receipt.ranks,
+					&fl_cli_observer);
 	if (code == FL_OK && writer)
 		put_summary(writer, live, checksum);
 	fl_writer_end(writer, code);

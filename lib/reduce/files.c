@@ -167,21 +167,6 @@ static enum fl_code attempt(struct fl_job *job, struct fl_error *err)
 	return code;
 }
 
-static void warn_of_weak_defence(const struct fl_job *job)
-{
-	const struct fl_method *method = &job->recipe->method;
-
-	if (method->rule->choose && method->hostile > 0 && job->team.n < 2 * method->hostile + 3)
-		fl_warn(job->reduction->observer,
-			"--hostile %zu: %s withstands that only among %zu inputs or more, and has %zu",
-			method->hostile, method->rule->name, 2 * method->hostile + 3, job->team.n);
-	if (method->rule == fl_rule_named("trimmed") && method->trim > 0 &&
-	    method->trim * (double)job->team.n < 1)
-		fl_warn(job->reduction->observer,
-			"--trim %g: that trims nothing from %zu inputs, so this is their plain mean",
-			method->trim, job->team.n);
-}
-
 /* Inputs are taken to be good, which costs nothing if they are. Only after a failure is each
  * looked at alone, and the work done again without the bad ones. */
 static enum fl_code run(struct fl_job *job, struct fl_error *err)
@@ -193,7 +178,7 @@ static enum fl_code run(struct fl_job *job, struct fl_error *err)
 	FL_TRY(fl_check_outputs_are_new(job, err));
 	if (job->recipe->optimizer)
 		FL_TRY(fl_moments_open(&job->moments, job->reduction, job->base, err));
-	warn_of_weak_defence(job);
+	fl_warn_of_weak_defence(&job->recipe->method, job->team.n, job->reduction->observer);
 	while (attempt(job, err) != FL_OK) {
 		if (!job->recipe->skip_bad || err->code == FL_EUSAGE || !fl_screen_inputs(job))
 			return fl_failure(err);

@@ -54,6 +54,20 @@ size_t fl_method_least_inputs(const struct fl_method *method)
 	return method->rule->least_inputs ? method->rule->least_inputs(method) : 1;
 }
 
+void fl_warn_of_weak_defence(const struct fl_method *method, size_t n,
+			     const struct fl_observer *observer)
+{
+	if (method->rule->choose && method->hostile > 0 && n < 2 * method->hostile + 3)
+		fl_warn(observer,
+			"--hostile %zu: %s withstands that only among %zu inputs or more, and has %zu",
+			method->hostile, method->rule->name, 2 * method->hostile + 3, n);
+	if (method->rule->traits & FL_RULE_TAKES_TRIM && method->trim > 0 &&
+	    method->trim * (double)n < 1)
+		fl_warn(observer,
+			"--trim %g: that trims nothing from %zu inputs, so this is their plain mean",
+			method->trim, n);
+}
+
 enum fl_code fl_weights_check(const struct fl_rule *rule, const double *weights, size_t count,
 			      struct fl_error *err)
 {

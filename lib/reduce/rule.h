@@ -54,6 +54,9 @@ enum fl_code fl_rule_accepts(const struct fl_rule *rule, enum fl_dtype dtype,
 /* FL_EUSAGE for a parameter out of its range. */
 enum fl_code fl_method_check(const struct fl_method *method, struct fl_error *err) FL_MUST_USE;
 size_t fl_method_least_inputs(const struct fl_method *method);
+/* If n inputs are too few for the method to do what its parameters ask. */
+void fl_warn_of_weak_defence(const struct fl_method *method, size_t n,
+			     const struct fl_observer *observer);
 /* FL_EDATA unless all are finite and not negative, and, if the rule uses them, one is positive. */
 enum fl_code fl_weights_check(const struct fl_rule *rule, const double *weights, size_t count,
 			      struct fl_error *err) FL_MUST_USE;

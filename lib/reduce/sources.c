@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/checksum.h"
@@ -51,7 +52,7 @@ static enum fl_code read_checks(struct fl_source *source, const struct fl_record
 	return FL_OK;
 }
 
-enum fl_code fl_sources_add_record(void *context, struct fl_record *record, struct fl_error *err)
+static enum fl_code add_record(void *context, struct fl_record *record, struct fl_error *err)
 {
 	struct fl_sources *sources = context;
 	const char *path = fl_record_get(record, "model"), *id = fl_record_get(record, "id");
@@ -113,7 +114,7 @@ static enum fl_code check_neighbours(const struct fl_source *a, const struct fl_
 	return FL_OK;
 }
 
-enum fl_code fl_sources_finish(struct fl_sources *sources, const char *where, struct fl_error *err)
+static enum fl_code finish(struct fl_sources *sources, const char *where, struct fl_error *err)
 {
 	if (sources->count == 0)
 		return fl_fail(err, FL_ELATER, "%s: no models to reduce", where);
@@ -143,8 +144,31 @@ enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
 	char *const operands[] = { (char *)path };
 	const struct fl_input input = { operands, 1, .files_only = true, format, keys };
 
-	FL_TRY(fl_read_records(&input, fl_sources_add_record, sources, err));
-	return fl_sources_finish(sources, fl_input_name(path), err);
+	FL_TRY(fl_read_records(&input, add_record, sources, err));
+	return finish(sources, fl_input_name(path), err);
+}
+
+static int by_path(const void *left, const void *right)
+{
+	const struct fl_source *a = left, *b = right;
+	const int order = strcmp(a->path, b->path);
+
+	return order ? order : by_label(a, b);
+}
+
+void fl_sources_check_paths(const struct fl_sources *sources, const struct fl_observer *observer)
+{
+	struct fl_source *sorted = fl_alloc(sources->count, sizeof(*sorted));
+	size_t i = 1;
+
+	memcpy(sorted, sources->items, sources->count * sizeof(*sorted));
+	qsort(sorted, sources->count, sizeof(*sorted), by_path);
+	while (i < sources->count && !fl_text_is(sorted[i - 1].path, sorted[i].path))
+		i++;
+	if (i < sources->count)
+		fl_warn(observer, "%s: both %s and %s name this model, so it counts for each",
+			sorted[i].path, label(&sorted[i - 1]), label(&sorted[i]));
+	free(sorted);
 }
 
 void fl_sources_free(struct fl_sources *sources)

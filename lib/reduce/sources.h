@@ -26,15 +26,11 @@ struct fl_sources {
 
 void fl_sources_add(struct fl_sources *sources, const char *path, double weight);
 
-/* An fl_record_visitor, with a struct fl_sources. It takes model; weight, else samples; id, xxh3
- * and of. A record whose status is failed or late adds nothing. The message has no place. */
-enum fl_code fl_sources_add_record(void *context, struct fl_record *record,
-				   struct fl_error *err) FL_MUST_USE;
-/* After the last record: put them in the order of their ids, and refuse an empty (FL_ELATER),
- * short, repeating or partly weighted list. `where` leads the message. */
-enum fl_code fl_sources_finish(struct fl_sources *sources, const char *where,
-			       struct fl_error *err) FL_MUST_USE;
-/* Both steps, for a file or "-". */
+/* From a file of records, or "-": model; weight, else samples; id, xxh3 and of. A record whose
+ * status is failed or late adds nothing. They are put in the order of their ids, and an empty
+ * (FL_ELATER), short, repeating or partly weighted list is refused. */
 enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
 			     enum fl_input_format format, struct fl_error *err) FL_MUST_USE;
+/* Warn if two ids have one path: one client's model has probably replaced the other's. */
+void fl_sources_check_paths(const struct fl_sources *sources, const struct fl_observer *observer);
 void fl_sources_free(struct fl_sources *sources); /* Leaves it empty. */
