@@ -104,6 +104,8 @@ FL_TASK=train"
 @test "a missing trainer is refused before anything is made" {
 	refuses 66 "./absent: No such file" "${RUN[@]}" --rounds 1 --sites a -- ./absent
 	refuses 66 "no-such-trainer: no such command" "${RUN[@]}" --rounds 1 --sites a -- no-such-trainer
+	refuses 66 "train: no such command in PATH; for the one in this folder, put ./" \
+		"${RUN[@]}" --rounds 1 --sites a -- train
 	refuses 77 "./zero.txt: Permission denied" "${RUN[@]}" --rounds 1 --sites a -- ./zero.txt
 	[[ ! -e fl.state && ! -e out ]]
 }

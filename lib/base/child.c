@@ -273,5 +273,8 @@ enum fl_code fl_command_check(const char *name, struct fl_error *err)
 		free(path);
 		at = at[length] ? at + length + 1 : NULL;
 	}
-	return is_found ? FL_OK : fl_fail(err, FL_ENOINPUT, "%s: no such command in PATH", name);
+	if (is_found)
+		return FL_OK;
+	return fl_fail(err, FL_ENOINPUT, "%s: no such command in PATH%s", name,
+		       is_executable(name) ? "; for the one in this folder, put ./ before it" : "");
 }
