@@ -52,6 +52,12 @@ load runs
 	same "$(<out/last.txt)" 62
 }
 
+@test "a pass lasts as long as its turns together" {
+	trainer <<<'report=duration=0.$(echo "$FL_ID" | tr abc 124)'
+	train --workflow cyclic --rounds 3
+	same "$(fl-status --rounds --fields duration,clock | tail -n 1)" "duration=0.7 clock=2.1"
+}
+
 @test "the starter's own model is the first" {
 	echo 500 >b.txt
 	local options=(--workflow cyclic --sites "a,b" --rounds 1 --out out --own-model '{id}.txt')

@@ -164,7 +164,9 @@ static void refuse_weightless(struct round *round)
 static enum fl_code close_round(struct round *round, struct fl_error *err)
 {
 	struct fl_run *run = round->run;
-	const struct fl_close_options options = { true, 1, run->plan->close.fastest };
+	const struct fl_close_options options = { true, 1, run->plan->close.fastest,
+						  .is_serial = run->plan->workflow->traits &
+							       FL_HANDS_ON };
 	struct fl_round stored = { 0 };
 
 	if (uses_weights(run->plan)) {

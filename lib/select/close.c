@@ -152,20 +152,35 @@ static void put_stragglers(struct fl_buffer *lines, struct fl_round *round, uint
 	free(list.entrants);
 }
 
-/* A round lasts as long as its slowest ok client, or if none says, as long as it was open. */
-static void put_close_line(struct fl_buffer *lines, const struct fl_round *round, double time)
+double fl_add_seconds(double a, double b)
 {
-	double slowest = NAN;
+	return floor((a + b) * 1e6 + 0.5) / 1e6;
+}
 
-	for (size_t i = 0; i < round->count; i++)
-		if (round->members[i].outcome == FL_REPORT_OK)
-			slowest = fmax(slowest, round->members[i].duration);
+/* What the ok clients took between them. NaN if none says. */
+static double duration_of(const struct fl_round *round, bool is_serial)
+{
+	double total = NAN;
+
+	for (const struct fl_member *one = round->members; one < round->members + round->count;
+	     one++)
+		if (one->outcome == FL_REPORT_OK && !isnan(one->duration))
+			total = is_serial ? fl_add_seconds(fl_or(total, 0), one->duration) :
+					    fmax(total, one->duration);
+	return total;
+}
+
+/* Without durations, a round lasts as long as it was open. */
+static void put_close_line(struct fl_buffer *lines, const struct fl_round *round, bool is_serial,
+			   double time)
+{
 	fl_put(lines, "@", "close");
 	fl_put_u64(lines, "round", round->number);
 	fl_put_real(lines, "closed", time);
 	fl_round_put_summary(lines, round);
 	fl_put_real(lines, "duration",
-		    fl_or(slowest, floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
+		    fl_or(duration_of(round, is_serial),
+			  floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
 	fl_put_end(lines);
 }
 
@@ -185,7 +200,7 @@ enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 	FL_TRY(fl_settings_load(&settings, &state->tables, NULL, err));
 	expect_durations(round, &state->tables, &settings);
 	put_stragglers(&lines, round, options->fastest);
-	put_close_line(&lines, round, time);
+	put_close_line(&lines, round, options->is_serial, time);
 	round->is_closed = true;
 
 	const enum fl_code code = fl_state_add(state, lines.data, lines.size, err);

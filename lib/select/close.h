@@ -9,6 +9,7 @@ struct fl_close_options {
 	uint32_t fastest;
 	bool has_deadline;
 	double deadline;
+	bool is_serial; /* The clients worked one after another. */
 };
 
 /* Close the round at `time`, unless it is closed, in a state that is open for writing. If it
@@ -17,6 +18,8 @@ struct fl_close_options {
 enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 			    const struct fl_close_options *options, double time,
 			    struct fl_round *round, struct fl_error *err) FL_MUST_USE;
+/* A sum to the microsecond, so that 0.1 and 0.2 print as 0.3. */
+double fl_add_seconds(double a, double b);
 /* Append the ok reports in the order of their ids, each ending of=COUNT. */
 void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round);
 /* Append the round's outcomes and what its ok reports add up to. */
