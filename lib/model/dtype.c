@@ -145,6 +145,7 @@ double fl_dtype_load(enum fl_dtype dtype, const void *element)
 {
 	double wide;
 	float single;
+	uint16_t half;
 
 	if (dtype == FL_F64) {
 		memcpy(&wide, element, sizeof(wide));
@@ -152,6 +153,11 @@ double fl_dtype_load(enum fl_dtype dtype, const void *element)
 	}
 	if (dtype == FL_F32) {
 		memcpy(&single, element, sizeof(single));
+		return single;
+	}
+	if (dtype == FL_BF16) { /* The upper half of an F32. */
+		memcpy(&half, element, sizeof(half));
+		memcpy(&single, &(uint32_t){ (uint32_t)half << 16 }, sizeof(single));
 		return single;
 	}
 

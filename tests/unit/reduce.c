@@ -602,16 +602,16 @@ static void elect_by_every_score(const struct fl_ballot *ballot)
 {
 	for (size_t left = ballot->n; left > 2 * ballot->method->hostile; left--) {
 		const size_t neighbours = fl_krum_neighbours(left, ballot->method->hostile);
-		size_t winner = SIZE_MAX;
+		size_t winner = ballot->n;
 
 		for (size_t i = 0; i < ballot->n; i++) {
 			if (ballot->chosen[i])
 				continue;
 			ballot->scores[i] = rounded_score(ballot, i, neighbours);
-			if (winner == SIZE_MAX || ballot->scores[i] < ballot->scores[winner])
+			if (winner == ballot->n || ballot->scores[i] < ballot->scores[winner])
 				winner = i;
 		}
-		ballot->chosen[winner % ballot->n] = true;
+		ballot->chosen[winner] = true;
 	}
 }
 
