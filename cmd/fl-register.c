@@ -203,6 +203,7 @@ static enum fl_code run(struct fl_state *state, const struct options *options, s
 	case KEY_UNSET:
 		return change_clients(state, options, err);
 	default:
+		state->flags |= FL_STATE_LAST_USE;
 		return fl_register_input(state, &options->input, options->mode == KEY_NEW, err);
 	}
 }

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -161,6 +163,22 @@ static bool is_field(const struct fl_input *input, const char *operand)
 	const size_t length = strcspn(operand, "=/");
 
 	return !input->files_only && length > 0 && operand[length] == '=';
+}
+
+static bool is_regular(const char *path)
+{
+	struct stat status;
+
+	return (fl_text_is(path, "-") ? fstat(STDIN_FILENO, &status) : stat(path, &status)) == 0 &&
+	       S_ISREG(status.st_mode);
+}
+
+bool fl_input_is_at_hand(const struct fl_input *input)
+{
+	for (size_t i = 0; i < input->operand_count; i++)
+		if (!is_field(input, input->operands[i]) && !is_regular(input->operands[i]))
+			return false;
+	return input->operand_count || is_regular("-");
 }
 
 static enum fl_code check_field(const struct fl_input *input, const char *operand,

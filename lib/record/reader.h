@@ -37,6 +37,9 @@ struct fl_input {
 	const struct fl_buffer *text; /* If set, it stands in for stdin. */
 };
 
+/* Whether it is all regular files and fields, so that reading it waits for nobody. */
+bool fl_input_is_at_hand(const struct fl_input *input);
+
 struct fl_reader;
 
 /* Opens nothing yet: each file is opened when its turn comes. */

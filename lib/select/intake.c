@@ -1,106 +1,134 @@
-/* To read a large table takes as long as to apply it. So while one thread gathers rows into
- * chunks, another rehearses them on a snapshot, and the lock is needed only to append them. */
+/* To read a large table takes about as long as to apply it, so one thread gathers rows into chunks
+ * while another applies them. That one holds the lock, so it starts early only if the input is
+ * files: a pipe can keep its reader waiting for ever, and is gathered whole. */
 #include "select/intake.h"
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "select/register.h"
-#include "state/rehearsal.h"
+
+#define CHUNKS_AHEAD 8
 
 struct chunk {
 	struct fl_buffer rows;
-	struct chunk *next; /* Once this is set, or the intake is done, the rows are final. */
+	struct chunk *next;
 };
 
 struct intake {
 	struct fl_state *state;
-	struct chunk first, *last;
-	bool may_rehearse, has_thread, is_done, is_rehearsed;
+	bool only_new, may_overlap, has_thread, was_absent;
+	struct fl_buffer rows; /* Being gathered. */
+	struct fl_error error; /* The applier's. */
 	pthread_t thread;
-	pthread_mutex_t mutex;
-	pthread_cond_t progress;
+
+	pthread_mutex_t mutex; /* Guards the rest. */
+	pthread_cond_t change;
+	struct chunk *first, **end;
+	size_t waiting;
+	bool is_read;
 };
 
-static void *rehearse(void *context)
+/* NULL after the last. */
+static struct chunk *take_chunk(struct intake *intake)
+{
+	pthread_mutex_lock(&intake->mutex);
+	while (!intake->first && !intake->is_read)
+		pthread_cond_wait(&intake->change, &intake->mutex);
+
+	struct chunk *chunk = intake->first;
+
+	if (chunk && !(intake->first = chunk->next))
+		intake->end = &intake->first;
+	if (chunk && --intake->waiting == CHUNKS_AHEAD / 2)
+		pthread_cond_signal(&intake->change);
+	pthread_mutex_unlock(&intake->mutex);
+	return chunk;
+}
+
+static void free_chunk(struct chunk *chunk)
+{
+	fl_buffer_free(&chunk->rows);
+	free(chunk);
+}
+
+/* After a failure it still takes the chunks, so that a bad row is found wherever it stands. */
+static void *apply_chunks(void *context)
 {
 	struct intake *intake = context;
-	bool is_good = fl_state_begin_rehearsal(intake->state);
+	struct fl_error error;
+	struct stat status;
 
-	for (const struct chunk *chunk = &intake->first; chunk && is_good; chunk = chunk->next) {
-		pthread_mutex_lock(&intake->mutex);
-		while (!chunk->next && !intake->is_done)
-			pthread_cond_wait(&intake->progress, &intake->mutex);
-		pthread_mutex_unlock(&intake->mutex);
-		is_good = fl_state_rehearse(intake->state, fl_buffer_text(&chunk->rows),
-					    chunk->rows.size);
-	}
-	intake->is_rehearsed = is_good;
+	intake->was_absent = lstat(intake->state->log.path, &status) != 0;
+
+	enum fl_code code = fl_state_begin(intake->state, FL_STATE_CREATE, &error);
+
+	for (struct chunk *chunk; (chunk = take_chunk(intake)); free_chunk(chunk))
+		if (code == FL_OK)
+			code = fl_register(intake->state, &chunk->rows, intake->only_new, &error);
+	if (code != FL_OK)
+		intake->error = error;
 	return NULL;
 }
 
-/* The last chunk is final, and `next` follows it, or with NULL nothing does. */
-static void publish(struct intake *intake, struct chunk *next)
+static void give_chunk(struct intake *intake, bool is_last)
 {
+	struct chunk *chunk = fl_alloc(1, sizeof(*chunk));
+
+	chunk->rows = intake->rows;
+	intake->rows = (struct fl_buffer){ 0 };
 	pthread_mutex_lock(&intake->mutex);
-	intake->last->next = next;
-	intake->is_done = !next;
-	pthread_cond_signal(&intake->progress);
+	while (intake->has_thread && intake->waiting >= CHUNKS_AHEAD)
+		pthread_cond_wait(&intake->change, &intake->mutex);
+	*intake->end = chunk;
+	intake->end = &chunk->next;
+	intake->waiting++;
+	intake->is_read = is_last;
+	pthread_cond_signal(&intake->change);
 	pthread_mutex_unlock(&intake->mutex);
-	intake->last = next;
 }
 
 static enum fl_code gather(void *context, struct fl_record *record, struct fl_error *err)
 {
 	struct intake *intake = context;
 
-	if (intake->last->rows.size >= FL_BLOCK_SIZE - FL_PAGE) {
-		if (intake->last == &intake->first && intake->may_rehearse)
-			intake->has_thread =
-				pthread_create(&intake->thread, NULL, rehearse, intake) == 0;
-		publish(intake, fl_alloc(1, sizeof(struct chunk)));
-		fl_buffer_reserve(&intake->last->rows, FL_BLOCK_SIZE - 1);
+	if (intake->rows.size >= FL_BLOCK_SIZE - FL_PAGE) {
+		if (intake->may_overlap && !intake->has_thread)
+			intake->may_overlap = intake->has_thread =
+				pthread_create(&intake->thread, NULL, apply_chunks, intake) == 0;
+		give_chunk(intake, false);
+		fl_buffer_reserve(&intake->rows, FL_BLOCK_SIZE - 1);
 	}
-	return fl_gather_client(&intake->last->rows, record, err);
-}
-
-static enum fl_code store(struct intake *intake, bool only_new, struct fl_error *err)
-{
-	struct fl_state *state = intake->state;
-	const bool is_applied = intake->is_rehearsed && fl_state_keep_rehearsal(state);
-
-	if (!is_applied)
-		FL_TRY(fl_state_begin(state, FL_STATE_CREATE, err));
-	for (struct chunk *chunk = &intake->first; chunk; chunk = chunk->next) {
-		struct fl_buffer *rows = &chunk->rows;
-
-		FL_TRY(is_applied ? fl_log_append(&state->log, rows->data, rows->size, err) :
-				    fl_register(state, rows, only_new, err));
-		fl_buffer_free(rows); /* The log's cache can have these pages. */
-	}
-	return FL_OK;
+	return fl_gather_client(&intake->rows, record, err);
 }
 
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
 			       struct fl_error *err)
 {
-	struct intake intake = { state, .last = &intake.first, .may_rehearse = !only_new,
+	struct intake intake = { state,
+				 only_new,
+				 fl_input_is_at_hand(input),
 				 .mutex = PTHREAD_MUTEX_INITIALIZER,
-				 .progress = PTHREAD_COND_INITIALIZER };
+				 .change = PTHREAD_COND_INITIALIZER,
+				 .end = &intake.first };
 	enum fl_code code = fl_read_records(input, gather, &intake, err);
 
-	publish(&intake, NULL);
+	give_chunk(&intake, true);
 	if (intake.has_thread)
 		pthread_join(intake.thread, NULL);
-	if (code == FL_OK)
-		code = store(&intake, only_new, err);
-	for (struct chunk *chunk = intake.first.next, *next; chunk; chunk = next) {
-		next = chunk->next;
-		fl_buffer_free(&chunk->rows);
-		free(chunk);
-	}
-	fl_buffer_free(&intake.first.rows);
+	else if (code == FL_OK)
+		apply_chunks(&intake);
+	for (struct chunk *chunk; (chunk = take_chunk(&intake));)
+		free_chunk(chunk);
+	if (code == FL_OK && (code = intake.error.code) != FL_OK)
+		*err = intake.error;
+	/* A refused table makes no state. Whoever waits for the lock sees that the file has gone.
+	 */
+	if (code != FL_OK && intake.was_absent && state->log.is_locked && !state->log.end.offset)
+		unlink(state->log.path);
 	return fl_state_end(state, code, err);
 }

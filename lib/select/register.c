@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "select/values.h"
+#include "state/clients.h"
 #include "state/trace.h"
 
 enum {
@@ -88,17 +89,27 @@ static enum fl_code fail_known(struct fl_state *state, const struct fl_line *lin
 	return fl_fail(err, FL_NO, "%s: already registered", fl_record_get(&record, "id"));
 }
 
+/* Each id misses the cache in the hash table, unless it is asked for a line early. */
+static void look_ahead(struct fl_tables *tables, const char *line)
+{
+	const char *id = line + strlen("@=client id="), *end = id;
+
+	while (*end != ' ' && *end != '\n')
+		end++;
+	fl_client_expect(tables, id, (size_t)(end - id));
+}
+
 enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
 			 struct fl_error *err)
 {
-	if (!only_new)
-		return fl_state_add(state, fl_buffer_text(rows), rows->size, err);
 	for (struct fl_line line = { fl_buffer_text(rows) }; *line.text; line.text += line.size) {
 		const uint64_t before = fl_totals(&state->tables)->clients;
 
-		line.size = strcspn(line.text, "\n") + 1;
+		line.size = (size_t)(strchr(line.text, '\n') + 1 - line.text);
+		if (line.text[line.size])
+			look_ahead(&state->tables, line.text + line.size);
 		FL_TRY(fl_state_add(state, line.text, line.size, err));
-		if (fl_totals(&state->tables)->clients == before)
+		if (only_new && fl_totals(&state->tables)->clients == before)
 			return fail_known(state, &line, err);
 	}
 	return FL_OK;

@@ -1,7 +1,8 @@
 #include "state/array.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/memory.h"
@@ -67,7 +68,7 @@ void fl_array_mend(struct fl_array *array, const struct fl_array *right)
 	stop_checking(array);
 }
 
-static void grow(struct fl_array *array, size_t needed)
+void fl_array_grow(struct fl_array *array, size_t needed)
 {
 	if (!array->is_mapped) {
 		array->data = fl_grow(array->data, &array->capacity, needed, 1);
@@ -81,12 +82,13 @@ static void grow(struct fl_array *array, size_t needed)
 	array->is_mapped = false;
 }
 
-void *fl_array_extend(struct fl_array *array, size_t size)
+void fl_array_give_up(struct fl_array *array, size_t offset, size_t size)
 {
-	if (array->capacity - array->size < size)
-		grow(array, array->size + size);
-	array->size += size;
-	return memset(array->data + array->size - size, 0, size);
+	const size_t page = (size_t)getpagesize();
+	const size_t lead = -(uintptr_t)(array->data + offset) % page;
+
+	if (size > lead)
+		madvise(array->data + offset + lead, (size - lead) / page * page, MADV_DONTNEED);
 }
 
 void fl_array_free(struct fl_array *array)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define FL_PAGE ((size_t)4096)
 
@@ -43,8 +44,19 @@ static inline void *fl_array_at(struct fl_array *array, size_t offset, size_t si
 	return offset ? array->data + offset : array->data; /* Not even 0 may be added to NULL. */
 }
 
+void fl_array_grow(struct fl_array *array, size_t needed);
+
 /* `size` more bytes at the end, zeroed. */
-void *fl_array_extend(struct fl_array *array, size_t size);
+static inline void *fl_array_extend(struct fl_array *array, size_t size)
+{
+	if (array->capacity - array->size < size)
+		fl_array_grow(array, array->size + size);
+	array->size += size;
+	return memset(array->data + array->size - size, 0, size);
+}
+
+/* Give the memory of these bytes back. The array can then only be freed, or read elsewhere. */
+void fl_array_give_up(struct fl_array *array, size_t offset, size_t size);
 /* Take the unchecked pages from `right`, or zero them if that is NULL. */
 void fl_array_mend(struct fl_array *array, const struct fl_array *right);
 /* Leaves it empty. */

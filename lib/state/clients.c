@@ -89,14 +89,14 @@ static void take_slot(struct fl_tables *tables, uint32_t client, uint64_t hash)
 	*slot = slot_tag(hash, mask) | (client + 1);
 }
 
-/* Keep the slots at most half full. */
+/* Keep the slots at most three quarters full. */
 static void make_room_for_one(struct fl_tables *tables)
 {
 	const uint32_t count = fl_client_end(tables);
 	struct fl_array *slots = &tables->columns[FL_SLOTS];
 	const size_t size = slots->size ? 2 * slots->size : 64;
 
-	if (2 * (count + 1) <= FL_ROW_COUNT(uint32_t, tables, FL_SLOTS))
+	if (count < FL_ROW_COUNT(uint32_t, tables, FL_SLOTS) / 4 * 3)
 		return;
 	fl_array_free(slots);
 	fl_array_extend(slots, size);

@@ -4,8 +4,8 @@
 #include "record/record.h"
 #include "state/tables.h"
 
-#define FL_EMPTY_ENTRY_SIZE (sizeof(uint32_t) + 1)
-
+/* For new tables. */
+void fl_entry_add_empty(struct fl_tables *tables);
 /* Keep these fields in place of the entry `old`, and return their entry. */
 uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_field *fields,
 			size_t count);

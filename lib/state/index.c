@@ -16,7 +16,7 @@
 #include "state/replay.h"
 
 /* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
-#define INDEX_MAGIC 0x0003786469706c66
+#define INDEX_MAGIC 0x0004786469706c66
 
 struct header {
 	uint64_t magic;
@@ -146,6 +146,7 @@ bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_ta
 struct writing {
 	const struct fl_index *old;
 	struct fl_output *output;
+	bool is_last_use;
 	struct header header;
 	struct plan plan;
 	uint64_t *checksums;
@@ -204,15 +205,17 @@ static enum fl_code write_column(struct writing *writing, struct fl_array *colum
 		size = FL_MIN(column->size - offset,
 			      piece - (writing->plan.offsets[name] + offset) % piece);
 		FL_TRY(write_piece(writing, column, name, offset, size, err));
+		if (writing->is_last_use && !column->is_mapped)
+			fl_array_give_up(column, offset, size);
 	}
 	return FL_OK;
 }
 
 static enum fl_code write_tables(const struct fl_index *index, struct fl_output *output,
-				 struct fl_mark mark, struct fl_tables *tables,
+				 struct fl_mark mark, struct fl_tables *tables, bool is_last_use,
 				 struct fl_error *err)
 {
-	struct writing writing = { index, output, { INDEX_MAGIC, mark } };
+	struct writing writing = { index, output, is_last_use, { INDEX_MAGIC, mark } };
 	enum fl_code code = FL_OK;
 
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
@@ -256,7 +259,8 @@ static bool is_replaceable(const char *path)
 	return lstat(path, &status) != 0 || S_ISREG(status.st_mode);
 }
 
-void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables)
+void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables,
+		      bool is_last_use)
 {
 	const unsigned flags = FL_OUTPUT_NO_SYNC | FL_OUTPUT_NO_WAIT | FL_OUTPUT_PRIVATE;
 	struct fl_output output = { 0 };
@@ -272,7 +276,8 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 		if (fstat(log->fd, &status) == 0) /* It tells as much as the log does. */
 			fchmod(output.fd, status.st_mode & 0666);
 		fl_history_settle(tables);
-		if (write_tables(index, &output, log->end, tables, &ignored) == FL_OK &&
+		if (write_tables(index, &output, log->end, tables, is_last_use, &ignored) ==
+			    FL_OK &&
 		    !tables->trouble.code && fl_output_commit(&output, &ignored) == FL_OK)
 			index->saved = log->end.offset;
 	}

@@ -17,6 +17,8 @@ struct fl_index {
 /* Point zeroed `tables` into the log's index, if it has a fitting one. None of the three may
  * move until fl_index_close, which comes after the tables are freed. */
 bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables);
-/* Replace the file by the tables, which stand at the log's end, if it has fallen far behind. */
-void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables);
+/* Replace the file by the tables, which stand at the log's end, if it has fallen far behind.
+ * With `is_last_use` the file's cache gets their memory as they go, and they can only be freed. */
+void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables,
+		      bool is_last_use);
 void fl_index_close(struct fl_index *index);

@@ -136,7 +136,10 @@ enum fl_code fl_state_end(struct fl_state *state, enum fl_code code, struct fl_e
 	state->has_changes = false;
 	fl_log_release(&state->log);
 	if (!(state->flags & FL_STATE_NO_INDEX))
-		fl_index_refresh(&state->index, &state->log, &state->tables);
+		fl_index_refresh(&state->index, &state->log, &state->tables,
+				 state->flags & FL_STATE_LAST_USE);
+	if (state->flags & FL_STATE_LAST_USE)
+		unload(state);
 	return FL_OK;
 }
 

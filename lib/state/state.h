@@ -11,6 +11,8 @@
 enum fl_state_flags {
 	FL_STATE_NO_SYNC = 1,
 	FL_STATE_NO_INDEX = 2, /* Replay the whole log, and so check all of it. */
+	FL_STATE_LAST_USE =
+		4, /* Nobody reads the tables after the commit, which may use them up. */
 };
 
 enum fl_state_access {

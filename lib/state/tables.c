@@ -9,7 +9,7 @@ void fl_tables_init(struct fl_tables *tables)
 {
 	*tables = (struct fl_tables){ 0 };
 	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;
-	fl_array_extend(&tables->columns[FL_ENTRIES], FL_EMPTY_ENTRY_SIZE);
+	fl_entry_add_empty(tables);
 	fl_history_add_blank(tables);
 }
 

@@ -9,6 +9,7 @@
 enum fl_column_name {
 	FL_TOTALS, /* One struct fl_totals. */
 	FL_ENTRIES, /* Records, found by their offset. */
+	FL_KEY_LISTS, /* Their keys. */
 
 	/* By client, in the order of registration. A removed client keeps its place. */
 	FL_FLAGS, /* uint8_t */
@@ -28,12 +29,15 @@ enum fl_column_name {
 	FL_COLUMN_COUNT,
 };
 
+#define FL_RECENT_KEY_LISTS 256
+
 struct fl_totals {
 	uint64_t clients; /* Not counting the removed. */
 	uint64_t shared_hashes; /* Clients whose id has the hash of an earlier one's. */
 	uint64_t last_round; /* The highest number. */
 	uint64_t settings; /* An entry. */
 	double last_lease_end; /* No lease outlasts it. */
+	uint64_t key_lists[FL_RECENT_KEY_LISTS]; /* The last stored, by a hash of the keys. */
 };
 
 struct fl_tables {
