@@ -1,9 +1,12 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 void (*fl_out_of_memory)(void) = abort;
 
@@ -54,4 +57,24 @@ char *fl_format(const char *format, ...)
 		text = NULL;
 	va_end(args);
 	return granted(text);
+}
+
+static void advise_whole_pages(char *memory, size_t size, int advice)
+{
+	const size_t page = (size_t)getpagesize(), lead = -(uintptr_t)memory % page;
+
+	if (size >= lead + page)
+		madvise(memory + lead, (size - lead) / page * page, advice);
+}
+
+void fl_prefault(void *memory, size_t size)
+{
+#ifdef MADV_POPULATE_WRITE /* Since glibc 2.35. A kernel before 5.14 refuses it, to no harm. */
+	advise_whole_pages(memory, size, MADV_POPULATE_WRITE);
+#endif
+}
+
+void fl_give_up(void *memory, size_t size)
+{
+	advise_whole_pages(memory, size, MADV_DONTNEED);
 }

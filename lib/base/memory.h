@@ -18,6 +18,10 @@ void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size) FL_ALLO
 char *fl_strdup(const char *text) FL_ALLOCATES;
 char *fl_strndup(const char *text, size_t length) FL_ALLOCATES;
 char *fl_format(const char *format, ...) FL_PRINTF(1, 2) FL_ALLOCATES;
+/* A hint that all of this fresh memory will be written: one call is cheaper than its faults. */
+void fl_prefault(void *memory, size_t size);
+/* A hint that these bytes are never read again. Their whole pages go back to the kernel. */
+void fl_give_up(void *memory, size_t size);
 
 #define FL_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define FL_MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -175,6 +175,7 @@ enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view
 			FL_TRY(fl_check_key(view->tables, "--where", key, err));
 	}
 	census->standings = fl_alloc(census->end, 1);
+	fl_prefault(census->standings, census->end);
 	judge_flags(census, view);
 	judge_samples(census, view);
 	judge_leases(census, view);

@@ -24,7 +24,6 @@ struct oort {
 	struct fl_population population;
 	struct fl_lots lots, ties;
 
-	struct weighed *scored;
 	uint32_t scored_count, blacklisted;
 	uint32_t exploit_count, explore_count;
 	double preferred_duration;
@@ -34,9 +33,13 @@ struct oort {
 
 static double penalty(const struct oort *oort, double duration)
 {
-	if (duration <= oort->preferred_duration)
-		return 1;
-	return fl_pow(oort->preferred_duration / duration, oort->settings->round_penalty);
+	const double ratio = oort->preferred_duration / duration;
+	const double share = ratio < 1 ? ratio : 1; /* Also for 0 / 0. */
+
+	/* The default, without a call or a branch on the client. */
+	if (oort->settings->round_penalty == 2)
+		return share * share;
+	return fl_pow(share, oort->settings->round_penalty);
 }
 
 /* Leave out those tried most often, if that was too often. */
@@ -87,20 +90,19 @@ static void score_tried(struct oort *oort)
 	const double bottom = 0.999 * rewards.least, range = FL_MAX(rewards.most - bottom, 0.0001);
 	const double uncertainty = 0.1 * fl_log(oort->pace.step);
 
-	struct weighed *next = oort->scored = fl_resize(NULL, oort->scored_count, sizeof(*next));
-
 	for (uint32_t i = 0; i < population->veteran_count; i++) {
-		const struct fl_veteran *one = &population->veterans[i];
+		struct fl_veteran *one = &population->veterans[i];
 
-		if (!fl_is_scored(population, one))
+		if (!fl_is_scored(population, one)) {
+			one->score = -INFINITY;
 			continue;
+		}
 
 		const double gain = (FL_MIN(one->reward, rewards.quantile) - bottom) / range;
-		const double score = (FL_MAX(gain, 0) + sqrt(uncertainty / one->stamp)) *
-				     penalty(oort, one->duration);
 
-		*next++ = (struct weighed){ score, one->client };
-		fl_explain(oort->draw, one->client, score, FL_POOL_NONE);
+		one->score = (FL_MAX(gain, 0) + sqrt(uncertainty / one->stamp)) *
+			     penalty(oort, one->duration);
+		fl_explain(oort->draw, one->client, one->score, FL_POOL_NONE);
 	}
 	fl_put_real(&oort->draw->figures, "reward_floor", bottom);
 	fl_put_real(&oort->draw->figures, "reward_range", range);
@@ -126,25 +128,30 @@ static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, struc
 static void exploit(struct oort *oort)
 {
 	const uint32_t count = oort->exploit_count;
-	const struct weighed *end = oort->scored + oort->scored_count;
+	const struct fl_veteran *first = oort->population.veterans;
+	const struct fl_veteran *end = first + oort->population.veteran_count;
 	struct fl_shortlist best = fl_shortlist_new(FL_MIN(10 * count + 1, oort->scored_count));
 	struct fl_shortlist drawn = fl_shortlist_new(count);
 	uint32_t pool_size = 0;
 
-	for (const struct weighed *one = oort->scored; one < end; one++)
-		if (-one->weight <= best.bar.key)
-			fl_shortlist_offer(&best, by_weight(oort, one->client, one->weight));
+	for (const struct fl_veteran *one = first; one < end; one++)
+		if (-one->score <= best.bar.key && one->score >= 0)
+			fl_shortlist_offer(&best, by_weight(oort, one->client, one->score));
 	fl_shortlist_sort(&best);
 
 	const double cutoff =
 		count < best.count ? oort->settings->cut_off_util * -best.entrants[count].key : 0;
 
-	for (const struct weighed *one = oort->scored; one < end; one++)
-		if (one->weight >= cutoff ||
-		    !fl_entrant_beats(best.bar, by_weight(oort, one->client, one->weight))) {
-			offer_from_pool(oort, &drawn, *one, -best.entrants[0].key, FL_POOL_EXPLOIT);
-			pool_size++;
-		}
+	for (const struct fl_veteran *one = first; one < end; one++) {
+		__builtin_prefetch(&oort->lots.id_hashes[one[FL_MIN(16, end - one - 1)].client]);
+		if (one->score < 0 ||
+		    (one->score < cutoff &&
+		     fl_entrant_beats(best.bar, by_weight(oort, one->client, one->score))))
+			continue;
+		offer_from_pool(oort, &drawn, (struct weighed){ one->score, one->client },
+				-best.entrants[0].key, FL_POOL_EXPLOIT);
+		pool_size++;
+	}
 	fl_put_u64(&oort->draw->figures, "exploit", count);
 	fl_put_real(&oort->draw->figures, "cutoff", cutoff);
 	fl_put_u64(&oort->draw->figures, "exploit_pool", pool_size);
@@ -239,8 +246,11 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 	/* With nothing learnt yet, or nothing to choose, Oort takes no step. */
 	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
 		return fl_choose_random(draw, err);
-	FL_TRY(fl_pace_advance(&oort.pace, draw, err));
 	fl_population_gather(&oort.population, draw);
+	if (fl_pace_advance(&oort.pace, draw, err) != FL_OK) {
+		fl_population_free(&oort.population);
+		return fl_failure(err);
+	}
 	oort.lots = fl_lots_for(draw, FL_LOTS_TO_DRAW);
 	oort.ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
 	if (oort.settings->blacklist_rounds >= 0)
@@ -253,6 +263,5 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 	explore(&oort);
 	free(oort.explore_pool.entrants);
 	fl_population_free(&oort.population);
-	free(oort.scored);
 	return FL_OK;
 }

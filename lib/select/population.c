@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/threads.h"
 
+#define BLOCK 4096 /* Clients. */
 #define LOOK_AHEAD 16
 #define WORTH_A_THREAD 50000 /* Clients. */
 
@@ -19,62 +20,80 @@ void fl_population_split_work(const struct fl_population *population,
 	}
 }
 
-static void check_columns(void *context, unsigned half)
+/* The histories take about as long as the registry's figures, and need none of them. */
+static void prepare_columns(void *context, unsigned half)
 {
-	static const enum fl_column_name halves[2][3] = {
-		{ FL_SAMPLES, FL_PACES, FL_HISTORIES },
-		{ FL_BANDWIDTHS, FL_ID_HASHES, FL_HISTORY_PLACES },
-	};
 	struct fl_tables *tables = context;
 
-	for (size_t i = 0; i < FL_COUNT(halves[half]); i++)
-		fl_array_check_ahead(&tables->columns[halves[half][i]]);
+	if (half == 0) {
+		fl_history_settle(tables);
+		fl_array_check_ahead(&tables->columns[FL_HISTORY_PLACES]);
+		fl_array_check_ahead(&tables->columns[FL_HISTORIES]);
+	} else {
+		fl_tables_check_ahead(tables, FL_SAMPLES);
+		fl_tables_check_ahead(tables, FL_PACES);
+		fl_tables_check_ahead(tables, FL_BANDWIDTHS);
+	}
 }
 
 /* A word of marks at a time, since who has a history is as good as random. */
-FL_WIDE static uint32_t find_histories(const uint32_t *places, uint32_t end, uint32_t *clients)
+FL_WIDE static uint32_t find_histories(const uint32_t *places, uint32_t first, uint32_t end,
+				       uint32_t *clients)
 {
 	uint32_t count = 0;
 
-	for (size_t first = 0; first < end; first += 32) {
+	for (; first < end; first += 32) {
 		uint32_t marks = 0;
 
 		for (uint32_t i = 0, size = FL_MIN(32, end - first); i < size; i++)
 			marks |= (uint32_t)((places + first)[i] != 0) << i;
 		for (; marks; marks &= marks - 1)
-			clients[count++] = (uint32_t)first + (uint32_t)__builtin_ctz(marks);
+			clients[count++] = first + (uint32_t)__builtin_ctz(marks);
 	}
 	return count;
 }
 
-static void gather_veterans(struct fl_population *population, struct fl_tables *tables)
+static void gather_block(struct fl_population *population, uint32_t first)
 {
-	const uint32_t rows = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
-	const struct fl_history *histories =
-		FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, rows);
-	const uint32_t *places = FL_ROWS(uint32_t, tables, FL_HISTORY_PLACES, 0, population->end);
-	uint32_t *clients = fl_alloc((size_t)rows + LOOK_AHEAD, sizeof(*clients));
-	const uint32_t count = find_histories(places, population->end, clients);
+	const uint32_t *places = population->places;
+	uint32_t clients[BLOCK];
+	const uint32_t count =
+		find_histories(places, first, FL_MIN(first + BLOCK, population->end), clients);
 
-	population->veterans = fl_resize(NULL, count, sizeof(*population->veterans));
 	for (uint32_t i = 0; i < count; i++) {
 		const uint32_t client = clients[i];
-		const struct fl_history *history = &histories[places[client]];
+		const struct fl_history *history = &population->histories[places[client]];
 
-		__builtin_prefetch(&histories[places[clients[i + LOOK_AHEAD]]]);
+		__builtin_prefetch(
+			&population->histories[places[clients[FL_MIN(i + LOOK_AHEAD, count - 1)]]]);
 		if (!history->tried || !(population->standings[client] & FL_ADMITTED))
 			continue;
 		population->standings[client] |= FL_TRIED;
 		population->veterans[population->veteran_count++] = (struct fl_veteran){
-			client,
-			history->stamp,
-			isnan(history->last.reward) ? fl_untried_reward(population, client) :
-						      history->last.reward,
-			isnan(history->last.duration) ? fl_untried_duration(population, client) :
-							history->last.duration,
+			.client = client,
+			.stamp = history->stamp,
+			.reward = isnan(history->last.reward) ?
+					  fl_untried_reward(population, client) :
+					  history->last.reward,
+			.duration = isnan(history->last.duration) ?
+					    fl_untried_duration(population, client) :
+					    history->last.duration,
 		};
 	}
-	free(clients);
+}
+
+/* The second half is short, so it first takes the page faults off the other. */
+static void gather_veterans(void *context, unsigned half)
+{
+	struct fl_population *population = context;
+
+	if (half == 0) {
+		for (uint32_t first = 0; first < population->end; first += BLOCK)
+			gather_block(population, first);
+	} else {
+		fl_prefault(population->veterans, population->room * sizeof(struct fl_veteran));
+		fl_tables_check_ahead(population->tables, FL_ID_HASHES);
+	}
 }
 
 void fl_population_gather(struct fl_population *population, struct fl_draw *draw)
@@ -83,8 +102,12 @@ void fl_population_gather(struct fl_population *population, struct fl_draw *draw
 	const uint32_t end = draw->census.end;
 
 	population->end = end;
-	fl_population_split_work(population, check_columns, tables);
+	fl_population_split_work(population, prepare_columns, tables);
+
+	const uint32_t room = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
+
 	*population = (struct fl_population){
+		.tables = tables,
 		.standings = draw->census.standings,
 		.end = end,
 		.timing = fl_timing_of(draw->view.settings),
@@ -92,9 +115,12 @@ void fl_population_gather(struct fl_population *population, struct fl_draw *draw
 		.samples = FL_ROWS(double, tables, FL_SAMPLES, 0, end),
 		.paces = FL_ROWS(double, tables, FL_PACES, 0, end),
 		.bandwidths = FL_ROWS(double, tables, FL_BANDWIDTHS, 0, end),
+		.places = FL_ROWS(uint32_t, tables, FL_HISTORY_PLACES, 0, end),
+		.histories = FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, room),
+		.veterans = fl_resize(NULL, room, sizeof(struct fl_veteran)),
+		.room = room,
 	};
-	fl_history_settle(tables);
-	gather_veterans(population, tables);
+	fl_population_split_work(population, gather_veterans, population);
 }
 
 void fl_population_free(struct fl_population *population)

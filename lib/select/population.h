@@ -12,19 +12,26 @@
 
 struct fl_veteran {
 	uint32_t client, stamp;
-	double reward, duration;
+	double reward;
+	union {
+		double duration;
+		double score; /* Once it is scored. -inf if it cannot be chosen. */
+	};
 };
 
 struct fl_population {
+	struct fl_tables *tables;
 	uint8_t *standings;
 	uint32_t end;
 	struct fl_timing timing;
 	const uint8_t *flags;
 	const double *samples, *paces, *bandwidths;
+	const uint32_t *places;
+	const struct fl_history *histories;
 
-	struct fl_veteran
-		*veterans; /* The admitted who were tried, in the order of registration. */
-	uint32_t veteran_count;
+	/* The admitted who were tried, in the order of registration. */
+	struct fl_veteran *veterans;
+	uint32_t veteran_count, room;
 };
 
 void fl_population_gather(struct fl_population *population, struct fl_draw *draw);

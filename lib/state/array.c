@@ -1,8 +1,6 @@
 #include "state/array.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/memory.h"
@@ -80,15 +78,6 @@ void fl_array_grow(struct fl_array *array, size_t needed)
 	array->capacity = 0;
 	array->data = memcpy(fl_grow(NULL, &array->capacity, needed, 1), mapped, array->size);
 	array->is_mapped = false;
-}
-
-void fl_array_give_up(struct fl_array *array, size_t offset, size_t size)
-{
-	const size_t page = (size_t)getpagesize();
-	const size_t lead = -(uintptr_t)(array->data + offset) % page;
-
-	if (size > lead)
-		madvise(array->data + offset + lead, (size - lead) / page * page, MADV_DONTNEED);
 }
 
 void fl_array_free(struct fl_array *array)

@@ -31,8 +31,7 @@ static inline size_t fl_page_count(size_t size)
 
 /* The checksum of a page of the first `size` bytes. */
 uint64_t fl_page_checksum(const char *data, size_t size, size_t page, uint64_t seed);
-/* Check ahead of use, up to the first bad page. It mends nothing, so that threads may each take
- * an array. */
+/* Check ahead of use, up to the first bad page. It mends nothing. */
 void fl_array_check_ahead(struct fl_array *array);
 void fl_array_check(struct fl_array *array, size_t offset, size_t size);
 
@@ -55,8 +54,6 @@ static inline void *fl_array_extend(struct fl_array *array, size_t size)
 	return memset(array->data + array->size - size, 0, size);
 }
 
-/* Give the memory of these bytes back. The array can then only be freed, or read elsewhere. */
-void fl_array_give_up(struct fl_array *array, size_t offset, size_t size);
 /* Take the unchecked pages from `right`, or zero them if that is NULL. */
 void fl_array_mend(struct fl_array *array, const struct fl_array *right);
 /* Leaves it empty. */

@@ -70,6 +70,7 @@ static void mend_from_log(void *context)
 		fl_history_settle(&right);
 		fl_tables_check(&right, index->log, &error);
 	}
+	pthread_mutex_lock(&tables->checking);
 	for (size_t i = 0; i < FL_COLUMN_COUNT && !error.code; i++)
 		if (tables->columns[i].is_checked &&
 		    tables->columns[i].stored != right.columns[i].size)
@@ -77,6 +78,7 @@ static void mend_from_log(void *context)
 				     index->log->path);
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
 		fl_array_mend(&tables->columns[i], error.code ? NULL : &right.columns[i]);
+	pthread_mutex_unlock(&tables->checking);
 	if (error.code && !tables->trouble.code)
 		tables->trouble = error;
 	index->saved = 0;
@@ -206,7 +208,7 @@ static enum fl_code write_column(struct writing *writing, struct fl_array *colum
 			      piece - (writing->plan.offsets[name] + offset) % piece);
 		FL_TRY(write_piece(writing, column, name, offset, size, err));
 		if (writing->is_last_use && !column->is_mapped)
-			fl_array_give_up(column, offset, size);
+			fl_give_up(column->data + offset, size);
 	}
 	return FL_OK;
 }

@@ -23,6 +23,13 @@ void fl_tables_free(struct fl_tables *tables)
 	tables->trouble_offset = 0;
 }
 
+void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name)
+{
+	pthread_mutex_lock(&tables->checking);
+	fl_array_check_ahead(&tables->columns[name]);
+	pthread_mutex_unlock(&tables->checking);
+}
+
 enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
 			     struct fl_error *err)
 {

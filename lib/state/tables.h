@@ -1,6 +1,8 @@
 /* What the log adds up to, as columns. Their bytes depend on the log's lines alone, however the
  * replay was split among processes: that is what lets a damaged page be mended in place. */
 #pragma once
+#include <pthread.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 #include "state/array.h"
@@ -44,6 +46,7 @@ struct fl_tables {
 	struct fl_array columns[FL_COLUMN_COUNT];
 	struct fl_buffer deferred; /* Lines not yet in the histories, each after its offset. */
 	struct fl_buffer scratch;
+	pthread_mutex_t checking; /* Held to check ahead and to mend. Zeroed, it is free. */
 	struct fl_error trouble; /* The first failure met where none could be returned. */
 	uint64_t trouble_offset; /* Of the line to blame, or 0 if the message has its place. */
 };
@@ -53,6 +56,8 @@ void fl_tables_init(struct fl_tables *tables);
 /* Accepts zeroed tables, and leaves them so. */
 void fl_tables_free(struct fl_tables *tables);
 
+/* Check a column, up to its first bad page. One other thread may meanwhile use the others. */
+void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name);
 /* FL_OK, or the trouble, with its place in the log. */
 enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
 			     struct fl_error *err);
