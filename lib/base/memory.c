@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -72,6 +73,14 @@ void fl_prefault(void *memory, size_t size)
 #ifdef MADV_POPULATE_WRITE /* Since glibc 2.35. A kernel before 5.14 refuses it, to no harm. */
 	advise_whole_pages(memory, size, MADV_POPULATE_WRITE);
 #endif
+}
+
+/* For all of its mapping, since realloc would have to copy one that is split. */
+void fl_prefer_huge_pages(void *allocation)
+{
+	const size_t lead = (uintptr_t)allocation % (size_t)getpagesize();
+
+	madvise((char *)allocation - lead, lead + malloc_usable_size(allocation), MADV_HUGEPAGE);
 }
 
 void fl_give_up(void *memory, size_t size)

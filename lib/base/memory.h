@@ -20,6 +20,8 @@ char *fl_strndup(const char *text, size_t length) FL_ALLOCATES;
 char *fl_format(const char *format, ...) FL_PRINTF(1, 2) FL_ALLOCATES;
 /* A hint that all of this fresh memory will be written: one call is cheaper than its faults. */
 void fl_prefault(void *memory, size_t size);
+/* A hint for an allocation of many megabytes: larger pages save faults and misses of the TLB. */
+void fl_prefer_huge_pages(void *allocation);
 /* A hint that these bytes are never read again. Their whole pages go back to the kernel. */
 void fl_give_up(void *memory, size_t size);
 

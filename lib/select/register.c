@@ -80,7 +80,7 @@ enum fl_code fl_gather_client(void *context, struct fl_record *record, struct fl
 	return FL_OK;
 }
 
-static enum fl_code fail_known(struct fl_state *state, const struct fl_line *line,
+static enum fl_code fail_known(struct fl_state *state, const struct fl_log_line *line,
 			       struct fl_error *err)
 {
 	struct fl_record record;
@@ -102,7 +102,8 @@ static void look_ahead(struct fl_tables *tables, const char *line)
 enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
 			 struct fl_error *err)
 {
-	for (struct fl_line line = { fl_buffer_text(rows) }; *line.text; line.text += line.size) {
+	for (struct fl_log_line line = { fl_buffer_text(rows) }; *line.text;
+	     line.text += line.size) {
 		const uint64_t before = fl_totals(&state->tables)->clients;
 
 		line.size = (size_t)(strchr(line.text, '\n') + 1 - line.text);

@@ -68,7 +68,7 @@ static void take_member(struct fl_round *round, struct fl_record *record, bool i
 	round->members[round->count++] = member;
 }
 
-static enum fl_code take_line(void *context, const struct fl_line *line, struct fl_error *err)
+static enum fl_code take_line(void *context, const struct fl_log_line *line, struct fl_error *err)
 {
 	struct loader *loader = context;
 	struct fl_round *round = loader->round;
@@ -168,7 +168,8 @@ enum fl_code fl_round_from_lines(struct fl_round *round, uint32_t number, const 
 	enum fl_code code = FL_OK;
 
 	*round = (struct fl_round){ number, .opened = NAN };
-	for (struct fl_line line = { lines }; *line.text && code == FL_OK; line.text += line.size) {
+	for (struct fl_log_line line = { lines }; *line.text && code == FL_OK;
+	     line.text += line.size) {
 		line.size = strcspn(line.text, "\n") + 1;
 		code = take_line(&loader, &line, err);
 	}

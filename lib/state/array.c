@@ -5,6 +5,8 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 
+#define WORTH_HUGE_PAGES ((size_t)16 << 20) /* The last one then wastes an eighth at most. */
+
 static size_t page_size(size_t size, size_t page)
 {
 	return FL_MIN(FL_PAGE, size - page * FL_PAGE);
@@ -68,16 +70,18 @@ void fl_array_mend(struct fl_array *array, const struct fl_array *right)
 
 void fl_array_grow(struct fl_array *array, size_t needed)
 {
-	if (!array->is_mapped) {
+	if (array->is_mapped) {
+		const char *mapped = fl_array_at(array, 0, array->size);
+
+		array->capacity = 0;
+		array->data =
+			memcpy(fl_grow(NULL, &array->capacity, needed, 1), mapped, array->size);
+		array->is_mapped = false;
+	} else {
 		array->data = fl_grow(array->data, &array->capacity, needed, 1);
-		return;
 	}
-
-	const char *mapped = fl_array_at(array, 0, array->size);
-
-	array->capacity = 0;
-	array->data = memcpy(fl_grow(NULL, &array->capacity, needed, 1), mapped, array->size);
-	array->is_mapped = false;
+	if (needed >= WORTH_HUGE_PAGES)
+		fl_prefer_huge_pages(array->data);
 }
 
 void fl_array_free(struct fl_array *array)

@@ -112,7 +112,7 @@ void fl_history_settle(struct fl_tables *tables)
 	fl_buffer_resize(lines, 0);
 }
 
-void fl_history_defer(struct fl_tables *tables, const struct fl_line *line)
+void fl_history_defer(struct fl_tables *tables, const struct fl_log_line *line)
 {
 	fl_buffer_add(&tables->deferred, &line->offset, sizeof(line->offset));
 	fl_buffer_add(&tables->deferred, line->text, line->size);

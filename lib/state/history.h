@@ -36,6 +36,6 @@ static inline bool fl_is_leased(const struct fl_history *history, double time)
 /* For the replay. */
 void fl_history_add_blank(struct fl_tables *tables);
 /* Take a line of the kind chosen, lease or report. */
-void fl_history_defer(struct fl_tables *tables, const struct fl_line *line);
+void fl_history_defer(struct fl_tables *tables, const struct fl_log_line *line);
 void fl_history_end_lease(struct fl_tables *tables, uint32_t client);
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client);

@@ -207,8 +207,9 @@ static enum fl_code write_column(struct writing *writing, struct fl_array *colum
 		size = FL_MIN(column->size - offset,
 			      piece - (writing->plan.offsets[name] + offset) % piece);
 		FL_TRY(write_piece(writing, column, name, offset, size, err));
-		if (writing->is_last_use && !column->is_mapped)
-			fl_give_up(column->data + offset, size);
+		/* From a little earlier, for the page that the last piece ended in. */
+		if (writing->is_last_use && !column->is_mapped && offset >= SMALL_PIECE)
+			fl_give_up(column->data + offset - SMALL_PIECE, SMALL_PIECE + size);
 	}
 	return FL_OK;
 }

@@ -13,7 +13,7 @@
 struct event {
 	struct fl_replay *replay;
 	struct fl_tables *tables;
-	const struct fl_line *line;
+	const struct fl_log_line *line;
 	const struct fl_record *record;
 	const struct fl_field *fields;
 	size_t count;
@@ -149,7 +149,7 @@ static enum fl_code enter_round(struct event *event, struct fl_error *err)
 	return FL_OK;
 }
 
-enum fl_code fl_line_parse(const struct fl_line *line, struct fl_buffer *copy,
+enum fl_code fl_line_parse(const struct fl_log_line *line, struct fl_buffer *copy,
 			   struct fl_record *record, struct fl_error *err)
 {
 	fl_buffer_resize(copy, 0);
@@ -157,7 +157,7 @@ enum fl_code fl_line_parse(const struct fl_line *line, struct fl_buffer *copy,
 	return fl_record_parse(record, copy->data, FL_FIELDS_MAX, err);
 }
 
-enum fl_code fl_replay_line(void *context, const struct fl_line *line, struct fl_error *err)
+enum fl_code fl_replay_line(void *context, const struct fl_log_line *line, struct fl_error *err)
 {
 	struct fl_replay *replay = context;
 	struct fl_record record;

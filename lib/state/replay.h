@@ -11,8 +11,8 @@ struct fl_replay {
 };
 
 /* A line visitor, whose context is a struct fl_replay. The message has no place. */
-enum fl_code fl_replay_line(void *context, const struct fl_line *line,
+enum fl_code fl_replay_line(void *context, const struct fl_log_line *line,
 			    struct fl_error *err) FL_MUST_USE;
 /* Split a line, whose strings then live in `copy`. */
-enum fl_code fl_line_parse(const struct fl_line *line, struct fl_buffer *copy,
+enum fl_code fl_line_parse(const struct fl_log_line *line, struct fl_buffer *copy,
 			   struct fl_record *record, struct fl_error *err) FL_MUST_USE;

@@ -42,7 +42,7 @@ uint32_t fl_round_number(const char *text)
 	return number <= FL_ROUND_MAX ? (uint32_t)number : 0;
 }
 
-uint32_t fl_round_of_line(const struct fl_line *line)
+uint32_t fl_round_of_line(const struct fl_log_line *line)
 {
 	const char *second = memchr(line->text, ' ', line->size);
 

@@ -32,5 +32,5 @@ struct fl_round_row *fl_round_find_key(struct fl_tables *tables, const char *key
 /* The round's number that starts `text`, or 0. Accepts NULL. */
 uint32_t fl_round_number(const char *text);
 /* The round that a line belongs to, or 0. Such a line has `round` as its second field. */
-uint32_t fl_round_of_line(const struct fl_line *line);
+uint32_t fl_round_of_line(const struct fl_log_line *line);
 uint64_t fl_round_key_hash(const char *key);

@@ -3,14 +3,14 @@
 #include "state/log.h"
 
 /* A line of a batch, with its newline. The header and commit lines are not shown. */
-struct fl_line {
+struct fl_log_line {
 	const char *text;
 	size_t size;
 	struct fl_mark batch; /* Where its batch starts. */
 	uint64_t offset;
 };
 
-typedef enum fl_code fl_line_visitor(void *context, const struct fl_line *line,
+typedef enum fl_code fl_line_visitor(void *context, const struct fl_log_line *line,
 				     struct fl_error *err);
 
 /* Put the place of the line at `offset` before the message. */
