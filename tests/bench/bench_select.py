@@ -8,12 +8,15 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
+from contextlib import chdir
 from pathlib import Path
 
 from measure import Cost, Report, race, run, scratch
 
 MILLION = 1_000_000
 SHUF = ["shuf", "-n", "100", "clients.csv"]
+REGISTER = ["fl-register", "--no-sync", "clients.csv"]
 
 
 def write_table(count: int) -> None:
@@ -41,17 +44,21 @@ def try_a_tenth(count: int) -> None:
     run(["fl-feedback", "--no-sync", "--round", "1", "reports"])
 
 
+def play_round(number: int, costs: dict[str, list[Cost]]) -> None:
+    select = ["fl-select", "--no-sync", "-k", "100", "--round", str(number)]
+    costs["select"].append(run(select))
+    write_reports(subprocess.check_output(select, text=True).split(), number)
+    feedback = ["fl-feedback", "--no-sync", "--round", str(number), "--close", "reports"]
+    costs["feedback"].append(run(feedback))
+
+
 def play(policy: str, first: int, count: int) -> dict[str, list[Cost]]:
     """Whole rounds in a row, so that the log's tail grows and the index is rewritten."""
-    costs: dict[str, list[Cost]] = {"shuf": [], "select": [], "feedback": []}
+    costs: dict[str, list[Cost]] = defaultdict(list)
     run(["fl-select", "--no-sync", "--set", f"policy={policy}", "--set", "model_size=2M"])
     for number in range(first, first + count):
-        select = ["fl-select", "--no-sync", "-k", "100", "--round", str(number)]
         costs["shuf"].append(run(SHUF))
-        costs["select"].append(run(select))
-        write_reports(subprocess.check_output(select, text=True).split(), number)
-        feedback = ["fl-feedback", "--no-sync", "--round", str(number), "--close", "reports"]
-        costs["feedback"].append(run(feedback))
+        play_round(number, costs)
     return costs
 
 
@@ -69,8 +76,7 @@ def judge(report: Report, name: str, costs: list[Cost], shuf: list[Cost], target
 
 def million(report: Report) -> None:
     write_table(MILLION)
-    register = ["fl-register", "--no-sync", "clients.csv"]
-    costs = race({"shuf": SHUF, "register": register}, repeats=5, before=forget_state)
+    costs = race({"shuf": SHUF, "register": REGISTER}, repeats=5, before=forget_state)
     report.cost("shuf -n 100", costs["shuf"])
     report.cost("fl-register", costs["register"])
     report.at_most("fl-register, to shuf", costs["register"].seconds / costs["shuf"].seconds, 10)
@@ -84,9 +90,8 @@ def million(report: Report) -> None:
 
 
 def costs_at(count: int) -> dict[str, Cost]:
-    forget_state()
     write_table(count)
-    costs = {"fl-register": run(["fl-register", "--no-sync", "clients.csv"])}
+    costs = race({"fl-register": REGISTER}, repeats=3, before=forget_state)
     try_a_tenth(count)
     costs["fl-select, Oort"] = typical(play("oort", 2, 5)["select"])
     uniform = play("random", 7, 5)
@@ -107,20 +112,25 @@ def rounds(report: Report) -> None:
     """With few clients, whose own cost would otherwise hide that of the log."""
     forget_state()
     write_table(1000)
-    run(["fl-register", "--no-sync", "clients.csv"])
+    run(REGISTER)
     play("oort", 1, 9)
-    shutil.copy("fl.state", "young.state")
+    Path("young").mkdir()
+    for name in ("fl.state", "fl.state.idx"):
+        shutil.copy(name, "young")
     loop = (
         "for round in $(seq 10 9999); do fl-select --no-sync -k 100 |"
         " sed 's/.*/id=& loss=0.5/' | fl-feedback --no-sync --close; done"
     )
     run(["sh", "-ec", loop])
-    Path("fl.state").rename("old.state")
+    folders = {10: "young", 10000: "."}
+    costs: dict[int, dict[str, list[Cost]]] = {first: defaultdict(list) for first in folders}
+    for step in range(100):  # By turns, so that drift hits both alike.
+        for first, folder in folders.items():
+            with chdir(folder):
+                play_round(first + step, costs[first])
     seconds = {}
-    for name, first in (("young.state", 10), ("old.state", 10000)):
-        Path(name).rename("fl.state")
-        costs = play("oort", first, 40)
-        seconds[first] = typical(costs["select"]).seconds + typical(costs["feedback"]).seconds
+    for first, cost in costs.items():
+        seconds[first] = typical(cost["select"]).seconds + typical(cost["feedback"]).seconds
         report.row(f"a round of 100 from round {first}", f"{seconds[first]:9.4f} s")
     report.at_most(
         "round 10,000 to round 10, with a tenth for noise", seconds[10000] / seconds[10], 1.1
