@@ -100,7 +100,10 @@ report_all() { seq "$1" | sed "s/.*/id=& $2/" | fl-feedback --round "${3-1}"; }
 	seq 60000 | awk '{ print "id=" $1, "samples=" $1 % 700, "duration=" $1 * 7919 % 60000 + 1 }' | fl-register
 	seq 10 10 60000 | sed 's/.*/id=& reward=&/' | fl-feedback --round 1
 	fl-select -k 100 --explain | sed -n 's/^id=\([0-9]*\) .* chosen=yes/\1/p' >explained
-	printf x | dd of=fl.state.idx bs=1 seek=$(($(stat -c %s fl.state.idx) * 7 / 10)) conv=notrunc status=none
+	for tenths in 4 6 8 9; do # In the columns of one thread, and of the other.
+		printf x | dd of=fl.state.idx bs=1 seek=$(($(stat -c %s fl.state.idx) * tenths / 10)) conv=notrunc status=none
+		fl-select -k 100 --dry-run | cmp - explained
+	done
 	fl-select -k 100 | cmp - explained
 	clip=$(seq 60000 | awk '{ print $1 % 10 == 0 ? $1 : $1 % 700 < 600 ? $1 % 700 : 600 }' | sort -n | sed -n 54001p)
 	same "$(figures 2 preferred_duration,reward_clip,exploit,explore,explore_pool)" \

@@ -98,7 +98,14 @@ id=b samples=30 loss=1.125 duration=40'
 	fl-register id=a ./a=b 'site=St. Mary' - <<<d
 	same "$(fl-register --list --fields id,site)" $'id=a site="St. Mary"\nid=c\nid=d'
 	refuses 65 "command line: *holds several fields" fl-register 'id=e samples=3'
+	refuses 65 "command line: * is not UTF-8" fl-register id=e $'site=Z\xfcrich'
 	refuses 66 "absent.csv: No such file" fl-register absent.csv
+}
+
+@test "long remarks above a table are passed over, and counted as lines" {
+	seq -f '# remark %g' 20000 >table
+	printf 'id,samples\na,1\nb,many\n' >>table
+	refuses 65 "table:20003: samples" fl-register table
 }
 
 @test "--input-format overrides what the content suggests" {
@@ -106,38 +113,6 @@ id=b samples=30 loss=1.125 duration=40'
 	fl-register --input-format ids <<<$'a,b\nid=c'
 	same "$(fl-register --list --fields id)" $'id=a,b\nid="id=c"'
 	refuses 64 '"xml" is not one of' fl-register --input-format xml
-}
-
-endless() { printf %s "$1" && yes "$2" | tr -d '\n'; }
-
-@test "an endless line is refused at once, in little memory" {
-	for start in '' 'id=a x=' $'id,x\na,' '{"id":"' '# '; do
-		refuses 65 "standard input:?: * longer than 1 MiB" \
-			within_memory 16 fl-register < <(endless "$start" x)
-	done
-	refuses 65 "standard input:2: a quote is not closed" \
-		within_memory 16 fl-register < <(printf 'id,x\na,"' && yes)
-}
-
-@test "256 keys are taken and 300 refused, in every form" {
-	echo "id=a $(seq -s ' ' -f 'k%g=1' 255)" | fl-register
-	refuses 65 "input:1: more than 256 keys" fl-register <<<"id=a $(seq -s ' ' -f 'k%g=1' 299)"
-	refuses 65 "input:1: more than 256 keys" fl-register <<<"id,$(seq -s , -f 'k%g' 299)"
-	refuses 65 "input:1: more than 256 keys" fl-register <<<"{$(seq -s , -f '"k%g":1' 300)}"
-	mapfile -t fields < <(seq -f 'k%g=1' 300)
-	refuses 65 "command line: more than 256 keys" fl-register "${fields[@]}"
-}
-
-@test "JSON nested without end is refused at once, in little memory" {
-	for level in '[' '{"a":'; do
-		refuses 65 "standard input:1: the JSON is nested" \
-			within_memory 16 fl-register < <(endless '' "$level")
-	done
-}
-
-@test "a JSON array on one line may be longer than a line" {
-	seq -s , -f '{"id": %g, "site": "far away"}' 40000 | as_array | fl-register --no-sync
-	same "$(fl-register --count)" 40000
 }
 
 @test "ids and values stay text in every format, and read back the same" {

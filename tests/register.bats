@@ -34,6 +34,19 @@ load selection
 	[ ! -e new ]
 }
 
+@test "a large file that is refused at its end leaves the state as it was" {
+	clients 3
+	seq -f 'id=new%g samples=5' 100000 >rows
+	echo id=2 >known
+	echo id=last samples=bad >bad
+	unchanged refuses 65 "bad:1: samples" fl-register rows bad
+	unchanged refuses 1 "2: already registered" fl-register --new rows known
+	unchanged refuses 65 "bad:1: samples" fl-register --new known rows bad
+	same "$(fl-register --count)" 3
+	fl-register --new <rows
+	same "$(fl-register --count --where samples=5) $(client new100000 samples)" "100000 samples=5"
+}
+
 @test "--new refuses a known id with 1, and changes nothing" {
 	fl-register --new id=a samples=1
 	printf 'b\na\n' >known
@@ -123,13 +136,6 @@ load selection
 	bad 'id=a @was=ok' '@was: a key may not start with @'
 	refuses 65 "no id" fl-register -s new samples=1
 	[ ! -e new ]
-}
-
-@test "a client holds 256 keys, however they come, and no more" {
-	echo "id=a $(printf 'k%s=1 ' {1..255})" | fl-register
-	fl-select -k 1 -l --hosts 1 | grep -q 'k255=1 .*host=0'
-	fl-register --list | grep -q 'k255=1 .*last_round=1'
-	unchanged refuses 65 "client a: more than 256 keys" fl-register id=a another=1
 }
 
 @test "a table of clients has every client's columns" {

@@ -155,6 +155,8 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	unchanged refuses 64 '"best" is not one of random, oort' fl-select --set policy=best
 	unchanged refuses 64 'clip_bound: "2" is not a number from 0 to 1' fl-select --set clip_bound=2
 	unchanged refuses 64 "min_samples: 9 is over max_samples" fl-select --set min_samples=9 --set max_samples=3
+	unchanged refuses 64 '"oort" is not NAME=VALUE' fl-select --set oort
+	unchanged refuses 64 'seed: "-1" is not a whole number' fl-select --set seed=-1
 	unchanged refuses 64 "say how many" fl-select --round 1
 	unchanged refuses 64 "-k" fl-select -k 0
 	unchanged refuses 64 "--round" fl-select -k 1 --round 0

@@ -40,6 +40,13 @@ round=2 opened=1010 cohort=4 ok=0 failed=1 late=0 missing=3 policy=random seed=2
 	same "$(LC_ALL=C line ls)" "RUN.SVG fl.state fl.state.idx other other.idx"
 }
 
+@test "an output may have the longest name that a file can" {
+	local name
+	name=$(printf '%0251d.svg' 0)
+	fl-status --plot "$name"
+	same "$(tail -n 1 "$name") $(find . -name '*.part')" "</svg> "
+}
+
 @test "several states stand side by side, and one that is missing prints nothing" {
 	cp fl.state other
 	fl-feedback --close --quorum 1 id=1 metric=0.5 duration=9

@@ -204,6 +204,8 @@ static enum fl_code read_fields(struct fl_reader *reader, struct fl_error *err)
 		FL_TRY(check_field(input, input->operands[i], err));
 		fl_buffer_add(&reader->fields, input->operands[i], strlen(input->operands[i]) + 1);
 	}
+	if (reader->fields.size > FL_LINE_MAX + 1) /* As a line, they would have no last NUL. */
+		return fl_fail(err, FL_EDATA, "the fields are longer than 1 MiB");
 	record->count = 0;
 	for (size_t at = 0; at < reader->fields.size;) {
 		char *key = reader->fields.data + at, *value = key;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 #define FL_STATE_VERSION 1
+#define FL_LOG_LINE_MAX ((size_t)8 << 20) /* A record can grow sixfold by escapes. */
 
 /* A place between batches. As checksums chain, it stands for all that comes before it. */
 struct fl_mark {

@@ -8,9 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "record/record.h"
 
-#define LONGEST_LINE (8 * FL_LINE_MAX) /* A record can grow sixfold by escapes. */
 #define READ_SIZE ((size_t)64 << 10)
 
 struct scan {
@@ -73,8 +71,8 @@ static bool parse_commit(const char *line, size_t size, uint64_t *chain)
 
 static enum fl_code take_line(struct scan *scan, size_t start, size_t size, struct fl_error *err)
 {
-	const struct fl_line line = { scan->window.data + start, size, scan->batch,
-				      scan->window_offset + start };
+	const struct fl_log_line line = { scan->window.data + start, size, scan->batch,
+					  scan->window_offset + start };
 	uint64_t chain;
 
 	if (!parse_commit(line.text, size, &chain)) {
@@ -106,7 +104,8 @@ static enum fl_code take_lines(struct scan *scan, struct fl_error *err)
 		FL_TRY(take_line(scan, start, size, err));
 		start += size;
 	}
-	if (window->size - start > LONGEST_LINE) /* Not ours: it is torn, or fails its checksum. */
+	if (window->size - start >
+	    FL_LOG_LINE_MAX) /* Not ours: it is torn, or fails its checksum. */
 		start = window->size;
 	fl_hasher_add(scan->hasher, window->data + scan->hashed, start - scan->hashed);
 	fl_buffer_drop(window, start);

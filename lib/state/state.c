@@ -104,8 +104,11 @@ enum fl_code fl_state_add(struct fl_state *state, const char *lines, size_t size
 			FL_TRY(fl_log_append(log, "", 0, err));
 
 		const size_t length = (size_t)((char *)rawmemchr(lines, '\n') + 1 - lines);
-		const struct fl_line line = { lines, length, log->end, fl_log_size(log) };
+		const struct fl_log_line line = { lines, length, log->end, fl_log_size(log) };
 
+		if (length > FL_LOG_LINE_MAX) /* No scan would read it back. */
+			return fl_fail(err, FL_EDATA, "%s: a line would be longer than 8 MiB",
+				       log->path);
 		state->has_changes = true;
 		FL_TRY(fl_replay_line(&state->replay, &line, err));
 		if (state->replay.has_changed)
