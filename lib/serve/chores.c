@@ -14,6 +14,7 @@ struct fl_chore {
 	fl_chore_work *work; /* Or `then`. */
 	void (*then)(struct fl_visitor *visitor);
 	char *path, *text;
+	bool is_chained, is_left_out;
 	struct fl_error error;
 	STAILQ_ENTRY(fl_chore) all;
 };
@@ -43,7 +44,7 @@ static void run(struct fl_job *job)
 {
 	struct fl_chore *chore = FL_OWNER(job, struct fl_chore, job);
 
-	if (chore->work)
+	if (chore->work && !chore->is_left_out)
 		chore->error.code =
 			chore->work(chore->office, chore->path, chore->text, &chore->error);
 }
@@ -69,11 +70,14 @@ static void tell(struct fl_chore *chore)
 static void done(struct fl_job *job)
 {
 	struct fl_chore *chore = FL_OWNER(job, struct fl_chore, job);
+	struct fl_chore *next = STAILQ_NEXT(chore, all);
 	struct fl_office *office = chore->office;
 
 	STAILQ_REMOVE_HEAD(&office->chores, all);
-	if (!STAILQ_EMPTY(&office->chores))
-		fl_workers_submit(office->server->workers, &STAILQ_FIRST(&office->chores)->job);
+	if (next) {
+		next->is_left_out = next->is_chained && (chore->error.code || chore->is_left_out);
+		fl_workers_submit(office->server->workers, &next->job);
+	}
 	tell(chore);
 	free(chore->path);
 	free(chore->text);
@@ -88,6 +92,7 @@ static void enqueue(const struct fl_chore *what)
 
 	*chore = *what;
 	chore->job = (struct fl_job){ .run = run, .done = done };
+	chore->is_chained = office->is_chaining;
 	STAILQ_INSERT_TAIL(&office->chores, chore, all);
 	if (is_first)
 		fl_workers_submit(office->server->workers, &chore->job);
@@ -106,6 +111,11 @@ void fl_chore_forget(struct fl_office *office, char *path, struct fl_forgetting 
 				    .forgetting = asker,
 				    .work = asker ? remove_for_good : fl_chore_remove,
 				    .path = path });
+}
+
+void fl_chores_chain(struct fl_office *office, bool is_on)
+{
+	office->is_chaining = is_on;
 }
 
 void fl_chores_await(struct fl_visitor *visitor, void (*then)(struct fl_visitor *visitor))

@@ -14,6 +14,8 @@ void fl_chore_add(struct fl_office *office, struct fl_visitor *asker, fl_chore_w
 fl_chore_work fl_chore_write, fl_chore_remove;
 /* Remove a file for good, then answer `asker` unless that is NULL. It takes over `path`. */
 void fl_chore_forget(struct fl_office *office, char *path, struct fl_forgetting *asker);
+/* While this is on, each new chore is left out unless the one before it succeeded. */
+void fl_chores_chain(struct fl_office *office, bool is_on);
 
 /* Read nothing from the visitor until the chores so far are done, then call `then`. */
 void fl_chores_await(struct fl_visitor *visitor, void (*then)(struct fl_visitor *visitor));

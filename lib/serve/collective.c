@@ -164,15 +164,12 @@ static void unseat(struct fl_collective *collective, uint32_t rank, const char *
 	}
 }
 
-static void on_left(struct fl_host *host, struct fl_member *member, const struct fl_error *why)
+static void on_left(struct fl_host *host, struct fl_member *member)
 {
 	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
 
 	unseat(collective, member->call.rank, "left");
-	if (why && !collective->transfer)
-		fl_collective_fail(collective, why);
-	else
-		review(collective);
+	review(collective);
 }
 
 /* Returns how many are left. */

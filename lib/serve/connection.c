@@ -37,10 +37,8 @@ static void enter(struct fl_connection *connection, enum phase phase)
 	if (before == ENDING)
 		return;
 	connection->phase = phase;
-	if (before != HOLDING || phase == HOLDING)
-		return;
-	event_add(connection->readable, NULL);
-	fl_event_soon(connection->readable);
+	if (before == HOLDING && phase != HOLDING)
+		fl_event_resume(connection->readable);
 }
 
 void fl_connection_attach(struct fl_connection *connection, const struct fl_handler *handler,
@@ -179,10 +177,8 @@ void fl_connection_on_writable(int fd, short what, void *context)
 		shutdown(connection->link.fd, SHUT_WR);
 	if (!was_full || fl_outbox_is_full(&connection->outbox))
 		return;
-	if (connection->phase != HOLDING && !event_pending(connection->readable, EV_READ, NULL)) {
-		event_add(connection->readable, NULL);
-		fl_event_soon(connection->readable);
-	}
+	if (connection->phase != HOLDING && !event_pending(connection->readable, EV_READ, NULL))
+		fl_event_resume(connection->readable);
 	if (connection->handler && connection->handler->drained)
 		connection->handler->drained(connection->self);
 }

@@ -30,6 +30,7 @@ static void destroy(struct fl_grpc_channel *channel)
 	LIST_REMOVE(channel, all);
 	fl_event_free(channel->readable);
 	fl_event_free(channel->writable);
+	fl_event_free(channel->read_ahead);
 	fl_http2_close(&channel->http2);
 	free(channel->refusal);
 	free(channel);
@@ -48,8 +49,7 @@ void fl_grpc_channel_resume(void *context)
 	if (!channel->is_paused)
 		return;
 	channel->is_paused = false;
-	event_add(channel->readable, NULL);
-	fl_event_soon(channel->readable);
+	fl_event_resume(channel->readable);
 }
 
 static bool waits_for_disk(const struct fl_grpc_channel *channel)
@@ -147,7 +147,7 @@ static enum fl_code receive(struct fl_grpc_channel *channel, struct fl_error *er
 	    FRAMES_PER_STREAM * stream_limit(channel))
 		return fl_fail(err, FL_EDATA, "it goes on calling, and reads no answers");
 	if (fl_link_has_input(&http2->link))
-		fl_event_soon(channel->readable);
+		fl_event_after(channel->read_ahead, 0);
 	return fl_http2_is_blocked(http2) && !http2->link.tls_waits_for ? FL_OK :
 									  flush(channel, err);
 }
@@ -197,6 +197,7 @@ void fl_grpc_channel_accept(void *context, int fd, const struct fl_address *addr
 	channel->used_at = fl_monotonic();
 	channel->readable = fl_event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, channel);
 	channel->writable = fl_event_new(loop, fd, EV_WRITE, on_writable, channel);
+	channel->read_ahead = fl_event_new(loop, -1, 0, on_readable, channel);
 	event_add(channel->readable, NULL);
 	LIST_INSERT_HEAD(&front->channels, channel, all);
 }

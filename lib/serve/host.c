@@ -100,24 +100,19 @@ void fl_host_fail(struct fl_member *member, const struct fl_error *why)
 	member->front_end->fail(member, &placed);
 }
 
-void fl_member_abandon(struct fl_member *member, const struct fl_error *why)
+void fl_member_leave(struct fl_member *member)
 {
 	struct fl_host *host = member->host;
 
 	if (!host)
 		return;
 	fl_host_release(member);
-	host->calls->left(host, member, why);
+	host->calls->left(host, member);
 }
 
 void fl_member_prolong(struct fl_member *member)
 {
 	member->waits_since = fl_monotonic();
-}
-
-void fl_member_leave(struct fl_member *member)
-{
-	fl_member_abandon(member, NULL);
 }
 
 double fl_member_moved_at(const struct fl_member *member, double since)

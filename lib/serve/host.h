@@ -4,8 +4,8 @@
 #include "serve/member.h"
 
 struct fl_host_calls {
-	/* The member has left by itself. With a `why`, the others fail. */
-	void (*left)(struct fl_host *host, struct fl_member *member, const struct fl_error *why);
+	/* The member has left by itself. */
+	void (*left)(struct fl_host *host, struct fl_member *member);
 	/* Its timer has run out: see that it fails, or set the timer again. */
 	void (*overdue)(struct fl_host *host, struct fl_member *member);
 };

@@ -27,6 +27,16 @@ void fl_event_soon(struct event *event)
 	event_active(event, 0, 1);
 }
 
+/* event_add does nothing to an event that waits for its callback, so that wait is ended first. */
+void fl_event_resume(struct event *event)
+{
+	if (!event_pending(event, EV_READ, NULL)) {
+		event_del(event);
+		event_add(event, NULL);
+	}
+	fl_event_soon(event);
+}
+
 void fl_event_free(struct event *event)
 {
 	if (event)

@@ -59,5 +59,3 @@ void fl_member_drained(struct fl_member *member);
 void fl_member_prolong(struct fl_member *member);
 /* Its caller has gone. It hears no more, and the others wait for the rank to come again. */
 void fl_member_leave(struct fl_member *member);
-/* The same, but the others fail with `why`. */
-void fl_member_abandon(struct fl_member *member, const struct fl_error *why);

@@ -36,6 +36,7 @@ struct fl_office {
 	STAILQ_HEAD(, fl_chore) chores; /* The first is under way. */
 	size_t site_count;
 	uint64_t failed_chores;
+	bool is_chaining;
 	uint64_t last_serial;
 	double opened_at;
 	struct fl_state *state; /* With -s. Only chores use it. */

@@ -139,7 +139,8 @@ enum fl_code fl_office_load(struct fl_office *office, const char *folder, fl_off
 	struct loading loading = { office, folder,
 				   fl_format("%s/mail/%s", office->server->spool.path, folder),
 				   visit };
-	const enum fl_code code = fl_spool_walk(loading.folder_path, visit_entry, &loading, err);
+	const enum fl_code code = fl_spool_walk(loading.folder_path, office->server->spool.sync,
+						visit_entry, &loading, err);
 
 	fl_buffer_free(&loading.line);
 	free(loading.folder_path);

@@ -16,7 +16,7 @@ static bool is_settled(const struct fl_collective *quarrel)
 	return true;
 }
 
-static void on_left(struct fl_host *host, struct fl_member *member, const struct fl_error *why)
+static void on_left(struct fl_host *host, struct fl_member *member)
 {
 	fl_seat_vacate(FL_OWNER(host, struct fl_collective, host), member->call.rank);
 }

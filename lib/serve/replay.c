@@ -18,7 +18,7 @@ struct replay {
 	struct fl_member *member; /* NULL once it has left. */
 	struct fl_server *server;
 	struct fl_job job;
-	bool is_on_worker;
+	bool is_on_worker, must_sync;
 	char *path;
 	struct fl_stored stored;
 	struct fl_contribution given; /* It is used until the payload has proved the same. */
@@ -41,7 +41,7 @@ static void destroy(struct replay *replay)
 	free(replay);
 }
 
-static void on_left(struct fl_host *host, struct fl_member *member, const struct fl_error *why)
+static void on_left(struct fl_host *host, struct fl_member *member)
 {
 	struct replay *replay = FL_OWNER(host, struct replay, host);
 
@@ -231,6 +231,8 @@ static void open_result(struct fl_job *job)
 	replay->code = fl_stored_open(&replay->stored, replay->path, &replay->err);
 	if (replay->code == FL_ENOINPUT)
 		fl_error_set(&replay->err, FL_EDATA, "the server no longer keeps its result");
+	else if (replay->code == FL_OK && replay->must_sync)
+		replay->code = fl_sync_parent(replay->path, &replay->err);
 }
 
 static void begin(struct fl_job *job)
@@ -264,6 +266,7 @@ void fl_replay_start(struct fl_group *group, struct fl_member *member)
 	replay->server = server;
 	server->replays++;
 	replay->path = fl_shelf_use(&group->shelf, member->call.seq);
+	replay->must_sync = server->spool.sync && group->shelf.is_inherited;
 	replay->hasher = fl_hasher_new(0);
 	fl_host_admit(&replay->host, member, member->call.timeout);
 	submit(replay, open_result, begin);

@@ -126,9 +126,9 @@ static void drop_letters(struct fl_office *office, struct fl_mail_run *run, bool
 	}
 }
 
-static void drop_parts(struct fl_office *office, const struct fl_mail_run *run)
+static void drop_parts(struct fl_office *office, uint64_t token)
 {
-	fl_chore_add(office, NULL, fl_chore_remove, fl_parts_path(office, run->token), NULL);
+	fl_chore_add(office, NULL, fl_chore_remove, fl_parts_path(office, token), NULL);
 }
 
 void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept)
@@ -139,14 +139,14 @@ void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char 
 		    !fl_run_encloses(run, NULL, held->item->name))
 			drop(office, run, held);
 	}
-	drop_parts(office, run);
+	drop_parts(office, run->token);
 }
 
 void fl_run_clear_ended(struct fl_office *office, struct fl_mail_run *run)
 {
 	drop_letters(office, run, false);
 	if (run->keeps_models)
-		drop_parts(office, run);
+		drop_parts(office, run->token);
 	else
 		fl_run_sweep(office, run, NULL);
 }
@@ -223,11 +223,18 @@ struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name
 
 	if (!run)
 		run = fl_run_new(office, name, token);
-	if (run->token != token)
-		drop_all(office, run);
+
+	const uint64_t old_token = run->token;
+
 	run->token = token;
 	run->has_ended = false;
 	save(coordinator, run);
+	if (token != old_token) {
+		fl_chores_chain(office, true);
+		drop_all(office, run);
+		drop_parts(office, old_token);
+		fl_chores_chain(office, false);
+	}
 	return run;
 }
 
@@ -259,7 +266,9 @@ void fl_run_end(struct fl_visitor *coordinator, bool keeps_models)
 	run->has_ended = true;
 	run->keeps_models = keeps_models;
 	save(coordinator, run);
+	fl_chores_chain(office, true);
 	fl_run_clear_ended(office, run);
+	fl_chores_chain(office, false);
 	fl_run_announce_end(office, run);
 }
 

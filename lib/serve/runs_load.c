@@ -69,7 +69,7 @@ static enum fl_code drop_if_stray(void *context, const char *name, const struct 
 static enum fl_code drop_stray_parts(struct fl_office *office, struct fl_error *err)
 {
 	char *folder = fl_format("%s/mail/parts", office->server->spool.path);
-	const enum fl_code code = fl_spool_walk(folder, drop_if_stray, office, err);
+	const enum fl_code code = fl_spool_walk(folder, false, drop_if_stray, office, err);
 
 	free(folder);
 	return code;

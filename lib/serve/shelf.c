@@ -170,7 +170,7 @@ void fl_shelf_add(struct fl_shelf *shelf, uint64_t seq)
 void fl_shelf_forget(struct fl_shelf *shelf, struct fl_forgetting *asker)
 {
 	shelf->count = shelf->gone = 0;
-	shelf->has_gone = shelf->has_folder = false;
+	shelf->has_gone = shelf->has_folder = shelf->is_inherited = false;
 	shelf->removals++;
 	enqueue(shelf,
 		&(struct fl_clearing){ .path = fl_format("%s/" FOLDER "/%s",
@@ -224,7 +224,7 @@ static enum fl_code load_entry(void *context, const char *path, const struct sta
 
 	if (file == path && S_ISDIR(status->st_mode)) {
 		loading->shelf = loading->shelf_named(loading->context, path);
-		loading->shelf->has_folder = true;
+		loading->shelf->has_folder = loading->shelf->is_inherited = true;
 		loading->shelf->used_at = fl_spool_changed_at(status);
 		return FL_OK;
 	}
@@ -242,8 +242,9 @@ enum fl_code fl_shelves_load(struct fl_server *server,
 			     void *context, struct fl_error *err)
 {
 	char *folder = fl_format("%s/" FOLDER, server->spool.path);
-	const enum fl_code code = fl_spool_walk(
-		folder, load_entry, &(struct loading){ shelf_named, context, folder }, err);
+	const enum fl_code code =
+		fl_spool_walk(folder, server->spool.sync, load_entry,
+			      &(struct loading){ shelf_named, context, folder }, err);
 
 	free(folder);
 	return code;

@@ -13,6 +13,8 @@ struct fl_shelf {
 	bool has_gone;
 	uint64_t gone; /* Numbers up to this one are too old. */
 	bool has_folder; /* Or is about to. */
+	bool is_inherited; /* From a server that may have been killed before it synced the folder.
+			    */
 	double used_at; /* Unix time. */
 	STAILQ_HEAD(, fl_clearing) clearings; /* The first is under way. */
 	size_t removals; /* Among those. Nothing may be written until they are done. */

@@ -113,10 +113,17 @@ static bool is_missing(const char *path)
 	return access(path, F_OK) != 0 && errno == ENOENT;
 }
 
-enum fl_code fl_spool_walk(const char *folder, fl_folder_visit *visit, void *context,
+enum fl_code fl_spool_walk(const char *folder, bool sync, fl_folder_visit *visit, void *context,
 			   struct fl_error *err)
 {
-	return is_missing(folder) ? FL_OK : fl_folder_walk(folder, visit, context, err);
+	if (is_missing(folder))
+		return FL_OK;
+
+	char *entry = fl_format("%s/any", folder);
+	const enum fl_code code = sync ? fl_sync_parent(entry, err) : FL_OK;
+
+	free(entry);
+	return code == FL_OK ? fl_folder_walk(folder, visit, context, err) : code;
 }
 
 enum fl_code fl_spool_remove(const char *path, bool sync, struct fl_error *err)

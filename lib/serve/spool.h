@@ -18,8 +18,10 @@ enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_spool_close(struct fl_spool *spool); /* Accepts a zeroed spool. */
 
-/* These wait for the disk. To the first two, a missing path is no error. */
-enum fl_code fl_spool_walk(const char *folder, fl_folder_visit *visit, void *context,
+/* The rest wait for the disk. To the first two, a missing path is no error.
+ * A killed server may have left changes to the folder that are not durable: `sync` makes them so.
+ */
+enum fl_code fl_spool_walk(const char *folder, bool sync, fl_folder_visit *visit, void *context,
 			   struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_spool_remove(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_spool_make_parent(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
