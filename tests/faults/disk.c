@@ -3,11 +3,13 @@
  *   DISK_LOG    each change is appended to this file, for power-cut.awk
  *   DISK_FAULT  "fail N" fails the Nth change, "break N" all from it on, and "kill N" kills there
  *   DISK_NFS    if set, folders cannot be exchanged
+ *   DISK_ACK    a message that holds this regular expression is logged as a success
  *
  * A write that meets the fault stores half of its bytes. Syncs are only logged. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <regex.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -15,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,6 +30,8 @@ static char root[PATH_MAX];
 static const char *fault;
 static long fault_at;
 static int log_fd;
+static regex_t ack;
+static bool has_ack;
 
 __attribute__((constructor)) static void start(void)
 {
@@ -34,6 +39,9 @@ __attribute__((constructor)) static void start(void)
 		abort();
 	log_fd = (int)syscall(SYS_openat, AT_FDCWD, getenv("DISK_LOG"),
 			      O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+	const char *pattern = getenv("DISK_ACK");
+
+	has_ack = pattern && regcomp(&ack, pattern, REG_EXTENDED) == 0;
 	fault = getenv("DISK_FAULT");
 	if (fault)
 		fault_at = strtol(fault + strcspn(fault, " "), NULL, 10);
@@ -134,6 +142,15 @@ int ftruncate(int fd, off_t length)
 		       noted(syscall(SYS_ftruncate, fd, length), "write", place.path, "");
 }
 
+int truncate(const char *file, off_t length)
+{
+	const struct place place = place_of(file);
+
+	return is_struck(&place) ?
+		       strike(&place) :
+		       noted(syscall(SYS_truncate, file, length), "write", place.path, "");
+}
+
 int fsync(int fd)
 {
 	const struct place place = place_of_fd(fd);
@@ -191,6 +208,15 @@ int open(const char *file, int oflag, ...)
 	return noted(syscall(SYS_openat, AT_FDCWD, file, oflag, mode), "make", place.path, "");
 }
 
+/* glibc's own does not come through open(). */
+int mkostemp(char *template, int flags)
+{
+	static atomic_uint count;
+
+	snprintf(template + strlen(template) - 6, 7, "%06x", (getpid() * 256 + count++) & 0xffffff);
+	return open(template, flags | O_RDWR | O_CREAT | O_EXCL, 0600);
+}
+
 int unlink(const char *name)
 {
 	const struct place place = place_of(name);
@@ -202,5 +228,16 @@ int remove(const char *filename)
 {
 	if (unlink(filename) == 0)
 		return 0;
-	return errno == EISDIR ? rmdir(filename) : -1;
+	return errno == EISDIR ? noted(rmdir(filename), "remove", place_of(filename).path, "") : -1;
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	for (size_t i = 0; has_ack && i < message->msg_iovlen; i++) {
+		regmatch_t all = { .rm_eo = (regoff_t)message->msg_iov[i].iov_len };
+
+		if (regexec(&ack, message->msg_iov[i].iov_base, 1, &all, REG_STARTEND) == 0)
+			note("done", "told", "");
+	}
+	return syscall(SYS_sendmsg, fd, message, flags);
 }
