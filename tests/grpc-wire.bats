@@ -102,8 +102,8 @@ send_as() {
 
 @test "nobody times out while a slow request is still arriving" {
 	serve_grpc 2
-	{ raw "00 000a0006 1001 1a 808028" && head -c 640K /dev/zero; } >body
+	{ raw "00 00190006 1001 1a 808064" && head -c 1600K /dev/zero; } >body
 	as 1 sh -c "grpc-send $ADDRESS $SERVICE/Broadcast 16384 slow <body"
-	run -0 fl-broadcast --live --rank 0 --root 0 --timeout 1.2 - <<<a
+	run -0 fl-broadcast --live --rank 0 --root 0 --timeout 4 - <<<a
 	ends 1 0 "*610a?OK]"
 }

@@ -1,10 +1,13 @@
 # What the tests of XGBoost's protocol share.
 # shellcheck disable=SC2034 # The tests read these variables.
 
+# shellcheck source=server.bash
+source "${BASH_SOURCE[0]%/*}/server.bash"
+
 # serve_grpc SIZE OPTION...: sets SERVER to the process, ADDRESS to HOST:PORT, and FL_SERVER.
 serve_grpc() {
 	spawn fl-serve --grpc 127.0.0.1:0 --grpc-size "$@" --ready-file ready 2>log
-	SERVER=$!
+	SERVER=$! FL_SERVER_PID=$!
 	eventually test -s ready
 	ADDRESS=$(tail -n 1 ready)
 	export FL_SERVER=grpc://$ADDRESS FL_SIZE=$1

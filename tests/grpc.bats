@@ -121,7 +121,7 @@ next_job_runs() { all_print "$FL_SIZE $((2 * FL_SIZE))" "${SUM[@]}" two.txt; }
 }
 
 @test "a worker that dies between calls is named" {
-	serve_grpc 2 --grpc-timeout 4
+	serve_grpc 2
 	as 0 sh -c 'seq 2 | lasting-rank'
 	as 1 sh -c 'seq 1 | lasting-rank'
 	ends 0 75 "ABORTED: seq 5: rank 1 left: its connection closed"
@@ -224,6 +224,39 @@ quarrel() {
 	refuses 64 "--grpc needs --grpc-size" fl-serve --grpc 127.0.0.1:0
 	serve_grpc 1 --grpc-key hub/key.pem --grpc-cert hub/cert.pem --grpc-trust hub/ca.pem
 	all_print "1 2" "${SUM[@]}" --kit a.kit two.txt
+}
+
+@test "PEM files that change are taken up, and damaged ones are not" {
+	issue_kits a
+	fl-keys export hub.kit hub
+	serve_grpc 1 --grpc-key hub/key.pem --grpc-cert hub/cert.pem --grpc-trust hub/ca.pem
+	mv ca old.ca && mv a.kit old.kit && rm hub.kit
+	issue_kits a
+	fl-keys export hub.kit new
+	cp new/* hub
+	all_print "1 2" "${SUM[@]}" --kit a.kit two.txt
+	refuses 77 "" "${SUM[@]}" --kit old.kit --rank 0 two.txt
+	echo nonsense >hub/key.pem
+	all_print "1 2" "${SUM[@]}" --kit a.kit two.txt
+	grep -q '^fl-serve: hub/key.pem: not a PEM key.* going on' log
+}
+
+@test "an idle connection is closed unless it is a rank's, and its worker dials again" {
+	serve_grpc 1 --grpc-timeout 1
+	sockets() { find "/proc/$SERVER/fd" -lname 'socket:*' 2>/dev/null | wc -l; }
+	has_callers() { (($(sockets) == doors + $1)); }
+	doors=$(sockets)
+	mkfifo 0a.in 0b.in
+	exec 6<>0a.in 7<>0b.in
+	for worker in 0a 0b; do
+		as $worker sh -c "exec lasting-rank <$worker.in" 6>&- 7>&-
+		echo >$worker.in
+		eventually test -s out.$worker
+	done
+	eventually has_callers 1
+	echo >&6
+	exec 6>&-
+	ends 0a 0 $'0.5 a  0 a\n0.5 a  0 a'
 }
 
 @test "without a kit, gRPC does not listen beyond this host" {

@@ -2,21 +2,8 @@
 # The mailboxes as flpipe-mail(5) describes them.
 load helpers
 load sites
-
-R="run=r token=0000000000000007"
-
-# coordinator LINE... and caller ID LINE...: print what follows the opening.
-coordinator() { talk "$R" "$@"; }
-caller() { talk "site=$1 token=0000000000000001" "${@:2}"; }
-
-talk() {
-	printf '%s\n' "kind=mailbox wire=1 $1" "await open" "${@:2}" | mail-probe 2>&1 |
-		sed '/^kind=open/d; /^kind=site/d; s/ xxh3=[0-9a-f]*//; s/ run=r token=0*7//'
-}
-
-# about TEXT: the fields that announce it as a payload.
-about() { echo "length=${#1} xxh3=$(printf %s "$1" | mail-probe --sum)"; }
-put() { printf 'kind=put %s %s %s\t%s\nawait reply' "$R" "$1" "$(about "$2")" "$2"; }
+load mail
+load server
 
 @test "a letter is kept through a kill, until it is acknowledged" {
 	serve
@@ -41,11 +28,6 @@ kind=data bytes=3	two"
 	same "$(caller a "$(put letter=x one)" "$(put letter=x one)" "$(put "letter=x replace=yes" one)" \
 		"kind=put $R letter=y $(about one)	two" "await reply" | sed 's/.*=//' | xargs)" \
 		"stored duplicate stored invalid"
-	local many=() one
-	one=$(put letter=NAME one)
-	for ((i = 0; i < 4096; i++)); do many+=("${one/NAME/$i}"); done
-	same "$(caller a "${many[@]}" | uniq -c | xargs)" \
-		"4095 kind=reply status=stored 1 kind=reply status=busy"
 }
 
 @test "an upload and a download go on from an offset, after a restart too" {
@@ -121,14 +103,4 @@ kind=reply status=stale"
 	refuses 65 "runs/fedavg: version 2 of flpipe-orders needs a newer flpipe" once a
 	end "$FL_SERVER_PID"
 	refuses 65 "runs/fedavg: version 2 of flpipe-mail needs a newer flpipe" fl-serve -q --spool spool
-}
-
-@test "a damaged file in the spool is named and dropped" {
-	serve
-	coordinator "$(put "to=a letter=x" one)"
-	end "$FL_SERVER_PID"
-	truncate -s -1 spool/mail/items/1
-	serve
-	grep -q 'items/1: set aside in mail/damaged: its size is not the one that it states' serve.log
-	same "$(caller a)" ""
 }

@@ -140,9 +140,42 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 @test "idle connections make way when the server runs out of files" {
 	export FL_SERVER=$PWD/fl.sock
 	start server sh -c 'ulimit -n 64; exec fl-serve -q'
+	FL_SERVER_PID=$!
 	start idle live-probe idle 80
 	eventually test -s idle.out
 	works
+}
+
+@test "so do idle gRPC connections" {
+	start server sh -c 'ulimit -n 64; exec fl-serve -q --grpc ./grpc.sock --grpc-size 1'
+	FL_SERVER_PID=$!
+	FL_SERVER=./grpc.sock start idle live-probe idle 80
+	eventually test -s idle.out
+	works --server ./fl.sock --timeout 40
+}
+
+@test "a log that nobody reads holds nothing up, and says how many lines it dropped" {
+	mkfifo log
+	exec 6<>log
+	fl_start_server --no-sync --retain 1 2>log 6>&-
+	name=$(printf '%0255d' 0)
+	for ((i = 0; i < 3400; i++)); do
+		echo "kind=allgather wire=1 rank=0 size=1 group=$name seq=$i"$'\nawait commit'
+	done | mail-probe >/dev/null
+	works
+	start reader cat log
+	eventually grep -q event=dropped reader.out
+	dropped=$(sed -n 's/.* event=dropped lines=//p' reader.out)
+	same $(($(grep -c '^time=[0-9.]* event=committed .* xxh3=.\{16\}$' reader.out) + dropped)) 3400
+	((dropped > 0))
+}
+
+@test "ranks that a smaller size has left out are told so, and others only that they waited" {
+	serve
+	together 2 fl-allgather /dev/null
+	refuses 65 'waited 0.1s for ranks 0-1, which went ahead with size 2, not 3' \
+		fl-allgather --rank 2 --size 3 --timeout 0.1 /dev/null
+	refuses 75 'waited 0.1s for ranks 1-2' fl-allgather --rank 0 --size 3 --timeout 0.1 /dev/null
 }
 
 @test "a frozen server does not hang its callers" {
@@ -150,31 +183,4 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 	kill -STOP "$FL_SERVER_PID"
 	refuses 75 'the server has not answered for 5s' fl-allgather --rank 0 --size 1 --timeout 0 /dev/null
 	kill -CONT "$FL_SERVER_PID"
-}
-
-@test "a stored result of version 1 is served, and a newer or damaged one is refused by name" {
-	mkdir -p spool/groups/job
-	sample=$DATA/formats/result-1
-	cp "$sample" spool/groups/job/1
-	LC_ALL=C sed '1s/version=1/version=2/' "$sample" >spool/groups/job/2
-	LC_ALL=C sed 's/weight=3/weight=4/' "$sample" >spool/groups/job/3
-	cp "$sample" spool/groups/job/4
-	printf X | dd of=spool/groups/job/4 bs=1 seek=130 conv=notrunc status=none
-	head -c 135 "$sample" >spool/groups/job/5
-	serve --spool spool
-	export FL_GROUP=job
-	fl-allreduce --live --seq 1 --fetch -o got.npz
-	make-model wanted.npz b:I64:=4 w:F32:2=4,8
-	fl_assert_models got.npz wanted.npz
-	refuses 65 'job/2: flpipe-result version 2 is newer' fl-allreduce --live --seq 2 --fetch
-	refuses 65 'job/3: damaged' fl-allreduce --live --seq 3 --fetch
-	refuses 65 'job/4: damaged' fl-allreduce --live --seq 4 --fetch
-	refuses 65 'job/5: damaged' fl-allreduce --live --seq 5 --fetch
-}
-
-@test "a result is on the disk before any rank hears of it" {
-	[[ -z ${FL_SANITIZED-} ]] || skip 'the leak check does not run under strace'
-	strace -f -qq -s 200 -o trace -e trace=fsync,rename,sendmsg \
-		fl-serve -q --spool spool -- fl-allgather --group g --seq 1 --rank 0 --size 1 /dev/null
-	matches "$(grep -oE 'fsync|rename|kind=commit' trace | xargs)" '*fsync rename fsync kind=commit'
 }

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034,SC2154 # `run` reads PAUSES, and sets top and the addresses.
 
 # Seconds between jobs, so that all together take about a quarter of a CPU.
-declare -A PAUSES=([numbered]=2 [quorum]=1.5 [passing]=1.5 [grpc]=2 [workflow]=2)
+declare -A PAUSES=([numbered]=3 [quorum]=2.5 [passing]=2.5 [grpc]=3 [workflow]=4)
 WORKFLOWS=(fedavg cyclic swarm)
 
 prepare_jobs() {

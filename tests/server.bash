@@ -1,0 +1,17 @@
+# For files whose tests leave a server running as FL_SERVER_PID.
+
+# It is asked to stop, so that a sanitized one looks for leaks, and must then exit 0.
+teardown() {
+	local code=0
+	if [[ ${FL_SERVER_PID-} && ${BATS_TEST_COMPLETED-} ]] && kill "$FL_SERVER_PID" 2>/dev/null; then
+		wait "$FL_SERVER_PID" || code=$?
+	fi
+	end_spawned
+	return "$code"
+}
+
+# serve_capped OPTION...: `serve`, under the caps of `capped`.
+serve_capped() {
+	serve "$@"
+	capped --pid "$FL_SERVER_PID"
+}
