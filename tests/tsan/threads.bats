@@ -49,3 +49,11 @@ same_with_threads() {
 	echo id=last samples=many >>table
 	refuses 65 "table:60001: " fl-register table
 }
+
+@test "each policy scores a large population in two halves" {
+	seq -f 'id=%g samples=5 duration=9' 60000 | fl-register
+	fl-select -k 50 | sed 's/.*/id=& loss=1/' | fl-feedback --close >/dev/null
+	for policy in random weighted oort power-of-choice round-robin; do
+		same "$(fl-select -k 100 --dry-run --set policy=$policy | sort -u | wc -l)" 100
+	done
+}
