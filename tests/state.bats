@@ -107,6 +107,14 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 	same "$output" $'fl-register: fl.state: No space left on device\nstatus 74\n301'
 }
 
+@test "on a full disk, the index still has room for the rows of the log's tail" {
+	needs_namespaces
+	run on_small_disk 2m 'cd disk; seq 8192 | fl-register
+		cat /dev/zero >filler 2>/dev/null || true
+		seq 9000 9400 | fl-register || echo "status $?"'
+	same "$output" $'fl-register: fl.state: No space left on device\nstatus 74'
+}
+
 @test "a failed sync is 74, takes the batch back, and prints no cohort" {
 	[[ -z ${FL_SANITIZED-} ]] || skip "LeakSanitizer cannot run under strace"
 	strace -o /dev/null true || skip "needs ptrace"

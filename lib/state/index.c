@@ -117,6 +117,26 @@ static void point_columns(struct fl_index *index, const struct header *header,
 		};
 }
 
+/* The holes are mapped as plain memory: to touch one in a full tmpfs would raise SIGBUS. */
+static void *map_file(int fd, const struct header *header, const struct plan *plan)
+{
+	const size_t size = plan->offsets[FL_COLUMN_COUNT], page = (size_t)getpagesize();
+	char *map = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+
+	for (size_t i = 0; map != MAP_FAILED && i < FL_COLUMN_COUNT; i++) {
+		const size_t start = (plan->offsets[i] + header->sizes[i] + page - 1) / page * page;
+		const size_t end = plan->offsets[i + 1] / page * page;
+
+		if (start < end &&
+		    mmap(map + start, end - start, PROT_READ | PROT_WRITE,
+			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+			munmap(map, size);
+			return MAP_FAILED;
+		}
+	}
+	return map;
+}
+
 bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables)
 {
 	char *path = fl_format("%s.idx", log->path);
@@ -127,7 +147,7 @@ bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_ta
 	if (fd >= 0 && read_header(fd, log, &header)) {
 		const struct plan plan = plan_file(&header);
 		const size_t size = plan.offsets[FL_COLUMN_COUNT];
-		void *map = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+		void *map = map_file(fd, &header, &plan);
 
 		if (map != MAP_FAILED) {
 			*index = (struct fl_index){
