@@ -204,7 +204,8 @@ static enum fl_code run(struct fl_state *state, const struct options *options, s
 		return change_clients(state, options, err);
 	default:
 		state->flags |= FL_STATE_LAST_USE;
-		return fl_register_input(state, &options->input, options->mode == KEY_NEW, err);
+		return fl_register_input(state, &options->input, options->mode == KEY_NEW,
+					 &fl_cli_observer, err);
 	}
 }
 

@@ -47,6 +47,12 @@ load selection
 	same "$(fl-register --count --where samples=5) $(client new100000 samples)" "100000 samples=5"
 }
 
+@test "a table without rows gets a warning, but an empty pipe does not" {
+	echo id,samples >empty.csv
+	same "$(fl-register empty.csv 2>&1)" "fl-register: empty.csv: no clients in it"
+	same "$(true | fl-register 2>&1)$(fl-register --count)" 0
+}
+
 @test "--new refuses a known id with 1, and changes nothing" {
 	fl-register --new id=a samples=1
 	printf 'b\na\n' >known

@@ -107,7 +107,7 @@ static enum fl_code gather(void *context, struct fl_record *record, struct fl_er
 }
 
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
-			       struct fl_error *err)
+			       const struct fl_observer *observer, struct fl_error *err)
 {
 	struct intake intake = { state,
 				 only_new,
@@ -117,6 +117,8 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 				 .end = &intake.first };
 	enum fl_code code = fl_read_records(input, gather, &intake, err);
 
+	if (code == FL_OK && !intake.rows.size && input->operand_count) /* A failed export? */
+		fl_warn(observer, "%s: no clients in it", fl_input_name(input->operands[0]));
 	give_chunk(&intake, true);
 	if (intake.has_thread)
 		pthread_join(intake.thread, NULL);

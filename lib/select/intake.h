@@ -5,4 +5,5 @@
 
 /* The state is outside a transaction, before and after. With `only_new`, a known id is FL_NO. */
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
+			       const struct fl_observer *observer,
 			       struct fl_error *err) FL_MUST_USE;
