@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/threads.h"
 #include "net/call_lines.h"
 #include "net/wire.h"
 
@@ -263,17 +264,21 @@ static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_
 
 static void stay_awake(const struct fl_exchange *exchange)
 {
+	struct fl_exchange_room *room = exchange->room;
 	const double start = fl_monotonic();
 	double now;
 
-	if (start < exchange->room->patient_until)
+	if (!room->cpus)
+		room->cpus = fl_cpu_count();
+	/* With more ranks than CPUs none sleeps, and the others need the time. */
+	if (start < room->patient_until || exchange->call->size > room->cpus)
 		return;
 	do
 		sched_yield();
 	while ((now = fl_monotonic()) < start + STAY_AWAKE &&
 	       !fl_link_wait(exchange->link, POLLIN, 0));
 	if (now > start + LOST_TURN)
-		exchange->room->patient_until = now + DESIST;
+		room->patient_until = now + DESIST;
 }
 
 static enum fl_code transfer(struct fl_exchange *exchange, struct fl_error *err)

@@ -9,6 +9,7 @@ struct fl_exchange_room {
 	struct fl_hasher *hasher;
 	bool was_quick; /* The last call. */
 	double patient_until;
+	unsigned cpus;
 };
 
 void fl_exchange_room_free(struct fl_exchange_room *room);
