@@ -107,3 +107,21 @@ send_as() {
 	run -0 fl-broadcast --live --rank 0 --root 0 --timeout 4 - <<<a
 	ends 1 0 "*610a?OK]"
 }
+
+@test "a connection carries 100 calls and one for each worker, and the next is refused alone" {
+	serve_grpc 1
+	capped --pid "$SERVER"
+	text() { printf '%02x%s' ${#1} "$(printf %s "$1" | od -An -v -tx1 | tr -d ' \n')"; }
+	headers=838604$(text $SERVICE/Allgather)01$(text hub)0f10$(text application/grpc)
+	frames=000000040000000000
+	for ((stream = 1; stream <= 203; stream += 2)); do
+		printf -v frames '%s%06x0104%08x%s' "$frames" $((${#headers} / 2)) $stream "$headers"
+	done
+	exec 5<>"/dev/tcp/${ADDRESS/://}"
+	spawn sh -c 'exec cat <&5' >answer
+	{ printf 'PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n' && raw "$frames"; } >&5
+	resets() { od -An -v -tx1 answer | tr -d ' \n' | grep -oE '0000040300.{16}'; }
+	eventually resets
+	same "$(resets)" 0000040300000000cb00000007
+	all_print "" fl-allgather --live /dev/null
+}

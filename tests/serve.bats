@@ -158,10 +158,8 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 	mkfifo log
 	exec 6<>log
 	fl_start_server --no-sync --retain 1 2>log 6>&-
-	name=$(printf '%0255d' 0)
-	for ((i = 0; i < 3400; i++)); do
-		echo "kind=allgather wire=1 rank=0 size=1 group=$name seq=$i"$'\nawait commit'
-	done | mail-probe >/dev/null
+	seq -f "kind=allgather wire=1 rank=0 size=1 group=$(printf %0255d 0) seq=%g"$'\nawait commit' 3400 |
+		mail-probe >/dev/null
 	works
 	start reader cat log
 	eventually grep -q event=dropped reader.out

@@ -39,6 +39,7 @@ spoil() {
 
 @test "a result that is cut or changed anywhere is refused by name, or is still right" {
 	mkdir -p spool/groups/job
+	# shellcheck disable=SC2317 # spoil calls it.
 	store() { printf %b "$2" >"spool/groups/job/$1"; }
 	spoil "$DATA/formats/result-1" "${SPOIL_STEP:-11}" store
 	cp "$DATA/formats/result-1" spool/groups/job/9999

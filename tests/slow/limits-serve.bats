@@ -60,12 +60,12 @@ load ../server
 	serve_capped --grpc ./grpc.sock --grpc-size 2 --grpc-memory 1M
 	export FL_SERVER=grpc://./grpc.sock FL_SIZE=2
 	most=$((2 ** 31 - 65))
-	truncate -s $most 0
-	: >1
-	spawn fl-allgather --rank 0 0 -o /dev/null
-	same "$(fl-allgather --rank 1 1 | wc -c)" $most
+	truncate -s $most large
+	: >small
+	spawn fl-allgather --rank 0 large -o /dev/null
+	same "$(fl-allgather --rank 1 small | wc -c)" $most
 	wait $!
-	echo >1
-	spawn fl-allgather --rank 0 0 -o /dev/null
-	refuses 74 "the result has $((most + 1)) bytes, and the limit is $most" capped fl-allgather --rank 1 1
+	echo >small
+	spawn fl-allgather --rank 0 large -o /dev/null
+	refuses 74 "the result has $((most + 1)) bytes, and the limit is $most" capped fl-allgather --rank 1 small
 }
