@@ -93,6 +93,8 @@ static enum fl_code scan_field(char **text, struct fl_field *field, struct fl_er
 {
 	char *key = *text, *at = key, *value;
 
+	while (*at >= 'a' && *at <= 'z') /* Most keys, at one comparison a byte. */
+		at++;
 	while (is_key_byte(*at))
 		at++;
 	if (at == key || *at != '=') {
@@ -109,7 +111,7 @@ static enum fl_code scan_field(char **text, struct fl_field *field, struct fl_er
 		if (*at && !is_blank(*at))
 			return fl_fail(err, FL_EDATA, "%s: text follows the closing quote", key);
 	} else {
-		for (value = at; *at && !is_blank(*at);)
+		for (value = at; (unsigned char)*at > ' ' || (*at && !is_blank(*at));)
 			at++;
 	}
 	if (*at)
@@ -122,6 +124,8 @@ static enum fl_code scan_field(char **text, struct fl_field *field, struct fl_er
 enum fl_code fl_record_parse(struct fl_record *record, char *line, size_t max_keys,
 			     struct fl_error *err)
 {
+	uint64_t seen = 0; /* A bit for how each key starts, which spares most searches. */
+
 	for (record->count = 0;; record->count++) {
 		struct fl_field *field = &record->fields[record->count];
 
@@ -132,8 +136,12 @@ enum fl_code fl_record_parse(struct fl_record *record, char *line, size_t max_ke
 		if (record->count == max_keys)
 			return fl_fail(err, FL_EDATA, "more than %zu keys in a record", max_keys);
 		FL_TRY(scan_field(&line, field, err));
-		if (fl_record_get(record, field->key))
+
+		const uint64_t bit = 1ULL << ((field->key[0] + 3 * field->key[1]) & 63);
+
+		if (seen & bit && fl_record_get(record, field->key))
 			return fl_fail(err, FL_EDATA, "the key %s is given twice", field->key);
+		seen |= bit;
 	}
 }
 

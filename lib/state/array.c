@@ -5,7 +5,8 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 
-#define WORTH_HUGE_PAGES ((size_t)16 << 20) /* The last one then wastes an eighth at most. */
+/* Below this, small pages do better where a hypervisor takes back the free huge ones. */
+#define WORTH_HUGE_PAGES ((size_t)64 << 20)
 
 static size_t page_size(size_t size, size_t page)
 {

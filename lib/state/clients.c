@@ -134,7 +134,7 @@ struct meaning {
 
 static bool is_key(const struct fl_field *field, const char *key)
 {
-	return field->key[0] == key[0] && strcmp(field->key, key) == 0;
+	return field->key[0] == key[0] && field->key[1] == key[1] && strcmp(field->key, key) == 0;
 }
 
 static struct meaning meaning_of(const struct fl_field *fields, size_t count)
