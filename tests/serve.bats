@@ -157,15 +157,16 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 @test "a log that nobody reads holds nothing up, and says how many lines it dropped" {
 	mkfifo log
 	exec 6<>log
-	fl_start_server --no-sync --retain 1 2>log 6>&-
-	seq -f "kind=allgather wire=1 rank=0 size=1 group=$(printf %0255d 0) seq=%g"$'\nawait commit' 3400 |
-		mail-probe >/dev/null
-	works
+	fl_start_server --listen 127.0.0.1:0 2>log 6>&-
+	TCP=$(tail -n 1 "$BATS_TEST_TMPDIR/fl.ready")
+	quotes=$(printf '\\"%.0s' {1..255}) # They make each line of the log over 600 bytes long.
+	bash -ec 'for _ in {1..2400}; do echo "$1" >"$0"; done' "/dev/tcp/${TCP/://}" \
+		"kind=forget wire=1 group=\"$quotes\""
+	works --server "$TCP"
 	start reader cat log
 	eventually grep -q event=dropped reader.out
-	dropped=$(sed -n 's/.* event=dropped lines=//p' reader.out)
-	same $(($(grep -c '^time=[0-9.]* event=committed .* xxh3=.\{16\}$' reader.out) + dropped)) 3400
-	((dropped > 0))
+	counts() { awk -F= '/ event=refused .* that name"$/ { n++ } / event=dropped / { n += $NF } END { exit n != 2400 }' reader.out; }
+	eventually counts
 }
 
 @test "ranks that a smaller size has left out are told so, and others only that they waited" {

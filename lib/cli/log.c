@@ -12,6 +12,7 @@
 #include "record/record.h"
 
 #define BACKLOG_MAX ((size_t)1 << 20)
+#define CATCH_UP 0.02 /* For a reader that is taking lines again, as a pipe holds few at a time. */
 #define LAST_WAIT 1.0
 
 static struct fl_buffer backlog;
@@ -63,7 +64,12 @@ void fl_cli_log(const char *line)
 		fl_buffer_add_text(&backlog, line);
 	else if (*line)
 		dropped++;
+
+	const size_t before = backlog.size;
+
 	write_backlog(0);
+	if (!*line && backlog.size < before)
+		write_backlog(fl_monotonic() + CATCH_UP);
 }
 
 static void warn(void *context, const char *message)
