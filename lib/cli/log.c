@@ -12,7 +12,7 @@
 #include "record/record.h"
 
 #define BACKLOG_MAX ((size_t)1 << 20)
-#define CATCH_UP 0.02 /* For a reader that is taking lines again, as a pipe holds few at a time. */
+#define CATCH_UP 0.02 /* For a reader that takes lines again: a pipe holds few at a time. */
 #define LAST_WAIT 1.0
 
 static struct fl_buffer backlog;
