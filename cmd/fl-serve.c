@@ -34,7 +34,7 @@ static const struct argp_option options[] = {
 	{ "ready-file", KEY_READY_FILE, "FILE", 0, "While listening, keep the addresses in FILE" },
 	{ "spool", KEY_SPOOL, "DIR", 0,
 	  "Store results and mail in DIR, where they outlast a restart" },
-	{ "retain", KEY_RETAIN, "N", 0, "Keep the last N results of each group (default: 8)" },
+	{ "retain", KEY_RETAIN, "N", 0, "Keep each group's last N results (default: 8)" },
 	{ "expire", KEY_EXPIRE, "TIME", 0,
 	  "Forget groups, runs and sites that are unused for TIME (default: 30d)" },
 	{ "quota", KEY_QUOTA, "SIZE", 0, "Hold up to SIZE from a site in a run (default: 100G)" },
