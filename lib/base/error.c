@@ -44,7 +44,7 @@ void fl_error_set_errno(struct fl_error *err, enum fl_code missing, const char *
 	char cause[128];
 	va_list args;
 
-	if (number == ENOENT || number == ENOTDIR || number == EISDIR)
+	if (number == ENOENT || number == ENOTDIR || number == EISDIR || number == ENAMETOOLONG)
 		err->code = missing;
 	else
 		err->code = number == EACCES || number == EPERM ? FL_EDENIED : FL_EIO;
