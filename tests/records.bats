@@ -108,6 +108,18 @@ id=b samples=30 loss=1.125 duration=40'
 	refuses 65 "table:20003: samples" fl-register table
 }
 
+@test "no key makes a remark of the line that it leads" {
+	fl-register <<<$'id,# of visits\na,3'
+	same "$(fl-register --list --fields '# of visits,id')" "n_of_visits=3 id=a"
+	same "$(fl-register --count --where '#_of_visits>2')" 1
+	refuses 65 "the key * has =, a quote" fl-register <<<$'id,\x60\x60\x60a\nb,1'
+}
+
+@test "a name that is too long for any file is a missing input" {
+	refuses 66 "File name too long" fl-register "$(printf '%0300d' 0)"
+	refuses 66 "File name too long" fl-model info "$(printf '%0300d' 0)"
+}
+
 @test "--input-format overrides what the content suggests" {
 	refuses 65 "--input-format ids" fl-register <<<'a,b'
 	fl-register --input-format ids <<<$'a,b\nid=c'

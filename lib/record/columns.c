@@ -65,6 +65,8 @@ void fl_key_fold(char *key)
 			*to++ = '_';
 	}
 	*to = '\0';
+	if (*key == '#') /* Printed first, it would make a remark of its line. */
+		*key = 'n';
 }
 
 static void forget_from(struct fl_columns *columns, size_t index)

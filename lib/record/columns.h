@@ -21,7 +21,7 @@ struct fl_columns {
 
 /* The key that `spelling` stands for, whatever its case, spaces, dashes and underscores. */
 const struct fl_key *fl_key_find(const struct fl_key *keys, const char *spelling);
-/* Lower a key's ASCII letters, and join its words by underscores, in place. */
+/* In place, lower a key's ASCII letters, join its words by underscores, and spell a leading # n. */
 void fl_key_fold(char *key);
 
 /* Name column `index`, which is at most `count`. An empty spelling leaves it nameless. If the

@@ -26,7 +26,7 @@ bool fl_key_valid(const char *key)
 	for (; is_key_byte(*at); at++)
 		if ((unsigned char)at[0] == 0xc2 && (unsigned char)at[1] < 0xa0) /* A C1 control. */
 			return false;
-	return at != key && !*at;
+	return at != key && !*at && *key != '#' && *key != '`'; /* These may start a remark. */
 }
 
 /* The code unit of the \uXXXX at *text, or 0, which no value may hold anyway. */
