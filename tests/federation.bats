@@ -12,7 +12,7 @@ deal_digits() {
 	./train --init 0.safetensors
 }
 
-has_own_network() { [[ $(readlink "/proc/$1/ns/net") != $(readlink /proc/self/ns/net) ]]; }
+has_own_network() { [[ -e /proc/$1/ns/net && ! /proc/$1/ns/net -ef /proc/self/ns/net ]]; }
 
 # new_host: a network namespace that ends with the test. Its id is HOST.
 new_host() {
