@@ -60,6 +60,25 @@ finds() {
 	run ! kill -0 "$FL_SERVER_PID"
 }
 
+@test "a teardown ends what has no process group yet" {
+	mkfifo never
+	setsid() { read -r <never; }
+	fl_spawn true
+	fl_teardown
+	run ! kill -0 $!
+}
+
+@test "a teardown spares a stranger that has since got the id of what was spawned" {
+	local code=0
+	setsid sleep 60 3>&- &
+	eventually pgrep -g $!
+	echo "$! 0" >"$BATS_TEST_TMPDIR/spawned" # As if the id was ours when the machine started.
+	fl_teardown
+	kill -TERM $!
+	wait $! || code=$?
+	same $code $((128 + 15))
+}
+
 @test "a server that cannot start, or a wait that cannot end, fails" {
 	run -1 fl_start_server --nonsense
 	matches "$output" "*ended before it was ready"

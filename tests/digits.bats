@@ -90,19 +90,18 @@ prepare() {
 # kill_demo MILLISECONDS: kill it that long after it has caught up with the finished rounds, or,
 # one time in four, after its start.
 kill_demo() {
-	local pid code=0 finished
+	local code=0 finished
 	finished=$(find models -name '[1-9]*' | wc -l)
 	rm -f progress
 	mkfifo progress
 	setsid "$DIGITS/run" 1000 >progress 3>&- &
-	pid=$!
-	echo "$pid" >"$BATS_TEST_TMPDIR/spawned"
+	_fl_adopt $!
 	{
 		((RANDOM % 4 == 0)) || head -n $((finished ? finished : 1)) >/dev/null
 		sleep "$(printf '0.%03d' "$1")"
-		eventually kill -KILL -- "-$pid" 2>/dev/null
+		eventually kill -KILL -- "-$!" 2>/dev/null
 	} <progress
-	wait "$pid" 2>/dev/null || code=$?
+	wait $! 2>/dev/null || code=$?
 	((code == 128 + 9))
 }
 
@@ -113,7 +112,7 @@ has_ended() { ! pgrep -g "$1" -r DRST >/dev/null; }
 	RANDOM=1
 	for _ in {1..24}; do
 		kill_demo $((RANDOM % 30))
-		eventually has_ended "$(<"$BATS_TEST_TMPDIR/spawned")"
+		eventually has_ended $!
 	done
 	rounds=$(find models -name '*.safetensors' | wc -l)
 	"$DIGITS/run" "$rounds" >output

@@ -8,9 +8,14 @@ fl_setup() {
 
 # End whatever fl_spawn and fl_start_server started.
 fl_teardown() {
-	local pid
+	local pid birth
 	[[ -e $BATS_TEST_TMPDIR/spawned ]] || return 0
-	while read -r pid; do
+	while read -r pid birth; do
+		case $(_fl_birth "$pid") in
+		'') ;;                                             # It has ended; its children may live.
+		"$birth") kill -KILL "$pid" 2>/dev/null || true ;; # It may have no group yet.
+		*) continue ;;                                     # The id is now another's.
+		esac
 		kill -KILL -- "-$pid" 2>/dev/null || true
 		wait "$pid" 2>/dev/null || true
 	done <"$BATS_TEST_TMPDIR/spawned"
@@ -19,7 +24,17 @@ fl_teardown() {
 # fl_spawn COMMAND...: start it in a process group of its own. Its id is $!.
 fl_spawn() {
 	setsid "$@" 3>&- &
-	echo $! >>"$BATS_TEST_TMPDIR/spawned"
+	_fl_adopt $!
+}
+
+_fl_adopt() { echo "$1 $(_fl_birth "$1")" >>"$BATS_TEST_TMPDIR/spawned"; }
+
+# _fl_birth PID: when it started, or nothing if it has gone. A busy machine reuses ids within a test.
+_fl_birth() {
+	local stat fields
+	read -r stat 2>/dev/null <"/proc/$1/stat" || return 0
+	IFS=' ' read -ra fields <<<"${stat##*) }"
+	echo "${fields[19]}"
 }
 
 # fl_eventually COMMAND...: wait until it succeeds.
