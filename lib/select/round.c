@@ -20,14 +20,18 @@ static double real_of(const struct fl_record *record, const char *key)
 	return fl_stored_real(fl_record_get(record, key));
 }
 
-/* The fields from `first` on, less the state's own. */
-static char *own_fields(const struct fl_record *record, size_t first)
+/* Less the state's own, and those that a member's line is written with again. */
+static char *own_fields(const struct fl_record *record, bool is_report)
 {
 	struct fl_buffer text = { 0 };
 
-	for (size_t i = first; i < record->count; i++)
-		if (record->fields[i].key[0] != '@')
-			fl_put(&text, record->fields[i].key, record->fields[i].value);
+	for (size_t i = 0; i < record->count; i++) {
+		const char *key = record->fields[i].key;
+
+		if (key[0] != '@' && !fl_text_is(key, "round") && !fl_text_is(key, "id") &&
+		    !(is_report && fl_text_is(key, "status")))
+			fl_put(&text, key, record->fields[i].value);
+	}
 	return text.data ? text.data : fl_strdup("");
 }
 
@@ -37,7 +41,7 @@ static void take_report(struct fl_member *member, const struct fl_record *record
 	while (member->outcome > FL_REPORT_OK &&
 	       !fl_text_is(fl_record_get(record, "status"), fl_outcome_names[member->outcome]))
 		member->outcome--;
-	member->report = own_fields(record, 4);
+	member->report = own_fields(record, true);
 	member->reward = real_of(record, fl_record_get(record, "@reward") ? "@reward" : "reward");
 	member->samples = real_of(record, "samples");
 	member->duration = real_of(record, "duration");
@@ -61,7 +65,7 @@ static void take_member(struct fl_round *round, struct fl_record *record, bool i
 		member.was_exploited = fl_text_is(fl_record_get(record, "pool"), "exploit");
 		fl_record_remove(record, "pool");
 		fl_record_remove(record, "until");
-		member.chosen = own_fields(record, 3);
+		member.chosen = own_fields(record, false);
 	}
 	round->members =
 		fl_grow(round->members, &round->capacity, round->count + 1, sizeof(member));
