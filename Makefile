@@ -67,5 +67,5 @@ help: ## List these targets
 		while IFS='|' read -r name text; do printf '  %-12s %s\n' "$$name" "$$text"; done
 	@echo 'Variables: BUILD, PREFIX, DESTDIR, CC, CFLAGS, LDFLAGS; V=1 shows whole commands.'
 
-include $(sort $(wildcard lib/*.mk cmd/*.mk examples/*/*.mk)) $(sort $(wildcard tests/*.mk))
+include $(sort $(wildcard lib/*.mk cmd/*.mk examples/*/*.mk)) $(sort $(wildcard tests/mk/*.mk))
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # For `make cross`: clang's build, and an aarch64 one under qemu, give the bytes that gcc's gives.
-load ../helpers
+load ../common/helpers
 
 export QEMU_LD_PREFIX=$FL_BUILD/arm64-root
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # examples/cron under the real cron, whose clock runs thirty times too fast.
-load ../helpers
-load ../cron
+load ../common/helpers
+load ../common/cron
 
 @test "cron trains the digits from the example's crontab" {
 	needs_namespaces

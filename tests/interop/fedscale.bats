@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # examples/fedscale, on pickles that Python and NumPy write.
-load ../helpers
+load ../common/helpers
 
 setup() {
 	enter_scratch

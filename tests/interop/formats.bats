@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Model files against the libraries that own their formats. formats.py holds each case.
-load ../helpers
+load ../common/helpers
 
 setup_file() {
 	VENV=$("$ROOT/tests/peers/venv" torch)

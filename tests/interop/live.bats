@@ -1,5 +1,5 @@
 # The wire, as another language speaks it from its manual page.
-load ../live
+load ../common/live
 
 @test "the Python example shares a group with C and a command, even when the transfer starts over" {
 	serve

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The three ways to install, each built afresh from the last commit and used with its sources gone.
-load ../helpers
+load ../common/helpers
 
 setup_file() {
 	export SHARED

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # examples/pytorch: a trainer that knows nothing of flpipe.
-load ../helpers
+load ../common/helpers
 
 setup_file() {
 	VENV=$("$ROOT/tests/peers/venv" torch)

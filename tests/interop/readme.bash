@@ -12,4 +12,4 @@ PATH=${PATH//"$FL_BUILD"/\/nonexistent}:/usr/local/bin
 unset FL_BUILD PKG_CONFIG_PATH LD_LIBRARY_PATH
 # All of the tests have a run of their own.
 MAKEFLAGS=-j$(nproc)
-export MAKEFLAGS TESTS=tests/digits.bats
+export MAKEFLAGS TESTS=tests/examples/digits.bats

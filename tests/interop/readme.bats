@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The README's commands, in a fresh clone of the last commit.
-load ../helpers
+load ../common/helpers
 
 @test "the README's commands work, in order" {
 	needs_namespaces

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # examples/slurm and the collectives, on a real Slurm.
 # shellcheck disable=SC2016 # The scripts expand their own variables.
-load ../helpers
+load ../common/helpers
 
 export EXAMPLES=$ROOT/examples
 WITH_SLURM=$ROOT/tests/interop/with-slurm

@@ -1,6 +1,6 @@
 # shellcheck disable=SC2030,SC2031 # Each test has variables of its own.
-load ../helpers
-load ../grpc
+load ../common/helpers
+load ../common/grpc
 
 setup_file() {
 	XGBOOST=$("$ROOT/tests/peers/venv" xgboost)/bin/python

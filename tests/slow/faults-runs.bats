@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Each change that a run or a site makes to the disk fails in turn, in every way.
-load ../helpers
+load ../common/helpers
 
 survives() { "$ROOT/tests/chaos/disk" "$1" "${FAULTS:-fail break kill cut}" "${@:2}"; }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # At each of the server's changes, the disk fails once or for good, or the server is killed.
-load ../helpers
-load ../faults-serve
+load ../common/helpers
+load ../common/faults-serve
 
 export FAULTS='fail break kill'
 

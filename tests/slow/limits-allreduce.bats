@@ -1,6 +1,6 @@
 # The limits of fl-allreduce(1) that take seconds to reach.
-load ../helpers
-load ../allreduce
+load ../common/helpers
+load ../common/allreduce
 
 @test "100,000 inputs reduce with 256 descriptors" {
 	many_inputs 100000

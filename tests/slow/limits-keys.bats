@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The largest limit of fl-keys(1).
-load ../helpers
+load ../common/helpers
 
 @test "a CA stops issuing before its record passes 64 MiB, and can still revoke" {
 	fl-keys init ca

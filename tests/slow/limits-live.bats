@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The largest limits of flpipe-live(7).
-load ../live
+load ../common/live
 
 # named_tensors COUNT: m.safetensors, in whose layout each tensor has a line of 1,024 bytes.
 named_tensors() {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The limits of flpipe-models(5) that take seconds to reach.
-load ../helpers
-load ../models
+load ../common/helpers
+load ../common/models
 
 # with_header SIZE <HEADER: writes m.safetensors, whose header is padded to that size.
 with_header() {

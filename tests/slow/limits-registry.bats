@@ -1,5 +1,5 @@
 # The registry's limits that take minutes or gigabytes.
-load ../helpers
+load ../common/helpers
 
 @test "10 million clients are registered, drawn by Oort and heard" {
 	seq 10000000 | sed 's/.*/&,&/; 1i id,samples' >clients.csv

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The largest limit of fl-run(1).
-load ../helpers
-load ../runs
+load ../common/helpers
+load ../common/runs
 
 @test "a round takes 100,000 clients, and more are refused before anybody trains" {
 	local simulate=(capped "${RUN[@]}" --rounds 1 --simulate --deadline 2 --quorum 1)

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # The limits of fl-serve(1) and flpipe-xgboost(7) that take long to reach.
-load ../helpers
-load ../sites
-load ../mail
-load ../server
+load ../common/helpers
+load ../common/sites
+load ../common/mail
+load ../common/server
 
 @test "a site has up to 4,096 items in a run" {
 	serve_capped

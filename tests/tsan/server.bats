@@ -1,10 +1,10 @@
 #!/usr/bin/env bats
 # The threads of the server, of runs and sites, and of the library's callers, for `make tsan`.
-load ../helpers
-load ../sites
-load ../server
+load ../common/helpers
+load ../common/sites
+load ../common/server
 
-# tests/run fails on a report there, even from a process that was killed afterwards.
+# tests/common/run fails on a report there, even from a process that was killed afterwards.
 export TSAN_OPTIONS=halt_on_error=1:log_path=${results:-$BATS_FILE_TMPDIR}/sanitizer
 
 @test "workers serve collectives, gRPC, TLS and mail at once, while peers are killed" {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The commands' threads at work, for `make tsan`. A race makes the command fail.
-load ../helpers
+load ../common/helpers
 
 setup() {
 	enter_scratch

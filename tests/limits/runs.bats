@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# The limits of fl-run(1), fl-site(1) and fl-trainer(7): at each, and just past it.
+# shellcheck disable=SC2016 # The trainers expand their own variables.
+load ../common/helpers
+load ../common/runs
+
+letters() { head -c "$1" /dev/zero | tr '\0' x; }
+capped_run() { capped "${RUN[@]}" --rounds 1 "$@" -- ./train; }
+capped_site() { capped fl-site --no-sync --once --name a "$@" -- ./train; }
+
+@test "a run's name has up to 64 characters, and an id 255 bytes" {
+	train --run "$(letters 64)" --sites "$(letters 255)"
+	same "$(<out/last.txt)" 1000
+	refuses 64 "--run: a name is 1 to 64" capped_run --run "$(letters 65)" --sites a
+	refuses 64 "--sites: *255" capped_run --sites "$(letters 256)"
+}
+
+@test "a run has up to 2,000,000,000 rounds" {
+	trainer <<<'echo "$FL_ROUNDS" >rounds; [ "$FL_ROUND" = 1 ] || exit 1'
+	run -75 train --rounds 2000000000 --sites a
+	same "$(<rounds) $(<out/last.txt)" "2000000000 1"
+	refuses 64 "--rounds*2000000000" capped_run --rounds 2000000001
+}
+
+@test "-j goes up to 4,096" {
+	refuses 64 "-j*4096" capped_run --sites a -j 4097
+	ulimit -n 12320 2>/dev/null || skip "needs 12,320 descriptors"
+	train -j 4096
+	same "$(<out/last.txt)" 37
+}
+
+@test "each job needs three descriptors" {
+	limited() { (ulimit -n 62 && capped_run --sites "$(seq -s , 70)" -j "$1"); }
+	refuses 64 "11 trainers at once need a ulimit -n of 65, and it is 62" limited 11
+	limited 10
+	same "$(<out/last.txt)" 1000
+}
+
+@test "a report has up to 200 keys in 16 KiB, here and at a site" {
+	trainer <<-'END'
+		case $FL_ID in
+		a) report="note=$(head -c 16379 /dev/zero | tr '\0' '\\')" ;;
+		b) report=$(seq -f key%g=1 -s ' ' 200) ;;
+		long) report="note=$(head -c 16380 /dev/zero | tr '\0' x)" ;;
+		wide) report=$(seq -f key%g=1 -s ' ' 201) ;;
+		esac
+	END
+	capped_run --sites a,b,long,wide --quorum 2
+	same "$(<out/last.txt) $(outcome 1 long)" "5.5 failed: the report is over 16384 bytes long"
+	matches "$(outcome 1 wide)" "failed: the report: *200*"
+	fl_start_server -q
+	for id in a b; do spawn fl-site --no-sync --name $id -- ./train; done
+	"${RUN[@]}" --rounds 1 --sites a,b --run remote --out remote --server "$FL_SERVER"
+	same "$(<remote/last.txt)" 5.5
+}
+
+@test "a site has up to 254 keys in 4 KiB" {
+	local keys
+	mapfile -t keys < <(seq -f key%g=1 254)
+	fl_start_server -q -s fl.state
+	capped_site "${keys[@]}"
+	capped_site --name b "note=$(letters 4091)"
+	same "$(fl-register --list --fields key254,note | xargs)" "key254=1 note=$(letters 4091)"
+	refuses 65 "254" capped_site "${keys[@]}" key255=1
+	refuses 65 "at most 4096 bytes" capped_site "note=$(letters 4092)"
+}
+
+@test "a site's silence is from 100ms to 365d" {
+	fl_start_server -q --spool spool
+	capped_site --silence 365d
+	grep -q silence=31536000 spool/mail/sites/a
+	spawn fl-site --name b --silence 100ms -- ./train
+	eventually grep -qs 'silence=0.1$' spool/mail/sites/b
+	refuses 64 "--silence: 99ms is not from" capped_site --silence 99ms
+	refuses 64 "--silence: 31536001 is not from" capped_site --silence 31536001
+}

@@ -1,0 +1,143 @@
+#!/usr/bin/env bats
+# Tables in and out, through the commands that read and print them.
+load ../common/helpers
+
+CLIENTS='id,samples,duration,site
+007,1200,1.5,Zürich
+b,30,1234.25,"St. Œuf"'
+REPORTS='id,samples,loss,duration
+007,1200,0.25,2.5
+b,30,1.125,40'
+
+as_json() {
+	awk -F, 'NR == 1 { split($0, key); next }
+		{ gsub(/"/, ""); printf "{\"id\": \"%s\", \"%s\": %s, \"%s\": %s, \"%s\": \"%s\"}\n",
+			$1, key[2], $2, key[3], $3, key[4], $4 }'
+}
+
+# Each of these saves the clean table on its input in another way.
+TEXT_WAYS=(cat with_bom as_utf16 as_utf16be as_windows_1252 with_crlf with_remarks)
+TABLE_WAYS=(as_tsv as_german with_sep_line all_quoted with_title with_odd_header with_pandas_index
+	with_bare_separators)
+with_bom() { printf '\xef\xbb\xbf' && cat; }
+as_utf16() { with_crlf | iconv -f UTF-8 -t UTF-16; }
+as_utf16be() { iconv -f UTF-8 -t UTF-16BE; }
+as_windows_1252() { iconv -f UTF-8 -t WINDOWS-1252; }
+with_crlf() { sed 's/$/\r/'; }
+with_remarks() { sed '1i # exported\n' | sed 'G; 4a # the rest'; }
+as_tsv() { tr , '\t'; }
+as_german() { tr , ';' | sed -E 's/([0-9])\.([0-9])/\1,\2/g'; }
+with_sep_line() { echo 'sep=;' && as_german; }
+all_quoted() { tr -d '"' | sed -E 's/[^,]+/"&"/g'; }
+with_title() { printf 'Trial 7, final\nExported,today\n,,,\n' && cat; }
+with_odd_header() { sed '1s/.*/\U&/; 1s/ID/ Client ID/; 1s/,/ , /g'; }
+with_pandas_index() { awk '{ print (NR > 1 ? NR - 2 : "") "," $0 }'; }
+with_bare_separators() { sed 'a ,,,'; }
+as_array() { sed '1s/^/[/; $!s/$/,/; $s/$/]/'; }
+indented() { as_array | sed 's/, "/,\n  "/g'; }
+
+# reads_alike READER TABLE: the function prints the same for each way of saving the table.
+reads_alike() {
+	local reader=$1 wanted way
+	echo "$2" >clean.csv
+	as_json <clean.csv >clean.json
+	wanted=$("$reader" clean.csv)
+	for way in "${TEXT_WAYS[@]}" "${TABLE_WAYS[@]}"; do
+		"$way" <clean.csv >saved
+		same "$way: $("$reader" saved)" "$way: $wanted"
+	done
+	for way in "${TEXT_WAYS[@]}" as_array indented; do
+		"$way" <clean.json >saved
+		same "JSON $way: $("$reader" saved)" "JSON $way: $wanted"
+	done
+}
+
+registered() {
+	rm -f fl.state*
+	fl-register --no-sync "$1" && fl-register --list --fields id,samples,duration,site
+}
+
+reported() {
+	rm -f fl.state*
+	cp opened fl.state
+	fl-feedback --no-sync --round 1 --close --fields id,samples,loss,duration "$1"
+}
+
+@test "a client table gives the same clients however it is saved" {
+	reads_alike registered "$CLIENTS"
+	same "$(registered clean.csv)" 'id=007 samples=1200 duration=1.5 site=Zürich
+id=b samples=30 duration=1234.25 site="St. Œuf"'
+}
+
+@test "a feedback table gives the same reports however it is saved" {
+	fl-register <<<"$CLIENTS"
+	fl-select --all
+	mv fl.state opened
+	reads_alike reported "$REPORTS"
+	same "$(reported clean.csv)" 'id=007 samples=1200 loss=0.25 duration=2.5
+id=b samples=30 loss=1.125 duration=40'
+}
+
+@test "whole numbers may be spelled as spreadsheets spell them" {
+	printf 'id;samples\na;1200.0\nb;1.2e3\nc;1 200\nd;1,2E+03\n' | fl-register
+	same "$(fl-register --count --where samples=1200)" 4
+}
+
+@test "an ambiguous table is refused by line and cause, and registers no one" {
+	printf 'id,samples\na,1\nb,"1,200"\n' >clients.csv
+	refuses 65 "clients.csv:3: samples: 1,200 is ambiguous" fl-register clients.csv
+	refuses 65 "standard input:3: *row of totals" fl-register <<<$'id,samples\na,1\nTotal,1'
+	refuses 65 "standard input:2: *abc" fl-register <<<$'id,samples\na,abc'
+	refuses 65 "standard input:2: *no id" fl-register <<<$'id,samples\n,3'
+	fl-register id=z
+	same "$(fl-register --count)" 1
+}
+
+@test "fields among the operands form one record, and ./a=b is a file" {
+	echo c >a=b
+	fl-register id=a ./a=b 'site=St. Mary' - <<<d
+	same "$(fl-register --list --fields id,site)" $'id=a site="St. Mary"\nid=c\nid=d'
+	refuses 65 "command line: *holds several fields" fl-register 'id=e samples=3'
+	refuses 65 "command line: * is not UTF-8" fl-register id=e $'site=Z\xfcrich'
+	refuses 66 "absent.csv: No such file" fl-register absent.csv
+}
+
+@test "long remarks above a table are passed over, and counted as lines" {
+	seq -f '# remark %g' 20000 >table
+	printf 'id,samples\na,1\nb,many\n' >>table
+	refuses 65 "table:20003: samples" fl-register table
+}
+
+@test "no key makes a remark of the line that it leads" {
+	fl-register <<<$'id,# of visits\na,3'
+	same "$(fl-register --list --fields '# of visits,id')" "n_of_visits=3 id=a"
+	same "$(fl-register --count --where '#_of_visits>2')" 1
+	refuses 65 "the key * has =, a quote" fl-register <<<$'id,\x60\x60\x60a\nb,1'
+}
+
+@test "a name that is too long for any file is a missing input" {
+	refuses 66 "File name too long" fl-register "$(printf '%0300d' 0)"
+	refuses 66 "File name too long" fl-model info "$(printf '%0300d' 0)"
+}
+
+@test "--input-format overrides what the content suggests" {
+	refuses 65 "--input-format ids" fl-register <<<'a,b'
+	fl-register --input-format ids <<<$'a,b\nid=c'
+	same "$(fl-register --list --fields id)" $'id=a,b\nid="id=c"'
+	refuses 64 '"xml" is not one of' fl-register --input-format xml
+}
+
+@test "ids and values stay text in every format, and read back the same" {
+	printf '%s\n' 'id=../x note=@a' 'id="=1+1" note="\u001b[2J"' 'id=<b> note=-2.5' >awkward
+	fl-register awkward
+	fl-register --list --fields id,note >wanted
+	same "$(fl-register --list --fields id,note --format csv | LC_ALL=C sort)" \
+		"'=1+1,\"'\"\"\\u001b[2J\"\"\"
+../x,'@a
+<b>,-2.5
+id,note"
+	for format in records tsv csv jsonl; do
+		fl-register --list --fields id,note --format $format | fl-register -s $format.state
+		fl-register -s $format.state --list --fields id,note | diff wanted -
+	done
+}
