@@ -29,9 +29,11 @@ LINK = $(CC) $(CFLAGS) $(FL_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 # `make V=1` shows whole commands.
 step = $(if $V,,@printf '  %-7s %s\n' '$1' '$@';) mkdir -p $(@D);
 
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard lib/*/*.c)))
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $1)))
+# The MPI module is a shared object of its own, so that nothing else links MPI.
+LIB_OBJECTS := $(filter-out %/mpi/module.o,$(call objects_of,lib/*/*.c lib/*/*/*.c))
 INTERNAL := $(BUILD)/obj/libinternal.a
-COMMANDS := $(patsubst cmd/%.c,$(BUILD)/bin/%,$(wildcard cmd/fl-*.c))
+COMMANDS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/*/main.c))
 PACKAGES := gcc libc6-dev pkg-config libxxhash-dev libjansson-dev libarchive-dev libdeflate-dev \
 	zlib1g-dev libevent-dev libssl-dev libnghttp2-dev
 
@@ -53,10 +55,12 @@ $(BUILD)/obj/members: FORCE
 $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	$(call step,CC) $(COMPILE)
 
+# q appends, since files in different folders may have one name.
 $(INTERNAL): $(LIB_OBJECTS) $(BUILD)/obj/members
-	$(call step,AR) rm -f $@; $(AR) rcs $@ $(LIB_OBJECTS)
+	$(call step,AR) rm -f $@; $(AR) qcs $@ $(LIB_OBJECTS)
 
-$(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(INTERNAL)
+.SECONDEXPANSION:
+$(BUILD)/bin/%: $$(call objects_of,cmd/$$*/*.c) $(INTERNAL)
 	$(call step,LINK) $(LINK) $(FL_LIBS)
 
 clean: ## Remove everything that was built
@@ -68,4 +72,4 @@ help: ## List these targets
 	@echo 'Variables: BUILD, PREFIX, DESTDIR, CC, CFLAGS, LDFLAGS; V=1 shows whole commands.'
 
 include $(sort $(wildcard lib/*.mk cmd/*.mk examples/*/*.mk)) $(sort $(wildcard tests/mk/*.mk))
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

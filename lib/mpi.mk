@@ -23,7 +23,6 @@ $(addprefix $(BUILD)/obj/,lib/collective/mpi/module.o tests/mpi/ranks.o tests/mp
 
 $(MPI_MODULE): $(BUILD)/obj/lib/collective/mpi/module.o
 	$(call step,LINK) $(LINK) -shared $(MPI_LIBS)
--include $(wildcard $(BUILD)/obj/lib/collective/mpi/*.d)
 
 $(BUILD)/tests/mpi/%: $(BUILD)/obj/tests/mpi/%.o $(LIBRARY_FILES)
 	$(call step,LINK) $(LINK_WITH_LIBRARY) $(MPI_LIBS)

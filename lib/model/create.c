@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "model/format.h"
-#include "model/zip_writer.h"
+#include "model/zip/writer.h"
 
 static bool may_become_folder(const char *path)
 {

@@ -9,10 +9,10 @@
 
 #include "base/folder.h"
 #include "base/output.h"
-#include "model/crc.h"
 #include "model/file.h"
 #include "model/model.h"
-#include "model/zip.h"
+#include "model/zip/crc.h"
+#include "model/zip/zip.h"
 
 #define FL_SCRATCH UINT32_MAX /* In place of a file's index. */
 #define FL_NO_CRC UINT32_MAX

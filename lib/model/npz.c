@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "model/npy.h"
-#include "model/zip_writer.h"
+#include "model/zip/writer.h"
 
 #define SUFFIX ".npy"
 

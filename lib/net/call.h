@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "model/layout.h"
 #include "record/record.h"
-#include "reduce/rule.h"
+#include "reduce/rule/rule.h"
 
 #define FL_GROUP_SIZE_MAX 65536
 #define FL_CALL_TIMEOUT 600.0

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "net/certificate.h"
-#include "net/pem.h"
+#include "keys/certificate.h"
+#include "keys/pem.h"
 #include "net/tls_context.h"
 
 /* AES-128 first: it is the fastest where the CPU has AES, and as strong as the P-256 keys. */

@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "net/identity.h"
+#include "keys/identity.h"
 
 #define FL_TLS_RECORD_SIZE ((size_t)16384)
 

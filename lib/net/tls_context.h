@@ -3,7 +3,7 @@
 #include <openssl/ssl.h>
 #include <sys/stat.h>
 
-#include "net/kit.h"
+#include "keys/kit.h"
 #include "net/tls.h"
 
 /* A file that is taken up again when it changes. */

@@ -1,7 +1,7 @@
 /* One end's keys from PEM files that fl-keys need not have made. */
 #include "base/file.h"
-#include "net/certificate.h"
-#include "net/pem.h"
+#include "keys/certificate.h"
+#include "keys/pem.h"
 #include "net/tls_context.h"
 
 static enum fl_code read_certificates(const char *path, STACK_OF(X509) **certificates,

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "base/memory.h"
-#include "net/certificate.h"
-#include "net/pem.h"
+#include "keys/certificate.h"
+#include "keys/pem.h"
 #include "net/tls_context.h"
 
 /* Reading several records at once saves system calls, but a crowd cannot all have the room. */

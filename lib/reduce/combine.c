@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "reduce/job.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
 #include "reduce/noise.h"
 #include "reduce/tile.h"
 

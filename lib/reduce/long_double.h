@@ -1,6 +1,6 @@
 /* Rules for C's long double, which XGBoost's protocol carries and no model format has. */
 #pragma once
-#include "reduce/rule.h"
+#include "reduce/rule/rule.h"
 
 #define FL_LONG_DOUBLE_SIZE 16
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "reduce/ballot.h"
 #include "reduce/job.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
+#include "reduce/rule/distances.h"
 
 #define SPAN 256 /* Elements of each input at a time. */
 #define STRIDE (SPAN + 8) /* A cache line more, to spread the rows over the cache's sets. */

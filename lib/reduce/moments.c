@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
 
 #define VERSION_KEY "flpipe_moments"
 #define MODEL_KEY "model_xxh3"

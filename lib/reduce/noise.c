@@ -5,7 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/random.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
 enum fl_code fl_add_noise(const struct fl_noise *noise, const char *tensor, uint64_t first,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/maths.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
 
 static void adagrad_second(double *second, const double *differences, double beta2, size_t count)
 {

@@ -8,7 +8,7 @@
 #include "model/layout.h"
 #include "record/record.h"
 #include "reduce/optimizer.h"
-#include "reduce/rule.h"
+#include "reduce/rule/rule.h"
 
 #define FL_PATTERNS_MAX 100
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
 struct fl_reducer {

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "model/dtype.h"
-#include "reduce/rule.h"
+#include "reduce/rule/rule.h"
 
 #define FL_INPUTS_MAX 100000
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/roll.h"
+#include "base/name_summary.h"
 #include "base/text.h"
 #include "state/entry.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "select/policy.h"
+#include "select/policy/policy.h"
 #include "state/entry.h"
 
 enum kind {

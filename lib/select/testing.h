@@ -1,6 +1,6 @@
 /* Oort's two selectors of cohorts on which to test a model. */
 #pragma once
-#include "select/policy.h"
+#include "select/policy/policy.h"
 
 /* How many clients, drawn uniformly, have a mean sample count within `deviation` of that of all
  * the eligible, with this confidence. Hoeffding and Serfling's bound, not rounded. */

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "net/wire.h"
-#include "serve/groups.h"
-#include "serve/mail_expiry.h"
+#include "serve/collective/groups.h"
+#include "serve/mailbox/expiry.h"
 
 /* The first look is this long after the start, so that callers can return after a long stop. */
 #define LOOK_INTERVAL 3600.0

@@ -1,6 +1,6 @@
 /* What nobody uses any more leaves the server: after --expire, or at once on request. */
 #pragma once
-#include "serve/server.h"
+#include "serve/core/server.h"
 
 extern const struct fl_service fl_forget_service;
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "net/dial.h"
-#include "serve/grpc.h"
+#include "serve/grpc/grpc.h"
 
 #define FL_LISTEN_MAX 16
 #define FL_DEFAULT_RETAIN 8

@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
-#include "serve/connection.h"
+#include "serve/collective/native.h"
+#include "serve/core/connection.h"
 #include "serve/forget.h"
-#include "serve/mail.h"
-#include "serve/native.h"
+#include "serve/mailbox/mail.h"
 
 static const struct fl_service *const table[] = {
 	&fl_collectives_service,

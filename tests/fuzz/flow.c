@@ -6,14 +6,14 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
-#include "flow/journal.h"
-#include "flow/report.h"
-#include "flow/roster.h"
-#include "flow/site_folder.h"
-#include "flow/summary.h"
-#include "flow/turns.h"
+#include "flow/coordinator/run_record.h"
+#include "flow/coordinator/turns.h"
+#include "flow/runner/roster.h"
+#include "flow/site/folder.h"
+#include "flow/task/report.h"
 #include "select/site_row.h"
 #include "states.h"
+#include "status/runs_report.h"
 
 static void check_label(const struct fl_label *label)
 {

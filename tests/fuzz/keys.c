@@ -5,11 +5,11 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "harness.h"
+#include "keys/enrolment.h"
+#include "keys/envelope.h"
+#include "keys/pem.h"
+#include "keys/signing.h"
 #include "net/address.h"
-#include "net/enrolment.h"
-#include "net/envelope.h"
-#include "net/pem.h"
-#include "net/signing.h"
 
 #define SAMPLE_KIT "tests/data/formats/site-1.kit"
 

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "harness.h"
-#include "net/enrolment.h"
+#include "keys/enrolment.h"
 #include "tar.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

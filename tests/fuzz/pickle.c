@@ -1,8 +1,8 @@
 /* A checkpoint's pickle, zipped here so that its CRC is right. The storages that it names are
  * made to measure, so that the strides and the writer are reached. */
 #include "base/memory.h"
-#include "model/checkpoint.h"
-#include "model/zip_writer.h"
+#include "model/torch/checkpoint.h"
+#include "model/zip/writer.h"
 #include "models.h"
 
 struct checkpoint {

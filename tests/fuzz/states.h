@@ -7,10 +7,10 @@
 #include "harness.h"
 #include "select/close.h"
 #include "select/listing.h"
-#include "select/rounds_report.h"
 #include "select/select.h"
-#include "select/summary.h"
 #include "state/entry.h"
+#include "status/rounds_report.h"
+#include "status/summary.h"
 
 #define NOW 250
 

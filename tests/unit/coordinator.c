@@ -1,6 +1,6 @@
 /* The coordinator's longest waits, on a runner whose clock jumps: the site "slow" stays online,
  * but never answers. */
-#include "flow/coordinator.h"
+#include "flow/coordinator/coordinator.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
-#include "flow/workflow.h"
+#include "flow/workflow/workflow.h"
 #include "select/site_row.h"
 #include "unit.h"
 

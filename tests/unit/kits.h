@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "net/authority.h"
-#include "net/certificate.h"
+#include "keys/authority.h"
+#include "keys/certificate.h"
 #include "unit.h"
 
 static char kits_folder[] = "/tmp/flpipe-kits-XXXXXX";

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "model/convert.h"
 #include "model/diff.h"
-#include "model/zip.h"
-#include "model/zip_writer.h"
+#include "model/zip/writer.h"
+#include "model/zip/zip.h"
 #include "models.h"
 
 static unsigned rounds = 600;

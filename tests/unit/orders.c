@@ -1,5 +1,5 @@
 /* What a site takes from the network: orders, and the envelopes of private runs. */
-#include "flow/orders.h"
+#include "flow/mailbox/orders.h"
 
 #include <sys/mman.h>
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "select/plot.h"
+#include "status/plot.h"
 
 static struct fl_buffer draw(struct fl_plot plot)
 {

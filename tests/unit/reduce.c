@@ -8,11 +8,11 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "reduce/ballot.h"
-#include "reduce/kernels.h"
+#include "reduce/kernel/kernels.h"
 #include "reduce/long_double.h"
 #include "reduce/recipe.h"
 #include "reduce/reducer.h"
+#include "reduce/rule/distances.h"
 #include "unit.h"
 
 #define MOST_INPUTS 300

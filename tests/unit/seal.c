@@ -1,4 +1,4 @@
-#include "net/seal.h"
+#include "keys/seal.h"
 
 #include <sys/mman.h>
 

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "select/quantile.h"
+#include "select/policy/quantile.h"
 #include "select/shortlist.h"
 #include "unit.h"
 

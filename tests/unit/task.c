@@ -1,5 +1,5 @@
 /* Tasks, results and labels come from other machines, so their parsers take anything. */
-#include "flow/task.h"
+#include "flow/task/task.h"
 
 #include "base/random.h"
 #include "unit.h"

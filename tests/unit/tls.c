@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "keys/enrolment.h"
 #include "kits.h"
-#include "net/enrolment.h"
 
 #define YEAR (365.0 * FL_DAY)
 

@@ -1,0 +1,134 @@
+#include "files.h"
+
+#include <math.h>
+
+#include "base/output.h"
+#include "cli/cli.h"
+
+static const char *const summary_keys[] = { "model", "weight", "xxh3", NULL };
+static const char *const verdict_keys[] = { "id",    "model", "weight", "norm", "factor",
+					    "score", "used",  "why",	NULL };
+
+static void check_inputs(const struct fl_allreduce_command *command)
+{
+	if (!command->from && command->file_count == 0)
+		fl_cli_usage("no inputs: name some files, or use --from");
+	if (command->from && command->file_count > 0)
+		fl_cli_usage("%s: files do not go with --from", command->files[0]);
+	if (command->weights && (command->from || command->recipe.unweighted))
+		fl_cli_usage("--weights does not go with %s",
+			     command->from ? "--from" : "--unweighted");
+}
+
+static void check_outputs(const struct fl_allreduce_command *command)
+{
+	const struct fl_reduction *reduction = &command->reduction;
+	const bool prints = command->summary || command->explain;
+
+	if (command->summary && command->explain)
+		fl_cli_usage("--summary does not go with --explain");
+	if (prints && (fl_is_stdout(reduction->output) || fl_is_stdout(reduction->moments_out) ||
+		       (!reduction->output && (command->summary || reduction->moments_out))))
+		fl_cli_usage("--%s prints on standard output, so the model needs -o FILE",
+			     command->summary ? "summary" : "explain");
+	if (!prints && command->listing.is_chosen)
+		fl_cli_usage(
+			"--format and --fields are for --summary or --explain; the model's format follows -o");
+}
+
+static void set_weights(struct fl_sources *sources, char *list, const struct fl_rule *rule)
+{
+	bool any_positive = false;
+	size_t count = 0;
+
+	for (const char *text; (text = strsep(&list, ",")); count++) {
+		const double weight =
+			fl_cli_real("--weights", text + strspn(text, " "), 0, INFINITY);
+
+		any_positive |= weight > 0;
+		if (count < sources->count)
+			sources->items[count].weight = weight;
+	}
+	if (count != sources->count)
+		fl_cli_usage("--weights: %zu given, for %zu inputs", count, sources->count);
+	if (!any_positive)
+		fl_cli_usage("--weights: all weights are zero");
+	if (!(rule->traits & FL_RULE_WEIGHTED))
+		fl_cli_say("--weights: --op %s does not use them", rule->name);
+}
+
+static enum fl_code gather(const struct fl_allreduce_command *command, struct fl_sources *sources,
+			   struct fl_error *err)
+{
+	sources->unweighted = command->recipe.unweighted;
+	if (command->from) {
+		FL_TRY(fl_sources_read(sources, command->from, command->input_format, err));
+		fl_sources_check_paths(sources, &fl_cli_observer);
+		return FL_OK;
+	}
+	for (size_t i = 0; i < command->file_count; i++)
+		fl_sources_add(sources, command->files[i], 1);
+	if (command->weights)
+		set_weights(sources, command->weights, command->recipe.method.rule);
+	return FL_OK;
+}
+
+static enum fl_code reduce_and_report(const struct fl_allreduce_command *command,
+				      struct fl_writer *writer, struct fl_error *err)
+{
+	struct fl_buffer lines = { 0 };
+	struct fl_outcome outcome;
+	const enum fl_code code = fl_reduce_files(&command->reduction, &outcome, err);
+
+	if (code == FL_OK && writer) {
+		(command->summary ? fl_put_summary : fl_put_verdicts)(&lines, &command->reduction,
+								      &outcome);
+		fl_writer_put_lines(writer, fl_buffer_text(&lines));
+	}
+	fl_buffer_free(&lines);
+	fl_outcome_free(&outcome);
+	return code;
+}
+
+static struct fl_writer *writer_for(const struct fl_allreduce_command *command)
+{
+	struct fl_error err;
+
+	if (!command->summary && !command->explain)
+		return NULL;
+
+	struct fl_writer *writer = fl_writer_new(stdout, &command->listing);
+
+	for (const char *const *key = command->summary ? summary_keys : verdict_keys; *key; key++)
+		fl_writer_declare(writer, *key);
+	if (fl_writer_check_fields(writer, &err) != FL_OK)
+		fl_cli_usage("%s", err.message);
+	return writer;
+}
+
+int fl_allreduce_files(struct fl_allreduce_command *command)
+{
+	struct fl_reduction *reduction = &command->reduction;
+	struct fl_sources sources = { 0 };
+	struct fl_error err;
+
+	check_inputs(command);
+	check_outputs(command);
+	reduction->recipe = &command->recipe;
+	reduction->sources = &sources;
+	reduction->output_flags = command->no_sync ? FL_OUTPUT_NO_SYNC : 0;
+	reduction->wants_checksum = command->summary;
+	reduction->wants_norms = command->explain;
+	reduction->dry_run = command->explain && !reduction->output;
+	reduction->observer = &fl_cli_observer;
+
+	struct fl_writer *writer = writer_for(command);
+	enum fl_code code = gather(command, &sources, &err);
+
+	if (code == FL_OK)
+		code = reduce_and_report(command, writer, &err);
+	fl_writer_end(writer, code);
+	fl_sources_free(&sources);
+	reduction->sources = NULL;
+	return fl_cli_status(code, &err);
+}

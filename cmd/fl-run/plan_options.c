@@ -1,0 +1,171 @@
+#include "plan_options.h"
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/recipe.h"
+#include "flow/workflow/workflow.h"
+
+#define SITE_WAIT 600.0
+#define SIMULATED_WAIT (7 * 24 * 3600.0)
+
+enum {
+	KEY_WORKFLOW = FL_FIRST_KEY,
+	KEY_RUN,
+	KEY_ROUNDS,
+	KEY_MODEL,
+	KEY_BEST,
+	KEY_SAVE_EVERY,
+	KEY_TIME_LIMIT,
+	KEY_WAIT,
+	KEY_SITES,
+	KEY_START,
+	KEY_ORDER,
+	KEY_AGGREGATORS,
+	KEY_RESULTS_TO,
+	KEY_SITE_MODELS,
+};
+
+static const struct argp_option option_list[] = {
+	{ "workflow", KEY_WORKFLOW, "NAME", 0, "fedavg (default), cyclic, swarm or evaluate" },
+	{ "run", KEY_RUN, "NAME", 0, "The run's name in the state (default: its workflow)" },
+	{ "rounds", KEY_ROUNDS, "N", 0, "Work until N rounds of the run are complete" },
+	{ "model", KEY_MODEL, "MODEL", 0, "The first model; for evaluate, repeatable" },
+	{ "out", 'o', "DIR", 0, "The folder for the run's models and logs" },
+	{ "best", KEY_BEST, "min|max", 0, "Also keep the model with the best metric" },
+	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
+	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0, "Abort a trainer after TIME (default: 1d)" },
+	{ "wait", KEY_WAIT, "TIME", 0, "Wait for enough clients (default with --server: 10m)" },
+	{ "sites", KEY_SITES, "ID,...", 0, "Only these take part" },
+	{ "start", KEY_START, "ID", 0, "This site goes first, and without --model gives its own" },
+	{ "order", KEY_ORDER, "fixed|random", 0, "cyclic: the order of each pass" },
+	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
+	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
+	{ "site-models", KEY_SITE_MODELS, NULL, 0, "evaluate: score each site's own model too" },
+	{ 0 },
+};
+
+static const char *site_id(const char *flag, const char *id)
+{
+	struct fl_error error;
+
+	if (fl_id_check(id, &error) != FL_OK)
+		fl_cli_usage("%s: %s", flag, error.message);
+	return id;
+}
+
+static void add_ids(struct fl_names *names, const char *flag, char *list)
+{
+	while (list) {
+		const char *id = site_id(flag, strsep(&list, ","));
+
+		if (fl_names_find(names, id) < names->count)
+			fl_cli_usage("%s: %s is named twice", flag, id);
+		fl_names_add(names, id);
+	}
+}
+
+static error_t parse_cast(int key, char *arg, struct fl_plan *plan)
+{
+	switch (key) {
+	case KEY_SITES:
+		add_ids(&plan->sites, "--sites", arg);
+		break;
+	case KEY_AGGREGATORS:
+		add_ids(&plan->aggregators, "--aggregators", arg);
+		break;
+	case KEY_RESULTS_TO:
+		add_ids(&plan->results_to, "--results-to", arg);
+		break;
+	case KEY_START:
+		plan->start = site_id("--start", arg);
+		break;
+	case KEY_ORDER:
+		plan->is_shuffled =
+			fl_cli_choice("--order", arg, (const char *[]){ "fixed", "random", NULL });
+		break;
+	case KEY_SITE_MODELS:
+		plan->has_site_models = true;
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct fl_plan_options *options = state->input;
+	struct fl_plan *plan = &options->plan;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		plan->workflow = &fl_fedavg;
+		state->child_inputs[0] = &options->cohort;
+		state->child_inputs[1] = &plan->close;
+		state->child_inputs[2] = &plan->recipe;
+		break;
+	case KEY_WORKFLOW:
+		plan->workflow = fl_workflow_named(arg);
+		if (!plan->workflow)
+			fl_cli_usage(
+				"--workflow: \"%s\" is not one of fedavg, cyclic, swarm, evaluate",
+				arg);
+		break;
+	case KEY_RUN:
+		plan->name = arg;
+		break;
+	case KEY_ROUNDS:
+		plan->rounds = (uint32_t)fl_cli_count("--rounds", arg, 1, FL_ROUND_MAX);
+		break;
+	case KEY_MODEL:
+		fl_names_add(&plan->models, arg);
+		break;
+	case 'o':
+		plan->out = *arg ? arg : NULL;
+		break;
+	case KEY_BEST:
+		plan->best = FL_BEST_MIN +
+			     fl_cli_choice("--best", arg, (const char *[]){ "min", "max", NULL });
+		break;
+	case KEY_SAVE_EVERY:
+		plan->save_every = (uint32_t)fl_cli_count("--save-every", arg, 1, FL_ROUND_MAX);
+		break;
+	case KEY_TIME_LIMIT:
+		plan->time_limit = fl_cli_time("--time-limit", arg);
+		if (!plan->time_limit)
+			fl_cli_usage("--time-limit: it must be above 0");
+		break;
+	case KEY_WAIT:
+		plan->wait = fl_cli_time("--wait", arg);
+		options->has_wait = true;
+		break;
+	default:
+		return parse_cast(key, arg, plan);
+	}
+	return 0;
+}
+
+const struct argp fl_plan_argp = {
+	option_list,
+	parse_option,
+	.children = (const struct argp_child[]){ { &fl_cohort_argp, 0, "Whom a round chooses:", 1 },
+						 { &fl_close_argp, 0, "When it closes:", 2 },
+						 { &fl_recipe_argp, 0, "", 3 },
+						 { 0 } },
+};
+
+void fl_plan_options_finish(struct fl_plan_options *options)
+{
+	struct fl_plan *plan = &options->plan;
+	struct fl_error error;
+
+	plan->select = options->cohort.select;
+	if (!plan->name)
+		plan->name = plan->workflow->name;
+	if (!options->has_wait)
+		plan->wait = fl_plan_is_remote(plan)	 ? SITE_WAIT :
+			     plan->venue == FL_SIMULATED ? SIMULATED_WAIT :
+							   0;
+	if (fl_plan_check(plan, &error) != FL_OK)
+		fl_cli_usage("%s", error.message);
+}

@@ -1,0 +1,160 @@
+/* fl-site: do a site's part in the runs of a server. */
+
+#include "base/output.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/endpoint.h"
+#include "cli/silence.h"
+#include "cli/stop.h"
+#include "flow/site/site.h"
+#include "select/site_row.h"
+
+#define SILENCE_WITH_ONCE (2 * 3600.0)
+
+enum {
+	KEY_NAME = FL_FIRST_KEY,
+	KEY_DIR,
+	KEY_MODEL,
+	KEY_ONCE,
+	KEY_PREEMPT,
+	KEY_PRIVATE,
+	KEY_SILENCE,
+	KEY_TIME_LIMIT
+};
+
+struct arguments {
+	struct fl_site_options site;
+	struct fl_endpoint endpoint;
+	struct fl_input keys;
+	bool no_sync;
+};
+
+static const struct argp_option options[] = {
+	{ "name", KEY_NAME, "ID", 0, "The site's id (default: the name in its kit)" },
+	{ "dir", KEY_DIR, "DIR", 0, "Keep tasks, logs and results in DIR (default: ID.site)" },
+	{ "model", KEY_MODEL, "MODEL", 0, "The site's own model, for runs that ask for it" },
+	{ "once", KEY_ONCE, NULL, 0, "Do what is waiting, and exit" },
+	{ "preempt", KEY_PREEMPT, NULL, 0, "When busy, abort the task for another run's new one" },
+	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
+	{ "silence", KEY_SILENCE, "TIME", 0,
+	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
+	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
+	  "Abort a trainer after TIME (default: the run's)" },
+	{ 0 },
+};
+
+static void take_keys(struct fl_input *keys, const struct argp_state *state)
+{
+	keys->operands = state->argv + state->next;
+	keys->operand_count = (size_t)(state->argc - state->next);
+	for (size_t i = 0; i < keys->operand_count; i++)
+		if (!strchr(keys->operands[i], '='))
+			fl_cli_usage("%s: not KEY=VALUE; a trainer must follow --",
+				     keys->operands[i]);
+}
+
+/* argp would run the keys and the trainer's words together, so it sees only what is before --. */
+static char **cut_off_trainer(int *argc, char **argv)
+{
+	for (int i = 1; i < *argc; i++)
+		if (fl_text_is(argv[i], "--")) {
+			argv[ *argc = i] = NULL;
+			return argv + i + 1;
+		}
+	return argv + *argc;
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct arguments *arguments = state->input;
+	struct fl_site_options *site = &arguments->site;
+	struct fl_error err;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &arguments->endpoint;
+		state->child_inputs[1] = &arguments->no_sync;
+		return 0;
+	case KEY_NAME:
+		if (fl_id_check(site->id = arg, &err) != FL_OK)
+			fl_cli_usage("--name: %s", err.message);
+		return 0;
+	case KEY_DIR:
+		if (!*(site->folder = arg))
+			fl_cli_usage("--dir: a folder's name is needed");
+		return 0;
+	case KEY_MODEL:
+		site->own_model = arg;
+		return 0;
+	case KEY_ONCE:
+		site->is_once = true;
+		return 0;
+	case KEY_PREEMPT:
+		site->preempts = true;
+		return 0;
+	case KEY_PRIVATE:
+		site->is_private = true;
+		return 0;
+	case KEY_SILENCE:
+		site->silence = fl_cli_silence(arg);
+		return 0;
+	case KEY_TIME_LIMIT:
+		site->time_limit = fl_cli_time("--time-limit", arg);
+		if (!site->time_limit)
+			fl_cli_usage("--time-limit: it must be above 0");
+		return 0;
+	case ARGP_KEY_ARGS:
+		take_keys(&arguments->keys, state);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static enum fl_code put_keys(void *line, struct fl_record *record, struct fl_error *err)
+{
+	struct fl_buffer row = { 0 };
+
+	fl_put_record(line, record);
+
+	const enum fl_code code = fl_gather_site(&row, "site", fl_buffer_text(line), true, err);
+
+	fl_buffer_free(&row);
+	return code;
+}
+
+int main(int argc, char **argv)
+{
+	const struct argp_child children[] = { { &fl_endpoint_argp }, { &fl_no_sync_argp }, { 0 } };
+	const struct argp argp = { .options = options,
+				   .parser = parse_option,
+				   .args_doc = "[KEY=VALUE]... -- TRAINER...",
+				   .doc = "Do a site's part in the runs of a server.",
+				   .children = children };
+	struct arguments arguments = { .keys.keys = fl_client_keys };
+	struct fl_site_options *site = &arguments.site;
+	struct fl_buffer keys = { 0 };
+	struct fl_error err;
+	enum fl_code code = FL_OK;
+
+	site->trainer = cut_off_trainer(&argc, argv);
+	fl_cli_parse(&argp, argc, argv, &arguments);
+	if (!*site->trainer)
+		fl_cli_usage("a trainer must follow --");
+	fl_endpoint_choose_server(&arguments.endpoint);
+	if (site->is_private && !arguments.endpoint.kit)
+		fl_cli_usage("--private: nothing can be unsealed without --kit");
+	if (site->is_once && !site->silence)
+		site->silence = SILENCE_WITH_ONCE;
+	if (arguments.keys.operand_count)
+		code = fl_read_records(&arguments.keys, put_keys, &keys, &err);
+	site->keys = keys.data;
+	site->endpoint = &arguments.endpoint;
+	site->output_flags = arguments.no_sync ? FL_OUTPUT_NO_SYNC : 0;
+	site->observer = &fl_cli_observer;
+	site->stop = fl_cli_stop_signal();
+	if (code == FL_OK)
+		code = fl_site_serve(site, &err);
+	fl_buffer_free(&keys);
+	return fl_cli_status(code, &err);
+}

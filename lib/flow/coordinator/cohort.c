@@ -1,0 +1,247 @@
+/* Finding out who is there, and waiting for enough of them. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/name_summary.h"
+#include "flow/coordinator/run.h"
+#include "reduce/reducer.h"
+#include "select/register.h"
+
+/* The sites that the server knows and that are wanted. */
+struct muster {
+	struct fl_buffer rows, ids, online;
+};
+
+void fl_names_split(struct fl_names *names, const struct fl_buffer *ids)
+{
+	for (size_t at = 0; at < ids->size; at += strlen(ids->data + at) + 1)
+		fl_names_add(names, ids->data + at);
+}
+
+static enum fl_code take_row(struct muster *muster, const struct fl_names *wanted, char *row,
+			     struct fl_error *err)
+{
+	struct fl_record record;
+
+	FL_TRY(fl_record_parse(&record, row, FL_FIELDS_MAX, err));
+
+	const char *id = fl_record_get(&record, "id");
+
+	if (!id || (wanted->count && fl_names_find(wanted, id) == wanted->count))
+		return FL_OK;
+	fl_buffer_add(&muster->ids, id, strlen(id) + 1);
+	if (!fl_text_is(fl_record_get(&record, "online"), "no"))
+		fl_buffer_add(&muster->online, id, strlen(id) + 1);
+	return FL_OK;
+}
+
+static enum fl_code take_muster(struct muster *muster, struct fl_run *run,
+				const struct fl_names *wanted, struct fl_error *err)
+{
+	if (!run->runner->muster)
+		return FL_OK;
+	FL_TRY(run->runner->muster(run->runner, &muster->rows, err));
+
+	char *copy = fl_strdup(fl_buffer_text(&muster->rows));
+	enum fl_code code = FL_OK;
+
+	for (char *rest = copy; rest && *rest && code == FL_OK;)
+		code = take_row(muster, wanted, strsep(&rest, "\n"), err);
+	free(copy);
+	return code;
+}
+
+static void free_muster(struct muster *muster)
+{
+	fl_buffer_free(&muster->rows);
+	fl_buffer_free(&muster->ids);
+	fl_buffer_free(&muster->online);
+}
+
+enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids, struct fl_error *err)
+{
+	const struct fl_names *sites = &run->plan->sites;
+	struct muster muster = { 0 };
+	const enum fl_code code = sites->count ? FL_OK : take_muster(&muster, run, sites, err);
+
+	fl_buffer_add(ids, muster.ids.data, muster.ids.size);
+	for (size_t i = 0; i < sites->count; i++)
+		fl_buffer_add(ids, sites->items[i], strlen(sites->items[i]) + 1);
+	free_muster(&muster);
+	return code;
+}
+
+/* Append `lead` and the sites that are not among `ids`, if there are any. */
+static void put_absent(struct fl_buffer *text, const char *lead, const struct fl_names *sites,
+		       const struct fl_buffer *ids)
+{
+	struct fl_roll roll = { text, lead };
+	struct fl_names present = { 0 };
+
+	fl_names_split(&present, ids);
+	for (size_t i = 0; i < sites->count; i++)
+		if (fl_names_find(&present, sites->items[i]) == present.count)
+			fl_roll_add(&roll, sites->items[i]);
+	fl_roll_end(&roll);
+	free(present.items);
+}
+
+static void name_absent(struct fl_error *err, const struct fl_names *sites,
+			const struct fl_buffer *online)
+{
+	struct fl_buffer text = { 0 };
+
+	fl_buffer_add_text(&text, err->message);
+	put_absent(&text, "; not connected: ", sites, online);
+	fl_error_set(err, err->code, "%s", text.data);
+	fl_buffer_free(&text);
+}
+
+static void show_wait(const struct fl_run *run, const struct fl_names *sites,
+		      const struct fl_buffer *present)
+{
+	struct fl_buffer text = { 0 };
+
+	if (run->runner->muster)
+		put_absent(&text, "waiting for ", sites, present);
+	fl_progress(run->observer, text.size ? text.data : "waiting for clients", run->journal.done,
+		    run->journal.rounds);
+	fl_buffer_free(&text);
+}
+
+/* Otherwise all would train, and the round could never be reduced. */
+static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, struct fl_error *err)
+{
+	const size_t kept = plan->close.fastest ? FL_MIN(plan->close.fastest, cohort) : cohort;
+
+	if (kept <= FL_INPUTS_MAX || plan->workflow->traits & (FL_HANDS_ON | FL_ONLY_SCORES))
+		return FL_OK;
+	return fl_fail(err, FL_EUSAGE,
+		       "a round reduces at most %d models, not %zu; give -k or --fraction",
+		       FL_INPUTS_MAX, kept);
+}
+
+/* In an open transaction. Too few clients are FL_NO. */
+static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
+			 const struct muster *muster, struct fl_round *round, struct fl_error *err)
+{
+	struct fl_names online = { 0 };
+	const struct fl_names *allowed = run->runner->muster ? &online : &run->plan->sites;
+
+	FL_TRY(fl_register(run->state, &muster->rows, false, err));
+	fl_names_split(&online, &muster->online);
+	if (!online.count) /* An empty list would allow everybody. */
+		fl_names_add(&online, "");
+	select.filter.ids = allowed->items;
+	select.filter.id_count = allowed->count;
+	select.time = fl_run_time(run);
+
+	const enum fl_code code = fl_select(run->state, &select, round, NULL, err);
+
+	if (code == FL_ELATER && run->runner->muster)
+		name_absent(err, &run->plan->sites, &muster->online);
+	free(online.items);
+	if (code == FL_OK)
+		return check_size(run->plan, round->count, err);
+	return code == FL_ELATER ? FL_NO : code;
+}
+
+static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_options *select,
+				  struct fl_round *round, struct fl_error *err)
+{
+	struct muster muster = { 0 };
+	enum fl_code code = take_muster(&muster, run, &run->plan->sites, err);
+
+	if (code == FL_OK)
+		code = fl_state_begin(run->state, FL_STATE_WRITE, err);
+	if (code == FL_OK) {
+		code = draw(run, *select, &muster, round, err);
+		if (code != FL_NO)
+			code = fl_run_commit(run, code, err);
+		else if (fl_state_commit(run->state, err) != FL_OK) /* It keeps the newcomers. */
+			code = fl_failure(err);
+	}
+	if (code == FL_NO)
+		show_wait(run, &run->plan->sites, &muster.online);
+	free_muster(&muster);
+	return code;
+}
+
+static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
+{
+	struct fl_result stray = { 0 };
+	const enum fl_code code = run->runner->next(run->runner, until, &stray, err);
+
+	fl_result_free(&stray);
+	return code == FL_OK || code == FL_NO ? fl_run_check_stop(run, err) : code;
+}
+
+static enum fl_code fail_after(double waited, struct fl_error *err)
+{
+	const struct fl_error cause = *err;
+
+	return waited ? fl_fail(err, cause.code, "%s; waited %gs", cause.message, waited) :
+			fl_failure(err);
+}
+
+/* By default a round begins when it could succeed: with all that --sites names, or the quorum. */
+static uint32_t least_eligible(const struct fl_plan *plan)
+{
+	const size_t everyone = plan->select.fraction ? 1 : FL_MAX(plan->sites.count, 1);
+
+	if (plan->select.k)
+		return (uint32_t)FL_MAX(plan->select.k, fl_plan_quorum(plan, 1));
+	return (uint32_t)fl_plan_quorum(plan, everyone);
+}
+
+enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
+			   struct fl_round *round, struct fl_error *err)
+{
+	const double began = run->runner->now(run->runner);
+	const double end = began + run->plan->wait - run->waited;
+	enum fl_code code;
+
+	run->waited = 0;
+	*round = (struct fl_round){ 0 };
+	select.min = select.min ? select.min : least_eligible(run->plan);
+	select.filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
+	while ((code = try_to_choose(run, &select, round, err)) == FL_NO) {
+		const double now = run->runner->now(run->runner);
+
+		if (now >= end)
+			return fail_after(run->plan->wait, err);
+		/* Looks grow rarer, so that a long wait is overrun by a fiftieth at most. */
+		FL_TRY(idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err));
+	}
+	return code;
+}
+
+/* FL_NO if the server has never seen one of them. */
+static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites,
+				struct fl_error *err)
+{
+	struct muster muster = { 0 };
+	struct fl_names known = { 0 };
+	const enum fl_code code = take_muster(&muster, run, sites, err);
+
+	fl_names_split(&known, &muster.ids);
+	if (known.count < sites->count)
+		show_wait(run, sites, &muster.ids);
+	free(known.items);
+	free_muster(&muster);
+	return code == FL_OK && known.count < sites->count ? FL_NO : code;
+}
+
+enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, double patience,
+			   struct fl_error *err)
+{
+	const double began = run->runner->now(run->runner);
+	const double end = began + FL_MIN(patience, run->plan->wait - run->waited);
+	enum fl_code code = FL_OK;
+
+	while (run->runner->muster && (code = check_known(run, sites, err)) == FL_NO &&
+	       run->runner->now(run->runner) < end)
+		FL_TRY(idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
+	run->waited += run->runner->now(run->runner) - began;
+	return code == FL_NO ? FL_OK : code;
+}

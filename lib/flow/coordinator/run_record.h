@@ -1,0 +1,64 @@
+/* A run's record in the state: notes that flpipe-state(5) describes. */
+#pragma once
+#include "base/text.h"
+#include "flow/task/task.h"
+#include "flow/workflow/plan.h"
+
+struct fl_held_model {
+	struct fl_label label;
+	char maker[FL_ID_MAX + 1]; /* Empty if the coordinator is to supply it. */
+};
+
+struct fl_journal {
+	uint64_t token;
+	uint32_t rounds, done; /* Asked for, and complete. */
+	uint32_t term, takeovers;
+	uint64_t cast; /* A checksum of the options that give out the turns. */
+	struct fl_held_model model, best;
+	char previous[FL_ID_MAX + 1]; /* The site that ended the last round. */
+	double best_metric;
+	uint32_t best_round;
+	uint32_t scored, delivered; /* The last rounds whose models were. */
+	double clock; /* Of a simulation. */
+
+	/* For fl-status. */
+	char aggregator[FL_ID_MAX + 1];
+	char stopped[sizeof((struct fl_error){ 0 }.message)];
+	bool is_complete;
+};
+
+static inline struct fl_task_input fl_held_input(const struct fl_held_model *held)
+{
+	return (struct fl_task_input){ held->label, *held->maker ? held->maker : NULL, 1 };
+}
+
+/* Tasks get new names, and those that failed in the open round are tried again. */
+static inline void fl_journal_next_term(struct fl_journal *journal)
+{
+	journal->term++;
+	journal->takeovers = 0;
+}
+
+void fl_hold(struct fl_held_model *held, const struct fl_task_input *model);
+/* Copy an id, or NULL as an empty one. */
+void fl_set_id(char field[FL_ID_MAX + 1], const char *id);
+
+/* The entry of the run's note of this kind, or 0; and the keeping of one. */
+uint64_t fl_run_note_find(struct fl_tables *tables, const char *kind, const char *run);
+enum fl_code fl_run_note(struct fl_state *state, const char *kind, const char *run,
+			 const struct fl_buffer *fields, struct fl_error *err) FL_MUST_USE;
+/* The key of the state's round that is the run's round `number`. The caller frees it. */
+char *fl_run_round_key(const char *run, uint32_t number);
+/* That round, or NULL. */
+const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const char *run,
+					     uint32_t number);
+
+void fl_journal_load(struct fl_journal *journal, struct fl_tables *tables, const char *run);
+/* These need a state that is open for writing. */
+enum fl_code fl_journal_store(const struct fl_journal *journal, struct fl_state *state,
+			      const char *run, struct fl_error *err) FL_MUST_USE;
+/* Load the plan's run, or begin it. `first` is its initial model, if the coordinator has that.
+ * Once a round has an ok report, another model or rule is FL_EDATA. */
+enum fl_code fl_journal_open(struct fl_journal *journal, struct fl_state *state,
+			     const struct fl_plan *plan, const struct fl_label *first,
+			     struct fl_error *err) FL_MUST_USE;

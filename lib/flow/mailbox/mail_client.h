@@ -1,0 +1,57 @@
+/* Letters and models through the mailboxes, sealed where the run is private.
+ *
+ * After a failure, fl_mail_is_up tells a fault of the item from one of the link. */
+#pragma once
+#include "flow/mailbox/mail.h"
+#include "flow/task/store.h"
+#include "keys/envelope.h"
+
+#define FL_ORDERS_LETTER "orders"
+#define FL_TROUBLE_LETTER "trouble" /* Never sealed: it can only cause things to be sent again. */
+#define FL_RESENT_LETTER "resent" /* The same. */
+
+/* The caller fills in the first three, loads the kit if there is one, and opens the mail. */
+struct fl_courier {
+	const struct fl_store *store;
+	const char *site; /* NULL: the coordinator. */
+	const struct fl_observer *observer;
+	struct fl_mail mail;
+	struct fl_kit kit;
+	char *card; /* NULL without a kit. */
+};
+
+enum fl_code fl_courier_load_kit(struct fl_courier *courier, const char *path,
+				 struct fl_error *err) FL_MUST_USE;
+void fl_courier_close(struct fl_courier *courier);
+
+/* To whom an item is sealed. With none, it goes in the clear. */
+struct fl_readers {
+	struct fl_addressee *items;
+	size_t count, capacity;
+};
+
+void fl_readers_add(struct fl_readers *readers, const char *name, const char *card);
+
+/* In both, `item` needs no sender, length or checksum. FL_NO if its run is not open. */
+enum fl_code fl_send_letter(struct fl_courier *courier, struct fl_mail_item item,
+			    const struct fl_buffer *text, const struct fl_readers *readers,
+			    struct fl_error *err) FL_MUST_USE;
+/* The store's model whose label is the item's name. */
+enum fl_code fl_send_model(struct fl_courier *courier, struct fl_mail_item item,
+			   const struct fl_readers *readers, bool must_replace,
+			   struct fl_error *err) FL_MUST_USE;
+
+struct fl_letter {
+	struct fl_mail_item *item; /* Once it has come, even if it was then refused. */
+	struct fl_buffer text;
+};
+
+/* FL_NO if it is gone. It must be sealed if it carries a card, which must be an admin's, or if
+ * `is_sealed` says so of a site's. Free it, on failure too. */
+enum fl_code fl_take_letter(struct fl_courier *courier, const struct fl_mail_item *address,
+			    bool is_sealed, struct fl_letter *letter,
+			    struct fl_error *err) FL_MUST_USE;
+void fl_letter_free(struct fl_letter *letter);
+/* Bring a model into the store, unless it is there. `sealer` is NULL for one in the clear. */
+enum fl_code fl_take_model(struct fl_courier *courier, struct fl_mail_item address,
+			   const char *sealer, struct fl_error *err) FL_MUST_USE;

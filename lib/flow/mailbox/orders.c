@@ -1,0 +1,235 @@
+#include "flow/mailbox/orders.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "net/wire.h"
+
+#define FORMAT "flpipe-orders"
+
+char *fl_print_task_name(char text[FL_TASK_NAME_SIZE], struct fl_task_name name)
+{
+	snprintf(text, FL_TASK_NAME_SIZE, "%u.%u.%u", name.round, name.step, name.term);
+	return text;
+}
+
+void fl_orders_add_party(struct fl_orders *orders, const char *name, const char *card,
+			 unsigned audiences)
+{
+	orders->parties =
+		fl_resize(orders->parties, orders->party_count + 1, sizeof(*orders->parties));
+	orders->parties[orders->party_count++] =
+		(struct fl_party){ fl_strdup(name), fl_strdup(card), audiences };
+}
+
+void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task)
+{
+	orders->tasks = fl_resize(orders->tasks, orders->task_count + 1, sizeof(struct fl_task *));
+	orders->tasks[orders->task_count++] = task;
+}
+
+void fl_orders_add_deed(struct fl_orders *orders, struct fl_deed deed)
+{
+	orders->deeds = fl_resize(orders->deeds, orders->deed_count + 1, sizeof(deed));
+	orders->deeds[orders->deed_count++] = deed;
+}
+
+void fl_orders_free(struct fl_orders *orders)
+{
+	for (size_t i = 0; i < orders->party_count; i++) {
+		free(orders->parties[i].name);
+		free(orders->parties[i].card);
+	}
+	for (size_t i = 0; i < orders->task_count; i++)
+		fl_task_free(orders->tasks[i]);
+	for (size_t i = 0; i < orders->deed_count; i++)
+		fl_result_free(&orders->deeds[i].result);
+	free(orders->run);
+	free(orders->parties);
+	free(orders->tasks);
+	free(orders->deeds);
+	*orders = (struct fl_orders){ 0 };
+}
+
+const struct fl_task *fl_orders_task(const struct fl_orders *orders, struct fl_task_name name)
+{
+	for (size_t i = 0; i < orders->task_count; i++)
+		if (fl_same_task(orders->tasks[i]->name, name))
+			return orders->tasks[i];
+	return NULL;
+}
+
+struct fl_deed *fl_orders_deed(const struct fl_orders *orders, struct fl_task_name name)
+{
+	for (size_t i = 0; i < orders->deed_count; i++)
+		if (fl_same_task(orders->deeds[i].result.name, name))
+			return &orders->deeds[i];
+	return NULL;
+}
+
+struct fl_readers fl_orders_readers(const struct fl_orders *orders, enum fl_audience audience)
+{
+	struct fl_readers readers = { 0 };
+
+	for (size_t i = 0; i < orders->party_count; i++)
+		if (orders->parties[i].audiences & 1U << audience)
+			fl_readers_add(&readers, orders->parties[i].name, orders->parties[i].card);
+	return readers;
+}
+
+static void put_party(struct fl_buffer *text, const struct fl_party *party)
+{
+	fl_put(text, "reader", party->name);
+	for (unsigned i = 0; i < FL_AUDIENCE_COUNT; i++)
+		if (party->audiences & 1U << i)
+			fl_put(text, fl_audience_names[i], "yes");
+	fl_put(text, "card", party->card);
+	fl_put_end(text);
+}
+
+static void put_task(struct fl_buffer *text, const struct fl_task *task)
+{
+	char name[FL_TASK_NAME_SIZE];
+	struct fl_buffer lines = { 0 };
+
+	fl_task_put(&lines, task);
+	fl_put(text, "task", fl_print_task_name(name, task->name));
+	fl_wire_end(text, lines.size);
+	fl_buffer_add(text, lines.data, lines.size);
+	fl_buffer_free(&lines);
+}
+
+void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name)
+{
+	char room[FL_TASK_NAME_SIZE];
+
+	fl_put(text, "sent", fl_print_task_name(room, name));
+	fl_put_end(text);
+}
+
+void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
+{
+	fl_put_format(text, FORMAT);
+	fl_put(text, "run", orders->run);
+	fl_put_checksum(text, "token", orders->token);
+	fl_put_u64(text, "serial", orders->serial);
+	fl_put_given(text, "resend", orders->resend.text);
+	fl_put_end(text);
+	for (size_t i = 0; i < orders->party_count; i++)
+		put_party(text, &orders->parties[i]);
+	for (size_t i = 0; i < orders->task_count; i++)
+		put_task(text, orders->tasks[i]);
+	for (size_t i = 0; i < orders->deed_count; i++) {
+		fl_put(text, "result", fl_audience_names[orders->deeds[i].audience]);
+		fl_result_put(text, &orders->deeds[i].result);
+		fl_put_end(text);
+		if (orders->deeds[i].is_sent)
+			fl_orders_put_sent(text, orders->deeds[i].result.name);
+	}
+}
+
+static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
+			      struct fl_error *err)
+{
+	struct fl_record line;
+	const char *run, *resend;
+
+	FL_TRY(fl_parse_format(&line, text, FORMAT, err));
+	FL_TRY(fl_mail_name(&line, "run", &run, err));
+	FL_TRY(fl_wire_checksum(&line, "token", FL_REQUIRED, &orders->token, err));
+	FL_TRY(fl_wire_count(&line, "serial", FL_REQUIRED, INT64_MAX, &orders->serial, err));
+	if (!run)
+		return fl_fail(err, FL_EDATA, "run= is missing");
+	if ((resend = fl_record_get(&line, "resend")) && !fl_label_parse(&orders->resend, resend))
+		return fl_fail(err, FL_EDATA, "resend= is no model's label");
+	orders->run = fl_strdup(run);
+	return FL_OK;
+}
+
+static enum fl_code take_party(struct fl_orders *orders, const struct fl_record *line,
+			       struct fl_error *err)
+{
+	const char *card = fl_record_get(line, "card");
+	unsigned audiences = 0;
+
+	if (!card)
+		return fl_fail(err, FL_EDATA, "card= is missing");
+	for (unsigned i = 0; i < FL_AUDIENCE_COUNT; i++)
+		audiences |= (unsigned)fl_wire_yes(line, fl_audience_names[i]) << i;
+	fl_orders_add_party(orders, fl_record_get(line, "reader"), card, audiences);
+	return FL_OK;
+}
+
+static enum fl_code take_task(struct fl_orders *orders, const struct fl_record *line, char **rest,
+			      struct fl_error *err)
+{
+	struct fl_task *task;
+	uint64_t size = 0;
+
+	FL_TRY(fl_wire_count(line, "bytes", FL_REQUIRED, FL_LETTER_MAX, &size, err));
+	if (strnlen(*rest, size) < size)
+		return fl_fail(err, FL_EDATA, "a task is cut short");
+
+	char *lines = fl_strndup(*rest, size);
+	const enum fl_code code = fl_task_parse(&task, lines, err);
+
+	if (code == FL_OK)
+		fl_orders_add_task(orders, task);
+	free(lines);
+	*rest += size;
+	return code;
+}
+
+static enum fl_code take_deed(struct fl_orders *orders, const struct fl_record *line,
+			      struct fl_error *err)
+{
+	struct fl_deed deed = { 0 };
+
+	while (!fl_text_is(fl_record_get(line, "result"), fl_audience_names[deed.audience]))
+		if (++deed.audience == FL_AUDIENCE_COUNT)
+			return fl_fail(err, FL_EDATA, "result= names no audience");
+	FL_TRY(fl_result_parse(&deed.result, line, err));
+	fl_orders_add_deed(orders, deed);
+	return FL_OK;
+}
+
+static void take_sent(struct fl_orders *orders, const char *name)
+{
+	char room[FL_TASK_NAME_SIZE];
+
+	for (size_t i = 0; i < orders->deed_count; i++)
+		if (fl_text_is(fl_print_task_name(room, orders->deeds[i].result.name), name))
+			orders->deeds[i].is_sent = true;
+}
+
+static enum fl_code take_line(struct fl_orders *orders, char **rest, struct fl_error *err)
+{
+	struct fl_record line;
+
+	FL_TRY(fl_record_parse(&line, strsep(rest, "\n"), FL_KEYS_MAX, err));
+	if (fl_record_get(&line, "reader"))
+		return take_party(orders, &line, err);
+	if (fl_record_get(&line, "task"))
+		return take_task(orders, &line, rest, err);
+	if (fl_record_get(&line, "result"))
+		return take_deed(orders, &line, err);
+	take_sent(orders, fl_record_get(&line, "sent"));
+	return FL_OK;
+}
+
+enum fl_code fl_orders_parse(struct fl_orders *orders, char *text, struct fl_error *err)
+{
+	struct fl_buffer head = { 0 };
+
+	*orders = (struct fl_orders){ 0 };
+	fl_buffer_add_text(&head, strsep(&text, "\n"));
+
+	enum fl_code code = take_head(orders, &head, err);
+
+	fl_buffer_free(&head);
+	while (code == FL_OK && text && strchr(text, '\n'))
+		code = take_line(orders, &text, err);
+	return code;
+}

@@ -1,0 +1,56 @@
+/* All that a run wants of one site. New orders replace the old, so a task that is no longer
+ * listed is thereby cancelled. The site stores them with its results, in the same format. */
+#pragma once
+#include "flow/mailbox/mail_client.h"
+#include "flow/task/task.h"
+
+#define FL_TASK_NAME_SIZE 40
+
+/* A kit that a private run's items are sealed to. */
+struct fl_party {
+	char *name, *card;
+	unsigned audiences; /* A bit for each enum fl_audience that it is in. */
+};
+
+/* A task that the site has finished. */
+struct fl_deed {
+	struct fl_result result;
+	enum fl_audience audience;
+	bool is_sent;
+};
+
+/* It owns all that it points to. */
+struct fl_orders {
+	char *run;
+	uint64_t token;
+	uint64_t serial; /* It rises, so that old orders cannot pass for new. */
+	struct fl_label resend; /* A model of the site's that the server lacks. May be empty. */
+	struct fl_party *parties; /* The coordinator first. None: the run is not private. */
+	size_t party_count;
+	struct fl_task **tasks;
+	size_t task_count;
+	struct fl_deed *deeds;
+	size_t deed_count;
+};
+
+void fl_orders_add_party(struct fl_orders *orders, const char *name, const char *card,
+			 unsigned audiences);
+void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task); /* Takes it over. */
+void fl_orders_add_deed(struct fl_orders *orders, struct fl_deed deed); /* The same. */
+void fl_orders_free(struct fl_orders *orders); /* Leaves them zeroed. */
+
+/* Both give NULL for none. */
+const struct fl_task *fl_orders_task(const struct fl_orders *orders, struct fl_task_name name);
+struct fl_deed *fl_orders_deed(const struct fl_orders *orders, struct fl_task_name name);
+/* The caller frees their items. */
+struct fl_readers fl_orders_readers(const struct fl_orders *orders, enum fl_audience audience);
+
+void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders);
+/* A line that may be appended to that text. */
+void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name);
+/* It changes `text`, and ignores a last line without its end. Free the orders on failure too. */
+enum fl_code fl_orders_parse(struct fl_orders *orders, char *text,
+			     struct fl_error *err) FL_MUST_USE;
+
+/* ROUND.STEP.TERM, which also names the letter with its result. Returns `text`. */
+char *fl_print_task_name(char text[FL_TASK_NAME_SIZE], struct fl_task_name name);

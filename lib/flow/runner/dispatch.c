@@ -1,0 +1,249 @@
+#include "flow/runner/dispatch.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "flow/mailbox/orders.h"
+
+void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task)
+{
+	struct fl_errand *errand = fl_alloc(1, sizeof(*errand));
+
+	errand->task = fl_task_copy(task);
+	errand->contact = fl_roster_find(&dispatch->roster, task->site);
+	errand->contact->needs_orders = true;
+	TAILQ_INSERT_TAIL(&dispatch->errands, errand, all);
+}
+
+struct fl_errand *fl_dispatch_find(const struct fl_dispatch *dispatch, struct fl_task_name name)
+{
+	struct fl_errand *errand;
+
+	TAILQ_FOREACH(errand, &dispatch->errands, all)
+		if (fl_same_task(errand->task->name, name))
+			break;
+	return errand;
+}
+
+void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_errand *errand)
+{
+	TAILQ_REMOVE(&dispatch->errands, errand, all);
+	fl_task_free(errand->task);
+	fl_result_free(&errand->result);
+	free(errand);
+}
+
+static void fail(struct fl_errand *errand, enum fl_ending ending, const char *reason)
+{
+	errand->has_result = true;
+	errand->result.name = errand->task->name;
+	fl_result_fail(&errand->result, ending, "%s", reason);
+	if (errand->task->action != FL_KEEP) /* That one waits in the mailbox for its site. */
+		errand->contact->needs_orders = true;
+}
+
+void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
+		      enum fl_ending ending, const char *reason)
+{
+	struct fl_errand *errand;
+
+	TAILQ_FOREACH(errand, &dispatch->errands, all)
+		if (errand->contact == contact && !errand->has_result)
+			fail(errand, ending, reason);
+}
+
+/* A server without its spool needs time to hear of the sites again. */
+void fl_dispatch_restart(struct fl_dispatch *dispatch)
+{
+	const struct fl_mail *mail = &dispatch->courier.mail;
+	struct fl_contact *contact;
+	struct fl_errand *errand;
+
+	dispatch->known_by = fl_monotonic() + mail->silence - mail->uptime;
+	fl_buffer_resize(&dispatch->posted, 0);
+	STAILQ_FOREACH(contact, &dispatch->roster, all) {
+		contact->is_known = false;
+		contact->needs_orders |= *contact->resend.text != '\0';
+	}
+	TAILQ_FOREACH(errand, &dispatch->errands, all) {
+		errand->letter = 0;
+		errand->contact->needs_orders |= !errand->has_result;
+	}
+}
+
+bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_contact *contact)
+{
+	return contact->is_known ? !contact->is_online : dispatch->known_by == INFINITY;
+}
+
+void fl_dispatch_review(struct fl_dispatch *dispatch)
+{
+	struct fl_contact *contact;
+	struct fl_errand *errand;
+	bool awaits_models = false;
+
+	if (fl_monotonic() >= dispatch->known_by)
+		dispatch->known_by = INFINITY;
+	TAILQ_FOREACH(errand, &dispatch->errands, all)
+		if (!errand->has_result && fl_dispatch_is_gone(dispatch, errand->contact))
+			fail(errand, FL_SILENT,
+			     errand->contact->is_known ? "the site is offline" :
+							 "the site has not connected");
+	STAILQ_FOREACH(contact, &dispatch->roster, all) {
+		if (fl_dispatch_is_gone(dispatch, contact))
+			*contact->resend.text = '\0';
+		awaits_models |= *contact->resend.text != '\0';
+	}
+	STAILQ_FOREACH(contact, &dispatch->roster, all)
+		if (contact->is_stalled && !awaits_models) {
+			contact->is_stalled = false;
+			contact->needs_orders = true;
+		}
+}
+
+void fl_dispatch_ask_again(struct fl_contact *maker, const struct fl_label *model)
+{
+	maker->resend = *model;
+	maker->needs_orders = true;
+}
+
+struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const char *name)
+{
+	return (struct fl_mail_item){ .run = dispatch->run->plan->name,
+				      .token = dispatch->run->token,
+				      .name = name };
+}
+
+enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,
+				    const char *maker, struct fl_error *err)
+{
+	struct fl_mail_item item = fl_dispatch_item(dispatch, model->text);
+
+	item.from = maker;
+	return fl_take_model(&dispatch->courier, item, dispatch->courier.card ? maker : NULL, err);
+}
+
+/* To a runner's caller, FL_NO is a deadline. */
+static enum fl_code while_open(enum fl_code code, struct fl_error *err)
+{
+	return code == FL_NO ? (err->code = FL_ELATER) : code;
+}
+
+static void add_sites(const struct fl_dispatch *dispatch, struct fl_orders *orders)
+{
+	const struct fl_contact *contact;
+
+	STAILQ_FOREACH(contact, &dispatch->roster, all) {
+		const unsigned audiences = fl_contact_audiences(contact, dispatch->run->plan);
+
+		if (contact->card && audiences)
+			fl_orders_add_party(orders, contact->id, contact->card, audiences);
+	}
+}
+
+static void add_to_list(struct fl_buffer *list, const struct fl_label *model)
+{
+	if (!fl_mail_lists(list->data, model->text))
+		fl_buffer_printf(list, "%s%s", list->size ? "," : "", model->text);
+}
+
+enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct fl_label *model,
+				    bool must_replace, struct fl_error *err)
+{
+	struct fl_orders everyone = { 0 };
+
+	if (!must_replace && fl_mail_lists(dispatch->posted.data, model->text))
+		return FL_OK;
+	add_sites(dispatch, &everyone);
+
+	struct fl_readers readers = fl_orders_readers(&everyone, FL_FOR_ALL);
+	const enum fl_code code =
+		dispatch->courier.card && !readers.count ?
+			fl_fail(err, FL_ELATER, "%s: no site to seal it to", model->text) :
+			fl_send_model(&dispatch->courier, fl_dispatch_item(dispatch, model->text),
+				      &readers, must_replace, err);
+
+	if (code == FL_OK)
+		add_to_list(&dispatch->posted, model);
+	free(readers.items);
+	fl_orders_free(&everyone);
+	return while_open(code, err);
+}
+
+/* The clock keeps the serial rising across restarts. A site that has seen a higher one says so. */
+static void draw_up(struct fl_dispatch *dispatch, const struct fl_contact *contact,
+		    struct fl_orders *orders)
+{
+	const struct fl_plan *plan = dispatch->run->plan;
+	const struct fl_errand *errand;
+	bool seals_to_sites = *contact->resend.text;
+
+	dispatch->serial = FL_MAX(dispatch->serial + 1, (uint64_t)(fl_wall_clock() * 1e6));
+	*orders = (struct fl_orders){ fl_strdup(plan->name), dispatch->run->token, dispatch->serial,
+				      contact->resend };
+	TAILQ_FOREACH(errand, &dispatch->errands, all)
+		if (errand->contact == contact && !errand->has_result) {
+			fl_orders_add_task(orders, fl_task_copy(errand->task));
+			seals_to_sites |= errand->task->audience != FL_FOR_COORDINATOR;
+		}
+	if (!dispatch->courier.card)
+		return;
+	fl_orders_add_party(orders, dispatch->self.name, dispatch->courier.card,
+			    1U << FL_FOR_COORDINATOR | (plan->out ? 1U << FL_FOR_ALL : 0));
+	if (seals_to_sites)
+		add_sites(dispatch, orders);
+}
+
+static enum fl_code enclose(struct fl_dispatch *dispatch, const struct fl_task *task,
+			    struct fl_buffer *list, struct fl_error *err)
+{
+	for (size_t i = 0; i < task->input_count; i++) {
+		if (!task->inputs[i].maker)
+			FL_TRY(fl_dispatch_post_model(dispatch, &task->inputs[i].model, false,
+						      err));
+		add_to_list(list, &task->inputs[i].model);
+	}
+	return FL_OK;
+}
+
+static enum fl_code send_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
+				struct fl_error *err)
+{
+	struct fl_addressee site = { contact->id, contact->card };
+	const struct fl_readers readers = { &site, contact->card != NULL };
+	struct fl_mail_item letter = fl_dispatch_item(dispatch, FL_ORDERS_LETTER);
+	struct fl_buffer text = { 0 }, models = { 0 };
+	struct fl_orders orders;
+	enum fl_code code = FL_OK;
+
+	draw_up(dispatch, contact, &orders);
+	for (size_t i = 0; i < orders.task_count && code == FL_OK; i++) {
+		code = enclose(dispatch, orders.tasks[i], &models, err);
+		letter.is_lasting |= orders.tasks[i]->action == FL_KEEP;
+	}
+	letter.to = contact->id;
+	letter.encloses = models.data;
+	fl_orders_put(&text, &orders);
+	if (code == FL_OK)
+		code = fl_send_letter(&dispatch->courier, letter, &text, &readers, err);
+	fl_orders_free(&orders);
+	fl_buffer_free(&text);
+	fl_buffer_free(&models);
+	return while_open(code, err);
+}
+
+enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err)
+{
+	struct fl_contact *contact;
+
+	STAILQ_FOREACH(contact, &dispatch->roster, all) {
+		if (!contact->needs_orders || !contact->is_known ||
+		    (dispatch->courier.card && !contact->card))
+			continue;
+		FL_TRY(send_orders(dispatch, contact, err));
+		contact->needs_orders = false;
+	}
+	return FL_OK;
+}

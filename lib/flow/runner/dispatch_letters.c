@@ -1,0 +1,177 @@
+/* What the coordinator makes of its mail. No letter of a site can end the run: a bad one is sent
+ * for again, and in the end costs that site its tasks. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "flow/mailbox/orders.h"
+#include "flow/runner/dispatch.h"
+#include "net/wire.h"
+
+static bool is_up(const struct fl_dispatch *dispatch)
+{
+	return fl_mail_is_up(&dispatch->courier.mail);
+}
+
+/* The site gets its orders again, and answers them afresh. */
+static void count_trouble(struct fl_dispatch *dispatch, struct fl_contact *site, const char *why)
+{
+	char *reason = fl_strndup(why, strnlen(why, 400));
+
+	fl_text_make_printable(reason);
+	if (++site->troubles == 1)
+		fl_warn(dispatch->courier.observer, "%s: %s; sending again", site->id, reason);
+	site->is_stalled = site->troubles < FL_TROUBLES_MAX;
+	if (!site->is_stalled) {
+		site->troubles = 0;
+		*site->resend.text = '\0';
+		fl_dispatch_fail(dispatch, site, FL_FAILED, reason);
+	}
+	free(reason);
+}
+
+/* Our own copy is the quickest cure, and does not depend on the maker. */
+static enum fl_code replace_input(struct fl_dispatch *dispatch, struct fl_task_input *input,
+				  struct fl_error *err)
+{
+	if (input->maker && !fl_store_has(dispatch->run->store, &input->model)) {
+		fl_dispatch_ask_again(fl_roster_find(&dispatch->roster, input->maker),
+				      &input->model);
+		return FL_OK;
+	}
+	free((char *)input->maker);
+	input->maker = NULL;
+	return fl_dispatch_post_model(dispatch, &input->model, true, err);
+}
+
+static enum fl_code replace_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
+				   const char *lacked, struct fl_error *err)
+{
+	for (size_t i = 0; i < task->input_count; i++)
+		if (fl_mail_lists(lacked, task->inputs[i].model.text))
+			FL_TRY(replace_input(dispatch, (struct fl_task_input *)&task->inputs[i],
+					     err));
+	return FL_OK;
+}
+
+static enum fl_code on_trouble(struct fl_dispatch *dispatch, struct fl_contact *site,
+			       const struct fl_record *line, struct fl_error *err)
+{
+	const char *reason = fl_record_get(line, "reason");
+	const struct fl_errand *errand;
+	uint64_t serial = 0;
+
+	if (fl_wire_count(line, "serial", FL_OPTIONAL, INT64_MAX / 2, &serial, err) == FL_OK)
+		dispatch->serial = FL_MAX(dispatch->serial, serial);
+	TAILQ_FOREACH(errand, &dispatch->errands, all)
+		if (errand->contact == site && !errand->has_result)
+			FL_TRY(replace_inputs(dispatch, errand->task, fl_record_get(line, "lacks"),
+					      err));
+	count_trouble(dispatch, site, reason ? reason : "no reason was given");
+	return FL_OK;
+}
+
+static bool makes_model(const struct fl_task *task)
+{
+	return task->action != FL_EVALUATE && task->action != FL_KEEP;
+}
+
+/* Our own disk's failure is not the site's fault. */
+static enum fl_code collect_model(struct fl_dispatch *dispatch, const struct fl_errand *errand,
+				  const struct fl_label *model, struct fl_error *err)
+{
+	const enum fl_code code = fl_dispatch_take_model(dispatch, model, errand->task->site, err);
+
+	if (code == FL_OK || code == FL_EIO || !is_up(dispatch))
+		return code;
+	fl_dispatch_ask_again(errand->contact, model);
+	count_trouble(dispatch, errand->contact, err->message);
+	return FL_NO;
+}
+
+/* FL_NO: it is not wanted. On FL_OK the errand has taken over the result. */
+static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contact *site,
+				  struct fl_result *result, uint64_t serial, struct fl_error *err)
+{
+	struct fl_errand *errand = fl_dispatch_find(dispatch, result->name);
+
+	if (!errand || errand->contact != site || errand->has_result)
+		return FL_NO;
+	if (result->ending == FL_DONE && makes_model(errand->task) != (*result->model.text != '\0'))
+		fl_result_fail(result, FL_FAILED, "the site's result does not fit its task");
+	if (*result->model.text && errand->task->audience == FL_FOR_COORDINATOR)
+		FL_TRY(collect_model(dispatch, errand, &result->model, err));
+	site->troubles = 0;
+	errand->has_result = true;
+	errand->result = *result;
+	errand->letter = serial;
+	*result = (struct fl_result){ 0 };
+	return FL_OK;
+}
+
+/* FL_NO: it is done with, and can be acknowledged now. */
+static enum fl_code act_on(struct fl_dispatch *dispatch, struct fl_contact *site,
+			   struct fl_letter *letter, struct fl_error *err)
+{
+	const char *name = letter->item->name;
+	struct fl_result result = { 0 };
+	struct fl_record line;
+	enum fl_code code = FL_NO;
+
+	fl_buffer_resize(&letter->text, strcspn(letter->text.data, "\n"));
+
+	const bool is_record = fl_record_parse(&line, letter->text.data, FL_KEYS_MAX, err) == FL_OK;
+
+	if (is_record && fl_text_is(name, FL_TROUBLE_LETTER))
+		FL_TRY(on_trouble(dispatch, site, &line, err));
+	else if (is_record && fl_text_is(name, FL_RESENT_LETTER))
+		site->resend = fl_text_is(fl_record_get(&line, "model"), site->resend.text) ?
+				       (struct fl_label){ 0 } :
+				       site->resend;
+	else if (is_record && fl_result_parse(&result, &line, err) == FL_OK)
+		code = accept_result(dispatch, site, &result, letter->item->serial, err);
+	else
+		count_trouble(dispatch, site, err->message);
+	fl_result_free(&result);
+	return code;
+}
+
+static enum fl_code read_letter(struct fl_dispatch *dispatch, const struct fl_mail_item *address,
+				struct fl_error *err)
+{
+	struct fl_contact *site = fl_roster_find(&dispatch->roster, address->from);
+	const bool is_sealed = dispatch->courier.card &&
+			       !fl_text_is(address->name, FL_TROUBLE_LETTER) &&
+			       !fl_text_is(address->name, FL_RESENT_LETTER);
+	struct fl_letter letter;
+	enum fl_code code = fl_take_letter(&dispatch->courier, address, is_sealed, &letter, err);
+
+	if (code == FL_OK) {
+		code = act_on(dispatch, site, &letter, err);
+	} else if (letter.item && is_up(dispatch)) {
+		count_trouble(dispatch, site, err->message);
+		code = FL_NO;
+	}
+	if (code == FL_NO)
+		code = letter.item ? fl_mail_acknowledge(&dispatch->courier.mail,
+							 letter.item->serial, err) :
+				     FL_OK;
+	fl_letter_free(&letter);
+	return code;
+}
+
+enum fl_code fl_dispatch_hear(struct fl_dispatch *dispatch, struct fl_error *err)
+{
+	struct fl_mail_item address;
+	struct fl_record notice;
+
+	FL_TRY(fl_mail_notice(&dispatch->courier.mail, &notice, err));
+	if (fl_wire_is(&notice, "site")) {
+		dispatch->has_new_roster = true;
+		return fl_roster_update(&dispatch->roster, &notice, &dispatch->courier, err);
+	}
+	FL_TRY(fl_mail_item_parse(&address, &notice, err));
+	if (!address.from || address.token != dispatch->run->token ||
+	    !fl_text_is(address.run, dispatch->run->plan->name))
+		return FL_OK;
+	return read_letter(dispatch, &address, err);
+}

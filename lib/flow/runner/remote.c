@@ -1,0 +1,327 @@
+#include "flow/runner/remote.h"
+
+#include <math.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "flow/runner/dispatch.h"
+#include "keys/certificate.h"
+#include "select/site_row.h"
+
+#define RESENDING_PATIENCE (24 * 3600.0)
+
+struct remote {
+	struct fl_runner runner;
+	struct fl_dispatch dispatch;
+	struct fl_mail *mail;
+	double connect_timeout;
+	uint64_t unacknowledged; /* The letter of the last result. Its site can send it again. */
+};
+
+typedef enum fl_code action(struct remote *remote, void *context, struct fl_error *err);
+
+static enum fl_code connect_within(struct remote *remote, double patience, struct fl_error *err)
+{
+	const enum fl_code code = fl_mail_connect(remote->mail, patience, remote->runner.wake, err);
+
+	if (code == FL_NO)
+		return fl_fail(err, FL_ELATER, "stopped while the server was away");
+	if (code == FL_OK)
+		fl_dispatch_restart(&remote->dispatch);
+	remote->unacknowledged = 0;
+	return code;
+}
+
+/* The server may stay away for as long as a site may. */
+static enum fl_code persist(struct remote *remote, action *act, void *context, struct fl_error *err)
+{
+	enum fl_code code;
+
+	while ((code = act(remote, context, err)) == FL_EUNREACHABLE) {
+		fl_warn(remote->dispatch.courier.observer, "%s; connecting again", err->message);
+		FL_TRY(connect_within(remote,
+				      FL_MAX(remote->connect_timeout, remote->mail->silence), err));
+	}
+	return code;
+}
+
+static enum fl_code hear_all(struct remote *remote, void *unused, struct fl_error *err)
+{
+	enum fl_code code;
+
+	if (remote->unacknowledged)
+		FL_TRY(fl_mail_acknowledge(remote->mail, remote->unacknowledged, err));
+	remote->unacknowledged = 0;
+	while ((code = fl_dispatch_hear(&remote->dispatch, err)) == FL_OK)
+		continue;
+	return code == FL_NO ? FL_OK : code;
+}
+
+/* Sending reads notices on the way, so hearing comes last, and may itself call for orders. */
+static enum fl_code catch_up(struct remote *remote, struct fl_error *err)
+{
+	struct fl_dispatch *dispatch = &remote->dispatch;
+	uint64_t before;
+
+	FL_TRY(hear_all(remote, NULL, err));
+	FL_TRY(fl_dispatch_send(dispatch, err));
+	do {
+		FL_TRY(hear_all(remote, NULL, err));
+		fl_dispatch_review(dispatch);
+		before = dispatch->serial;
+		FL_TRY(fl_dispatch_send(dispatch, err));
+	} while (dispatch->serial != before);
+	return FL_OK;
+}
+
+/* False at the deadline, or when `wake` is readable. */
+static bool wait_for_news(const struct remote *remote, double deadline)
+{
+	struct pollfd polled[] = { { remote->mail->link.fd, POLLIN },
+				   { remote->runner.wake, POLLIN } };
+	const double check_at = fmin(fl_mail_deadline(remote->mail), remote->dispatch.known_by);
+
+	if (fl_monotonic() >= deadline)
+		return false;
+	poll(polled, FL_COUNT(polled), fl_milliseconds_until(fmin(deadline, check_at)));
+	return !polled[1].revents;
+}
+
+static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
+			   struct fl_error *err)
+{
+	fl_dispatch_add(&((struct remote *)runner)->dispatch, task);
+	return FL_OK;
+}
+
+static void cancel(struct fl_runner *runner)
+{
+	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
+
+	for (struct fl_errand *errand = TAILQ_FIRST(&dispatch->errands), *later; errand;
+	     errand = later) {
+		later = TAILQ_NEXT(errand, all);
+		errand->contact->needs_orders |= errand->task->action != FL_KEEP;
+		fl_dispatch_remove(dispatch, errand);
+	}
+}
+
+static bool take_result(struct remote *remote, struct fl_result *result)
+{
+	struct fl_errand *errand;
+
+	TAILQ_FOREACH(errand, &remote->dispatch.errands, all)
+		if (errand->has_result) {
+			*result = errand->result;
+			errand->result = (struct fl_result){ 0 };
+			remote->unacknowledged = errand->letter;
+			fl_dispatch_remove(&remote->dispatch, errand);
+			return true;
+		}
+	return false;
+}
+
+struct waiting {
+	double deadline;
+	struct fl_result *result;
+};
+
+static enum fl_code await_result(struct remote *remote, void *context, struct fl_error *err)
+{
+	const struct waiting *waiting = context;
+
+	do {
+		FL_TRY(catch_up(remote, err));
+		if (take_result(remote, waiting->result))
+			return FL_OK;
+	} while (!remote->dispatch.has_new_roster && wait_for_news(remote, waiting->deadline));
+	remote->dispatch.has_new_roster = false;
+	return FL_NO;
+}
+
+static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_result *result,
+			 struct fl_error *err)
+{
+	return persist((struct remote *)runner, await_result, &(struct waiting){ deadline, result },
+		       err);
+}
+
+static double now(struct fl_runner *runner)
+{
+	return fl_monotonic();
+}
+
+static enum fl_code await_resending(struct remote *remote, const struct fl_contact *maker,
+				    struct fl_error *err)
+{
+	const double deadline = fl_monotonic() + RESENDING_PATIENCE;
+
+	do {
+		FL_TRY(catch_up(remote, err));
+		if (!*maker->resend.text)
+			return FL_OK;
+	} while (wait_for_news(remote, deadline));
+	return fl_fail(err, FL_ELATER, "%s waiting for %s to send a model again",
+		       fl_monotonic() < deadline ? "stopped while" : "gave up after a day of",
+		       maker->id);
+}
+
+static enum fl_code fetch_model(struct remote *remote, void *context, struct fl_error *err)
+{
+	const struct fl_task_input *input = context;
+	struct fl_dispatch *dispatch = &remote->dispatch;
+
+	for (unsigned tries = 1;; tries++) {
+		const enum fl_code code =
+			fl_dispatch_take_model(dispatch, &input->model, input->maker, err);
+
+		if (code == FL_OK || code == FL_EIO || !fl_mail_is_up(remote->mail))
+			return code;
+		err->code = FL_ELATER;
+		if (tries == FL_TROUBLES_MAX || !input->maker)
+			return fl_fail_at(err, "cannot fetch a model");
+
+		struct fl_contact *maker = fl_roster_find(&dispatch->roster, input->maker);
+
+		if (tries == 1)
+			fl_warn(dispatch->courier.observer, "%s: %s; sending again", maker->id,
+				err->message);
+		fl_dispatch_ask_again(maker, &input->model);
+		FL_TRY(await_resending(remote, maker, err));
+	}
+}
+
+static enum fl_code fetch(struct fl_runner *runner, const struct fl_task_input *model,
+			  struct fl_error *err)
+{
+	return persist((struct remote *)runner, fetch_model, (void *)model, err);
+}
+
+/* Cancellations go first. */
+static enum fl_code request(struct remote *remote, void *line, struct fl_error *err)
+{
+	enum fl_mail_reply reply;
+
+	FL_TRY(catch_up(remote, err));
+	fl_buffer_resize(&remote->dispatch.posted, 0);
+	return fl_mail_tell(remote->mail, line, &reply, err);
+}
+
+static enum fl_code ask(struct fl_runner *runner, const char *kind, const char *keep,
+			struct fl_error *err)
+{
+	struct fl_buffer line = { 0 };
+
+	fl_put(&line, "kind", kind);
+	fl_put_given(&line, "keep", keep);
+	fl_put_end(&line);
+
+	const enum fl_code code = persist((struct remote *)runner, request, &line, err);
+
+	fl_buffer_free(&line);
+	return code;
+}
+
+static enum fl_code retain(struct fl_runner *runner, const struct fl_label *models, size_t count,
+			   struct fl_error *err)
+{
+	struct fl_buffer list = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		fl_buffer_printf(&list, "%s%s", i ? "," : "", models[i].text);
+
+	const enum fl_code code = ask(runner, "sweep", list.data, err);
+
+	fl_buffer_free(&list);
+	return code;
+}
+
+static enum fl_code finish(struct fl_runner *runner, struct fl_error *err)
+{
+	return ask(runner, "end", ((struct remote *)runner)->dispatch.run->plan->out ? NULL : "yes",
+		   err);
+}
+
+static enum fl_code muster(struct fl_runner *runner, struct fl_buffer *rows, struct fl_error *err)
+{
+	struct remote *remote = (struct remote *)runner;
+	struct fl_dispatch *dispatch = &remote->dispatch;
+	const struct fl_contact *site;
+
+	FL_TRY(persist(remote, hear_all, NULL, err));
+	dispatch->has_new_roster = false;
+	STAILQ_FOREACH(site, &dispatch->roster, all)
+		if (site->keys && (site->card || !dispatch->courier.card))
+			FL_TRY(fl_gather_site(rows, site->id, site->keys,
+					      !fl_dispatch_is_gone(dispatch, site), err));
+	return FL_OK;
+}
+
+static void release(struct fl_runner *runner)
+{
+	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
+	struct fl_error why;
+
+	/* A run that halts has cancelled its tasks, and the sites should hear of it. */
+	if (fl_mail_is_up(&dispatch->courier.mail) && TAILQ_EMPTY(&dispatch->errands) &&
+	    fl_dispatch_send(dispatch, &why) != FL_OK)
+		fl_warn(dispatch->courier.observer, "%s", why.message);
+	cancel(runner);
+	fl_courier_close(&dispatch->courier);
+	fl_roster_free(&dispatch->roster);
+	fl_buffer_free(&dispatch->posted);
+	free(runner);
+}
+
+static enum fl_code load_kit(struct fl_dispatch *dispatch, const char *kit, struct fl_error *err)
+{
+	if (!kit)
+		return fl_fail(err, FL_EUSAGE, "--private: nothing can be sealed without --kit");
+	FL_TRY(fl_courier_load_kit(&dispatch->courier, kit, err));
+	fl_certificate_identity(dispatch->courier.kit.certificate, &dispatch->self);
+	if (dispatch->self.role != FL_ROLE_ADMIN)
+		return fl_fail(err, FL_EDENIED, "%s: --private needs an admin's kit", kit);
+	return FL_OK;
+}
+
+static enum fl_code start(struct remote *remote, const struct fl_remote_options *options,
+			  struct fl_error *err)
+{
+	const struct fl_run_context *run = remote->dispatch.run;
+	struct fl_buffer fields = { 0 };
+
+	if (options->is_private)
+		FL_TRY(load_kit(&remote->dispatch, options->endpoint->kit, err));
+	fl_put(&fields, "run", run->plan->name);
+	fl_put_checksum(&fields, "token", run->token);
+
+	const enum fl_code code = fl_mail_open(remote->mail, options->endpoint, fields.data, err);
+
+	fl_buffer_free(&fields);
+	return code == FL_OK ? connect_within(remote, remote->connect_timeout, err) : code;
+}
+
+enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run_context *run,
+				  const struct fl_remote_options *options, struct fl_error *err)
+{
+	struct remote *remote = fl_alloc(1, sizeof(*remote));
+
+	*remote = (struct remote){
+		.runner = { submit, next, cancel, now, release, fetch, retain, muster, finish,
+			    .wake = run->stop },
+		.dispatch = { run, { .store = run->store, .observer = options->observer } },
+		.mail = &remote->dispatch.courier.mail,
+		.connect_timeout = options->endpoint->connect_timeout,
+	};
+	STAILQ_INIT(&remote->dispatch.roster);
+	TAILQ_INIT(&remote->dispatch.errands);
+
+	const enum fl_code code = start(remote, options, err);
+
+	*runner = code == FL_OK ? &remote->runner : NULL;
+	if (code != FL_OK)
+		release(&remote->runner);
+	return code;
+}

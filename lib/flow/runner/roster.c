@@ -1,0 +1,91 @@
+#include "flow/runner/roster.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "flow/task/task.h"
+#include "net/wire.h"
+
+struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id)
+{
+	struct fl_contact *contact;
+
+	STAILQ_FOREACH(contact, roster, all)
+		if (fl_text_is(contact->id, id))
+			return contact;
+	contact = fl_alloc(1, sizeof(*contact));
+	contact->id = fl_strdup(id);
+	STAILQ_INSERT_TAIL(roster, contact, all);
+	return contact;
+}
+
+/* The server relays the cards, and must not be able to make itself a reader. */
+static enum fl_code check_card(const struct fl_kit *kit, const char *id, const char *card,
+			       struct fl_error *err)
+{
+	struct fl_identity holder;
+
+	if (!card)
+		return fl_fail(err, FL_EDENIED, "it has no kit");
+	FL_TRY(fl_card_holder(kit, card, &holder, err));
+	if (!fl_text_is(holder.name, id) || holder.role == FL_ROLE_SERVER)
+		return fl_fail(err, FL_EDENIED, "it shows the certificate of the %s %s",
+			       fl_role_names[holder.role], holder.name);
+	return FL_OK;
+}
+
+enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *line,
+			      const struct fl_courier *courier, struct fl_error *err)
+{
+	const char *id, *keys = fl_record_get(line, "keys"), *card = fl_record_get(line, "card");
+	struct fl_error why;
+
+	FL_TRY(fl_mail_name(line, "site", &id, err));
+	if (!id)
+		return fl_fail(err, FL_EDATA, "site= is missing");
+
+	struct fl_contact *contact = fl_roster_find(roster, id);
+
+	free(contact->keys);
+	free(contact->card);
+	contact->keys = fl_strdup(keys ? keys : "");
+	contact->card = NULL;
+	contact->is_known = true;
+	contact->is_online = fl_wire_yes(line, "online");
+	if (!courier->card)
+		return FL_OK;
+	if (check_card(&courier->kit, id, card, &why) == FL_OK) {
+		contact->card = fl_strdup(card);
+	} else if (contact->is_online) {
+		fl_warn(courier->observer, "%s: left out of a private run: %s", id, why.message);
+		contact->is_online = false;
+	}
+	return FL_OK;
+}
+
+void fl_roster_free(struct fl_roster *roster)
+{
+	for (struct fl_contact *contact = STAILQ_FIRST(roster), *next; contact; contact = next) {
+		next = STAILQ_NEXT(contact, all);
+		free(contact->id);
+		free(contact->keys);
+		free(contact->card);
+		free(contact);
+	}
+}
+
+static bool has(const struct fl_names *names, const char *id)
+{
+	return fl_names_find(names, id) < names->count;
+}
+
+unsigned fl_contact_audiences(const struct fl_contact *contact, const struct fl_plan *plan)
+{
+	const char *id = contact->id;
+	const bool is_member = !plan->sites.count || has(&plan->sites, id);
+	const bool aggregates = plan->aggregators.count ? has(&plan->aggregators, id) : is_member;
+	const bool reads = is_member || aggregates || has(&plan->results_to, id) ||
+			   fl_text_is(plan->start, id);
+
+	return (aggregates ? 1U << FL_FOR_AGGREGATORS : 0) | (reads ? 1U << FL_FOR_ALL : 0);
+}

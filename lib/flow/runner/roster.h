@@ -1,0 +1,30 @@
+/* The sites as a coordinator knows them. */
+#pragma once
+#include <sys/queue.h>
+
+#include "flow/mailbox/mail_client.h"
+#include "flow/workflow/plan.h"
+
+struct fl_contact {
+	char *id, *keys;
+	char *card; /* In a private run; NULL if it has none that can be sealed to. */
+	bool is_known; /* To the server that we are connected to. */
+	bool is_online;
+	bool needs_orders;
+	bool is_stalled; /* It lacks a model that another is to send again. */
+	struct fl_label resend; /* What it has been asked to send again, or empty. */
+	unsigned troubles; /* Since its last result. */
+	STAILQ_ENTRY(fl_contact) all;
+};
+
+STAILQ_HEAD(fl_roster, fl_contact);
+
+/* It is added, as unknown, if need be. */
+struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id);
+/* Take in a kind=site line. The courier has a kit only if the run is private. */
+enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *line,
+			      const struct fl_courier *courier, struct fl_error *err) FL_MUST_USE;
+void fl_roster_free(struct fl_roster *roster);
+
+/* A bit for each enum fl_audience that the plan puts the site in. */
+unsigned fl_contact_audiences(const struct fl_contact *contact, const struct fl_plan *plan);

@@ -1,0 +1,205 @@
+#include "flow/runner/simulated.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "select/timing.h"
+
+struct event {
+	struct fl_task *task; /* NULL once it is over. */
+	double duration, end;
+	bool drops_out, is_begun, is_ready;
+	struct fl_result result;
+};
+
+struct simulation {
+	struct fl_runner runner;
+	struct fl_runner *worker;
+	struct fl_state *state;
+	double clock;
+	struct event *events; /* From `first` to `count`, and unless `has_new` by their ends. */
+	size_t first, count, capacity;
+	bool has_new;
+};
+
+static enum fl_code foresee(const struct simulation *simulation, const struct fl_task *task,
+			    struct event *event, struct fl_error *err)
+{
+	struct fl_tables *tables = &simulation->state->tables;
+	const uint32_t client = fl_client_find(tables, task->site);
+	struct fl_settings settings;
+
+	*event = (struct event){ .end = simulation->clock };
+	if (task->action != FL_TRAIN)
+		return FL_OK;
+	FL_TRY(fl_settings_load(&settings, tables, NULL, err));
+	event->duration = client == FL_NO_CLIENT ?
+				  NAN :
+				  fl_client_expected_duration(tables, &settings, client);
+	if (isnan(event->duration))
+		return fl_fail(
+			err, FL_EDATA,
+			"--simulate: client %s is registered with no duration, nor compute and bandwidth",
+			task->site);
+	event->end += event->duration;
+	event->drops_out = !fl_client_is_online(tables, client, event->end);
+	return FL_OK;
+}
+
+static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
+			   struct fl_error *err)
+{
+	struct simulation *simulation = (struct simulation *)runner;
+	struct event event;
+
+	FL_TRY(foresee(simulation, task, &event, err));
+	event.task = fl_task_copy(task);
+	simulation->events = fl_grow(simulation->events, &simulation->capacity,
+				     simulation->count + 1, sizeof(event));
+	simulation->events[simulation->count++] = event;
+	simulation->has_new = true;
+	return FL_OK;
+}
+
+static struct event *find_event(struct simulation *simulation, struct fl_task_name name)
+{
+	for (size_t i = simulation->first; i < simulation->count; i++)
+		if (simulation->events[i].task &&
+		    fl_same_task(simulation->events[i].task->name, name))
+			return &simulation->events[i];
+	return NULL;
+}
+
+static void drop(struct simulation *simulation, struct event *event)
+{
+	fl_task_free(event->task);
+	fl_result_free(&event->result);
+	event->task = NULL;
+	while (simulation->first < simulation->count && !simulation->events[simulation->first].task)
+		simulation->first++;
+	if (simulation->first == simulation->count)
+		simulation->first = simulation->count = 0;
+}
+
+static void cancel(struct fl_runner *runner)
+{
+	struct simulation *simulation = (struct simulation *)runner;
+
+	simulation->worker->cancel(simulation->worker);
+	while (simulation->count)
+		drop(simulation, &simulation->events[simulation->first]);
+}
+
+static int compare_events(const void *a, const void *b)
+{
+	const struct event *x = a, *y = b;
+
+	if (!x->task || !y->task)
+		return !x->task - !y->task;
+	if (x->end != y->end)
+		return x->end < y->end ? -1 : 1;
+	return (x->task->name.step > y->task->name.step) -
+	       (x->task->name.step < y->task->name.step);
+}
+
+/* The earliest are trained first, so stragglers are mostly cancelled before they cost anything. */
+static enum fl_code begin_new(struct simulation *simulation, struct fl_error *err)
+{
+	struct event *const first = simulation->events + simulation->first;
+
+	simulation->has_new = false;
+	qsort(first, simulation->count - simulation->first, sizeof(*first), compare_events);
+	for (struct event *event = first; event < simulation->events + simulation->count; event++)
+		if (event->task && !event->is_begun && !event->drops_out) {
+			event->is_begun = true;
+			FL_TRY(simulation->worker->submit(simulation->worker, event->task, err));
+		}
+	return FL_OK;
+}
+
+static enum fl_code work_until_ready(struct simulation *simulation, const struct event *wanted,
+				     struct fl_error *err)
+{
+	simulation->worker->wake = simulation->runner.wake;
+	while (!wanted->is_ready && !wanted->drops_out) {
+		struct fl_result result;
+
+		FL_TRY(simulation->worker->next(simulation->worker, INFINITY, &result, err));
+
+		struct event *event = find_event(simulation, result.name);
+
+		event->result = result;
+		event->is_ready = true;
+	}
+	return FL_OK;
+}
+
+static enum fl_code set_duration(struct fl_result *result, double duration, struct fl_error *err)
+{
+	struct fl_buffer report = { 0 };
+	struct fl_record record;
+
+	FL_TRY(fl_record_parse(&record, result->report, FL_FIELDS_MAX, err));
+	fl_record_remove(&record, "duration");
+	fl_put_record(&report, &record);
+	fl_put_real(&report, "duration", duration);
+	free(result->report);
+	result->report = report.data;
+	return FL_OK;
+}
+
+static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_result *result,
+			 struct fl_error *err)
+{
+	struct simulation *simulation = (struct simulation *)runner;
+
+	if (simulation->has_new && simulation->count)
+		FL_TRY(begin_new(simulation, err));
+	if (!simulation->count || simulation->events[simulation->first].end > deadline) {
+		simulation->clock = fmax(simulation->clock, deadline);
+		return FL_NO;
+	}
+
+	struct event *event = &simulation->events[simulation->first];
+
+	FL_TRY(work_until_ready(simulation, event, err));
+	if (event->result.report)
+		FL_TRY(set_duration(&event->result, event->duration, err));
+	if (event->drops_out)
+		fl_result_fail(&event->result, FL_SILENT, "it went offline");
+	*result = event->result;
+	result->name = event->task->name;
+	event->result = (struct fl_result){ 0 };
+	simulation->clock = event->end;
+	drop(simulation, event);
+	return FL_OK;
+}
+
+static double now(struct fl_runner *runner)
+{
+	return ((struct simulation *)runner)->clock;
+}
+
+static void release(struct fl_runner *runner)
+{
+	struct simulation *simulation = (struct simulation *)runner;
+
+	cancel(runner);
+	simulation->worker->free(simulation->worker);
+	free(simulation->events);
+	free(simulation);
+}
+
+struct fl_runner *fl_simulated_runner_new(struct fl_runner *worker, struct fl_state *state,
+					  double clock)
+{
+	struct simulation *simulation = fl_alloc(1, sizeof(*simulation));
+
+	*simulation = (struct simulation){
+		.runner = { submit, next, cancel, now, release, .wake = -1, .is_virtual = true },
+		.worker = worker,
+		.state = state,
+		.clock = clock,
+	};
+	return &simulation->runner;
+}

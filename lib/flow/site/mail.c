@@ -1,0 +1,254 @@
+#include "flow/site/mail.h"
+
+#include <stdlib.h>
+
+#include "net/wire.h"
+
+static bool is_up(const struct fl_site *site)
+{
+	return fl_mail_is_up(&site->courier.mail);
+}
+
+struct fl_mail_item fl_duty_item(const struct fl_duty *duty, const char *name)
+{
+	return (struct fl_mail_item){ .run = duty->orders.run,
+				      .token = duty->orders.token,
+				      .name = name };
+}
+
+enum fl_code fl_site_say(struct fl_site *site, const struct fl_mail_item *run,
+			 struct fl_site_word word, struct fl_error *err)
+{
+	struct fl_buffer *line = &site->word;
+
+	fl_buffer_resize(line, 0);
+	fl_put(line, "kind", "word");
+	fl_put(line, "run", run->run);
+	fl_put_checksum(line, "token", run->token);
+	fl_put_u64(line, "round", word.round);
+	fl_put_given(line, "action", word.action);
+	fl_put_given(line, "error", word.error);
+	fl_put_given(line, "done", word.is_done ? "yes" : NULL);
+	fl_put_end(line);
+	return is_up(site) ? fl_mail_tell(&site->courier.mail, line, NULL, err) : FL_OK;
+}
+
+/* It ends and frees the line. A run that is not open will ask again when it is. */
+static enum fl_code send_line(struct fl_site *site, struct fl_mail_item letter,
+			      struct fl_buffer *line, struct fl_readers readers,
+			      struct fl_error *err)
+{
+	fl_put_end(line);
+
+	const enum fl_code code = fl_send_letter(&site->courier, letter, line, &readers, err);
+
+	fl_buffer_free(line);
+	free(readers.items);
+	return code == FL_NO ? FL_OK : code;
+}
+
+/* `lacked` lists models, or is NULL. */
+static enum fl_code complain(struct fl_site *site, const struct fl_mail_item *about,
+			     const struct fl_error *why, const char *lacked, struct fl_error *err)
+{
+	const struct fl_mail_item letter = { about->run, about->token, .name = FL_TROUBLE_LETTER };
+	const struct fl_duty *duty = fl_duty_named(&site->folder, about->run);
+	struct fl_buffer line = { 0 };
+
+	fl_warn(site->options->observer, "%s: %s", about->run, why->message);
+	fl_put(&line, "reason", why->message);
+	fl_put_given(&line, "lacks", lacked);
+	if (duty && duty->orders.token == about->token)
+		fl_put_u64(&line, "serial", duty->orders.serial);
+	FL_TRY(send_line(site, letter, &line, (struct fl_readers){ 0 }, err));
+	return fl_site_say(site, about, (struct fl_site_word){ .error = why->message }, err);
+}
+
+static enum fl_code send_model(struct fl_site *site, const struct fl_duty *duty,
+			       const struct fl_deed *deed, bool must_replace, struct fl_error *err)
+{
+	struct fl_readers readers = fl_orders_readers(&duty->orders, deed->audience);
+	const char *label = deed->result.model.text;
+	const enum fl_code code =
+		duty->orders.party_count && !readers.count ?
+			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label) :
+			fl_send_model(&site->courier, fl_duty_item(duty, label), &readers,
+				      must_replace, err);
+
+	free(readers.items);
+	return code == FL_NO ? FL_OK : code;
+}
+
+/* A model that cannot be sent, as to a full spool, turns the result into a failure. */
+static enum fl_code send_deed(struct fl_site *site, const struct fl_duty *duty,
+			      struct fl_deed *deed, struct fl_error *err)
+{
+	char name[FL_TASK_NAME_SIZE];
+	struct fl_buffer line = { 0 };
+
+	if (*deed->result.model.text && send_model(site, duty, deed, false, err) != FL_OK) {
+		if (err->code == FL_EUNREACHABLE || (!is_up(site) && err->code != FL_EIO))
+			return fl_failure(err);
+		fl_warn(site->options->observer, "%s: %s", duty->orders.run, err->message);
+		fl_result_fail(&deed->result, FL_FAILED, "%s", err->message);
+	}
+	fl_result_put(&line, &deed->result);
+	FL_TRY(send_line(site, fl_duty_item(duty, fl_print_task_name(name, deed->result.name)),
+			 &line, fl_orders_readers(&duty->orders, FL_FOR_COORDINATOR), err));
+	return fl_duty_mark_sent(&site->folder, duty, deed, err);
+}
+
+enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
+{
+	const struct fl_duty *duty;
+
+	STAILQ_FOREACH(duty, &site->folder.duties, all)
+		for (size_t i = 0; i < duty->orders.deed_count; i++)
+			if (!duty->orders.deeds[i].is_sent)
+				FL_TRY(send_deed(site, duty, &duty->orders.deeds[i], err));
+	return FL_OK;
+}
+
+/* The answer is the same if the site no longer has it: whoever lacks it will find out. */
+static enum fl_code resend(struct fl_site *site, const struct fl_duty *duty, struct fl_error *err)
+{
+	const struct fl_orders *orders = &duty->orders;
+	struct fl_buffer line = { 0 };
+
+	for (size_t i = orders->deed_count; i-- > 0;) {
+		if (!fl_text_is(orders->deeds[i].result.model.text, orders->resend.text))
+			continue;
+		if (send_model(site, duty, &orders->deeds[i], true, err) != FL_OK && !is_up(site))
+			return fl_failure(err);
+		break;
+	}
+	fl_put(&line, "model", orders->resend.text);
+	return send_line(site, fl_duty_item(duty, FL_RESENT_LETTER), &line,
+			 (struct fl_readers){ 0 }, err);
+}
+
+/* Those that cannot be had are added to `lacked`, and the last reason is left in *why. */
+static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_duty *duty,
+				 const struct fl_task *task, struct fl_buffer *lacked,
+				 struct fl_error *why)
+{
+	const struct fl_orders *orders = &duty->orders;
+
+	for (size_t i = 0; i < task->input_count; i++) {
+		struct fl_mail_item model = fl_duty_item(duty, task->inputs[i].model.text);
+		const char *maker = model.from = task->inputs[i].maker;
+		const char *sealer = !orders->party_count ? NULL :
+				     maker		  ? maker :
+							    orders->parties[0].name;
+		struct fl_error fault;
+
+		if (fl_take_model(&site->courier, model, sealer, &fault) == FL_OK)
+			continue;
+		*why = fault;
+		if (!is_up(site))
+			return fl_failure(why);
+		fl_buffer_printf(lacked, "%s%s", lacked->size ? "," : "", model.name);
+	}
+	return FL_OK;
+}
+
+static enum fl_code prepare(struct fl_site *site, const struct fl_duty *duty, struct fl_error *err)
+{
+	const struct fl_orders *orders = &duty->orders;
+	const struct fl_mail_item run = fl_duty_item(duty, NULL);
+	struct fl_buffer lacked = { 0 };
+	enum fl_code code = *orders->resend.text ? resend(site, duty, err) : FL_OK;
+
+	for (size_t i = 0; i < orders->task_count && code == FL_OK; i++)
+		if (!fl_orders_deed(orders, orders->tasks[i]->name))
+			code = fetch_inputs(site, duty, orders->tasks[i], &lacked, err);
+	if (code == FL_OK && lacked.size) {
+		const struct fl_error why = *err;
+
+		code = complain(site, &run, &why, lacked.data, err);
+	}
+	fl_buffer_free(&lacked);
+	return code;
+}
+
+static enum fl_code check_orders(const struct fl_site *site, const struct fl_mail_item *letter,
+				 const struct fl_orders *orders, struct fl_error *err)
+{
+	const struct fl_duty *duty = fl_duty_named(&site->folder, letter->run);
+	const bool is_same_run = duty && duty->orders.token == letter->token;
+
+	if (!fl_text_is(orders->run, letter->run) || orders->token != letter->token)
+		return fl_fail(err, FL_EDATA, "orders: replayed: they are another run's");
+	if (is_same_run && orders->serial < duty->orders.serial)
+		return fl_fail(err, FL_EDATA, "orders: replayed: the site has had later ones");
+	if (!letter->card && (site->options->is_private || orders->party_count ||
+			      (is_same_run && duty->orders.party_count)))
+		return fl_fail(err, FL_EDENIED, "orders: not sealed, and only sealed ones count");
+	for (size_t i = 0; i < orders->task_count; i++)
+		if (!fl_text_is(orders->tasks[i]->site, site->courier.site))
+			return fl_fail(err, FL_EDATA, "orders: they are another site's");
+	return FL_OK;
+}
+
+static enum fl_code accept_orders(struct fl_site *site, struct fl_orders *orders, uint64_t serial,
+				  struct fl_error *err)
+{
+	struct fl_duty *duty = fl_duty_renew(&site->folder, orders);
+
+	duty->letter = serial;
+	FL_TRY(prepare(site, duty, err));
+	site->needs_pruning = true;
+	return fl_duty_save(&site->folder, duty, err);
+}
+
+static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item *address,
+				struct fl_error *err)
+{
+	struct fl_orders orders = { 0 };
+	struct fl_letter letter;
+	enum fl_code code = fl_take_letter(&site->courier, address, false, &letter, err);
+
+	if (code == FL_OK && fl_orders_parse(&orders, letter.text.data, err) != FL_OK)
+		code = fl_fail_at(err, "orders");
+	if (code == FL_OK)
+		code = check_orders(site, letter.item, &orders, err);
+	if (code == FL_OK) {
+		code = accept_orders(site, &orders, letter.item->serial, err);
+	} else if (letter.item && is_up(site)) {
+		const struct fl_error why = *err;
+
+		code = complain(site, address, &why, NULL, err);
+	}
+	if (code == FL_OK)
+		code = fl_mail_acknowledge(&site->courier.mail, letter.item->serial, err);
+	fl_orders_free(&orders);
+	fl_letter_free(&letter);
+	return code == FL_NO ? FL_OK : code;
+}
+
+/* The run may have been opened again since, and those orders have been fetched already. */
+static enum fl_code note_end(struct fl_site *site, const struct fl_record *notice,
+			     struct fl_error *err)
+{
+	struct fl_duty *duty = fl_duty_named(&site->folder, fl_record_get(notice, "run"));
+	uint64_t serial = 0;
+
+	FL_TRY(fl_wire_count(notice, "serial", FL_REQUIRED, INT64_MAX, &serial, err));
+	if (duty && duty->letter <= serial)
+		duty->has_ended = true;
+	return FL_OK;
+}
+
+enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err)
+{
+	struct fl_mail_item address;
+	struct fl_record notice;
+
+	FL_TRY(fl_mail_notice(&site->courier.mail, &notice, err));
+	if (fl_wire_is(&notice, "ended"))
+		return note_end(site, &notice, err);
+	FL_TRY(fl_mail_item_parse(&address, &notice, err));
+	if (address.from || address.is_model || !fl_text_is(address.name, FL_ORDERS_LETTER))
+		return FL_OK;
+	return take_orders(site, &address, err);
+}

@@ -1,0 +1,32 @@
+/* A site's dealings with the server. Each call may be repeated after the link has broken. */
+#pragma once
+#include "flow/site/folder.h"
+#include "flow/site/site.h"
+
+struct fl_site {
+	const struct fl_site_options *options;
+	char *home; /* The folder of --dir. */
+	struct fl_site_folder folder;
+	struct fl_courier courier;
+	struct fl_buffer word; /* The last line of status, to repeat to a new server. */
+	bool needs_pruning;
+};
+
+/* Act on the server's next notice. FL_NO if there is none. Orders are acknowledged once they and
+ * their models are stored. */
+enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
+/* Send each result that has not been sent, after its model. */
+enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
+
+/* Only `action` is needed. */
+struct fl_site_word {
+	const char *action, *error;
+	uint32_t round;
+	bool is_done;
+};
+
+/* Say it now if the link is up, and in any case after each connection. */
+enum fl_code fl_site_say(struct fl_site *site, const struct fl_mail_item *run,
+			 struct fl_site_word word, struct fl_error *err) FL_MUST_USE;
+/* An item of the duty's run, by name. */
+struct fl_mail_item fl_duty_item(const struct fl_duty *duty, const char *name);

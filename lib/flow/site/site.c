@@ -1,0 +1,253 @@
+#include "flow/site/site.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "flow/runner/local.h"
+#include "flow/site/work.h"
+#include "keys/certificate.h"
+
+#define FIRST_PAUSE 0.01
+#define LONGEST_PAUSE 10.0
+
+struct agent {
+	struct fl_site site;
+	struct fl_workbench bench;
+	struct fl_mail *mail;
+	struct fl_identity self;
+	int wake; /* An epoll over the link and the request to stop. */
+	double pause, retry_at; /* While the link is down. */
+	struct fl_random jitter; /* So that a restarted server is not met by all at once. */
+};
+
+static enum fl_code watch(const struct agent *agent, int fd, struct fl_error *err)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(agent->wake, EPOLL_CTL_ADD, fd, &event) == 0 ? FL_OK :
+									fl_fail_errno(err, "epoll");
+}
+
+static enum fl_code connect_within(struct agent *agent, double patience, struct fl_error *err)
+{
+	struct fl_site *site = &agent->site;
+	struct fl_duty *duty;
+
+	FL_TRY(fl_mail_connect(agent->mail, patience, site->options->stop, err));
+	STAILQ_FOREACH(duty, &site->folder.duties, all)
+		duty->letter = 0;
+	FL_TRY(watch(agent, agent->mail->link.fd, err));
+	return site->word.size ? fl_mail_tell(agent->mail, &site->word, NULL, err) : FL_OK;
+}
+
+/* It tries several times within the silence that the server allows. */
+static void back_off(struct agent *agent, const struct fl_error *why)
+{
+	if (agent->pause == 0)
+		fl_warn(agent->site.options->observer, "%s; connecting again", why->message);
+	agent->pause = FL_MIN(FL_MAX(agent->pause * 1.5, FIRST_PAUSE),
+			      FL_MIN(agent->mail->beat, LONGEST_PAUSE));
+	agent->retry_at =
+		fl_monotonic() + agent->pause * (0.5 + fl_random_unit(&agent->jitter) / 2);
+}
+
+static enum fl_code take_notices(struct agent *agent, struct fl_error *err)
+{
+	enum fl_code code;
+
+	while ((code = fl_site_take_notice(&agent->site, err)) == FL_OK)
+		continue;
+	return code == FL_NO ? FL_OK : code;
+}
+
+/* The orders go first: they may have withdrawn what was to be sent or begun. */
+static enum fl_code correspond(struct agent *agent, struct fl_error *err)
+{
+	const struct fl_site_options *options = agent->site.options;
+
+	if (!fl_mail_is_up(agent->mail) && fl_monotonic() < agent->retry_at)
+		return fl_workbench_review(&agent->bench, err);
+	if (!fl_mail_is_up(agent->mail))
+		FL_TRY(connect_within(agent,
+				      options->is_once && !agent->bench.duty ?
+					      options->endpoint->connect_timeout :
+					      0,
+				      err));
+	FL_TRY(take_notices(agent, err));
+	FL_TRY(fl_workbench_review(&agent->bench, err));
+	FL_TRY(fl_site_send_results(&agent->site, err));
+	agent->pause = 0;
+	return FL_OK;
+}
+
+/* The trainer is started before the pruning, which can then take its time. */
+static enum fl_code work(struct agent *agent, struct fl_error *err)
+{
+	struct fl_site *site = &agent->site;
+	const bool is_up = fl_mail_is_up(agent->mail);
+	const double deadline = is_up ? fl_mail_deadline(agent->mail) : agent->retry_at;
+	const bool prunes = site->needs_pruning && is_up;
+	const enum fl_code code = fl_workbench_work(
+		&agent->bench, prunes || fl_mail_has_news(agent->mail) ? 0 : deadline, err);
+
+	if (code != FL_NO)
+		return code;
+	site->needs_pruning &= !prunes;
+	return prunes ? fl_site_folder_prune(&site->folder, err) : FL_OK;
+}
+
+/* A refusal is final, and so is being displaced by a twin. But a server that is away, cannot write
+ * or cannot admit us just now may recover. */
+static bool may_pass(const struct agent *agent, enum fl_code code, bool was_up)
+{
+	if (fl_mail_is_up(agent->mail))
+		return false;
+	if (agent->site.options->is_once)
+		return code == FL_EUNREACHABLE && (was_up || agent->bench.duty);
+	return code == FL_EUNREACHABLE || code == FL_EIO || (code == FL_ELATER && !was_up);
+}
+
+static enum fl_code serve(struct agent *agent, struct fl_error *err)
+{
+	const struct fl_site_options *options = agent->site.options;
+
+	FL_TRY(connect_within(agent, options->endpoint->connect_timeout, err));
+	while (poll(&(struct pollfd){ options->stop, POLLIN }, 1, 0) <= 0) {
+		const bool was_up = fl_mail_is_up(agent->mail);
+		enum fl_code code = correspond(agent, err);
+
+		if (code == FL_OK && options->is_once && !agent->bench.duty &&
+		    fl_mail_is_up(agent->mail))
+			return fl_site_folder_prune(&agent->site.folder, err);
+		if (code == FL_OK)
+			code = work(agent, err);
+		if (code != FL_OK && !may_pass(agent, code, was_up))
+			return code;
+		if (code != FL_OK)
+			back_off(agent, err);
+	}
+	return FL_OK;
+}
+
+static enum fl_code identify(struct agent *agent, struct fl_error *err)
+{
+	const struct fl_site_options *options = agent->site.options;
+	struct fl_courier *courier = &agent->site.courier;
+	const char *kit = options->endpoint->kit;
+
+	courier->site = options->id;
+	if (!kit)
+		return options->id ? FL_OK : fl_fail(err, FL_EUSAGE, "--name or --kit is needed");
+	FL_TRY(fl_courier_load_kit(courier, kit, err));
+	fl_certificate_identity(courier->kit.certificate, &agent->self);
+	if (agent->self.role != FL_ROLE_SITE) /* Runs would wait for a site of that name. */
+		return fl_fail(err, FL_EDENIED,
+			       "%s: the kit of %s has the role %s; a site needs a site's", kit,
+			       agent->self.name, fl_role_names[agent->self.role]);
+	if (options->id && !fl_text_is(options->id, agent->self.name))
+		return fl_fail(err, FL_EDENIED, "%s: the kit of %s cannot act as %s", kit,
+			       agent->self.name, options->id);
+	courier->site = agent->self.name;
+	return FL_OK;
+}
+
+static enum fl_code open_mail(struct agent *agent, struct fl_error *err)
+{
+	const struct fl_site *site = &agent->site;
+	struct fl_buffer fields = { 0 };
+
+	fl_put(&fields, "site", site->courier.site);
+	fl_put_checksum(&fields, "token", site->folder.token);
+	fl_put_given(&fields, "keys", site->options->keys);
+	fl_put_given(&fields, "card", site->courier.card);
+	if (site->options->silence)
+		fl_put_real(&fields, "silence", site->options->silence);
+
+	const enum fl_code code =
+		fl_mail_open(agent->mail, site->options->endpoint, fields.data, err);
+
+	fl_buffer_free(&fields);
+	return code;
+}
+
+static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
+{
+	const struct fl_site_options *options = agent->site.options;
+	const struct fl_local_options local = { .trainer = options->trainer,
+						.store = &agent->site.folder.store,
+						.folder = agent->site.home,
+						.own_model = options->own_model,
+						.jobs = 1,
+						.time_limit = options->time_limit,
+						.observer = options->observer };
+
+	if ((agent->wake = epoll_create1(EPOLL_CLOEXEC)) < 0)
+		return fl_fail_errno(err, "epoll");
+	FL_TRY(watch(agent, options->stop, err));
+	FL_TRY(fl_local_runner_new(&agent->bench.runner, &local, err));
+	agent->bench.runner->wake = agent->wake;
+	return fl_local_runner_new(&agent->bench.aside, &local, err);
+}
+
+/* Better now than days later, when a run asks for it. */
+static enum fl_code check_own_model(const struct fl_site *site, struct fl_error *err)
+{
+	if (!site->options->own_model)
+		return FL_OK;
+
+	char *path = fl_path_expand(site->options->own_model, "{id}", site->courier.site);
+	const enum fl_code code = access(path, R_OK) == 0 ? FL_OK : fl_fail_input(err, "%s", path);
+
+	free(path);
+	return code;
+}
+
+static enum fl_code start(struct agent *agent, struct fl_error *err)
+{
+	struct fl_site *site = &agent->site;
+	const struct fl_site_options *options = site->options;
+
+	FL_TRY(identify(agent, err));
+	FL_TRY(fl_command_check(options->trainer[0], err));
+	FL_TRY(check_own_model(site, err));
+	site->home = options->folder ? fl_strdup(options->folder) :
+				       fl_path_expand("{id}.site", "{id}", site->courier.site);
+	FL_TRY(fl_site_folder_open(&site->folder, site->home, site->courier.site,
+				   options->output_flags, err));
+	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
+	agent->jitter = fl_random_stream(site->folder.token, 0);
+	FL_TRY(open_runner(agent, err));
+	return open_mail(agent, err);
+}
+
+enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_error *err)
+{
+	struct agent agent = {
+		.site = { options,
+			  .courier = { &agent.site.folder.store, .observer = options->observer } },
+		.bench = { &agent.site },
+		.mail = &agent.site.courier.mail,
+		.wake = -1,
+	};
+	enum fl_code code = start(&agent, err);
+
+	if (code == FL_OK)
+		code = serve(&agent, err);
+	fl_courier_close(&agent.site.courier);
+	if (agent.bench.runner)
+		agent.bench.runner->free(agent.bench.runner);
+	if (agent.bench.aside)
+		agent.bench.aside->free(agent.bench.aside);
+	fl_site_folder_close(&agent.site.folder);
+	fl_buffer_free(&agent.site.word);
+	fl_close(&agent.wake);
+	free(agent.site.home);
+	return code == FL_NO ? FL_OK : code;
+}

@@ -1,0 +1,180 @@
+#include "flow/task/models.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "reduce/files.h"
+#include "reduce/sweep.h"
+
+/* The recipe's patterns point into `text`. */
+struct task_recipe {
+	struct fl_recipe recipe;
+	char *text;
+};
+
+static enum fl_code load_recipe(struct task_recipe *loaded, const struct fl_task *task,
+				struct fl_error *err)
+{
+	struct fl_record record;
+
+	loaded->text = fl_strdup(task->recipe ? task->recipe : "");
+	FL_TRY(fl_record_parse(&record, loaded->text, FL_FIELDS_MAX, err));
+	return fl_recipe_from_record(&loaded->recipe, &record, err);
+}
+
+static enum fl_code check_block(void *context, const struct fl_block *block, struct fl_error *err)
+{
+	return fl_block_check(block, 1, err);
+}
+
+static enum fl_code check_values(struct fl_model *model, const struct fl_recipe *recipe,
+				 struct fl_error *err)
+{
+	const struct fl_layout *layout = fl_model_layout(model);
+	bool *wanted = fl_alloc(layout->count, sizeof(bool));
+	const struct fl_sweep sweep = {
+		.models = &model, .n = 1, .wanted = wanted, .threads = 1, .visit = check_block
+	};
+
+	for (size_t i = 0; i < layout->count; i++)
+		wanted[i] = fl_recipe_reduces(recipe, layout->tensors[i].name);
+
+	const enum fl_code code = fl_sweep(&sweep, err);
+
+	free(wanted);
+	return code == FL_OK ? fl_model_verify(model, err) : code;
+}
+
+static enum fl_code compare_models(const char *base_path, const char *path,
+				   const struct fl_recipe *recipe, uint64_t *checksum,
+				   struct fl_error *err)
+{
+	struct fl_model_options options = { NULL, recipe->has_dtype, recipe->dtype, true };
+	struct fl_model *base, *model = NULL;
+	enum fl_code code = fl_model_open(&base, base_path, &options, err);
+
+	options.layout_only = false;
+	if (code == FL_OK)
+		code = fl_model_open(&model, path, &options, err);
+	if (code == FL_OK)
+		code = fl_layout_compare(fl_model_layout(model), path, fl_model_layout(base),
+					 "FL_MODEL", err);
+	if (code == FL_OK)
+		code = check_values(model, recipe, err);
+	if (code == FL_OK)
+		code = fl_model_checksum(model, checksum, err);
+	fl_model_close(model);
+	fl_model_close(base);
+	return code;
+}
+
+/* A path that is gone in a moment tells the reader nothing. */
+static void rename_place(struct fl_error *err, const char *path, const char *name)
+{
+	const struct fl_error old = *err;
+
+	if (fl_text_starts(old.message, path))
+		fl_error_set(err, old.code, "%s%s", name, old.message + strlen(path));
+}
+
+enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
+			     const char *path, struct fl_label *label, struct fl_error *err)
+{
+	const struct fl_label *base = &task->inputs[0].model;
+	char *base_path = fl_store_path(store, base);
+	struct task_recipe loaded;
+	uint64_t checksum;
+	enum fl_code code = load_recipe(&loaded, task, err);
+
+	if (code == FL_OK)
+		code = compare_models(base_path, path, &loaded.recipe, &checksum, err);
+	if (code == FL_OK)
+		*label = fl_label_of(checksum, fl_label_extension(base));
+	else
+		rename_place(err, path, "FL_OUTPUT");
+	free(loaded.text);
+	free(base_path);
+	return code;
+}
+
+enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
+				  struct fl_error *err)
+{
+	struct fl_recipe plain;
+	struct fl_sources sources = { 0 };
+
+	fl_recipe_init(&plain);
+	if (!recipe->method.rule->choose) /* Those need several inputs, and take any type. */
+		plain.method = recipe->method;
+	plain.only = recipe->only;
+	plain.has_dtype = recipe->has_dtype;
+	plain.dtype = recipe->dtype;
+	fl_sources_add(&sources, path, 1);
+
+	const enum fl_code code = fl_reduce_files(
+		&(struct fl_reduction){ &plain, &sources, .dry_run = true }, NULL, err);
+
+	fl_sources_free(&sources);
+	return code;
+}
+
+static void list_updates(struct fl_sources *sources, const struct fl_merge *merge)
+{
+	for (size_t i = 1; i < merge->task->input_count; i++) {
+		const struct fl_task_input *update = &merge->task->inputs[i];
+		char *path = fl_store_path(merge->store, &update->model);
+
+		fl_sources_add(sources, path, update->weight);
+		free(path);
+
+		struct fl_source *source = &sources->items[sources->count - 1];
+
+		source->id = update->maker ? fl_strdup(update->maker) : NULL;
+		source->has_checksum = true;
+		source->checksum = fl_label_checksum(&update->model);
+	}
+	sources->from_records = true;
+}
+
+enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *label,
+			      struct fl_error *err)
+{
+	const struct fl_label *base = &merge->task->inputs[0].model;
+	char *base_path = fl_store_path(merge->store, base);
+	char *output = fl_format("%s/merged%s", merge->store->folder, fl_label_extension(base));
+	struct task_recipe loaded;
+	struct fl_sources sources = { 0 };
+	struct fl_outcome outcome = { 0 };
+	const struct fl_reduction reduction = {
+		.recipe = &loaded.recipe,
+		.sources = &sources,
+		.output = output,
+		.base = base_path,
+		.moments = merge->moments,
+		.moments_out = merge->moments_out,
+		.quorum = merge->task->quorum,
+		.round = merge->task->name.round,
+		/* The store syncs the model as it adopts it. */
+		.output_flags = merge->store->flags | (merge->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
+		.wants_checksum = true,
+		.observer = merge->observer,
+	};
+	enum fl_code code = load_recipe(&loaded, merge->task, err);
+
+	loaded.recipe.skip_bad = true;
+	list_updates(&sources, merge);
+	if (code == FL_OK)
+		code = fl_reduce_files(&reduction, &outcome, err);
+	if (code == FL_OK) {
+		*label = fl_label_of(outcome.checksum, fl_label_extension(base));
+		code = fl_store_adopt(merge->store, output, label, err);
+	}
+	fl_outcome_free(&outcome);
+	fl_sources_free(&sources);
+	free(loaded.text);
+	free(output);
+	free(base_path);
+	return code;
+}

@@ -1,0 +1,25 @@
+/* What a task does with models, apart from training them. */
+#pragma once
+#include "flow/task/task.h"
+#include "reduce/recipe.h"
+
+/* Check what a trainer wrote at `path` against the task's input: the same tensors, and finite
+ * values in those that the recipe reduces. The message suits a result's reason. */
+enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
+			     const char *path, struct fl_label *label,
+			     struct fl_error *err) FL_MUST_USE;
+
+/* Refuse a first model that the recipe could not reduce, before anybody trains on it. */
+enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
+				  struct fl_error *err) FL_MUST_USE;
+
+struct fl_merge {
+	const struct fl_store *store;
+	const struct fl_task *task; /* As for FL_REDUCE. */
+	const char *moments, *moments_out; /* As for fl_reduce_files. */
+	const struct fl_observer *observer;
+};
+
+/* Reduce the updates into the store. Bad ones are left out, as long as the quorum holds. */
+enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *label,
+			      struct fl_error *err) FL_MUST_USE;

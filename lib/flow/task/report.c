@@ -1,0 +1,113 @@
+#include "flow/task/report.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "record/columns.h"
+#include "select/feedback.h"
+#include "state/entry.h"
+
+#define REPORT_KEYS_MAX 200 /* Leaves room for the coordinator's. */
+
+static bool is_reserved(const char *key)
+{
+	static const char *const reserved[] = { "id", "round", "status", "reason", "model", "xxh3",
+						"of", "term",  "turn",	 "name",   "site" };
+
+	for (size_t i = 0; i < FL_COUNT(reserved); i++)
+		if (fl_text_is(key, reserved[i]))
+			return true;
+	return *key == '@';
+}
+
+bool fl_is_report(const char *line)
+{
+	struct fl_record record;
+	struct fl_error unused;
+
+	if (!strchr(line, '=') || !fl_utf8_valid(line, strlen(line)))
+		return false;
+
+	char *text = fl_strdup(line);
+	const bool is_record = fl_record_parse(&record, text, FL_KEYS_MAX, &unused) == FL_OK;
+
+	free(text);
+	return is_record;
+}
+
+static enum fl_code take_fields(struct fl_record *kept, const struct fl_record *record,
+				struct fl_error *err)
+{
+	for (const struct fl_field *field = record->fields; field < record->fields + record->count;
+	     field++) {
+		const struct fl_key *known = fl_key_find(fl_report_keys, field->key);
+		const char *key = known ? known->name : field->key;
+
+		if (fl_text_is(key, "status") && strcasecmp(field->value, "ok") != 0)
+			return fl_fail(err, FL_EDATA, "the report says status=%.40s", field->value);
+		if (*field->value && !is_reserved(key))
+			fl_record_set(kept, key, field->value);
+	}
+	return FL_OK;
+}
+
+/* The figures must be ones that feedback will take. */
+static enum fl_code check_figures(struct fl_record *kept, struct fl_error *err)
+{
+	struct fl_reports trial = { 0 };
+
+	fl_record_set(kept, "id", "-");
+
+	const enum fl_code code = fl_reports_add(&trial, kept, "the report", err);
+
+	fl_record_remove(kept, "id");
+	fl_reports_free(&trial);
+	return code;
+}
+
+static enum fl_code put_within(struct fl_buffer *fields, const char *report, size_t bytes,
+			       size_t keys, struct fl_error *err)
+{
+	struct fl_record record, kept = { 0 };
+
+	if (strlen(report) > bytes)
+		return fl_fail(err, FL_EDATA, "the report is over %zu bytes long", bytes);
+
+	char *text = fl_strdup(report);
+	enum fl_code code = fl_record_parse(&record, text, keys, err);
+
+	if (code != FL_OK)
+		fl_error_prefix(err, "the report");
+	else if ((code = take_fields(&kept, &record, err)) == FL_OK &&
+		 (code = check_figures(&kept, err)) == FL_OK)
+		fl_put_record(fields, &kept);
+	free(text);
+	return code;
+}
+
+enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct fl_error *err)
+{
+	return put_within(fields, report, FL_REPORT_MAX, REPORT_KEYS_MAX, err);
+}
+
+/* It has gained a duration, and each byte may have become an escape of six. */
+enum fl_code fl_report_put_again(struct fl_buffer *fields, const char *report, struct fl_error *err)
+{
+	return put_within(fields, report, (size_t)7 * FL_REPORT_MAX, REPORT_KEYS_MAX + 1, err);
+}
+
+double fl_report_figure(const char *fields, const char *key)
+{
+	char *text = fl_strdup(fields ? fields : "");
+	struct fl_record record;
+	struct fl_error unused;
+	const double figure = fl_record_parse(&record, text, FL_FIELDS_MAX, &unused) == FL_OK ?
+				      fl_stored_real(fl_record_get(&record, key)) :
+				      NAN;
+
+	free(text);
+	return figure;
+}

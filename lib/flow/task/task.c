@@ -1,0 +1,237 @@
+#include "flow/task/task.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "net/wire.h"
+#include "reduce/reducer.h"
+
+const char *const fl_action_names[FL_ACTION_COUNT] = { "train", "evaluate", "reduce", "offer",
+						       "keep" };
+const char *const fl_audience_names[FL_AUDIENCE_COUNT] = { "coordinator", "aggregators", "all" };
+static const char *const ending_names[FL_ENDING_COUNT] = { "done", "failed", "silent" };
+
+static const struct {
+	size_t least, most;
+} input_counts[FL_ACTION_COUNT] = {
+	[FL_TRAIN] = { 1, 1 }, [FL_EVALUATE] = { 1, 1 }, [FL_REDUCE] = { 2, FL_INPUTS_MAX + 1 },
+	[FL_OFFER] = { 0, 0 }, [FL_KEEP] = { 1, 2 },
+};
+
+static char *copy_text(const char *text)
+{
+	return text ? fl_strdup(text) : NULL;
+}
+
+struct fl_task *fl_task_copy(const struct fl_task *task)
+{
+	struct fl_task *copy = fl_alloc(1, sizeof(*copy));
+	struct fl_task_input *inputs = fl_alloc(task->input_count, sizeof(*inputs));
+
+	for (size_t i = 0; i < task->input_count; i++) {
+		inputs[i] = task->inputs[i];
+		inputs[i].maker = copy_text(inputs[i].maker);
+	}
+	*copy = *task;
+	copy->site = copy_text(task->site);
+	copy->recipe = copy_text(task->recipe);
+	copy->inputs = inputs;
+	return copy;
+}
+
+void fl_task_free(struct fl_task *task)
+{
+	if (!task)
+		return;
+	for (size_t i = 0; i < task->input_count; i++)
+		free((char *)task->inputs[i].maker);
+	free((void *)task->inputs);
+	free((char *)task->site);
+	free((char *)task->recipe);
+	free(task);
+}
+
+static void put_name(struct fl_buffer *line, struct fl_task_name name)
+{
+	fl_put_u64(line, "round", name.round);
+	fl_put_u64(line, "step", name.step);
+	fl_put_u64(line, "term", name.term);
+}
+
+void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
+{
+	fl_put(lines, "action", fl_action_names[task->action]);
+	put_name(lines, task->name);
+	fl_put(lines, "site", task->site);
+	fl_put(lines, "for", fl_audience_names[task->audience]);
+	fl_put_u64(lines, "rounds", task->rounds);
+	fl_put_real(lines, "time_limit", task->time_limit);
+	fl_put_given(lines, "recipe", task->recipe);
+	fl_put_given(lines, "apply", task->applies_recipe ? "yes" : NULL);
+	fl_put_u64(lines, "quorum", task->quorum);
+	fl_put_end(lines);
+	for (size_t i = 0; i < task->input_count; i++) {
+		fl_put(lines, "model", task->inputs[i].model.text);
+		fl_put_given(lines, "maker", task->inputs[i].maker);
+		fl_put_real(lines, "weight", task->inputs[i].weight);
+		fl_put_end(lines);
+	}
+}
+
+static enum fl_code take_number(const struct fl_record *record, const char *key, uint32_t *value,
+				struct fl_error *err)
+{
+	uint64_t number = 0;
+
+	FL_TRY(fl_wire_count(record, key, FL_REQUIRED, UINT32_MAX, &number, err));
+	*value = (uint32_t)number;
+	return FL_OK;
+}
+
+static enum fl_code take_name(const struct fl_record *record, struct fl_task_name *name,
+			      struct fl_error *err)
+{
+	FL_TRY(take_number(record, "round", &name->round, err));
+	FL_TRY(take_number(record, "step", &name->step, err));
+	return take_number(record, "term", &name->term, err);
+}
+
+static enum fl_code take_choice(const struct fl_record *record, const char *key,
+				const char *const *names, unsigned count, unsigned *choice,
+				struct fl_error *err)
+{
+	const char *value = fl_record_get(record, key);
+
+	for (*choice = 0; *choice < count; ++*choice)
+		if (fl_text_is(value, names[*choice]))
+			return FL_OK;
+	return fl_fail(err, FL_EDATA, "%s: \"%.40s\" is unknown", key, value ? value : "");
+}
+
+static enum fl_code take_label(const struct fl_record *record, struct fl_label *label,
+			       struct fl_error *err)
+{
+	if (!fl_label_parse(label, fl_record_get(record, "model")))
+		return fl_fail(err, FL_EDATA, "model: not a checksum with an extension");
+	return FL_OK;
+}
+
+static enum fl_code take_head(struct fl_task *task, const struct fl_record *record,
+			      struct fl_error *err)
+{
+	unsigned action, audience;
+
+	FL_TRY(take_choice(record, "action", fl_action_names, FL_ACTION_COUNT, &action, err));
+	FL_TRY(take_choice(record, "for", fl_audience_names, FL_AUDIENCE_COUNT, &audience, err));
+	FL_TRY(take_name(record, &task->name, err));
+	FL_TRY(take_number(record, "rounds", &task->rounds, err));
+	FL_TRY(take_number(record, "quorum", &task->quorum, err));
+	FL_TRY(fl_wire_real(record, "time_limit", FL_OPTIONAL, &task->time_limit, err));
+	task->action = action;
+	task->audience = audience;
+	task->site = fl_record_get(record, "site");
+	task->recipe = fl_record_get(record, "recipe");
+	task->applies_recipe = fl_wire_yes(record, "apply");
+	return fl_id_check(task->site ? task->site : "", err);
+}
+
+static enum fl_code take_input(struct fl_task_input *input, const struct fl_record *record,
+			       struct fl_error *err)
+{
+	FL_TRY(take_label(record, &input->model, err));
+	FL_TRY(fl_wire_real(record, "weight", FL_REQUIRED, &input->weight, err));
+	input->maker = fl_record_get(record, "maker");
+	return input->maker ? fl_id_check(input->maker, err) : FL_OK;
+}
+
+static enum fl_code take_lines(struct fl_task *task, char *lines, struct fl_buffer *inputs,
+			       struct fl_error *err)
+{
+	struct fl_record record;
+
+	FL_TRY(fl_record_parse(&record, strsep(&lines, "\n"), FL_KEYS_MAX, err));
+	FL_TRY(take_head(task, &record, err));
+	while (lines && *lines) {
+		struct fl_task_input input;
+
+		if (task->input_count++ == input_counts[task->action].most)
+			return fl_fail(err, FL_EDATA, "too many inputs");
+		FL_TRY(fl_record_parse(&record, strsep(&lines, "\n"), FL_KEYS_MAX, err));
+		FL_TRY(take_input(&input, &record, err));
+		fl_buffer_add(inputs, &input, sizeof(input));
+	}
+	if (task->input_count < input_counts[task->action].least)
+		return fl_fail(err, FL_EDATA, "too few inputs");
+	task->inputs = (const void *)fl_buffer_text(inputs);
+	return FL_OK;
+}
+
+enum fl_code fl_task_parse(struct fl_task **task, const char *lines, struct fl_error *err)
+{
+	struct fl_task view = { 0 };
+	struct fl_buffer inputs = { 0 };
+	char *text = fl_strdup(lines);
+	const enum fl_code code = take_lines(&view, text, &inputs, err);
+
+	*task = code == FL_OK ? fl_task_copy(&view) : NULL;
+	fl_buffer_free(&inputs);
+	free(text);
+	return code == FL_OK ? FL_OK : fl_fail_at(err, "a task");
+}
+
+void fl_result_fail(struct fl_result *result, enum fl_ending ending, const char *reason, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, reason);
+	vsnprintf(text, sizeof(text), reason, args);
+	va_end(args);
+	fl_text_make_printable(text);
+	free(result->reason);
+	result->reason = fl_strdup(text);
+	result->ending = ending;
+	result->model = (struct fl_label){ 0 };
+}
+
+void fl_result_fail_here(struct fl_result *result, const struct fl_error *why)
+{
+	fl_result_fail(result, FL_FAILED, "%s", why->message);
+	result->is_our_fault = why->code == FL_EIO;
+}
+
+void fl_result_free(struct fl_result *result)
+{
+	free(result->reason);
+	free(result->report);
+	*result = (struct fl_result){ 0 };
+}
+
+void fl_result_put(struct fl_buffer *line, const struct fl_result *result)
+{
+	put_name(line, result->name);
+	fl_put(line, "ending", ending_names[result->ending]);
+	fl_put_given(line, "reason", result->reason);
+	fl_put_given(line, "report", result->report);
+	fl_put_given(line, "model", result->model.text);
+}
+
+enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *record,
+			     struct fl_error *err)
+{
+	const char *reason = fl_record_get(record, "reason");
+	unsigned ending;
+
+	*result = (struct fl_result){ 0 };
+	FL_TRY(take_name(record, &result->name, err));
+	FL_TRY(take_choice(record, "ending", ending_names, FL_ENDING_COUNT, &ending, err));
+	if (fl_record_get(record, "model"))
+		FL_TRY(take_label(record, &result->model, err));
+	if (ending != FL_DONE)
+		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
+	result->report = copy_text(fl_record_get(record, "report"));
+	return FL_OK;
+}

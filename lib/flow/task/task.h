@@ -1,0 +1,99 @@
+/* A piece of a run's work for one site, and what came of it. */
+#pragma once
+#include "base/buffer.h"
+#include "flow/task/store.h"
+#include "record/record.h"
+
+/* As fl_put, but nothing for a value that is NULL or empty. */
+static inline void fl_put_given(struct fl_buffer *line, const char *key, const char *value)
+{
+	if (value && *value)
+		fl_put(line, key, value);
+}
+
+enum fl_action {
+	FL_TRAIN, /* One input, and a model comes of it. */
+	FL_EVALUATE, /* One input, and only a report. */
+	FL_REDUCE, /* The round's base and then the updates, and a model comes of them. */
+	FL_OFFER, /* No input: the site's own model comes of it. */
+	FL_KEEP, /* The last model, and the best if there is one, for the site to keep. */
+	FL_ACTION_COUNT
+};
+extern const char *const fl_action_names[FL_ACTION_COUNT];
+
+/* Who may come to need the model that a task makes. */
+enum fl_audience {
+	FL_FOR_COORDINATOR,
+	FL_FOR_AGGREGATORS, /* Any site that the plan lets reduce. */
+	FL_FOR_ALL, /* Any site of the run, and the coordinator if the plan has an `out`. */
+	FL_AUDIENCE_COUNT
+};
+extern const char *const fl_audience_names[FL_AUDIENCE_COUNT];
+
+/* Within a run, one name means one task for ever, so a task that is done is not done again.
+ * A step that is tried anew, by any site, has a higher term. */
+struct fl_task_name {
+	uint32_t round, step, term;
+};
+
+static inline bool fl_same_task(struct fl_task_name a, struct fl_task_name b)
+{
+	return a.round == b.round && a.step == b.step && a.term == b.term;
+}
+
+struct fl_task_input {
+	struct fl_label model;
+	const char *maker; /* The site whose task made it. NULL: the coordinator. */
+	double weight; /* Of an update. */
+};
+
+/* A view: whoever keeps one calls fl_task_copy. */
+struct fl_task {
+	struct fl_task_name name;
+	enum fl_action action;
+	const char *site; /* NULL only for the coordinator's own FL_REDUCE, which no runner sees. */
+	enum fl_audience audience;
+	uint32_t rounds; /* For FL_ROUNDS. */
+	double time_limit; /* Seconds for the trainer, or 0 for the runner's own. */
+	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
+	bool applies_recipe; /* A trainer's output goes through it, with the input as the base. */
+	uint32_t quorum; /* For FL_REDUCE. */
+	const struct fl_task_input *inputs;
+	size_t input_count;
+};
+
+struct fl_task *fl_task_copy(const struct fl_task *task);
+void fl_task_free(struct fl_task *task); /* Only a copy. Accepts NULL. */
+
+/* Append a task's lines: its own, then one for each input. */
+void fl_task_put(struct fl_buffer *lines, const struct fl_task *task);
+/* Undo that, for lines from anyone. *task is a copy, or NULL on failure. */
+enum fl_code fl_task_parse(struct fl_task **task, const char *lines,
+			   struct fl_error *err) FL_MUST_USE;
+
+enum fl_ending {
+	FL_DONE,
+	FL_FAILED, /* The site tried, and the reason says what went wrong. */
+	FL_SILENT, /* The site is gone. */
+	FL_ENDING_COUNT
+};
+
+/* It owns its strings. */
+struct fl_result {
+	struct fl_task_name name;
+	enum fl_ending ending;
+	char *reason; /* NULL if it is done. */
+	char *report; /* The trainer's fields, with a duration. May be NULL. */
+	struct fl_label model;
+	bool is_our_fault; /* This machine failed, as with a full disk. It does not travel. */
+};
+
+void fl_result_fail(struct fl_result *result, enum fl_ending ending, const char *reason, ...)
+	FL_PRINTF(3, 4);
+/* For a task that was done on this machine. */
+void fl_result_fail_here(struct fl_result *result, const struct fl_error *why);
+void fl_result_free(struct fl_result *result); /* Leaves it zeroed. */
+/* Append a result's fields to a line, and undo that. Other keys are ignored. */
+void fl_result_put(struct fl_buffer *line, const struct fl_result *result);
+enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *record,
+			     struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,181 @@
+/* An envelope is made of lines, each followed by as many bytes as it counts:
+ *
+ *     format=flpipe-envelope version=1
+ *     reader=NAME bytes=N        the sealed key; one for each reader
+ *     contents=yes               the chunks, to the end of the file
+ */
+#include "keys/envelope.h"
+
+#include <openssl/rand.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "keys/certificate.h"
+#include "keys/pem.h"
+#include "net/wire.h"
+
+#define ENVELOPE_FORMAT "flpipe-envelope"
+#define LONGEST_LINE 1024
+#define SEALED_KEY_MAX 4096
+
+/* Seal or unseal a few bytes in place: with a `card` it seals. The key never touches a disk. */
+static enum fl_code convert(struct fl_seal seal, const char *card, char bytes[SEALED_KEY_MAX],
+			    size_t *size, struct fl_error *err)
+{
+	seal.from = memfd_create("key", MFD_CLOEXEC);
+	seal.to = memfd_create("key", MFD_CLOEXEC);
+
+	enum fl_code code = seal.from < 0 || seal.to < 0 ?
+				    fl_fail_errno(err, "%s", seal.from_name) :
+				    fl_pwrite_all(seal.from, seal.from_name, bytes, *size, 0, err);
+
+	if (code == FL_OK)
+		code = card ? fl_seal(&seal, card, err) : fl_unseal(&seal, err);
+	if (code == FL_OK)
+		code = fl_pread_some(seal.to, seal.to_name, bytes, SEALED_KEY_MAX, 0, size, err);
+	fl_close(&seal.from);
+	fl_close(&seal.to);
+	return code;
+}
+
+static enum fl_code add_reader(struct fl_buffer *head, struct fl_seal seal,
+			       const struct fl_addressee *reader, const unsigned char *key,
+			       struct fl_error *err)
+{
+	char bytes[SEALED_KEY_MAX];
+	size_t size = FL_SEAL_KEY_SIZE;
+
+	seal.peer = reader->name;
+	memcpy(bytes, key, size);
+
+	const enum fl_code code = convert(seal, reader->card, bytes, &size, err);
+
+	if (code == FL_OK) {
+		fl_put(head, "reader", reader->name);
+		fl_wire_end(head, size);
+		fl_buffer_add(head, bytes, size);
+	}
+	OPENSSL_cleanse(bytes, FL_SEAL_KEY_SIZE);
+	return code;
+}
+
+static enum fl_code put_head(struct fl_buffer *head, const struct fl_seal *seal,
+			     const struct fl_addressee *readers, size_t count,
+			     const unsigned char *key, struct fl_error *err)
+{
+	size_t added = 0;
+
+	fl_error_set(err, FL_EDATA, "cannot seal %s: it has no reader", seal->from_name);
+	fl_put_format(head, ENVELOPE_FORMAT);
+	fl_put_end(head);
+	for (size_t i = 0; i < count; i++) {
+		const enum fl_code code = add_reader(head, *seal, &readers[i], key, err);
+
+		if (code == FL_EIO)
+			return code;
+		added += code == FL_OK;
+	}
+	fl_buffer_add_text(head, "contents=yes\n");
+	return added ? FL_OK : fl_failure(err);
+}
+
+enum fl_code fl_envelope_seal(const struct fl_seal *seal, const struct fl_addressee *readers,
+			      size_t count, struct fl_error *err)
+{
+	unsigned char key[FL_SEAL_KEY_SIZE];
+	struct fl_buffer head = { 0 };
+	enum fl_code code = RAND_priv_bytes(key, sizeof(key)) == 1 ?
+				    put_head(&head, seal, readers, count, key, err) :
+				    fl_fail_crypto(err, seal->from_name);
+
+	if (code == FL_OK)
+		code = fl_write_all(seal->to, seal->to_name, head.data, head.size, err);
+	if (code == FL_OK)
+		code = fl_seal_chunks(seal, key, true, err);
+	OPENSSL_cleanse(key, sizeof(key));
+	fl_buffer_free(&head);
+	return code;
+}
+
+/* A walk through the head. */
+struct opening {
+	const struct fl_seal *seal;
+	struct fl_buffer line;
+	uint64_t offset;
+	char key[SEALED_KEY_MAX];
+	size_t key_size;
+};
+
+static enum fl_code fail_altered(const struct opening *opening, struct fl_error *err)
+{
+	return fl_fail(err, FL_EDATA, "%s: altered or cut short", opening->seal->from_name);
+}
+
+static enum fl_code read_line(struct opening *opening, struct fl_error *err)
+{
+	const struct fl_seal *seal = opening->seal;
+	size_t got;
+
+	fl_buffer_resize(&opening->line, 0);
+
+	char *text = fl_buffer_reserve(&opening->line, LONGEST_LINE), *end;
+
+	FL_TRY(fl_pread_some(seal->from, seal->from_name, text, LONGEST_LINE, opening->offset, &got,
+			     err));
+	if (!(end = memchr(text, '\n', got)))
+		return fail_altered(opening, err);
+	fl_buffer_resize(&opening->line, (size_t)(end - text));
+	opening->offset += opening->line.size + 1;
+	return FL_OK;
+}
+
+/* It stops at the contents. */
+static enum fl_code find_key(struct opening *opening, const char *name, struct fl_error *err)
+{
+	const struct fl_seal *seal = opening->seal;
+	struct fl_record line;
+
+	FL_TRY(read_line(opening, err));
+	if (fl_parse_format(&line, &opening->line, ENVELOPE_FORMAT, err) != FL_OK)
+		return fl_fail_at(err, "%s", seal->from_name);
+	for (uint64_t size = 0;; opening->offset += size) {
+		FL_TRY(read_line(opening, err));
+		if (fl_record_parse(&line, opening->line.data, FL_KEYS_MAX, err) != FL_OK)
+			return fail_altered(opening, err);
+		if (fl_wire_yes(&line, "contents"))
+			break;
+		if (fl_wire_count(&line, "bytes", FL_REQUIRED, SEALED_KEY_MAX, &size, err) != FL_OK)
+			return fail_altered(opening, err);
+		if (fl_text_is(fl_record_get(&line, "reader"), name))
+			FL_TRY(fl_pread_some(seal->from, seal->from_name, opening->key, size,
+					     opening->offset, &opening->key_size, err));
+	}
+	return opening->key_size ?
+		       FL_OK :
+		       fl_fail(err, FL_EDENIED, "%s: not sealed to %s", seal->from_name, name);
+}
+
+static enum fl_code open_contents(struct opening *opening, struct fl_error *err)
+{
+	const struct fl_seal *seal = opening->seal;
+	struct fl_identity self;
+
+	fl_certificate_identity(seal->kit->certificate, &self);
+	FL_TRY(find_key(opening, self.name, err));
+	FL_TRY(convert(*seal, NULL, opening->key, &opening->key_size, err));
+	if (opening->key_size != FL_SEAL_KEY_SIZE ||
+	    lseek(seal->from, (off_t)opening->offset, SEEK_SET) < 0)
+		return fail_altered(opening, err);
+	return fl_seal_chunks(seal, (unsigned char *)opening->key, false, err);
+}
+
+enum fl_code fl_envelope_open(const struct fl_seal *seal, struct fl_error *err)
+{
+	struct opening opening = { .seal = seal };
+	const enum fl_code code = open_contents(&opening, err);
+
+	OPENSSL_cleanse(opening.key, sizeof(opening.key));
+	fl_buffer_free(&opening.line);
+	return code;
+}

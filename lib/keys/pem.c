@@ -1,0 +1,142 @@
+#include "keys/pem.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <stdbool.h>
+
+#include "base/memory.h"
+
+const char *fl_crypto_reason(void)
+{
+	const char *reason = ERR_reason_error_string(ERR_peek_error());
+
+	ERR_clear_error();
+	return reason ? reason : "OpenSSL failed";
+}
+
+static BIO *must_have(BIO *bio)
+{
+	if (!bio)
+		fl_out_of_memory();
+	return bio;
+}
+
+static BIO *start_reading(const struct fl_buffer *text)
+{
+	ERR_clear_error();
+	return must_have(BIO_new_mem_buf(fl_buffer_text(text), (int)text->size));
+}
+
+static void *finish_reading(BIO *bio, void *item)
+{
+	BIO_free(bio);
+	ERR_clear_error();
+	return item;
+}
+
+static int no_password(char *password, int size, int writing, void *context)
+{
+	return -1;
+}
+
+EVP_PKEY *fl_pem_key(const struct fl_buffer *text)
+{
+	BIO *bio = start_reading(text);
+
+	return finish_reading(bio, PEM_read_bio_PrivateKey(bio, NULL, no_password, NULL));
+}
+
+X509_REQ *fl_pem_request(const struct fl_buffer *text)
+{
+	BIO *bio = start_reading(text);
+
+	return finish_reading(bio, PEM_read_bio_X509_REQ(bio, NULL, no_password, NULL));
+}
+
+X509_CRL *fl_pem_revocations(const struct fl_buffer *text)
+{
+	BIO *bio = start_reading(text);
+
+	return finish_reading(bio, PEM_read_bio_X509_CRL(bio, NULL, no_password, NULL));
+}
+
+X509 *fl_pem_certificate(const struct fl_buffer *text)
+{
+	BIO *bio = start_reading(text);
+
+	return finish_reading(bio, PEM_read_bio_X509(bio, NULL, no_password, NULL));
+}
+
+STACK_OF(X509) *fl_pem_certificates(const struct fl_buffer *text)
+{
+	STACK_OF(X509) *all = sk_X509_new_null();
+	BIO *bio = start_reading(text);
+	X509 *next;
+
+	while ((next = PEM_read_bio_X509(bio, NULL, no_password, NULL)))
+		if (sk_X509_push(all, next) <= 0)
+			fl_out_of_memory();
+	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
+		fl_certificates_free(all);
+		all = NULL;
+	}
+	return finish_reading(bio, all);
+}
+
+void fl_certificates_free(STACK_OF(X509) *certificates)
+{
+	sk_X509_pop_free(certificates, X509_free);
+}
+
+static BIO *start_writing(void)
+{
+	return must_have(BIO_new(BIO_s_secmem()));
+}
+
+/* Only a lack of memory can keep a whole item from being written. */
+static void finish_writing(BIO *bio, struct fl_buffer *text, bool written)
+{
+	char *bytes;
+	const long size = BIO_get_mem_data(bio, &bytes);
+
+	if (!written)
+		fl_out_of_memory();
+	fl_buffer_add(text, bytes, (size_t)size);
+	BIO_free(bio);
+}
+
+void fl_pem_add_key(struct fl_buffer *text, const EVP_PKEY *key)
+{
+	BIO *bio = start_writing();
+
+	finish_writing(bio, text,
+		       !key || PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL));
+}
+
+void fl_pem_add_request(struct fl_buffer *text, const X509_REQ *request)
+{
+	BIO *bio = start_writing();
+
+	finish_writing(bio, text, !request || PEM_write_bio_X509_REQ(bio, request));
+}
+
+void fl_pem_add_revocations(struct fl_buffer *text, const X509_CRL *list)
+{
+	BIO *bio = start_writing();
+
+	finish_writing(bio, text, !list || PEM_write_bio_X509_CRL(bio, list));
+}
+
+void fl_pem_add_certificate(struct fl_buffer *text, const X509 *certificate)
+{
+	BIO *bio = start_writing();
+
+	finish_writing(bio, text, !certificate || PEM_write_bio_X509(bio, certificate));
+}
+
+void fl_secret_free(struct fl_buffer *text)
+{
+	if (text->data)
+		OPENSSL_cleanse(text->data, text->capacity);
+	fl_buffer_free(text);
+}

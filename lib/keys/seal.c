@@ -1,0 +1,325 @@
+/* A sealed file is a line, padded with spaces to HEADER_SIZE:
+ *
+ *     format=flpipe-sealed version=1 sender=CARD key=BASE64 signature=BASE64
+ *
+ * and then chunks, each with its tag. All but the last hold CHUNK_SIZE bytes; it holds fewer. */
+#include "keys/seal.h"
+
+#include <endian.h>
+#include <openssl/kdf.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "keys/certificate.h"
+#include "keys/pem.h"
+#include "keys/signing.h"
+#include "record/record.h"
+
+#define SEALED_FORMAT "flpipe-sealed"
+#define HEADER_SIZE 2048
+#define CHUNK_SIZE ((size_t)256 << 10)
+#define TAG_SIZE 16
+#define DIGEST_SIZE 32
+#define SIGNATURE_MAX 80
+
+/* One sealing or opening. */
+struct work {
+	const struct fl_seal *seal;
+	X509 *peer;
+	EVP_PKEY *throwaway;
+	unsigned char binding[DIGEST_SIZE]; /* What is signed, and what salts the key. */
+	EVP_CIPHER_CTX *cipher;
+	struct fl_buffer header;
+	unsigned char *chunk;
+};
+
+/* Returns `code`. */
+static enum fl_code finish(struct work *work, enum fl_code code)
+{
+	X509_free(work->peer);
+	EVP_PKEY_free(work->throwaway);
+	EVP_CIPHER_CTX_free(work->cipher);
+	fl_buffer_free(&work->header);
+	free(work->chunk);
+	return code;
+}
+
+static char *to_base64(const unsigned char *bytes, int size)
+{
+	char *text = fl_alloc((size_t)FL_MAX(size, 0) / 3 + 2, 4);
+
+	EVP_EncodeBlock((unsigned char *)text, bytes, FL_MAX(size, 0));
+	return text;
+}
+
+/* The number of bytes, which is 0 for what is not base64 or would not fit. */
+static size_t from_base64(const char *text, unsigned char bytes[HEADER_SIZE])
+{
+	const size_t length = text ? strlen(text) : 0;
+	int size;
+
+	if (length < 4 || length > HEADER_SIZE)
+		return 0;
+	size = EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length);
+	return size < 3 ? 0 : (size_t)size - (text[length - 1] == '=') - (text[length - 2] == '=');
+}
+
+char *fl_kit_card(const struct fl_kit *kit)
+{
+	unsigned char *der = NULL;
+	const int size = i2d_X509(kit->certificate, &der);
+	char *card = to_base64(der, size);
+
+	OPENSSL_free(der);
+	return card;
+}
+
+static X509 *parse_card(const char *card)
+{
+	unsigned char der[HEADER_SIZE];
+	const unsigned char *next = der;
+	const size_t size = from_base64(card, der);
+
+	return d2i_X509(NULL, &next, (long)size);
+}
+
+enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
+			    struct fl_error *err)
+{
+	X509 *certificate = parse_card(card);
+	const enum fl_code code = certificate ?
+					  fl_kit_judge(kit, certificate, err) :
+					  fl_fail(err, FL_EDATA, "the certificate is damaged");
+
+	if (code == FL_OK)
+		fl_certificate_identity(certificate, holder);
+	X509_free(certificate);
+	return code;
+}
+
+static enum fl_code meet_peer(struct work *work, const char *card, struct fl_error *err)
+{
+	struct fl_identity holder;
+
+	if (!(work->peer = parse_card(card)))
+		return fl_fail(err, FL_EDATA, "the certificate of %s is damaged", work->seal->peer);
+	FL_TRY(fl_kit_judge(work->seal->kit, work->peer, err));
+	fl_certificate_identity(work->peer, &holder);
+	if (!fl_text_is(holder.name, work->seal->peer))
+		return fl_fail(err, FL_EDENIED, "the certificate is that of %s, not of %s",
+			       holder.name, work->seal->peer);
+	return FL_OK;
+}
+
+/* DER items state their own lengths and the context comes last, so the parts cannot shift. */
+static bool bind_parts(struct work *work, const X509 *sender, const X509 *recipient)
+{
+	unsigned char *der[3] = { 0 };
+	const int sizes[] = { i2d_X509(sender, &der[0]),
+			      i2d_PUBKEY(X509_get0_pubkey(recipient), &der[1]),
+			      i2d_PUBKEY(work->throwaway, &der[2]) };
+	struct fl_buffer parts = { 0 };
+	bool bound = true;
+
+	fl_put_format(&parts, SEALED_FORMAT);
+	for (size_t i = 0; i < FL_COUNT(der); i++) {
+		bound = bound && sizes[i] > 0;
+		fl_buffer_add(&parts, der[i], bound ? (size_t)sizes[i] : 0);
+		OPENSSL_free(der[i]);
+	}
+	fl_buffer_add_text(&parts, work->seal->context);
+	bound = bound &&
+		EVP_Digest(parts.data, parts.size, work->binding, NULL, EVP_sha256(), NULL);
+	fl_buffer_free(&parts);
+	return bound;
+}
+
+static bool use_key(struct work *work, const unsigned char *key, bool sealing)
+{
+	work->chunk = fl_alloc(1, CHUNK_SIZE + TAG_SIZE);
+	return (work->cipher = EVP_CIPHER_CTX_new()) &&
+	       EVP_CipherInit_ex(work->cipher, EVP_aes_256_gcm(), NULL, key, NULL, sealing);
+}
+
+static bool start_cipher(struct work *work, EVP_PKEY *own, EVP_PKEY *other, bool sealing)
+{
+	EVP_PKEY_CTX *ecdh = EVP_PKEY_CTX_new(own, NULL);
+	EVP_PKEY_CTX *hkdf = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
+	unsigned char secret[32], key[FL_SEAL_KEY_SIZE];
+	size_t secret_size = sizeof(secret), key_size = sizeof(key);
+	const bool started =
+		ecdh && hkdf && EVP_PKEY_derive_init(ecdh) > 0 &&
+		EVP_PKEY_derive_set_peer(ecdh, other) > 0 &&
+		EVP_PKEY_derive(ecdh, secret, &secret_size) > 0 && EVP_PKEY_derive_init(hkdf) > 0 &&
+		EVP_PKEY_CTX_set_hkdf_md(hkdf, EVP_sha256()) > 0 &&
+		EVP_PKEY_CTX_set1_hkdf_salt(hkdf, work->binding, DIGEST_SIZE) > 0 &&
+		EVP_PKEY_CTX_set1_hkdf_key(hkdf, secret, (int)secret_size) > 0 &&
+		EVP_PKEY_derive(hkdf, key, &key_size) > 0 && use_key(work, key, sealing);
+
+	OPENSSL_cleanse(secret, sizeof(secret));
+	OPENSSL_cleanse(key, sizeof(key));
+	EVP_PKEY_CTX_free(ecdh);
+	EVP_PKEY_CTX_free(hkdf);
+	return started;
+}
+
+/* In place. The tag follows the `size` bytes. */
+static bool convert_chunk(struct work *work, uint64_t number, size_t size, bool sealing)
+{
+	unsigned char nonce[12] = { size < CHUNK_SIZE }, *tag = work->chunk + size;
+	const uint64_t counter = htobe64(number);
+	EVP_CIPHER_CTX *cipher = work->cipher;
+	int done;
+
+	memcpy(nonce + sizeof(nonce) - sizeof(counter), &counter, sizeof(counter));
+	return EVP_CipherInit_ex(cipher, NULL, NULL, NULL, nonce, sealing) &&
+	       EVP_CipherUpdate(cipher, work->chunk, &done, work->chunk, (int)size) &&
+	       (sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_SIZE, tag)) &&
+	       EVP_CipherFinal_ex(cipher, tag, &done) &&
+	       (!sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag));
+}
+
+/* *got is short of `size` only at the end. */
+static enum fl_code read_up_to(const struct fl_seal *seal, void *bytes, size_t size, size_t *got,
+			       struct fl_error *err)
+{
+	size_t part = 1;
+
+	for (*got = 0; *got < size && part; *got += part)
+		FL_TRY(fl_read_some(seal->from, seal->from_name, (char *)bytes + *got, size - *got,
+				    &part, err));
+	return FL_OK;
+}
+
+static enum fl_code convert_chunks(struct work *work, bool sealing, struct fl_error *err)
+{
+	const struct fl_seal *seal = work->seal;
+	const size_t tag_in = sealing ? 0 : TAG_SIZE, tag_out = TAG_SIZE - tag_in;
+	size_t got = CHUNK_SIZE + tag_in;
+
+	for (uint64_t number = 0; got == CHUNK_SIZE + tag_in; number++) {
+		FL_TRY(read_up_to(seal, work->chunk, CHUNK_SIZE + tag_in, &got, err));
+		if (got < tag_in || !convert_chunk(work, number, got - tag_in, sealing))
+			return sealing ? fl_fail_crypto(err, seal->from_name) :
+					 fl_fail(err, FL_EDATA, "%s: altered or cut short",
+						 seal->from_name);
+		FL_TRY(fl_write_all(seal->to, seal->to_name, work->chunk, got - tag_in + tag_out,
+				    err));
+	}
+	return FL_OK;
+}
+
+enum fl_code fl_seal_chunks(const struct fl_seal *seal, const unsigned char key[FL_SEAL_KEY_SIZE],
+			    bool sealing, struct fl_error *err)
+{
+	struct work work = { .seal = seal };
+
+	return finish(&work, use_key(&work, key, sealing) ? convert_chunks(&work, sealing, err) :
+							    fl_fail_crypto(err, seal->from_name));
+}
+
+static void put_taken(struct fl_buffer *line, const char *key, char *value)
+{
+	fl_put(line, key, value);
+	free(value);
+}
+
+static bool make_header(struct work *work)
+{
+	EVP_PKEY_CTX *signer = EVP_PKEY_CTX_new(work->seal->kit->key, NULL);
+	unsigned char signature[SIGNATURE_MAX], *key = NULL;
+	size_t size = sizeof(signature);
+	const int key_size = i2d_PUBKEY(work->throwaway, &key);
+	const bool made = signer && EVP_PKEY_sign_init(signer) > 0 &&
+			  EVP_PKEY_sign(signer, signature, &size, work->binding, DIGEST_SIZE) > 0;
+
+	fl_put_format(&work->header, SEALED_FORMAT);
+	put_taken(&work->header, "sender", fl_kit_card(work->seal->kit));
+	put_taken(&work->header, "key", to_base64(key, key_size));
+	put_taken(&work->header, "signature", to_base64(signature, made ? (int)size : 0));
+	while (work->header.size < HEADER_SIZE - 1)
+		fl_buffer_add_byte(&work->header, ' ');
+	fl_buffer_add_byte(&work->header, '\n');
+	OPENSSL_free(key);
+	EVP_PKEY_CTX_free(signer);
+	return made;
+}
+
+static enum fl_code seal_file(struct work *work, const char *card, struct fl_error *err)
+{
+	const struct fl_seal *seal = work->seal;
+
+	if (meet_peer(work, card, err) != FL_OK)
+		return fl_fail_at(err, "cannot seal %s", seal->from_name);
+	if (!(work->throwaway = fl_key_new()) ||
+	    !bind_parts(work, seal->kit->certificate, work->peer) || !make_header(work) ||
+	    !start_cipher(work, work->throwaway, X509_get0_pubkey(work->peer), true))
+		return fl_fail_crypto(err, seal->from_name);
+	if (work->header.size > HEADER_SIZE)
+		return fl_fail(err, FL_EDATA, "cannot seal %s: the kit names too many hosts",
+			       seal->from_name);
+	FL_TRY(fl_write_all(seal->to, seal->to_name, work->header.data, HEADER_SIZE, err));
+	return convert_chunks(work, true, err);
+}
+
+enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card, struct fl_error *err)
+{
+	struct work work = { .seal = seal };
+
+	return finish(&work, seal_file(&work, recipient_card, err));
+}
+
+static bool is_signed(const struct work *work, const char *text)
+{
+	EVP_PKEY_CTX *checker = EVP_PKEY_CTX_new(X509_get0_pubkey(work->peer), NULL);
+	unsigned char signature[HEADER_SIZE];
+	const size_t size = from_base64(text, signature);
+	const bool genuine =
+		checker && EVP_PKEY_verify_init(checker) > 0 &&
+		EVP_PKEY_verify(checker, signature, size, work->binding, DIGEST_SIZE) == 1;
+
+	EVP_PKEY_CTX_free(checker);
+	return genuine;
+}
+
+static enum fl_code open_header(struct work *work, struct fl_error *err)
+{
+	const struct fl_kit *kit = work->seal->kit;
+	unsigned char der[HEADER_SIZE];
+	const unsigned char *next = der;
+	struct fl_record header;
+	size_t size;
+
+	FL_TRY(fl_parse_format(&header, &work->header, SEALED_FORMAT, err));
+	FL_TRY(meet_peer(work, fl_record_get(&header, "sender"), err));
+	size = from_base64(fl_record_get(&header, "key"), der);
+	if (!(work->throwaway = d2i_PUBKEY(NULL, &next, (long)size)) ||
+	    !bind_parts(work, work->peer, kit->certificate) ||
+	    !is_signed(work, fl_record_get(&header, "signature")) ||
+	    !start_cipher(work, kit->key, work->throwaway, false))
+		return fl_fail(err, FL_EDATA,
+			       "altered, replayed or misdirected: %s did not seal it "
+			       "to this kit for %s",
+			       work->seal->peer, work->seal->context);
+	return FL_OK;
+}
+
+static enum fl_code unseal_file(struct work *work, struct fl_error *err)
+{
+	size_t got;
+
+	FL_TRY(read_up_to(work->seal, fl_buffer_reserve(&work->header, HEADER_SIZE), HEADER_SIZE,
+			  &got, err));
+	fl_buffer_resize(&work->header, got);
+	if (open_header(work, err) != FL_OK)
+		return fl_fail_at(err, "%s", work->seal->from_name);
+	return convert_chunks(work, false, err);
+}
+
+enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err)
+{
+	struct work work = { .seal = seal };
+
+	return finish(&work, unseal_file(&work, err));
+}

@@ -1,0 +1,42 @@
+/* Files that only one kit can open, and that prove which kit sealed them.
+ *
+ * The sender makes a throw-away P-256 key and signs it together with its own certificate, the
+ * recipient's key and the context. ECDH with the recipient's key and HKDF over those same bytes
+ * give an AES-256-GCM key. The contents follow in numbered chunks with the last one marked, so
+ * memory is bounded and no chunk can be changed, moved or dropped.
+ *
+ * A relay learns the sender's name and the length. Whoever holds the CA can issue itself a kit in
+ * any name, and whoever steals the recipient's kit can open what was sealed to it. */
+#pragma once
+#include "base/error.h"
+#include "keys/identity.h"
+#include "keys/kit.h"
+
+#define FL_SEAL_KEY_SIZE 32
+
+/* The kit's certificate as one word of base64, for others to seal to. The caller frees it. */
+char *fl_kit_card(const struct fl_kit *kit);
+/* Whose card it is. FL_EDENIED unless fl_kit_judge accepts it. The message has no place. */
+enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
+			    struct fl_error *err) FL_MUST_USE;
+
+struct fl_seal {
+	const struct fl_kit *kit; /* Ours. */
+	const char *peer; /* The name that the other end's certificate must hold. */
+	/* Names this one message, as in "run=a round=3 term=1". It is not stored: both ends give
+	 * it, so a message that is replayed in another context does not open. */
+	const char *context;
+	int from, to; /* Both at their own offsets. Pipes will do. */
+	const char *from_name, *to_name;
+};
+
+/* In both, a peer of another name or CA, or a revoked or expired one, is FL_EDENIED. */
+enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card,
+		     struct fl_error *err) FL_MUST_USE;
+/* An altered, cut, misdirected or replayed file is FL_EDATA. Only genuine bytes are written, but
+ * on failure they may be the first part alone, so discard them. */
+enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err) FL_MUST_USE;
+
+/* The chunks alone, under a key that seals nothing else. Only the files of `seal` count. */
+enum fl_code fl_seal_chunks(const struct fl_seal *seal, const unsigned char key[FL_SEAL_KEY_SIZE],
+			    bool sealing, struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,302 @@
+#include "model/torch/checkpoint.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+#define SAVE_STATE_DICT "torch.save(model.state_dict(), path)"
+
+static const char *const storage_classes[FL_DTYPE_COUNT] = {
+	[FL_F64] = "DoubleStorage",    [FL_F32] = "FloatStorage", [FL_F16] = "HalfStorage",
+	[FL_BF16] = "BFloat16Storage", [FL_I64] = "LongStorage",  [FL_I32] = "IntStorage",
+	[FL_I16] = "ShortStorage",     [FL_I8] = "CharStorage",	  [FL_U8] = "ByteStorage",
+	[FL_BOOL] = "BoolStorage",
+};
+
+/* The arguments of torch._utils._rebuild_tensor_v3. Version 2 has no DTYPE. */
+enum {
+	STORAGE,
+	OFFSET,
+	SHAPE,
+	STRIDES,
+	REQUIRES_GRAD,
+	HOOKS,
+	DTYPE,
+	FLAGS
+};
+
+const char *fl_storage_class(enum fl_dtype dtype)
+{
+	return storage_classes[dtype];
+}
+
+/* The type that a global of module torch names, as a storage's class or as a dtype. */
+static bool find_dtype(const struct fl_py *global, enum fl_dtype *dtype)
+{
+	for (int i = 0; i < FL_DTYPE_COUNT; i++)
+		if ((storage_classes[i] && fl_py_is_global(global, "torch", storage_classes[i])) ||
+		    fl_py_is_global(global, "torch", fl_dtype_long_name((enum fl_dtype)i))) {
+			*dtype = (enum fl_dtype)i;
+			return true;
+		}
+	return false;
+}
+
+static bool decode_size(const struct fl_py *value, uint64_t *size)
+{
+	if (!fl_py_is(value, FL_PY_INTEGER))
+		return false;
+	*size = (uint64_t)value->integer;
+	return *size <= FL_MODEL_BYTES_MAX;
+}
+
+static bool decode_sizes(const struct fl_py *tuple, unsigned *rank, uint64_t sizes[FL_RANK_MAX])
+{
+	if (!fl_py_is(tuple, FL_PY_TUPLE) || tuple->size > FL_RANK_MAX)
+		return false;
+	for (*rank = 0; *rank < tuple->size; ++*rank)
+		if (!decode_size(tuple->items[*rank], &sizes[*rank]))
+			return false;
+	return true;
+}
+
+/* The id is ("storage", class, key, device, count). Very old files add a view of the storage. */
+bool fl_storage_decode(const struct fl_py *value, struct fl_storage *storage)
+{
+	const struct fl_py *id = fl_py_is(value, FL_PY_PERSISTENT) ? fl_py_item(value, 0) : NULL;
+
+	*storage = (struct fl_storage){ .key = fl_py_item(id, 2), .dtype = FL_U8 };
+	if (!fl_py_is_string(fl_py_item(id, 0), "storage") ||
+	    !fl_py_is(storage->key, FL_PY_STRING) ||
+	    !decode_size(fl_py_item(id, 4), &storage->bytes) ||
+	    (fl_py_item(id, 5) && !fl_py_is(fl_py_item(id, 5), FL_PY_NONE)))
+		return false;
+	if (!find_dtype(fl_py_item(id, 1), &storage->dtype) &&
+	    !fl_py_is_global(fl_py_item(id, 1), "torch.storage", "UntypedStorage"))
+		return false;
+	storage->bytes *= fl_dtype_size(storage->dtype);
+	return true;
+}
+
+static enum fl_code refuse_type(const struct fl_py *global, struct fl_error *err)
+{
+	const struct fl_py *name = fl_py_item(global, 1);
+
+	if (!fl_py_is(global, FL_PY_GLOBAL))
+		return fl_fail(err, FL_EDATA, "is damaged");
+	return fl_fail(err, FL_EDATA, "has type %.*s, which is not supported",
+		       (int)FL_MIN(name->size, 100), name->bytes);
+}
+
+static bool is_true(const struct fl_py *value)
+{
+	return fl_py_is(value, FL_PY_BOOL) && value->integer;
+}
+
+static enum fl_code decode_arguments(const struct fl_py *arguments, bool has_dtype,
+				     struct fl_view *view, struct fl_error *err)
+{
+	const struct fl_py *storage = fl_py_item(arguments, STORAGE);
+	const struct fl_py *class = fl_py_item(fl_py_item(storage, 0), 1);
+	unsigned stride_count;
+
+	if (!fl_storage_decode(storage, &view->storage))
+		return refuse_type(find_dtype(class, &view->dtype) ? NULL : class, err);
+	view->dtype = view->storage.dtype;
+	if (has_dtype && !find_dtype(fl_py_item(arguments, DTYPE), &view->dtype))
+		return refuse_type(fl_py_item(arguments, DTYPE), err);
+	if (fl_py_item(fl_py_item(arguments, SHAPE), FL_RANK_MAX))
+		return fl_fail(err, FL_EDATA, "has over %d dimensions", FL_RANK_MAX);
+	if (!decode_size(fl_py_item(arguments, OFFSET), &view->offset) ||
+	    !decode_sizes(fl_py_item(arguments, SHAPE), &view->rank, view->shape) ||
+	    !decode_sizes(fl_py_item(arguments, STRIDES), &stride_count, view->strides) ||
+	    stride_count != view->rank)
+		return fl_fail(err, FL_EDATA, "has no valid offset, shape and strides");
+	if (fl_py_item(fl_py_item(arguments, has_dtype ? FLAGS : FLAGS - 1), 0))
+		return fl_fail(err, FL_EDATA, "is a negated view; save tensor.resolve_neg()");
+	if (!view->is_parameter)
+		view->requires_grad = is_true(fl_py_item(arguments, REQUIRES_GRAD));
+	return FL_OK;
+}
+
+/* A TPU's tensor, say, is saved as a call that would move a copy from the CPU to it. */
+static const struct fl_py *cpu_copy_of(const struct fl_py *value)
+{
+	const struct fl_py *move =
+		fl_py_call_to(value, "torch._utils", "_rebuild_device_tensor_from_cpu_tensor");
+
+	return move ? fl_py_item(move, 0) : value;
+}
+
+enum fl_code fl_view_decode(const struct fl_py *value, struct fl_view *view, struct fl_error *err)
+{
+	const struct fl_py *wrapped = fl_py_call_to(value, "torch._utils", "_rebuild_parameter");
+
+	if (!wrapped)
+		wrapped = fl_py_call_to(value, "torch._utils", "_rebuild_parameter_with_state");
+	view->is_parameter = wrapped != NULL;
+	view->requires_grad = is_true(fl_py_item(wrapped, 1));
+	value = cpu_copy_of(wrapped ? fl_py_item(wrapped, 0) : value);
+	if (!fl_py_is(value, FL_PY_OBJECT))
+		return FL_NO;
+
+	/* A tensor with attributes of its own is (function, class, arguments, attributes). */
+	const struct fl_py *typed = fl_py_call_to(value, "torch._tensor", "_rebuild_from_type_v2");
+	const bool is_typed = fl_py_is_global(fl_py_item(typed, 1), "torch", "Tensor");
+	const struct fl_py *callee =
+		is_typed ? fl_py_item(typed, 0) : fl_py_item(value, FL_PY_CALLEE);
+	const bool has_dtype = fl_py_is_global(callee, "torch._utils", "_rebuild_tensor_v3");
+
+	if (!has_dtype && !fl_py_is_global(callee, "torch._utils", "_rebuild_tensor_v2") &&
+	    !fl_py_is_global(callee, "torch._utils", "_rebuild_tensor"))
+		return FL_NO;
+	return decode_arguments(is_typed ? fl_py_item(typed, 2) :
+					   fl_py_item(value, FL_PY_ARGUMENTS),
+				has_dtype, view, err);
+}
+
+const struct fl_py *fl_py_container(const struct fl_py *value)
+{
+	if (value->kind == FL_PY_OBJECT)
+		value = value->items[FL_PY_CONTENTS];
+	return value->kind == FL_PY_DICT || value->kind == FL_PY_LIST ||
+			       value->kind == FL_PY_TUPLE ?
+		       value :
+		       NULL;
+}
+
+bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t index)
+{
+	const struct fl_py position = { .kind = FL_PY_INTEGER, .integer = (int64_t)index };
+	const struct fl_py *key =
+		container->kind == FL_PY_DICT ? container->items[index - 1] : &position;
+	const size_t size = FL_MIN(key->size, FL_TENSOR_NAME_MAX + 1);
+
+	if (name->size > 0)
+		fl_buffer_add_byte(name, '.');
+	if (key->kind == FL_PY_INTEGER)
+		fl_buffer_printf(name, "%jd", (intmax_t)key->integer);
+	else if (key->kind == FL_PY_STRING && !memchr(key->bytes, '\0', size))
+		fl_buffer_add(name, key->bytes, size);
+	else
+		return false;
+	return true;
+}
+
+struct walk {
+	const char *file;
+	fl_view_visit *visit;
+	void *context;
+	struct fl_buffer name;
+	int64_t budget; /* A value costs 1, and a tensor as much more as its name is long. */
+	struct fl_view view;
+};
+
+/* Some have no storage: those of the meta device, and those saved as NumPy arrays. */
+static bool is_tensor_part(const struct fl_py *value)
+{
+	const struct fl_py *name = value->kind == FL_PY_GLOBAL ? value->items[1] : NULL;
+
+	return value->kind == FL_PY_PERSISTENT ||
+	       (name && fl_py_is_string(value->items[0], "torch._utils") &&
+		memmem(name->bytes, FL_MIN(name->size, 16), "_rebuild_", strlen("_rebuild_")));
+}
+
+/* Each value is searched once, and marked as clean. Past the depth limit, assume the worst. */
+static bool holds_tensor(struct fl_py *value, unsigned depth)
+{
+	if (value->kind < FL_PY_TUPLE || value->mark)
+		return false;
+	if (is_tensor_part(value) || depth > 10 * FL_PICKLE_DEPTH_MAX)
+		return true;
+	value->mark = 1;
+	for (size_t i = 0; i < value->size; i++)
+		if (holds_tensor(value->items[i], depth + 1))
+			return true;
+	return false;
+}
+
+/* To pass over tensors would give a model that silently lacks them. */
+static enum fl_code pass_over(const struct walk *walk, struct fl_py *value, struct fl_error *err)
+{
+	const struct fl_py *callee =
+		fl_py_is(value, FL_PY_OBJECT) ? value->items[FL_PY_CALLEE] : NULL;
+	const char *name = walk->name.size ? walk->name.data : "its content";
+
+	if (!holds_tensor(value, 0))
+		return FL_OK;
+	if (!callee || callee->kind != FL_PY_GLOBAL)
+		return fl_fail(err, FL_EDATA,
+			       "%s: %.200s holds tensors that have no name; save with %s",
+			       walk->file, name, SAVE_STATE_DICT);
+	return fl_fail(
+		err, FL_EDATA,
+		"%s: %.200s is a pickled %.*s.%.*s, which only Python could rebuild; save plain tensors with %s",
+		walk->file, name, (int)FL_MIN(callee->items[0]->size, 100), callee->items[0]->bytes,
+		(int)FL_MIN(callee->items[1]->size, 100), callee->items[1]->bytes, SAVE_STATE_DICT);
+}
+
+static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned depth,
+			       struct fl_error *err);
+
+static enum fl_code walk_items(struct walk *walk, const struct fl_py *container, unsigned depth,
+			       struct fl_error *err)
+{
+	const size_t name_size = walk->name.size;
+
+	for (size_t i = 0; i < container->size; i++) {
+		struct fl_py *item = container->items[i];
+		const bool is_key = container->kind == FL_PY_DICT && i % 2 == 0;
+
+		walk->budget--;
+		if (item->kind < FL_PY_TUPLE)
+			continue;
+		if (!is_key && fl_name_item(&walk->name, container, i))
+			FL_TRY(walk_value(walk, item, depth + 1, err));
+		else
+			FL_TRY(pass_over(walk, item, err));
+		fl_buffer_resize(&walk->name, name_size);
+	}
+	return FL_OK;
+}
+
+static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned depth,
+			       struct fl_error *err)
+{
+	const char *name = depth ? fl_buffer_text(&walk->name) : FL_UNNAMED;
+
+	if (depth > FL_PICKLE_DEPTH_MAX)
+		return fl_fail(err, FL_EDATA,
+			       "%s: its pickle contains itself, or is nested too deeply",
+			       walk->file);
+	if (walk->budget < 0)
+		return fl_fail(err, FL_EDATA, "%s: its pickle repeats its parts without measure",
+			       walk->file);
+
+	const enum fl_code code = fl_view_decode(value, &walk->view, err);
+
+	if (code == FL_OK) {
+		walk->budget -= 16 + (int64_t)walk->name.size;
+		return walk->visit(walk->context, name, &walk->view, err);
+	}
+	if (code != FL_NO)
+		return fl_fail(err, code, "%s: tensor %.200s %s", walk->file, name, err->message);
+	if (!fl_py_container(value))
+		return pass_over(walk, value, err);
+	if (value->kind == FL_PY_OBJECT) {
+		FL_TRY(pass_over(walk, value->items[FL_PY_ARGUMENTS], err));
+		FL_TRY(pass_over(walk, value->items[FL_PY_STATE], err));
+	}
+	return walk_items(walk, fl_py_container(value), depth, err);
+}
+
+enum fl_code fl_checkpoint_walk(const struct fl_pickle *pickle, const char *file,
+				fl_view_visit *visit, void *context, struct fl_error *err)
+{
+	struct walk walk = { file, visit, context,
+			     .budget = 16 * (int64_t)pickle->size + (1 << 20) };
+	const enum fl_code code = walk_value(&walk, pickle->root, 0, err);
+
+	fl_buffer_free(&walk.name);
+	return code;
+}

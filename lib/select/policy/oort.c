@@ -1,0 +1,267 @@
+/* Oort (Lai, Zhu, Madhyastha and Chowdhury, OSDI 2021), with FedScale's formulas.
+ *
+ * A part of the cohort exploits the tried clients, by a score of reward and staleness. The rest
+ * explores the untried, by their samples. Both are penalised for being slower than a preferred
+ * duration, which the pacer moves. Each part is drawn by weight from a pool of the best, and
+ * each fills the places that the other cannot. */
+#include <stdlib.h>
+
+#include "base/maths.h"
+#include "base/memory.h"
+#include "select/policy/pacer.h"
+#include "select/policy/population.h"
+#include "state/rounds.h"
+
+struct weighed {
+	double weight;
+	uint32_t client;
+};
+
+struct oort {
+	struct fl_draw *draw;
+	const struct fl_settings *settings;
+	struct fl_pace pace;
+	struct fl_population population;
+	struct fl_lots lots, ties;
+
+	uint32_t scored_count, blacklisted;
+	uint32_t exploit_count, explore_count;
+	double preferred_duration;
+	struct fl_spread rewards;
+	struct fl_shortlist explore_pool;
+};
+
+static double penalty(const struct oort *oort, double duration)
+{
+	const double ratio = oort->preferred_duration / duration;
+	const double share = ratio < 1 ? ratio : 1; /* Also for 0 / 0. */
+
+	/* The default, without a call or a branch on the client. */
+	if (oort->settings->round_penalty == 2)
+		return share * share;
+	return fl_pow(share, oort->settings->round_penalty);
+}
+
+/* Leave out those tried most often, if that was too often. */
+static void apply_blacklist(struct oort *oort)
+{
+	const struct fl_population *population = &oort->population;
+	const double admitted = fl_census_count(&oort->draw->census, FL_ADMITTED);
+	struct fl_shortlist list =
+		fl_shortlist_new((uint32_t)(oort->settings->blacklist_max_len * admitted));
+
+	for (uint32_t i = 0; i < population->veteran_count; i++) {
+		const double tried =
+			fl_history_of(oort->draw->view.tables, population->veterans[i].client)
+				->tried;
+
+		if (tried > oort->settings->blacklist_rounds)
+			fl_shortlist_offer(&list, (struct fl_entrant){ -tried, i, i });
+	}
+	for (uint32_t i = 0; i < list.count; i++) {
+		const struct fl_veteran *veteran = &population->veterans[list.entrants[i].client];
+
+		oort->blacklisted += fl_is_scored(population, veteran);
+		population->standings[veteran->client] |= FL_BLACKLISTED;
+		fl_explain(oort->draw, veteran->client, 0, FL_POOL_BLACKLIST);
+	}
+	fl_put_u64(&oort->draw->figures, "blacklisted", list.count);
+	free(list.entrants);
+}
+
+static void measure_spread(void *context, unsigned half)
+{
+	struct oort *oort = context;
+	const struct fl_population *population = &oort->population;
+
+	if (half == 0)
+		oort->rewards = fl_spread_of(fl_population_rewards(population),
+					     oort->settings->clip_bound, 1);
+	else if (oort->pace.threshold < 100)
+		oort->preferred_duration =
+			fl_spread_of(fl_population_durations(population), oort->pace.threshold, 100)
+				.quantile;
+}
+
+static void score_tried(struct oort *oort)
+{
+	const struct fl_population *population = &oort->population;
+	const struct fl_spread rewards = oort->rewards;
+	const double bottom = 0.999 * rewards.least, range = FL_MAX(rewards.most - bottom, 0.0001);
+	const double uncertainty = 0.1 * fl_log(oort->pace.step);
+
+	for (uint32_t i = 0; i < population->veteran_count; i++) {
+		struct fl_veteran *one = &population->veterans[i];
+
+		if (!fl_is_scored(population, one)) {
+			one->score = -INFINITY;
+			continue;
+		}
+
+		const double gain = (FL_MIN(one->reward, rewards.quantile) - bottom) / range;
+
+		one->score = (FL_MAX(gain, 0) + sqrt(uncertainty / one->stamp)) *
+			     penalty(oort, one->duration);
+		fl_explain(oort->draw, one->client, one->score, FL_POOL_NONE);
+	}
+	fl_put_real(&oort->draw->figures, "reward_floor", bottom);
+	fl_put_real(&oort->draw->figures, "reward_range", range);
+	fl_put_real(&oort->draw->figures, "reward_clip", rewards.quantile);
+	fl_put_u64(&oort->draw->figures, "scored", oort->scored_count);
+}
+
+static struct fl_entrant by_weight(const struct oort *oort, uint32_t client, double weight)
+{
+	return (struct fl_entrant){ -weight, fl_lot(oort->ties, client), client };
+}
+
+/* Weights go as shares of the greatest, so that tiny ones draw like any others. */
+static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, struct weighed one,
+			    double greatest, enum fl_pool pool)
+{
+	fl_shortlist_offer_weighted(drawn, one.client, one.weight > 0 ? one.weight / greatest : 0,
+				    fl_lot(oort->lots, one.client));
+	fl_explain(oort->draw, one.client, one.weight, pool);
+}
+
+/* The pool is the best 10 x count + 1, and all that come near the best of those left over. */
+static void exploit(struct oort *oort)
+{
+	const uint32_t count = oort->exploit_count;
+	const struct fl_veteran *first = oort->population.veterans;
+	const struct fl_veteran *end = first + oort->population.veteran_count;
+	struct fl_shortlist best = fl_shortlist_new(FL_MIN(10 * count + 1, oort->scored_count));
+	struct fl_shortlist drawn = fl_shortlist_new(count);
+	uint32_t pool_size = 0;
+
+	for (const struct fl_veteran *one = first; one < end; one++)
+		if (-one->score <= best.bar.key && one->score >= 0)
+			fl_shortlist_offer(&best, by_weight(oort, one->client, one->score));
+	fl_shortlist_sort(&best);
+
+	const double cutoff =
+		count < best.count ? oort->settings->cut_off_util * -best.entrants[count].key : 0;
+
+	for (const struct fl_veteran *one = first; one < end; one++) {
+		__builtin_prefetch(&oort->lots.id_hashes[one[FL_MIN(16, end - one - 1)].client]);
+		if (one->score < 0 ||
+		    (one->score < cutoff &&
+		     fl_entrant_beats(best.bar, by_weight(oort, one->client, one->score))))
+			continue;
+		offer_from_pool(oort, &drawn, (struct weighed){ one->score, one->client },
+				-best.entrants[0].key, FL_POOL_EXPLOIT);
+		pool_size++;
+	}
+	fl_put_u64(&oort->draw->figures, "exploit", count);
+	fl_put_real(&oort->draw->figures, "cutoff", cutoff);
+	fl_put_u64(&oort->draw->figures, "exploit_pool", pool_size);
+	fl_pick_all(oort->draw, &drawn, FL_POOL_EXPLOIT);
+	free(best.entrants);
+}
+
+/* The first client from `client` on that could make the pool. A penalty only lowers a weight, so
+ * nearly all are out by their samples. If the pool is full of the highest weight, they are out
+ * by their lots. */
+static uint32_t next_hopeful(const struct oort *oort, uint32_t client, struct fl_entrant bar)
+{
+	const struct fl_population *population = &oort->population;
+
+	if (-bar.key >= population->timing.batches)
+		while (client < population->end && fl_lot(oort->ties, client) > bar.tie)
+			client++;
+	else
+		while (client < population->end && fl_or(population->samples[client], 1) < -bar.key)
+			client++;
+	return client;
+}
+
+static void fill_explore_pool(struct oort *oort)
+{
+	const struct fl_population *population = &oort->population;
+	struct fl_shortlist pool = oort->explore_pool;
+	const struct fl_entrant no_bar = { INFINITY },
+				*bar = oort->draw->scores ? &no_bar : &pool.bar;
+
+	for (uint32_t i = 0; (i = next_hopeful(oort, i, *bar)) < population->end; i++) {
+		if (!fl_is_eligible(oort->draw, i))
+			continue;
+
+		const double weight = fl_untried_reward(population, i) *
+				      penalty(oort, fl_untried_duration(population, i));
+
+		fl_shortlist_offer(&pool, by_weight(oort, i, weight));
+		fl_explain(oort->draw, i, weight, FL_POOL_NONE);
+	}
+	fl_shortlist_sort(&pool);
+	oort->explore_pool = pool;
+}
+
+static void explore(struct oort *oort)
+{
+	const struct fl_shortlist pool = oort->explore_pool;
+	struct fl_shortlist drawn = fl_shortlist_new(oort->explore_count);
+
+	for (const struct fl_entrant *one = pool.entrants; one < pool.entrants + pool.count; one++)
+		offer_from_pool(oort, &drawn, (struct weighed){ -one->key, one->client },
+				-pool.entrants[0].key, FL_POOL_EXPLORE);
+	fl_put_u64(&oort->draw->figures, "explore", oort->explore_count);
+	fl_put_u64(&oort->draw->figures, "explore_pool", pool.count);
+	fl_pick_all(oort->draw, &drawn, FL_POOL_EXPLORE);
+}
+
+static void share_out_places(struct oort *oort)
+{
+	const struct fl_population *population = &oort->population;
+	const uint32_t k = oort->draw->k;
+
+	for (uint32_t i = 0; i < population->veteran_count; i++)
+		oort->scored_count += fl_is_scored(population, &population->veterans[i]);
+
+	const uint32_t untried =
+		oort->draw->census.eligible - oort->blacklisted - oort->scored_count;
+	const uint32_t planned =
+		FL_MIN(k - (uint32_t)(k * oort->pace.exploration), oort->scored_count);
+
+	oort->explore_count = FL_MIN(untried, k - planned);
+	oort->exploit_count = FL_MIN(oort->scored_count, k - oort->explore_count);
+	oort->explore_pool = fl_shortlist_new(
+		(uint32_t)FL_MIN(oort->settings->sample_window * oort->explore_count, untried));
+}
+
+/* The tried and the untried are different clients, and only the first half adds to the draw. */
+static void weigh(void *oort, unsigned half)
+{
+	if (half == 0) {
+		score_tried(oort);
+		exploit(oort);
+	} else {
+		fill_explore_pool(oort);
+	}
+}
+
+enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
+{
+	struct oort oort = { draw, draw->view.settings, .preferred_duration = INFINITY };
+
+	/* With nothing learnt yet, or nothing to choose, Oort takes no step. */
+	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
+		return fl_choose_random(draw, err);
+	fl_population_gather(&oort.population, draw);
+	if (fl_pace_advance(&oort.pace, draw, err) != FL_OK) {
+		fl_population_free(&oort.population);
+		return fl_failure(err);
+	}
+	oort.lots = fl_lots_for(draw, FL_LOTS_TO_DRAW);
+	oort.ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
+	if (oort.settings->blacklist_rounds >= 0)
+		apply_blacklist(&oort);
+	share_out_places(&oort);
+	fl_population_split_work(&oort.population, measure_spread, &oort);
+	if (oort.pace.threshold < 100)
+		fl_put_real(&draw->figures, "preferred_duration", oort.preferred_duration);
+	fl_population_split_work(&oort.population, weigh, &oort);
+	explore(&oort);
+	free(oort.explore_pool.entrants);
+	fl_population_free(&oort.population);
+	return FL_OK;
+}

@@ -1,0 +1,100 @@
+#include "select/policy/pacer.h"
+
+#include "base/memory.h"
+#include "select/round.h"
+#include "select/timing.h"
+
+/* The entry of the last of Oort's draws before *place, which moves there. 0 if there is none. */
+static uint64_t previous_step(struct fl_tables *tables, uint32_t *place)
+{
+	while (*place > 0) {
+		const uint64_t entry = fl_round_at(tables, --*place)->entry;
+
+		if (fl_entry_get(tables, entry, "step"))
+			return entry;
+	}
+	return 0;
+}
+
+static enum fl_code measure_utility(struct fl_pace *pace, struct fl_draw *draw, uint32_t number,
+				    struct fl_error *err)
+{
+	struct fl_tables *tables = draw->view.tables;
+	struct fl_round round;
+	double sum = 0, count = 0;
+
+	FL_TRY(fl_round_load(&round, draw->state, number, err));
+	for (const struct fl_member *member = round.members; member < round.members + round.count;
+	     member++) {
+		const uint32_t client = member->was_exploited ?
+						fl_client_of_logged_id(tables, member->id) :
+						FL_NO_CLIENT;
+
+		if (client != FL_NO_CLIENT &&
+		    fl_history_of(tables, client)->last_reported >= number) {
+			sum += fl_client_reward(tables, draw->view.settings, client);
+			count++;
+		}
+	}
+	pace->utility = sum / (count + 0.0001);
+	fl_round_free(&round);
+	return FL_OK;
+}
+
+/* Compare the last two windows of utility. If it has gone flat, let slower clients in; if it
+ * has surged, ask for faster ones. */
+static void move_threshold(struct fl_pace *pace, struct fl_tables *tables,
+			   const struct fl_settings *settings)
+{
+	const uint32_t window = (uint32_t)settings->pacer_step;
+	uint32_t place = fl_round_count(tables);
+	double older = 0, newer = pace->utility;
+
+	if (pace->step < 2 * window || pace->step % window != 0)
+		return;
+	for (uint32_t back = 1; back < 2 * window; back++)
+		*(back < window ? &newer : &older) +=
+			fl_or(fl_entry_real(tables, previous_step(tables, &place), "utility"), 0);
+	if (fabs(newer - older) <= 0.1 * older)
+		pace->threshold = FL_MIN(100, pace->threshold + settings->pacer_delta);
+	else if (fabs(newer - older) >= 5 * older)
+		pace->threshold =
+			FL_MAX(settings->pacer_delta, pace->threshold - settings->pacer_delta);
+}
+
+static double exploration_at(const struct fl_settings *settings, uint32_t step)
+{
+	double share = settings->exploration_factor;
+
+	while (step-- > 0 && share > settings->exploration_min)
+		share *= settings->exploration_decay;
+	return FL_MAX(share, settings->exploration_min);
+}
+
+enum fl_code fl_pace_advance(struct fl_pace *pace, struct fl_draw *draw, struct fl_error *err)
+{
+	const struct fl_settings *settings = draw->view.settings;
+	struct fl_tables *tables = draw->view.tables;
+	uint32_t place = fl_round_count(tables);
+	const uint64_t last = previous_step(tables, &place);
+
+	*pace = (struct fl_pace){ .step = 1, .threshold = settings->round_threshold };
+	if (last) {
+		const double threshold = fl_entry_real(tables, last, "threshold");
+
+		pace->step += fl_round_number(fl_entry_get(tables, last, "step"));
+		if (fl_entry_real(tables, last, "round_threshold") == settings->round_threshold &&
+		    threshold >= 0 && threshold <= 100) /* It becomes a rank. */
+			pace->threshold = threshold;
+		FL_TRY(measure_utility(pace, draw, fl_round_at(tables, place)->number, err));
+	}
+	pace->exploration = exploration_at(settings, pace->step);
+	move_threshold(pace, tables, settings);
+
+	fl_put_u64(&draw->figures, "step", pace->step);
+	fl_put_real(&draw->figures, "exploration", pace->exploration);
+	fl_put_real(&draw->figures, "utility", pace->utility);
+	fl_put_real(&draw->figures, "round_threshold", settings->round_threshold);
+	fl_put_real(&draw->figures, "threshold", pace->threshold);
+	return FL_OK;
+}

@@ -1,0 +1,14 @@
+/* What Oort carries from one draw to the next. It lives in the rounds' own lines. */
+#pragma once
+#include "select/policy/policy.h"
+
+struct fl_pace {
+	uint32_t step; /* This is Oort's step'th draw, from 1. */
+	double exploration; /* The share of the cohort that goes to the untried. */
+	double utility; /* The mean reward of those that the last draw exploited. */
+	double threshold; /* The percentile of durations past which clients are penalised. */
+};
+
+/* Take one step on from the last of Oort's draws, and add the result to the draw's figures. */
+enum fl_code fl_pace_advance(struct fl_pace *pace, struct fl_draw *draw,
+			     struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,180 @@
+#include "select/policy/population.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/threads.h"
+
+#define BLOCK 4096 /* Clients. */
+#define LOOK_AHEAD 16
+#define WORTH_A_THREAD 50000 /* Clients. */
+
+void fl_population_split_work(const struct fl_population *population,
+			      void (*work)(void *context, unsigned half), void *context)
+{
+	if (population->end >= WORTH_A_THREAD) {
+		fl_parallel(2, work, context);
+	} else {
+		work(context, 0);
+		work(context, 1);
+	}
+}
+
+/* The histories take about as long as the registry's figures, and need none of them. */
+static void prepare_columns(void *context, unsigned half)
+{
+	struct fl_tables *tables = context;
+
+	if (half == 0) {
+		fl_history_settle(tables);
+		fl_array_check_ahead(&tables->columns[FL_HISTORY_PLACES]);
+		fl_array_check_ahead(&tables->columns[FL_HISTORIES]);
+	} else {
+		fl_tables_check_ahead(tables, FL_SAMPLES);
+		fl_tables_check_ahead(tables, FL_PACES);
+		fl_tables_check_ahead(tables, FL_BANDWIDTHS);
+	}
+}
+
+/* A word of marks at a time, since who has a history is as good as random. */
+FL_WIDE static uint32_t find_histories(const uint32_t *places, uint32_t first, uint32_t end,
+				       uint32_t *clients)
+{
+	uint32_t count = 0;
+
+	for (; first < end; first += 32) {
+		uint32_t marks = 0;
+
+		for (uint32_t i = 0, size = FL_MIN(32, end - first); i < size; i++)
+			marks |= (uint32_t)((places + first)[i] != 0) << i;
+		for (; marks; marks &= marks - 1)
+			clients[count++] = first + (uint32_t)__builtin_ctz(marks);
+	}
+	return count;
+}
+
+static void gather_block(struct fl_population *population, uint32_t first)
+{
+	const uint32_t *places = population->places;
+	uint32_t clients[BLOCK];
+	const uint32_t count =
+		find_histories(places, first, FL_MIN(first + BLOCK, population->end), clients);
+
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t client = clients[i];
+		const struct fl_history *history = &population->histories[places[client]];
+
+		__builtin_prefetch(
+			&population->histories[places[clients[FL_MIN(i + LOOK_AHEAD, count - 1)]]]);
+		if (!history->tried || !(population->standings[client] & FL_ADMITTED))
+			continue;
+		population->standings[client] |= FL_TRIED;
+		population->veterans[population->veteran_count++] = (struct fl_veteran){
+			.client = client,
+			.stamp = history->stamp,
+			.reward = isnan(history->last.reward) ?
+					  fl_untried_reward(population, client) :
+					  history->last.reward,
+			.duration = isnan(history->last.duration) ?
+					    fl_untried_duration(population, client) :
+					    history->last.duration,
+		};
+	}
+}
+
+/* The second half is short, so it first takes the page faults off the other. */
+static void gather_veterans(void *context, unsigned half)
+{
+	struct fl_population *population = context;
+
+	if (half == 0) {
+		for (uint32_t first = 0; first < population->end; first += BLOCK)
+			gather_block(population, first);
+	} else {
+		fl_prefault(population->veterans, population->room * sizeof(struct fl_veteran));
+		fl_tables_check_ahead(population->tables, FL_ID_HASHES);
+	}
+}
+
+void fl_population_gather(struct fl_population *population, struct fl_draw *draw)
+{
+	struct fl_tables *tables = draw->view.tables;
+	const uint32_t end = draw->census.end;
+
+	population->end = end;
+	fl_population_split_work(population, prepare_columns, tables);
+
+	const uint32_t room = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
+
+	*population = (struct fl_population){
+		.tables = tables,
+		.standings = draw->census.standings,
+		.end = end,
+		.timing = fl_timing_of(draw->view.settings),
+		.flags = FL_ROWS(uint8_t, tables, FL_FLAGS, 0, end),
+		.samples = FL_ROWS(double, tables, FL_SAMPLES, 0, end),
+		.paces = FL_ROWS(double, tables, FL_PACES, 0, end),
+		.bandwidths = FL_ROWS(double, tables, FL_BANDWIDTHS, 0, end),
+		.places = FL_ROWS(uint32_t, tables, FL_HISTORY_PLACES, 0, end),
+		.histories = FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, room),
+		.veterans = fl_resize(NULL, room, sizeof(struct fl_veteran)),
+		.room = room,
+	};
+	fl_population_split_work(population, gather_veterans, population);
+}
+
+void fl_population_free(struct fl_population *population)
+{
+	for (uint32_t i = 0; i < population->veteran_count; i++)
+		population->standings[population->veterans[i].client] &=
+			~(FL_TRIED | FL_BLACKLISTED);
+	free(population->veterans);
+}
+
+/* A series has a place for each client, in which the tried have no value, and then one for each
+ * veteran. Both fills work on a copy, which the compiler can keep in registers. */
+FL_WIDE static void fill_durations(const void *context, uint32_t first, uint32_t count,
+				   double *restrict values)
+{
+	const struct fl_population all = *(const struct fl_population *)context;
+
+	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
+		const double duration = fl_untried_duration(&all, i);
+
+		*values++ = (all.standings[i] & (FL_ADMITTED | FL_TRIED)) == FL_ADMITTED ?
+				    duration :
+				    NAN;
+	}
+	for (size_t i = FL_MAX(first, all.end); i < first + count; i++)
+		*values++ = all.veterans[i - all.end].duration;
+}
+
+FL_WIDE static void fill_rewards(const void *context, uint32_t first, uint32_t count,
+				 double *restrict values)
+{
+	const struct fl_population all = *(const struct fl_population *)context;
+
+	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
+		const double reward = fl_untried_reward(&all, i);
+
+		*values++ = ((all.standings[i] == FL_ELIGIBLE) & (reward > 0)) ? reward : NAN;
+	}
+	for (size_t i = FL_MAX(first, all.end); i < first + count; i++) {
+		const struct fl_veteran *veteran = &all.veterans[i - all.end];
+
+		*values++ =
+			fl_is_scored(&all, veteran) && veteran->reward > 0 ? veteran->reward : NAN;
+	}
+}
+
+struct fl_series fl_population_durations(const struct fl_population *population)
+{
+	return (struct fl_series){ fill_durations, population,
+				   population->end + population->veteran_count };
+}
+
+struct fl_series fl_population_rewards(const struct fl_population *population)
+{
+	return (struct fl_series){ fill_rewards, population,
+				   population->end + population->veteran_count };
+}

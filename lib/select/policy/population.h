@@ -1,0 +1,65 @@
+/* All clients as Oort sees them. The tried, who are the few, are gathered with their histories,
+ * and the untried are read straight from the registry's columns, so that a pass over a million
+ * takes a millisecond or two. */
+#pragma once
+#include "select/policy/policy.h"
+#include "select/policy/quantile.h"
+#include "select/timing.h"
+
+/* Marks on a standing, which then is not FL_ELIGIBLE, until the population is freed. */
+#define FL_TRIED 0x40
+#define FL_BLACKLISTED 0x80
+
+struct fl_veteran {
+	uint32_t client, stamp;
+	double reward;
+	union {
+		double duration;
+		double score; /* Once it is scored. -inf if it cannot be chosen. */
+	};
+};
+
+struct fl_population {
+	struct fl_tables *tables;
+	uint8_t *standings;
+	uint32_t end;
+	struct fl_timing timing;
+	const uint8_t *flags;
+	const double *samples, *paces, *bandwidths;
+	const uint32_t *places;
+	const struct fl_history *histories;
+
+	/* The admitted who were tried, in the order of registration. */
+	struct fl_veteran *veterans;
+	uint32_t veteran_count, room;
+};
+
+void fl_population_gather(struct fl_population *population, struct fl_draw *draw);
+void fl_population_free(struct fl_population *population);
+/* Do both halves of some work: side by side, if there are clients enough to pay for a thread. */
+void fl_population_split_work(const struct fl_population *population,
+			      void (*work)(void *context, unsigned half), void *context);
+
+/* Those of all the admitted, whether or not they could be chosen. */
+struct fl_series fl_population_durations(const struct fl_population *population);
+/* The positive ones of the eligible who are not blacklisted. */
+struct fl_series fl_population_rewards(const struct fl_population *population);
+
+static inline bool fl_is_scored(const struct fl_population *population,
+				const struct fl_veteran *veteran)
+{
+	return population->standings[veteran->client] == (FL_ELIGIBLE | FL_TRIED);
+}
+
+static inline double fl_untried_reward(const struct fl_population *population, size_t client)
+{
+	return fl_samples_trained(population->timing, population->samples[client]);
+}
+
+static inline double fl_untried_duration(const struct fl_population *population, size_t client)
+{
+	return fl_or(fl_expected_duration(population->timing, population->flags[client],
+					  population->paces[client],
+					  population->bandwidths[client]),
+		     1);
+}

@@ -1,0 +1,310 @@
+#include "serve/collective/collective.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "serve/collective/mismatch.h"
+#include "serve/collective/replay.h"
+#include "serve/collective/transfer.h"
+
+/* A quorum goes on without a rank that stands still for the grace, or for this if it is more. */
+#define SHORTEST_STALL 2.0
+
+static double stall_limit(const struct fl_collective *collective)
+{
+	return FL_MAX(collective->terms.grace, SHORTEST_STALL);
+}
+
+static bool is_quorum(const struct fl_collective *collective, uint32_t count)
+{
+	return collective->terms.quorum > 0 && count >= collective->terms.quorum;
+}
+
+static bool owes(const struct fl_member *member)
+{
+	return member && (member->owes_input || member->owes_room);
+}
+
+/* A slow link moves too, although its steps are far apart. */
+static double moved_at(const struct fl_collective *collective)
+{
+	double latest = fl_transfer_stepped_at(collective->transfer);
+
+	for (uint32_t rank = 0; rank < collective->size; rank++)
+		if (owes(collective->seats[rank].member))
+			latest = fl_member_moved_at(collective->seats[rank].member, latest);
+	return latest;
+}
+
+void fl_collective_fail(struct fl_collective *collective, const struct fl_error *why)
+{
+	if (!collective->quarrel)
+		fl_collective_log_failure(collective, why);
+	for (uint32_t rank = 0; rank < collective->size; rank++)
+		if (collective->seats[rank].member)
+			fl_host_fail(fl_seat_vacate(collective, rank), why);
+	fl_transfer_drop(collective->transfer);
+	fl_collective_free(collective);
+}
+
+void fl_collective_commit(struct fl_collective *collective, const struct fl_receipt *receipt)
+{
+	struct fl_group *group = collective->group;
+
+	if (collective->terms.has_seq) {
+		struct fl_buffer *line = fl_collective_log(collective, "committed");
+
+		fl_put_u64(line, "ranks", receipt->ranks);
+		fl_put_checksum(line, "xxh3", receipt->checksum);
+		fl_log_end(group->server);
+		fl_shelf_add(&group->shelf, collective->terms.seq);
+	} else {
+		group->last_size = collective->size;
+		group->last_size_until =
+			fl_monotonic() + FL_MIN(collective->terms.timeout, FL_CALL_TIMEOUT);
+	}
+	for (uint32_t rank = 0; rank < collective->size; rank++) {
+		const struct fl_seat *seat = &collective->seats[rank];
+
+		if (seat->takes_part) {
+			fl_host_commit(seat->member, receipt);
+		} else if (seat->member) {
+			fl_host_release(seat->member);
+			fl_replay_start(group, seat->member);
+		}
+	}
+	fl_transfer_drop(collective->transfer);
+	fl_collective_free(collective);
+}
+
+/* Any one of them serves for the others: a broadcast's root, or an allgather's first. */
+static enum fl_code compare_lengths(const struct fl_collective *collective, struct fl_error *err)
+{
+	const struct fl_call *terms = &collective->terms;
+	const struct fl_seat *seats = collective->seats;
+
+	for (uint32_t rank = 0; rank < collective->size; rank++) {
+		const struct fl_call *call = &seats[rank].member->call;
+
+		FL_TRY(fl_call_compare_length(call, &seats[terms->root].member->call, err));
+		if (terms->kind == FL_ALLGATHER && call->is_fixed) {
+			for (uint32_t other = 0; other < collective->size; other++)
+				FL_TRY(fl_call_compare_length(call, &seats[other].member->call,
+							      err));
+			break;
+		}
+	}
+	return FL_OK;
+}
+
+static void start(struct fl_collective *collective, bool with_stalled)
+{
+	struct fl_error why;
+
+	if (collective->terms.kind != FL_ALLREDUCE && compare_lengths(collective, &why) != FL_OK) {
+		fl_collective_fail(collective, &why);
+		return;
+	}
+	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
+	     seat++) {
+		seat->is_stalled &= !with_stalled;
+		seat->takes_part = seat->member && !seat->is_stalled;
+	}
+	if (collective->terms.quorum)
+		fl_event_after(collective->timer, stall_limit(collective));
+	fl_transfer_start(collective);
+}
+
+/* After a rank has come or gone. */
+static void review(struct fl_collective *collective)
+{
+	if (collective->transfer)
+		return;
+	if (collective->seated == 0)
+		fl_collective_free(collective);
+	else if (collective->seated == collective->size)
+		start(collective, true);
+	else if (!is_quorum(collective, collective->seated))
+		event_del(collective->timer);
+	else if (!evtimer_pending(collective->timer, NULL))
+		fl_event_after(collective->timer, collective->terms.grace);
+}
+
+static void drop_transfer(struct fl_collective *collective, const char *reason)
+{
+	const double last_moved = moved_at(collective);
+
+	fl_put(fl_collective_log(collective, "interrupted"), "message", reason);
+	fl_log_end(collective->group->server);
+	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
+	     seat++) {
+		if (seat->member)
+			seat->member->waits_since = FL_MAX(seat->member->waits_since, last_moved);
+		if (seat->takes_part)
+			fl_host_halt(seat->member);
+		seat->takes_part = false;
+	}
+	event_del(collective->timer);
+	fl_transfer_drop(collective->transfer);
+	collective->transfer = NULL;
+}
+
+/* The member is still to be released or failed, and the collective to be reviewed. */
+static void unseat(struct fl_collective *collective, uint32_t rank, const char *what_it_did)
+{
+	const bool took_part = collective->seats[rank].takes_part;
+	char reason[64];
+
+	fl_seat_vacate(collective, rank);
+	if (took_part && !fl_transfer_is_closing(collective->transfer)) {
+		snprintf(reason, sizeof(reason), "rank %" PRIu32 " %s", rank, what_it_did);
+		drop_transfer(collective, reason);
+	}
+}
+
+static void on_left(struct fl_host *host, struct fl_member *member)
+{
+	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
+
+	unseat(collective, member->call.rank, "left");
+	review(collective);
+}
+
+/* Returns how many are left. */
+static uint32_t mark_stalled(struct fl_collective *collective, double still_since)
+{
+	const double stepped_at = fl_transfer_stepped_at(collective->transfer);
+	uint32_t others = 0;
+
+	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
+	     seat++) {
+		if (seat->takes_part)
+			seat->is_stalled =
+				owes(seat->member) &&
+				fl_member_moved_at(seat->member, stepped_at) <= still_since;
+		others += seat->member && !seat->is_stalled;
+	}
+	return others;
+}
+
+static bool has_stalled_part(const struct fl_collective *collective)
+{
+	for (uint32_t rank = 0; rank < collective->size; rank++)
+		if (collective->seats[rank].takes_part && collective->seats[rank].is_stalled)
+			return true;
+	return false;
+}
+
+/* True if the transfer has started over without the ranks that were still. */
+static bool leave_stalled_behind(struct fl_collective *collective, double still_for)
+{
+	if (!is_quorum(collective, mark_stalled(collective, fl_monotonic() - still_for)) ||
+	    !has_stalled_part(collective))
+		return false;
+	drop_transfer(collective, "the quorum goes on without stalled ranks");
+	for (uint32_t rank = 0; rank < collective->size; rank++)
+		if (collective->seats[rank].member)
+			collective->seats[rank].member->waits_since = fl_monotonic();
+	start(collective, false);
+	return true;
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+	struct fl_collective *collective = context;
+
+	if (!collective->transfer)
+		start(collective, true);
+	else if (!leave_stalled_behind(collective, stall_limit(collective)))
+		fl_event_after(collective->timer, stall_limit(collective) / 4);
+}
+
+static void on_overdue(struct fl_host *host, struct fl_member *member)
+{
+	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
+	const uint32_t rank = member->call.rank;
+	const double since = collective->transfer ? moved_at(collective) : 0;
+	struct fl_error why;
+
+	if (fl_host_extend(member, FL_MAX(since, member->waits_since)))
+		return;
+	/* Rather than fail a rank that a quorum could serve, cut the grace short. */
+	fl_event_after(member->timer, FL_MAX(member->call.timeout, SHORTEST_STALL));
+	if (collective->transfer && leave_stalled_behind(collective, member->call.timeout))
+		return;
+	if (!collective->transfer && is_quorum(collective, collective->seated)) {
+		start(collective, true);
+		return;
+	}
+
+	const bool is_to_blame = collective->seats[rank].is_stalled;
+
+	fl_collective_explain_wait(collective, member, &why);
+	fl_collective_log_failure(collective, &why);
+	unseat(collective, rank, "gave up");
+	collective->seats[rank].gave_up = !is_to_blame;
+	fl_host_fail(member, &why);
+	review(collective);
+}
+
+static void displace(struct fl_collective *collective, uint32_t rank)
+{
+	struct fl_member *old = collective->seats[rank].member;
+	struct fl_error why;
+
+	fl_error_set(&why, FL_EDATA, "another caller has taken rank %" PRIu32, rank);
+	fl_collective_log_failure(collective, &why);
+	unseat(collective, rank, "was taken by another caller");
+	fl_host_fail(old, &why);
+}
+
+static struct fl_collective *open_for(struct fl_group *group, struct fl_member *first)
+{
+	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
+	struct fl_collective *collective =
+		fl_collective_open(group, &first->call, &calls, fl_transfer_advance, on_timer);
+
+	collective->layout = first->layout;
+	first->layout = (struct fl_layout){ 0 };
+	return collective;
+}
+
+/* A stray caller does not spoil a transfer, and one that replaces the only other sets new terms. */
+static bool admits(struct fl_collective **collective, struct fl_member *member)
+{
+	const uint32_t rank = member->call.rank;
+	const bool is_taken = rank < (*collective)->size && (*collective)->seats[rank].member;
+	struct fl_error why;
+	const bool agrees = fl_call_compare(&member->call, &(*collective)->terms, &why) == FL_OK;
+
+	if (!agrees && (*collective)->transfer) {
+		fl_collective_log_failure(*collective, &why);
+		fl_host_fail(member, &why);
+		return false;
+	}
+	if (is_taken)
+		displace(*collective, rank);
+	if ((*collective)->seated == 0 && !(*collective)->transfer) {
+		fl_collective_free(*collective);
+		*collective = NULL;
+	} else if (!agrees) {
+		fl_quarrel_start(*collective, member, &why);
+		return false;
+	}
+	return true;
+}
+
+void fl_collective_join(struct fl_group *group, struct fl_collective *collective,
+			struct fl_member *member)
+{
+	if (collective && !admits(&collective, member))
+		return;
+	if (!collective)
+		collective = open_for(group, member);
+	fl_layout_free(&member->layout);
+	member->is_vetted = true;
+	fl_seat_take(collective, member, member->call.timeout);
+	review(collective);
+}

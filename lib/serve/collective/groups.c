@@ -1,0 +1,258 @@
+#include "serve/collective/groups.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "serve/collective/collective.h"
+#include "serve/collective/mismatch.h"
+#include "serve/collective/replay.h"
+#include "serve/collective/transfer.h"
+
+#define SWEEP_INTERVAL 1.0
+
+struct fl_groups {
+	struct fl_server *server;
+	void *by_name; /* A tree of tsearch. */
+	TAILQ_HEAD(, fl_group) all;
+	struct event *sweep;
+};
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct fl_group *)a)->name, ((const struct fl_group *)b)->name);
+}
+
+static struct fl_group *find_group(const struct fl_groups *groups, const char *name)
+{
+	struct fl_group *const *found =
+		tfind(&(struct fl_group){ .name = (char *)name }, &groups->by_name, by_name);
+
+	return found ? *found : NULL;
+}
+
+static void plan_sweep(struct fl_groups *groups)
+{
+	if (!evtimer_pending(groups->sweep, NULL))
+		fl_event_after(groups->sweep, SWEEP_INTERVAL);
+}
+
+static struct fl_group *group_named(struct fl_groups *groups, const char *name)
+{
+	struct fl_group *group = find_group(groups, name);
+
+	if (group)
+		return group;
+	group = fl_alloc(1, sizeof(*group));
+	group->name = fl_strdup(name);
+	group->server = groups->server;
+	fl_shelf_init(&group->shelf, group->server, group->name);
+	TAILQ_INIT(&group->collectives);
+	TAILQ_INSERT_TAIL(&groups->all, group, all);
+	if (!tsearch(group, &groups->by_name, by_name))
+		fl_out_of_memory();
+	plan_sweep(groups);
+	return group;
+}
+
+static struct fl_group *group_of(struct fl_groups *groups, const struct fl_member *member)
+{
+	/* No shelf's name has a slash. */
+	char *name = member->front_end->keeps_apart ? fl_format("/%s", member->call.group) :
+						      fl_shelf_name(member->call.group);
+	struct fl_group *group = group_named(groups, name);
+
+	free(name);
+	return group;
+}
+
+static void free_group(struct fl_groups *groups, struct fl_group *group)
+{
+	struct fl_collective *collective, *next;
+
+	for (collective = TAILQ_FIRST(&group->collectives); collective; collective = next) {
+		next = TAILQ_NEXT(collective, all);
+		fl_collective_free(collective);
+	}
+	tdelete(group, &groups->by_name, by_name);
+	TAILQ_REMOVE(&groups->all, group, all);
+	fl_shelf_free(&group->shelf);
+	free(group->name);
+	free(group);
+}
+
+/* Groups go here and nowhere else, so none vanishes under a caller. */
+static void sweep(int fd, short what, void *context)
+{
+	struct fl_groups *groups = context;
+	const double now = fl_monotonic();
+	struct fl_group *group, *next;
+
+	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
+		next = TAILQ_NEXT(group, all);
+		if (group->shelf.has_folder)
+			continue;
+		if (TAILQ_EMPTY(&group->collectives) && fl_shelf_is_bare(&group->shelf) &&
+		    now > group->last_size_until)
+			free_group(groups, group);
+		else
+			plan_sweep(groups);
+	}
+}
+
+/* A quarrel has no use for the results. */
+static bool is_in_use(const struct fl_group *group)
+{
+	const struct fl_collective *collective;
+
+	TAILQ_FOREACH(collective, &group->collectives, all)
+		if (!collective->quarrel)
+			return true;
+	return false;
+}
+
+void fl_groups_expire(struct fl_groups *groups, double before)
+{
+	struct fl_group *group;
+
+	TAILQ_FOREACH(group, &groups->all, all)
+		if (group->shelf.has_folder && group->shelf.used_at < before && !is_in_use(group))
+			fl_shelf_forget(&group->shelf, NULL);
+	plan_sweep(groups);
+}
+
+enum fl_code fl_groups_forget(struct fl_server *server, const char *name,
+			      struct fl_forgetting *asker, struct fl_error *err)
+{
+	char *folder = fl_shelf_name(name);
+	struct fl_group *group = find_group(server->groups, folder);
+
+	free(folder);
+	if (group && is_in_use(group))
+		return fl_fail(err, FL_ELATER, "its ranks are in a call");
+	if (!group || !group->shelf.has_folder)
+		return FL_NO;
+	fl_shelf_forget(&group->shelf, asker);
+	plan_sweep(server->groups);
+	return FL_OK;
+}
+
+static struct fl_shelf *shelf_named(void *groups, const char *name)
+{
+	return &group_named(groups, name)->shelf;
+}
+
+enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err)
+{
+	struct fl_groups *groups = fl_alloc(1, sizeof(*groups));
+
+	groups->server = server;
+	groups->sweep = fl_event_new(server->loop, -1, 0, sweep, groups);
+	TAILQ_INIT(&groups->all);
+	if (fl_shelves_load(server, shelf_named, groups, err) != FL_OK) {
+		fl_groups_close(groups);
+		return fl_failure(err);
+	}
+	server->groups = groups;
+	return FL_OK;
+}
+
+void fl_groups_close(struct fl_groups *groups)
+{
+	struct fl_group *group, *next;
+
+	if (!groups)
+		return;
+	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
+		next = TAILQ_NEXT(group, all);
+		free_group(groups, group);
+	}
+	fl_event_free(groups->sweep);
+	free(groups);
+}
+
+static bool is_for(const struct fl_collective *collective, const struct fl_call *call)
+{
+	return collective->terms.has_seq == call->has_seq &&
+	       (!call->has_seq || collective->terms.seq == call->seq);
+}
+
+static struct fl_collective *open_collective(const struct fl_group *group,
+					     const struct fl_call *call)
+{
+	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
+
+	while (collective && (collective->quarrel || !is_for(collective, call)))
+		collective = TAILQ_NEXT(collective, all);
+	return collective;
+}
+
+static bool meets_quarrel(struct fl_group *group, struct fl_member *member)
+{
+	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
+
+	while (collective) {
+		const enum fl_quarrel_verdict verdict =
+			collective->quarrel && is_for(collective, &member->call) ?
+				fl_quarrel_meet(collective, member) :
+				FL_QUARREL_PASSES;
+
+		if (verdict == FL_QUARREL_TAKES_IT)
+			return true;
+		collective = verdict == FL_QUARREL_ENDS ? TAILQ_FIRST(&group->collectives) :
+							  TAILQ_NEXT(collective, all);
+	}
+	return false;
+}
+
+void fl_group_route(struct fl_group *group, struct fl_member *member)
+{
+	const struct fl_call *call = &member->call;
+	const struct fl_shelf *shelf = &group->shelf;
+	struct fl_error why;
+
+	if (call->has_seq && fl_shelf_has(shelf, call->seq)) {
+		fl_replay_start(group, member);
+	} else if (call->has_seq && shelf->has_gone && call->seq <= shelf->gone &&
+		   !open_collective(group, call)) {
+		fl_error_set(&why, FL_EDATA,
+			     "too old: the server keeps no result up to seq %" PRIu64
+			     "; a new job needs a new group",
+			     shelf->gone);
+		fl_host_fail(member, &why);
+	} else if (call->fetch) {
+		fl_error_set(&why, FL_NO, "no result yet");
+		fl_host_fail(member, &why);
+	} else if (!meets_quarrel(group, member)) {
+		fl_collective_join(group, open_collective(group, call), member);
+	}
+}
+
+void fl_member_join(struct fl_groups *groups, struct fl_member *member)
+{
+	struct fl_error why;
+
+	member->call.layout = &member->layout;
+	if (fl_call_check(&member->call, &why) != FL_OK)
+		fl_host_fail(member, &why);
+	else
+		fl_group_route(group_of(groups, member), member);
+}
+
+void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines)
+{
+	for (const struct fl_group *group = TAILQ_FIRST(&groups->all); group;
+	     group = TAILQ_NEXT(group, all)) {
+		for (const struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
+		     collective; collective = TAILQ_NEXT(collective, all)) {
+			if (collective->quarrel)
+				continue;
+			fl_collective_put_status(collective, lines);
+			if (collective->transfer)
+				fl_transfer_put_status(collective->transfer, lines);
+			fl_put_end(lines);
+		}
+	}
+}

@@ -1,0 +1,334 @@
+#include "serve/collective/native.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "net/call_lines.h"
+#include "net/wire.h"
+#include "serve/collective/groups.h"
+#include "serve/collective/participant.h"
+#include "serve/core/connection.h"
+
+#define PATIENCE_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
+
+#define SHARED_HEAD_RANKS 256
+
+struct service {
+	struct fl_groups *groups;
+	/* The fields of the last large allgather's head. A copy for each rank would take room and
+	 * time by the square of their number. */
+	struct fl_chunk *head;
+	struct fl_buffer head_lengths;
+};
+
+/* One call on one connection. */
+struct caller {
+	struct fl_member member;
+	struct fl_connection *connection;
+	struct service *service;
+	struct fl_layout_hint hint;
+	struct fl_buffer announced; /* The payload of the call's line. */
+	bool has_joined;
+	uint64_t attempt; /* Data of other attempts are skipped. */
+	uint64_t unannounced; /* Of this attempt's payload: what no data line has brought yet. */
+	bool is_sending, is_in_data;
+	char *wanted;
+	size_t wanted_size, reading;
+	bool takes_echoes;
+	uint64_t given, own_start, own_end; /* In the result. Its own share need not go back. */
+};
+
+static struct caller *caller_of(const struct fl_member *member)
+{
+	return FL_OWNER(member, struct caller, member);
+}
+
+static void destroy(struct caller *caller)
+{
+	fl_layout_free(&caller->member.layout);
+	fl_chunk_release(caller->member.payload);
+	fl_buffer_free(&caller->announced);
+	free(caller);
+}
+
+/* Within a data line: read what is wanted of it, or wait until something is. */
+static void read_data(struct caller *caller)
+{
+	const uint64_t left = fl_connection_payload_left(caller->connection);
+
+	caller->is_in_data = left > 0;
+	caller->reading = FL_MIN(left, caller->wanted_size);
+	if (caller->reading > 0)
+		fl_connection_expect(caller->connection, caller->wanted, caller->reading);
+	else if (left > 0)
+		fl_connection_hold(caller->connection);
+}
+
+static struct fl_chunk *shared_head(struct service *service, const struct fl_head *head)
+{
+	const size_t size = head->size * sizeof(*head->lengths);
+	struct fl_buffer fields = { 0 };
+
+	if (service->head_lengths.size == size &&
+	    memcmp(service->head_lengths.data, head->lengths, size) == 0)
+		return service->head;
+	fl_buffer_resize(&service->head_lengths, 0);
+	fl_buffer_add(&service->head_lengths, head->lengths, size);
+	fl_head_put(&fields, head);
+	fl_put_end(&fields);
+	fl_chunk_release(service->head);
+	return service->head = fl_chunk_adopt(fields.data, fields.size);
+}
+
+static void find_own_share(struct caller *caller, const struct fl_head *head)
+{
+	const struct fl_call *call = &caller->member.call;
+
+	caller->given = caller->own_start = caller->own_end = 0;
+	if (!caller->takes_echoes || !head->lengths || call->rank >= head->size ||
+	    head->lengths[call->rank] != call->length)
+		return;
+	for (uint32_t rank = 0; rank < call->rank; rank++)
+		caller->own_start += head->lengths[rank];
+	caller->own_end = caller->own_start + call->length;
+}
+
+static void begin(struct fl_member *member, const struct fl_head *head, bool send)
+{
+	struct caller *caller = caller_of(member);
+	struct fl_buffer *line = fl_connection_lines(caller->connection), tensors = { 0 };
+
+	find_own_share(caller, head);
+	caller->is_sending = send;
+	caller->unannounced = member->call.length;
+	fl_put(line, "kind", "begin");
+	fl_put_u64(line, "attempt", ++caller->attempt);
+	fl_put(line, "send", send ? "yes" : "no");
+	if (head->lengths && head->size >= SHARED_HEAD_RANKS) {
+		fl_buffer_add_byte(line, ' ');
+		fl_connection_send(caller->connection, shared_head(caller->service, head));
+		return;
+	}
+	fl_head_put(line, head);
+	if (head->layout)
+		fl_layout_put(&tensors, head->layout);
+	fl_wire_end(line, tensors.size);
+	fl_buffer_add(line, tensors.data, tensors.size);
+	fl_buffer_free(&tensors);
+}
+
+static void want(struct fl_member *member, void *bytes, size_t size)
+{
+	struct caller *caller = caller_of(member);
+
+	caller->wanted = bytes;
+	caller->wanted_size = size;
+	if (caller->is_in_data)
+		read_data(caller);
+}
+
+static bool result(struct fl_member *member, struct fl_chunk *chunk)
+{
+	struct caller *caller = caller_of(member);
+	struct fl_connection *connection = caller->connection;
+	struct fl_buffer *line = fl_connection_lines(connection);
+	const uint64_t start = caller->given;
+
+	caller->given += chunk->size;
+	if (chunk->size > 0 && start >= caller->own_start && caller->given <= caller->own_end) {
+		fl_put(line, "kind", "echo");
+		fl_put_u64(line, "offset", start - caller->own_start);
+		fl_put_u64(line, "length", chunk->size);
+		fl_put_end(line);
+	} else {
+		fl_put(line, "kind", "data");
+		fl_wire_end(line, chunk->size);
+		fl_connection_send(connection, chunk);
+	}
+	return !fl_connection_is_full(connection);
+}
+
+static void halt(struct fl_member *member)
+{
+	struct caller *caller = caller_of(member);
+
+	caller->is_sending = caller->is_in_data = false;
+	caller->wanted_size = 0;
+	fl_connection_next_line(caller->connection);
+}
+
+static void commit(struct fl_member *member, const struct fl_receipt *receipt)
+{
+	struct caller *caller = caller_of(member);
+	struct fl_buffer *line = fl_connection_lines(caller->connection);
+
+	fl_put(line, "kind", "commit");
+	fl_receipt_put(line, receipt);
+	fl_put_end(line);
+	fl_connection_detach(caller->connection);
+	destroy(caller);
+}
+
+static void fail(struct fl_member *member, const struct fl_error *why)
+{
+	struct caller *caller = caller_of(member);
+
+	fl_connection_end(caller->connection, why);
+	fl_connection_detach(caller->connection);
+	destroy(caller);
+}
+
+static double moved_at(const struct fl_member *member)
+{
+	return fl_connection_moved_at(caller_of(member)->connection);
+}
+
+static void reassure(struct fl_member *member)
+{
+	fl_buffer_add_text(fl_connection_lines(caller_of(member)->connection), "kind=wait\n");
+}
+
+static const struct fl_front_end front_end = { .begin = begin,
+					       .want = want,
+					       .result = result,
+					       .halt = halt,
+					       .commit = commit,
+					       .fail = fail,
+					       .moved_at = moved_at,
+					       .reassure = reassure };
+
+static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_error *err)
+{
+	struct caller *caller = self;
+	const uint64_t size = fl_connection_payload_left(caller->connection);
+	uint64_t attempt = 0;
+
+	if (!fl_wire_is(line, "data"))
+		return fl_fail(err, FL_EDATA, "only kind=data may come before a call has ended");
+	FL_TRY(fl_wire_count(line, "attempt", FL_REQUIRED, caller->attempt, &attempt, err));
+	if (attempt != caller->attempt || !caller->is_sending)
+		return FL_OK;
+	if (size > caller->unannounced)
+		return fl_fail(err, FL_EDATA, "more data than length=%" PRIu64,
+			       caller->member.call.length);
+	caller->unannounced -= size;
+	read_data(caller);
+	return FL_OK;
+}
+
+static enum fl_code join(struct caller *caller, struct fl_error *err)
+{
+	struct fl_member *member = &caller->member;
+	const size_t size = caller->announced.size - caller->hint.text_size;
+
+	FL_TRY(fl_call_take_layout(&member->call, &member->layout, &caller->hint,
+				   caller->announced.data, err));
+	FL_TRY(fl_call_check(&member->call, err)); /* Here, so that the log names the peer. */
+	if (size > 0) {
+		member->payload = fl_chunk_new(size);
+		memcpy(member->payload->bytes, caller->announced.data + caller->hint.text_size,
+		       size);
+	}
+	fl_buffer_free(&caller->announced);
+	caller->has_joined = true;
+	fl_member_join(caller->service->groups, member);
+	return FL_OK;
+}
+
+static enum fl_code on_payload(void *self, struct fl_error *err)
+{
+	struct caller *caller = self;
+
+	if (!caller->has_joined)
+		return join(caller, err);
+	caller->wanted += caller->reading;
+	caller->wanted_size -= caller->reading;
+	if (caller->wanted_size == 0)
+		fl_member_filled(&caller->member);
+	read_data(caller);
+	return FL_OK;
+}
+
+static void on_drained(void *self)
+{
+	fl_member_drained(&((struct caller *)self)->member);
+}
+
+static void on_closed(void *self, const struct fl_error *why)
+{
+	struct caller *caller = self;
+
+	fl_member_leave(&caller->member);
+	destroy(caller);
+}
+
+static const struct fl_handler handler = {
+	.line = on_line, .payload = on_payload, .drained = on_drained, .closed = on_closed
+};
+
+static enum fl_code check_request(const struct caller *caller, struct fl_error *err)
+{
+	const struct fl_call *call = &caller->member.call;
+	const uint64_t size = fl_connection_payload_left(caller->connection);
+	const uint64_t payload = fl_call_payload(call);
+
+	if (!call->fetch)
+		FL_TRY(fl_identity_check_rank(fl_connection_identity(caller->connection),
+					      call->rank, err));
+	if (size == caller->hint.text_size ||
+	    (size == caller->hint.text_size + payload && payload <= FL_SMALL_PAYLOAD))
+		return FL_OK;
+	return fl_fail(err, FL_EDATA,
+		       "bytes=%" PRIu64 " is neither the layout alone nor the layout and a whole "
+		       "payload of up to %zu bytes",
+		       size, FL_SMALL_PAYLOAD);
+}
+
+static enum fl_code request(void *service, struct fl_connection *connection,
+			    const struct fl_record *line, struct fl_error *err)
+{
+	struct caller *caller = fl_alloc(1, sizeof(*caller));
+
+	caller->member.front_end = &front_end;
+	caller->connection = connection;
+	caller->service = service;
+	caller->takes_echoes = fl_wire_yes(line, "echo");
+	fl_connection_attach(connection, &handler, caller);
+	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
+	FL_TRY(check_request(caller, err));
+	fl_connection_set_patience(connection, caller->member.call.timeout + PATIENCE_MARGIN);
+	fl_connection_collect(connection, &caller->announced);
+	return FL_OK;
+}
+
+static enum fl_code open_service(struct fl_server *server, void **self, struct fl_error *err)
+{
+	FL_TRY(fl_groups_open(server, err));
+
+	struct service *service = *self = fl_alloc(1, sizeof(*service));
+
+	service->groups = server->groups;
+	return FL_OK;
+}
+
+static void put_status(void *self, struct fl_buffer *lines)
+{
+	fl_groups_put_status(((struct service *)self)->groups, lines);
+}
+
+static void close_service(void *self)
+{
+	struct service *service = self;
+
+	fl_groups_close(service->groups);
+	fl_chunk_release(service->head);
+	fl_buffer_free(&service->head_lengths);
+	free(service);
+}
+
+const struct fl_service fl_collectives_service = { .kinds = fl_call_kinds,
+						   .open = open_service,
+						   .request = request,
+						   .status = put_status,
+						   .close = close_service };

@@ -1,0 +1,59 @@
+/* A group, its open collectives, and who sits in them. */
+#pragma once
+#include "serve/collective/host.h"
+#include "serve/collective/kept_results.h"
+#include "serve/core/server.h"
+
+struct fl_seat {
+	struct fl_member *member;
+	bool takes_part;
+	bool is_stalled; /* It held up the last transfer. */
+	bool gave_up; /* Its timeout passed. */
+	bool was_told; /* Of the quarrel. */
+};
+
+struct fl_group {
+	char *name; /* That of its shelf. */
+	struct fl_server *server;
+	TAILQ_HEAD(, fl_collective) collectives; /* The oldest first. */
+	struct fl_shelf shelf;
+	/* The size of its last collective without a seq, and until when a rank that was left out of
+	 * that may still come, on fl_monotonic. */
+	uint32_t last_size;
+	double last_size_until;
+	TAILQ_ENTRY(fl_group) all;
+};
+
+struct fl_collective {
+	struct fl_host host;
+	struct fl_group *group;
+	struct fl_call terms; /* A call that all the others agree with. */
+	struct fl_layout layout;
+	struct fl_seat *seats;
+	uint32_t size, seated;
+	struct fl_transfer *transfer;
+	/* Set once ranks have disagreed. It then stays only to tell those still to come. */
+	struct fl_error *quarrel;
+	struct event *timer; /* For the grace, for stalls under a quorum, or for a quarrel's end. */
+	double opened_at;
+	uint32_t size_before; /* The group's last_size, if that counted when it opened. */
+	TAILQ_ENTRY(fl_collective) all;
+};
+
+/* With empty seats, and no layout yet. Both callbacks are given the collective. */
+struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl_call *terms,
+					 const struct fl_host_calls *calls, event_callback_fn on_go,
+					 event_callback_fn on_timer);
+void fl_collective_free(struct fl_collective *collective);
+void fl_seat_take(struct fl_collective *collective, struct fl_member *member, double patience);
+/* Returns who sat there, or NULL. */
+struct fl_member *fl_seat_vacate(struct fl_collective *collective, uint32_t rank);
+
+/* "waited 10s for ranks 2,5-7" */
+void fl_collective_explain_wait(const struct fl_collective *collective,
+				const struct fl_member *member, struct fl_error *why);
+/* The fields of fl-status, but for a transfer's. */
+void fl_collective_put_status(const struct fl_collective *collective, struct fl_buffer *line);
+/* Begin a line of the log about it. */
+struct fl_buffer *fl_collective_log(const struct fl_collective *collective, const char *event);
+void fl_collective_log_failure(const struct fl_collective *collective, const struct fl_error *why);

@@ -1,0 +1,24 @@
+/* What waits to be written to one link: lines of its own, between shared chunks. */
+#pragma once
+#include <sys/queue.h>
+
+#include "net/link.h"
+#include "serve/core/chunk.h"
+
+struct fl_outbox {
+	STAILQ_HEAD(, fl_piece) pieces;
+	struct fl_buffer lines; /* They go after the pieces. Append to them freely. */
+	size_t piece_count;
+	size_t sent; /* Of whatever goes first. */
+};
+
+void fl_outbox_init(struct fl_outbox *outbox);
+void fl_outbox_free(struct fl_outbox *outbox);
+/* Queue the chunk after the lines so far, holding it until it is written. */
+void fl_outbox_add(struct fl_outbox *outbox, struct fl_chunk *chunk);
+bool fl_outbox_is_empty(const struct fl_outbox *outbox);
+/* Whether enough waits to keep the socket busy. */
+bool fl_outbox_is_full(const struct fl_outbox *outbox);
+/* Write what the socket takes. *moved says whether that was anything. */
+enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved,
+			     struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,48 @@
+/* One gRPC caller's connection, on the loop. */
+#pragma once
+#include "net/grpc.h"
+#include "net/http2.h"
+#include "serve/core/server.h"
+#include "serve/grpc/payload.h"
+
+struct fl_grpc_front {
+	struct fl_server *server;
+	const struct fl_grpc_options *options;
+	struct fl_tls *tls; /* NULL in plain text. */
+	struct fl_grpc_job *job;
+	struct fl_grpc_memory memory;
+	LIST_HEAD(, fl_grpc_channel) channels;
+	struct event *every_second;
+};
+
+struct fl_grpc_channel {
+	struct fl_grpc_front *front;
+	struct fl_http2 http2; /* Started after the handshake, so that idle sockets cost little. */
+	struct event *readable, *writable;
+	struct event *read_ahead; /* A timer, for input that TLS holds and the socket does not. */
+	bool needs_tls, has_asked, is_paused;
+	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
+	uint32_t rank_count; /* Of the present job's ranks that last called through it. */
+	double used_at; /* When it opened, was refused, or last had a call. */
+	double wrote_at;
+	LIST_HEAD(, fl_grpc_stream) streams;
+	LIST_ENTRY(fl_grpc_channel) all;
+};
+
+/* Its context is the front. */
+fl_accepted fl_grpc_channel_accept;
+/* Write what the session has queued, once the present callback has returned. */
+void fl_grpc_channel_wake(struct fl_grpc_channel *channel);
+/* Read again, if the channel had stopped for the disk. */
+void fl_grpc_channel_resume(void *context);
+/* NULL without TLS. */
+const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel);
+void fl_grpc_channel_log(const struct fl_grpc_channel *channel,
+			 const struct fl_grpc_fault *refusal);
+
+/* Once a second: see to deadlines and revoked kits. */
+void fl_grpc_channels_check(struct fl_grpc_front *front);
+/* Close the one that has been idle longest, if any. */
+bool fl_grpc_channels_shed(struct fl_grpc_front *front);
+/* Write what the sockets take, and close them. */
+void fl_grpc_channels_close(struct fl_grpc_front *front);

@@ -1,0 +1,156 @@
+/* A seated call as a member of the group: the gRPC side of member.h. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "serve/grpc/job_state.h"
+
+static struct fl_grpc_stream *stream_of(const struct fl_member *member)
+{
+	return FL_OWNER(member, struct fl_grpc_stream, member);
+}
+
+static struct fl_grpc_job *job_of(const struct fl_member *member)
+{
+	return stream_of(member)->channel->front->job;
+}
+
+static void stop_reading(struct fl_grpc_stream *stream)
+{
+	if (stream->request.payload.scratch)
+		fl_scratch_read(stream->request.payload.scratch, (struct fl_scratch_read){ 0 });
+}
+
+void fl_grpc_leave_group(struct fl_grpc_stream *stream)
+{
+	stop_reading(stream);
+	fl_member_leave(&stream->member);
+	fl_layout_free(&stream->member.layout);
+}
+
+/* The group's calls may not call it back, so the job ends once they have returned. */
+static void end_soon(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+{
+	fl_grpc_job_condemn(job, why);
+	fl_event_soon(job->grace_timer);
+}
+
+static void on_fail(struct fl_member *member, const struct fl_error *why)
+{
+	static const char place[] = "group " FL_GRPC_GROUP ": ";
+	struct fl_grpc_fault fault;
+
+	fl_error_set(&fault.error, why->code, "%s",
+		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
+	fl_grpc_adopt_error(&fault);
+	stop_reading(stream_of(member));
+	fl_grpc_job_pass_verdict(job_of(member), &fault); /* The group has logged it. */
+	end_soon(job_of(member), &fault);
+}
+
+static void on_begin(struct fl_member *member, const struct fl_head *head, bool send)
+{
+	struct fl_grpc_job *job = job_of(member);
+	struct fl_grpc_fault fault;
+
+	job->next = job->seq + 1;
+	if (head->length > FL_GRPC_PAYLOAD_MAX) {
+		(void)fl_grpc_fail(&fault, FL_GRPC_RESOURCE_EXHAUSTED,
+				   "the result has %" PRIu64 " bytes, and the limit is %d",
+				   head->length, FL_GRPC_PAYLOAD_MAX);
+		end_soon(job, &fault);
+	}
+	if (!job->is_condemned)
+		fl_grpc_reply_begin(stream_of(member), head->length);
+}
+
+static void on_read(void *member, const struct fl_error *failure)
+{
+	if (!failure) {
+		fl_member_filled(member);
+		return;
+	}
+
+	struct fl_grpc_fault fault;
+
+	(void)fl_grpc_fail(&fault, FL_GRPC_RESOURCE_EXHAUSTED, "rank %" PRId32 ": %s",
+			   stream_of(member)->request.rank, failure->message);
+	end_soon(job_of(member), &fault);
+}
+
+/* Only a payload in a file is asked for. */
+static void on_want(struct fl_member *member, void *bytes, size_t size)
+{
+	struct fl_grpc_stream *stream = stream_of(member);
+	const struct fl_grpc_payload *payload = &stream->request.payload;
+	const uint64_t offset = payload->offset + stream->payload_taken;
+
+	stream->payload_taken += size;
+	fl_scratch_read(payload->scratch,
+			(struct fl_scratch_read){ bytes, size, offset, on_read, member });
+}
+
+static bool on_result(struct fl_member *member, struct fl_chunk *chunk)
+{
+	return job_of(member)->is_condemned || fl_grpc_reply_add(stream_of(member), chunk);
+}
+
+/* A reply cannot start over. The cause is known already, or is about to be told. */
+static void on_halt(struct fl_member *member)
+{
+	struct fl_grpc_job *job = job_of(member);
+	struct fl_grpc_fault fault;
+
+	stop_reading(stream_of(member));
+	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
+	job->lacks_cause = fl_grpc_job_pass_verdict(job, &fault);
+	fl_event_soon(job->grace_timer);
+}
+
+static void on_commit(struct fl_member *member, const struct fl_receipt *receipt)
+{
+	struct fl_grpc_job *job = job_of(member);
+
+	if (job->is_condemned)
+		return;
+	fl_grpc_job_withdraw(job, stream_of(member));
+	fl_grpc_reply_end(stream_of(member));
+	job->answered_at = fl_monotonic();
+	if (!TAILQ_EMPTY(&job->early))
+		fl_event_soon(job->resume);
+}
+
+static double moved_at(const struct fl_member *member)
+{
+	return stream_of(member)->moved_at;
+}
+
+static void reassure(struct fl_member *member)
+{
+	struct fl_grpc_channel *channel = stream_of(member)->channel;
+
+	nghttp2_submit_ping(channel->http2.session, NGHTTP2_FLAG_NONE, NULL);
+	fl_grpc_channel_wake(channel);
+}
+
+static const struct fl_front_end front_end = {
+	.begin = on_begin,
+	.want = on_want,
+	.result = on_result,
+	.halt = on_halt,
+	.commit = on_commit,
+	.fail = on_fail,
+	.moved_at = moved_at,
+	.reassure = reassure,
+	.keeps_apart = true,
+};
+
+void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
+{
+	struct fl_error err;
+
+	stream->member = (struct fl_member){ .front_end = &front_end };
+	if (fl_grpc_request_to_member(&stream->request, job->size, &stream->member, &err) == FL_OK)
+		fl_member_join(job->server->groups, &stream->member);
+	else
+		on_fail(&stream->member, &err);
+}

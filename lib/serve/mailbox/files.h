@@ -1,0 +1,26 @@
+/* The files of the mail service. Each starts with a line that names its format. */
+#pragma once
+#include "serve/mailbox/mailboxes.h"
+
+/* mail/FOLDER/NAME in the spool, where NAME may be any id. The caller frees it. */
+char *fl_office_path(const struct fl_office *office, const char *folder, const char *name);
+/* Start the line that each of the service's files begins with. */
+void fl_office_put_format(struct fl_buffer *line);
+
+/* A file as the server finds it at its start. */
+struct fl_office_file {
+	const char *path;
+	struct fl_record line;
+	uint64_t line_size, size;
+	double changed_at;
+};
+
+/* Visit each file in mail/FOLDER. A damaged one is logged and set aside, as all that it held can be
+ * sent again. FL_NO removes one without a word. A newer version is an error. */
+typedef enum fl_code fl_office_visit(struct fl_office *office, const struct fl_office_file *file,
+				     struct fl_error *err);
+enum fl_code fl_office_load(struct fl_office *office, const char *folder, fl_office_visit *visit,
+			    struct fl_error *err) FL_MUST_USE;
+/* For a visit: the file must be where what it states would be written. It frees `wanted`. */
+enum fl_code fl_office_check_path(const struct fl_office_file *file, char *wanted,
+				  struct fl_error *err) FL_MUST_USE;

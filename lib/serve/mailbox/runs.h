@@ -1,0 +1,46 @@
+/* The runs that the server knows, with their letters and models. */
+#pragma once
+#include "serve/forget.h"
+#include "serve/mailbox/mailboxes.h"
+
+enum fl_code fl_runs_load(struct fl_office *office, struct fl_error *err) FL_MUST_USE;
+void fl_runs_free(struct fl_office *office);
+void fl_runs_put_status(const struct fl_office *office, struct fl_buffer *lines);
+
+struct fl_mail_run *fl_run_new(struct fl_office *office, const char *name, uint64_t token);
+struct fl_mail_run *fl_run_named(const struct fl_office *office, const char *name);
+/* The item's run, unless another has taken its name. */
+struct fl_mail_run *fl_run_of(const struct fl_office *office, const struct fl_mail_item *item);
+
+/* These three leave chores for the coordinator to await. Opening with a new token drops all that
+ * the name held before. */
+struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name, uint64_t token);
+/* Drop unfinished uploads, and each model that is neither in the list `kept` nor enclosed. */
+void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept);
+/* Clear it as below, and tell the sites. */
+void fl_run_end(struct fl_visitor *coordinator, bool keeps_models);
+
+/* Drop all but the lasting letters and what they enclose. */
+void fl_run_clear_ended(struct fl_office *office, struct fl_mail_run *run);
+void fl_run_announce_end(const struct fl_office *office, const struct fl_mail_run *run);
+/* Drop it with all that it holds. It has no coordinator, and `asker` may be NULL. */
+void fl_run_forget(struct fl_office *office, struct fl_mail_run *run, struct fl_forgetting *asker);
+/* Drop what runs that have ended still hold for the site. */
+void fl_runs_drop_owed(struct fl_office *office, const char *site);
+
+/* The item that this one would replace, or NULL. */
+struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);
+/* How many items it holds from the site, and in *length their bytes. */
+size_t fl_run_count_from(const struct fl_mail_run *run, const char *site, uint64_t *length);
+bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model);
+/* Take over an item whose file is in place, and tell its recipient. */
+void fl_run_add(struct fl_office *office, struct fl_mail_run *run, struct fl_mail_item *item,
+		uint64_t payload_at);
+/* An item's file, and the folder for a run's uploads. The caller frees them. */
+char *fl_item_path(const struct fl_office *office, uint64_t serial);
+char *fl_parts_path(const struct fl_office *office, uint64_t token);
+
+/* Tell a new visitor of each letter that waits for it, and a site of each run that has ended. */
+void fl_runs_announce(struct fl_visitor *visitor);
+/* Drop the visitor's letter of this number, if it is still there. */
+void fl_runs_acknowledge(struct fl_visitor *visitor, uint64_t serial);

@@ -1,0 +1,367 @@
+#include "serve/mailbox/sites.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "net/wire.h"
+#include "select/site_row.h"
+#include "serve/core/disk_queue.h"
+#include "serve/mailbox/files.h"
+
+#define SITES_MAX 10000
+#define WORDS_PAUSE 1.0 /* A fast run would otherwise fill the state with words. */
+
+struct fl_mail_site *fl_site_named(const struct fl_office *office, const char *id)
+{
+	struct fl_mail_site *site;
+
+	STAILQ_FOREACH(site, &office->sites, all)
+		if (fl_text_is(site->id, id))
+			break;
+	return site;
+}
+
+double fl_site_limit(const struct fl_mail_site *site)
+{
+	return site->silence ? site->silence : site->office->server->options->silence;
+}
+
+static double silence_of(const struct fl_mail_site *site)
+{
+	return site->visitor ? fl_visitor_silence(site->visitor) : fl_monotonic() - site->heard_at;
+}
+
+static void put_site(struct fl_buffer *line, const struct fl_mail_site *site)
+{
+	fl_put(line, "site", site->id);
+	fl_put(line, "online", site->is_online ? "yes" : "no");
+	if (*site->keys)
+		fl_put(line, "keys", site->keys);
+	if (*site->card)
+		fl_put(line, "card", site->card);
+}
+
+static void announce(struct fl_visitor *coordinator, const struct fl_mail_site *site)
+{
+	if (!coordinator || !coordinator->is_welcomed)
+		return;
+
+	struct fl_buffer *line = fl_visitor_line(coordinator, "site");
+
+	put_site(line, site);
+	fl_put_end(line);
+}
+
+void fl_sites_announce(struct fl_visitor *coordinator)
+{
+	const struct fl_mail_site *site;
+
+	STAILQ_FOREACH(site, &coordinator->office->sites, all)
+		announce(coordinator, site);
+}
+
+static enum fl_code add_to_state(const struct fl_office *office, const char *path,
+				 const char *lines, struct fl_error *err)
+{
+	FL_TRY(fl_state_begin(office->state, FL_STATE_CREATE, err));
+	return fl_state_end(office->state, fl_state_add(office->state, lines, strlen(lines), err),
+			    err);
+}
+
+static void register_site(const struct fl_mail_site *site)
+{
+	struct fl_buffer row = { 0 };
+	struct fl_error unused; /* The keys were checked when they came. */
+
+	if (site->office->state &&
+	    fl_gather_site(&row, site->id, site->keys, site->is_online, &unused) == FL_OK)
+		fl_chore_add(site->office, site->visitor, add_to_state, NULL, row.data);
+	else
+		fl_buffer_free(&row);
+}
+
+/* The text of its file, which the caller frees. */
+static char *describe(const struct fl_mail_site *site)
+{
+	struct fl_buffer line = { 0 };
+
+	fl_office_put_format(&line);
+	put_site(&line, site);
+	if (site->silence)
+		fl_put_real(&line, "silence", site->silence);
+	fl_put_end(&line);
+	return line.data;
+}
+
+static void save(struct fl_mail_site *site)
+{
+	struct fl_office *office = site->office;
+
+	site->changed_at = fl_wall_clock();
+	site->failed_chores = office->failed_chores;
+	fl_chore_add(office, site->visitor, fl_chore_write,
+		     fl_office_path(office, "sites", site->id), describe(site));
+}
+
+static void publish(struct fl_mail_site *site)
+{
+	struct fl_office *office = site->office;
+	const struct fl_mail_run *run;
+
+	save(site);
+	STAILQ_FOREACH(run, &office->runs, all)
+		announce(run->coordinator, site);
+	fl_put(fl_log_begin(office->server, site->is_online ? "online" : "offline"), "site",
+	       site->id);
+	fl_log_end(office->server);
+}
+
+static void set_offline(struct fl_mail_site *site)
+{
+	site->is_online = false;
+	publish(site);
+	register_site(site);
+}
+
+static void on_watchdog(int fd, short what, void *context)
+{
+	struct fl_mail_site *site = context;
+	const double left = fl_site_limit(site) - silence_of(site);
+	struct fl_error why;
+
+	if (left > 0) {
+		fl_event_after(site->watchdog, left);
+		return;
+	}
+	fl_error_set(&why, FL_EUNREACHABLE, "nothing was heard for %gs", fl_site_limit(site));
+	if (site->visitor)
+		fl_connection_end(site->visitor->connection, &why);
+	set_offline(site);
+}
+
+static struct fl_mail_site *add_site(struct fl_office *office, const char *id)
+{
+	struct fl_mail_site *site = fl_alloc(1, sizeof(*site));
+
+	*site = (struct fl_mail_site){
+		.office = office, .id = fl_strdup(id), .keys = fl_strdup(""), .card = fl_strdup("")
+	};
+	site->watchdog = fl_event_new(office->server->loop, -1, 0, on_watchdog, site);
+	STAILQ_INSERT_TAIL(&office->sites, site, all);
+	office->site_count++;
+	return site;
+}
+
+/* What a site says of itself, on its first line or in its file. A view. */
+struct profile {
+	const char *id, *keys, *card;
+	double silence;
+};
+
+static enum fl_code parse_profile(struct profile *profile, const struct fl_record *line,
+				  struct fl_error *err)
+{
+	const char *keys = fl_record_get(line, "keys"), *card = fl_record_get(line, "card");
+	struct fl_buffer row = { 0 };
+
+	*profile = (struct profile){ .keys = keys ? keys : "", .card = card ? card : "" };
+	FL_TRY(fl_mail_name(line, "site", &profile->id, err));
+	FL_TRY(fl_wire_real(line, "silence", FL_OPTIONAL, &profile->silence, err));
+	if (!profile->id)
+		return fl_fail(err, FL_EDATA, "site= is missing");
+	if (profile->silence &&
+	    (profile->silence < FL_SILENCE_MIN || profile->silence > FL_SILENCE_MAX))
+		return fl_fail(err, FL_EDATA, "silence= is not from 100ms to 365d");
+	if (strlen(profile->card) > FL_CARD_MAX)
+		return fl_fail(err, FL_EDATA, "card= is longer than %d bytes", FL_CARD_MAX);
+
+	const enum fl_code code = fl_gather_site(&row, profile->id, profile->keys, true, err);
+
+	fl_buffer_free(&row);
+	return code;
+}
+
+static void adopt(struct fl_mail_site *site, const struct profile *profile, bool is_online)
+{
+	free(site->keys);
+	free(site->card);
+	site->keys = fl_strdup(profile->keys);
+	site->card = fl_strdup(profile->card);
+	site->silence = profile->silence;
+	site->is_online = is_online;
+	site->heard_at = fl_monotonic();
+	if (is_online)
+		fl_event_after(site->watchdog, fl_site_limit(site));
+}
+
+enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *line,
+			    struct fl_error *err)
+{
+	struct fl_office *office = visitor->office;
+	struct profile profile;
+
+	FL_TRY(parse_profile(&profile, line, err));
+
+	struct fl_mail_site *site = fl_site_named(office, profile.id);
+
+	if (!site && office->site_count >= SITES_MAX)
+		return fl_fail(err, FL_ELATER,
+			       "the server knows %d sites already; see fl-serve --forget",
+			       SITES_MAX);
+	if (!site)
+		site = add_site(office, profile.id);
+
+	char *before = describe(site), *after;
+
+	adopt(site, &profile, true);
+	site->visitor = visitor;
+	visitor->site = site;
+	if (!fl_text_is(before, after = describe(site)))
+		publish(site);
+	else if (site->failed_chores != office->failed_chores)
+		save(site);
+	register_site(site);
+	free(before);
+	free(after);
+	return FL_OK;
+}
+
+void fl_site_leave(struct fl_visitor *visitor)
+{
+	struct fl_mail_site *site = visitor->site;
+
+	if (site->visitor != visitor)
+		return;
+	site->heard_at = fl_monotonic() - fl_visitor_silence(visitor);
+	site->visitor = NULL;
+}
+
+static void free_site(struct fl_mail_site *site)
+{
+	fl_event_free(site->watchdog);
+	fl_word_free(&site->word);
+	free(site->id);
+	free(site->keys);
+	free(site->card);
+	free(site->part);
+	free(site);
+}
+
+void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker)
+{
+	struct fl_office *office = site->office;
+
+	if (site->is_online)
+		set_offline(site);
+	if (site->part)
+		fl_chore_add(office, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
+	fl_chore_forget(office, fl_office_path(office, "sites", site->id), asker);
+	fl_log_forgotten(office->server, "site", site->id);
+	STAILQ_REMOVE(&office->sites, site, fl_mail_site, all);
+	office->site_count--;
+	free_site(site);
+}
+
+static void note_words(int fd, short what, void *context)
+{
+	struct fl_office *office = context;
+	struct fl_buffer lines = { 0 };
+	struct fl_mail_site *site;
+
+	STAILQ_FOREACH(site, &office->sites, all) {
+		if (!site->has_new_word || !office->state)
+			continue;
+
+		char *name = fl_format("site %s", site->id);
+
+		fl_put(&lines, "@", "note");
+		fl_put(&lines, "name", name);
+		fl_word_put(&lines, &site->word);
+		fl_put_end(&lines);
+		site->has_new_word = false;
+		free(name);
+	}
+	if (lines.data)
+		fl_chore_add(office, NULL, add_to_state, NULL, lines.data);
+}
+
+enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
+			  struct fl_error *err)
+{
+	struct event *soon = site->office->note_words;
+
+	FL_TRY(fl_word_hear(&site->word, line, &site->has_new_word, err));
+	if (site->has_new_word && !evtimer_pending(soon, NULL))
+		fl_event_after(soon, WORDS_PAUSE);
+	return FL_OK;
+}
+
+/* One that was online gets its whole time again: the server's absence is not its silence. */
+static enum fl_code load_site(struct fl_office *office, const struct fl_office_file *file,
+			      struct fl_error *err)
+{
+	struct profile profile;
+
+	FL_TRY(parse_profile(&profile, &file->line, err));
+	FL_TRY(fl_office_check_path(file, fl_office_path(office, "sites", profile.id), err));
+
+	struct fl_mail_site *site = add_site(office, profile.id);
+
+	adopt(site, &profile, fl_wire_yes(&file->line, "online"));
+	site->changed_at = file->changed_at;
+	return FL_OK;
+}
+
+enum fl_code fl_sites_open(struct fl_office *office, struct fl_error *err)
+{
+	const struct fl_serve_options *options = office->server->options;
+
+	office->note_words = fl_event_new(office->server->loop, -1, 0, note_words, office);
+	if (options->state) {
+		office->state =
+			fl_state_new(options->state, options->no_sync ? FL_STATE_NO_SYNC : 0);
+		FL_TRY(add_to_state(office, NULL, "", err)); /* A bad state is told of now. */
+	}
+	return fl_office_load(office, "sites", load_site, err);
+}
+
+/* Without a lasting spool, no later server would know whom to wait for. */
+void fl_sites_stop(struct fl_office *office)
+{
+	struct fl_mail_site *site;
+
+	note_words(-1, 0, office);
+	STAILQ_FOREACH(site, &office->sites, all)
+		if (office->server->spool.is_temporary && site->is_online) {
+			site->is_online = false;
+			register_site(site);
+		}
+}
+
+void fl_sites_free(struct fl_office *office)
+{
+	for (struct fl_mail_site *site = STAILQ_FIRST(&office->sites), *next; site; site = next) {
+		next = STAILQ_NEXT(site, all);
+		free_site(site);
+	}
+	fl_event_free(office->note_words);
+	fl_state_free(office->state);
+}
+
+void fl_sites_put_status(const struct fl_office *office, struct fl_buffer *lines)
+{
+	const struct fl_mail_site *site;
+
+	STAILQ_FOREACH(site, &office->sites, all) {
+		fl_put(lines, "kind", "site");
+		fl_put(lines, "id", site->id);
+		fl_put(lines, "online", site->is_online ? "yes" : "no");
+		fl_put(lines, "connected", site->visitor ? "yes" : "no");
+		fl_put_real(lines, "silent", round(silence_of(site) * 1000) / 1000);
+		fl_word_put(lines, &site->word);
+		fl_put_end(lines);
+	}
+}

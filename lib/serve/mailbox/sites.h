@@ -1,0 +1,43 @@
+/* The sites that the server knows. One is online from when it connects until it has been silent
+ * for too long. A broken connection alone changes nothing, so a restart costs no contribution. */
+#pragma once
+#include "serve/forget.h"
+#include "serve/mailbox/mailboxes.h"
+#include "serve/mailbox/word.h"
+
+struct fl_mail_site {
+	struct fl_office *office;
+	char *id;
+	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
+	double silence; /* Its own limit, or 0 for the server's. */
+	bool is_online;
+	double heard_at; /* While it has no visitor. */
+	double changed_at; /* When its file was written, in Unix time. */
+	uint64_t failed_chores; /* The office's, then. After another, the file is in doubt. */
+	char *part; /* The upload that it last broke off, or NULL. */
+	struct event *watchdog;
+	struct fl_visitor *visitor;
+	struct fl_word word;
+	bool has_new_word; /* Which the state lacks. */
+	STAILQ_ENTRY(fl_mail_site) all;
+};
+
+enum fl_code fl_sites_open(struct fl_office *office, struct fl_error *err) FL_MUST_USE;
+/* Leave chores that bring the state up to date. */
+void fl_sites_stop(struct fl_office *office);
+void fl_sites_free(struct fl_office *office);
+void fl_sites_put_status(const struct fl_office *office, struct fl_buffer *lines);
+/* Tell a coordinator of each. It hears of later changes by itself. */
+void fl_sites_announce(struct fl_visitor *coordinator);
+
+struct fl_mail_site *fl_site_named(const struct fl_office *office, const char *id);
+double fl_site_limit(const struct fl_mail_site *site);
+/* Make the visitor the site that its first line describes, leaving chores for it to await. */
+enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *line,
+			    struct fl_error *err) FL_MUST_USE;
+void fl_site_leave(struct fl_visitor *visitor);
+/* It has no visitor, and `asker` may be NULL. */
+void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker);
+/* Take in a kind=word line. */
+enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
+			  struct fl_error *err) FL_MUST_USE;

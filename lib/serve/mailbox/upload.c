@@ -1,0 +1,322 @@
+/* The bytes go to a part that is named after the item and its checksum, so that a later attempt
+ * finds it and goes on. A whole part is checked, synced and renamed, and only then answered. */
+#include "serve/mailbox/upload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "net/wire.h"
+#include "serve/core/disk_queue.h"
+#include "serve/mailbox/files.h"
+#include "serve/mailbox/runs.h"
+#include "serve/mailbox/sites.h"
+
+#define ITEMS_MAX 4096 /* From one site, in one run. */
+#define SMALL_LETTER ((uint64_t)64 << 10) /* It passes the quota, to say what went wrong. */
+#define PART_LOCK_TIMEOUT 10.0
+
+struct fl_upload {
+	struct fl_job job;
+	struct fl_office *office;
+	struct fl_visitor *visitor; /* NULL once it has gone. */
+	bool is_working;
+	struct fl_mail_item *item;
+	struct fl_buffer head; /* The file's first line. */
+	char *part;
+	int fd;
+	struct fl_hasher *hasher;
+	uint64_t size; /* Of the payload so far. */
+	char *block;
+	size_t block_size;
+	bool is_resumable; /* The sender waits to hear where to start. */
+	enum fl_code code; /* FL_NO: the part was wrong, or was swept away. */
+	struct fl_error error;
+};
+
+static void destroy(struct fl_upload *upload)
+{
+	if (upload->visitor)
+		upload->visitor->upload = NULL;
+	fl_close(&upload->fd);
+	fl_hasher_free(upload->hasher);
+	fl_buffer_free(&upload->head);
+	free(upload->item);
+	free(upload->part);
+	free(upload->block);
+	free(upload);
+}
+
+/* Parts count towards no quota, so a site has only one to come back to. */
+static void replace_last_part(struct fl_mail_site *site, const char *part)
+{
+	if (fl_text_is(site->part, part))
+		return;
+	if (site->part)
+		fl_chore_add(site->office, NULL, fl_chore_remove, site->part, NULL);
+	site->part = fl_strdup(part);
+}
+
+void fl_upload_abandon(struct fl_upload *upload)
+{
+	if (!upload)
+		return;
+	if (upload->visitor->site)
+		replace_last_part(upload->visitor->site, upload->part);
+	if (upload->is_working)
+		upload->visitor = NULL;
+	else
+		destroy(upload);
+}
+
+static enum fl_code hash_earlier_bytes(struct fl_upload *upload, struct fl_error *err)
+{
+	for (size_t got = 1; got && upload->size < upload->item->length; upload->size += got) {
+		FL_TRY(fl_pread_some(upload->fd, upload->part, upload->block,
+				     FL_MIN(upload->item->length - upload->size, FL_BLOCK_SIZE),
+				     upload->head.size + upload->size, &got, err));
+		fl_hasher_add(upload->hasher, upload->block, got);
+	}
+	return FL_OK;
+}
+
+/* The lock waits out an abandoned attempt whose last block is still being written. */
+static enum fl_code open_part(struct fl_upload *upload, struct fl_error *err)
+{
+	FL_TRY(fl_spool_make_parent(upload->part, false, err));
+	if ((upload->fd = open(upload->part, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0)
+		return errno == ENOENT ? FL_NO : fl_fail_errno(err, "%s", upload->part);
+	FL_TRY(fl_lock(upload->fd, upload->part, LOCK_EX, PART_LOCK_TIMEOUT, err));
+	if (!fl_path_names(upload->part, upload->fd))
+		return FL_NO;
+	FL_TRY(fl_pwrite_all(upload->fd, upload->part, upload->head.data, upload->head.size, 0,
+			     err));
+	return upload->is_resumable ? hash_earlier_bytes(upload, err) : FL_OK;
+}
+
+static enum fl_code move_into_place(struct fl_upload *upload, const char *path,
+				    struct fl_error *err)
+{
+	const bool sync = upload->office->server->spool.sync;
+
+	FL_TRY(fl_spool_make_parent(path, sync, err));
+	if (fl_spool_commit(upload->fd, upload->part, path, sync, err) == FL_OK)
+		return FL_OK;
+	return errno == ENOENT ? FL_NO : fl_failure(err);
+}
+
+static enum fl_code commit(struct fl_upload *upload, struct fl_error *err)
+{
+	char *path = fl_item_path(upload->office, upload->item->serial);
+	const enum fl_code code = fl_hasher_value(upload->hasher) == upload->item->checksum ?
+					  move_into_place(upload, path, err) :
+					  FL_NO;
+
+	free(path);
+	return code;
+}
+
+static enum fl_code work(struct fl_upload *upload, struct fl_error *err)
+{
+	if (upload->fd < 0)
+		FL_TRY(open_part(upload, err));
+	FL_TRY(fl_pwrite_all(upload->fd, upload->part, upload->block, upload->block_size,
+			     upload->head.size + upload->size, err));
+	fl_hasher_add(upload->hasher, upload->block, upload->block_size);
+	upload->size += upload->block_size;
+	return upload->size == upload->item->length ? commit(upload, err) : FL_OK;
+}
+
+static void run(struct fl_job *job)
+{
+	struct fl_upload *upload = FL_OWNER(job, struct fl_upload, job);
+
+	upload->code = work(upload, &upload->error);
+	if (upload->code != FL_OK && fl_path_names(upload->part, upload->fd))
+		unlink(upload->part);
+}
+
+/* Its run may have ended meanwhile. */
+static enum fl_mail_reply file_away(struct fl_upload *upload)
+{
+	struct fl_office *office = upload->office;
+	struct fl_mail_run *run = fl_run_of(office, upload->item);
+
+	if (!run || run->has_ended) {
+		fl_chore_add(office, NULL, fl_chore_remove,
+			     fl_item_path(office, upload->item->serial), NULL);
+		return FL_MAIL_STALE;
+	}
+	run->used_at = fl_wall_clock();
+	fl_run_add(office, run, upload->item, upload->head.size);
+	upload->item = NULL;
+	return FL_MAIL_STORED;
+}
+
+static void read_block(struct fl_upload *upload)
+{
+	struct fl_connection *connection = upload->visitor->connection;
+
+	upload->block_size = FL_MIN(fl_connection_payload_left(connection), FL_BLOCK_SIZE);
+	if (upload->block_size > 0)
+		fl_connection_expect(connection, upload->block, upload->block_size);
+}
+
+static void ask_for_more(struct fl_upload *upload)
+{
+	if (upload->is_resumable) {
+		struct fl_buffer *line = fl_visitor_line(upload->visitor, "send");
+
+		fl_put_u64(line, "offset", upload->size);
+		fl_put_end(line);
+		upload->is_resumable = false;
+	}
+	read_block(upload);
+}
+
+static void done(struct fl_job *job)
+{
+	struct fl_upload *upload = FL_OWNER(job, struct fl_upload, job);
+	struct fl_visitor *visitor = upload->visitor;
+	const bool is_whole = upload->code == FL_OK && upload->size == upload->item->length;
+	const enum fl_mail_reply reply = is_whole ? file_away(upload) : FL_MAIL_INVALID;
+
+	upload->is_working = false;
+	if (visitor) {
+		fl_visitor_resume(visitor);
+		if (upload->code == FL_OK && !is_whole) {
+			ask_for_more(upload);
+			return;
+		}
+		if (upload->code == FL_OK || upload->code == FL_NO)
+			fl_visitor_reply(visitor, reply);
+		else
+			fl_connection_refuse(visitor->connection, &upload->error);
+	}
+	destroy(upload);
+}
+
+void fl_upload_filled(struct fl_upload *upload)
+{
+	upload->is_working = true;
+	fl_visitor_pause(upload->visitor);
+	fl_workers_submit(upload->office->server->workers, &upload->job);
+}
+
+enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err)
+{
+	if (fl_connection_payload_left(upload->visitor->connection) >
+	    upload->item->length - upload->size)
+		return fl_fail(err, FL_EDATA, "more data than length=%" PRIu64,
+			       upload->item->length);
+	read_block(upload);
+	return FL_OK;
+}
+
+/* The serial comes last and has a fixed width, so each attempt's line fits over the one before. */
+static void name_part(struct fl_upload *upload)
+{
+	char *folder = fl_parts_path(upload->office, upload->item->token);
+	char name[FL_CHECKSUM_SIZE];
+
+	fl_office_put_format(&upload->head);
+	fl_mail_item_put(&upload->head, upload->item);
+	fl_print_checksum(name, fl_checksum(upload->head.data, upload->head.size, 0));
+	upload->part = fl_format("%s/%s", folder, name);
+	upload->item->serial = ++upload->office->last_serial;
+	fl_buffer_printf(&upload->head, " serial=%019" PRIu64 "\n", upload->item->serial);
+	free(folder);
+}
+
+static struct fl_upload *new_upload(struct fl_visitor *visitor, const struct fl_mail_item *item)
+{
+	struct fl_upload *upload = fl_alloc(1, sizeof(*upload));
+
+	*upload = (struct fl_upload){
+		.job = { .run = run, .done = done },
+		.office = visitor->office,
+		.visitor = visitor,
+		.item = fl_mail_item_copy(item),
+		.fd = -1,
+		.hasher = fl_hasher_new(0),
+		.block = fl_resize(NULL, FL_MIN(item->length + 1, FL_BLOCK_SIZE), 1),
+		.is_resumable = fl_connection_payload_left(visitor->connection) == 0,
+	};
+	name_part(upload);
+	return upload;
+}
+
+static enum fl_code check_right(const struct fl_visitor *visitor, const struct fl_mail_item *item,
+				struct fl_error *err)
+{
+	const char *site = fl_visitor_party(visitor);
+
+	if (item->from && !fl_text_is(item->from, site))
+		return fl_fail(err, FL_EDENIED, "%s cannot send in the name of %s",
+			       site ? site : "a coordinator", item->from);
+	if (site && (item->to || item->is_lasting || item->encloses || item->card))
+		return fl_fail(err, FL_EDENIED, "%s is a site, which gives no orders", site);
+	if (!site && !fl_text_is(item->run, visitor->run->name))
+		return fl_fail(err, FL_EDENIED, "the coordinator of %s cannot send in %s",
+			       visitor->run->name, item->run);
+	return FL_OK;
+}
+
+static bool has_room(const struct fl_office *office, const struct fl_mail_run *run,
+		     const struct fl_mail_item *item, const struct fl_held *replaced)
+{
+	uint64_t length;
+
+	if (fl_run_count_from(run, item->from, &length) >= ITEMS_MAX && !replaced)
+		return false;
+	length += item->length - (replaced ? replaced->item->length : 0);
+	return length <= office->server->options->quota ||
+	       (!item->is_model && item->length <= SMALL_LETTER);
+}
+
+/* FL_MAIL_STORED: it is to be. */
+static enum fl_mail_reply judge(const struct fl_office *office, const struct fl_mail_item *item,
+				bool must_replace)
+{
+	const struct fl_mail_run *run = fl_run_of(office, item);
+
+	if (!run || run->has_ended)
+		return FL_MAIL_STALE;
+
+	const struct fl_held *held = fl_run_find(run, item);
+
+	if (held && held->item->checksum == item->checksum && !must_replace)
+		return FL_MAIL_DUPLICATE;
+	return !item->from || has_room(office, run, item, held) ? FL_MAIL_STORED : FL_MAIL_BUSY;
+}
+
+enum fl_code fl_upload_begin(struct fl_visitor *visitor, const struct fl_record *line,
+			     struct fl_error *err)
+{
+	struct fl_mail_item item;
+	enum fl_mail_reply reply;
+
+	FL_TRY(fl_mail_item_parse(&item, line, err));
+	FL_TRY(check_right(visitor, &item, err));
+	item.from = fl_visitor_party(visitor);
+	item.serial = 0;
+	if ((reply = judge(visitor->office, &item, fl_wire_yes(line, "replace"))) !=
+	    FL_MAIL_STORED) {
+		fl_visitor_reply(visitor, reply);
+		return FL_OK;
+	}
+	visitor->upload = new_upload(visitor, &item);
+	if (!visitor->upload->is_resumable)
+		return fl_upload_data(visitor->upload, err);
+	fl_upload_filled(visitor->upload);
+	return FL_OK;
+}

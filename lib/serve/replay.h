@@ -1,6 +1,0 @@
-/* A call to a collective that is over: it gets the stored result. A rank that took part sends its
- * payload again, to show that it is the same. */
-#pragma once
-#include "serve/seats.h"
-
-void fl_replay_start(struct fl_group *group, struct fl_member *member);

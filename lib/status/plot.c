@@ -1,0 +1,205 @@
+#include "status/plot.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+
+#define BARS_MAX 40
+#define FIGURE(name) offsetof(struct fl_plot_round, name)
+
+struct subject {
+	const char *name, *if_empty;
+	size_t figure;
+	bool starts_at_zero;
+};
+
+static const struct subject loss = { "Loss", "No client has reported a loss", FIGURE(loss) };
+static const struct subject metric = { "Metric", "No client has reported a metric",
+				       FIGURE(metric) };
+static const struct subject seconds = { "Round time (s)", "No round has been timed",
+					FIGURE(seconds), true };
+
+/* Okabe and Ito's, which the colour-blind can tell apart, with grey for their yellow. */
+static const char *const colours[FL_PLOTS_MAX] = { "#d55e00", "#0072b2", "#009e73", "#cc79a7",
+						   "#e69f00", "#56b4e9", "#000000", "#999999" };
+
+/* What a panel shows. */
+struct theme {
+	const struct subject *subject;
+	bool is_by_clock;
+};
+
+static void add_stretch(struct fl_curve *curve, const struct fl_plot_round *rounds, size_t count,
+			struct theme theme)
+{
+	struct fl_point point = { .least = INFINITY, .most = -INFINITY };
+	double known = 0;
+
+	for (const struct fl_plot_round *round = rounds; round < rounds + count; round++) {
+		const double value = *(const double *)((const char *)round + theme.subject->figure);
+		const double x = theme.is_by_clock ? round->clock : (double)round->number;
+
+		if (!(fabs(value) <= FL_CHART_VALUE_MAX && x >= 0 && x <= FL_CHART_VALUE_MAX))
+			continue;
+		known++;
+		point.x += (x - point.x) / known;
+		point.mean += (value - point.mean) / known;
+		point.least = fmin(point.least, value);
+		point.most = fmax(point.most, value);
+		curve->last = value;
+	}
+	if (known == 0)
+		return;
+	curve->points[curve->count++] = point;
+	curve->least = fmin(curve->least, point.least);
+	curve->most = fmax(curve->most, point.most);
+	curve->is_averaged |= known > 1;
+}
+
+static void gather(struct fl_curve *curve, const struct fl_plot *plot, struct theme theme)
+{
+	const size_t stretch = (plot->round_count + FL_CHART_POINTS_MAX - 1) / FL_CHART_POINTS_MAX;
+
+	*curve = (struct fl_curve){ .least = INFINITY, .most = -INFINITY };
+	for (size_t i = 0; i < plot->round_count; i += stretch)
+		add_stretch(curve, plot->rounds + i, FL_MIN(stretch, plot->round_count - i), theme);
+}
+
+/* Gather each plot's curve, and draw axes that hold them all. False if they have no points. */
+static bool lay_out(struct fl_panel *panel, struct fl_curve *curves, const struct fl_plot *plots,
+		    size_t count, struct theme theme)
+{
+	double first = INFINITY, last = 0, latest = 0, least = INFINITY, most = -INFINITY;
+
+	for (size_t i = 0; i < count; i++) {
+		gather(&curves[i], &plots[i], theme);
+		least = fmin(least, curves[i].least);
+		most = fmax(most, curves[i].most);
+		for (size_t k = 0; k < curves[i].count; k++)
+			latest = fmax(latest, curves[i].points[k].x);
+		if (plots[i].round_count) {
+			first = fmin(first, (double)plots[i].rounds[0].number);
+			last = fmax(last, (double)plots[i].rounds[plots[i].round_count - 1].number);
+		}
+	}
+	if (least > most) {
+		fl_panel_draw_nothing(panel->svg,
+				      first > last ? "No rounds yet" : theme.subject->if_empty);
+		return false;
+	}
+	panel->x = theme.is_by_clock ? fl_value_axis(0, latest, 0) : fl_count_axis(first, last);
+	panel->y = fl_value_axis(theme.subject->starts_at_zero ? fmin(0, least) : least, most, 0);
+	fl_panel_draw_axes(panel, theme.is_by_clock ? "clock (s)" : "round");
+	return true;
+}
+
+static void draw_one(struct fl_buffer *svg, int place, const struct fl_plot *plot,
+		     const struct subject *subject)
+{
+	struct fl_panel panel = { svg, colours[place] };
+	struct fl_curve curve;
+	char note[64];
+
+	fl_panel_open(svg, place, subject->name);
+	if (lay_out(&panel, &curve, plot, 1, (struct theme){ subject })) {
+		snprintf(note, sizeof(note), "%slast %.4g",
+			 curve.is_averaged ? "mean and range; " : "", curve.last);
+		fl_panel_put_note(svg, note);
+		if (curve.is_averaged)
+			fl_panel_draw_band(&panel, &curve);
+		fl_panel_draw_line(&panel, &curve);
+	}
+	fl_panel_close(svg);
+}
+
+static void draw_several(struct fl_buffer *svg, int place, const struct fl_plot *plots,
+			 size_t count, struct theme theme)
+{
+	struct fl_curve curves[FL_PLOTS_MAX];
+	struct fl_panel panel = { svg };
+
+	fl_panel_open(svg, place, theme.subject->name);
+	if (lay_out(&panel, curves, plots, count, theme))
+		for (size_t i = 0; i < count; i++) {
+			panel.colour = colours[i];
+			fl_panel_draw_line(&panel, &curves[i]);
+		}
+	fl_panel_close(svg);
+}
+
+/* Bar i counts the clients chosen from first + i * span times on. */
+struct histogram {
+	size_t first, span, count;
+	uint64_t bars[BARS_MAX], tallest, clients;
+};
+
+static void fill_bars(struct histogram *histogram, const uint64_t *usage, size_t first, size_t end)
+{
+	*histogram = (struct histogram){ first, (end - first + BARS_MAX - 1) / BARS_MAX };
+	for (size_t times = first; times < end; times++) {
+		uint64_t *bar = &histogram->bars[(times - first) / histogram->span];
+
+		*bar += usage[times];
+		histogram->clients += usage[times];
+		histogram->tallest = FL_MAX(histogram->tallest, *bar);
+		histogram->count = (size_t)(bar - histogram->bars) + 1;
+	}
+}
+
+static void draw_bars(struct fl_buffer *svg, const struct histogram *histogram)
+{
+	const size_t end = histogram->first + FL_MAX(histogram->count * histogram->span, 5);
+	const struct fl_panel panel = {
+		svg,
+		"#8a63b8",
+		fl_count_axis((double)histogram->first, (double)(end - 1)),
+		fl_value_axis(0, (double)histogram->tallest, 1),
+	};
+
+	fl_panel_draw_axes(&panel, "times chosen");
+	fl_panel_draw_bars(&panel, histogram->bars, histogram->count, histogram->span);
+}
+
+static void draw_usage(struct fl_buffer *svg, const uint64_t *usage, size_t end)
+{
+	struct histogram histogram;
+	char note[96];
+
+	while (end > 0 && usage[end - 1] == 0)
+		end--;
+	if (end <= 1) {
+		fl_panel_draw_nothing(svg, "No client has been chosen");
+		return;
+	}
+	fill_bars(&histogram, usage, 1, end);
+	snprintf(note, sizeof(note), "%" PRIu64 " of %" PRIu64 " never chosen", usage[0],
+		 usage[0] + histogram.clients);
+	fl_panel_put_note(svg, note);
+	/* In a large fleet the bar of those never chosen would flatten all others. */
+	if (usage[0] / 5 <= histogram.tallest)
+		fill_bars(&histogram, usage, 0, end);
+	draw_bars(svg, &histogram);
+}
+
+void fl_plot_draw(const struct fl_plot *plots, size_t count, struct fl_buffer *svg)
+{
+	fl_chart_open(svg);
+	if (count == 1) {
+		fl_chart_put_title(svg, plots->title);
+		draw_one(svg, 0, plots, &loss);
+		draw_one(svg, 1, plots, &metric);
+		draw_one(svg, 2, plots, &seconds);
+		fl_panel_open(svg, 3, "Clients");
+		draw_usage(svg, plots->usage, plots->usage_count);
+		fl_panel_close(svg);
+	} else {
+		for (size_t i = 0; i < count; i++)
+			fl_chart_put_legend(svg, i, colours[i], plots[i].title);
+		for (int place = 0; place < 4; place++)
+			draw_several(svg, place, plots, count,
+				     (struct theme){ place % 2 ? &metric : &loss, place >= 2 });
+	}
+	fl_chart_close(svg);
+}

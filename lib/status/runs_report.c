@@ -1,0 +1,153 @@
+#include "status/runs_report.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "flow/coordinator/lock.h"
+#include "flow/coordinator/run_record.h"
+#include "state/notes.h"
+
+#define SITES_SHOWN 20
+
+/* The round that is under way, else the last one. */
+static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct fl_state *state,
+				const char *run, struct fl_error *err)
+{
+	const struct fl_round_row *row = fl_run_round_find(&state->tables, run, *number + 1);
+
+	if (row)
+		++*number;
+	else
+		row = fl_run_round_find(&state->tables, run, *number);
+	return fl_round_load(round, state, row ? row->number : 0, err);
+}
+
+static void put_condition(struct fl_buffer *text, const struct fl_journal *journal,
+			  const struct fl_round *round, const char *state_path, const char *run)
+{
+	pid_t pid;
+
+	if (!fl_run_is_locked(state_path, run, &pid)) {
+		fl_buffer_printf(text, "%s%s",
+				 journal->is_complete ? "complete" :
+				 *journal->stopped    ? "stopped: " :
+							"interrupted; the same command goes on",
+				 journal->stopped);
+		return;
+	}
+	fl_buffer_add_text(text, "running");
+	if (pid)
+		fl_buffer_printf(text, " as process %d", pid);
+	if (*journal->aggregator) {
+		fl_buffer_printf(text, "; waiting for %s to reduce", journal->aggregator);
+	} else if (!round->is_closed && fl_round_tally(round).outcomes[FL_NO_REPORT]) {
+		fl_buffer_add_text(text, "; waiting for ");
+		fl_round_put_names(text, round, FL_NO_REPORT);
+	}
+}
+
+static void put_member(struct fl_buffer *text, const struct fl_member *member, uint32_t round)
+{
+	char *report = fl_strdup(member->report ? member->report : "");
+	struct fl_record record;
+	struct fl_error unused;
+	const char *reason = fl_record_parse(&record, report, FL_FIELDS_MAX, &unused) == FL_OK ?
+				     fl_record_get(&record, "reason") :
+				     NULL;
+
+	fl_text_make_printable(reason ? (char *)reason : report);
+	fl_buffer_printf(text, "  %-7s round %u: %s%s%s\n", member->id, round,
+			 member->outcome ? fl_outcome_names[member->outcome] : "no report yet",
+			 reason ? ": " : "", reason ? reason : "");
+	free(report);
+}
+
+/* Those who need looking after come first, and once the run is complete, alone. */
+static void put_members(struct fl_buffer *text, const struct fl_round *round, uint32_t number,
+			bool is_complete)
+{
+	static const enum fl_outcome order[] = { FL_REPORT_FAILED, FL_NO_REPORT, FL_REPORT_LATE,
+						 FL_REPORT_OK };
+	size_t shown = 0;
+
+	for (size_t k = 0; k < FL_COUNT(order) - is_complete; k++)
+		for (size_t i = 0; i < round->count; i++)
+			if (round->members[i].outcome == order[k] && shown++ < SITES_SHOWN)
+				put_member(text, &round->members[i], number);
+	if (shown > SITES_SHOWN)
+		fl_buffer_printf(text, "  and %zu more\n", shown - SITES_SHOWN);
+}
+
+static void put_takeover(struct fl_buffer *text, struct fl_tables *tables, const char *run)
+{
+	const uint64_t entry = fl_run_note_find(tables, "aggregator", run);
+	const char *id = fl_entry_get(tables, entry, "id");
+	const char *reason = fl_entry_get(tables, entry, "reason");
+
+	if (id && reason)
+		fl_buffer_printf(text, "  %-7s round %.0f: failed to reduce: %s\n", id,
+				 fl_entry_real(tables, entry, "round"), reason);
+}
+
+static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint64_t entry,
+			    const char *run, struct fl_error *err)
+{
+	const bool scores = fl_text_is(fl_entry_get(&state->tables, entry, "workflow"), "evaluate");
+	struct fl_journal journal;
+	struct fl_round round;
+
+	fl_journal_load(&journal, &state->tables, run);
+
+	uint32_t number = journal.done;
+
+	FL_TRY(load_latest(&round, &number, state, run, err));
+	fl_buffer_printf(text, "run       %s: %u of %u %s, ", run, journal.done, journal.rounds,
+			 scores ? "models" : "rounds");
+	if (*journal.best.label.text)
+		fl_buffer_printf(text, "best metric %.4g after round %u, ", journal.best_metric,
+				 journal.best_round);
+	put_condition(text, &journal, &round, state->log.path, run);
+	fl_put_end(text);
+	put_members(text, &round, number, journal.is_complete);
+	put_takeover(text, &state->tables, run);
+	fl_round_free(&round);
+	return FL_OK;
+}
+
+static void put_last_word(struct fl_buffer *text, struct fl_tables *tables, uint64_t entry,
+			  const char *site)
+{
+	struct fl_record word;
+
+	fl_entry_load(tables, entry, &word);
+	fl_record_remove(&word, "name");
+	fl_buffer_printf(text, "site      %s:", site);
+	fl_put_record(text, &word);
+	fl_put_end(text);
+}
+
+/* What follows `kind` in the note's name, or NULL. */
+static const char *subject(struct fl_tables *tables, uint64_t entry, const char *kind)
+{
+	const char *name = fl_entry_get(tables, entry, "name");
+
+	return fl_text_starts(name, kind) ? name + strlen(kind) : NULL;
+}
+
+enum fl_code fl_runs_put(struct fl_buffer *text, struct fl_state *state, struct fl_error *err)
+{
+	struct fl_tables *tables = &state->tables;
+	size_t sites = 0;
+	const char *name;
+
+	for (uint32_t i = 0; i < fl_note_count(tables); i++)
+		if ((name = subject(tables, fl_note_at(tables, i), "run ")))
+			FL_TRY(put_run(text, state, fl_note_at(tables, i), name, err));
+	for (uint32_t i = 0; i < fl_note_count(tables); i++)
+		if ((name = subject(tables, fl_note_at(tables, i), "site ")) &&
+		    sites++ < SITES_SHOWN)
+			put_last_word(text, tables, fl_note_at(tables, i), name);
+	if (sites > SITES_SHOWN)
+		fl_buffer_printf(text, "          and %zu more\n", sites - SITES_SHOWN);
+	return FL_OK;
+}
