@@ -36,7 +36,7 @@ static void check_outputs(const struct fl_allreduce_command *command)
 			"--format and --fields are for --summary or --explain; the model's format follows -o");
 }
 
-static void set_weights(struct fl_sources *sources, char *list, const struct fl_rule *rule)
+static void set_weights(struct fl_reduce_inputs *sources, char *list, const struct fl_rule *rule)
 {
 	bool any_positive = false;
 	size_t count = 0;
@@ -57,17 +57,17 @@ static void set_weights(struct fl_sources *sources, char *list, const struct fl_
 		fl_cli_say("--weights: --op %s does not use them", rule->name);
 }
 
-static enum fl_code gather(const struct fl_allreduce_command *command, struct fl_sources *sources,
-			   struct fl_error *err)
+static enum fl_code gather(const struct fl_allreduce_command *command,
+			   struct fl_reduce_inputs *sources, struct fl_error *err)
 {
 	sources->unweighted = command->recipe.unweighted;
 	if (command->from) {
-		FL_TRY(fl_sources_read(sources, command->from, command->input_format, err));
-		fl_sources_check_paths(sources, &fl_cli_observer);
+		FL_TRY(fl_reduce_inputs_read(sources, command->from, command->input_format, err));
+		fl_reduce_inputs_check_paths(sources, &fl_cli_observer);
 		return FL_OK;
 	}
 	for (size_t i = 0; i < command->file_count; i++)
-		fl_sources_add(sources, command->files[i], 1);
+		fl_reduce_inputs_add(sources, command->files[i], 1);
 	if (command->weights)
 		set_weights(sources, command->weights, command->recipe.method.rule);
 	return FL_OK;
@@ -77,7 +77,7 @@ static enum fl_code reduce_and_report(const struct fl_allreduce_command *command
 				      struct fl_writer *writer, struct fl_error *err)
 {
 	struct fl_buffer lines = { 0 };
-	struct fl_outcome outcome;
+	struct fl_reduce_result outcome;
 	const enum fl_code code = fl_reduce_files(&command->reduction, &outcome, err);
 
 	if (code == FL_OK && writer) {
@@ -86,7 +86,7 @@ static enum fl_code reduce_and_report(const struct fl_allreduce_command *command
 		fl_writer_put_lines(writer, fl_buffer_text(&lines));
 	}
 	fl_buffer_free(&lines);
-	fl_outcome_free(&outcome);
+	fl_reduce_result_free(&outcome);
 	return code;
 }
 
@@ -109,7 +109,7 @@ static struct fl_writer *writer_for(const struct fl_allreduce_command *command)
 int fl_allreduce_files(struct fl_allreduce_command *command)
 {
 	struct fl_reduction *reduction = &command->reduction;
-	struct fl_sources sources = { 0 };
+	struct fl_reduce_inputs sources = { 0 };
 	struct fl_error err;
 
 	check_inputs(command);
@@ -128,7 +128,7 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 	if (code == FL_OK)
 		code = reduce_and_report(command, writer, &err);
 	fl_writer_end(writer, code);
-	fl_sources_free(&sources);
+	fl_reduce_inputs_free(&sources);
 	reduction->sources = NULL;
 	return fl_cli_status(code, &err);
 }

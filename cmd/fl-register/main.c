@@ -141,9 +141,9 @@ static enum fl_code check_operands(struct fl_state *state, const struct fl_input
 	return FL_OK;
 }
 
-/* A key that none has is no error, as the command may be a repeat. It goes on the roll. */
+/* A key that none has is no error, as the command may be a repeat. It goes on the summary. */
 static enum fl_code unset_keys(struct fl_state *state, const struct fl_buffer *keys,
-			       const struct fl_buffer *ids, struct fl_roll *absent,
+			       const struct fl_buffer *ids, struct fl_name_summary *absent,
 			       struct fl_error *err)
 {
 	for (const char *key = fl_buffer_text(keys); *key; key = after(key)) {
@@ -152,13 +152,13 @@ static enum fl_code unset_keys(struct fl_state *state, const struct fl_buffer *k
 		for (const char *id = fl_buffer_text(ids); *id; id = after(id))
 			FL_TRY(fl_unset(state, id, key, err));
 		if (ids->size && fl_log_size(&state->log) == before)
-			fl_roll_add(absent, key);
+			fl_name_summary_add(absent, key);
 	}
 	return FL_OK;
 }
 
 static enum fl_code change_each(struct fl_state *state, const struct options *options,
-				const struct fl_buffer *ids, struct fl_roll *absent,
+				const struct fl_buffer *ids, struct fl_name_summary *absent,
 				struct fl_error *err)
 {
 	FL_TRY(fl_state_begin(state, FL_STATE_WRITE, err));
@@ -174,12 +174,12 @@ static enum fl_code change_clients(struct fl_state *state, const struct options 
 				   struct fl_error *err)
 {
 	struct fl_buffer ids = { 0 }, names = { 0 };
-	struct fl_roll absent = { &names };
+	struct fl_name_summary absent = { &names };
 	enum fl_code code = fl_gather_ids(&ids, &options->input, err);
 
 	if (code == FL_OK)
 		code = fl_state_end(state, change_each(state, options, &ids, &absent, err), err);
-	fl_roll_end(&absent);
+	fl_name_summary_end(&absent);
 	if (code == FL_OK && absent.count)
 		fl_cli_say("--unset: none of these clients has %s", names.data);
 	fl_buffer_free(&ids);

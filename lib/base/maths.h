@@ -1,6 +1,7 @@
 /* Functions that give the same bits on every CPU, which glibc's do not. They use only
  * operations that IEEE 754 rounds exactly (sqrt and floor are such, so use those freely). */
 #pragma once
+#include <math.h>
 
 /* Both are within 2 units of the last place. */
 double fl_log(double x);
@@ -9,3 +10,9 @@ double fl_exp(double x);
 double fl_pow(double base, double exponent);
 /* cos(2 pi turns), within 1e-15. In turns, the argument reduces exactly. */
 double fl_cos_turns(double turns);
+
+/* NaN stands for a value that is not known, so this supplies a default. */
+static inline double fl_if_nan(double value, double otherwise)
+{
+	return isnan(value) ? otherwise : value;
+}

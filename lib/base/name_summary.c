@@ -2,16 +2,16 @@
 
 #define NAMES_SHOWN 10
 
-void fl_roll_add(struct fl_roll *roll, const char *name)
+void fl_name_summary_add(struct fl_name_summary *summary, const char *name)
 {
-	const char *before = roll->count ? ", " : roll->lead;
+	const char *before = summary->count ? ", " : summary->lead;
 
-	if (roll->count++ < NAMES_SHOWN)
-		fl_buffer_printf(roll->text, "%s%s", before ? before : "", name);
+	if (summary->count++ < NAMES_SHOWN)
+		fl_buffer_printf(summary->text, "%s%s", before ? before : "", name);
 }
 
-void fl_roll_end(const struct fl_roll *roll)
+void fl_name_summary_end(const struct fl_name_summary *summary)
 {
-	if (roll->count > NAMES_SHOWN)
-		fl_buffer_printf(roll->text, " and %zu more", roll->count - NAMES_SHOWN);
+	if (summary->count > NAMES_SHOWN)
+		fl_buffer_printf(summary->text, " and %zu more", summary->count - NAMES_SHOWN);
 }

@@ -3,11 +3,11 @@
 #include "base/buffer.h"
 
 /* Start with a count of 0. */
-struct fl_roll {
+struct fl_name_summary {
 	struct fl_buffer *text;
 	const char *lead; /* What stands before the first name, if there is one. May be NULL. */
 	size_t count;
 };
 
-void fl_roll_add(struct fl_roll *roll, const char *name);
-void fl_roll_end(const struct fl_roll *roll);
+void fl_name_summary_add(struct fl_name_summary *summary, const char *name);
+void fl_name_summary_end(const struct fl_name_summary *summary);

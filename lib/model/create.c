@@ -177,7 +177,7 @@ enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint6
 {
 	FL_TRY(fl_range_check(output->layout, tensor, first, count, err));
 
-	const struct fl_place *place = &output->places[tensor];
+	const struct fl_tensor_place *place = &output->places[tensor];
 	const struct fl_file *file =
 		place->file == FL_SCRATCH ? &output->scratch : &output->files[place->file];
 	const size_t width = fl_dtype_size(output->layout->tensors[tensor].dtype);

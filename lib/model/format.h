@@ -18,7 +18,7 @@
 #define FL_NO_CRC UINT32_MAX
 
 /* Where a tensor's elements lie, in C order. Places are compared as bytes. */
-struct fl_place {
+struct fl_tensor_place {
 	uint64_t offset;
 	uint32_t file, crc;
 	uint32_t home; /* The file that it came from, even if it was unpacked. */
@@ -26,11 +26,11 @@ struct fl_place {
 };
 
 /* A layout and its places, which a thousand models from one trainer can share. */
-struct fl_tables {
+struct fl_shared_layout {
 	atomic_size_t users;
-	struct fl_tables *layout_owner; /* NULL if the layout is this one's own. */
+	struct fl_shared_layout *layout_owner; /* NULL if the layout is this one's own. */
 	struct fl_layout layout;
-	struct fl_place *places;
+	struct fl_tensor_place *places;
 };
 
 /* A zip member whose CRC is checked as it is read in place. */
@@ -44,7 +44,7 @@ struct fl_model {
 	char *name;
 	const struct fl_format *format;
 	const char *extension;
-	struct fl_tables *tables;
+	struct fl_shared_layout *tables;
 	uint64_t shift; /* Added to each place's offset: files may differ in their header's size. */
 	struct fl_file *files, scratch;
 	size_t file_count;
@@ -92,7 +92,7 @@ struct fl_model_output {
 	/* The formats fill these. The first file is there already, unless the model is a folder. */
 	struct fl_file *files, scratch;
 	size_t file_count;
-	struct fl_place *places;
+	struct fl_tensor_place *places;
 	struct fl_zip_writer *zip; /* Holds the CRCs that the places name. */
 	bool is_finished;
 };
@@ -129,7 +129,7 @@ enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype d
 			 struct fl_error *err) FL_MUST_USE;
 /* Make the model's scratch file, unless it has one. */
 enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err) FL_MUST_USE;
-void fl_tables_release(struct fl_tables *tables); /* Accepts NULL. */
+void fl_shared_layout_release(struct fl_shared_layout *tables); /* Accepts NULL. */
 
 /* model.c */
 static inline const struct fl_file *fl_model_file(const struct fl_model *model, uint32_t file)
@@ -144,7 +144,7 @@ enum fl_code fl_range_check(const struct fl_layout *layout, size_t tensor, uint6
 			    size_t count, struct fl_error *err) FL_MUST_USE;
 
 /* unpack.c. Turn the findings into places, guards and the contents of the scratch file. */
-enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_place *places,
+enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_tensor_place *places,
 			   struct fl_error *err) FL_MUST_USE;
 
 /* create.c. Indices into the layout, in the order of `like` if it has one. The caller frees. */

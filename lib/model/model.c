@@ -16,7 +16,7 @@ void fl_model_close(struct fl_model *model)
 	for (size_t i = 0; i < model->guard_count; i++)
 		fl_crc_free(&model->guards[i].crc);
 	fl_file_close(&model->scratch);
-	fl_tables_release(model->tables);
+	fl_shared_layout_release(model->tables);
 	json_decref(model->metadata);
 	free(model->files);
 	free(model->guards);
@@ -108,7 +108,7 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 {
 	FL_TRY(fl_range_check(fl_model_layout(model), tensor, first, count, err));
 
-	const struct fl_place *place = &model->tables->places[tensor];
+	const struct fl_tensor_place *place = &model->tables->places[tensor];
 	const size_t width = fl_dtype_size(fl_model_layout(model)->tensors[tensor].dtype);
 	const uint64_t offset = place->offset + model->shift + first * width;
 

@@ -46,7 +46,7 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 static enum fl_code add_member(struct fl_model_output *output, size_t index, struct fl_error *err)
 {
 	const struct fl_tensor *tensor = &output->layout->tensors[index];
-	struct fl_place *place = &output->places[index];
+	struct fl_tensor_place *place = &output->places[index];
 	struct fl_buffer header = { 0 };
 
 	FL_TRY(fl_npy_header(output, tensor, &header, err));

@@ -82,18 +82,18 @@ enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err)
 	return code;
 }
 
-static struct fl_tables *share(struct fl_tables *tables)
+static struct fl_shared_layout *share(struct fl_shared_layout *tables)
 {
 	atomic_fetch_add(&tables->users, 1);
 	return tables;
 }
 
-void fl_tables_release(struct fl_tables *tables)
+void fl_shared_layout_release(struct fl_shared_layout *tables)
 {
 	if (!tables || atomic_fetch_sub(&tables->users, 1) > 1)
 		return;
 	if (tables->layout_owner)
-		fl_tables_release(tables->layout_owner);
+		fl_shared_layout_release(tables->layout_owner);
 	else
 		fl_layout_free(&tables->layout);
 	free(tables->places);
@@ -101,12 +101,12 @@ void fl_tables_release(struct fl_tables *tables)
 }
 
 /* A model that checked its CRCs on opening has no guards, and ignores those that places name. */
-static bool places_match(const struct fl_model *model, const struct fl_place *places,
-			 const struct fl_tables *other, uint64_t *shift)
+static bool places_match(const struct fl_model *model, const struct fl_tensor_place *places,
+			 const struct fl_shared_layout *other, uint64_t *shift)
 {
 	*shift = other->layout.count ? places[0].offset - other->places[0].offset : 0;
 	for (size_t i = 0; i < other->layout.count; i++) {
-		struct fl_place shifted = other->places[i];
+		struct fl_tensor_place shifted = other->places[i];
 
 		shifted.offset += *shift;
 		if (model->guard_count == 0)
@@ -118,7 +118,7 @@ static bool places_match(const struct fl_model *model, const struct fl_place *pl
 }
 
 /* Takes the places. */
-static void adopt_tables(struct fl_scan *scan, struct fl_place *places)
+static void adopt_tables(struct fl_scan *scan, struct fl_tensor_place *places)
 {
 	struct fl_model *model = scan->model;
 	const struct fl_model *like = scan->options->like;
@@ -190,7 +190,7 @@ static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl
 	FL_TRY(find_tensors(scan, path, err));
 	FL_TRY(check_layout(scan, err));
 
-	struct fl_place *places = fl_alloc(scan->layout.count, sizeof(*places));
+	struct fl_tensor_place *places = fl_alloc(scan->layout.count, sizeof(*places));
 	const enum fl_code code = fl_scan_place(scan, places, err);
 
 	adopt_tables(scan, places);

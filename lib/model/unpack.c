@@ -59,7 +59,7 @@ static enum fl_code add_guard(struct unpacking *unpacking, size_t tensor,
 }
 
 static enum fl_code place_member(struct unpacking *unpacking, size_t tensor,
-				 const struct fl_finding *finding, struct fl_place *place,
+				 const struct fl_finding *finding, struct fl_tensor_place *place,
 				 struct fl_error *err)
 {
 	struct fl_model *model = unpacking->scan->model;
@@ -83,14 +83,14 @@ static enum fl_code place_member(struct unpacking *unpacking, size_t tensor,
 	return FL_OK;
 }
 
-static enum fl_code place_tensor(struct unpacking *unpacking, size_t index, struct fl_place *place,
-				 struct fl_error *err)
+static enum fl_code place_tensor(struct unpacking *unpacking, size_t index,
+				 struct fl_tensor_place *place, struct fl_error *err)
 {
 	struct fl_scan *scan = unpacking->scan;
 	const struct fl_tensor *tensor = &scan->layout.tensors[index];
 	const struct fl_finding *finding = &scan->findings[tensor->added];
 
-	*place = (struct fl_place){
+	*place = (struct fl_tensor_place){
 		.offset = finding->offset,
 		.file = finding->is_in_scratch ? FL_SCRATCH : finding->file,
 		.crc = FL_NO_CRC,
@@ -106,7 +106,7 @@ static enum fl_code place_tensor(struct unpacking *unpacking, size_t index, stru
 		return FL_OK;
 	FL_TRY(need_room(scan, fl_tensor_bytes(tensor), err));
 
-	const struct fl_place strided = *place;
+	const struct fl_tensor_place strided = *place;
 
 	place->offset = scan->model->scratch.size;
 	place->file = FL_SCRATCH;
@@ -115,7 +115,8 @@ static enum fl_code place_tensor(struct unpacking *unpacking, size_t index, stru
 			 finding->strides, &scan->model->scratch, err);
 }
 
-enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_place *places, struct fl_error *err)
+enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_tensor_place *places,
+			   struct fl_error *err)
 {
 	const size_t file_count = scan->model->file_count;
 	struct unpacking unpacking = { scan, fl_alloc(file_count, sizeof(void *)) };

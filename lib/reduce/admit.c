@@ -11,7 +11,7 @@
 #include "reduce/job.h"
 
 struct check {
-	struct fl_job *job;
+	struct fl_reduce_job *job;
 	enum fl_code (*test)(const struct check *check, size_t input, struct fl_error *err);
 	const struct fl_model *like;
 	uint64_t *layouts;
@@ -24,7 +24,7 @@ struct check {
 static void test_inputs(void *context, unsigned thread)
 {
 	struct check *check = context;
-	const struct fl_outcome *outcome = check->job->outcome;
+	const struct fl_reduce_result *outcome = check->job->outcome;
 	struct fl_error err;
 	size_t i;
 
@@ -36,7 +36,7 @@ static void test_inputs(void *context, unsigned thread)
 		}
 }
 
-static void drop(struct fl_job *job, size_t input, const struct fl_error *why)
+static void drop(struct fl_reduce_job *job, size_t input, const struct fl_error *why)
 {
 	const char *id = job->reduction->sources->items[input].id;
 
@@ -48,7 +48,7 @@ static void drop(struct fl_job *job, size_t input, const struct fl_error *why)
 }
 
 /* To open a model takes up to four descriptors for a moment, beside those that models hold. */
-static unsigned threads_for(const struct fl_job *job)
+static unsigned threads_for(const struct fl_reduce_job *job)
 {
 	const unsigned given = job->reduction->threads;
 	const size_t affordable = FL_MAX(fl_files_held_max() / 8, 1);
@@ -78,12 +78,13 @@ static enum fl_code check_all(struct check *check, struct fl_error *err)
 	return code;
 }
 
-static struct fl_model_options options_for(const struct fl_job *job, const struct fl_model *like)
+static struct fl_model_options options_for(const struct fl_reduce_job *job,
+					   const struct fl_model *like)
 {
 	return (struct fl_model_options){ like, job->recipe->has_dtype, job->recipe->dtype };
 }
 
-static enum fl_code check_checksum(struct fl_model *model, const struct fl_source *source,
+static enum fl_code check_checksum(struct fl_model *model, const struct fl_reduce_input *source,
 				   struct fl_error *err)
 {
 	char got[FL_CHECKSUM_SIZE], wanted[FL_CHECKSUM_SIZE];
@@ -99,7 +100,7 @@ static enum fl_code check_checksum(struct fl_model *model, const struct fl_sourc
 	return FL_OK;
 }
 
-static enum fl_code open_input(struct fl_job *job, size_t input, const struct fl_model *like,
+static enum fl_code open_input(struct fl_reduce_job *job, size_t input, const struct fl_model *like,
 			       struct fl_error *err)
 {
 	const struct fl_model_options options = options_for(job, like);
@@ -110,7 +111,7 @@ static enum fl_code open_input(struct fl_job *job, size_t input, const struct fl
 
 static enum fl_code admit(const struct check *check, size_t input, struct fl_error *err)
 {
-	struct fl_job *job = check->job;
+	struct fl_reduce_job *job = check->job;
 
 	if (!job->inputs[input])
 		FL_TRY(open_input(job, input, check->like, err));
@@ -136,7 +137,7 @@ static enum fl_code read_layout(const struct check *check, size_t input, struct 
 }
 
 /* The first input with the commonest layout: a misfit must not be the judge of the others. */
-static size_t most_typical(struct fl_job *job)
+static size_t most_typical(struct fl_reduce_job *job)
 {
 	const size_t count = job->outcome->count;
 	struct check check = { job, read_layout, .layouts = fl_alloc(count, sizeof(uint64_t)) };
@@ -163,7 +164,7 @@ static size_t most_typical(struct fl_job *job)
 }
 
 /* Open the model that the others must match. None may be left. */
-static enum fl_code open_standard(struct fl_job *job, const struct fl_model **standard,
+static enum fl_code open_standard(struct fl_reduce_job *job, const struct fl_model **standard,
 				  struct fl_error *err)
 {
 	const struct fl_model_options options = options_for(job, NULL);
@@ -190,7 +191,7 @@ static enum fl_code open_standard(struct fl_job *job, const struct fl_model **st
 	return FL_OK;
 }
 
-enum fl_code fl_admit_inputs(struct fl_job *job, struct fl_error *err)
+enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
 	struct check check = { job, admit, .goes_on = job->recipe->skip_bad };
 
@@ -201,7 +202,7 @@ enum fl_code fl_admit_inputs(struct fl_job *job, struct fl_error *err)
 
 static enum fl_code check_block(void *context, const struct fl_block *block, struct fl_error *err)
 {
-	const struct fl_job *job = context;
+	const struct fl_reduce_job *job = context;
 
 	return job->takes_nan ? FL_OK : fl_block_check(block, 1, err);
 }
@@ -221,7 +222,7 @@ static enum fl_code screen(const struct check *check, size_t input, struct fl_er
 	return fl_model_verify(check->job->inputs[input], err);
 }
 
-bool fl_screen_inputs(struct fl_job *job)
+bool fl_screen_inputs(struct fl_reduce_job *job)
 {
 	struct check check = { job, screen, .goes_on = true };
 	struct fl_error unused;
@@ -230,7 +231,7 @@ bool fl_screen_inputs(struct fl_job *job)
 	return check.has_failed;
 }
 
-enum fl_code fl_verify_inputs(struct fl_job *job, struct fl_error *err)
+enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
 	for (size_t i = 0; i < job->outcome->count; i++)
 		if (!job->outcome->verdicts[i].fault)

@@ -15,7 +15,7 @@
 	((size_t)512 << 10) /* The kernel caches longer writes in larger, cheaper pages. */
 
 struct plan {
-	const struct fl_job *job;
+	const struct fl_reduce_job *job;
 	struct fl_model_output *output;
 	struct fl_noise noise;
 	bool clips; /* Some input's update is too long. */
@@ -32,7 +32,7 @@ struct worker {
 static void *begin(void *context, size_t most)
 {
 	const struct plan *plan = context;
-	const struct fl_job *job = plan->job;
+	const struct fl_reduce_job *job = plan->job;
 	const struct fl_method sum = { .rule = fl_rule_named("sum") };
 	struct worker *worker = fl_alloc(1, sizeof(*worker));
 	struct fl_error err;
@@ -69,7 +69,7 @@ static void end(void *state)
 static enum fl_code reduce_directly(const struct worker *worker, const struct fl_block *block,
 				    struct fl_error *err)
 {
-	const struct fl_job *job = worker->plan->job;
+	const struct fl_reduce_job *job = worker->plan->job;
 	const enum fl_dtype dtype = block->tensor->dtype;
 	struct fl_fault fault;
 	bool ok = fl_reduce_block(worker->reducer, dtype, block->rows, block->count, worker->result,
@@ -114,7 +114,7 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 			    span->values, span->count, err);
 }
 
-static void add_base(const struct fl_job *job, struct span *span, double sign)
+static void add_base(const struct fl_reduce_job *job, struct span *span, double sign)
 {
 	const enum fl_dtype dtype = span->block->tensor->dtype;
 	const void *base =
@@ -125,7 +125,7 @@ static void add_base(const struct fl_job *job, struct span *span, double sign)
 
 static void apply_to_base(const struct worker *worker, struct span *span)
 {
-	const struct fl_job *job = worker->plan->job;
+	const struct fl_reduce_job *job = worker->plan->job;
 	const struct fl_recipe *recipe = job->recipe;
 	const bool steps = fl_moments_cover(&job->moments, span->block->index);
 
@@ -164,7 +164,7 @@ static enum fl_code store(const struct worker *worker, const struct span *span,
 static enum fl_code reduce_in_double(const struct worker *worker, const struct fl_block *block,
 				     struct fl_error *err)
 {
-	const struct fl_job *job = worker->plan->job;
+	const struct fl_reduce_job *job = worker->plan->job;
 	const struct fl_moments *moments = &job->moments;
 	const bool steps = fl_moments_cover(moments, block->index);
 	struct span span = { .block = block };
@@ -213,7 +213,7 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 }
 
 /* Sigma is the multiplier times the most that one clipped input can move the result. */
-static struct fl_noise noise_for(const struct fl_job *job)
+static struct fl_noise noise_for(const struct fl_reduce_job *job)
 {
 	const struct fl_recipe *recipe = job->recipe;
 	double largest = 0, shares = 0;
@@ -230,7 +230,8 @@ static struct fl_noise noise_for(const struct fl_job *job)
 	};
 }
 
-enum fl_code fl_combine(struct fl_job *job, struct fl_model_output *output, struct fl_error *err)
+enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
+			struct fl_error *err)
 {
 	struct plan plan = { job, output, noise_for(job) };
 	struct fl_sweep sweep = fl_team_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "reduce/job.h"
 
-static enum fl_code check_type(const struct fl_job *job, const struct fl_tensor *tensor,
+static enum fl_code check_type(const struct fl_reduce_job *job, const struct fl_tensor *tensor,
 			       struct fl_error *err)
 {
 	if (fl_rule_accepts(job->recipe->method.rule, tensor->dtype, err) == FL_OK)
@@ -17,7 +17,7 @@ static enum fl_code check_type(const struct fl_job *job, const struct fl_tensor 
 	return fl_fail_at(err, "%s", fl_model_name(job->team.models[0]));
 }
 
-static enum fl_code sort_tensors(struct fl_job *job, struct fl_error *err)
+static enum fl_code sort_tensors(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const size_t count = job->layout->count;
 
@@ -41,7 +41,7 @@ static enum fl_code sort_tensors(struct fl_job *job, struct fl_error *err)
 }
 
 /* The team becomes the inputs that are marked as used. */
-static void form_team(struct fl_job *job)
+static void form_team(struct fl_reduce_job *job)
 {
 	struct fl_team *team = &job->team;
 
@@ -60,7 +60,7 @@ static void form_team(struct fl_job *job)
 }
 
 /* More inputs may come later, unless these are just the ones that the user named. */
-static enum fl_code check_numbers(const struct fl_job *job, struct fl_error *err)
+static enum fl_code check_numbers(const struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_method *method = &job->recipe->method;
 	const size_t n = job->team.n, all = job->outcome->count,
@@ -83,7 +83,7 @@ static enum fl_code check_numbers(const struct fl_job *job, struct fl_error *err
 	return FL_OK;
 }
 
-static enum fl_code enlist_good_inputs(struct fl_job *job, struct fl_error *err)
+static enum fl_code enlist_good_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
 	for (size_t i = 0; i < job->outcome->count; i++) {
 		struct fl_verdict *verdict = &job->outcome->verdicts[i];
@@ -94,7 +94,7 @@ static enum fl_code enlist_good_inputs(struct fl_job *job, struct fl_error *err)
 	return check_numbers(job, err);
 }
 
-static enum fl_code check_weights(struct fl_job *job, struct fl_error *err)
+static enum fl_code check_weights(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_rule *rule = job->recipe->method.rule;
 
@@ -106,7 +106,7 @@ static enum fl_code check_weights(struct fl_job *job, struct fl_error *err)
 			  fl_model_name(job->team.models[job->team.n - 1]));
 }
 
-static enum fl_code judge(struct fl_job *job, struct fl_error *err)
+static enum fl_code judge(struct fl_reduce_job *job, struct fl_error *err)
 {
 	if (job->recipe->clip > 0 || job->reduction->wants_norms || job->reduction->dry_run)
 		FL_TRY(fl_measure_norms(job, err));
@@ -123,7 +123,7 @@ static enum fl_code copy_block(void *output, const struct fl_block *block, struc
 			      err);
 }
 
-static enum fl_code write_outputs(struct fl_job *job, struct fl_model *first,
+static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model *first,
 				  struct fl_model_output *output, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
@@ -144,7 +144,7 @@ static enum fl_code write_outputs(struct fl_job *job, struct fl_model *first,
 }
 
 /* The output is made first, so that a bad path is refused before any long pass. */
-static enum fl_code attempt(struct fl_job *job, struct fl_error *err)
+static enum fl_code attempt(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
 	struct fl_model *first = job->team.models[0];
@@ -169,7 +169,7 @@ static enum fl_code attempt(struct fl_job *job, struct fl_error *err)
 
 /* Inputs are taken to be good, which costs nothing if they are. Only after a failure is each
  * looked at alone, and the work done again without the bad ones. */
-static enum fl_code run(struct fl_job *job, struct fl_error *err)
+static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 {
 	FL_TRY(fl_check_paths(job->reduction, err));
 	FL_TRY(fl_admit_inputs(job, err));
@@ -187,7 +187,7 @@ static enum fl_code run(struct fl_job *job, struct fl_error *err)
 	return FL_OK;
 }
 
-static void release(struct fl_job *job)
+static void release(struct fl_reduce_job *job)
 {
 	fl_moments_close(&job->moments);
 	for (size_t i = 0; i < job->outcome->count; i++)
@@ -202,13 +202,13 @@ static void release(struct fl_job *job)
 	free(job->team.weights);
 }
 
-enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_outcome *outcome,
+enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_reduce_result *outcome,
 			     struct fl_error *err)
 {
 	const struct fl_recipe *recipe = reduction->recipe;
 	const size_t count = reduction->sources->count;
-	struct fl_outcome own = { fl_alloc(count, sizeof(struct fl_verdict)), count };
-	struct fl_job job = {
+	struct fl_reduce_result own = { fl_alloc(count, sizeof(struct fl_verdict)), count };
+	struct fl_reduce_job job = {
 		.reduction = reduction,
 		.recipe = recipe,
 		.outcome = &own,
@@ -225,6 +225,6 @@ enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_out
 	if (outcome)
 		*outcome = own;
 	else
-		fl_outcome_free(&own);
+		fl_reduce_result_free(&own);
 	return code;
 }

@@ -6,13 +6,13 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "reduce/inputs.h"
 #include "reduce/recipe.h"
-#include "reduce/sources.h"
 
 /* Only `recipe` (a finished one) and `sources` are needed. Messages name fl-allreduce's flags. */
 struct fl_reduction {
 	const struct fl_recipe *recipe;
-	const struct fl_sources *sources;
+	const struct fl_reduce_inputs *sources;
 	const char *output; /* As for fl_model_create. */
 	const char *base; /* Needed if fl_recipe_needs_base. */
 	const char *moments, *moments_out; /* With an optimiser. No `moments`: its first step. */
@@ -34,7 +34,7 @@ struct fl_verdict {
 	double score; /* Krum's. */
 };
 
-struct fl_outcome {
+struct fl_reduce_result {
 	struct fl_verdict *verdicts; /* One for each source. */
 	size_t count;
 	double weight; /* Of the inputs used. */
@@ -43,12 +43,12 @@ struct fl_outcome {
 
 /* On failure no output has changed, except that the moments are committed before the model.
  * `outcome` may be NULL. Otherwise free it, after a failure too. */
-enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_outcome *outcome,
+enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_reduce_result *outcome,
 			     struct fl_error *err) FL_MUST_USE;
-void fl_outcome_free(struct fl_outcome *outcome);
+void fl_reduce_result_free(struct fl_reduce_result *outcome);
 
 /* Append the result's line, which can be an input's record in turn; or a line for each input. */
 void fl_put_summary(struct fl_buffer *lines, const struct fl_reduction *reduction,
-		    const struct fl_outcome *outcome);
+		    const struct fl_reduce_result *outcome);
 void fl_put_verdicts(struct fl_buffer *lines, const struct fl_reduction *reduction,
-		     const struct fl_outcome *outcome);
+		     const struct fl_reduce_result *outcome);

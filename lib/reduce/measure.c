@@ -15,7 +15,7 @@
 #define SUMS_MEMORY ((size_t)4 << 20)
 
 struct survey {
-	const struct fl_job *job;
+	const struct fl_reduce_job *job;
 	bool of_pairs, with_base;
 	size_t count, stride; /* Sums for one stripe; and with a gap, which spares threads a shared
 				 line. */
@@ -36,7 +36,7 @@ static void clip(double *values, const double *origin, double factor, size_t cou
 		fl_kernels()->draw_towards(values, origin, factor, count);
 }
 
-void fl_load_clipped(const struct fl_job *job, const struct fl_block *block, size_t offset,
+void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
 		     size_t count, double *values, size_t stride)
 {
 	const struct fl_kernels *kernels = fl_kernels();
@@ -44,7 +44,7 @@ void fl_load_clipped(const struct fl_job *job, const struct fl_block *block, siz
 	const size_t n = job->team.n, skipped = offset * fl_dtype_size(dtype);
 	double *origin = values + n * stride;
 
-	if (fl_job_subtracts_base(job))
+	if (fl_reduce_job_subtracts_base(job))
 		kernels->widen(origin, (const char *)block->rows[n] + skipped, dtype, count);
 	else
 		memset(origin, 0, count * sizeof(*origin));
@@ -132,11 +132,12 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 }
 
 /* The caller frees *sums, after a failure too. */
-static enum fl_code sum_squares(const struct fl_job *job, bool of_pairs, double **sums,
+static enum fl_code sum_squares(const struct fl_reduce_job *job, bool of_pairs, double **sums,
 				struct fl_error *err)
 {
 	const size_t count = of_pairs ? fl_pair_count(job->team.n) : job->team.n;
-	struct survey survey = { job, of_pairs, fl_job_subtracts_base(job), count, count + 8 };
+	struct survey survey = { job, of_pairs, fl_reduce_job_subtracts_base(job), count,
+				 count + 8 };
 	struct fl_sweep sweep =
 		fl_team_sweep(job, of_pairs ? "comparing" : "measuring", survey.with_base);
 
@@ -155,7 +156,7 @@ static enum fl_code sum_squares(const struct fl_job *job, bool of_pairs, double 
 	return FL_OK;
 }
 
-enum fl_code fl_measure_norms(struct fl_job *job, struct fl_error *err)
+enum fl_code fl_measure_norms(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const double limit = job->recipe->clip;
 	double *sums;
@@ -172,7 +173,7 @@ enum fl_code fl_measure_norms(struct fl_job *job, struct fl_error *err)
 	return code;
 }
 
-static void hold_ballot(struct fl_job *job, const double *distances)
+static void hold_ballot(struct fl_reduce_job *job, const double *distances)
 {
 	const struct fl_ballot ballot = {
 		.method = &job->recipe->method,
@@ -191,7 +192,7 @@ static void hold_ballot(struct fl_job *job, const double *distances)
 	free(ballot.scores);
 }
 
-enum fl_code fl_choose_inputs(struct fl_job *job, struct fl_error *err)
+enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
 	double *distances;
 	const enum fl_code code = sum_squares(job, true, &distances, err);

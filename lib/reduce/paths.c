@@ -48,7 +48,7 @@ enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_erro
 	return FL_OK;
 }
 
-static bool is_an_input(const struct fl_job *job, const char *path)
+static bool is_an_input(const struct fl_reduce_job *job, const char *path)
 {
 	for (size_t i = 0; i < job->outcome->count; i++)
 		if (job->inputs[i] && fl_model_is_at(job->inputs[i], path))
@@ -57,7 +57,7 @@ static bool is_an_input(const struct fl_job *job, const char *path)
 	       (job->reduction->moments && same_place(job->reduction->moments, path));
 }
 
-enum fl_code fl_check_outputs_are_new(const struct fl_job *job, struct fl_error *err)
+enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job, struct fl_error *err)
 {
 	const char *const outputs[] = { job->reduction->output, job->reduction->moments_out };
 

@@ -12,7 +12,7 @@ struct fl_reducer {
 	size_t n;
 	bool is_weighted;
 	struct fl_weights weights;
-	struct fl_table table;
+	struct fl_row_buffer table;
 	const void **rows;
 };
 

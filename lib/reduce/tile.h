@@ -8,13 +8,13 @@
 #define FL_TILE 512 /* Elements, at most. */
 
 /* Room for rows that a rule rearranges. Zeroed, it is empty. */
-struct fl_table {
+struct fl_row_buffer {
 	char *memory, *cells; /* The second is the first, aligned. */
 	size_t capacity, stride;
 	const void **rows;
 };
 
-static inline char *fl_table_row(const struct fl_table *table, size_t row)
+static inline char *fl_row_buffer_row(const struct fl_row_buffer *table, size_t row)
 {
 	return table->cells + row * table->stride;
 }
@@ -23,7 +23,7 @@ static inline char *fl_table_row(const struct fl_table *table, size_t row)
 struct fl_tile {
 	const struct fl_method *method;
 	const struct fl_weights *weights; /* NULL: equal. */
-	struct fl_table *table;
+	struct fl_row_buffer *table;
 	enum fl_dtype dtype, out_dtype; /* The same, or a float type and F64. */
 	const void *const *rows;
 	size_t n, count; /* Rows, and elements in each. */

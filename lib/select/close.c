@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "select/feedback.h"
 #include "select/shortlist.h"
@@ -43,7 +44,7 @@ void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round)
 
 	for (size_t i = 0; i < round->count; i++)
 		if (round->members[i].outcome == FL_REPORT_OK && !isnan(round->members[i].samples))
-			samples = fl_or(samples, 0) + round->members[i].samples;
+			samples = fl_if_nan(samples, 0) + round->members[i].samples;
 	for (size_t i = 1; i <= FL_OUTCOME_COUNT; i++)
 		fl_put_u64(line, fl_outcome_names[i % FL_OUTCOME_COUNT],
 			   tally.outcomes[i % FL_OUTCOME_COUNT]);
@@ -131,7 +132,8 @@ static void put_stragglers(struct fl_buffer *lines, struct fl_round *round, uint
 		was_ok[i] = one->outcome == FL_REPORT_OK;
 		if (was_ok[i]) {
 			fl_shortlist_offer(
-				&list, (struct fl_entrant){ fl_or(one->duration, INFINITY), i, i });
+				&list,
+				(struct fl_entrant){ fl_if_nan(one->duration, INFINITY), i, i });
 			one->outcome = FL_REPORT_LATE;
 		}
 	}
@@ -145,7 +147,8 @@ static void put_stragglers(struct fl_buffer *lines, struct fl_round *round, uint
 
 		if (one->outcome == FL_REPORT_LATE &&
 		    (was_ok[i] || (isnan(one->reward) && !isnan(reward))))
-			fl_put_report_line(lines, round->number, one, fl_or(reward, one->reward),
+			fl_put_report_line(lines, round->number, one,
+					   fl_if_nan(reward, one->reward),
 					   was_ok[i] ? FL_REPORT_OK : FL_REPORT_LATE);
 	}
 	free(was_ok);
@@ -165,7 +168,7 @@ static double duration_of(const struct fl_round *round, bool is_serial)
 	for (const struct fl_member *one = round->members; one < round->members + round->count;
 	     one++)
 		if (one->outcome == FL_REPORT_OK && !isnan(one->duration))
-			total = is_serial ? fl_add_seconds(fl_or(total, 0), one->duration) :
+			total = is_serial ? fl_add_seconds(fl_if_nan(total, 0), one->duration) :
 					    fmax(total, one->duration);
 	return total;
 }
@@ -179,8 +182,8 @@ static void put_close_line(struct fl_buffer *lines, const struct fl_round *round
 	fl_put_real(lines, "closed", time);
 	fl_round_put_summary(lines, round);
 	fl_put_real(lines, "duration",
-		    fl_or(duration_of(round, is_serial),
-			  floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
+		    fl_if_nan(duration_of(round, is_serial),
+			      floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
 	fl_put_end(lines);
 }
 

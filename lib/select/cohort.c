@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -103,8 +104,9 @@ static size_t find_seats(struct seat *seats, struct fl_tables *tables,
 		seats[count] = (struct seat){
 			.member = &round->members[i],
 			.client = client,
-			.share = fl_or(fl_client_samples(tables, client), 0),
-			.duration = fl_or(fl_client_expected_duration(tables, settings, client), 1),
+			.share = fl_if_nan(fl_client_samples(tables, client), 0),
+			.duration =
+				fl_if_nan(fl_client_expected_duration(tables, settings, client), 1),
 		};
 		samples += seats[count++].share;
 	}

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "record/columns.h"
@@ -96,7 +97,7 @@ static void judge_samples(struct fl_census *census, const struct fl_view *view)
 	const double *samples = FL_ROWS(double, view->tables, FL_SAMPLES, 0, census->end);
 
 	for (uint32_t i = 0; i < census->end; i++) {
-		const double count = fl_or(samples[i], 0);
+		const double count = fl_if_nan(samples[i], 0);
 
 		census->standings[i] &= ~(((count < least) | (count > most)) * FL_ADMITTED);
 	}

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/checksum.h"
+#include "base/maths.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "select/timing.h"
@@ -203,7 +204,7 @@ static double implied_reward(const struct filing *filing, const struct fl_report
 {
 	const struct fl_member *member = &report->member;
 	const double samples =
-		fl_or(member->samples, fl_client_samples(filing->tables, report->client));
+		fl_if_nan(member->samples, fl_client_samples(filing->tables, report->client));
 
 	if (!isnan(member->reward))
 		return NAN;
@@ -211,7 +212,7 @@ static double implied_reward(const struct filing *filing, const struct fl_report
 		return 0;
 
 	const double trained = fl_samples_trained(filing->timing, samples);
-	const double reward = fl_or(fabs(member->loss) * trained, filing->late_reward);
+	const double reward = fl_if_nan(fabs(member->loss) * trained, filing->late_reward);
 
 	if (!isnan(reward) || member->outcome != FL_REPORT_OK)
 		return reward;

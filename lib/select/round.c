@@ -218,12 +218,12 @@ struct fl_tally fl_round_tally(const struct fl_round *round)
 void fl_round_put_names(struct fl_buffer *text, const struct fl_round *round,
 			enum fl_outcome outcome)
 {
-	struct fl_roll roll = { text };
+	struct fl_name_summary summary = { text };
 
 	for (size_t i = 0; i < round->count; i++)
 		if (round->members[i].outcome == outcome)
-			fl_roll_add(&roll, round->members[i].id);
-	fl_roll_end(&roll);
+			fl_name_summary_add(&summary, round->members[i].id);
+	fl_name_summary_end(&summary);
 }
 
 void fl_put_report(struct fl_buffer *line, uint32_t round, const struct fl_member *member)

@@ -14,7 +14,8 @@ double fl_deviation_size(const struct fl_draw *draw, double deviation, double co
 
 	for (uint32_t i = 0; i < draw->census.end; i++)
 		if (fl_is_eligible(draw, i)) {
-			const double samples = fl_or(fl_client_samples(draw->view.tables, i), 0);
+			const double samples =
+				fl_if_nan(fl_client_samples(draw->view.tables, i), 0);
 
 			least = FL_MIN(least, samples);
 			most = FL_MAX(most, samples);

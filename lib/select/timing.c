@@ -1,5 +1,6 @@
 #include "select/timing.h"
 
+#include "base/maths.h"
 #include "state/trace.h"
 
 double fl_client_samples(struct fl_tables *tables, uint32_t client)
@@ -18,15 +19,16 @@ double fl_client_expected_duration(struct fl_tables *tables, const struct fl_set
 double fl_client_duration(struct fl_tables *tables, const struct fl_settings *settings,
 			  uint32_t client)
 {
-	return fl_or(fl_history_of(tables, client)->last.duration,
-		     fl_client_expected_duration(tables, settings, client));
+	return fl_if_nan(fl_history_of(tables, client)->last.duration,
+			 fl_client_expected_duration(tables, settings, client));
 }
 
 double fl_client_reward(struct fl_tables *tables, const struct fl_settings *settings,
 			uint32_t client)
 {
-	return fl_or(fl_history_of(tables, client)->last.reward,
-		     fl_samples_trained(fl_timing_of(settings), fl_client_samples(tables, client)));
+	return fl_if_nan(
+		fl_history_of(tables, client)->last.reward,
+		fl_samples_trained(fl_timing_of(settings), fl_client_samples(tables, client)));
 }
 
 bool fl_client_is_online(struct fl_tables *tables, uint32_t client, double time)

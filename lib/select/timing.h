@@ -1,7 +1,6 @@
 /* A client's figures: how long it takes, and what it is worth. */
 #pragma once
-#include <math.h>
-
+#include "base/maths.h"
 #include "select/settings.h"
 #include "state/clients.h"
 #include "state/history.h"
@@ -22,24 +21,19 @@ static inline struct fl_timing fl_timing_of(const struct fl_settings *settings)
 				   2 * (settings->model_size * 8 / 1024) };
 }
 
-static inline double fl_or(double value, double otherwise)
-{
-	return isnan(value) ? otherwise : value;
-}
-
 /* The registered duration, or FedScale's model. */
 static inline double fl_expected_duration(struct fl_timing timing, uint8_t flags, double pace,
 					  double bandwidth)
 {
-	return flags & FL_CLIENT_MODELLED ? timing.seconds_per_pace * fl_or(pace, 1) +
-						    timing.kilobits / fl_or(bandwidth, 1) :
+	return flags & FL_CLIENT_MODELLED ? timing.seconds_per_pace * fl_if_nan(pace, 1) +
+						    timing.kilobits / fl_if_nan(bandwidth, 1) :
 					    pace;
 }
 
 /* The samples that a round trains on. It is also the reward of a client not yet tried. */
 static inline double fl_samples_trained(struct fl_timing timing, double samples)
 {
-	samples = fl_or(samples, 1);
+	samples = fl_if_nan(samples, 1);
 	return samples < timing.batches ? samples : timing.batches;
 }
 

@@ -25,10 +25,10 @@ struct fl_forgetting {
 	struct fl_connection *connection; /* NULL once it has gone. */
 };
 
-void fl_log_forgotten(struct fl_server *server, const char *kind, const char *name)
+void fl_server_log_forgotten(struct fl_server *server, const char *kind, const char *name)
 {
-	fl_put(fl_log_begin(server, "forgot"), kind, name);
-	fl_log_end(server);
+	fl_put(fl_server_log_begin(server, "forgot"), kind, name);
+	fl_server_log_end(server);
 }
 
 void fl_forgetting_end(struct fl_forgetting *asker, const struct fl_error *failure)

@@ -10,4 +10,4 @@ struct fl_forgetting;
 /* Answer it. `failure` is NULL after a success. Accepts NULL. */
 void fl_forgetting_end(struct fl_forgetting *asker, const struct fl_error *failure);
 /* `kind` is one of fl_forget_kinds. */
-void fl_log_forgotten(struct fl_server *server, const char *kind, const char *name);
+void fl_server_log_forgotten(struct fl_server *server, const char *kind, const char *name);

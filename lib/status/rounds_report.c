@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "select/close.h"
 #include "select/timing.h"
@@ -97,7 +98,7 @@ struct fl_plot fl_rounds_plot(struct fl_state *state)
 		const struct fl_round_row *row = fl_round_at(tables, places[i]);
 		const double seconds = fl_entry_real(tables, row->entry, "duration");
 
-		clock += fl_or(seconds, 0);
+		clock += fl_if_nan(seconds, 0);
 		plot.rounds[i] = (struct fl_plot_round){
 			.number = row->number,
 			.loss = fl_entry_real(tables, row->entry, "loss"),

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "select/policy/policy.h"
 #include "select/timing.h"
@@ -25,7 +26,7 @@ static enum fl_code put_clients(struct fl_buffer *text, const struct fl_view *vi
 	FL_TRY(fl_census_take(&census, view, &(struct fl_filter){ 0 }, err));
 	for (uint32_t i = 0; i < census.end; i++)
 		if (census.standings[i] & FL_ADMITTED) {
-			samples += fl_or(fl_client_samples(view->tables, i), 0);
+			samples += fl_if_nan(fl_client_samples(view->tables, i), 0);
 			tried += fl_history_of(view->tables, i)->tried > 0;
 			leased += fl_is_leased(fl_history_of(view->tables, i), view->time);
 			offline += !fl_client_is_online(view->tables, i, view->time);

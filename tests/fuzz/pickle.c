@@ -17,8 +17,8 @@ static void add_member(struct fl_zip_writer *zip, const char *name, const struct
 	fl_zip_writer_add(zip, name, bytes, 0, &offset);
 }
 
-static enum fl_code add_storage(void *context, const char *tensor, const struct fl_view *view,
-				struct fl_error *err)
+static enum fl_code add_storage(void *context, const char *tensor,
+				const struct fl_tensor_view *view, struct fl_error *err)
 {
 	struct checkpoint *checkpoint = context;
 	const struct fl_py *key = view->storage.key;

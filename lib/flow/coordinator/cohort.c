@@ -75,14 +75,14 @@ enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids, struct fl_
 static void put_absent(struct fl_buffer *text, const char *lead, const struct fl_names *sites,
 		       const struct fl_buffer *ids)
 {
-	struct fl_roll roll = { text, lead };
+	struct fl_name_summary summary = { text, lead };
 	struct fl_names present = { 0 };
 
 	fl_names_split(&present, ids);
 	for (size_t i = 0; i < sites->count; i++)
 		if (fl_names_find(&present, sites->items[i]) == present.count)
-			fl_roll_add(&roll, sites->items[i]);
-	fl_roll_end(&roll);
+			fl_name_summary_add(&summary, sites->items[i]);
+	fl_name_summary_end(&summary);
 	free(present.items);
 }
 

@@ -131,14 +131,14 @@ static void warn_of_unweighed(const struct round *round)
 {
 	const struct fl_stage *stage = &round->stage;
 	struct fl_buffer names = { 0 };
-	struct fl_roll roll = { &names };
+	struct fl_name_summary summary = { &names };
 
 	for (size_t i = 0; i < stage->count; i++)
 		if (stage->turns[i].outcome == FL_REPORT_OK &&
 		    isnan(fl_turn_weight(&stage->turns[i])))
-			fl_roll_add(&roll, stage->turns[i].site);
-	fl_roll_end(&roll);
-	if (roll.count && roll.count < fl_stage_count(stage, FL_REPORT_OK))
+			fl_name_summary_add(&summary, stage->turns[i].site);
+	fl_name_summary_end(&summary);
+	if (summary.count && summary.count < fl_stage_count(stage, FL_REPORT_OK))
 		fl_warn(round->run->observer,
 			"round %u: no samples or weight from %s, so the weight is 1", stage->round,
 			names.data);

@@ -57,12 +57,12 @@ void fl_turn_fail(struct fl_turn *turn, const char *reason)
 void fl_stage_put_names(struct fl_buffer *text, const struct fl_stage *stage,
 			enum fl_outcome outcome)
 {
-	struct fl_roll roll = { text };
+	struct fl_name_summary summary = { text };
 
 	for (size_t i = 0; i < stage->count; i++)
 		if (stage->turns[i].outcome == outcome)
-			fl_roll_add(&roll, stage->turns[i].site);
-	fl_roll_end(&roll);
+			fl_name_summary_add(&summary, stage->turns[i].site);
+	fl_name_summary_end(&summary);
 }
 
 static enum fl_code check_model(const struct fl_run *run, const struct fl_task *task,

@@ -103,7 +103,7 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 				  struct fl_error *err)
 {
 	struct fl_recipe plain;
-	struct fl_sources sources = { 0 };
+	struct fl_reduce_inputs sources = { 0 };
 
 	fl_recipe_init(&plain);
 	if (!recipe->method.rule->choose) /* Those need several inputs, and take any type. */
@@ -111,25 +111,25 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 	plain.only = recipe->only;
 	plain.has_dtype = recipe->has_dtype;
 	plain.dtype = recipe->dtype;
-	fl_sources_add(&sources, path, 1);
+	fl_reduce_inputs_add(&sources, path, 1);
 
 	const enum fl_code code = fl_reduce_files(
 		&(struct fl_reduction){ &plain, &sources, .dry_run = true }, NULL, err);
 
-	fl_sources_free(&sources);
+	fl_reduce_inputs_free(&sources);
 	return code;
 }
 
-static void list_updates(struct fl_sources *sources, const struct fl_merge *merge)
+static void list_updates(struct fl_reduce_inputs *sources, const struct fl_merge *merge)
 {
 	for (size_t i = 1; i < merge->task->input_count; i++) {
 		const struct fl_task_input *update = &merge->task->inputs[i];
 		char *path = fl_store_path(merge->store, &update->model);
 
-		fl_sources_add(sources, path, update->weight);
+		fl_reduce_inputs_add(sources, path, update->weight);
 		free(path);
 
-		struct fl_source *source = &sources->items[sources->count - 1];
+		struct fl_reduce_input *source = &sources->items[sources->count - 1];
 
 		source->id = update->maker ? fl_strdup(update->maker) : NULL;
 		source->has_checksum = true;
@@ -145,8 +145,8 @@ enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *lab
 	char *base_path = fl_store_path(merge->store, base);
 	char *output = fl_format("%s/merged%s", merge->store->folder, fl_label_extension(base));
 	struct task_recipe loaded;
-	struct fl_sources sources = { 0 };
-	struct fl_outcome outcome = { 0 };
+	struct fl_reduce_inputs sources = { 0 };
+	struct fl_reduce_result outcome = { 0 };
 	const struct fl_reduction reduction = {
 		.recipe = &loaded.recipe,
 		.sources = &sources,
@@ -171,8 +171,8 @@ enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *lab
 		*label = fl_label_of(outcome.checksum, fl_label_extension(base));
 		code = fl_store_adopt(merge->store, output, label, err);
 	}
-	fl_outcome_free(&outcome);
-	fl_sources_free(&sources);
+	fl_reduce_result_free(&outcome);
+	fl_reduce_inputs_free(&sources);
 	free(loaded.text);
 	free(output);
 	free(base_path);

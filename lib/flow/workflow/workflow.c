@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/checksum.h"
+#include "base/maths.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -56,13 +57,14 @@ uint64_t fl_stage_lot(const struct fl_stage *stage, const char *site)
 
 double fl_turn_weight(const struct fl_turn *turn)
 {
-	return fl_or(fl_report_figure(turn->report, "weight"),
-		     fl_report_figure(turn->report, "samples"));
+	return fl_if_nan(fl_report_figure(turn->report, "weight"),
+			 fl_report_figure(turn->report, "samples"));
 }
 
 struct fl_task_input fl_turn_model(const struct fl_turn *turn)
 {
-	return (struct fl_task_input){ turn->model, turn->site, fl_or(fl_turn_weight(turn), 1) };
+	return (struct fl_task_input){ turn->model, turn->site,
+				       fl_if_nan(fl_turn_weight(turn), 1) };
 }
 
 void fl_agenda_add(struct fl_agenda *agenda, const struct fl_plan *plan,

@@ -94,7 +94,7 @@ static bool is_true(const struct fl_py *value)
 }
 
 static enum fl_code decode_arguments(const struct fl_py *arguments, bool has_dtype,
-				     struct fl_view *view, struct fl_error *err)
+				     struct fl_tensor_view *view, struct fl_error *err)
 {
 	const struct fl_py *storage = fl_py_item(arguments, STORAGE);
 	const struct fl_py *class = fl_py_item(fl_py_item(storage, 0), 1);
@@ -128,7 +128,8 @@ static const struct fl_py *cpu_copy_of(const struct fl_py *value)
 	return move ? fl_py_item(move, 0) : value;
 }
 
-enum fl_code fl_view_decode(const struct fl_py *value, struct fl_view *view, struct fl_error *err)
+enum fl_code fl_tensor_view_decode(const struct fl_py *value, struct fl_tensor_view *view,
+				   struct fl_error *err)
 {
 	const struct fl_py *wrapped = fl_py_call_to(value, "torch._utils", "_rebuild_parameter");
 
@@ -185,11 +186,11 @@ bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t 
 
 struct walk {
 	const char *file;
-	fl_view_visit *visit;
+	fl_tensor_view_visit *visit;
 	void *context;
 	struct fl_buffer name;
 	int64_t budget; /* A value costs 1, and a tensor as much more as its name is long. */
-	struct fl_view view;
+	struct fl_tensor_view view;
 };
 
 /* Some have no storage: those of the meta device, and those saved as NumPy arrays. */
@@ -273,7 +274,7 @@ static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned 
 		return fl_fail(err, FL_EDATA, "%s: its pickle repeats its parts without measure",
 			       walk->file);
 
-	const enum fl_code code = fl_view_decode(value, &walk->view, err);
+	const enum fl_code code = fl_tensor_view_decode(value, &walk->view, err);
 
 	if (code == FL_OK) {
 		walk->budget -= 16 + (int64_t)walk->name.size;
@@ -291,7 +292,7 @@ static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned 
 }
 
 enum fl_code fl_checkpoint_walk(const struct fl_pickle *pickle, const char *file,
-				fl_view_visit *visit, void *context, struct fl_error *err)
+				fl_tensor_view_visit *visit, void *context, struct fl_error *err)
 {
 	struct walk walk = { file, visit, context,
 			     .budget = 16 * (int64_t)pickle->size + (1 << 20) };

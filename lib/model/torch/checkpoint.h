@@ -12,7 +12,7 @@ struct fl_storage {
 };
 
 /* A tensor, as a view of a storage. */
-struct fl_view {
+struct fl_tensor_view {
 	struct fl_storage storage;
 	enum fl_dtype dtype;
 	unsigned rank;
@@ -25,8 +25,8 @@ const char *fl_storage_class(enum fl_dtype dtype);
 /* False if the value is not a storage of a type that is known here. */
 bool fl_storage_decode(const struct fl_py *value, struct fl_storage *storage);
 /* FL_NO if the value is no tensor. The message has neither place nor name. */
-enum fl_code fl_view_decode(const struct fl_py *value, struct fl_view *view,
-			    struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_tensor_view_decode(const struct fl_py *value, struct fl_tensor_view *view,
+				   struct fl_error *err) FL_MUST_USE;
 
 /* The dict, list or tuple whose items `value` holds, or NULL: OrderedDict is an object. */
 const struct fl_py *fl_py_container(const struct fl_py *value);
@@ -35,8 +35,8 @@ bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t 
 
 /* Visit each tensor under each of its names, in the checkpoint's order. Refuses a cycle, a graph
  * that repeats itself without measure, and tensors that no name reaches. It uses the marks. */
-typedef enum fl_code fl_view_visit(void *context, const char *name, const struct fl_view *view,
-				   struct fl_error *err);
+typedef enum fl_code fl_tensor_view_visit(void *context, const char *name,
+					  const struct fl_tensor_view *view, struct fl_error *err);
 enum fl_code fl_checkpoint_walk(const struct fl_pickle *pickle, const char *file,
-				fl_view_visit *visit, void *context,
+				fl_tensor_view_visit *visit, void *context,
 				struct fl_error *err) FL_MUST_USE;

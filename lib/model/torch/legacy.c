@@ -117,7 +117,7 @@ static enum fl_code locate_storages(const struct reading *reading, const struct 
 		       (uintmax_t)at, (uintmax_t)file->size);
 }
 
-static enum fl_code add_view(void *context, const char *name, const struct fl_view *view,
+static enum fl_code add_view(void *context, const char *name, const struct fl_tensor_view *view,
 			     struct fl_error *err)
 {
 	const struct reading *reading = context;

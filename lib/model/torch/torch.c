@@ -78,7 +78,7 @@ static enum fl_code read_byte_order(struct reading *reading, struct fl_error *er
 	return code;
 }
 
-static enum fl_code add_view(void *context, const char *name, const struct fl_view *view,
+static enum fl_code add_view(void *context, const char *name, const struct fl_tensor_view *view,
 			     struct fl_error *err)
 {
 	const struct reading *reading = context;

@@ -24,7 +24,7 @@ struct writer {
 	size_t size_limit; /* What the input shares is written out each time. */
 	size_t dropped;
 	char *first_dropped;
-	struct fl_view view;
+	struct fl_tensor_view view;
 };
 
 struct global {
@@ -282,7 +282,7 @@ static enum fl_code add_object(struct writer *writer, struct fl_py *value, unsig
 	const struct global *call =
 		latin1_text(value) ? &(struct global){ "_codecs", "encode" } : NULL;
 
-	if (fl_view_decode(value, &writer->view, err) == FL_OK)
+	if (fl_tensor_view_decode(value, &writer->view, err) == FL_OK)
 		return replace_view(writer, depth) ? FL_OK : FL_NO;
 	if (fl_py_call_to(value, "collections", "OrderedDict") &&
 	    !fl_py_is(value->items[FL_PY_CONTENTS], FL_PY_LIST))
@@ -389,7 +389,7 @@ static void add_members(const struct writer *writer)
 	add_note(output->zip, FOLDER "byteorder", "little");
 	for (size_t key = 0; key < writer->stored_count; key++) {
 		const struct fl_tensor *tensor = &output->layout->tensors[writer->stored[key]];
-		struct fl_place *place = &output->places[writer->stored[key]];
+		struct fl_tensor_place *place = &output->places[writer->stored[key]];
 		char *name = fl_format(FOLDER "data/%zu", key);
 
 		place->crc = fl_zip_writer_add(output->zip, name, NULL, fl_tensor_bytes(tensor),

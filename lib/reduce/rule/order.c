@@ -39,7 +39,7 @@ void fl_from_keys(void *keys, enum fl_dtype dtype, size_t count)
 }
 
 /* Rows lie an odd number of cache lines apart, so that a column does not crowd one set. */
-static void lay_out(struct fl_table *table, size_t n, size_t row_size)
+static void lay_out(struct fl_row_buffer *table, size_t n, size_t row_size)
 {
 	table->stride = ((row_size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
 	if (table->capacity < n * table->stride) {
@@ -51,7 +51,7 @@ static void lay_out(struct fl_table *table, size_t n, size_t row_size)
 	if (!table->rows)
 		table->rows = fl_alloc(n, sizeof(*table->rows));
 	for (size_t r = 0; r < n; r++)
-		table->rows[r] = fl_table_row(table, r);
+		table->rows[r] = fl_row_buffer_row(table, r);
 }
 
 /* Sort the keys of `count` columns from `first` on. False if an element is not finite. */
@@ -61,7 +61,7 @@ static bool sort_part(const struct fl_tile *tile, size_t first, size_t count)
 	const size_t padded = (count * key_size + FL_VECTOR - 1) / FL_VECTOR * FL_VECTOR;
 
 	for (size_t r = 0; r < tile->n; r++)
-		if (!fl_to_keys(fl_table_row(tile->table, r),
+		if (!fl_to_keys(fl_row_buffer_row(tile->table, r),
 				(const char *)tile->rows[r] + first * key_size, tile->dtype, count))
 			return false;
 	fl_kernels()->sort(tile->table->cells, tile->table->stride, tile->n, padded, key_size);
@@ -87,7 +87,7 @@ bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 		if (!sort_part(tile, first, sorted.count))
 			return fl_all_finite(tile->dtype, tile->rows, tile->n, tile->count, fault);
 		for (size_t r = 0; r < sorted.n; r++)
-			fl_from_keys(fl_table_row(tile->table, dropped + r), tile->dtype,
+			fl_from_keys(fl_row_buffer_row(tile->table, dropped + r), tile->dtype,
 				     sorted.count);
 		if (!finish(&sorted, fault))
 			return false;

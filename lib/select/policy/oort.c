@@ -170,7 +170,8 @@ static uint32_t next_hopeful(const struct oort *oort, uint32_t client, struct fl
 		while (client < population->end && fl_lot(oort->ties, client) > bar.tie)
 			client++;
 	else
-		while (client < population->end && fl_or(population->samples[client], 1) < -bar.key)
+		while (client < population->end &&
+		       fl_if_nan(population->samples[client], 1) < -bar.key)
 			client++;
 	return client;
 }

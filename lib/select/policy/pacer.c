@@ -1,5 +1,6 @@
 #include "select/policy/pacer.h"
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "select/round.h"
 #include "select/timing.h"
@@ -53,8 +54,8 @@ static void move_threshold(struct fl_pace *pace, struct fl_tables *tables,
 	if (pace->step < 2 * window || pace->step % window != 0)
 		return;
 	for (uint32_t back = 1; back < 2 * window; back++)
-		*(back < window ? &newer : &older) +=
-			fl_or(fl_entry_real(tables, previous_step(tables, &place), "utility"), 0);
+		*(back < window ? &newer : &older) += fl_if_nan(
+			fl_entry_real(tables, previous_step(tables, &place), "utility"), 0);
 	if (fabs(newer - older) <= 0.1 * older)
 		pace->threshold = FL_MIN(100, pace->threshold + settings->pacer_delta);
 	else if (fabs(newer - older) >= 5 * older)

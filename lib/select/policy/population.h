@@ -58,8 +58,8 @@ static inline double fl_untried_reward(const struct fl_population *population, s
 
 static inline double fl_untried_duration(const struct fl_population *population, size_t client)
 {
-	return fl_or(fl_expected_duration(population->timing, population->flags[client],
-					  population->paces[client],
-					  population->bandwidths[client]),
-		     1);
+	return fl_if_nan(fl_expected_duration(population->timing, population->flags[client],
+					      population->paces[client],
+					      population->bandwidths[client]),
+			 1);
 }

@@ -3,6 +3,7 @@
  * counts as infinite. */
 #include <stdlib.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "select/policy/policy.h"
 #include "select/timing.h"
@@ -11,7 +12,7 @@ static double last_loss(struct fl_tables *tables, uint32_t client)
 {
 	const struct fl_history *history = fl_history_of(tables, client);
 
-	return fl_or(history->last.loss, fl_or(history->last.reward, INFINITY));
+	return fl_if_nan(history->last.loss, fl_if_nan(history->last.reward, INFINITY));
 }
 
 enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *err)

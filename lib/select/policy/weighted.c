@@ -10,7 +10,7 @@ struct fl_shortlist fl_draw_by_samples(struct fl_draw *draw, uint32_t count)
 
 	for (uint32_t i = 0; i < draw->census.end; i++)
 		if (fl_is_eligible(draw, i))
-			fl_shortlist_offer_weighted(&list, i, fl_or(samples[i], 1),
+			fl_shortlist_offer_weighted(&list, i, fl_if_nan(samples[i], 1),
 						    fl_lot(lots, i));
 	return list;
 }
@@ -20,7 +20,8 @@ enum fl_code fl_choose_weighted(struct fl_draw *draw, struct fl_error *err)
 	struct fl_shortlist list = fl_draw_by_samples(draw, draw->k);
 
 	for (uint32_t i = 0; draw->scores && i < draw->census.end; i++)
-		fl_explain(draw, i, fl_or(fl_client_samples(draw->view.tables, i), 1), FL_POOL_ALL);
+		fl_explain(draw, i, fl_if_nan(fl_client_samples(draw->view.tables, i), 1),
+			   FL_POOL_ALL);
 	fl_pick_all(draw, &list, FL_POOL_ALL);
 	return FL_OK;
 }

@@ -22,7 +22,7 @@ static bool is_quorum(const struct fl_collective *collective, uint32_t count)
 	return collective->terms.quorum > 0 && count >= collective->terms.quorum;
 }
 
-static bool owes(const struct fl_member *member)
+static bool owes(const struct fl_participant *member)
 {
 	return member && (member->owes_input || member->owes_room);
 }
@@ -34,7 +34,7 @@ static double moved_at(const struct fl_collective *collective)
 
 	for (uint32_t rank = 0; rank < collective->size; rank++)
 		if (owes(collective->seats[rank].member))
-			latest = fl_member_moved_at(collective->seats[rank].member, latest);
+			latest = fl_participant_moved_at(collective->seats[rank].member, latest);
 	return latest;
 }
 
@@ -58,7 +58,7 @@ void fl_collective_commit(struct fl_collective *collective, const struct fl_rece
 
 		fl_put_u64(line, "ranks", receipt->ranks);
 		fl_put_checksum(line, "xxh3", receipt->checksum);
-		fl_log_end(group->server);
+		fl_server_log_end(group->server);
 		fl_shelf_add(&group->shelf, collective->terms.seq);
 	} else {
 		group->last_size = collective->size;
@@ -137,7 +137,7 @@ static void drop_transfer(struct fl_collective *collective, const char *reason)
 	const double last_moved = moved_at(collective);
 
 	fl_put(fl_collective_log(collective, "interrupted"), "message", reason);
-	fl_log_end(collective->group->server);
+	fl_server_log_end(collective->group->server);
 	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
 	     seat++) {
 		if (seat->member)
@@ -164,7 +164,7 @@ static void unseat(struct fl_collective *collective, uint32_t rank, const char *
 	}
 }
 
-static void on_left(struct fl_host *host, struct fl_member *member)
+static void on_left(struct fl_host *host, struct fl_participant *member)
 {
 	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
 
@@ -183,7 +183,7 @@ static uint32_t mark_stalled(struct fl_collective *collective, double still_sinc
 		if (seat->takes_part)
 			seat->is_stalled =
 				owes(seat->member) &&
-				fl_member_moved_at(seat->member, stepped_at) <= still_since;
+				fl_participant_moved_at(seat->member, stepped_at) <= still_since;
 		others += seat->member && !seat->is_stalled;
 	}
 	return others;
@@ -221,7 +221,7 @@ static void on_timer(int fd, short what, void *context)
 		fl_event_after(collective->timer, stall_limit(collective) / 4);
 }
 
-static void on_overdue(struct fl_host *host, struct fl_member *member)
+static void on_overdue(struct fl_host *host, struct fl_participant *member)
 {
 	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
 	const uint32_t rank = member->call.rank;
@@ -251,7 +251,7 @@ static void on_overdue(struct fl_host *host, struct fl_member *member)
 
 static void displace(struct fl_collective *collective, uint32_t rank)
 {
-	struct fl_member *old = collective->seats[rank].member;
+	struct fl_participant *old = collective->seats[rank].member;
 	struct fl_error why;
 
 	fl_error_set(&why, FL_EDATA, "another caller has taken rank %" PRIu32, rank);
@@ -260,7 +260,7 @@ static void displace(struct fl_collective *collective, uint32_t rank)
 	fl_host_fail(old, &why);
 }
 
-static struct fl_collective *open_for(struct fl_group *group, struct fl_member *first)
+static struct fl_collective *open_for(struct fl_group *group, struct fl_participant *first)
 {
 	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
 	struct fl_collective *collective =
@@ -272,7 +272,7 @@ static struct fl_collective *open_for(struct fl_group *group, struct fl_member *
 }
 
 /* A stray caller does not spoil a transfer, and one that replaces the only other sets new terms. */
-static bool admits(struct fl_collective **collective, struct fl_member *member)
+static bool admits(struct fl_collective **collective, struct fl_participant *member)
 {
 	const uint32_t rank = member->call.rank;
 	const bool is_taken = rank < (*collective)->size && (*collective)->seats[rank].member;
@@ -297,7 +297,7 @@ static bool admits(struct fl_collective **collective, struct fl_member *member)
 }
 
 void fl_collective_join(struct fl_group *group, struct fl_collective *collective,
-			struct fl_member *member)
+			struct fl_participant *member)
 {
 	if (collective && !admits(&collective, member))
 		return;

@@ -57,7 +57,7 @@ static struct fl_group *group_named(struct fl_groups *groups, const char *name)
 	return group;
 }
 
-static struct fl_group *group_of(struct fl_groups *groups, const struct fl_member *member)
+static struct fl_group *group_of(struct fl_groups *groups, const struct fl_participant *member)
 {
 	/* No shelf's name has a slash. */
 	char *name = member->front_end->keeps_apart ? fl_format("/%s", member->call.group) :
@@ -189,7 +189,7 @@ static struct fl_collective *open_collective(const struct fl_group *group,
 	return collective;
 }
 
-static bool meets_quarrel(struct fl_group *group, struct fl_member *member)
+static bool meets_quarrel(struct fl_group *group, struct fl_participant *member)
 {
 	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
 
@@ -207,7 +207,7 @@ static bool meets_quarrel(struct fl_group *group, struct fl_member *member)
 	return false;
 }
 
-void fl_group_route(struct fl_group *group, struct fl_member *member)
+void fl_group_route(struct fl_group *group, struct fl_participant *member)
 {
 	const struct fl_call *call = &member->call;
 	const struct fl_shelf *shelf = &group->shelf;
@@ -230,7 +230,7 @@ void fl_group_route(struct fl_group *group, struct fl_member *member)
 	}
 }
 
-void fl_member_join(struct fl_groups *groups, struct fl_member *member)
+void fl_participant_join(struct fl_groups *groups, struct fl_participant *member)
 {
 	struct fl_error why;
 

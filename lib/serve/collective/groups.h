@@ -1,4 +1,4 @@
-/* All groups of a server. Calls enter by fl_member_join. */
+/* All groups of a server. Calls enter by fl_participant_join. */
 #pragma once
 #include "serve/forget.h"
 

@@ -5,12 +5,12 @@
 
 static void on_timer(int fd, short what, void *context)
 {
-	struct fl_member *member = context;
+	struct fl_participant *member = context;
 
 	member->host->calls->overdue(member->host, member);
 }
 
-void fl_host_admit(struct fl_host *host, struct fl_member *member, double patience)
+void fl_host_admit(struct fl_host *host, struct fl_participant *member, double patience)
 {
 	member->host = host;
 	member->waits_since = fl_monotonic();
@@ -18,7 +18,7 @@ void fl_host_admit(struct fl_host *host, struct fl_member *member, double patien
 	fl_event_after(member->timer, patience);
 }
 
-static void settle(struct fl_member *member, bool *debt)
+static void settle(struct fl_participant *member, bool *debt)
 {
 	if (!*debt)
 		return;
@@ -27,24 +27,24 @@ static void settle(struct fl_member *member, bool *debt)
 		fl_event_soon(member->host->go);
 }
 
-void fl_member_filled(struct fl_member *member)
+void fl_participant_filled(struct fl_participant *member)
 {
 	settle(member, &member->owes_input);
 }
 
-void fl_member_drained(struct fl_member *member)
+void fl_participant_drained(struct fl_participant *member)
 {
 	member->is_full = false;
 	settle(member, &member->owes_room);
 }
 
-static void forgive(struct fl_member *member)
+static void forgive(struct fl_participant *member)
 {
 	settle(member, &member->owes_input);
 	settle(member, &member->owes_room);
 }
 
-void fl_host_release(struct fl_member *member)
+void fl_host_release(struct fl_participant *member)
 {
 	forgive(member);
 	fl_event_free(member->timer);
@@ -52,26 +52,26 @@ void fl_host_release(struct fl_member *member)
 	member->host = NULL;
 }
 
-static void charge_if_full(struct fl_member *member)
+static void charge_if_full(struct fl_participant *member)
 {
 	member->owes_room = member->is_full;
 	member->host->debts += member->is_full;
 }
 
-void fl_host_begin(struct fl_member *member, const struct fl_head *head, bool send)
+void fl_host_begin(struct fl_participant *member, const struct fl_head *head, bool send)
 {
 	member->front_end->begin(member, head, send);
 	charge_if_full(member);
 }
 
-void fl_host_want(struct fl_member *member, void *bytes, size_t size)
+void fl_host_want(struct fl_participant *member, void *bytes, size_t size)
 {
 	member->owes_input = true;
 	member->host->debts++;
 	member->front_end->want(member, bytes, size);
 }
 
-void fl_host_give(struct fl_member *member, struct fl_chunk *chunk)
+void fl_host_give(struct fl_participant *member, struct fl_chunk *chunk)
 {
 	if (member->call.skips_result || chunk->size == 0)
 		return;
@@ -79,19 +79,19 @@ void fl_host_give(struct fl_member *member, struct fl_chunk *chunk)
 	charge_if_full(member);
 }
 
-void fl_host_halt(struct fl_member *member)
+void fl_host_halt(struct fl_participant *member)
 {
 	forgive(member);
 	member->front_end->halt(member);
 }
 
-void fl_host_commit(struct fl_member *member, const struct fl_receipt *receipt)
+void fl_host_commit(struct fl_participant *member, const struct fl_receipt *receipt)
 {
 	fl_host_release(member);
 	member->front_end->commit(member, receipt);
 }
 
-void fl_host_fail(struct fl_member *member, const struct fl_error *why)
+void fl_host_fail(struct fl_participant *member, const struct fl_error *why)
 {
 	struct fl_error placed = *why;
 
@@ -100,7 +100,7 @@ void fl_host_fail(struct fl_member *member, const struct fl_error *why)
 	member->front_end->fail(member, &placed);
 }
 
-void fl_member_leave(struct fl_member *member)
+void fl_participant_leave(struct fl_participant *member)
 {
 	struct fl_host *host = member->host;
 
@@ -110,12 +110,12 @@ void fl_member_leave(struct fl_member *member)
 	host->calls->left(host, member);
 }
 
-void fl_member_prolong(struct fl_member *member)
+void fl_participant_prolong(struct fl_participant *member)
 {
 	member->waits_since = fl_monotonic();
 }
 
-double fl_member_moved_at(const struct fl_member *member, double since)
+double fl_participant_moved_at(const struct fl_participant *member, double since)
 {
 	const double moved_at =
 		member->front_end->moved_at ? member->front_end->moved_at(member) : 0;
@@ -123,7 +123,7 @@ double fl_member_moved_at(const struct fl_member *member, double since)
 	return FL_MAX(moved_at, since);
 }
 
-bool fl_host_extend(struct fl_member *member, double moved_at)
+bool fl_host_extend(struct fl_participant *member, double moved_at)
 {
 	const double left = moved_at + member->call.timeout - fl_monotonic();
 

@@ -5,9 +5,9 @@
 
 struct fl_host_calls {
 	/* The member has left by itself. */
-	void (*left)(struct fl_host *host, struct fl_member *member);
+	void (*left)(struct fl_host *host, struct fl_participant *member);
 	/* Its timer has run out: see that it fails, or set the timer again. */
-	void (*overdue)(struct fl_host *host, struct fl_member *member);
+	void (*overdue)(struct fl_host *host, struct fl_participant *member);
 };
 
 struct fl_host {
@@ -18,20 +18,20 @@ struct fl_host {
 };
 
 /* Take the member in, and set its timer. */
-void fl_host_admit(struct fl_host *host, struct fl_member *member, double patience);
+void fl_host_admit(struct fl_host *host, struct fl_participant *member, double patience);
 /* The member is no longer this host's, and owes it nothing. */
-void fl_host_release(struct fl_member *member);
+void fl_host_release(struct fl_participant *member);
 
 /* The front end's calls, with the debts that they make. */
-void fl_host_begin(struct fl_member *member, const struct fl_head *head, bool send);
-void fl_host_want(struct fl_member *member, void *bytes, size_t size);
-void fl_host_give(struct fl_member *member, struct fl_chunk *chunk);
-void fl_host_halt(struct fl_member *member);
+void fl_host_begin(struct fl_participant *member, const struct fl_head *head, bool send);
+void fl_host_want(struct fl_participant *member, void *bytes, size_t size);
+void fl_host_give(struct fl_participant *member, struct fl_chunk *chunk);
+void fl_host_halt(struct fl_participant *member);
 /* These release it first. A failure gets the call's place. */
-void fl_host_commit(struct fl_member *member, const struct fl_receipt *receipt);
-void fl_host_fail(struct fl_member *member, const struct fl_error *why);
+void fl_host_commit(struct fl_participant *member, const struct fl_receipt *receipt);
+void fl_host_fail(struct fl_participant *member, const struct fl_error *why);
 
 /* The later of `since` and the moment when the member's bytes last moved. */
-double fl_member_moved_at(const struct fl_member *member, double since);
+double fl_participant_moved_at(const struct fl_participant *member, double since);
 /* False if its timeout has passed since `moved_at`. Otherwise its timer is set for that. */
-bool fl_host_extend(struct fl_member *member, double moved_at);
+bool fl_host_extend(struct fl_participant *member, double moved_at);

@@ -119,7 +119,7 @@ static void cleared(struct fl_job *job)
 	shelf->removals -= clearing->is_removal;
 	if (failure) {
 		shelf->has_folder = true; /* To be tried again. */
-		fl_log_failure(shelf->server, failure);
+		fl_server_log_failure(shelf->server, failure);
 	}
 	fl_forgetting_end(clearing->asker, failure);
 	free(clearing->path);
@@ -177,7 +177,7 @@ void fl_shelf_forget(struct fl_shelf *shelf, struct fl_forgetting *asker)
 							 shelf->server->spool.path, shelf->name),
 				       .is_removal = true,
 				       .asker = asker });
-	fl_log_forgotten(shelf->server, "group", shelf->name);
+	fl_server_log_forgotten(shelf->server, "group", shelf->name);
 }
 
 struct loading {

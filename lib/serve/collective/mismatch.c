@@ -16,18 +16,18 @@ static bool is_settled(const struct fl_collective *quarrel)
 	return true;
 }
 
-static void on_left(struct fl_host *host, struct fl_member *member)
+static void on_left(struct fl_host *host, struct fl_participant *member)
 {
 	fl_seat_vacate(FL_OWNER(host, struct fl_collective, host), member->call.rank);
 }
 
-static void tell(struct fl_collective *quarrel, struct fl_member *member)
+static void tell(struct fl_collective *quarrel, struct fl_participant *member)
 {
 	quarrel->seats[member->call.rank].was_told = true;
 	fl_host_fail(member, quarrel->quarrel);
 }
 
-static void on_overdue(struct fl_host *host, struct fl_member *member)
+static void on_overdue(struct fl_host *host, struct fl_participant *member)
 {
 	struct fl_collective *quarrel = FL_OWNER(host, struct fl_collective, host);
 
@@ -46,7 +46,7 @@ static void on_expiry(int fd, short what, void *context)
 		fl_collective_free(quarrel);
 }
 
-void fl_quarrel_start(struct fl_collective *collective, struct fl_member *newcomer,
+void fl_quarrel_start(struct fl_collective *collective, struct fl_participant *newcomer,
 		      const struct fl_error *why)
 {
 	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
@@ -87,7 +87,8 @@ static void end(struct fl_collective *quarrel)
 	free(seats);
 }
 
-enum fl_quarrel_verdict fl_quarrel_meet(struct fl_collective *quarrel, struct fl_member *member)
+enum fl_quarrel_verdict fl_quarrel_meet(struct fl_collective *quarrel,
+					struct fl_participant *member)
 {
 	const uint32_t rank = member->call.rank;
 

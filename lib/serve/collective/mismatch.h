@@ -4,7 +4,7 @@
 #include "serve/collective/rank_slots.h"
 
 /* Fail all who are seated and the `newcomer`, if any. The collective is freed. */
-void fl_quarrel_start(struct fl_collective *collective, struct fl_member *newcomer,
+void fl_quarrel_start(struct fl_collective *collective, struct fl_participant *newcomer,
 		      const struct fl_error *why);
 
 enum fl_quarrel_verdict {
@@ -13,4 +13,5 @@ enum fl_quarrel_verdict {
 	FL_QUARREL_ENDS, /* The group's list of collectives has changed. */
 };
 
-enum fl_quarrel_verdict fl_quarrel_meet(struct fl_collective *quarrel, struct fl_member *member);
+enum fl_quarrel_verdict fl_quarrel_meet(struct fl_collective *quarrel,
+					struct fl_participant *member);

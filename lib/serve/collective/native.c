@@ -24,7 +24,7 @@ struct service {
 
 /* One call on one connection. */
 struct caller {
-	struct fl_member member;
+	struct fl_participant member;
 	struct fl_connection *connection;
 	struct service *service;
 	struct fl_layout_hint hint;
@@ -39,7 +39,7 @@ struct caller {
 	uint64_t given, own_start, own_end; /* In the result. Its own share need not go back. */
 };
 
-static struct caller *caller_of(const struct fl_member *member)
+static struct caller *caller_of(const struct fl_participant *member)
 {
 	return FL_OWNER(member, struct caller, member);
 }
@@ -94,7 +94,7 @@ static void find_own_share(struct caller *caller, const struct fl_head *head)
 	caller->own_end = caller->own_start + call->length;
 }
 
-static void begin(struct fl_member *member, const struct fl_head *head, bool send)
+static void begin(struct fl_participant *member, const struct fl_head *head, bool send)
 {
 	struct caller *caller = caller_of(member);
 	struct fl_buffer *line = fl_connection_lines(caller->connection), tensors = { 0 };
@@ -118,7 +118,7 @@ static void begin(struct fl_member *member, const struct fl_head *head, bool sen
 	fl_buffer_free(&tensors);
 }
 
-static void want(struct fl_member *member, void *bytes, size_t size)
+static void want(struct fl_participant *member, void *bytes, size_t size)
 {
 	struct caller *caller = caller_of(member);
 
@@ -128,7 +128,7 @@ static void want(struct fl_member *member, void *bytes, size_t size)
 		read_data(caller);
 }
 
-static bool result(struct fl_member *member, struct fl_chunk *chunk)
+static bool result(struct fl_participant *member, struct fl_chunk *chunk)
 {
 	struct caller *caller = caller_of(member);
 	struct fl_connection *connection = caller->connection;
@@ -149,7 +149,7 @@ static bool result(struct fl_member *member, struct fl_chunk *chunk)
 	return !fl_connection_is_full(connection);
 }
 
-static void halt(struct fl_member *member)
+static void halt(struct fl_participant *member)
 {
 	struct caller *caller = caller_of(member);
 
@@ -158,7 +158,7 @@ static void halt(struct fl_member *member)
 	fl_connection_next_line(caller->connection);
 }
 
-static void commit(struct fl_member *member, const struct fl_receipt *receipt)
+static void commit(struct fl_participant *member, const struct fl_receipt *receipt)
 {
 	struct caller *caller = caller_of(member);
 	struct fl_buffer *line = fl_connection_lines(caller->connection);
@@ -170,7 +170,7 @@ static void commit(struct fl_member *member, const struct fl_receipt *receipt)
 	destroy(caller);
 }
 
-static void fail(struct fl_member *member, const struct fl_error *why)
+static void fail(struct fl_participant *member, const struct fl_error *why)
 {
 	struct caller *caller = caller_of(member);
 
@@ -179,12 +179,12 @@ static void fail(struct fl_member *member, const struct fl_error *why)
 	destroy(caller);
 }
 
-static double moved_at(const struct fl_member *member)
+static double moved_at(const struct fl_participant *member)
 {
 	return fl_connection_moved_at(caller_of(member)->connection);
 }
 
-static void reassure(struct fl_member *member)
+static void reassure(struct fl_participant *member)
 {
 	fl_buffer_add_text(fl_connection_lines(caller_of(member)->connection), "kind=wait\n");
 }
@@ -219,7 +219,7 @@ static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_
 
 static enum fl_code join(struct caller *caller, struct fl_error *err)
 {
-	struct fl_member *member = &caller->member;
+	struct fl_participant *member = &caller->member;
 	const size_t size = caller->announced.size - caller->hint.text_size;
 
 	FL_TRY(fl_call_take_layout(&member->call, &member->layout, &caller->hint,
@@ -232,7 +232,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 	}
 	fl_buffer_free(&caller->announced);
 	caller->has_joined = true;
-	fl_member_join(caller->service->groups, member);
+	fl_participant_join(caller->service->groups, member);
 	return FL_OK;
 }
 
@@ -245,21 +245,21 @@ static enum fl_code on_payload(void *self, struct fl_error *err)
 	caller->wanted += caller->reading;
 	caller->wanted_size -= caller->reading;
 	if (caller->wanted_size == 0)
-		fl_member_filled(&caller->member);
+		fl_participant_filled(&caller->member);
 	read_data(caller);
 	return FL_OK;
 }
 
 static void on_drained(void *self)
 {
-	fl_member_drained(&((struct caller *)self)->member);
+	fl_participant_drained(&((struct caller *)self)->member);
 }
 
 static void on_closed(void *self, const struct fl_error *why)
 {
 	struct caller *caller = self;
 
-	fl_member_leave(&caller->member);
+	fl_participant_leave(&caller->member);
 	destroy(caller);
 }
 

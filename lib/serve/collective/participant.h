@@ -8,31 +8,31 @@
 #include "serve/core/chunk.h"
 
 struct fl_groups;
-struct fl_member;
+struct fl_participant;
 
-/* These may come before fl_member_join has returned, and must not call the functions below. */
+/* These may come before fl_participant_join has returned, and must not call the functions below. */
 struct fl_front_end {
 	/* `send`: its payload will be asked for, from the start. Never so for one that is whole. */
-	void (*begin)(struct fl_member *member, const struct fl_head *head, bool send);
-	/* Put the payload's next `size` bytes there, then call fl_member_filled. */
-	void (*want)(struct fl_member *member, void *bytes, size_t size);
+	void (*begin)(struct fl_participant *member, const struct fl_head *head, bool send);
+	/* Put the payload's next `size` bytes there, then call fl_participant_filled. */
+	void (*want)(struct fl_participant *member, void *bytes, size_t size);
 	/* The result's next bytes: hold the chunk to keep them. After false, the whole group waits
-	 * for fl_member_drained. */
-	bool (*result)(struct fl_member *member, struct fl_chunk *chunk);
+	 * for fl_participant_drained. */
+	bool (*result)(struct fl_participant *member, struct fl_chunk *chunk);
 	/* Forget the result so far, and write no more to what `want` gave. */
-	void (*halt)(struct fl_member *member);
+	void (*halt)(struct fl_participant *member);
 	/* After either of these the member has left, and they may free it. */
-	void (*commit)(struct fl_member *member, const struct fl_receipt *receipt);
-	void (*fail)(struct fl_member *member, const struct fl_error *why);
+	void (*commit)(struct fl_participant *member, const struct fl_receipt *receipt);
+	void (*fail)(struct fl_participant *member, const struct fl_error *why);
 	/* When its bytes last moved, on fl_monotonic. NULL if whole steps are fine enough. */
-	double (*moved_at)(const struct fl_member *member);
+	double (*moved_at)(const struct fl_participant *member);
 	/* Its timeout has come, but the transfer moves, so it stays. May be NULL. */
-	void (*reassure)(struct fl_member *member);
+	void (*reassure)(struct fl_participant *member);
 	/* Its groups are not the native ones of the same names. Its calls must have no seq. */
 	bool keeps_apart;
 };
 
-struct fl_member {
+struct fl_participant {
 	const struct fl_front_end *front_end;
 	struct fl_call call;
 	/* An allreduce's; joining points call.layout here. The groups may take it or free it early,
@@ -51,11 +51,11 @@ struct fl_member {
 };
 
 /* A caller that holds the same rank in the same collective fails, and this one takes its place. */
-void fl_member_join(struct fl_groups *groups, struct fl_member *member);
+void fl_participant_join(struct fl_groups *groups, struct fl_participant *member);
 /* Both may be called when nothing is owed. */
-void fl_member_filled(struct fl_member *member);
-void fl_member_drained(struct fl_member *member);
+void fl_participant_filled(struct fl_participant *member);
+void fl_participant_drained(struct fl_participant *member);
 /* Start its wait afresh, as a rank that it waits for is on its way. */
-void fl_member_prolong(struct fl_member *member);
+void fl_participant_prolong(struct fl_participant *member);
 /* Its caller has gone. It hears no more, and the others wait for the rank to come again. */
-void fl_member_leave(struct fl_member *member);
+void fl_participant_leave(struct fl_participant *member);

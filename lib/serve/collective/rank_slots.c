@@ -42,17 +42,17 @@ void fl_collective_free(struct fl_collective *collective)
 	free(collective);
 }
 
-void fl_seat_take(struct fl_collective *collective, struct fl_member *member, double patience)
+void fl_seat_take(struct fl_collective *collective, struct fl_participant *member, double patience)
 {
 	collective->seats[member->call.rank] = (struct fl_seat){ .member = member };
 	collective->seated++;
 	fl_host_admit(&collective->host, member, patience);
 }
 
-struct fl_member *fl_seat_vacate(struct fl_collective *collective, uint32_t rank)
+struct fl_participant *fl_seat_vacate(struct fl_collective *collective, uint32_t rank)
 {
 	struct fl_seat *seat = &collective->seats[rank];
-	struct fl_member *member = seat->member;
+	struct fl_participant *member = seat->member;
 
 	collective->seated -= member != NULL;
 	seat->member = NULL;
@@ -103,7 +103,7 @@ static bool was_left_out(const struct fl_collective *collective)
 }
 
 void fl_collective_explain_wait(const struct fl_collective *collective,
-				const struct fl_member *member, struct fl_error *why)
+				const struct fl_participant *member, struct fl_error *why)
 {
 	struct fl_buffer ranks = { 0 };
 
@@ -151,7 +151,7 @@ void fl_collective_put_status(const struct fl_collective *collective, struct fl_
 
 struct fl_buffer *fl_collective_log(const struct fl_collective *collective, const char *event)
 {
-	struct fl_buffer *line = fl_log_begin(collective->group->server, event);
+	struct fl_buffer *line = fl_server_log_begin(collective->group->server, event);
 
 	put_name(&collective->terms, line);
 	return line;
@@ -163,5 +163,5 @@ void fl_collective_log_failure(const struct fl_collective *collective, const str
 
 	fl_put_u64(line, "code", why->code);
 	fl_put(line, "message", why->message);
-	fl_log_end(collective->group->server);
+	fl_server_log_end(collective->group->server);
 }

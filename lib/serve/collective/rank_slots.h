@@ -5,7 +5,7 @@
 #include "serve/core/server.h"
 
 struct fl_seat {
-	struct fl_member *member;
+	struct fl_participant *member;
 	bool takes_part;
 	bool is_stalled; /* It held up the last transfer. */
 	bool gave_up; /* Its timeout passed. */
@@ -45,13 +45,13 @@ struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl
 					 const struct fl_host_calls *calls, event_callback_fn on_go,
 					 event_callback_fn on_timer);
 void fl_collective_free(struct fl_collective *collective);
-void fl_seat_take(struct fl_collective *collective, struct fl_member *member, double patience);
+void fl_seat_take(struct fl_collective *collective, struct fl_participant *member, double patience);
 /* Returns who sat there, or NULL. */
-struct fl_member *fl_seat_vacate(struct fl_collective *collective, uint32_t rank);
+struct fl_participant *fl_seat_vacate(struct fl_collective *collective, uint32_t rank);
 
 /* "waited 10s for ranks 2,5-7" */
 void fl_collective_explain_wait(const struct fl_collective *collective,
-				const struct fl_member *member, struct fl_error *why);
+				const struct fl_participant *member, struct fl_error *why);
 /* The fields of fl-status, but for a transfer's. */
 void fl_collective_put_status(const struct fl_collective *collective, struct fl_buffer *line);
 /* Begin a line of the log about it. */

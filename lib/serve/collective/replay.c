@@ -15,7 +15,7 @@
 
 struct replay {
 	struct fl_host host;
-	struct fl_member *member; /* NULL once it has left. */
+	struct fl_participant *member; /* NULL once it has left. */
 	struct fl_server *server;
 	struct fl_job job;
 	bool is_on_worker, must_sync;
@@ -41,7 +41,7 @@ static void destroy(struct replay *replay)
 	free(replay);
 }
 
-static void on_left(struct fl_host *host, struct fl_member *member)
+static void on_left(struct fl_host *host, struct fl_participant *member)
 {
 	struct replay *replay = FL_OWNER(host, struct replay, host);
 
@@ -56,13 +56,13 @@ static void fail(struct replay *replay)
 	destroy(replay);
 }
 
-static void on_overdue(struct fl_host *host, struct fl_member *member)
+static void on_overdue(struct fl_host *host, struct fl_participant *member)
 {
 	struct replay *replay = FL_OWNER(host, struct replay, host);
 
 	if (host->debts == 0) {
 		fl_event_after(member->timer, FL_MAX(member->call.timeout, 1));
-	} else if (!fl_host_extend(member, fl_member_moved_at(member, replay->stepped_at))) {
+	} else if (!fl_host_extend(member, fl_participant_moved_at(member, replay->stepped_at))) {
 		fl_error_set(&replay->err, FL_ELATER, "nothing moved for %gs",
 			     member->call.timeout);
 		fail(replay);
@@ -246,7 +246,7 @@ static void begin(struct fl_job *job)
 		return;
 	}
 
-	struct fl_member *member = replay->member;
+	struct fl_participant *member = replay->member;
 
 	fl_layout_free(&member->layout);
 	fl_host_begin(member, &replay->stored.head, replay->given.length > 0 && !member->payload);
@@ -254,7 +254,7 @@ static void begin(struct fl_job *job)
 	fl_event_soon(replay->host.go);
 }
 
-void fl_replay_start(struct fl_group *group, struct fl_member *member)
+void fl_replay_start(struct fl_group *group, struct fl_participant *member)
 {
 	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
 	struct fl_server *server = group->server;

@@ -3,4 +3,4 @@
 #pragma once
 #include "serve/collective/rank_slots.h"
 
-void fl_replay_start(struct fl_group *group, struct fl_member *member);
+void fl_replay_start(struct fl_group *group, struct fl_participant *member);

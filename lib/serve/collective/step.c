@@ -54,7 +54,7 @@ enum fl_code fl_steps_open(struct fl_steps *steps, const struct fl_call *terms,
 {
 	steps->hasher = fl_hasher_new(0);
 	steps->receipt.ranks = (uint32_t)steps->count;
-	for (struct fl_input *input = steps->inputs; input < steps->inputs + steps->count;
+	for (struct fl_rank_input *input = steps->inputs; input < steps->inputs + steps->count;
 	     input++) {
 		input->hasher = steps->draft.path ? fl_hasher_new(0) : NULL;
 		steps->length += input->length;
@@ -83,7 +83,7 @@ static void plan_reduction(struct fl_steps *steps)
 {
 	steps->chunk = fl_chunk_new(reduction_size(steps));
 	for (size_t i = 0; i < steps->count; i++) {
-		struct fl_input *input = &steps->inputs[i];
+		struct fl_rank_input *input = &steps->inputs[i];
 
 		input->size = steps->chunk->size;
 		input->bytes = input->payload ? input->payload->bytes + input->taken :
@@ -97,7 +97,7 @@ static void plan_joining(struct fl_steps *steps)
 	size_t filled = 0;
 
 	steps->chunk = fl_chunk_new(FL_MIN(STEP_MAX, steps->length - steps->done));
-	for (struct fl_input *input = steps->inputs; input < steps->inputs + steps->count;
+	for (struct fl_rank_input *input = steps->inputs; input < steps->inputs + steps->count;
 	     input++) {
 		input->bytes = steps->chunk->bytes + filled;
 		input->size = FL_MIN(input->length - input->taken, steps->chunk->size - filled);
@@ -151,7 +151,8 @@ static enum fl_code store(struct fl_steps *steps, struct fl_error *err)
 	FL_TRY(fl_draft_append(&steps->draft, steps->chunk->bytes, steps->chunk->size, err));
 	if (!fl_steps_is_last(steps))
 		return FL_OK;
-	for (struct fl_input *input = steps->inputs; input < steps->inputs + steps->count; input++)
+	for (struct fl_rank_input *input = steps->inputs; input < steps->inputs + steps->count;
+	     input++)
 		fl_draft_credit(
 			&steps->draft, input->rank,
 			&(struct fl_contribution){ .length = input->length,
@@ -164,7 +165,7 @@ enum fl_code fl_steps_run(struct fl_steps *steps, struct fl_error *err)
 {
 	if (steps->reducer && !reduce(steps))
 		return fl_fail(err, FL_EDATA, "an element %s", fl_fault_text(&steps->fault));
-	for (struct fl_input *input = steps->inputs; input < steps->inputs + steps->count;
+	for (struct fl_rank_input *input = steps->inputs; input < steps->inputs + steps->count;
 	     input++) {
 		if (input->hasher)
 			fl_hasher_add(input->hasher, input->bytes, input->size);

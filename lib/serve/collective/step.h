@@ -7,7 +7,7 @@
 #include "serve/core/chunk.h"
 
 /* One rank's part in a transfer. */
-struct fl_input {
+struct fl_rank_input {
 	uint32_t rank;
 	double weight;
 	uint64_t length, taken;
@@ -24,7 +24,7 @@ struct fl_stretch {
 };
 
 struct fl_steps {
-	struct fl_input *inputs; /* In the order of ranks. */
+	struct fl_rank_input *inputs; /* In the order of ranks. */
 	size_t count;
 	uint64_t length, done; /* Of the result. */
 	struct fl_chunk *chunk; /* This step's part of it. */

@@ -51,7 +51,7 @@ void fl_transfer_drop(struct fl_transfer *transfer)
 }
 
 /* NULL for one that left during the last step. */
-static struct fl_member *member_of(const struct fl_transfer *transfer, size_t input)
+static struct fl_participant *member_of(const struct fl_transfer *transfer, size_t input)
 {
 	const struct fl_seat *seat =
 		&transfer->collective->seats[transfer->steps.inputs[input].rank];
@@ -138,10 +138,10 @@ static void list_inputs(struct fl_steps *steps, const struct fl_collective *coll
 {
 	steps->inputs = fl_alloc(collective->seated, sizeof(*steps->inputs));
 	for (uint32_t rank = 0; rank < collective->size; rank++) {
-		const struct fl_member *member = collective->seats[rank].member;
+		const struct fl_participant *member = collective->seats[rank].member;
 
 		if (collective->seats[rank].takes_part)
-			steps->inputs[steps->count++] = (struct fl_input){
+			steps->inputs[steps->count++] = (struct fl_rank_input){
 				.rank = rank,
 				.weight = member->call.has_weight ? member->call.weight : 1,
 				.length = fl_call_payload(&member->call),
@@ -167,7 +167,7 @@ static void begin(struct fl_transfer *transfer)
 	if (steps->draft.path)
 		fl_draft_describe(&steps->draft, terms, &head);
 	for (size_t i = 0; i < steps->count; i++) {
-		struct fl_member *member = member_of(transfer, i);
+		struct fl_participant *member = member_of(transfer, i);
 
 		fl_host_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
 	}

@@ -75,8 +75,8 @@ enum fl_code fl_door_open(struct fl_server *server, const char *address, bool ha
 					       accept_some, door);
 	watch(-1, 0, door);
 	STAILQ_INSERT_TAIL(&server->doors, door, all);
-	fl_put(fl_log_begin(server, "listening"), "address", listener.address.text);
-	fl_log_end(server);
+	fl_put(fl_server_log_begin(server, "listening"), "address", listener.address.text);
+	fl_server_log_end(server);
 	return FL_OK;
 }
 

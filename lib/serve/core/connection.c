@@ -149,8 +149,8 @@ void fl_connection_end(struct fl_connection *connection, const struct fl_error *
 void fl_connection_refuse(struct fl_connection *connection, const struct fl_error *why)
 {
 	if (connection->phase != ENDING)
-		fl_log_refusal(connection->server, connection->link.fd,
-			       fl_connection_identity(connection), why);
+		fl_server_log_refusal(connection->server, connection->link.fd,
+				      fl_connection_identity(connection), why);
 	fl_connection_end(connection, why);
 }
 

@@ -63,8 +63,8 @@ void fl_connections_check(struct fl_server *server)
 		next = TAILQ_NEXT(connection, all);
 		if (check_life(connection, now, &err) != FL_OK) {
 			if (err.code == FL_ELATER)
-				fl_log_refusal(server, connection->link.fd,
-					       fl_connection_identity(connection), &err);
+				fl_server_log_refusal(server, connection->link.fd,
+						      fl_connection_identity(connection), &err);
 			fl_connection_destroy(connection, &err);
 		} else if (connection->is_secure &&
 			   fl_tls_recheck(connection->link.tls, &err) != FL_OK) {

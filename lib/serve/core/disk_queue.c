@@ -56,7 +56,7 @@ static void tell(struct fl_chore *chore)
 	fl_forgetting_end(chore->forgetting, chore->error.code ? &chore->error : NULL);
 	if (chore->error.code != FL_OK) {
 		chore->office->failed_chores++;
-		fl_log_failure(chore->office->server, &chore->error);
+		fl_server_log_failure(chore->office->server, &chore->error);
 		if (asker) {
 			fl_chores_disown(asker);
 			fl_connection_end(asker->connection, &chore->error);

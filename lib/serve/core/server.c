@@ -24,7 +24,7 @@ struct life {
 	bool is_ready;
 };
 
-struct fl_buffer *fl_log_begin(struct fl_server *server, const char *event)
+struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *event)
 {
 	fl_buffer_resize(&server->log_line, 0);
 	fl_put_real(&server->log_line, "time", fl_wall_clock());
@@ -32,23 +32,23 @@ struct fl_buffer *fl_log_begin(struct fl_server *server, const char *event)
 	return &server->log_line;
 }
 
-void fl_log_end(struct fl_server *server)
+void fl_server_log_end(struct fl_server *server)
 {
 	fl_put_end(&server->log_line);
 	if (server->options->log)
 		server->options->log(server->log_line.data);
 }
 
-void fl_log_failure(struct fl_server *server, const struct fl_error *why)
+void fl_server_log_failure(struct fl_server *server, const struct fl_error *why)
 {
-	fl_put(fl_log_begin(server, "failed"), "message", why->message);
-	fl_log_end(server);
+	fl_put(fl_server_log_begin(server, "failed"), "message", why->message);
+	fl_server_log_end(server);
 }
 
-void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
-		    const struct fl_error *why)
+void fl_server_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
+			   const struct fl_error *why)
 {
-	struct fl_buffer *line = fl_log_begin(server, "refused");
+	struct fl_buffer *line = fl_server_log_begin(server, "refused");
 	char peer[FL_PEER_SIZE];
 
 	fl_put(line, "peer", fl_print_peer(peer, fd));
@@ -56,7 +56,7 @@ void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *
 		fl_put(line, "name", identity->name);
 	fl_put_u64(line, "code", why->code);
 	fl_put(line, "message", why->message);
-	fl_log_end(server);
+	fl_server_log_end(server);
 }
 
 /* With a command, a request to stop goes to it, and the server stays for its last calls. */
@@ -205,8 +205,8 @@ enum fl_code fl_serve(const struct fl_serve_options *options, int *status, struc
 	if (code == FL_OK && event_base_dispatch(life.server.loop) < 0)
 		code = fl_fail_errno(err, "event loop");
 	if (code == FL_OK) {
-		fl_log_begin(&life.server, "stopping");
-		fl_log_end(&life.server);
+		fl_server_log_begin(&life.server, "stopping");
+		fl_server_log_end(&life.server);
 	}
 	stop(&life);
 	*status = life.status;

@@ -66,10 +66,10 @@ void fl_doors_list(const struct fl_server *server, struct fl_buffer *lines);
 void fl_doors_close(struct fl_server *server);
 
 /* A line of the log: begin it, add fields with fl_put, and end it. Only one is open at a time. */
-struct fl_buffer *fl_log_begin(struct fl_server *server, const char *event);
-void fl_log_end(struct fl_server *server);
+struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *event);
+void fl_server_log_end(struct fl_server *server);
 /* A whole line on a file that could not be read or written. */
-void fl_log_failure(struct fl_server *server, const struct fl_error *why);
+void fl_server_log_failure(struct fl_server *server, const struct fl_error *why);
 /* A whole line on the caller at that socket. `identity` is NULL without TLS. */
-void fl_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
-		    const struct fl_error *why);
+void fl_server_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
+			   const struct fl_error *why);

@@ -72,8 +72,8 @@ const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel 
 
 void fl_grpc_channel_log(const struct fl_grpc_channel *channel, const struct fl_grpc_fault *refusal)
 {
-	fl_log_refusal(channel->front->server, channel->http2.link.fd,
-		       fl_grpc_channel_identity(channel), &refusal->error);
+	fl_server_log_refusal(channel->front->server, channel->http2.link.fd,
+			      fl_grpc_channel_identity(channel), &refusal->error);
 }
 
 /* It stays open for a while, so that the caller hears why. */

@@ -62,12 +62,12 @@ void fl_grpc_job_end(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 
 static void log_fault(const struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	struct fl_buffer *line = fl_log_begin(job->server, "failed");
+	struct fl_buffer *line = fl_server_log_begin(job->server, "failed");
 
 	fl_put(line, "group", FL_GRPC_GROUP);
 	fl_put(line, "status", fl_grpc_status_name(why->status));
 	fl_put(line, "message", why->error.message);
-	fl_log_end(job->server);
+	fl_server_log_end(job->server);
 }
 
 bool fl_grpc_job_pass_verdict(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
@@ -274,7 +274,7 @@ void fl_grpc_job_note_upload(struct fl_grpc_job *job, double now)
 	job->uploaded_at = now;
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
 		if (rank->seated)
-			fl_member_prolong(&rank->seated->member);
+			fl_participant_prolong(&rank->seated->member);
 }
 
 void fl_grpc_job_note_closed(struct fl_grpc_job *job, const struct fl_grpc_channel *channel)

@@ -4,12 +4,12 @@
 #include "base/clock.h"
 #include "serve/grpc/job_state.h"
 
-static struct fl_grpc_stream *stream_of(const struct fl_member *member)
+static struct fl_grpc_stream *stream_of(const struct fl_participant *member)
 {
 	return FL_OWNER(member, struct fl_grpc_stream, member);
 }
 
-static struct fl_grpc_job *job_of(const struct fl_member *member)
+static struct fl_grpc_job *job_of(const struct fl_participant *member)
 {
 	return stream_of(member)->channel->front->job;
 }
@@ -23,7 +23,7 @@ static void stop_reading(struct fl_grpc_stream *stream)
 void fl_grpc_leave_group(struct fl_grpc_stream *stream)
 {
 	stop_reading(stream);
-	fl_member_leave(&stream->member);
+	fl_participant_leave(&stream->member);
 	fl_layout_free(&stream->member.layout);
 }
 
@@ -34,7 +34,7 @@ static void end_soon(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 	fl_event_soon(job->grace_timer);
 }
 
-static void on_fail(struct fl_member *member, const struct fl_error *why)
+static void on_fail(struct fl_participant *member, const struct fl_error *why)
 {
 	static const char place[] = "group " FL_GRPC_GROUP ": ";
 	struct fl_grpc_fault fault;
@@ -47,7 +47,7 @@ static void on_fail(struct fl_member *member, const struct fl_error *why)
 	end_soon(job_of(member), &fault);
 }
 
-static void on_begin(struct fl_member *member, const struct fl_head *head, bool send)
+static void on_begin(struct fl_participant *member, const struct fl_head *head, bool send)
 {
 	struct fl_grpc_job *job = job_of(member);
 	struct fl_grpc_fault fault;
@@ -66,7 +66,7 @@ static void on_begin(struct fl_member *member, const struct fl_head *head, bool 
 static void on_read(void *member, const struct fl_error *failure)
 {
 	if (!failure) {
-		fl_member_filled(member);
+		fl_participant_filled(member);
 		return;
 	}
 
@@ -78,7 +78,7 @@ static void on_read(void *member, const struct fl_error *failure)
 }
 
 /* Only a payload in a file is asked for. */
-static void on_want(struct fl_member *member, void *bytes, size_t size)
+static void on_want(struct fl_participant *member, void *bytes, size_t size)
 {
 	struct fl_grpc_stream *stream = stream_of(member);
 	const struct fl_grpc_payload *payload = &stream->request.payload;
@@ -89,13 +89,13 @@ static void on_want(struct fl_member *member, void *bytes, size_t size)
 			(struct fl_scratch_read){ bytes, size, offset, on_read, member });
 }
 
-static bool on_result(struct fl_member *member, struct fl_chunk *chunk)
+static bool on_result(struct fl_participant *member, struct fl_chunk *chunk)
 {
 	return job_of(member)->is_condemned || fl_grpc_reply_add(stream_of(member), chunk);
 }
 
 /* A reply cannot start over. The cause is known already, or is about to be told. */
-static void on_halt(struct fl_member *member)
+static void on_halt(struct fl_participant *member)
 {
 	struct fl_grpc_job *job = job_of(member);
 	struct fl_grpc_fault fault;
@@ -106,7 +106,7 @@ static void on_halt(struct fl_member *member)
 	fl_event_soon(job->grace_timer);
 }
 
-static void on_commit(struct fl_member *member, const struct fl_receipt *receipt)
+static void on_commit(struct fl_participant *member, const struct fl_receipt *receipt)
 {
 	struct fl_grpc_job *job = job_of(member);
 
@@ -119,12 +119,12 @@ static void on_commit(struct fl_member *member, const struct fl_receipt *receipt
 		fl_event_soon(job->resume);
 }
 
-static double moved_at(const struct fl_member *member)
+static double moved_at(const struct fl_participant *member)
 {
 	return stream_of(member)->moved_at;
 }
 
-static void reassure(struct fl_member *member)
+static void reassure(struct fl_participant *member)
 {
 	struct fl_grpc_channel *channel = stream_of(member)->channel;
 
@@ -148,9 +148,9 @@ void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 {
 	struct fl_error err;
 
-	stream->member = (struct fl_member){ .front_end = &front_end };
+	stream->member = (struct fl_participant){ .front_end = &front_end };
 	if (fl_grpc_request_to_member(&stream->request, job->size, &stream->member, &err) == FL_OK)
-		fl_member_join(job->server->groups, &stream->member);
+		fl_participant_join(job->server->groups, &stream->member);
 	else
 		on_fail(&stream->member, &err);
 }

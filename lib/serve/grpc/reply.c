@@ -44,7 +44,7 @@ static void send_next(struct fl_http2_body *body)
 			--stream->queued * sizeof(struct fl_chunk *));
 		body->bytes = stream->sending->bytes;
 		body->size = stream->sending->size;
-		fl_member_drained(&stream->member);
+		fl_participant_drained(&stream->member);
 	} else if (stream->owes_trailers) {
 		stream->owes_trailers = false;
 		submit(stream, "0", NULL);

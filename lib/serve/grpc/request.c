@@ -147,7 +147,7 @@ bool fl_grpc_request_repeats(const struct fl_grpc_request *request,
 }
 
 enum fl_code fl_grpc_request_to_member(const struct fl_grpc_request *request, uint32_t size,
-				       struct fl_member *member, struct fl_error *err)
+				       struct fl_participant *member, struct fl_error *err)
 {
 	member->payload = request->payload.chunk;
 	member->call = (struct fl_call){

@@ -35,4 +35,5 @@ bool fl_grpc_request_repeats(const struct fl_grpc_request *request,
 			     const struct fl_grpc_request *other);
 /* Fill a zeroed member's call, layout and payload from a checked request. */
 enum fl_code fl_grpc_request_to_member(const struct fl_grpc_request *request, uint32_t size,
-				       struct fl_member *member, struct fl_error *err) FL_MUST_USE;
+				       struct fl_participant *member,
+				       struct fl_error *err) FL_MUST_USE;

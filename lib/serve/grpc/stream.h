@@ -33,7 +33,7 @@ struct fl_grpc_stream {
 	size_t queued;
 
 	/* The job's own. */
-	struct fl_member member;
+	struct fl_participant member;
 	size_t payload_taken;
 	TAILQ_ENTRY(fl_grpc_stream) early;
 };
@@ -49,7 +49,7 @@ void fl_grpc_stream_abort(struct fl_grpc_stream *stream, const struct fl_grpc_fa
 
 /* The reply, for the job. None of these frees the stream or calls the job back. */
 void fl_grpc_reply_begin(struct fl_grpc_stream *stream, uint64_t size);
-/* After false, give no more until fl_member_drained. */
+/* After false, give no more until fl_participant_drained. */
 bool fl_grpc_reply_add(struct fl_grpc_stream *stream, struct fl_chunk *chunk);
 void fl_grpc_reply_end(struct fl_grpc_stream *stream);
 void fl_grpc_reply_fail(struct fl_grpc_stream *stream, const struct fl_grpc_fault *why);

@@ -83,7 +83,7 @@ static void done(struct fl_job *job)
 	download->is_working = false;
 	if (visitor && download->error.code != FL_OK) {
 		if (download->error.code != FL_ENOINPUT)
-			fl_log_failure(visitor->office->server, &download->error);
+			fl_server_log_failure(visitor->office->server, &download->error);
 		fl_visitor_reply(visitor, FL_MAIL_ABSENT);
 	}
 	if (!visitor || download->error.code != FL_OK) {

@@ -82,7 +82,7 @@ static enum fl_code set_aside(const struct loading *loading, const char *path, s
 				fl_path_name(path));
 
 	fl_error_prefix(err, "%s: set aside in mail/damaged", path);
-	fl_log_failure(server, err);
+	fl_server_log_failure(server, err);
 
 	enum fl_code code = fl_spool_make_parent(aside, false, err);
 

@@ -161,7 +161,7 @@ void fl_run_forget(struct fl_office *office, struct fl_mail_run *run, struct fl_
 {
 	drop_all(office, run);
 	fl_chore_forget(office, fl_office_path(office, "runs", run->name), asker);
-	fl_log_forgotten(office->server, "run", run->name);
+	fl_server_log_forgotten(office->server, "run", run->name);
 	STAILQ_REMOVE(&office->runs, run, fl_mail_run, all);
 	free(run->name);
 	free(run);
@@ -202,8 +202,8 @@ static void save(struct fl_visitor *coordinator, const struct fl_mail_run *run)
 	fl_put_end(&line);
 	fl_chore_add(office, coordinator, fl_chore_write, fl_office_path(office, "runs", run->name),
 		     line.data);
-	put_run(fl_log_begin(office->server, "run"), run);
-	fl_log_end(office->server);
+	put_run(fl_server_log_begin(office->server, "run"), run);
+	fl_server_log_end(office->server);
 }
 
 struct fl_mail_run *fl_run_new(struct fl_office *office, const char *name, uint64_t token)

@@ -114,9 +114,9 @@ static void publish(struct fl_mail_site *site)
 	save(site);
 	STAILQ_FOREACH(run, &office->runs, all)
 		announce(run->coordinator, site);
-	fl_put(fl_log_begin(office->server, site->is_online ? "online" : "offline"), "site",
+	fl_put(fl_server_log_begin(office->server, site->is_online ? "online" : "offline"), "site",
 	       site->id);
-	fl_log_end(office->server);
+	fl_server_log_end(office->server);
 }
 
 static void set_offline(struct fl_mail_site *site)
@@ -259,7 +259,7 @@ void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker)
 	if (site->part)
 		fl_chore_add(office, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
 	fl_chore_forget(office, fl_office_path(office, "sites", site->id), asker);
-	fl_log_forgotten(office->server, "site", site->id);
+	fl_server_log_forgotten(office->server, "site", site->id);
 	STAILQ_REMOVE(&office->sites, site, fl_mail_site, all);
 	office->site_count--;
 	free_site(site);

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "record/reader.h"
 
-struct fl_source {
+struct fl_reduce_input {
 	char *path;
 	char *id; /* May be NULL. */
 	double weight;
@@ -17,20 +17,21 @@ struct fl_source {
 };
 
 /* Zeroed, it is empty. */
-struct fl_sources {
-	struct fl_source *items;
+struct fl_reduce_inputs {
+	struct fl_reduce_input *items;
 	size_t count, capacity;
 	bool unweighted; /* Set it first, and the records' weights are not read. */
 	bool from_records;
 };
 
-void fl_sources_add(struct fl_sources *sources, const char *path, double weight);
+void fl_reduce_inputs_add(struct fl_reduce_inputs *sources, const char *path, double weight);
 
 /* From a file of records, or "-": model; weight, else samples; id, xxh3 and of. A record whose
  * status is failed or late adds nothing. They are put in the order of their ids, and an empty
  * (FL_ELATER), short, repeating or partly weighted list is refused. */
-enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
-			     enum fl_input_format format, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char *path,
+				   enum fl_input_format format, struct fl_error *err) FL_MUST_USE;
 /* Warn if two ids have one path: one client's model has probably replaced the other's. */
-void fl_sources_check_paths(const struct fl_sources *sources, const struct fl_observer *observer);
-void fl_sources_free(struct fl_sources *sources); /* Leaves it empty. */
+void fl_reduce_inputs_check_paths(const struct fl_reduce_inputs *sources,
+				  const struct fl_observer *observer);
+void fl_reduce_inputs_free(struct fl_reduce_inputs *sources); /* Leaves it empty. */

@@ -3,16 +3,16 @@
 
 #include "reduce/files.h"
 
-void fl_outcome_free(struct fl_outcome *outcome)
+void fl_reduce_result_free(struct fl_reduce_result *outcome)
 {
 	for (size_t i = 0; i < outcome->count; i++)
 		free(outcome->verdicts[i].fault);
 	free(outcome->verdicts);
-	*outcome = (struct fl_outcome){ 0 };
+	*outcome = (struct fl_reduce_result){ 0 };
 }
 
 void fl_put_summary(struct fl_buffer *lines, const struct fl_reduction *reduction,
-		    const struct fl_outcome *outcome)
+		    const struct fl_reduce_result *outcome)
 {
 	fl_put(lines, "model", reduction->output ? reduction->output : "-");
 	fl_put_real(lines, "weight", outcome->weight);
@@ -27,10 +27,10 @@ static void put_if_known(struct fl_buffer *lines, const char *key, double value)
 }
 
 void fl_put_verdicts(struct fl_buffer *lines, const struct fl_reduction *reduction,
-		     const struct fl_outcome *outcome)
+		     const struct fl_reduce_result *outcome)
 {
 	for (size_t i = 0; i < outcome->count; i++) {
-		const struct fl_source *source = &reduction->sources->items[i];
+		const struct fl_reduce_input *source = &reduction->sources->items[i];
 		const struct fl_verdict *verdict = &outcome->verdicts[i];
 
 		if (source->id)

@@ -1,4 +1,4 @@
-#include "reduce/sources.h"
+#include "reduce/inputs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,19 +12,19 @@
 #include "base/text.h"
 #include "reduce/reducer.h"
 
-static void append(struct fl_sources *sources, struct fl_source source)
+static void append(struct fl_reduce_inputs *sources, struct fl_reduce_input source)
 {
 	sources->items =
 		fl_grow(sources->items, &sources->capacity, sources->count + 1, sizeof(source));
 	sources->items[sources->count++] = source;
 }
 
-void fl_sources_add(struct fl_sources *sources, const char *path, double weight)
+void fl_reduce_inputs_add(struct fl_reduce_inputs *sources, const char *path, double weight)
 {
-	append(sources, (struct fl_source){ .path = fl_strdup(path), .weight = weight });
+	append(sources, (struct fl_reduce_input){ .path = fl_strdup(path), .weight = weight });
 }
 
-static enum fl_code read_weight(struct fl_source *source, const struct fl_record *record,
+static enum fl_code read_weight(struct fl_reduce_input *source, const struct fl_record *record,
 				struct fl_error *err)
 {
 	const char *key = fl_record_get(record, "weight") ? "weight" : "samples";
@@ -38,7 +38,7 @@ static enum fl_code read_weight(struct fl_source *source, const struct fl_record
 	return FL_OK;
 }
 
-static enum fl_code read_checks(struct fl_source *source, const struct fl_record *record,
+static enum fl_code read_checks(struct fl_reduce_input *source, const struct fl_record *record,
 				struct fl_error *err)
 {
 	const char *checksum = fl_record_get(record, "xxh3"), *of = fl_record_get(record, "of");
@@ -54,10 +54,10 @@ static enum fl_code read_checks(struct fl_source *source, const struct fl_record
 
 static enum fl_code add_record(void *context, struct fl_record *record, struct fl_error *err)
 {
-	struct fl_sources *sources = context;
+	struct fl_reduce_inputs *sources = context;
 	const char *path = fl_record_get(record, "model"), *id = fl_record_get(record, "id");
 	const char *status = fl_record_get(record, "status");
-	struct fl_source source = { .weight = 1 };
+	struct fl_reduce_input source = { .weight = 1 };
 
 	if (status && (strcasecmp(status, "failed") == 0 || strcasecmp(status, "late") == 0))
 		return FL_OK;
@@ -77,7 +77,7 @@ static enum fl_code add_record(void *context, struct fl_record *record, struct f
 	return FL_OK;
 }
 
-static const char *label(const struct fl_source *source)
+static const char *label(const struct fl_reduce_input *source)
 {
 	return source->id ? source->id : source->path;
 }
@@ -88,7 +88,7 @@ static int by_label(const void *a, const void *b)
 }
 
 /* of= ends its record, so a line that was cut off has lost it or some of its digits. */
-static enum fl_code check_complete(const struct fl_sources *sources, struct fl_error *err)
+static enum fl_code check_complete(const struct fl_reduce_inputs *sources, struct fl_error *err)
 {
 	uint64_t promised = 0, whole = 0;
 
@@ -102,8 +102,8 @@ static enum fl_code check_complete(const struct fl_sources *sources, struct fl_e
 	return FL_OK;
 }
 
-static enum fl_code check_neighbours(const struct fl_source *a, const struct fl_source *b,
-				     struct fl_error *err)
+static enum fl_code check_neighbours(const struct fl_reduce_input *a,
+				     const struct fl_reduce_input *b, struct fl_error *err)
 {
 	if (by_label(a, b) == 0)
 		return fl_fail(err, FL_EDATA, "%s %s is repeated", a->id ? "id" : "model",
@@ -114,7 +114,8 @@ static enum fl_code check_neighbours(const struct fl_source *a, const struct fl_
 	return FL_OK;
 }
 
-static enum fl_code finish(struct fl_sources *sources, const char *where, struct fl_error *err)
+static enum fl_code finish(struct fl_reduce_inputs *sources, const char *where,
+			   struct fl_error *err)
 {
 	if (sources->count == 0)
 		return fl_fail(err, FL_ELATER, "%s: no models to reduce", where);
@@ -128,8 +129,8 @@ static enum fl_code finish(struct fl_sources *sources, const char *where, struct
 	return code == FL_OK ? FL_OK : fl_fail_at(err, "%s", where);
 }
 
-enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
-			     enum fl_input_format format, struct fl_error *err)
+enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char *path,
+				   enum fl_input_format format, struct fl_error *err)
 {
 	static const struct fl_key keys[] = {
 		{ "id", FL_ID_ALIASES },
@@ -150,15 +151,16 @@ enum fl_code fl_sources_read(struct fl_sources *sources, const char *path,
 
 static int by_path(const void *left, const void *right)
 {
-	const struct fl_source *a = left, *b = right;
+	const struct fl_reduce_input *a = left, *b = right;
 	const int order = strcmp(a->path, b->path);
 
 	return order ? order : by_label(a, b);
 }
 
-void fl_sources_check_paths(const struct fl_sources *sources, const struct fl_observer *observer)
+void fl_reduce_inputs_check_paths(const struct fl_reduce_inputs *sources,
+				  const struct fl_observer *observer)
 {
-	struct fl_source *sorted = fl_alloc(sources->count, sizeof(*sorted));
+	struct fl_reduce_input *sorted = fl_alloc(sources->count, sizeof(*sorted));
 	size_t i = 1;
 
 	memcpy(sorted, sources->items, sources->count * sizeof(*sorted));
@@ -171,12 +173,12 @@ void fl_sources_check_paths(const struct fl_sources *sources, const struct fl_ob
 	free(sorted);
 }
 
-void fl_sources_free(struct fl_sources *sources)
+void fl_reduce_inputs_free(struct fl_reduce_inputs *sources)
 {
 	for (size_t i = 0; i < sources->count; i++) {
 		free(sources->items[i].path);
 		free(sources->items[i].id);
 	}
 	free(sources->items);
-	*sources = (struct fl_sources){ 0 };
+	*sources = (struct fl_reduce_inputs){ 0 };
 }
