@@ -158,8 +158,8 @@ static enum fl_code on_begin(struct fl_exchange *exchange, const struct fl_recor
 {
 	struct fl_exchange_room *room = exchange->room;
 
-	FL_TRY(fl_wire_count(line, "attempt", FL_REQUIRED, UINT64_MAX, &exchange->attempt, err));
-	exchange->to_send = fl_wire_yes(line, "send") ? fl_call_payload(exchange->call) : 0;
+	FL_TRY(fl_field_count(line, "attempt", FL_REQUIRED, UINT64_MAX, &exchange->attempt, err));
+	exchange->to_send = fl_field_yes(line, "send") ? fl_call_payload(exchange->call) : 0;
 	exchange->sent = exchange->received = 0;
 	exchange->has_begun = true;
 	if (room->hasher)
@@ -208,10 +208,10 @@ static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record
 	const uint64_t own_length = fl_call_payload(exchange->call);
 	uint64_t offset = 0, left = 0;
 
-	FL_TRY(fl_wire_count(line, "offset", FL_REQUIRED, own_length, &offset, err));
-	FL_TRY(fl_wire_count(line, "length", FL_REQUIRED,
-			     FL_MIN(own_length - offset, exchange->length - exchange->received),
-			     &left, err));
+	FL_TRY(fl_field_count(line, "offset", FL_REQUIRED, own_length, &offset, err));
+	FL_TRY(fl_field_count(line, "length", FL_REQUIRED,
+			      FL_MIN(own_length - offset, exchange->length - exchange->received),
+			      &left, err));
 	for (size_t size; (size = FL_MIN(left, FL_BLOCK_SIZE)) > 0; offset += size, left -= size) {
 		char *bytes = result_room(exchange);
 

@@ -14,8 +14,9 @@
 #include "keys/kit.h"
 #include "keys/pem.h"
 #include "record/record.h"
+#include "record/stored_format.h"
 
-#define CA_FORMAT "flpipe-ca"
+static const struct fl_stored_format ca_format = { "flpipe-ca", 1 };
 
 /* Made in this order: the first claims the folder, and the last completes it. */
 enum part {
@@ -96,7 +97,7 @@ static enum fl_code check_format(struct authority *ca, struct fl_error *err)
 		return fl_fail(err, FL_ENOINPUT, "%s: not a CA; fl-keys init makes one",
 			       ca->folder);
 	FL_TRY(fl_read_file(ca->paths[FORMAT], FL_LINE_MAX, &ca->texts[FORMAT], err));
-	if (fl_parse_format(&format, &ca->texts[FORMAT], CA_FORMAT, err) != FL_OK)
+	if (fl_parse_format(&format, &ca->texts[FORMAT], &ca_format, err) != FL_OK)
 		return fl_fail_at(err, "%s", ca->paths[FORMAT]);
 	return FL_OK;
 }
@@ -179,7 +180,7 @@ static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 		return fl_fail(err, FL_EUSAGE, "%s: holds other files; a CA needs its own folder",
 			       ca->folder);
 	fl_buffer_free(&ca->texts[FORMAT]);
-	fl_put_format(&ca->texts[FORMAT], CA_FORMAT);
+	fl_put_format(&ca->texts[FORMAT], &ca_format);
 	fl_put_end(&ca->texts[FORMAT]);
 	FL_TRY(complete_texts(ca, err));
 	for (int i = 0; i < PARTS; i++)

@@ -13,11 +13,13 @@
 #include "base/file.h"
 #include "keys/certificate.h"
 #include "keys/pem.h"
-#include "net/wire.h"
+#include "record/field.h"
+#include "record/stored_format.h"
 
-#define ENVELOPE_FORMAT "flpipe-envelope"
 #define LONGEST_LINE 1024
 #define SEALED_KEY_MAX 4096
+
+static const struct fl_stored_format envelope_format = { "flpipe-envelope", 1 };
 
 /* Seal or unseal a few bytes in place: with a `card` it seals. The key never touches a disk. */
 static enum fl_code convert(struct fl_seal seal, const char *card, char bytes[SEALED_KEY_MAX],
@@ -53,7 +55,8 @@ static enum fl_code add_reader(struct fl_buffer *head, struct fl_seal seal,
 
 	if (code == FL_OK) {
 		fl_put(head, "reader", reader->name);
-		fl_wire_end(head, size);
+		fl_put_u64(head, "bytes", size);
+		fl_put_end(head);
 		fl_buffer_add(head, bytes, size);
 	}
 	OPENSSL_cleanse(bytes, FL_SEAL_KEY_SIZE);
@@ -67,7 +70,7 @@ static enum fl_code put_head(struct fl_buffer *head, const struct fl_seal *seal,
 	size_t added = 0;
 
 	fl_error_set(err, FL_EDATA, "cannot seal %s: it has no reader", seal->from_name);
-	fl_put_format(head, ENVELOPE_FORMAT);
+	fl_put_format(head, &envelope_format);
 	fl_put_end(head);
 	for (size_t i = 0; i < count; i++) {
 		const enum fl_code code = add_reader(head, *seal, &readers[i], key, err);
@@ -137,15 +140,16 @@ static enum fl_code find_key(struct opening *opening, const char *name, struct f
 	struct fl_record line;
 
 	FL_TRY(read_line(opening, err));
-	if (fl_parse_format(&line, &opening->line, ENVELOPE_FORMAT, err) != FL_OK)
+	if (fl_parse_format(&line, &opening->line, &envelope_format, err) != FL_OK)
 		return fl_fail_at(err, "%s", seal->from_name);
 	for (uint64_t size = 0;; opening->offset += size) {
 		FL_TRY(read_line(opening, err));
 		if (fl_record_parse(&line, opening->line.data, FL_KEYS_MAX, err) != FL_OK)
 			return fail_altered(opening, err);
-		if (fl_wire_yes(&line, "contents"))
+		if (fl_field_yes(&line, "contents"))
 			break;
-		if (fl_wire_count(&line, "bytes", FL_REQUIRED, SEALED_KEY_MAX, &size, err) != FL_OK)
+		if (fl_field_count(&line, "bytes", FL_REQUIRED, SEALED_KEY_MAX, &size, err) !=
+		    FL_OK)
 			return fail_altered(opening, err);
 		if (fl_text_is(fl_record_get(&line, "reader"), name))
 			FL_TRY(fl_pread_some(seal->from, seal->from_name, opening->key, size,

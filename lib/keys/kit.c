@@ -10,9 +10,9 @@
 #include "keys/certificate.h"
 #include "keys/pem.h"
 #include "record/record.h"
+#include "record/stored_format.h"
 
-#define KIT_FORMAT "flpipe-kit"
-#define VERSION 1
+static const struct fl_stored_format kit_format = { "flpipe-kit", 1 };
 
 enum member {
 	FORMAT,
@@ -26,31 +26,6 @@ enum member {
 static const char *const member_names[MEMBERS] = {
 	"format", "key.pem", "cert.pem", "ca.pem", "revoked.pem", "next-key.pem",
 };
-
-void fl_put_format(struct fl_buffer *line, const char *format)
-{
-	fl_put(line, "format", format);
-	fl_put_u64(line, "version", VERSION);
-}
-
-enum fl_code fl_parse_format(struct fl_record *record, struct fl_buffer *line, const char *format,
-			     struct fl_error *err)
-{
-	const char *stated;
-	uint64_t version;
-
-	fl_buffer_reserve(line, 0);
-	fl_buffer_resize(line, line->size ? strcspn(line->data, "\n") : 0);
-	if (fl_record_parse(record, line->data, FL_KEYS_MAX, err) != FL_OK ||
-	    !fl_text_is(fl_record_get(record, "format"), format) ||
-	    !(stated = fl_record_get(record, "version")) || !fl_parse_u64(stated, &version))
-		return fl_fail(err, FL_EDATA, "not in the format %s", format);
-	if (version > VERSION)
-		return fl_fail(err, FL_EDATA,
-			       "version %s of %s needs a newer flpipe; this reads %d", stated,
-			       format, VERSION);
-	return FL_OK;
-}
 
 static void free_members(struct fl_buffer members[MEMBERS])
 {
@@ -115,7 +90,7 @@ static enum fl_code parse_members(struct fl_kit *kit, struct fl_buffer members[M
 	struct fl_record format;
 	enum member damaged;
 
-	FL_TRY(fl_parse_format(&format, &members[FORMAT], KIT_FORMAT, err));
+	FL_TRY(fl_parse_format(&format, &members[FORMAT], &kit_format, err));
 	if (fl_record_get(&format, "revoked"))
 		kit->revoked_path = fl_strdup(fl_record_get(&format, "revoked"));
 	kit->key = members[KEY].data ? fl_pem_key(&members[KEY]) : NULL;
@@ -199,7 +174,7 @@ enum fl_code fl_kit_commit(const struct fl_kit *kit, struct fl_output *output, s
 	struct fl_buffer members[MEMBERS] = { 0 };
 	enum fl_code code;
 
-	fl_put_format(&members[FORMAT], KIT_FORMAT);
+	fl_put_format(&members[FORMAT], &kit_format);
 	if (kit->revoked_path)
 		fl_put(&members[FORMAT], "revoked", kit->revoked_path);
 	fl_put_end(&members[FORMAT]);

@@ -38,10 +38,3 @@ void fl_kit_explain(struct fl_error *err, const X509 *certificate, int cause);
 /* Warn if the certificate in the file `name` has under 30 days to go. */
 void fl_kit_warn_of_end(const X509 *certificate, const char *name,
 			const struct fl_observer *observer);
-
-/* The line that opens what fl-keys stores: format=FORMAT version=1. */
-void fl_put_format(struct fl_buffer *line, const char *format);
-struct fl_record;
-/* Split that line in place. FL_EDATA, without a place, for another format or a newer version. */
-enum fl_code fl_parse_format(struct fl_record *record, struct fl_buffer *line, const char *format,
-			     struct fl_error *err) FL_MUST_USE;

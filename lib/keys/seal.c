@@ -15,13 +15,15 @@
 #include "keys/pem.h"
 #include "keys/signing.h"
 #include "record/record.h"
+#include "record/stored_format.h"
 
-#define SEALED_FORMAT "flpipe-sealed"
 #define HEADER_SIZE 2048
 #define CHUNK_SIZE ((size_t)256 << 10)
 #define TAG_SIZE 16
 #define DIGEST_SIZE 32
 #define SIGNATURE_MAX 80
+
+static const struct fl_stored_format sealed_format = { "flpipe-sealed", 1 };
 
 /* One sealing or opening. */
 struct work {
@@ -122,7 +124,7 @@ static bool bind_parts(struct work *work, const X509 *sender, const X509 *recipi
 	struct fl_buffer parts = { 0 };
 	bool bound = true;
 
-	fl_put_format(&parts, SEALED_FORMAT);
+	fl_put_format(&parts, &sealed_format);
 	for (size_t i = 0; i < FL_COUNT(der); i++) {
 		bound = bound && sizes[i] > 0;
 		fl_buffer_add(&parts, der[i], bound ? (size_t)sizes[i] : 0);
@@ -234,7 +236,7 @@ static bool make_header(struct work *work)
 	const bool made = signer && EVP_PKEY_sign_init(signer) > 0 &&
 			  EVP_PKEY_sign(signer, signature, &size, work->binding, DIGEST_SIZE) > 0;
 
-	fl_put_format(&work->header, SEALED_FORMAT);
+	fl_put_format(&work->header, &sealed_format);
 	put_taken(&work->header, "sender", fl_kit_card(work->seal->kit));
 	put_taken(&work->header, "key", to_base64(key, key_size));
 	put_taken(&work->header, "signature", to_base64(signature, made ? (int)size : 0));
@@ -291,7 +293,7 @@ static enum fl_code open_header(struct work *work, struct fl_error *err)
 	struct fl_record header;
 	size_t size;
 
-	FL_TRY(fl_parse_format(&header, &work->header, SEALED_FORMAT, err));
+	FL_TRY(fl_parse_format(&header, &work->header, &sealed_format, err));
 	FL_TRY(meet_peer(work, fl_record_get(&header, "sender"), err));
 	size = from_base64(fl_record_get(&header, "key"), der);
 	if (!(work->throwaway = d2i_PUBKEY(NULL, &next, (long)size)) ||

@@ -74,7 +74,7 @@ static enum fl_code parse_u32(const struct fl_record *line, const char *key,
 {
 	uint64_t wide = *value;
 
-	FL_TRY(fl_wire_count(line, key, presence, UINT32_MAX, &wide, err));
+	FL_TRY(fl_field_count(line, key, presence, UINT32_MAX, &wide, err));
 	*value = (uint32_t)wide;
 	return FL_OK;
 }
@@ -89,15 +89,15 @@ static enum fl_code parse_reduction(struct fl_call *call, struct fl_layout_hint 
 	if (!call->method.rule)
 		return fl_fail(err, FL_EDATA, "op=%.40s is not a rule", op);
 	call->has_weight = fl_record_get(line, "weight") != NULL;
-	FL_TRY(fl_wire_real(line, "trim", FL_OPTIONAL, &call->method.trim, err));
-	FL_TRY(fl_wire_real(line, "weight", FL_OPTIONAL, &call->weight, err));
-	FL_TRY(fl_wire_real(line, "grace", FL_OPTIONAL, &call->grace, err));
+	FL_TRY(fl_field_real(line, "trim", FL_OPTIONAL, &call->method.trim, err));
+	FL_TRY(fl_field_real(line, "weight", FL_OPTIONAL, &call->weight, err));
+	FL_TRY(fl_field_real(line, "grace", FL_OPTIONAL, &call->grace, err));
 	if (!dtype == !fl_record_get(line, "layout"))
 		return fl_fail(err, FL_EDATA, "an allreduce needs either dtype= or layout=");
 	if ((hint->has_dtype = dtype != NULL) && !fl_dtype_parse(dtype, &hint->dtype))
 		return fl_fail(err, FL_EDATA, "dtype=%.40s is not a type", dtype);
-	return fl_wire_count(line, "layout", FL_OPTIONAL, FL_LAYOUT_TEXT_MAX, &hint->text_size,
-			     err);
+	return fl_field_count(line, "layout", FL_OPTIONAL, FL_LAYOUT_TEXT_MAX, &hint->text_size,
+			      err);
 }
 
 static enum fl_code parse_name(struct fl_call *call, const struct fl_record *line,
@@ -114,26 +114,27 @@ static enum fl_code parse_name(struct fl_call *call, const struct fl_record *lin
 	if (group)
 		memcpy(call->group, group, strlen(group) + 1);
 	call->has_seq = fl_record_get(line, "seq") != NULL;
-	return fl_wire_count(line, "seq", FL_OPTIONAL, UINT64_MAX, &call->seq, err);
+	return fl_field_count(line, "seq", FL_OPTIONAL, UINT64_MAX, &call->seq, err);
 }
 
 enum fl_code fl_call_parse(struct fl_call *call, struct fl_layout_hint *hint,
 			   const struct fl_record *line, struct fl_error *err)
 {
-	*call = (struct fl_call){ .timeout = FL_CALL_TIMEOUT, .fetch = fl_wire_yes(line, "fetch") };
+	*call = (struct fl_call){ .timeout = FL_CALL_TIMEOUT,
+				  .fetch = fl_field_yes(line, "fetch") };
 	*hint = (struct fl_layout_hint){ 0 };
 	FL_TRY(parse_name(call, line, err));
-	FL_TRY(fl_wire_real(line, "timeout", FL_OPTIONAL, &call->timeout, err));
+	FL_TRY(fl_field_real(line, "timeout", FL_OPTIONAL, &call->timeout, err));
 	if (call->fetch)
 		return FL_OK;
-	call->is_fixed = fl_wire_yes(line, "fixed");
-	call->skips_result = fl_wire_yes(line, "mute");
-	call->continues = fl_wire_yes(line, "continues");
-	call->is_folder = fl_wire_yes(line, "folder");
+	call->is_fixed = fl_field_yes(line, "fixed");
+	call->skips_result = fl_field_yes(line, "mute");
+	call->continues = fl_field_yes(line, "continues");
+	call->is_folder = fl_field_yes(line, "folder");
 	FL_TRY(parse_u32(line, "rank", FL_REQUIRED, &call->rank, err));
 	FL_TRY(parse_u32(line, "size", FL_REQUIRED, &call->size, err));
 	FL_TRY(parse_u32(line, "quorum", FL_OPTIONAL, &call->quorum, err));
-	FL_TRY(fl_wire_count(line, "length", FL_OPTIONAL, FL_PAYLOAD_MAX, &call->length, err));
+	FL_TRY(fl_field_count(line, "length", FL_OPTIONAL, FL_PAYLOAD_MAX, &call->length, err));
 	if (call->kind == FL_BROADCAST)
 		return parse_u32(line, "root", FL_REQUIRED, &call->root, err);
 	return call->kind == FL_ALLREDUCE ? parse_reduction(call, hint, line, err) : FL_OK;
@@ -210,9 +211,9 @@ enum fl_code fl_head_parse(struct fl_head *head, uint64_t **lengths, const struc
 {
 	const char *list = fl_record_get(line, "lengths");
 
-	*head = (struct fl_head){ .is_folder = fl_wire_yes(line, "folder") };
+	*head = (struct fl_head){ .is_folder = fl_field_yes(line, "folder") };
 	*lengths = NULL;
-	FL_TRY(fl_wire_count(line, "length", FL_REQUIRED, UINT64_MAX, &head->length, err));
+	FL_TRY(fl_field_count(line, "length", FL_REQUIRED, UINT64_MAX, &head->length, err));
 	if (list && !parse_lengths(head, lengths, list))
 		return fl_fail(err, FL_EDATA, "lengths= does not add up to length=");
 	return FL_OK;
@@ -229,8 +230,8 @@ void fl_receipt_put(struct fl_buffer *line, const struct fl_receipt *receipt)
 enum fl_code fl_receipt_parse(struct fl_receipt *receipt, const struct fl_record *line,
 			      struct fl_error *err)
 {
-	*receipt = (struct fl_receipt){ .is_late = fl_wire_yes(line, "late") };
-	FL_TRY(fl_wire_checksum(line, "xxh3", FL_REQUIRED, &receipt->checksum, err));
+	*receipt = (struct fl_receipt){ .is_late = fl_field_yes(line, "late") };
+	FL_TRY(fl_field_checksum(line, "xxh3", FL_REQUIRED, &receipt->checksum, err));
 	FL_TRY(parse_u32(line, "ranks", FL_REQUIRED, &receipt->ranks, err));
-	return fl_wire_real(line, "weight", FL_REQUIRED, &receipt->weight, err);
+	return fl_field_real(line, "weight", FL_REQUIRED, &receipt->weight, err);
 }

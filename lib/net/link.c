@@ -188,7 +188,7 @@ static enum fl_code take_line(struct fl_link *link, char *end, struct fl_record 
 		end--;
 	*end = '\0';
 	FL_TRY(fl_record_parse(line, start, FL_FIELDS_MAX, err));
-	return fl_wire_count(line, "bytes", FL_OPTIONAL, INT64_MAX, &link->payload_left, err);
+	return fl_field_count(line, "bytes", FL_OPTIONAL, INT64_MAX, &link->payload_left, err);
 }
 
 enum fl_code fl_link_line(struct fl_link *link, struct fl_record *line, bool *got,

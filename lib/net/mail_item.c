@@ -58,20 +58,20 @@ static enum fl_code parse_address(struct fl_mail_item *item, const struct fl_rec
 			       item->run ? "letter= or model=" : "run=");
 	if (item->is_model && item->to)
 		return fl_fail(err, FL_EDATA, "a model has no to=");
-	return fl_wire_checksum(line, "token", FL_REQUIRED, &item->token, err);
+	return fl_field_checksum(line, "token", FL_REQUIRED, &item->token, err);
 }
 
 enum fl_code fl_mail_item_parse(struct fl_mail_item *item, const struct fl_record *line,
 				struct fl_error *err)
 {
-	*item = (struct fl_mail_item){ .is_lasting = fl_wire_yes(line, "lasting"),
+	*item = (struct fl_mail_item){ .is_lasting = fl_field_yes(line, "lasting"),
 				       .encloses = fl_record_get(line, "encloses"),
 				       .card = fl_record_get(line, "card") };
 	FL_TRY(parse_address(item, line, err));
-	FL_TRY(fl_wire_count(line, "length", FL_OPTIONAL,
-			     item->is_model ? INT64_MAX / 2 : FL_LETTER_MAX, &item->length, err));
-	FL_TRY(fl_wire_checksum(line, "xxh3", FL_OPTIONAL, &item->checksum, err));
-	return fl_wire_count(line, "serial", FL_OPTIONAL, INT64_MAX, &item->serial, err);
+	FL_TRY(fl_field_count(line, "length", FL_OPTIONAL,
+			      item->is_model ? INT64_MAX / 2 : FL_LETTER_MAX, &item->length, err));
+	FL_TRY(fl_field_checksum(line, "xxh3", FL_OPTIONAL, &item->checksum, err));
+	return fl_field_count(line, "serial", FL_OPTIONAL, INT64_MAX, &item->serial, err);
 }
 
 struct fl_mail_item *fl_mail_item_copy(const struct fl_mail_item *item)

@@ -1,6 +1,6 @@
 /* What all lines on the wire share. Each has a kind=, and a request also has wire=VERSION. */
 #pragma once
-#include "record/record.h"
+#include "record/field.h"
 
 #define FL_WIRE_VERSION 1
 
@@ -13,20 +13,3 @@ bool fl_wire_is(const struct fl_record *line, const char *kind);
 /* A whole kind=error line, and the way back: FL_OK for any other kind of line. */
 void fl_wire_put_error(struct fl_buffer *line, const struct fl_error *error);
 enum fl_code fl_wire_error(const struct fl_record *line, struct fl_error *err) FL_MUST_USE;
-
-enum fl_presence {
-	FL_OPTIONAL, /* Without the field, *value stays as it was. */
-	FL_REQUIRED,
-};
-
-/* A field's value, or FL_EDATA with a message that names the field. */
-enum fl_code fl_wire_count(const struct fl_record *line, const char *key, enum fl_presence presence,
-			   uint64_t most, uint64_t *value, struct fl_error *err) FL_MUST_USE;
-/* Finite and not negative. */
-enum fl_code fl_wire_real(const struct fl_record *line, const char *key, enum fl_presence presence,
-			  double *value, struct fl_error *err) FL_MUST_USE;
-enum fl_code fl_wire_checksum(const struct fl_record *line, const char *key,
-			      enum fl_presence presence, uint64_t *value,
-			      struct fl_error *err) FL_MUST_USE;
-/* Whether the field is there and says yes. */
-bool fl_wire_yes(const struct fl_record *line, const char *key);

@@ -87,7 +87,7 @@ enum fl_code fl_services_request(struct fl_server *server, struct fl_connection 
 		return FL_OK;
 	if (!kind)
 		return fl_fail(err, FL_EDATA, "kind= is missing");
-	FL_TRY(fl_wire_count(line, "wire", FL_REQUIRED, UINT32_MAX, &version, err));
+	FL_TRY(fl_field_count(line, "wire", FL_REQUIRED, UINT32_MAX, &version, err));
 	if (version != FL_WIRE_VERSION)
 		return fl_fail(err, FL_EDATA, "the caller speaks wire=%u, but the server wire=%d",
 			       (unsigned)version, FL_WIRE_VERSION);

@@ -198,9 +198,9 @@ static enum fl_code greet(struct fl_mail *mail, struct fl_error *err)
 	fl_buffer_resize(&mail->notices, mail->notices_taken = 0);
 	FL_TRY(fl_mail_send(mail, &mail->greeting, NULL, 0, err));
 	FL_TRY(fl_mail_answer(mail, &line, err));
-	FL_TRY(fl_wire_real(&line, "silence", FL_REQUIRED, &mail->silence, err));
-	FL_TRY(fl_wire_real(&line, "uptime", FL_REQUIRED, &mail->uptime, err));
-	FL_TRY(fl_wire_real(&line, "beat", FL_REQUIRED, &mail->beat, err));
+	FL_TRY(fl_field_real(&line, "silence", FL_REQUIRED, &mail->silence, err));
+	FL_TRY(fl_field_real(&line, "uptime", FL_REQUIRED, &mail->uptime, err));
+	FL_TRY(fl_field_real(&line, "beat", FL_REQUIRED, &mail->beat, err));
 	mail->beat = FL_MIN(FL_MAX(mail->beat, SHORTEST_BEAT), FL_SILENCE_MAX);
 	pthread_cond_signal(&mail->changed);
 	return FL_OK;

@@ -56,8 +56,8 @@ static enum fl_code put(struct transfer *transfer, uint64_t length, enum fl_mail
 	FL_TRY(send_block(transfer, length <= SMALL_PAYLOAD ? length : 0, err));
 	FL_TRY(fl_mail_answer(transfer->mail, &answer, err));
 	if (fl_wire_is(&answer, "send")) {
-		FL_TRY(fl_wire_count(&answer, "offset", FL_REQUIRED, length, &transfer->offset,
-				     err));
+		FL_TRY(fl_field_count(&answer, "offset", FL_REQUIRED, length, &transfer->offset,
+				      err));
 		while (transfer->offset < length) {
 			fl_put(&transfer->line, "kind", "data");
 			FL_TRY(send_block(transfer,
@@ -143,7 +143,7 @@ static enum fl_code get(struct transfer *transfer, const struct fl_mail_item *ad
 	FL_TRY(fl_mail_item_parse(&item, &answer, err));
 	if (!fl_mail_items_match(&item, address))
 		return fl_fail(err, FL_EDATA, "the server sent another item than was asked for");
-	FL_TRY(fl_wire_count(&answer, "offset", FL_REQUIRED, item.length, &transfer->offset, err));
+	FL_TRY(fl_field_count(&answer, "offset", FL_REQUIRED, item.length, &transfer->offset, err));
 	transfer->item = fl_mail_item_copy(&item);
 	while (transfer->offset < item.length && !transfer->is_absent) {
 		FL_TRY(await(transfer, "data", &answer, err));

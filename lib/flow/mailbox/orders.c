@@ -6,8 +6,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
+#include "record/stored_format.h"
 
-#define FORMAT "flpipe-orders"
+static const struct fl_stored_format orders_format = { "flpipe-orders", 1 };
 
 char *fl_print_task_name(char text[FL_TASK_NAME_SIZE], struct fl_task_name name)
 {
@@ -111,7 +112,7 @@ void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name)
 
 void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 {
-	fl_put_format(text, FORMAT);
+	fl_put_format(text, &orders_format);
 	fl_put(text, "run", orders->run);
 	fl_put_checksum(text, "token", orders->token);
 	fl_put_u64(text, "serial", orders->serial);
@@ -136,10 +137,10 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 	struct fl_record line;
 	const char *run, *resend;
 
-	FL_TRY(fl_parse_format(&line, text, FORMAT, err));
+	FL_TRY(fl_parse_format(&line, text, &orders_format, err));
 	FL_TRY(fl_mail_name(&line, "run", &run, err));
-	FL_TRY(fl_wire_checksum(&line, "token", FL_REQUIRED, &orders->token, err));
-	FL_TRY(fl_wire_count(&line, "serial", FL_REQUIRED, INT64_MAX, &orders->serial, err));
+	FL_TRY(fl_field_checksum(&line, "token", FL_REQUIRED, &orders->token, err));
+	FL_TRY(fl_field_count(&line, "serial", FL_REQUIRED, INT64_MAX, &orders->serial, err));
 	if (!run)
 		return fl_fail(err, FL_EDATA, "run= is missing");
 	if ((resend = fl_record_get(&line, "resend")) && !fl_label_parse(&orders->resend, resend))
@@ -157,7 +158,7 @@ static enum fl_code take_party(struct fl_orders *orders, const struct fl_record 
 	if (!card)
 		return fl_fail(err, FL_EDATA, "card= is missing");
 	for (unsigned i = 0; i < FL_AUDIENCE_COUNT; i++)
-		audiences |= (unsigned)fl_wire_yes(line, fl_audience_names[i]) << i;
+		audiences |= (unsigned)fl_field_yes(line, fl_audience_names[i]) << i;
 	fl_orders_add_party(orders, fl_record_get(line, "reader"), card, audiences);
 	return FL_OK;
 }
@@ -168,7 +169,7 @@ static enum fl_code take_task(struct fl_orders *orders, const struct fl_record *
 	struct fl_task *task;
 	uint64_t size = 0;
 
-	FL_TRY(fl_wire_count(line, "bytes", FL_REQUIRED, FL_LETTER_MAX, &size, err));
+	FL_TRY(fl_field_count(line, "bytes", FL_REQUIRED, FL_LETTER_MAX, &size, err));
 	if (strnlen(*rest, size) < size)
 		return fl_fail(err, FL_EDATA, "a task is cut short");
 

@@ -60,7 +60,7 @@ static enum fl_code on_trouble(struct fl_dispatch *dispatch, struct fl_contact *
 	const struct fl_errand *errand;
 	uint64_t serial = 0;
 
-	if (fl_wire_count(line, "serial", FL_OPTIONAL, INT64_MAX / 2, &serial, err) == FL_OK)
+	if (fl_field_count(line, "serial", FL_OPTIONAL, INT64_MAX / 2, &serial, err) == FL_OK)
 		dispatch->serial = FL_MAX(dispatch->serial, serial);
 	TAILQ_FOREACH(errand, &dispatch->errands, all)
 		if (errand->contact == site && !errand->has_result)

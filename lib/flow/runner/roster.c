@@ -51,7 +51,7 @@ enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *
 	contact->keys = fl_strdup(keys ? keys : "");
 	contact->card = NULL;
 	contact->is_known = true;
-	contact->is_online = fl_wire_yes(line, "online");
+	contact->is_online = fl_field_yes(line, "online");
 	if (!courier->card)
 		return FL_OK;
 	if (check_card(&courier->kit, id, card, &why) == FL_OK) {

@@ -11,10 +11,12 @@
 #include "base/folder.h"
 #include "base/memory.h"
 #include "net/wire.h"
+#include "record/stored_format.h"
 
-#define FORMAT "flpipe-site"
 #define LOCK_TIMEOUT 1.0 /* A site that was just killed may take a moment to let go. */
 #define FILE_MAX (4 * FL_LETTER_MAX)
+
+static const struct fl_stored_format site_format = { "flpipe-site", 1 };
 
 struct fl_duty *fl_duty_named(const struct fl_site_folder *folder, const char *run)
 {
@@ -178,11 +180,11 @@ static enum fl_code parse_identity(struct fl_site_folder *folder, struct fl_buff
 	struct fl_record line;
 	const char *owner;
 
-	FL_TRY(fl_parse_format(&line, text, FORMAT, err));
+	FL_TRY(fl_parse_format(&line, text, &site_format, err));
 	if (!fl_text_is(owner = fl_record_get(&line, "site"), id))
 		return fl_fail(err, FL_EUSAGE, "the folder is that of %s; give %s another --dir",
 			       owner ? owner : "no site", id);
-	return fl_wire_checksum(&line, "token", FL_REQUIRED, &folder->token, err);
+	return fl_field_checksum(&line, "token", FL_REQUIRED, &folder->token, err);
 }
 
 static enum fl_code create_identity(struct fl_site_folder *folder, const char *path,
@@ -190,7 +192,7 @@ static enum fl_code create_identity(struct fl_site_folder *folder, const char *p
 {
 	if (getentropy(&folder->token, sizeof(folder->token)) != 0)
 		return fl_fail_errno(err, "no random numbers");
-	fl_put_format(text, FORMAT);
+	fl_put_format(text, &site_format);
 	fl_put(text, "site", id);
 	fl_put_checksum(text, "token", folder->token);
 	fl_put_end(text);

@@ -233,7 +233,7 @@ static enum fl_code note_end(struct fl_site *site, const struct fl_record *notic
 	struct fl_duty *duty = fl_duty_named(&site->folder, fl_record_get(notice, "run"));
 	uint64_t serial = 0;
 
-	FL_TRY(fl_wire_count(notice, "serial", FL_REQUIRED, INT64_MAX, &serial, err));
+	FL_TRY(fl_field_count(notice, "serial", FL_REQUIRED, INT64_MAX, &serial, err));
 	if (duty && duty->letter <= serial)
 		duty->has_ended = true;
 	return FL_OK;

@@ -86,7 +86,7 @@ static enum fl_code take_number(const struct fl_record *record, const char *key,
 {
 	uint64_t number = 0;
 
-	FL_TRY(fl_wire_count(record, key, FL_REQUIRED, UINT32_MAX, &number, err));
+	FL_TRY(fl_field_count(record, key, FL_REQUIRED, UINT32_MAX, &number, err));
 	*value = (uint32_t)number;
 	return FL_OK;
 }
@@ -129,12 +129,12 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 	FL_TRY(take_name(record, &task->name, err));
 	FL_TRY(take_number(record, "rounds", &task->rounds, err));
 	FL_TRY(take_number(record, "quorum", &task->quorum, err));
-	FL_TRY(fl_wire_real(record, "time_limit", FL_OPTIONAL, &task->time_limit, err));
+	FL_TRY(fl_field_real(record, "time_limit", FL_OPTIONAL, &task->time_limit, err));
 	task->action = action;
 	task->audience = audience;
 	task->site = fl_record_get(record, "site");
 	task->recipe = fl_record_get(record, "recipe");
-	task->applies_recipe = fl_wire_yes(record, "apply");
+	task->applies_recipe = fl_field_yes(record, "apply");
 	return fl_id_check(task->site ? task->site : "", err);
 }
 
@@ -142,7 +142,7 @@ static enum fl_code take_input(struct fl_task_input *input, const struct fl_reco
 			       struct fl_error *err)
 {
 	FL_TRY(take_label(record, &input->model, err));
-	FL_TRY(fl_wire_real(record, "weight", FL_REQUIRED, &input->weight, err));
+	FL_TRY(fl_field_real(record, "weight", FL_REQUIRED, &input->weight, err));
 	input->maker = fl_record_get(record, "maker");
 	return input->maker ? fl_id_check(input->maker, err) : FL_OK;
 }

@@ -206,7 +206,7 @@ static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_
 
 	if (!fl_wire_is(line, "data"))
 		return fl_fail(err, FL_EDATA, "only kind=data may come before a call has ended");
-	FL_TRY(fl_wire_count(line, "attempt", FL_REQUIRED, caller->attempt, &attempt, err));
+	FL_TRY(fl_field_count(line, "attempt", FL_REQUIRED, caller->attempt, &attempt, err));
 	if (attempt != caller->attempt || !caller->is_sending)
 		return FL_OK;
 	if (size > caller->unannounced)
@@ -293,7 +293,7 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 	caller->member.front_end = &front_end;
 	caller->connection = connection;
 	caller->service = service;
-	caller->takes_echoes = fl_wire_yes(line, "echo");
+	caller->takes_echoes = fl_field_yes(line, "echo");
 	fl_connection_attach(connection, &handler, caller);
 	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
 	FL_TRY(check_request(caller, err));

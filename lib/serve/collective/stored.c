@@ -12,12 +12,13 @@
 #include "base/memory.h"
 #include "net/call_lines.h"
 #include "net/wire.h"
+#include "record/stored_format.h"
 #include "serve/core/spool.h"
 
-#define FORMAT "flpipe-result"
-#define VERSION 1
 #define FIRST_LINE_SIZE 128 /* Padded with spaces, as it is written last. */
 #define NOTES_MAX (FL_LAYOUT_TEXT_MAX + ((size_t)16 << 20))
+
+static const struct fl_stored_format result_format = { "flpipe-result", 1 };
 
 void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 		       const struct fl_head *head)
@@ -84,8 +85,9 @@ enum fl_code fl_draft_commit(struct fl_draft *draft, const struct fl_receipt *re
 	fl_receipt_put(notes, receipt);
 	fl_put_end(notes);
 	snprintf(fields, sizeof(fields),
-		 "format=" FORMAT " version=%d length=%" PRIu64 " notes_xxh3=%016" PRIx64, VERSION,
-		 draft->length, fl_checksum(notes->data, notes->size, 0));
+		 "format=%s version=%u length=%" PRIu64 " notes_xxh3=%016" PRIx64,
+		 result_format.name, result_format.version, draft->length,
+		 fl_checksum(notes->data, notes->size, 0));
 	snprintf(first, sizeof(first), "%-*s\n", FIRST_LINE_SIZE - 1, fields);
 	FL_TRY(fl_draft_append(draft, notes->data, notes->size, err));
 	FL_TRY(fl_pwrite_all(draft->fd, draft->path, first, FIRST_LINE_SIZE, 0, err));
@@ -124,14 +126,14 @@ static enum fl_code parse_contribution(struct fl_stored *stored, const struct fl
 {
 	uint64_t rank = 0;
 
-	FL_TRY(fl_wire_count(line, "rank", FL_REQUIRED, stored->terms.size - 1, &rank, err));
+	FL_TRY(fl_field_count(line, "rank", FL_REQUIRED, stored->terms.size - 1, &rank, err));
 
 	struct fl_contribution *given = &stored->contributions[rank];
 
 	given->is_used = true;
-	FL_TRY(fl_wire_count(line, "length", FL_REQUIRED, FL_PAYLOAD_MAX, &given->length, err));
-	FL_TRY(fl_wire_real(line, "weight", FL_REQUIRED, &given->weight, err));
-	return fl_wire_checksum(line, "xxh3", FL_REQUIRED, &given->checksum, err);
+	FL_TRY(fl_field_count(line, "length", FL_REQUIRED, FL_PAYLOAD_MAX, &given->length, err));
+	FL_TRY(fl_field_real(line, "weight", FL_REQUIRED, &given->weight, err));
+	return fl_field_checksum(line, "xxh3", FL_REQUIRED, &given->checksum, err);
 }
 
 static enum fl_code parse_notes(struct fl_stored *stored, char *text, struct fl_error *err)
@@ -164,16 +166,15 @@ static enum fl_code parse_first_line(char *text, uint64_t *length, uint64_t *che
 	uint64_t version = 0;
 
 	if (next_line(&text, &line, err) != FL_OK ||
-	    !fl_text_is(fl_record_get(&line, "format"), FORMAT))
+	    !fl_text_is(fl_record_get(&line, "format"), result_format.name))
 		return fl_fail(err, FL_EDATA, "not a stored result");
-	FL_TRY(fl_wire_count(&line, "version", FL_REQUIRED, UINT32_MAX, &version, err));
-	if (version > VERSION)
+	FL_TRY(fl_stated_version(&line, &result_format, &version, err));
+	if (version > result_format.version)
 		return fl_fail(err, FL_EDATA,
-			       FORMAT " version %" PRIu64
-				      " is newer than this server, which reads %d",
-			       version, VERSION);
-	FL_TRY(fl_wire_count(&line, "length", FL_REQUIRED, INT64_MAX, length, err));
-	return fl_wire_checksum(&line, "notes_xxh3", FL_REQUIRED, checksum, err);
+			       "%s version %" PRIu64 " is newer than this server, which reads %u",
+			       result_format.name, version, result_format.version);
+	FL_TRY(fl_field_count(&line, "length", FL_REQUIRED, INT64_MAX, length, err));
+	return fl_field_checksum(&line, "notes_xxh3", FL_REQUIRED, checksum, err);
 }
 
 static enum fl_code read_notes(struct fl_stored *stored, const char *path, struct fl_buffer *notes,

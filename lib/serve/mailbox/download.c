@@ -151,7 +151,7 @@ enum fl_code fl_download_begin(struct fl_visitor *visitor, const struct fl_recor
 	uint64_t offset = 0;
 
 	FL_TRY(fl_mail_item_parse(&item, line, err));
-	FL_TRY(fl_wire_count(line, "offset", FL_OPTIONAL, INT64_MAX, &offset, err));
+	FL_TRY(fl_field_count(line, "offset", FL_OPTIONAL, INT64_MAX, &offset, err));
 	FL_TRY(check_right(visitor, &item, err));
 	if ((held = find(visitor, &item)))
 		start(visitor, held, offset <= held->item->length ? offset : 0);

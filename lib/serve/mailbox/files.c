@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "net/wire.h"
 
-#define FORMAT "flpipe-mail"
-#define VERSION 1
 #define FIRST_READ 4096
+
+const struct fl_stored_format fl_mail_format = { "flpipe-mail", 1 };
 
 char *fl_office_path(const struct fl_office *office, const char *folder, const char *name)
 {
@@ -20,12 +20,6 @@ char *fl_office_path(const struct fl_office *office, const char *folder, const c
 
 	free(file);
 	return path;
-}
-
-void fl_office_put_format(struct fl_buffer *line)
-{
-	fl_put(line, "format", FORMAT);
-	fl_put_u64(line, "version", VERSION);
 }
 
 enum fl_code fl_office_check_path(const struct fl_office_file *file, char *wanted,
@@ -65,16 +59,6 @@ static enum fl_code read_line(struct fl_buffer *line, const char *path, struct f
 	return code;
 }
 
-/* *version stays 0 unless the line is in our format. */
-static enum fl_code parse_line(struct fl_record *record, char *line, uint64_t *version,
-			       struct fl_error *err)
-{
-	FL_TRY(fl_record_parse(record, line, FL_KEYS_MAX, err));
-	if (!fl_text_is(fl_record_get(record, "format"), FORMAT))
-		return fl_fail(err, FL_EDATA, "not in the format " FORMAT);
-	return fl_wire_count(record, "version", FL_REQUIRED, UINT32_MAX, version, err);
-}
-
 static enum fl_code set_aside(const struct loading *loading, const char *path, struct fl_error *err)
 {
 	struct fl_server *server = loading->office->server;
@@ -103,12 +87,14 @@ static enum fl_code load_file(struct loading *loading, const char *path, const s
 				       .line_size = loading->line.size + 1,
 				       .size = (uint64_t)status->st_size,
 				       .changed_at = fl_spool_changed_at(status) };
-	enum fl_code code = parse_line(&file.line, loading->line.data, &version, err);
+	enum fl_code code = fl_record_parse(&file.line, loading->line.data, FL_KEYS_MAX, err);
 
-	if (version > VERSION)
+	if (code == FL_OK)
+		code = fl_stated_version(&file.line, &fl_mail_format, &version, err);
+	if (version > fl_mail_format.version)
 		return fl_fail(err, FL_EDATA,
-			       "%s: version %u of " FORMAT " needs a newer flpipe; this reads %d",
-			       path, (unsigned)version, VERSION);
+			       "%s: version %u of %s needs a newer flpipe; this reads %u", path,
+			       (unsigned)version, fl_mail_format.name, fl_mail_format.version);
 	if (code == FL_OK && file.line_size > file.size)
 		code = fl_fail(err, FL_EDATA, "it ends early");
 	if (code == FL_OK && (code = loading->visit(loading->office, &file, err)) == FL_OK)

@@ -1,11 +1,12 @@
 /* The files of the mail service. Each starts with a line that names its format. */
 #pragma once
+#include "record/stored_format.h"
 #include "serve/mailbox/mailboxes.h"
 
 /* mail/FOLDER/NAME in the spool, where NAME may be any id. The caller frees it. */
 char *fl_office_path(const struct fl_office *office, const char *folder, const char *name);
-/* Start the line that each of the service's files begins with. */
-void fl_office_put_format(struct fl_buffer *line);
+/* The format that the first line of each of the service's files states. */
+extern const struct fl_stored_format fl_mail_format;
 
 /* A file as the server finds it at its start. */
 struct fl_office_file {

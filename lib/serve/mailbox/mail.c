@@ -37,7 +37,7 @@ static enum fl_code on_request(struct fl_visitor *visitor, const struct fl_recor
 	if (!visitor->run)
 		return fl_fail(err, FL_EDENIED, "only a coordinator may %s a run", kind);
 	if (fl_text_is(kind, "end"))
-		fl_run_end(visitor, fl_wire_yes(line, "keep"));
+		fl_run_end(visitor, fl_field_yes(line, "keep"));
 	else
 		fl_run_sweep(visitor->office, visitor->run, fl_record_get(line, "keep"));
 	fl_chores_await(visitor, reply_done);
@@ -58,7 +58,7 @@ static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_
 		return fl_site_hear(visitor->site, line, err);
 	if (!fl_wire_is(line, "ack"))
 		return on_request(visitor, line, err);
-	FL_TRY(fl_wire_count(line, "serial", FL_REQUIRED, INT64_MAX, &serial, err));
+	FL_TRY(fl_field_count(line, "serial", FL_REQUIRED, INT64_MAX, &serial, err));
 	fl_runs_acknowledge(visitor, serial);
 	return FL_OK;
 }
@@ -184,7 +184,7 @@ static enum fl_code request(void *self, struct fl_connection *connection,
 	fl_connection_attach(connection, &handler, visitor);
 	FL_TRY(fl_mail_name(line, "site", &site, err));
 	FL_TRY(fl_mail_name(line, "run", &run, err));
-	FL_TRY(fl_wire_checksum(line, "token", FL_REQUIRED, &visitor->token, err));
+	FL_TRY(fl_field_checksum(line, "token", FL_REQUIRED, &visitor->token, err));
 	if (!site == !run)
 		return fl_fail(err, FL_EDATA, "one of site= and run= is needed");
 	FL_TRY(site ? admit_site(visitor, site, line, err) : admit_coordinator(visitor, run, err));

@@ -197,7 +197,7 @@ static void save(struct fl_visitor *coordinator, const struct fl_mail_run *run)
 	struct fl_office *office = coordinator->office;
 	struct fl_buffer line = { 0 };
 
-	fl_office_put_format(&line);
+	fl_put_format(&line, &fl_mail_format);
 	put_run(&line, run);
 	fl_put_end(&line);
 	fl_chore_add(office, coordinator, fl_chore_write, fl_office_path(office, "runs", run->name),

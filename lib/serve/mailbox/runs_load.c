@@ -16,15 +16,15 @@ static enum fl_code load_run(struct fl_office *office, const struct fl_office_fi
 	uint64_t token = 0;
 
 	FL_TRY(fl_mail_name(&file->line, "run", &name, err));
-	FL_TRY(fl_wire_checksum(&file->line, "token", FL_REQUIRED, &token, err));
+	FL_TRY(fl_field_checksum(&file->line, "token", FL_REQUIRED, &token, err));
 	if (!name)
 		return fl_fail(err, FL_EDATA, "run= is missing");
 	FL_TRY(fl_office_check_path(file, fl_office_path(office, "runs", name), err));
 
 	struct fl_mail_run *run = fl_run_new(office, name, token);
 
-	run->has_ended = fl_wire_yes(&file->line, "ended");
-	run->keeps_models = fl_wire_yes(&file->line, "keep");
+	run->has_ended = fl_field_yes(&file->line, "ended");
+	run->keeps_models = fl_field_yes(&file->line, "keep");
 	run->used_at = file->changed_at;
 	return FL_OK;
 }

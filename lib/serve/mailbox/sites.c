@@ -88,7 +88,7 @@ static char *describe(const struct fl_mail_site *site)
 {
 	struct fl_buffer line = { 0 };
 
-	fl_office_put_format(&line);
+	fl_put_format(&line, &fl_mail_format);
 	put_site(&line, site);
 	if (site->silence)
 		fl_put_real(&line, "silence", site->silence);
@@ -169,7 +169,7 @@ static enum fl_code parse_profile(struct profile *profile, const struct fl_recor
 
 	*profile = (struct profile){ .keys = keys ? keys : "", .card = card ? card : "" };
 	FL_TRY(fl_mail_name(line, "site", &profile->id, err));
-	FL_TRY(fl_wire_real(line, "silence", FL_OPTIONAL, &profile->silence, err));
+	FL_TRY(fl_field_real(line, "silence", FL_OPTIONAL, &profile->silence, err));
 	if (!profile->id)
 		return fl_fail(err, FL_EDATA, "site= is missing");
 	if (profile->silence &&
@@ -310,7 +310,7 @@ static enum fl_code load_site(struct fl_office *office, const struct fl_office_f
 
 	struct fl_mail_site *site = add_site(office, profile.id);
 
-	adopt(site, &profile, fl_wire_yes(&file->line, "online"));
+	adopt(site, &profile, fl_field_yes(&file->line, "online"));
 	site->changed_at = file->changed_at;
 	return FL_OK;
 }

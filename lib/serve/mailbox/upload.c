@@ -228,7 +228,7 @@ static void name_part(struct fl_upload *upload)
 	char *folder = fl_parts_path(upload->office, upload->item->token);
 	char name[FL_CHECKSUM_SIZE];
 
-	fl_office_put_format(&upload->head);
+	fl_put_format(&upload->head, &fl_mail_format);
 	fl_mail_item_put(&upload->head, upload->item);
 	fl_print_checksum(name, fl_checksum(upload->head.data, upload->head.size, 0));
 	upload->part = fl_format("%s/%s", folder, name);
@@ -309,7 +309,7 @@ enum fl_code fl_upload_begin(struct fl_visitor *visitor, const struct fl_record 
 	FL_TRY(check_right(visitor, &item, err));
 	item.from = fl_visitor_party(visitor);
 	item.serial = 0;
-	if ((reply = judge(visitor->office, &item, fl_wire_yes(line, "replace"))) !=
+	if ((reply = judge(visitor->office, &item, fl_field_yes(line, "replace"))) !=
 	    FL_MAIL_STORED) {
 		fl_visitor_reply(visitor, reply);
 		return FL_OK;

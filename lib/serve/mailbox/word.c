@@ -34,14 +34,14 @@ enum fl_code fl_word_hear(struct fl_word *word, const struct fl_record *line, bo
 	const char *run;
 
 	FL_TRY(fl_mail_name(line, "run", &run, err));
-	FL_TRY(fl_wire_checksum(line, "token", FL_REQUIRED, &token, err));
-	FL_TRY(fl_wire_count(line, "round", FL_OPTIONAL, UINT32_MAX, &round, err));
+	FL_TRY(fl_field_checksum(line, "token", FL_REQUIRED, &token, err));
+	FL_TRY(fl_field_count(line, "round", FL_OPTIONAL, UINT32_MAX, &round, err));
 	if (!run)
 		return fl_fail(err, FL_EDATA, "run= is missing");
 	if (!fl_text_is(word->run, run) || word->token != token)
 		fl_word_free(word);
 
-	const bool is_done = fl_wire_yes(line, "done") || (word->is_done && round <= word->round);
+	const bool is_done = fl_field_yes(line, "done") || (word->is_done && round <= word->round);
 	bool differs = round > word->round || is_done != word->is_done;
 
 	differs |= replace(&word->run, run);
