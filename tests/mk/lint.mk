@@ -8,13 +8,13 @@ LINTERS = "$$(tests/peers/venv lint)"/bin
 ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
 C_CHECKS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 
-.PHONY: setup-lint lint lint-c lint-format lint-shell lint-man lint-python format
+.PHONY: setup-lint lint lint-c lint-includes lint-format lint-shell lint-man lint-python format
 setup-lint: ## Install the linters
 	@.ci/setup clang-format clang-tidy shellcheck mandoc python3-venv
 
-lint: lint-c lint-format lint-shell lint-man lint-python ## Run the linters and type checkers
+lint: lint-c lint-includes lint-format lint-shell lint-man lint-python ## Run the linters and type checkers
 lint-c: $(C_CHECKS)
-$(C_CHECKS) lint-format lint-shell lint-man lint-python: | $(filter setup%,$(MAKECMDGOALS))
+$(C_CHECKS) lint-includes lint-format lint-shell lint-man lint-python: | $(filter setup%,$(MAKECMDGOALS))
 
 $(BUILD)/lint/%.ok: %.c .clang-tidy
 	$(call step,LINT) $(CC) $(call flags_for,$<) $(FL_CFLAGS) $(CFLAGS) -g0 -Werror -MMD -MP -MT $@ \
@@ -23,6 +23,11 @@ $(BUILD)/lint/%.ok: %.c .clang-tidy
 		{ cat $@; false; }; }
 -include $(wildcard $(C_CHECKS:.ok=.d))
 
+# Compiling all headers as one file finds a name that two of them define.
+lint-includes:
+	@tests/lint/includes
+	@printf '#include "%s"\n' $(filter lib/%.h cmd/%.h,$(C_FILES)) | \
+		$(CC) $(FL_CPPFLAGS) $(AVX2_FLAGS) $(WARNINGS) -Werror -fsyntax-only -xc -
 lint-format:
 	@clang-format --dry-run -Werror $(C_FILES)
 lint-shell:
