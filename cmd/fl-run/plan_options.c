@@ -64,7 +64,7 @@ static void add_ids(struct fl_names *names, const char *flag, char *list)
 	}
 }
 
-static error_t parse_cast(int key, char *arg, struct fl_plan *plan)
+static error_t parse_site_option(int key, char *arg, struct fl_plan *plan)
 {
 	switch (key) {
 	case KEY_SITES:
@@ -140,7 +140,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->has_wait = true;
 		break;
 	default:
-		return parse_cast(key, arg, plan);
+		return parse_site_option(key, arg, plan);
 	}
 	return 0;
 }

@@ -22,7 +22,7 @@ static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct
 	return fl_round_load(round, state, row ? row->number : 0, err);
 }
 
-static void put_condition(struct fl_buffer *text, const struct fl_journal *journal,
+static void put_condition(struct fl_buffer *text, const struct fl_run_record *journal,
 			  const struct fl_round *round, const char *state_path, const char *run)
 {
 	pid_t pid;
@@ -93,10 +93,10 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 			    const char *run, struct fl_error *err)
 {
 	const bool scores = fl_text_is(fl_entry_get(&state->tables, entry, "workflow"), "evaluate");
-	struct fl_journal journal;
+	struct fl_run_record journal;
 	struct fl_round round;
 
-	fl_journal_load(&journal, &state->tables, run);
+	fl_run_record_load(&journal, &state->tables, run);
 
 	uint32_t number = journal.done;
 

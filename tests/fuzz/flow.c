@@ -1,6 +1,6 @@
 /* What a run and a site read. The first byte chooses the parser: o for orders, l for a site's
  * letter, r for a trainer's report, n for a notice of a site, j for a run's journal in a state,
- * and s or d for a site folder's identity or duty. */
+ * and s or d for a site folder's identity or run. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -49,9 +49,11 @@ static void check_orders(const struct fl_orders *orders)
 	char *text = fl_strdup(stored.data);
 
 	expect_ok(fl_orders_parse(&loaded, text, &error));
-	expect(loaded.task_count == orders->task_count && loaded.deed_count == orders->deed_count);
-	for (size_t i = 0; i < loaded.deed_count; i++) /* A mark goes to every deed of its name. */
-		loaded.deeds[i].is_sent = orders->deeds[i].is_sent;
+	expect(loaded.task_count == orders->task_count &&
+	       loaded.finished_count == orders->finished_count);
+	for (size_t i = 0; i < loaded.finished_count;
+	     i++) /* A mark goes to every finished of its name. */
+		loaded.finished[i].is_sent = orders->finished[i].is_sent;
 	fl_orders_put(&again, &loaded);
 	expect_same(&again, &stored);
 	check_label(&orders->resend);
@@ -101,7 +103,7 @@ static void try_result(const char *line)
 {
 	struct fl_buffer fields = { 0 };
 
-	if (is_accepted(fl_report_put_again(&fields, line, &error), "the report")) {
+	if (is_accepted(fl_report_put_received(&fields, line, &error), "the report")) {
 		const struct fl_turn turn = { .outcome = FL_REPORT_OK,
 					      .report = fields.data,
 					      .model = fl_label_of(1, ".txt") };
@@ -122,7 +124,7 @@ static void try_report(const char *line)
 	struct fl_buffer fields = { 0 }, again = { 0 };
 
 	if (is_accepted(fl_report_put(&fields, line, &error), "the report")) {
-		expect_ok(fl_report_put_again(&again, fl_buffer_text(&fields), &error));
+		expect_ok(fl_report_put_received(&again, fl_buffer_text(&fields), &error));
 		expect_same(&again, &fields);
 		try_result(fl_buffer_text(&fields));
 	}
@@ -155,7 +157,8 @@ static void try_notice(char *text)
 	struct fl_record line;
 
 	if (is_accepted(fl_record_parse(&line, strsep(&text, "\n"), FL_KEYS_MAX, &error), "") &&
-	    is_accepted(fl_roster_update(&roster, &line, &(struct fl_courier){ 0 }, &error), "")) {
+	    is_accepted(fl_roster_update(&roster, &line, &(struct fl_mail_client){ 0 }, &error),
+			"")) {
 		const struct fl_contact *site = STAILQ_FIRST(&roster);
 
 		is_accepted(fl_gather_site(&row, site->id, site->keys, true, &error), "");
@@ -165,14 +168,14 @@ static void try_notice(char *text)
 }
 
 /* Every workflow must make tasks of the open round that a site would take. */
-static void resume(struct fl_state *state, const struct fl_journal *journal)
+static void resume(struct fl_state *state, const struct fl_run_record *journal)
 {
 	static const struct fl_workflow *const workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm };
 	const struct fl_round_row *row =
 		fl_run_round_find(&state->tables, "fedavg", journal->done + 1);
 	struct fl_stage stage = { .term = journal->term,
 				  .takeovers = journal->takeovers,
-				  .base = fl_held_input(&journal->model) };
+				  .base = fl_recorded_input(&journal->model) };
 	struct fl_round round;
 
 	if (!row || !*journal->model.label.text ||
@@ -200,17 +203,17 @@ static void try_journal(const char *text)
 	char *path = scratch_path("fl.state");
 	struct fl_state *state = fl_state_new(path, FL_STATE_NO_SYNC | FL_STATE_NO_INDEX);
 	struct fl_buffer log = { 0 }, summary = { 0 };
-	struct fl_journal journal, again;
+	struct fl_run_record journal, again;
 
 	add_with_checksums(&log, &(struct fl_mark){ 0 }, text, strlen(text));
 	overwrite(path, log.data, log.size);
 	if (is_accepted(fl_state_begin(state, FL_STATE_WRITE, &error), "")) {
 		is_accepted(fl_runs_put(&summary, state, &error), "");
-		fl_journal_load(&journal, &state->tables, "fedavg");
+		fl_run_record_load(&journal, &state->tables, "fedavg");
 		check_label(&journal.model.label);
 		resume(state, &journal);
-		if (is_accepted(fl_journal_store(&journal, state, "fedavg", &error), "")) {
-			fl_journal_load(&again, &state->tables, "fedavg");
+		if (is_accepted(fl_run_record_store(&journal, state, "fedavg", &error), "")) {
+			fl_run_record_load(&again, &state->tables, "fedavg");
 			expect(again.done == journal.done && again.term == journal.term &&
 			       fl_text_is(again.model.label.text, journal.model.label.text));
 		}
@@ -231,8 +234,8 @@ static void try_folder(const char *name, const char *bytes, size_t size)
 	overwrite(path, bytes, size);
 	if (is_accepted(fl_site_folder_open(&folder, parent, "a", FL_OUTPUT_NO_SYNC, &error),
 			path)) {
-		if (!STAILQ_EMPTY(&folder.duties))
-			check_orders(&STAILQ_FIRST(&folder.duties)->orders);
+		if (!STAILQ_EMPTY(&folder.runs))
+			check_orders(&STAILQ_FIRST(&folder.runs)->orders);
 		expect_ok(fl_site_folder_prune(&folder, &error));
 	}
 	fl_site_folder_close(&folder);

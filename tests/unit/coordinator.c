@@ -60,7 +60,8 @@ static double now(struct fl_runner *runner)
 	return ((struct fake *)runner)->clock;
 }
 
-static enum fl_code muster(struct fl_runner *runner, struct fl_buffer *rows, struct fl_error *err)
+static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
+			       struct fl_error *err)
 {
 	FL_TRY(fl_gather_site(rows, "quick", "", true, err));
 	return fl_gather_site(rows, "slow", "", true, err);
@@ -81,7 +82,7 @@ static enum fl_code open_fake(void *fake, const struct fl_run_context *run,
 /* One round in a new folder. It gives the time that passed. */
 static double play(struct fl_plan plan, enum fl_action ignored, struct fl_error *err)
 {
-	struct fake fake = { { submit, next, do_nothing, now, do_nothing, .muster = muster,
+	struct fake fake = { { submit, next, do_nothing, now, do_nothing, .list_sites = list_sites,
 			       .finish = finish, .wake = -1, .is_virtual = true },
 			     .ignored = ignored };
 	char folder[] = "run-XXXXXX";

@@ -24,14 +24,14 @@ static struct fl_buffer some_orders(void)
 				      .inputs = inputs,
 				      .input_count = 2 };
 	struct fl_orders orders = { fl_strdup("run"), 7, 99, fl_label_of(5, ".pt") };
-	struct fl_deed deed = { { { 2, 0, 1 } }, FL_FOR_AGGREGATORS, .is_sent = true };
+	struct fl_finished_task finished = { { { 2, 0, 1 } }, FL_FOR_AGGREGATORS, .is_sent = true };
 	struct fl_buffer text = { 0 };
 
-	fl_result_fail(&deed.result, FL_FAILED, "it said \"no\"");
+	fl_result_fail(&finished.result, FL_FAILED, "it said \"no\"");
 	fl_orders_add_party(&orders, "lead", "Y2FyZA==", 5);
 	fl_orders_add_task(&orders, fl_task_copy(&task));
 	fl_orders_add_task(&orders, fl_task_copy(&task));
-	fl_orders_add_deed(&orders, deed);
+	fl_orders_add_finished(&orders, finished);
 	fl_orders_put(&text, &orders);
 	fl_orders_free(&orders);
 	return text;

@@ -8,7 +8,7 @@
 #include "select/register.h"
 
 /* The sites that the server knows and that are wanted. */
-struct muster {
+struct site_list {
 	struct fl_buffer rows, ids, online;
 };
 
@@ -18,7 +18,7 @@ void fl_names_split(struct fl_names *names, const struct fl_buffer *ids)
 		fl_names_add(names, ids->data + at);
 }
 
-static enum fl_code take_row(struct muster *muster, const struct fl_names *wanted, char *row,
+static enum fl_code take_row(struct site_list *list, const struct fl_names *wanted, char *row,
 			     struct fl_error *err)
 {
 	struct fl_record record;
@@ -29,45 +29,45 @@ static enum fl_code take_row(struct muster *muster, const struct fl_names *wante
 
 	if (!id || (wanted->count && fl_names_find(wanted, id) == wanted->count))
 		return FL_OK;
-	fl_buffer_add(&muster->ids, id, strlen(id) + 1);
+	fl_buffer_add(&list->ids, id, strlen(id) + 1);
 	if (!fl_text_is(fl_record_get(&record, "online"), "no"))
-		fl_buffer_add(&muster->online, id, strlen(id) + 1);
+		fl_buffer_add(&list->online, id, strlen(id) + 1);
 	return FL_OK;
 }
 
-static enum fl_code take_muster(struct muster *muster, struct fl_run *run,
-				const struct fl_names *wanted, struct fl_error *err)
+static enum fl_code list_sites(struct site_list *list, struct fl_run *run,
+			       const struct fl_names *wanted, struct fl_error *err)
 {
-	if (!run->runner->muster)
+	if (!run->runner->list_sites)
 		return FL_OK;
-	FL_TRY(run->runner->muster(run->runner, &muster->rows, err));
+	FL_TRY(run->runner->list_sites(run->runner, &list->rows, err));
 
-	char *copy = fl_strdup(fl_buffer_text(&muster->rows));
+	char *copy = fl_strdup(fl_buffer_text(&list->rows));
 	enum fl_code code = FL_OK;
 
 	for (char *rest = copy; rest && *rest && code == FL_OK;)
-		code = take_row(muster, wanted, strsep(&rest, "\n"), err);
+		code = take_row(list, wanted, strsep(&rest, "\n"), err);
 	free(copy);
 	return code;
 }
 
-static void free_muster(struct muster *muster)
+static void free_site_list(struct site_list *list)
 {
-	fl_buffer_free(&muster->rows);
-	fl_buffer_free(&muster->ids);
-	fl_buffer_free(&muster->online);
+	fl_buffer_free(&list->rows);
+	fl_buffer_free(&list->ids);
+	fl_buffer_free(&list->online);
 }
 
-enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids, struct fl_error *err)
+enum fl_code fl_run_list_sites(struct fl_run *run, struct fl_buffer *ids, struct fl_error *err)
 {
 	const struct fl_names *sites = &run->plan->sites;
-	struct muster muster = { 0 };
-	const enum fl_code code = sites->count ? FL_OK : take_muster(&muster, run, sites, err);
+	struct site_list list = { 0 };
+	const enum fl_code code = sites->count ? FL_OK : list_sites(&list, run, sites, err);
 
-	fl_buffer_add(ids, muster.ids.data, muster.ids.size);
+	fl_buffer_add(ids, list.ids.data, list.ids.size);
 	for (size_t i = 0; i < sites->count; i++)
 		fl_buffer_add(ids, sites->items[i], strlen(sites->items[i]) + 1);
-	free_muster(&muster);
+	free_site_list(&list);
 	return code;
 }
 
@@ -102,10 +102,10 @@ static void show_wait(const struct fl_run *run, const struct fl_names *sites,
 {
 	struct fl_buffer text = { 0 };
 
-	if (run->runner->muster)
+	if (run->runner->list_sites)
 		put_absent(&text, "waiting for ", sites, present);
-	fl_progress(run->observer, text.size ? text.data : "waiting for clients", run->journal.done,
-		    run->journal.rounds);
+	fl_progress(run->observer, text.size ? text.data : "waiting for clients", run->record.done,
+		    run->record.rounds);
 	fl_buffer_free(&text);
 }
 
@@ -123,13 +123,13 @@ static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, struct
 
 /* In an open transaction. Too few clients are FL_NO. */
 static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
-			 const struct muster *muster, struct fl_round *round, struct fl_error *err)
+			 const struct site_list *list, struct fl_round *round, struct fl_error *err)
 {
 	struct fl_names online = { 0 };
-	const struct fl_names *allowed = run->runner->muster ? &online : &run->plan->sites;
+	const struct fl_names *allowed = run->runner->list_sites ? &online : &run->plan->sites;
 
-	FL_TRY(fl_register(run->state, &muster->rows, false, err));
-	fl_names_split(&online, &muster->online);
+	FL_TRY(fl_register(run->state, &list->rows, false, err));
+	fl_names_split(&online, &list->online);
 	if (!online.count) /* An empty list would allow everybody. */
 		fl_names_add(&online, "");
 	select.filter.ids = allowed->items;
@@ -138,8 +138,8 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 
 	const enum fl_code code = fl_select(run->state, &select, round, NULL, err);
 
-	if (code == FL_ELATER && run->runner->muster)
-		name_absent(err, &run->plan->sites, &muster->online);
+	if (code == FL_ELATER && run->runner->list_sites)
+		name_absent(err, &run->plan->sites, &list->online);
 	free(online.items);
 	if (code == FL_OK)
 		return check_size(run->plan, round->count, err);
@@ -149,21 +149,21 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_options *select,
 				  struct fl_round *round, struct fl_error *err)
 {
-	struct muster muster = { 0 };
-	enum fl_code code = take_muster(&muster, run, &run->plan->sites, err);
+	struct site_list list = { 0 };
+	enum fl_code code = list_sites(&list, run, &run->plan->sites, err);
 
 	if (code == FL_OK)
 		code = fl_state_begin(run->state, FL_STATE_WRITE, err);
 	if (code == FL_OK) {
-		code = draw(run, *select, &muster, round, err);
+		code = draw(run, *select, &list, round, err);
 		if (code != FL_NO)
 			code = fl_run_commit(run, code, err);
 		else if (fl_state_commit(run->state, err) != FL_OK) /* It keeps the newcomers. */
 			code = fl_failure(err);
 	}
 	if (code == FL_NO)
-		show_wait(run, &run->plan->sites, &muster.online);
-	free_muster(&muster);
+		show_wait(run, &run->plan->sites, &list.online);
+	free_site_list(&list);
 	return code;
 }
 
@@ -194,7 +194,7 @@ static uint32_t least_eligible(const struct fl_plan *plan)
 	return (uint32_t)fl_plan_quorum(plan, everyone);
 }
 
-enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
+enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select,
 			   struct fl_round *round, struct fl_error *err)
 {
 	const double began = run->runner->now(run->runner);
@@ -220,26 +220,26 @@ enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
 static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites,
 				struct fl_error *err)
 {
-	struct muster muster = { 0 };
+	struct site_list list = { 0 };
 	struct fl_names known = { 0 };
-	const enum fl_code code = take_muster(&muster, run, sites, err);
+	const enum fl_code code = list_sites(&list, run, sites, err);
 
-	fl_names_split(&known, &muster.ids);
+	fl_names_split(&known, &list.ids);
 	if (known.count < sites->count)
-		show_wait(run, sites, &muster.ids);
+		show_wait(run, sites, &list.ids);
 	free(known.items);
-	free_muster(&muster);
+	free_site_list(&list);
 	return code == FL_OK && known.count < sites->count ? FL_NO : code;
 }
 
-enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, double patience,
-			   struct fl_error *err)
+enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites, double patience,
+				struct fl_error *err)
 {
 	const double began = run->runner->now(run->runner);
 	const double end = began + FL_MIN(patience, run->plan->wait - run->waited);
 	enum fl_code code = FL_OK;
 
-	while (run->runner->muster && (code = check_known(run, sites, err)) == FL_NO &&
+	while (run->runner->list_sites && (code = check_known(run, sites, err)) == FL_NO &&
 	       run->runner->now(run->runner) < end)
 		FL_TRY(idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
 	run->waited += run->runner->now(run->runner) - began;

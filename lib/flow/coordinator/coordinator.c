@@ -23,9 +23,9 @@ double fl_run_time(const struct fl_run *run)
 enum fl_code fl_run_commit(struct fl_run *run, enum fl_code code, struct fl_error *err)
 {
 	if (run->runner->is_virtual)
-		run->journal.clock = fl_run_time(run);
+		run->record.clock = fl_run_time(run);
 	if (code == FL_OK)
-		code = fl_journal_store(&run->journal, run->state, run->plan->name, err);
+		code = fl_run_record_store(&run->record, run->state, run->plan->name, err);
 	return fl_state_end(run->state, code, err);
 }
 
@@ -35,9 +35,9 @@ enum fl_code fl_run_save(struct fl_run *run, struct fl_error *err)
 	return fl_run_commit(run, FL_OK, err);
 }
 
-enum fl_code fl_run_tidy(struct fl_run *run, struct fl_error *err)
+enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
 {
-	const struct fl_label kept[] = { run->journal.model.label, run->journal.best.label };
+	const struct fl_label kept[] = { run->record.model.label, run->record.best.label };
 	const size_t count = *kept[1].text ? 2 : *kept[0].text ? 1 : 0;
 
 	if (run->runner->retain)
@@ -68,7 +68,7 @@ static enum fl_code enrol(struct fl_run *run, const struct fl_label *first, stru
 	const bool sync = !(run->store.flags & FL_OUTPUT_NO_SYNC);
 
 	FL_TRY(fl_lock_run(run->state->log.path, run->plan->name, &run->locks[0], err));
-	FL_TRY(fl_journal_open(&run->journal, run->state, run->plan, first, err));
+	FL_TRY(fl_run_record_open(&run->record, run->state, run->plan, first, err));
 	FL_TRY(fl_make_folders(run->store.folder, sync, err));
 	FL_TRY(fl_lock_out(run->context.folder, &run->locks[1], err));
 	FL_TRY(fl_settings_store(run->state, &run->plan->select.assignments, err));
@@ -96,9 +96,9 @@ static enum fl_code begin(struct fl_run *run, struct fl_error *err)
 	FL_TRY(look_at_models(plan, has_first ? &first : NULL, err));
 	FL_TRY(fl_state_begin(run->state, needs_registry ? FL_STATE_WRITE : FL_STATE_CREATE, err));
 	FL_TRY(fl_state_end(run->state, enrol(run, &first, err), err));
-	run->context.token = run->journal.token;
-	run->context.clock = run->journal.clock;
-	if (has_first && !run->journal.done)
+	run->context.token = run->record.token;
+	run->context.clock = run->record.clock;
+	if (has_first && !run->record.done)
 		return fl_store_copy_in(&run->store, plan->models.items[0], &first, err);
 	return FL_OK;
 }
@@ -107,22 +107,22 @@ static enum fl_code begin(struct fl_run *run, struct fl_error *err)
 static enum fl_code note_end(struct fl_run *run, const struct fl_error *failure,
 			     struct fl_error *err)
 {
-	struct fl_journal *journal = &run->journal;
+	struct fl_run_record *record = &run->record;
 
 	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
-	fl_journal_load(journal, &run->state->tables, run->plan->name);
-	journal->is_complete = !failure;
-	snprintf(journal->stopped, sizeof(journal->stopped), "%s", failure ? failure->message : "");
-	return fl_state_end(run->state, fl_journal_store(journal, run->state, run->plan->name, err),
-			    err);
+	fl_run_record_load(record, &run->state->tables, run->plan->name);
+	record->is_complete = !failure;
+	snprintf(record->stopped, sizeof(record->stopped), "%s", failure ? failure->message : "");
+	return fl_state_end(run->state,
+			    fl_run_record_store(record, run->state, run->plan->name, err), err);
 }
 
 static enum fl_code work(struct fl_run *run, struct fl_error *err)
 {
 	/* A quorum is for sites that fail, not for one that was started a moment after the rest. */
-	if (!run->journal.done) {
-		FL_TRY(fl_run_expect(run, &run->plan->sites, NEWCOMER_PATIENCE, err));
-		FL_TRY(fl_run_expect(run, &run->plan->aggregators, NEWCOMER_PATIENCE, err));
+	if (!run->record.done) {
+		FL_TRY(fl_run_await_sites(run, &run->plan->sites, NEWCOMER_PATIENCE, err));
+		FL_TRY(fl_run_await_sites(run, &run->plan->aggregators, NEWCOMER_PATIENCE, err));
 	}
 	return run->plan->workflow->traits & FL_ONLY_SCORES ? fl_run_matrix(run, err) :
 							      fl_run_training(run, err);

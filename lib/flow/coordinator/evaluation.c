@@ -105,7 +105,7 @@ static enum fl_code take_offer(struct matrix *matrix, char **excuse, struct fl_e
 
 	fl_stage_cast(&offer, &(struct fl_names){ &matrix->owner, 1 });
 	if (!reason) {
-		code = fl_run_errand(matrix->run, &offer, task, err);
+		code = fl_run_outside_round(matrix->run, &offer, task, err);
 		note_silence(matrix, &offer.turns[0]);
 		reason = offer.turns[0].reason;
 	}
@@ -142,7 +142,7 @@ static enum fl_code fill_gaps(struct matrix *matrix, const char *excuse, struct 
 			fl_turn_fail(&stage->turns[i], FL_MISSED_DEADLINE);
 		note_silence(matrix, &stage->turns[i]);
 	}
-	run->journal.done = stage->round;
+	run->record.done = stage->round;
 	return record_cells(matrix, err);
 }
 
@@ -191,7 +191,7 @@ static enum fl_code score_model(struct matrix *matrix, uint32_t round, const cha
 		put_cells(matrix);
 	free(excuse);
 	fl_stage_free(&matrix->stage);
-	return code == FL_OK ? fl_run_tidy(matrix->run, err) : code;
+	return code == FL_OK ? fl_run_prune(matrix->run, err) : code;
 }
 
 static enum fl_code write_table(const struct matrix *matrix, const char *path, struct fl_error *err)
@@ -226,8 +226,8 @@ static enum fl_code score_all(struct matrix *matrix, const char *table, struct f
 	const size_t sites = matrix->sites.count;
 	uint32_t round = 0;
 
-	run->journal.done = 0;
-	run->journal.rounds =
+	run->record.done = 0;
+	run->record.rounds =
 		(uint32_t)(run->plan->models.count + (run->plan->has_site_models ? sites : 0));
 	for (size_t i = 0; i < run->plan->models.count; i++)
 		FL_TRY(score_model(matrix, ++round, run->plan->models.items[i], NULL, err));
@@ -239,7 +239,7 @@ static enum fl_code score_all(struct matrix *matrix, const char *table, struct f
 	if (matrix->lacks_quorum)
 		return fl_fail(err, FL_ELATER,
 			       "%s: %zu of %zu cells are empty; the same command tries those again",
-			       table, matrix->gaps, run->journal.rounds * sites);
+			       table, matrix->gaps, run->record.rounds * sites);
 	return FL_OK;
 }
 
@@ -256,7 +256,7 @@ static enum fl_code find_sites(struct fl_run *run, struct fl_round *cohort, stru
 	select.round = FL_ROUND_MAX; /* Not the next one, so that the draw is the same each time. */
 	if (takes_named && !select.min)
 		select.min = 1;
-	FL_TRY(fl_run_choose(run, select, cohort, err));
+	FL_TRY(fl_run_select(run, select, cohort, err));
 	for (size_t i = 0; i < (takes_named ? plan->sites.count : cohort->count); i++)
 		fl_names_add(sites, takes_named ? plan->sites.items[i] : cohort->members[i].id);
 	return FL_OK;

@@ -29,21 +29,21 @@ static uint64_t round_entry(const struct round *round)
 static enum fl_code open_round(struct round *round, struct fl_error *err)
 {
 	struct fl_run *run = round->run;
-	const struct fl_journal *journal = &run->journal;
+	const struct fl_run_record *record = &run->record;
 	struct fl_select_options select = run->plan->select;
-	char *key = fl_run_round_key(run->plan->name, journal->done + 1);
+	char *key = fl_run_round_key(run->plan->name, record->done + 1);
 	struct fl_round stored;
 
 	select.key = key;
-	round->stage = (struct fl_stage){ .round = journal->done + 1,
-					  .rounds = journal->rounds,
-					  .term = journal->term,
-					  .takeovers = journal->takeovers,
-					  .base = fl_held_input(&journal->model),
-					  .previous = journal->previous,
+	round->stage = (struct fl_stage){ .round = record->done + 1,
+					  .rounds = record->rounds,
+					  .term = record->term,
+					  .takeovers = record->takeovers,
+					  .base = fl_recorded_input(&record->model),
+					  .previous = record->previous,
 					  .recipe = run->recipe.data };
 
-	const enum fl_code code = fl_run_choose(run, select, &stored, err);
+	const enum fl_code code = fl_run_select(run, select, &stored, err);
 
 	if (code == FL_OK) {
 		round->number = stored.number;
@@ -99,7 +99,7 @@ static enum fl_code halt(struct round *round, struct fl_error *err)
 	const struct fl_stage *stage = &round->stage;
 	struct fl_buffer why = { 0 };
 
-	fl_journal_next_term(&round->run->journal);
+	fl_run_record_next_term(&round->run->record);
 	FL_TRY(record_turns(round, err));
 	if (stage->is_closed)
 		return fl_fail(err, FL_ELATER, "round %u: no site could reduce it", stage->round);
@@ -225,13 +225,13 @@ static enum fl_code merge_here(struct round *round, const struct fl_task *task,
 {
 	const struct fl_run *run = round->run;
 	const bool has_moments = run->plan->recipe.optimizer;
-	const uint32_t done = run->journal.done;
+	const uint32_t done = run->record.done;
 	char *before = has_moments && done ? fl_run_moments(run, done) : NULL;
 	char *after = has_moments ? fl_run_moments(run, done + 1) : NULL;
 	struct fl_turn *turn = &round->stage.turns[round->stage.count];
-	const enum fl_code code = fl_merge_updates(
-		&(struct fl_merge){ &run->store, task, before, after, run->observer }, &turn->model,
-		err);
+	const enum fl_code code = fl_reduce_updates(
+		&(struct fl_task_reduction){ &run->store, task, before, after, run->observer },
+		&turn->model, err);
 
 	turn->outcome = FL_REPORT_OK;
 	free(before);
@@ -251,8 +251,8 @@ static enum fl_code note_takeover(struct round *round, const struct fl_turn *fai
 	fl_put(&fields, "status", "failed");
 	fl_put_u64(&fields, "term", round->stage.term);
 	fl_put(&fields, "reason", failed->reason);
-	round->stage.term = ++run->journal.term;
-	round->stage.takeovers = ++run->journal.takeovers;
+	round->stage.term = ++run->record.term;
+	round->stage.takeovers = ++run->record.takeovers;
 
 	const enum fl_code code =
 		fl_run_note(run->state, "aggregator", run->plan->name, &fields, err);
@@ -269,14 +269,14 @@ static enum fl_code merge_at_site(struct round *round, const struct fl_agenda *a
 
 	free(turn->site);
 	turn->site = fl_strdup(agenda->tasks[0]->site);
-	fl_set_id(run->journal.aggregator, turn->site);
+	fl_set_id(run->record.aggregator, turn->site);
 	FL_TRY(fl_run_save(run, err));
 	turn->outcome = FL_NO_REPORT;
-	FL_TRY(fl_run_wave(run, &(struct fl_wave){ &round->stage, fl_run_last_resort(run) }, agenda,
-			   err));
+	FL_TRY(fl_run_wave(run, &(struct fl_wave){ &round->stage, fl_run_latest_deadline(run) },
+			   agenda, err));
 	if (turn->outcome == FL_NO_REPORT)
 		fl_turn_fail(turn, FL_MISSED_DEADLINE);
-	fl_set_id(run->journal.aggregator, NULL);
+	fl_set_id(run->record.aggregator, NULL);
 	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(round, turn, err);
 }
 
@@ -284,17 +284,17 @@ static enum fl_code finish_round(struct round *round, const struct fl_task_input
 				 struct fl_error *err)
 {
 	struct fl_run *run = round->run;
-	struct fl_journal *journal = &run->journal;
+	struct fl_run_record *record = &run->record;
 
 	if (run->plan->out && product->maker && run->runner->fetch)
 		FL_TRY(run->runner->fetch(run->runner, product, err));
 	FL_TRY(fl_store_sync(&run->store, err));
 	/* The trainers measured the model that they were given. */
-	fl_run_consider(run, fl_entry_real(&run->state->tables, round_entry(round), "metric"));
-	fl_set_id(journal->previous, product->maker);
-	fl_hold(&journal->model, product);
-	journal->takeovers = 0;
-	journal->done++;
+	fl_run_update_best(run, fl_entry_real(&run->state->tables, round_entry(round), "metric"));
+	fl_set_id(record->previous, product->maker);
+	fl_record_model(&record->model, product);
+	record->takeovers = 0;
+	record->done++;
 	return FL_OK;
 }
 
@@ -324,7 +324,7 @@ enum fl_code fl_run_round(struct fl_run *run, struct fl_error *err)
 	struct round round = { run };
 	enum fl_code code = open_round(&round, err);
 
-	while (code == FL_OK && run->journal.done < round.stage.round) {
+	while (code == FL_OK && run->record.done < round.stage.round) {
 		struct fl_agenda agenda = { 0 };
 
 		run->plan->workflow->next(run->plan, &round.stage, &agenda);

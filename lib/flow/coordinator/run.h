@@ -13,7 +13,7 @@ struct fl_run {
 	struct fl_runner *runner;
 	struct fl_run_context context;
 	struct fl_store store;
-	struct fl_journal journal;
+	struct fl_run_record record;
 	struct fl_buffer recipe;
 	double exported; /* When last.EXT was written, on fl_monotonic. */
 	double waited; /* For newcomers. It counts toward the next round's wait. */
@@ -24,24 +24,24 @@ struct fl_run {
 
 /* The time for the state: the wall clock, or a simulation's. */
 double fl_run_time(const struct fl_run *run);
-/* As fl_state_end, with the journal in the batch. */
+/* As fl_state_end, with the record in the batch. */
 enum fl_code fl_run_commit(struct fl_run *run, enum fl_code code, struct fl_error *err) FL_MUST_USE;
-/* A transaction for the journal alone. */
+/* A transaction for the record alone. */
 enum fl_code fl_run_save(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Drop every task, and every model but the last and the best. */
-enum fl_code fl_run_tidy(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 
 /* cohort.c */
 
 /* The round that `select` names. If it is yet to be drawn, first wait for enough clients. */
-enum fl_code fl_run_choose(struct fl_run *run, struct fl_select_options select,
+enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select,
 			   struct fl_round *round, struct fl_error *err) FL_MUST_USE;
 /* Wait, no longer than `patience` or the plan allows, for sites that the server has never seen. */
-enum fl_code fl_run_expect(struct fl_run *run, const struct fl_names *sites, double patience,
-			   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites, double patience,
+				struct fl_error *err) FL_MUST_USE;
 /* The plan's sites, or else all that the server knows, each followed by a NUL. */
-enum fl_code fl_run_roster(struct fl_run *run, struct fl_buffer *ids,
-			   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_run_list_sites(struct fl_run *run, struct fl_buffer *ids,
+			       struct fl_error *err) FL_MUST_USE;
 void fl_names_split(struct fl_names *names, const struct fl_buffer *ids);
 
 /* wave.c */
@@ -63,10 +63,10 @@ enum fl_code fl_run_wave(struct fl_run *run, const struct fl_wave *wave,
 enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_stage *stage,
 			       struct fl_error *err) FL_MUST_USE;
 /* Do `task` at each of the stage's sites, outside any round and under a new term. */
-enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
-			   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
+				  struct fl_error *err) FL_MUST_USE;
 /* For work that starts now: when to give up on a site that is online but never answers. */
-double fl_run_last_resort(const struct fl_run *run);
+double fl_run_latest_deadline(const struct fl_run *run);
 /* The plan's deadline for such work, else that. */
 double fl_run_deadline(const struct fl_run *run);
 /* FL_ELATER if the run has been told to stop. */
@@ -84,8 +84,8 @@ enum fl_code fl_run_round(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* training.c */
 
 enum fl_code fl_run_training(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
-/* Make the journal's model its best, if that metric is better. */
-void fl_run_consider(struct fl_run *run, double metric);
+/* Make the record's model its best, if that metric is better. */
+void fl_run_update_best(struct fl_run *run, double metric);
 /* Where the optimiser's moments after that round are. The caller frees it. */
 char *fl_run_moments(const struct fl_run *run, uint32_t round);
 

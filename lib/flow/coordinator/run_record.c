@@ -16,10 +16,10 @@ void fl_set_id(char field[FL_ID_MAX + 1], const char *id)
 		snprintf(field, FL_ID_MAX + 1, "%s", id ? id : "");
 }
 
-void fl_hold(struct fl_held_model *held, const struct fl_task_input *model)
+void fl_record_model(struct fl_recorded_model *recorded, const struct fl_task_input *model)
 {
-	held->label = model->model;
-	fl_set_id(held->maker, model->maker);
+	recorded->label = model->model;
+	fl_set_id(recorded->maker, model->maker);
 }
 
 uint64_t fl_run_note_find(struct fl_tables *tables, const char *kind, const char *run)
@@ -56,9 +56,9 @@ const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const cha
 	return row;
 }
 
-static uint32_t count_of(const struct fl_record *record, const char *key)
+static uint32_t count_of(const struct fl_record *line, const char *key)
 {
-	const double value = fl_stored_real(fl_record_get(record, key));
+	const double value = fl_stored_real(fl_record_get(line, key));
 
 	return value >= 0 && value <= UINT32_MAX ? (uint32_t)value : 0;
 }
@@ -70,36 +70,36 @@ static uint64_t checksum_of(const char *text)
 	return text && fl_parse_checksum(text, &checksum) ? checksum : 0;
 }
 
-void fl_journal_load(struct fl_journal *journal, struct fl_tables *tables, const char *run)
+void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, const char *run)
 {
 	const char *token = fl_entry_get(tables, fl_run_note_find(tables, "run", run), "token");
-	struct fl_record record;
+	struct fl_record line;
 
-	fl_entry_load(tables, fl_run_note_find(tables, "progress", run), &record);
+	fl_entry_load(tables, fl_run_note_find(tables, "progress", run), &line);
 
-	const char *stopped = fl_record_get(&record, "stopped");
+	const char *stopped = fl_record_get(&line, "stopped");
 
-	*journal = (struct fl_journal){
+	*record = (struct fl_run_record){
 		.token = checksum_of(token),
-		.rounds = count_of(&record, "rounds"),
-		.done = count_of(&record, "done"),
-		.term = count_of(&record, "term"),
-		.takeovers = count_of(&record, "takeovers"),
-		.cast = checksum_of(fl_record_get(&record, "cast")),
-		.best_metric = fl_stored_real(fl_record_get(&record, "best_metric")),
-		.best_round = count_of(&record, "best_round"),
-		.scored = count_of(&record, "scored"),
-		.delivered = count_of(&record, "delivered"),
-		.clock = fmax(fl_stored_real(fl_record_get(&record, "clock")), 0),
-		.is_complete = fl_record_get(&record, "complete"),
+		.rounds = count_of(&line, "rounds"),
+		.done = count_of(&line, "done"),
+		.term = count_of(&line, "term"),
+		.takeovers = count_of(&line, "takeovers"),
+		.roles = checksum_of(fl_record_get(&line, "cast")),
+		.best_metric = fl_stored_real(fl_record_get(&line, "best_metric")),
+		.best_round = count_of(&line, "best_round"),
+		.scored = count_of(&line, "scored"),
+		.delivered = count_of(&line, "delivered"),
+		.clock = fmax(fl_stored_real(fl_record_get(&line, "clock")), 0),
+		.is_complete = fl_record_get(&line, "complete"),
 	};
-	fl_label_parse(&journal->model.label, fl_record_get(&record, "model"));
-	fl_label_parse(&journal->best.label, fl_record_get(&record, "best"));
-	fl_set_id(journal->model.maker, fl_record_get(&record, "maker"));
-	fl_set_id(journal->best.maker, fl_record_get(&record, "best_maker"));
-	fl_set_id(journal->previous, fl_record_get(&record, "previous"));
-	fl_set_id(journal->aggregator, fl_record_get(&record, "aggregator"));
-	snprintf(journal->stopped, sizeof(journal->stopped), "%s", stopped ? stopped : "");
+	fl_label_parse(&record->model.label, fl_record_get(&line, "model"));
+	fl_label_parse(&record->best.label, fl_record_get(&line, "best"));
+	fl_set_id(record->model.maker, fl_record_get(&line, "maker"));
+	fl_set_id(record->best.maker, fl_record_get(&line, "best_maker"));
+	fl_set_id(record->previous, fl_record_get(&line, "previous"));
+	fl_set_id(record->aggregator, fl_record_get(&line, "aggregator"));
+	snprintf(record->stopped, sizeof(record->stopped), "%s", stopped ? stopped : "");
 }
 
 static void put_unless_zero(struct fl_buffer *fields, const char *key, double value)
@@ -108,31 +108,31 @@ static void put_unless_zero(struct fl_buffer *fields, const char *key, double va
 		fl_put_real(fields, key, value);
 }
 
-enum fl_code fl_journal_store(const struct fl_journal *journal, struct fl_state *state,
-			      const char *run, struct fl_error *err)
+enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_state *state,
+				 const char *run, struct fl_error *err)
 {
 	struct fl_buffer fields = { 0 };
 
-	fl_put_u64(&fields, "done", journal->done);
-	fl_put_u64(&fields, "rounds", journal->rounds);
-	fl_put_u64(&fields, "term", journal->term);
-	fl_put_checksum(&fields, "cast", journal->cast);
-	fl_put_given(&fields, "model", journal->model.label.text);
-	fl_put_given(&fields, "maker", journal->model.maker);
-	fl_put_given(&fields, "previous", journal->previous);
-	if (*journal->best.label.text) {
-		fl_put(&fields, "best", journal->best.label.text);
-		fl_put_given(&fields, "best_maker", journal->best.maker);
-		fl_put_real(&fields, "best_metric", journal->best_metric);
-		fl_put_u64(&fields, "best_round", journal->best_round);
+	fl_put_u64(&fields, "done", record->done);
+	fl_put_u64(&fields, "rounds", record->rounds);
+	fl_put_u64(&fields, "term", record->term);
+	fl_put_checksum(&fields, "cast", record->roles);
+	fl_put_given(&fields, "model", record->model.label.text);
+	fl_put_given(&fields, "maker", record->model.maker);
+	fl_put_given(&fields, "previous", record->previous);
+	if (*record->best.label.text) {
+		fl_put(&fields, "best", record->best.label.text);
+		fl_put_given(&fields, "best_maker", record->best.maker);
+		fl_put_real(&fields, "best_metric", record->best_metric);
+		fl_put_u64(&fields, "best_round", record->best_round);
 	}
-	fl_put_given(&fields, "aggregator", journal->aggregator);
-	put_unless_zero(&fields, "takeovers", journal->takeovers);
-	put_unless_zero(&fields, "scored", journal->scored);
-	put_unless_zero(&fields, "delivered", journal->delivered);
-	put_unless_zero(&fields, "clock", journal->clock);
-	fl_put_given(&fields, "stopped", journal->stopped);
-	fl_put_given(&fields, "complete", journal->is_complete ? "yes" : NULL);
+	fl_put_given(&fields, "aggregator", record->aggregator);
+	put_unless_zero(&fields, "takeovers", record->takeovers);
+	put_unless_zero(&fields, "scored", record->scored);
+	put_unless_zero(&fields, "delivered", record->delivered);
+	put_unless_zero(&fields, "clock", record->clock);
+	fl_put_given(&fields, "stopped", record->stopped);
+	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
 	const enum fl_code code = fl_run_note(state, "progress", run, &fields, err);
 
@@ -176,7 +176,7 @@ static enum fl_code compare_run(struct fl_state *state, const char *run,
 }
 
 /* Whether nothing has come of the run yet, so that a mistake in its options can be put right. */
-static bool is_blank(const struct fl_journal *journal, struct fl_state *state, const char *run)
+static bool is_blank(const struct fl_run_record *record, struct fl_state *state, const char *run)
 {
 	const struct fl_round_row *row = fl_run_round_find(&state->tables, run, 1);
 	struct fl_round round = { 0 };
@@ -185,19 +185,19 @@ static bool is_blank(const struct fl_journal *journal, struct fl_state *state, c
 				      fl_round_tally(&round).outcomes[FL_REPORT_OK]);
 
 	fl_round_free(&round);
-	return !journal->done && !has_work;
+	return !record->done && !has_work;
 }
 
-static enum fl_code begin_run(struct fl_journal *journal, struct fl_state *state, const char *run,
+static enum fl_code begin_run(struct fl_run_record *record, struct fl_state *state, const char *run,
 			      const struct fl_record *fixed, struct fl_error *err)
 {
 	struct fl_buffer fields = { 0 };
 
-	*journal = (struct fl_journal){ .term = journal->term };
-	if (getrandom(&journal->token, sizeof(journal->token), 0) != sizeof(journal->token))
+	*record = (struct fl_run_record){ .term = record->term };
+	if (getrandom(&record->token, sizeof(record->token), 0) != sizeof(record->token))
 		return fl_fail_errno(err, "getrandom");
 	fl_put_record(&fields, fixed);
-	fl_put_checksum(&fields, "token", journal->token);
+	fl_put_checksum(&fields, "token", record->token);
 
 	const enum fl_code code = fl_run_note(state, "run", run, &fields, err);
 
@@ -212,7 +212,7 @@ static uint64_t mix_names(uint64_t checksum, const struct fl_names *names)
 	return checksum + 1;
 }
 
-static uint64_t cast_of(const struct fl_plan *plan)
+static uint64_t roles_checksum(const struct fl_plan *plan)
 {
 	const char *start = plan->start ? plan->start : "";
 	uint64_t checksum = mix_names(plan->is_shuffled, &plan->sites);
@@ -222,31 +222,31 @@ static uint64_t cast_of(const struct fl_plan *plan)
 	return fl_checksum(start, strlen(start), checksum);
 }
 
-enum fl_code fl_journal_open(struct fl_journal *journal, struct fl_state *state,
-			     const struct fl_plan *plan, const struct fl_label *first,
-			     struct fl_error *err)
+enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *state,
+				const struct fl_plan *plan, const struct fl_label *first,
+				struct fl_error *err)
 {
 	struct fl_buffer recipe = { 0 };
 	struct fl_record fixed;
 
 	describe_run(&fixed, plan, first, &recipe);
-	fl_journal_load(journal, &state->tables, plan->name);
+	fl_run_record_load(record, &state->tables, plan->name);
 
 	enum fl_code code = compare_run(state, plan->name, &fixed, err);
 
-	if (code != FL_OK && is_blank(journal, state, plan->name)) {
-		code = begin_run(journal, state, plan->name, &fixed, err);
-		journal->model.label = *first;
+	if (code != FL_OK && is_blank(record, state, plan->name)) {
+		code = begin_run(record, state, plan->name, &fixed, err);
+		record->model.label = *first;
 	}
 	fl_buffer_free(&recipe);
 	/* With other sites a step may mean another task, which must have another name. */
-	if (journal->cast != cast_of(plan)) {
-		fl_journal_next_term(journal);
-		journal->delivered = 0;
+	if (record->roles != roles_checksum(plan)) {
+		fl_run_record_next_term(record);
+		record->delivered = 0;
 	}
-	journal->cast = cast_of(plan);
-	journal->rounds = plan->rounds;
-	journal->is_complete = false;
-	*journal->stopped = '\0';
-	return code == FL_OK ? fl_journal_store(journal, state, plan->name, err) : code;
+	record->roles = roles_checksum(plan);
+	record->rounds = plan->rounds;
+	record->is_complete = false;
+	*record->stopped = '\0';
+	return code == FL_OK ? fl_run_record_store(record, state, plan->name, err) : code;
 }

@@ -4,17 +4,17 @@
 #include "flow/task/task.h"
 #include "flow/workflow/plan.h"
 
-struct fl_held_model {
+struct fl_recorded_model {
 	struct fl_label label;
 	char maker[FL_ID_MAX + 1]; /* Empty if the coordinator is to supply it. */
 };
 
-struct fl_journal {
+struct fl_run_record {
 	uint64_t token;
 	uint32_t rounds, done; /* Asked for, and complete. */
 	uint32_t term, takeovers;
-	uint64_t cast; /* A checksum of the options that give out the turns. */
-	struct fl_held_model model, best;
+	uint64_t roles; /* A checksum of the options that give out the turns. */
+	struct fl_recorded_model model, best;
 	char previous[FL_ID_MAX + 1]; /* The site that ended the last round. */
 	double best_metric;
 	uint32_t best_round;
@@ -27,19 +27,20 @@ struct fl_journal {
 	bool is_complete;
 };
 
-static inline struct fl_task_input fl_held_input(const struct fl_held_model *held)
+static inline struct fl_task_input fl_recorded_input(const struct fl_recorded_model *recorded)
 {
-	return (struct fl_task_input){ held->label, *held->maker ? held->maker : NULL, 1 };
+	return (struct fl_task_input){ recorded->label, *recorded->maker ? recorded->maker : NULL,
+				       1 };
 }
 
 /* Tasks get new names, and those that failed in the open round are tried again. */
-static inline void fl_journal_next_term(struct fl_journal *journal)
+static inline void fl_run_record_next_term(struct fl_run_record *record)
 {
-	journal->term++;
-	journal->takeovers = 0;
+	record->term++;
+	record->takeovers = 0;
 }
 
-void fl_hold(struct fl_held_model *held, const struct fl_task_input *model);
+void fl_record_model(struct fl_recorded_model *recorded, const struct fl_task_input *model);
 /* Copy an id, or NULL as an empty one. */
 void fl_set_id(char field[FL_ID_MAX + 1], const char *id);
 
@@ -53,12 +54,12 @@ char *fl_run_round_key(const char *run, uint32_t number);
 const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const char *run,
 					     uint32_t number);
 
-void fl_journal_load(struct fl_journal *journal, struct fl_tables *tables, const char *run);
+void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, const char *run);
 /* These need a state that is open for writing. */
-enum fl_code fl_journal_store(const struct fl_journal *journal, struct fl_state *state,
-			      const char *run, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_state *state,
+				 const char *run, struct fl_error *err) FL_MUST_USE;
 /* Load the plan's run, or begin it. `first` is its initial model, if the coordinator has that.
  * Once a round has an ok report, another model or rule is FL_EDATA. */
-enum fl_code fl_journal_open(struct fl_journal *journal, struct fl_state *state,
-			     const struct fl_plan *plan, const struct fl_label *first,
-			     struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *state,
+				const struct fl_plan *plan, const struct fl_label *first,
+				struct fl_error *err) FL_MUST_USE;

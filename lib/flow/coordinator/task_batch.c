@@ -29,7 +29,7 @@ enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
 		       run->plan->name);
 }
 
-double fl_run_last_resort(const struct fl_run *run)
+double fl_run_latest_deadline(const struct fl_run *run)
 {
 	const double limit = run->plan->time_limit ? run->plan->time_limit : FL_DEFAULT_TIME_LIMIT;
 
@@ -43,7 +43,7 @@ double fl_run_deadline(const struct fl_run *run)
 	const struct fl_close_options *close = &run->plan->close;
 
 	return close->has_deadline ? run->runner->now(run->runner) + close->deadline :
-				     fl_run_last_resort(run);
+				     fl_run_latest_deadline(run);
 }
 
 void fl_turn_fail(struct fl_turn *turn, const char *reason)
@@ -96,7 +96,7 @@ static enum fl_code accept_result(const struct fl_run *run, const struct fl_task
 		return fl_fail(err, FL_EDATA, "%s", result->reason);
 	if (task->action != FL_EVALUATE && task->action != FL_KEEP)
 		FL_TRY(check_model(run, task, &result->model, err));
-	FL_TRY(fl_report_put_again(&report, result->report ? result->report : "", err));
+	FL_TRY(fl_report_put_received(&report, result->report ? result->report : "", err));
 	free(turn->report);
 	turn->report = report.data;
 	turn->model = result->model;
@@ -160,13 +160,13 @@ static bool has_to_record(const struct progress *progress)
 
 static void show(const struct progress *progress)
 {
-	const struct fl_journal *journal = &progress->run->journal;
+	const struct fl_run_record *record = &progress->run->record;
 	const struct fl_stage *stage = progress->wave->stage;
 	char text[80];
 
 	snprintf(text, sizeof(text), "round %u of %u: %zu of %zu done", stage->round,
-		 journal->rounds, progress->ok_count, stage->count);
-	fl_progress(progress->run->observer, text, journal->done, journal->rounds);
+		 record->rounds, progress->ok_count, stage->count);
+	fl_progress(progress->run->observer, text, record->done, record->rounds);
 }
 
 /* FL_NO at the deadline. */
@@ -240,14 +240,14 @@ enum fl_code fl_run_wave(struct fl_run *run, const struct fl_wave *wave,
 
 enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_stage *stage, struct fl_error *err)
 {
-	fl_journal_next_term(&run->journal);
-	stage->term = run->journal.term;
-	stage->rounds = run->journal.rounds;
+	fl_run_record_next_term(&run->record);
+	stage->term = run->record.term;
+	stage->rounds = run->record.rounds;
 	return fl_run_save(run, err);
 }
 
-enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
-			   struct fl_error *err)
+enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
+				  struct fl_error *err)
 {
 	struct fl_agenda agenda = { 0 };
 
@@ -256,7 +256,7 @@ enum fl_code fl_run_errand(struct fl_run *run, struct fl_stage *stage, struct fl
 		fl_agenda_add(&agenda, run->plan, stage, i, task);
 
 	/* A deadline for training says nothing of how long results take to arrive. */
-	const struct fl_wave wave = { stage, task.action == FL_KEEP ? fl_run_last_resort(run) :
+	const struct fl_wave wave = { stage, task.action == FL_KEEP ? fl_run_latest_deadline(run) :
 								      fl_run_deadline(run) };
 	const enum fl_code code = fl_run_wave(run, &wave, &agenda, err);
 

@@ -18,31 +18,31 @@ char *fl_run_moments(const struct fl_run *run, uint32_t round)
 			 round % 2 ? "odd" : "even");
 }
 
-void fl_run_consider(struct fl_run *run, double metric)
+void fl_run_update_best(struct fl_run *run, double metric)
 {
-	struct fl_journal *journal = &run->journal;
+	struct fl_run_record *record = &run->record;
 	const double gain =
-		(metric - journal->best_metric) * (run->plan->best == FL_BEST_MIN ? -1 : 1);
+		(metric - record->best_metric) * (run->plan->best == FL_BEST_MIN ? -1 : 1);
 
-	if (!run->plan->best || isnan(metric) || (*journal->best.label.text && gain <= 0))
+	if (!run->plan->best || isnan(metric) || (*record->best.label.text && gain <= 0))
 		return;
-	journal->best = journal->model;
-	journal->best_metric = metric;
-	journal->best_round = journal->done;
+	record->best = record->model;
+	record->best_metric = metric;
+	record->best_round = record->done;
 }
 
-static enum fl_code export_as(struct fl_run *run, const struct fl_held_model *held,
+static enum fl_code export_as(struct fl_run *run, const struct fl_recorded_model *recorded,
 			      const char *name, struct fl_error *err)
 {
-	const struct fl_task_input model = fl_held_input(held);
+	const struct fl_task_input model = fl_recorded_input(recorded);
 
-	if (!*held->label.text)
+	if (!*recorded->label.text)
 		return FL_OK;
-	if (model.maker && run->runner->fetch && !fl_store_has(&run->store, &held->label))
+	if (model.maker && run->runner->fetch && !fl_store_has(&run->store, &recorded->label))
 		FL_TRY(run->runner->fetch(run->runner, &model, err));
 
 	char *stem = fl_format("%s/%s", run->plan->out, name);
-	const enum fl_code code = fl_store_export(&run->store, &held->label, stem, err);
+	const enum fl_code code = fl_store_export(&run->store, &recorded->label, stem, err);
 
 	free(stem);
 	return code;
@@ -50,20 +50,20 @@ static enum fl_code export_as(struct fl_run *run, const struct fl_held_model *he
 
 static enum fl_code export_results(struct fl_run *run, struct fl_error *err)
 {
-	if (!run->plan->out || !run->journal.done)
+	if (!run->plan->out || !run->record.done)
 		return FL_OK;
 	run->exported = fl_monotonic();
-	FL_TRY(export_as(run, &run->journal.best, "best", err));
-	return export_as(run, &run->journal.model, "last", err);
+	FL_TRY(export_as(run, &run->record.best, "best", err));
+	return export_as(run, &run->record.model, "last", err);
 }
 
 static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 {
-	if (!run->plan->save_every || run->journal.done % run->plan->save_every)
+	if (!run->plan->save_every || run->record.done % run->plan->save_every)
 		return FL_OK;
 
-	char *name = fl_format("rounds/%u", run->journal.done);
-	const enum fl_code code = export_as(run, &run->journal.model, name, err);
+	char *name = fl_format("rounds/%u", run->record.done);
+	const enum fl_code code = export_as(run, &run->record.model, name, err);
 
 	free(name);
 	return code;
@@ -77,7 +77,7 @@ static enum fl_code await_cohort(struct fl_run *run, struct fl_error *err)
 
 	select.is_dry_run = true;
 
-	const enum fl_code code = fl_run_choose(run, select, &cohort, err);
+	const enum fl_code code = fl_run_select(run, select, &cohort, err);
 
 	fl_round_free(&cohort);
 	return code;
@@ -90,11 +90,11 @@ static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err
 	const struct fl_names starter = { &start, 1 };
 	struct fl_stage stage = { 0 };
 
-	FL_TRY(fl_run_expect(run, &starter, INFINITY, err));
+	FL_TRY(fl_run_await_sites(run, &starter, INFINITY, err));
 	FL_TRY(await_cohort(run, err));
 	fl_stage_cast(&stage, &starter);
 
-	enum fl_code code = fl_run_errand(run, &stage, task, err);
+	enum fl_code code = fl_run_outside_round(run, &stage, task, err);
 
 	if (code == FL_OK && stage.turns[0].outcome != FL_REPORT_OK)
 		code = fl_fail(err, FL_ELATER, "--start: %s gave no model: %s", start,
@@ -102,8 +102,8 @@ static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err
 	if (code == FL_OK)
 		code = fl_store_sync(&run->store, err);
 	if (code == FL_OK) {
-		fl_hold(&run->journal.model,
-			&(struct fl_task_input){ stage.turns[0].model, start });
+		fl_record_model(&run->record.model,
+				&(struct fl_task_input){ stage.turns[0].model, start });
 		code = fl_run_save(run, err);
 	}
 	fl_stage_free(&stage);
@@ -124,10 +124,10 @@ static bool restore_from_last(const struct fl_run *run, const struct fl_label *m
 /* Whoever is to reduce or export the model must have it. */
 static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
 {
-	if (!*run->journal.model.label.text)
+	if (!*run->record.model.label.text)
 		FL_TRY(take_starters_model(run, err));
 
-	const struct fl_task_input model = fl_held_input(&run->journal.model);
+	const struct fl_task_input model = fl_recorded_input(&run->record.model);
 
 	if (fl_store_has(&run->store, &model.model))
 		return fl_store_check(&run->store, &model.model, err);
@@ -138,16 +138,16 @@ static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
 	return fl_fail(
 		err, FL_ENOINPUT,
 		"%s: the model of run %s after round %u is not here; give the --out that it had",
-		run->context.folder, run->plan->name, run->journal.done);
+		run->context.folder, run->plan->name, run->record.done);
 }
 
 static enum fl_code play_rounds(struct fl_run *run, struct fl_error *err)
 {
-	while (run->journal.done < run->plan->rounds) {
+	while (run->record.done < run->plan->rounds) {
 		FL_TRY(fl_run_round(run, err));
 		FL_TRY(save_checkpoint(run, err));
 		FL_TRY(fl_run_save(run, err));
-		FL_TRY(fl_run_tidy(run, err));
+		FL_TRY(fl_run_prune(run, err));
 		if (fl_monotonic() - run->exported > EXPORT_INTERVAL)
 			FL_TRY(export_results(run, err));
 	}
@@ -158,7 +158,7 @@ static enum fl_code play_rounds(struct fl_run *run, struct fl_error *err)
 static enum fl_code cast_scorers(struct fl_run *run, struct fl_stage *stage, struct fl_error *err)
 {
 	const struct fl_round_row *row =
-		fl_run_round_find(&run->state->tables, run->plan->name, run->journal.done);
+		fl_run_round_find(&run->state->tables, run->plan->name, run->record.done);
 	struct fl_names sites = { 0 };
 	struct fl_round round;
 
@@ -193,19 +193,19 @@ static double mean_metric(const struct fl_stage *stage)
 
 static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 {
-	const struct fl_task_input last = fl_held_input(&run->journal.model);
+	const struct fl_task_input last = fl_recorded_input(&run->record.model);
 	const struct fl_task task = { .action = FL_EVALUATE, .inputs = &last, .input_count = 1 };
-	struct fl_stage stage = { .round = run->journal.done };
+	struct fl_stage stage = { .round = run->record.done };
 	enum fl_code code = cast_scorers(run, &stage, err);
 
 	if (code == FL_OK)
-		code = fl_run_errand(run, &stage, task, err);
+		code = fl_run_outside_round(run, &stage, task, err);
 	if (code == FL_OK) {
-		fl_run_consider(run, mean_metric(&stage));
-		run->journal.scored = run->journal.done;
+		fl_run_update_best(run, mean_metric(&stage));
+		run->record.scored = run->record.done;
 		code = fl_run_save(run, err);
 	}
-	if (code == FL_OK && !*run->journal.best.label.text)
+	if (code == FL_OK && !*run->record.best.label.text)
 		fl_warn(run->observer, "--best: no report had a metric, so there is no best model");
 	fl_stage_free(&stage);
 	return code;
@@ -214,7 +214,7 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 /* So it is with a lower --rounds than before. That round's updates must stay. */
 static bool has_open_round(const struct fl_run *run)
 {
-	return fl_run_round_find(&run->state->tables, run->plan->name, run->journal.done + 1);
+	return fl_run_round_find(&run->state->tables, run->plan->name, run->record.done + 1);
 }
 
 static enum fl_code end_at_sites(struct fl_run *run, struct fl_error *err)
@@ -225,24 +225,24 @@ static enum fl_code end_at_sites(struct fl_run *run, struct fl_error *err)
 /* A site that is away does not hold up the end. */
 static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 {
-	const struct fl_task_input models[] = { fl_held_input(&run->journal.model),
-						fl_held_input(&run->journal.best) };
+	const struct fl_task_input models[] = { fl_recorded_input(&run->record.model),
+						fl_recorded_input(&run->record.best) };
 	const struct fl_task task = { .action = FL_KEEP,
 				      .inputs = models,
 				      .input_count = *models[1].model.text ? 2 : 1 };
-	struct fl_stage stage = { .round = run->journal.done };
+	struct fl_stage stage = { .round = run->record.done };
 	struct fl_buffer ids = { 0 };
 	struct fl_names everyone = { 0 };
-	enum fl_code code = fl_run_roster(run, &ids, err);
+	enum fl_code code = fl_run_list_sites(run, &ids, err);
 
 	fl_names_split(&everyone, &ids);
 	fl_stage_cast(&stage, run->plan->results_to.count ? &run->plan->results_to : &everyone);
 	if (code == FL_OK)
-		code = fl_run_errand(run, &stage, task, err);
+		code = fl_run_outside_round(run, &stage, task, err);
 	if (code == FL_OK)
 		code = end_at_sites(run, err);
 	if (code == FL_OK && fl_stage_count(&stage, FL_REPORT_OK) == stage.count)
-		run->journal.delivered = run->journal.done;
+		run->record.delivered = run->record.done;
 	fl_stage_free(&stage);
 	free(everyone.items);
 	fl_buffer_free(&ids);
@@ -251,23 +251,23 @@ static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 
 static enum fl_code conclude(struct fl_run *run, struct fl_error *err)
 {
-	struct fl_journal *journal = &run->journal;
+	struct fl_run_record *record = &run->record;
 
-	if (run->plan->best && journal->scored < journal->done)
+	if (run->plan->best && record->scored < record->done)
 		FL_TRY(score_last(run, err));
 	FL_TRY(export_results(run, err));
-	if (journal->done > run->plan->rounds)
+	if (record->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",
-			run->plan->name, journal->done);
+			run->plan->name, record->done);
 	if (!has_open_round(run))
-		FL_TRY(fl_run_tidy(run, err));
+		FL_TRY(fl_run_prune(run, err));
 	if (!run->runner->finish)
 		return FL_OK;
-	if (journal->delivered == journal->done) /* Connecting has opened the run again. */
+	if (record->delivered == record->done) /* Connecting has opened the run again. */
 		return end_at_sites(run, err);
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */
 	if (run->plan->out)
-		*journal->model.maker = *journal->best.maker = '\0';
+		*record->model.maker = *record->best.maker = '\0';
 	FL_TRY(deliver(run, err));
 	return fl_run_save(run, err);
 }

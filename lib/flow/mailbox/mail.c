@@ -15,7 +15,7 @@
 #define LONGEST_PAUSE 0.5
 #define SHORTEST_BEAT 0.01
 #define DIAL_TIMEOUT 5.0
-#define FAREWELL 1.0
+#define CLOSING_TIMEOUT 1.0
 
 static double patience_of(const struct fl_mail *mail)
 {
@@ -101,16 +101,16 @@ enum fl_code fl_mail_open(struct fl_mail *mail, const struct fl_endpoint *endpoi
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	pthread_mutex_lock(&mail->lock);
-	mail->has_heart = pthread_create(&mail->heart, NULL, keep_beating, mail) == 0;
+	mail->has_heartbeat = pthread_create(&mail->heartbeat, NULL, keep_beating, mail) == 0;
 	pthread_mutex_unlock(&mail->lock);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return mail->has_heart ? FL_OK : fl_fail(err, FL_EIO, "no thread for the heartbeat");
+	return mail->has_heartbeat ? FL_OK : fl_fail(err, FL_EIO, "no thread for the heartbeat");
 }
 
 /* Closing with input unread would reset the link, and our last lines might be lost. */
-static void take_leave(struct fl_mail *mail)
+static void close_gently(struct fl_mail *mail)
 {
-	const double deadline = fl_monotonic() + FAREWELL;
+	const double deadline = fl_monotonic() + CLOSING_TIMEOUT;
 	struct fl_link bare = { .fd = mail->link.fd };
 	struct fl_error ignored;
 	char unwanted[4096];
@@ -124,14 +124,14 @@ static void take_leave(struct fl_mail *mail)
 
 void fl_mail_close(struct fl_mail *mail)
 {
-	if (mail->has_heart) {
+	if (mail->has_heartbeat) {
 		pthread_mutex_lock(&mail->lock);
 		mail->is_closing = true;
 		pthread_cond_signal(&mail->changed);
 		pthread_mutex_unlock(&mail->lock);
-		pthread_join(mail->heart, NULL);
+		pthread_join(mail->heartbeat, NULL);
 		if (fl_mail_is_up(mail))
-			take_leave(mail);
+			close_gently(mail);
 		fl_link_close(&mail->link);
 	}
 	fl_dialer_close(&mail->dialer);

@@ -14,8 +14,8 @@ struct fl_mail {
 	struct fl_buffer greeting;
 	pthread_mutex_t lock; /* Over the link, `beat`, `beat_fault` and `is_closing`. */
 	pthread_cond_t changed;
-	pthread_t heart;
-	bool has_heart, is_closing;
+	pthread_t heartbeat;
+	bool has_heartbeat, is_closing;
 	struct fl_link link;
 	struct fl_error beat_fault; /* What the heart met, for the next call to report. */
 	double beat, silence, uptime; /* As the server gave them. */
@@ -37,7 +37,7 @@ enum fl_code fl_mail_connect(struct fl_mail *mail, double patience, int stop,
 
 static inline bool fl_mail_is_up(const struct fl_mail *mail)
 {
-	return mail->has_heart && mail->link.fd >= 0;
+	return mail->has_heartbeat && mail->link.fd >= 0;
 }
 
 /* The next kind=mail, site or ended line, valid until the next call of this. It does not wait:

@@ -13,18 +13,19 @@
 
 #define ATTEMPTS 3 /* A sweep may take away an upload that is under way. */
 
-enum fl_code fl_courier_load_kit(struct fl_courier *courier, const char *path, struct fl_error *err)
+enum fl_code fl_mail_client_load_kit(struct fl_mail_client *client, const char *path,
+				     struct fl_error *err)
 {
-	FL_TRY(fl_kit_load(&courier->kit, path, err));
-	courier->card = fl_kit_card(&courier->kit);
+	FL_TRY(fl_kit_load(&client->kit, path, err));
+	client->card = fl_kit_card(&client->kit);
 	return FL_OK;
 }
 
-void fl_courier_close(struct fl_courier *courier)
+void fl_mail_client_close(struct fl_mail_client *client)
 {
-	fl_mail_close(&courier->mail);
-	fl_kit_free(&courier->kit);
-	free(courier->card);
+	fl_mail_close(&client->mail);
+	fl_kit_free(&client->kit);
+	free(client->card);
 }
 
 void fl_readers_add(struct fl_readers *readers, const char *name, const char *card)
@@ -35,64 +36,64 @@ void fl_readers_add(struct fl_readers *readers, const char *name, const char *ca
 }
 
 /* An item's payload, which passes from one file to the next as it is packed or unpacked. */
-struct parcel {
-	struct fl_courier *courier;
+struct payload {
+	struct fl_mail_client *client;
 	struct fl_mail_item item;
 	int fd;
 };
 
-static enum fl_code open_scratch(const struct parcel *parcel, int *fd, struct fl_error *err)
+static enum fl_code open_scratch(const struct payload *payload, int *fd, struct fl_error *err)
 {
-	if (parcel->item.is_model)
+	if (payload->item.is_model)
 		return fl_scratch_file(fd, err);
 	*fd = memfd_create("letter", MFD_CLOEXEC);
-	return *fd < 0 ? fl_fail_errno(err, "%s", parcel->item.name) : FL_OK;
+	return *fd < 0 ? fl_fail_errno(err, "%s", payload->item.name) : FL_OK;
 }
 
 /* Seal it to `readers`, or else open what `sealer` sealed. It takes over `to`. The context is the
  * item's whole address, so that nothing can be replayed in another place. */
-static enum fl_code convert(struct parcel *parcel, int to, const struct fl_readers *readers,
+static enum fl_code convert(struct payload *payload, int to, const struct fl_readers *readers,
 			    const char *sealer, struct fl_error *err)
 {
 	struct fl_buffer context = { 0 };
 
-	fl_mail_item_put_address(&context, &parcel->item);
-	lseek(parcel->fd, 0, SEEK_SET);
+	fl_mail_item_put_address(&context, &payload->item);
+	lseek(payload->fd, 0, SEEK_SET);
 
-	const struct fl_seal seal = { .kit = &parcel->courier->kit,
+	const struct fl_seal seal = { .kit = &payload->client->kit,
 				      .peer = sealer,
 				      .context = context.data,
-				      .from = parcel->fd,
+				      .from = payload->fd,
 				      .to = to,
-				      .from_name = parcel->item.name,
-				      .to_name = parcel->item.name };
+				      .from_name = payload->item.name,
+				      .to_name = payload->item.name };
 	const enum fl_code code =
 		readers ? fl_envelope_seal(&seal, readers->items, readers->count, err) :
 			  fl_envelope_open(&seal, err);
 
 	fl_buffer_free(&context);
-	fl_close(&parcel->fd);
-	parcel->fd = to;
+	fl_close(&payload->fd);
+	payload->fd = to;
 	return code;
 }
 
-static enum fl_code convert_to_scratch(struct parcel *parcel, const struct fl_readers *readers,
+static enum fl_code convert_to_scratch(struct payload *payload, const struct fl_readers *readers,
 				       const char *sealer, struct fl_error *err)
 {
 	int to;
 
-	FL_TRY(open_scratch(parcel, &to, err));
-	return convert(parcel, to, readers, sealer, err);
+	FL_TRY(open_scratch(payload, &to, err));
+	return convert(payload, to, readers, sealer, err);
 }
 
-static enum fl_code post(struct parcel *parcel, bool must_replace, struct fl_error *err)
+static enum fl_code post(struct payload *payload, bool must_replace, struct fl_error *err)
 {
-	struct fl_mail_item *item = &parcel->item;
+	struct fl_mail_item *item = &payload->item;
 	enum fl_mail_reply reply = FL_MAIL_INVALID;
 
-	item->length = (uint64_t)lseek(parcel->fd, 0, SEEK_END);
+	item->length = (uint64_t)lseek(payload->fd, 0, SEEK_END);
 	for (int i = 0; i < ATTEMPTS && reply == FL_MAIL_INVALID; i++)
-		FL_TRY(fl_mail_put(&parcel->courier->mail, item, parcel->fd, must_replace, &reply,
+		FL_TRY(fl_mail_put(&payload->client->mail, item, payload->fd, must_replace, &reply,
 				   err));
 	if (reply == FL_MAIL_STALE)
 		return fl_fail(err, FL_NO, "%s: the run is not open at the server", item->run);
@@ -105,31 +106,31 @@ static enum fl_code post(struct parcel *parcel, bool must_replace, struct fl_err
 	return FL_OK;
 }
 
-static enum fl_code seal_and_post(struct parcel *parcel, const struct fl_readers *readers,
+static enum fl_code seal_and_post(struct payload *payload, const struct fl_readers *readers,
 				  bool must_replace, struct fl_error *err)
 {
 	if (readers->count)
-		FL_TRY(convert_to_scratch(parcel, readers, NULL, err));
-	FL_TRY(fl_checksum_fd(parcel->fd, parcel->item.name, &parcel->item.checksum, err));
-	return post(parcel, must_replace, err);
+		FL_TRY(convert_to_scratch(payload, readers, NULL, err));
+	FL_TRY(fl_checksum_fd(payload->fd, payload->item.name, &payload->item.checksum, err));
+	return post(payload, must_replace, err);
 }
 
-enum fl_code fl_send_letter(struct fl_courier *courier, struct fl_mail_item item,
+enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item item,
 			    const struct fl_buffer *text, const struct fl_readers *readers,
 			    struct fl_error *err)
 {
-	struct parcel parcel = { courier, item };
+	struct payload payload = { client, item };
 
-	parcel.item.from = courier->site;
-	parcel.item.card = readers->count && !courier->site ? courier->card : NULL;
-	FL_TRY(open_scratch(&parcel, &parcel.fd, err));
+	payload.item.from = client->site;
+	payload.item.card = readers->count && !client->site ? client->card : NULL;
+	FL_TRY(open_scratch(&payload, &payload.fd, err));
 
-	enum fl_code code = fl_write_all(parcel.fd, item.name, text->data, text->size, err);
+	enum fl_code code = fl_write_all(payload.fd, item.name, text->data, text->size, err);
 
 	/* An equal letter may have been read already, and be about to be acknowledged. */
 	if (code == FL_OK)
-		code = seal_and_post(&parcel, readers, true, err);
-	fl_close(&parcel.fd);
+		code = seal_and_post(&payload, readers, true, err);
+	fl_close(&payload.fd);
 	return code;
 }
 
@@ -139,86 +140,87 @@ static enum fl_code parse_label(struct fl_label *label, const char *name, struct
 					     fl_fail(err, FL_EDATA, "%s: no model's label", name);
 }
 
-static enum fl_code send_stored(struct parcel *parcel, const char *path,
+static enum fl_code send_stored(struct payload *payload, const char *path,
 				const struct fl_readers *readers, bool must_replace,
 				struct fl_error *err)
 {
 	const bool is_folder = fl_text_ends(path, "/");
 
-	FL_TRY(is_folder ? open_scratch(parcel, &parcel->fd, err) :
-			   fl_open_input(path, &parcel->fd, err));
+	FL_TRY(is_folder ? open_scratch(payload, &payload->fd, err) :
+			   fl_open_input(path, &payload->fd, err));
 	if (is_folder)
-		FL_TRY(fl_tar_pack(path, parcel->fd, err));
-	return is_folder || readers->count ? seal_and_post(parcel, readers, must_replace, err) :
-					     post(parcel, must_replace, err);
+		FL_TRY(fl_tar_pack(path, payload->fd, err));
+	return is_folder || readers->count ? seal_and_post(payload, readers, must_replace, err) :
+					     post(payload, must_replace, err);
 }
 
-enum fl_code fl_send_model(struct fl_courier *courier, struct fl_mail_item item,
+enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item item,
 			   const struct fl_readers *readers, bool must_replace,
 			   struct fl_error *err)
 {
-	struct parcel parcel = { courier, item, -1 };
+	struct payload payload = { client, item, -1 };
 	struct fl_label label;
 
 	FL_TRY(parse_label(&label, item.name, err));
-	parcel.item.from = courier->site;
-	parcel.item.is_model = true;
-	parcel.item.checksum = fl_label_checksum(&label); /* Unless it is packed or sealed. */
+	payload.item.from = client->site;
+	payload.item.is_model = true;
+	payload.item.checksum = fl_label_checksum(&label); /* Unless it is packed or sealed. */
 
-	char *path = fl_store_path(courier->store, &label);
-	const enum fl_code code = send_stored(&parcel, path, readers, must_replace, err);
+	char *path = fl_store_path(client->store, &label);
+	const enum fl_code code = send_stored(&payload, path, readers, must_replace, err);
 
-	fl_close(&parcel.fd);
+	fl_close(&payload.fd);
 	free(path);
 	return code;
 }
 
 /* The server has a kit too, and must not be able to give a private run's orders. */
-static enum fl_code check_coordinator(const struct fl_courier *courier, const char *card,
+static enum fl_code check_coordinator(const struct fl_mail_client *client, const char *card,
 				      struct fl_identity *holder, struct fl_error *err)
 {
-	if (!courier->card)
+	if (!client->card)
 		return fl_fail(err, FL_EDENIED, "the run is private, and the site has no --kit");
-	FL_TRY(fl_card_holder(&courier->kit, card, holder, err));
+	FL_TRY(fl_card_holder(&client->kit, card, holder, err));
 	if (holder->role != FL_ROLE_ADMIN)
 		return fl_fail(err, FL_EDENIED, "sealed by %s, whose kit is not an admin's",
 			       holder->name);
 	return FL_OK;
 }
 
-static enum fl_code read_letter(struct parcel *parcel, bool is_sealed, struct fl_letter *letter,
+static enum fl_code read_letter(struct payload *payload, bool is_sealed, struct fl_letter *letter,
 				struct fl_error *err)
 {
-	const char *sealer = is_sealed ? parcel->item.from : NULL;
+	const char *sealer = is_sealed ? payload->item.from : NULL;
 	struct fl_identity coordinator;
 
-	FL_TRY(fl_mail_get(&parcel->courier->mail, &parcel->item, parcel->fd, &letter->item, err));
+	FL_TRY(fl_mail_get(&payload->client->mail, &payload->item, payload->fd, &letter->item,
+			   err));
 	if (letter->item->card && !letter->item->from) {
-		FL_TRY(check_coordinator(parcel->courier, letter->item->card, &coordinator, err));
+		FL_TRY(check_coordinator(payload->client, letter->item->card, &coordinator, err));
 		sealer = coordinator.name;
 	}
 	if (sealer)
-		FL_TRY(convert_to_scratch(parcel, NULL, sealer, err));
+		FL_TRY(convert_to_scratch(payload, NULL, sealer, err));
 
-	const size_t size = (size_t)lseek(parcel->fd, 0, SEEK_END);
+	const size_t size = (size_t)lseek(payload->fd, 0, SEEK_END);
 
-	FL_TRY(fl_pread_all(parcel->fd, parcel->item.name, fl_buffer_reserve(&letter->text, size),
+	FL_TRY(fl_pread_all(payload->fd, payload->item.name, fl_buffer_reserve(&letter->text, size),
 			    size, 0, err));
 	fl_buffer_resize(&letter->text, size);
 	return FL_OK;
 }
 
-enum fl_code fl_take_letter(struct fl_courier *courier, const struct fl_mail_item *address,
+enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_item *address,
 			    bool is_sealed, struct fl_letter *letter, struct fl_error *err)
 {
-	struct parcel parcel = { courier, *address };
+	struct payload payload = { client, *address };
 
 	*letter = (struct fl_letter){ 0 };
-	FL_TRY(open_scratch(&parcel, &parcel.fd, err));
+	FL_TRY(open_scratch(&payload, &payload.fd, err));
 
-	const enum fl_code code = read_letter(&parcel, is_sealed, letter, err);
+	const enum fl_code code = read_letter(&payload, is_sealed, letter, err);
 
-	fl_close(&parcel.fd);
+	fl_close(&payload.fd);
 	return code;
 }
 
@@ -230,7 +232,7 @@ void fl_letter_free(struct fl_letter *letter)
 
 /* A model on its way into the store. Both paths are parts, which fl_store_prune clears. */
 struct arrival {
-	struct parcel parcel;
+	struct payload payload;
 	struct fl_label label;
 	const char *sealer;
 	char *received, *unpacked;
@@ -243,47 +245,48 @@ static enum fl_code open_part(const char *path, int flags, int *fd, struct fl_er
 }
 
 /* What an earlier attempt left may be of another sealing, so a mismatch gets a second try. */
-static enum fl_code download(struct parcel *parcel, struct fl_error *err)
+static enum fl_code download(struct payload *payload, struct fl_error *err)
 {
-	struct fl_mail *mail = &parcel->courier->mail;
+	struct fl_mail *mail = &payload->client->mail;
 
-	for (bool is_resumed = lseek(parcel->fd, 0, SEEK_END) > 0;; is_resumed = false) {
+	for (bool is_resumed = lseek(payload->fd, 0, SEEK_END) > 0;; is_resumed = false) {
 		struct fl_mail_item *item;
-		const enum fl_code code = fl_mail_get(mail, &parcel->item, parcel->fd, &item, err);
+		const enum fl_code code =
+			fl_mail_get(mail, &payload->item, payload->fd, &item, err);
 
-		parcel->item.checksum = item ? item->checksum : 0;
+		payload->item.checksum = item ? item->checksum : 0;
 		free(item);
-		if (code != FL_EDATA || !is_resumed || ftruncate(parcel->fd, 0) != 0)
+		if (code != FL_EDATA || !is_resumed || ftruncate(payload->fd, 0) != 0)
 			return code;
 	}
 }
 
 static enum fl_code unpack_folder(struct arrival *arrival, struct fl_error *err)
 {
-	struct parcel *parcel = &arrival->parcel;
+	struct payload *payload = &arrival->payload;
 
 	if (arrival->sealer)
-		FL_TRY(convert_to_scratch(parcel, NULL, arrival->sealer, err));
-	lseek(parcel->fd, 0, SEEK_SET);
+		FL_TRY(convert_to_scratch(payload, NULL, arrival->sealer, err));
+	lseek(payload->fd, 0, SEEK_SET);
 	FL_TRY(fl_make_folders(arrival->unpacked, false, err));
-	FL_TRY(fl_tar_unpack(parcel->fd, arrival->unpacked, parcel->item.name, err));
-	return fl_store_copy_in(parcel->courier->store, arrival->unpacked, &arrival->label, err);
+	FL_TRY(fl_tar_unpack(payload->fd, arrival->unpacked, payload->item.name, err));
+	return fl_store_copy_in(payload->client->store, arrival->unpacked, &arrival->label, err);
 }
 
 static enum fl_code unpack_file(struct arrival *arrival, struct fl_error *err)
 {
-	struct parcel *parcel = &arrival->parcel;
+	struct payload *payload = &arrival->payload;
 	int to;
 
 	if (arrival->sealer) {
 		FL_TRY(open_part(arrival->unpacked, O_EXCL, &to, err));
-		FL_TRY(convert(parcel, to, NULL, arrival->sealer, err));
-		FL_TRY(fl_checksum_fd(to, arrival->unpacked, &parcel->item.checksum, err));
+		FL_TRY(convert(payload, to, NULL, arrival->sealer, err));
+		FL_TRY(fl_checksum_fd(to, arrival->unpacked, &payload->item.checksum, err));
 	}
-	if (parcel->item.checksum != fl_label_checksum(&arrival->label))
+	if (payload->item.checksum != fl_label_checksum(&arrival->label))
 		return fl_fail(err, FL_EDATA, "%s: altered: it is not the model of that label",
-			       parcel->item.name);
-	return fl_store_adopt(parcel->courier->store,
+			       payload->item.name);
+	return fl_store_adopt(payload->client->store,
 			      arrival->sealer ? arrival->unpacked : arrival->received,
 			      &arrival->label, err);
 }
@@ -291,34 +294,34 @@ static enum fl_code unpack_file(struct arrival *arrival, struct fl_error *err)
 static enum fl_code arrive(struct arrival *arrival, struct fl_error *err)
 {
 	FL_TRY(fl_remove_tree(arrival->unpacked, err));
-	FL_TRY(open_part(arrival->received, 0, &arrival->parcel.fd, err));
-	FL_TRY(download(&arrival->parcel, err));
+	FL_TRY(open_part(arrival->received, 0, &arrival->payload.fd, err));
+	FL_TRY(download(&arrival->payload, err));
 	return fl_text_ends(arrival->label.text, "/") ? unpack_folder(arrival, err) :
 							unpack_file(arrival, err);
 }
 
-enum fl_code fl_take_model(struct fl_courier *courier, struct fl_mail_item address,
+enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
 			   const char *sealer, struct fl_error *err)
 {
-	struct arrival arrival = { { courier, address, -1 }, .sealer = sealer };
-	const char *folder = courier->store->folder;
+	struct arrival arrival = { { client, address, -1 }, .sealer = sealer };
+	const char *folder = client->store->folder;
 	struct fl_error why;
 
 	FL_TRY(parse_label(&arrival.label, address.name, err));
-	if (fl_store_has(courier->store, &arrival.label))
+	if (fl_store_has(client->store, &arrival.label))
 		return FL_OK;
-	arrival.parcel.item.is_model = true;
+	arrival.payload.item.is_model = true;
 	arrival.received =
 		fl_format("%s/.%.*s.in.part", folder, FL_CHECKSUM_SIZE - 1, address.name);
 	arrival.unpacked = fl_format("%s/.unpacked.part", folder);
 
 	const enum fl_code code = arrive(&arrival, err);
 
-	if (fl_mail_is_up(&courier->mail))
+	if (fl_mail_is_up(&client->mail))
 		unlink(arrival.received);
 	if (fl_remove_tree(arrival.unpacked, &why) != FL_OK)
-		fl_warn(courier->observer, "%s", why.message);
-	fl_close(&arrival.parcel.fd);
+		fl_warn(client->observer, "%s", why.message);
+	fl_close(&arrival.payload.fd);
 	free(arrival.received);
 	free(arrival.unpacked);
 	return code;

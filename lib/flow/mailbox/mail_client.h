@@ -11,7 +11,7 @@
 #define FL_RESENT_LETTER "resent" /* The same. */
 
 /* The caller fills in the first three, loads the kit if there is one, and opens the mail. */
-struct fl_courier {
+struct fl_mail_client {
 	const struct fl_store *store;
 	const char *site; /* NULL: the coordinator. */
 	const struct fl_observer *observer;
@@ -20,9 +20,9 @@ struct fl_courier {
 	char *card; /* NULL without a kit. */
 };
 
-enum fl_code fl_courier_load_kit(struct fl_courier *courier, const char *path,
-				 struct fl_error *err) FL_MUST_USE;
-void fl_courier_close(struct fl_courier *courier);
+enum fl_code fl_mail_client_load_kit(struct fl_mail_client *client, const char *path,
+				     struct fl_error *err) FL_MUST_USE;
+void fl_mail_client_close(struct fl_mail_client *client);
 
 /* To whom an item is sealed. With none, it goes in the clear. */
 struct fl_readers {
@@ -33,11 +33,11 @@ struct fl_readers {
 void fl_readers_add(struct fl_readers *readers, const char *name, const char *card);
 
 /* In both, `item` needs no sender, length or checksum. FL_NO if its run is not open. */
-enum fl_code fl_send_letter(struct fl_courier *courier, struct fl_mail_item item,
+enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item item,
 			    const struct fl_buffer *text, const struct fl_readers *readers,
 			    struct fl_error *err) FL_MUST_USE;
 /* The store's model whose label is the item's name. */
-enum fl_code fl_send_model(struct fl_courier *courier, struct fl_mail_item item,
+enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item item,
 			   const struct fl_readers *readers, bool must_replace,
 			   struct fl_error *err) FL_MUST_USE;
 
@@ -48,10 +48,10 @@ struct fl_letter {
 
 /* FL_NO if it is gone. It must be sealed if it carries a card, which must be an admin's, or if
  * `is_sealed` says so of a site's. Free it, on failure too. */
-enum fl_code fl_take_letter(struct fl_courier *courier, const struct fl_mail_item *address,
+enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_item *address,
 			    bool is_sealed, struct fl_letter *letter,
 			    struct fl_error *err) FL_MUST_USE;
 void fl_letter_free(struct fl_letter *letter);
 /* Bring a model into the store, unless it is there. `sealer` is NULL for one in the clear. */
-enum fl_code fl_take_model(struct fl_courier *courier, struct fl_mail_item address,
+enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
 			   const char *sealer, struct fl_error *err) FL_MUST_USE;

@@ -31,10 +31,11 @@ void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task)
 	orders->tasks[orders->task_count++] = task;
 }
 
-void fl_orders_add_deed(struct fl_orders *orders, struct fl_deed deed)
+void fl_orders_add_finished(struct fl_orders *orders, struct fl_finished_task finished)
 {
-	orders->deeds = fl_resize(orders->deeds, orders->deed_count + 1, sizeof(deed));
-	orders->deeds[orders->deed_count++] = deed;
+	orders->finished =
+		fl_resize(orders->finished, orders->finished_count + 1, sizeof(finished));
+	orders->finished[orders->finished_count++] = finished;
 }
 
 void fl_orders_free(struct fl_orders *orders)
@@ -45,12 +46,12 @@ void fl_orders_free(struct fl_orders *orders)
 	}
 	for (size_t i = 0; i < orders->task_count; i++)
 		fl_task_free(orders->tasks[i]);
-	for (size_t i = 0; i < orders->deed_count; i++)
-		fl_result_free(&orders->deeds[i].result);
+	for (size_t i = 0; i < orders->finished_count; i++)
+		fl_result_free(&orders->finished[i].result);
 	free(orders->run);
 	free(orders->parties);
 	free(orders->tasks);
-	free(orders->deeds);
+	free(orders->finished);
 	*orders = (struct fl_orders){ 0 };
 }
 
@@ -62,11 +63,12 @@ const struct fl_task *fl_orders_task(const struct fl_orders *orders, struct fl_t
 	return NULL;
 }
 
-struct fl_deed *fl_orders_deed(const struct fl_orders *orders, struct fl_task_name name)
+struct fl_finished_task *fl_orders_finished(const struct fl_orders *orders,
+					    struct fl_task_name name)
 {
-	for (size_t i = 0; i < orders->deed_count; i++)
-		if (fl_same_task(orders->deeds[i].result.name, name))
-			return &orders->deeds[i];
+	for (size_t i = 0; i < orders->finished_count; i++)
+		if (fl_same_task(orders->finished[i].result.name, name))
+			return &orders->finished[i];
 	return NULL;
 }
 
@@ -122,12 +124,12 @@ void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 		put_party(text, &orders->parties[i]);
 	for (size_t i = 0; i < orders->task_count; i++)
 		put_task(text, orders->tasks[i]);
-	for (size_t i = 0; i < orders->deed_count; i++) {
-		fl_put(text, "result", fl_audience_names[orders->deeds[i].audience]);
-		fl_result_put(text, &orders->deeds[i].result);
+	for (size_t i = 0; i < orders->finished_count; i++) {
+		fl_put(text, "result", fl_audience_names[orders->finished[i].audience]);
+		fl_result_put(text, &orders->finished[i].result);
 		fl_put_end(text);
-		if (orders->deeds[i].is_sent)
-			fl_orders_put_sent(text, orders->deeds[i].result.name);
+		if (orders->finished[i].is_sent)
+			fl_orders_put_sent(text, orders->finished[i].result.name);
 	}
 }
 
@@ -183,16 +185,16 @@ static enum fl_code take_task(struct fl_orders *orders, const struct fl_record *
 	return code;
 }
 
-static enum fl_code take_deed(struct fl_orders *orders, const struct fl_record *line,
-			      struct fl_error *err)
+static enum fl_code take_finished(struct fl_orders *orders, const struct fl_record *line,
+				  struct fl_error *err)
 {
-	struct fl_deed deed = { 0 };
+	struct fl_finished_task finished = { 0 };
 
-	while (!fl_text_is(fl_record_get(line, "result"), fl_audience_names[deed.audience]))
-		if (++deed.audience == FL_AUDIENCE_COUNT)
+	while (!fl_text_is(fl_record_get(line, "result"), fl_audience_names[finished.audience]))
+		if (++finished.audience == FL_AUDIENCE_COUNT)
 			return fl_fail(err, FL_EDATA, "result= names no audience");
-	FL_TRY(fl_result_parse(&deed.result, line, err));
-	fl_orders_add_deed(orders, deed);
+	FL_TRY(fl_result_parse(&finished.result, line, err));
+	fl_orders_add_finished(orders, finished);
 	return FL_OK;
 }
 
@@ -200,9 +202,9 @@ static void take_sent(struct fl_orders *orders, const char *name)
 {
 	char room[FL_TASK_NAME_SIZE];
 
-	for (size_t i = 0; i < orders->deed_count; i++)
-		if (fl_text_is(fl_print_task_name(room, orders->deeds[i].result.name), name))
-			orders->deeds[i].is_sent = true;
+	for (size_t i = 0; i < orders->finished_count; i++)
+		if (fl_text_is(fl_print_task_name(room, orders->finished[i].result.name), name))
+			orders->finished[i].is_sent = true;
 }
 
 static enum fl_code take_line(struct fl_orders *orders, char **rest, struct fl_error *err)
@@ -215,7 +217,7 @@ static enum fl_code take_line(struct fl_orders *orders, char **rest, struct fl_e
 	if (fl_record_get(&line, "task"))
 		return take_task(orders, &line, rest, err);
 	if (fl_record_get(&line, "result"))
-		return take_deed(orders, &line, err);
+		return take_finished(orders, &line, err);
 	take_sent(orders, fl_record_get(&line, "sent"));
 	return FL_OK;
 }

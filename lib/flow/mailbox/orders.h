@@ -13,7 +13,7 @@ struct fl_party {
 };
 
 /* A task that the site has finished. */
-struct fl_deed {
+struct fl_finished_task {
 	struct fl_result result;
 	enum fl_audience audience;
 	bool is_sent;
@@ -29,19 +29,21 @@ struct fl_orders {
 	size_t party_count;
 	struct fl_task **tasks;
 	size_t task_count;
-	struct fl_deed *deeds;
-	size_t deed_count;
+	struct fl_finished_task *finished;
+	size_t finished_count;
 };
 
 void fl_orders_add_party(struct fl_orders *orders, const char *name, const char *card,
 			 unsigned audiences);
 void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task); /* Takes it over. */
-void fl_orders_add_deed(struct fl_orders *orders, struct fl_deed deed); /* The same. */
+void fl_orders_add_finished(struct fl_orders *orders,
+			    struct fl_finished_task finished); /* The same. */
 void fl_orders_free(struct fl_orders *orders); /* Leaves them zeroed. */
 
 /* Both give NULL for none. */
 const struct fl_task *fl_orders_task(const struct fl_orders *orders, struct fl_task_name name);
-struct fl_deed *fl_orders_deed(const struct fl_orders *orders, struct fl_task_name name);
+struct fl_finished_task *fl_orders_finished(const struct fl_orders *orders,
+					    struct fl_task_name name);
 /* The caller frees their items. */
 struct fl_readers fl_orders_readers(const struct fl_orders *orders, enum fl_audience audience);
 

@@ -9,57 +9,58 @@
 
 void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task)
 {
-	struct fl_errand *errand = fl_alloc(1, sizeof(*errand));
+	struct fl_pending_task *pending = fl_alloc(1, sizeof(*pending));
 
-	errand->task = fl_task_copy(task);
-	errand->contact = fl_roster_find(&dispatch->roster, task->site);
-	errand->contact->needs_orders = true;
-	TAILQ_INSERT_TAIL(&dispatch->errands, errand, all);
+	pending->task = fl_task_copy(task);
+	pending->contact = fl_roster_find(&dispatch->roster, task->site);
+	pending->contact->needs_orders = true;
+	TAILQ_INSERT_TAIL(&dispatch->pending, pending, all);
 }
 
-struct fl_errand *fl_dispatch_find(const struct fl_dispatch *dispatch, struct fl_task_name name)
+struct fl_pending_task *fl_dispatch_find(const struct fl_dispatch *dispatch,
+					 struct fl_task_name name)
 {
-	struct fl_errand *errand;
+	struct fl_pending_task *pending;
 
-	TAILQ_FOREACH(errand, &dispatch->errands, all)
-		if (fl_same_task(errand->task->name, name))
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (fl_same_task(pending->task->name, name))
 			break;
-	return errand;
+	return pending;
 }
 
-void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_errand *errand)
+void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_pending_task *pending)
 {
-	TAILQ_REMOVE(&dispatch->errands, errand, all);
-	fl_task_free(errand->task);
-	fl_result_free(&errand->result);
-	free(errand);
+	TAILQ_REMOVE(&dispatch->pending, pending, all);
+	fl_task_free(pending->task);
+	fl_result_free(&pending->result);
+	free(pending);
 }
 
-static void fail(struct fl_errand *errand, enum fl_ending ending, const char *reason)
+static void fail(struct fl_pending_task *pending, enum fl_ending ending, const char *reason)
 {
-	errand->has_result = true;
-	errand->result.name = errand->task->name;
-	fl_result_fail(&errand->result, ending, "%s", reason);
-	if (errand->task->action != FL_KEEP) /* That one waits in the mailbox for its site. */
-		errand->contact->needs_orders = true;
+	pending->has_result = true;
+	pending->result.name = pending->task->name;
+	fl_result_fail(&pending->result, ending, "%s", reason);
+	if (pending->task->action != FL_KEEP) /* That one waits in the mailbox for its site. */
+		pending->contact->needs_orders = true;
 }
 
 void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
 		      enum fl_ending ending, const char *reason)
 {
-	struct fl_errand *errand;
+	struct fl_pending_task *pending;
 
-	TAILQ_FOREACH(errand, &dispatch->errands, all)
-		if (errand->contact == contact && !errand->has_result)
-			fail(errand, ending, reason);
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (pending->contact == contact && !pending->has_result)
+			fail(pending, ending, reason);
 }
 
 /* A server without its spool needs time to hear of the sites again. */
 void fl_dispatch_restart(struct fl_dispatch *dispatch)
 {
-	const struct fl_mail *mail = &dispatch->courier.mail;
+	const struct fl_mail *mail = &dispatch->client.mail;
 	struct fl_contact *contact;
-	struct fl_errand *errand;
+	struct fl_pending_task *pending;
 
 	dispatch->known_by = fl_monotonic() + mail->silence - mail->uptime;
 	fl_buffer_resize(&dispatch->posted, 0);
@@ -67,9 +68,9 @@ void fl_dispatch_restart(struct fl_dispatch *dispatch)
 		contact->is_known = false;
 		contact->needs_orders |= *contact->resend.text != '\0';
 	}
-	TAILQ_FOREACH(errand, &dispatch->errands, all) {
-		errand->letter = 0;
-		errand->contact->needs_orders |= !errand->has_result;
+	TAILQ_FOREACH(pending, &dispatch->pending, all) {
+		pending->letter = 0;
+		pending->contact->needs_orders |= !pending->has_result;
 	}
 }
 
@@ -81,16 +82,16 @@ bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_con
 void fl_dispatch_review(struct fl_dispatch *dispatch)
 {
 	struct fl_contact *contact;
-	struct fl_errand *errand;
+	struct fl_pending_task *pending;
 	bool awaits_models = false;
 
 	if (fl_monotonic() >= dispatch->known_by)
 		dispatch->known_by = INFINITY;
-	TAILQ_FOREACH(errand, &dispatch->errands, all)
-		if (!errand->has_result && fl_dispatch_is_gone(dispatch, errand->contact))
-			fail(errand, FL_SILENT,
-			     errand->contact->is_known ? "the site is offline" :
-							 "the site has not connected");
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (!pending->has_result && fl_dispatch_is_gone(dispatch, pending->contact))
+			fail(pending, FL_SILENT,
+			     pending->contact->is_known ? "the site is offline" :
+							  "the site has not connected");
 	STAILQ_FOREACH(contact, &dispatch->roster, all) {
 		if (fl_dispatch_is_gone(dispatch, contact))
 			*contact->resend.text = '\0';
@@ -122,11 +123,11 @@ enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct f
 	struct fl_mail_item item = fl_dispatch_item(dispatch, model->text);
 
 	item.from = maker;
-	return fl_take_model(&dispatch->courier, item, dispatch->courier.card ? maker : NULL, err);
+	return fl_take_model(&dispatch->client, item, dispatch->client.card ? maker : NULL, err);
 }
 
 /* To a runner's caller, FL_NO is a deadline. */
-static enum fl_code while_open(enum fl_code code, struct fl_error *err)
+static enum fl_code closed_run_as_later(enum fl_code code, struct fl_error *err)
 {
 	return code == FL_NO ? (err->code = FL_ELATER) : code;
 }
@@ -160,44 +161,44 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 
 	struct fl_readers readers = fl_orders_readers(&everyone, FL_FOR_ALL);
 	const enum fl_code code =
-		dispatch->courier.card && !readers.count ?
+		dispatch->client.card && !readers.count ?
 			fl_fail(err, FL_ELATER, "%s: no site to seal it to", model->text) :
-			fl_send_model(&dispatch->courier, fl_dispatch_item(dispatch, model->text),
+			fl_send_model(&dispatch->client, fl_dispatch_item(dispatch, model->text),
 				      &readers, must_replace, err);
 
 	if (code == FL_OK)
 		add_to_list(&dispatch->posted, model);
 	free(readers.items);
 	fl_orders_free(&everyone);
-	return while_open(code, err);
+	return closed_run_as_later(code, err);
 }
 
 /* The clock keeps the serial rising across restarts. A site that has seen a higher one says so. */
-static void draw_up(struct fl_dispatch *dispatch, const struct fl_contact *contact,
-		    struct fl_orders *orders)
+static void build_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
+			 struct fl_orders *orders)
 {
 	const struct fl_plan *plan = dispatch->run->plan;
-	const struct fl_errand *errand;
+	const struct fl_pending_task *pending;
 	bool seals_to_sites = *contact->resend.text;
 
 	dispatch->serial = FL_MAX(dispatch->serial + 1, (uint64_t)(fl_wall_clock() * 1e6));
 	*orders = (struct fl_orders){ fl_strdup(plan->name), dispatch->run->token, dispatch->serial,
 				      contact->resend };
-	TAILQ_FOREACH(errand, &dispatch->errands, all)
-		if (errand->contact == contact && !errand->has_result) {
-			fl_orders_add_task(orders, fl_task_copy(errand->task));
-			seals_to_sites |= errand->task->audience != FL_FOR_COORDINATOR;
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (pending->contact == contact && !pending->has_result) {
+			fl_orders_add_task(orders, fl_task_copy(pending->task));
+			seals_to_sites |= pending->task->audience != FL_FOR_COORDINATOR;
 		}
-	if (!dispatch->courier.card)
+	if (!dispatch->client.card)
 		return;
-	fl_orders_add_party(orders, dispatch->self.name, dispatch->courier.card,
+	fl_orders_add_party(orders, dispatch->self.name, dispatch->client.card,
 			    1U << FL_FOR_COORDINATOR | (plan->out ? 1U << FL_FOR_ALL : 0));
 	if (seals_to_sites)
 		add_sites(dispatch, orders);
 }
 
-static enum fl_code enclose(struct fl_dispatch *dispatch, const struct fl_task *task,
-			    struct fl_buffer *list, struct fl_error *err)
+static enum fl_code post_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
+				struct fl_buffer *list, struct fl_error *err)
 {
 	for (size_t i = 0; i < task->input_count; i++) {
 		if (!task->inputs[i].maker)
@@ -218,20 +219,20 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, const struct fl_co
 	struct fl_orders orders;
 	enum fl_code code = FL_OK;
 
-	draw_up(dispatch, contact, &orders);
+	build_orders(dispatch, contact, &orders);
 	for (size_t i = 0; i < orders.task_count && code == FL_OK; i++) {
-		code = enclose(dispatch, orders.tasks[i], &models, err);
+		code = post_inputs(dispatch, orders.tasks[i], &models, err);
 		letter.is_lasting |= orders.tasks[i]->action == FL_KEEP;
 	}
 	letter.to = contact->id;
 	letter.encloses = models.data;
 	fl_orders_put(&text, &orders);
 	if (code == FL_OK)
-		code = fl_send_letter(&dispatch->courier, letter, &text, &readers, err);
+		code = fl_send_letter(&dispatch->client, letter, &text, &readers, err);
 	fl_orders_free(&orders);
 	fl_buffer_free(&text);
 	fl_buffer_free(&models);
-	return while_open(code, err);
+	return closed_run_as_later(code, err);
 }
 
 enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err)
@@ -240,7 +241,7 @@ enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err
 
 	STAILQ_FOREACH(contact, &dispatch->roster, all) {
 		if (!contact->needs_orders || !contact->is_known ||
-		    (dispatch->courier.card && !contact->card))
+		    (dispatch->client.card && !contact->card))
 			continue;
 		FL_TRY(send_orders(dispatch, contact, err));
 		contact->needs_orders = false;

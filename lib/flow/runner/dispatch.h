@@ -6,30 +6,31 @@
 
 #define FL_TROUBLES_MAX 5 /* In a row, before a site's tasks fail. */
 
-struct fl_errand {
+struct fl_pending_task {
 	struct fl_task *task;
 	struct fl_contact *contact;
 	bool has_result;
 	struct fl_result result;
 	uint64_t letter; /* The serial to acknowledge, or 0. */
-	TAILQ_ENTRY(fl_errand) all;
+	TAILQ_ENTRY(fl_pending_task) all;
 };
 
 struct fl_dispatch {
 	const struct fl_run_context *run;
-	struct fl_courier courier; /* It has a kit only if the run is private. */
+	struct fl_mail_client client; /* It has a kit only if the run is private. */
 	struct fl_identity self; /* Of that kit. */
 	struct fl_roster roster;
 	bool has_new_roster;
-	TAILQ_HEAD(, fl_errand) errands;
+	TAILQ_HEAD(, fl_pending_task) pending;
 	struct fl_buffer posted; /* Our models that the server has, between commas. */
 	uint64_t serial; /* Of the last orders. */
 	double known_by; /* When sites unknown to the server are gone; from then, INFINITY. */
 };
 
 void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task);
-struct fl_errand *fl_dispatch_find(const struct fl_dispatch *dispatch, struct fl_task_name name);
-void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_errand *errand);
+struct fl_pending_task *fl_dispatch_find(const struct fl_dispatch *dispatch,
+					 struct fl_task_name name);
+void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_pending_task *pending);
 /* End each of the site's tasks that has no result. */
 void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
 		      enum fl_ending ending, const char *reason);
@@ -51,4 +52,5 @@ enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct f
 void fl_dispatch_ask_again(struct fl_contact *maker, const struct fl_label *model);
 
 /* Act on the server's next notice. FL_NO if there is none. */
-enum fl_code fl_dispatch_hear(struct fl_dispatch *dispatch, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_dispatch_take_notice(struct fl_dispatch *dispatch,
+				     struct fl_error *err) FL_MUST_USE;

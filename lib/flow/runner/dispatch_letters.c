@@ -9,7 +9,7 @@
 
 static bool is_up(const struct fl_dispatch *dispatch)
 {
-	return fl_mail_is_up(&dispatch->courier.mail);
+	return fl_mail_is_up(&dispatch->client.mail);
 }
 
 /* The site gets its orders again, and answers them afresh. */
@@ -19,7 +19,7 @@ static void count_trouble(struct fl_dispatch *dispatch, struct fl_contact *site,
 
 	fl_text_make_printable(reason);
 	if (++site->troubles == 1)
-		fl_warn(dispatch->courier.observer, "%s: %s; sending again", site->id, reason);
+		fl_warn(dispatch->client.observer, "%s: %s; sending again", site->id, reason);
 	site->is_stalled = site->troubles < FL_TROUBLES_MAX;
 	if (!site->is_stalled) {
 		site->troubles = 0;
@@ -57,14 +57,14 @@ static enum fl_code on_trouble(struct fl_dispatch *dispatch, struct fl_contact *
 			       const struct fl_record *line, struct fl_error *err)
 {
 	const char *reason = fl_record_get(line, "reason");
-	const struct fl_errand *errand;
+	const struct fl_pending_task *pending;
 	uint64_t serial = 0;
 
 	if (fl_field_count(line, "serial", FL_OPTIONAL, INT64_MAX / 2, &serial, err) == FL_OK)
 		dispatch->serial = FL_MAX(dispatch->serial, serial);
-	TAILQ_FOREACH(errand, &dispatch->errands, all)
-		if (errand->contact == site && !errand->has_result)
-			FL_TRY(replace_inputs(dispatch, errand->task, fl_record_get(line, "lacks"),
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (pending->contact == site && !pending->has_result)
+			FL_TRY(replace_inputs(dispatch, pending->task, fl_record_get(line, "lacks"),
 					      err));
 	count_trouble(dispatch, site, reason ? reason : "no reason was given");
 	return FL_OK;
@@ -76,34 +76,36 @@ static bool makes_model(const struct fl_task *task)
 }
 
 /* Our own disk's failure is not the site's fault. */
-static enum fl_code collect_model(struct fl_dispatch *dispatch, const struct fl_errand *errand,
+static enum fl_code collect_model(struct fl_dispatch *dispatch,
+				  const struct fl_pending_task *pending,
 				  const struct fl_label *model, struct fl_error *err)
 {
-	const enum fl_code code = fl_dispatch_take_model(dispatch, model, errand->task->site, err);
+	const enum fl_code code = fl_dispatch_take_model(dispatch, model, pending->task->site, err);
 
 	if (code == FL_OK || code == FL_EIO || !is_up(dispatch))
 		return code;
-	fl_dispatch_ask_again(errand->contact, model);
-	count_trouble(dispatch, errand->contact, err->message);
+	fl_dispatch_ask_again(pending->contact, model);
+	count_trouble(dispatch, pending->contact, err->message);
 	return FL_NO;
 }
 
-/* FL_NO: it is not wanted. On FL_OK the errand has taken over the result. */
+/* FL_NO: it is not wanted. On FL_OK the pending has taken over the result. */
 static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contact *site,
 				  struct fl_result *result, uint64_t serial, struct fl_error *err)
 {
-	struct fl_errand *errand = fl_dispatch_find(dispatch, result->name);
+	struct fl_pending_task *pending = fl_dispatch_find(dispatch, result->name);
 
-	if (!errand || errand->contact != site || errand->has_result)
+	if (!pending || pending->contact != site || pending->has_result)
 		return FL_NO;
-	if (result->ending == FL_DONE && makes_model(errand->task) != (*result->model.text != '\0'))
+	if (result->ending == FL_DONE &&
+	    makes_model(pending->task) != (*result->model.text != '\0'))
 		fl_result_fail(result, FL_FAILED, "the site's result does not fit its task");
-	if (*result->model.text && errand->task->audience == FL_FOR_COORDINATOR)
-		FL_TRY(collect_model(dispatch, errand, &result->model, err));
+	if (*result->model.text && pending->task->audience == FL_FOR_COORDINATOR)
+		FL_TRY(collect_model(dispatch, pending, &result->model, err));
 	site->troubles = 0;
-	errand->has_result = true;
-	errand->result = *result;
-	errand->letter = serial;
+	pending->has_result = true;
+	pending->result = *result;
+	pending->letter = serial;
 	*result = (struct fl_result){ 0 };
 	return FL_OK;
 }
@@ -139,11 +141,11 @@ static enum fl_code read_letter(struct fl_dispatch *dispatch, const struct fl_ma
 				struct fl_error *err)
 {
 	struct fl_contact *site = fl_roster_find(&dispatch->roster, address->from);
-	const bool is_sealed = dispatch->courier.card &&
+	const bool is_sealed = dispatch->client.card &&
 			       !fl_text_is(address->name, FL_TROUBLE_LETTER) &&
 			       !fl_text_is(address->name, FL_RESENT_LETTER);
 	struct fl_letter letter;
-	enum fl_code code = fl_take_letter(&dispatch->courier, address, is_sealed, &letter, err);
+	enum fl_code code = fl_take_letter(&dispatch->client, address, is_sealed, &letter, err);
 
 	if (code == FL_OK) {
 		code = act_on(dispatch, site, &letter, err);
@@ -152,22 +154,22 @@ static enum fl_code read_letter(struct fl_dispatch *dispatch, const struct fl_ma
 		code = FL_NO;
 	}
 	if (code == FL_NO)
-		code = letter.item ? fl_mail_acknowledge(&dispatch->courier.mail,
+		code = letter.item ? fl_mail_acknowledge(&dispatch->client.mail,
 							 letter.item->serial, err) :
 				     FL_OK;
 	fl_letter_free(&letter);
 	return code;
 }
 
-enum fl_code fl_dispatch_hear(struct fl_dispatch *dispatch, struct fl_error *err)
+enum fl_code fl_dispatch_take_notice(struct fl_dispatch *dispatch, struct fl_error *err)
 {
 	struct fl_mail_item address;
 	struct fl_record notice;
 
-	FL_TRY(fl_mail_notice(&dispatch->courier.mail, &notice, err));
+	FL_TRY(fl_mail_notice(&dispatch->client.mail, &notice, err));
 	if (fl_wire_is(&notice, "site")) {
 		dispatch->has_new_roster = true;
-		return fl_roster_update(&dispatch->roster, &notice, &dispatch->courier, err);
+		return fl_roster_update(&dispatch->roster, &notice, &dispatch->client, err);
 	}
 	FL_TRY(fl_mail_item_parse(&address, &notice, err));
 	if (!address.from || address.token != dispatch->run->token ||

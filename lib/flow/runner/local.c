@@ -88,13 +88,14 @@ static enum fl_code keep(const struct local *local, const struct fl_task *task,
 static bool begin(struct local *local, struct job *job, struct fl_result *result)
 {
 	const struct fl_task *task = job->task;
-	const struct fl_merge merge = { &local->store, task, .observer = local->options.observer };
+	const struct fl_task_reduction reduction = { &local->store, task,
+						     .observer = local->options.observer };
 	struct fl_error why;
 	enum fl_code code;
 
 	*result = (struct fl_result){ task->name };
 	if (task->action == FL_REDUCE)
-		code = fl_merge_updates(&merge, &result->model, &why);
+		code = fl_reduce_updates(&reduction, &result->model, &why);
 	else if (task->action == FL_OFFER)
 		code = offer(local, task, &result->model, &why);
 	else if (task->action == FL_KEEP)
@@ -107,7 +108,7 @@ static bool begin(struct local *local, struct job *job, struct fl_result *result
 	return true;
 }
 
-static void vacate(struct job *job)
+static void free_job(struct job *job)
 {
 	fl_task_free(job->task);
 	*job = (struct job){ 0 };
@@ -120,7 +121,7 @@ static bool begin_queued(struct local *local, struct fl_result *result)
 		while (!job->task && local->first < local->end) {
 			job->task = local->queue[local->first++];
 			if (begin(local, job, result)) {
-				vacate(job);
+				free_job(job);
 				return true;
 			}
 		}
@@ -140,7 +141,7 @@ static bool conclude(struct local *local, struct job *job, struct fl_result *res
 		if (!begin(local, job, result))
 			return false;
 	}
-	vacate(job);
+	free_job(job);
 	return is_wanted;
 }
 
@@ -198,7 +199,7 @@ static void end_jobs(struct local *local)
 		for (size_t i = 0; i < local->runner.width; i++)
 			if (local->polled[2 * i].revents) {
 				fl_trainer_finish(&local->jobs[i].trainer, NULL);
-				vacate(&local->jobs[i]);
+				free_job(&local->jobs[i]);
 				busy--;
 			}
 	}

@@ -35,26 +35,27 @@ static enum fl_code connect_within(struct remote *remote, double patience, struc
 }
 
 /* The server may stay away for as long as a site may. */
-static enum fl_code persist(struct remote *remote, action *act, void *context, struct fl_error *err)
+static enum fl_code with_reconnect(struct remote *remote, action *act, void *context,
+				   struct fl_error *err)
 {
 	enum fl_code code;
 
 	while ((code = act(remote, context, err)) == FL_EUNREACHABLE) {
-		fl_warn(remote->dispatch.courier.observer, "%s; connecting again", err->message);
+		fl_warn(remote->dispatch.client.observer, "%s; connecting again", err->message);
 		FL_TRY(connect_within(remote,
 				      FL_MAX(remote->connect_timeout, remote->mail->silence), err));
 	}
 	return code;
 }
 
-static enum fl_code hear_all(struct remote *remote, void *unused, struct fl_error *err)
+static enum fl_code take_notices(struct remote *remote, void *unused, struct fl_error *err)
 {
 	enum fl_code code;
 
 	if (remote->unacknowledged)
 		FL_TRY(fl_mail_acknowledge(remote->mail, remote->unacknowledged, err));
 	remote->unacknowledged = 0;
-	while ((code = fl_dispatch_hear(&remote->dispatch, err)) == FL_OK)
+	while ((code = fl_dispatch_take_notice(&remote->dispatch, err)) == FL_OK)
 		continue;
 	return code == FL_NO ? FL_OK : code;
 }
@@ -65,10 +66,10 @@ static enum fl_code catch_up(struct remote *remote, struct fl_error *err)
 	struct fl_dispatch *dispatch = &remote->dispatch;
 	uint64_t before;
 
-	FL_TRY(hear_all(remote, NULL, err));
+	FL_TRY(take_notices(remote, NULL, err));
 	FL_TRY(fl_dispatch_send(dispatch, err));
 	do {
-		FL_TRY(hear_all(remote, NULL, err));
+		FL_TRY(take_notices(remote, NULL, err));
 		fl_dispatch_review(dispatch);
 		before = dispatch->serial;
 		FL_TRY(fl_dispatch_send(dispatch, err));
@@ -100,24 +101,24 @@ static void cancel(struct fl_runner *runner)
 {
 	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
 
-	for (struct fl_errand *errand = TAILQ_FIRST(&dispatch->errands), *later; errand;
-	     errand = later) {
-		later = TAILQ_NEXT(errand, all);
-		errand->contact->needs_orders |= errand->task->action != FL_KEEP;
-		fl_dispatch_remove(dispatch, errand);
+	for (struct fl_pending_task *pending = TAILQ_FIRST(&dispatch->pending), *later; pending;
+	     pending = later) {
+		later = TAILQ_NEXT(pending, all);
+		pending->contact->needs_orders |= pending->task->action != FL_KEEP;
+		fl_dispatch_remove(dispatch, pending);
 	}
 }
 
 static bool take_result(struct remote *remote, struct fl_result *result)
 {
-	struct fl_errand *errand;
+	struct fl_pending_task *pending;
 
-	TAILQ_FOREACH(errand, &remote->dispatch.errands, all)
-		if (errand->has_result) {
-			*result = errand->result;
-			errand->result = (struct fl_result){ 0 };
-			remote->unacknowledged = errand->letter;
-			fl_dispatch_remove(&remote->dispatch, errand);
+	TAILQ_FOREACH(pending, &remote->dispatch.pending, all)
+		if (pending->has_result) {
+			*result = pending->result;
+			pending->result = (struct fl_result){ 0 };
+			remote->unacknowledged = pending->letter;
+			fl_dispatch_remove(&remote->dispatch, pending);
 			return true;
 		}
 	return false;
@@ -144,8 +145,8 @@ static enum fl_code await_result(struct remote *remote, void *context, struct fl
 static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_result *result,
 			 struct fl_error *err)
 {
-	return persist((struct remote *)runner, await_result, &(struct waiting){ deadline, result },
-		       err);
+	return with_reconnect((struct remote *)runner, await_result,
+			      &(struct waiting){ deadline, result }, err);
 }
 
 static double now(struct fl_runner *runner)
@@ -186,7 +187,7 @@ static enum fl_code fetch_model(struct remote *remote, void *context, struct fl_
 		struct fl_contact *maker = fl_roster_find(&dispatch->roster, input->maker);
 
 		if (tries == 1)
-			fl_warn(dispatch->courier.observer, "%s: %s; sending again", maker->id,
+			fl_warn(dispatch->client.observer, "%s: %s; sending again", maker->id,
 				err->message);
 		fl_dispatch_ask_again(maker, &input->model);
 		FL_TRY(await_resending(remote, maker, err));
@@ -196,7 +197,7 @@ static enum fl_code fetch_model(struct remote *remote, void *context, struct fl_
 static enum fl_code fetch(struct fl_runner *runner, const struct fl_task_input *model,
 			  struct fl_error *err)
 {
-	return persist((struct remote *)runner, fetch_model, (void *)model, err);
+	return with_reconnect((struct remote *)runner, fetch_model, (void *)model, err);
 }
 
 /* Cancellations go first. */
@@ -218,7 +219,7 @@ static enum fl_code ask(struct fl_runner *runner, const char *kind, const char *
 	fl_put_given(&line, "keep", keep);
 	fl_put_end(&line);
 
-	const enum fl_code code = persist((struct remote *)runner, request, &line, err);
+	const enum fl_code code = with_reconnect((struct remote *)runner, request, &line, err);
 
 	fl_buffer_free(&line);
 	return code;
@@ -244,16 +245,17 @@ static enum fl_code finish(struct fl_runner *runner, struct fl_error *err)
 		   err);
 }
 
-static enum fl_code muster(struct fl_runner *runner, struct fl_buffer *rows, struct fl_error *err)
+static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
+			       struct fl_error *err)
 {
 	struct remote *remote = (struct remote *)runner;
 	struct fl_dispatch *dispatch = &remote->dispatch;
 	const struct fl_contact *site;
 
-	FL_TRY(persist(remote, hear_all, NULL, err));
+	FL_TRY(with_reconnect(remote, take_notices, NULL, err));
 	dispatch->has_new_roster = false;
 	STAILQ_FOREACH(site, &dispatch->roster, all)
-		if (site->keys && (site->card || !dispatch->courier.card))
+		if (site->keys && (site->card || !dispatch->client.card))
 			FL_TRY(fl_gather_site(rows, site->id, site->keys,
 					      !fl_dispatch_is_gone(dispatch, site), err));
 	return FL_OK;
@@ -265,11 +267,11 @@ static void release(struct fl_runner *runner)
 	struct fl_error why;
 
 	/* A run that halts has cancelled its tasks, and the sites should hear of it. */
-	if (fl_mail_is_up(&dispatch->courier.mail) && TAILQ_EMPTY(&dispatch->errands) &&
+	if (fl_mail_is_up(&dispatch->client.mail) && TAILQ_EMPTY(&dispatch->pending) &&
 	    fl_dispatch_send(dispatch, &why) != FL_OK)
-		fl_warn(dispatch->courier.observer, "%s", why.message);
+		fl_warn(dispatch->client.observer, "%s", why.message);
 	cancel(runner);
-	fl_courier_close(&dispatch->courier);
+	fl_mail_client_close(&dispatch->client);
 	fl_roster_free(&dispatch->roster);
 	fl_buffer_free(&dispatch->posted);
 	free(runner);
@@ -279,8 +281,8 @@ static enum fl_code load_kit(struct fl_dispatch *dispatch, const char *kit, stru
 {
 	if (!kit)
 		return fl_fail(err, FL_EUSAGE, "--private: nothing can be sealed without --kit");
-	FL_TRY(fl_courier_load_kit(&dispatch->courier, kit, err));
-	fl_certificate_identity(dispatch->courier.kit.certificate, &dispatch->self);
+	FL_TRY(fl_mail_client_load_kit(&dispatch->client, kit, err));
+	fl_certificate_identity(dispatch->client.kit.certificate, &dispatch->self);
 	if (dispatch->self.role != FL_ROLE_ADMIN)
 		return fl_fail(err, FL_EDENIED, "%s: --private needs an admin's kit", kit);
 	return FL_OK;
@@ -309,14 +311,14 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 	struct remote *remote = fl_alloc(1, sizeof(*remote));
 
 	*remote = (struct remote){
-		.runner = { submit, next, cancel, now, release, fetch, retain, muster, finish,
+		.runner = { submit, next, cancel, now, release, fetch, retain, list_sites, finish,
 			    .wake = run->stop },
 		.dispatch = { run, { .store = run->store, .observer = options->observer } },
-		.mail = &remote->dispatch.courier.mail,
+		.mail = &remote->dispatch.client.mail,
 		.connect_timeout = options->endpoint->connect_timeout,
 	};
 	STAILQ_INIT(&remote->dispatch.roster);
-	TAILQ_INIT(&remote->dispatch.errands);
+	TAILQ_INIT(&remote->dispatch.pending);
 
 	const enum fl_code code = start(remote, options, err);
 

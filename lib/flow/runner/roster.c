@@ -35,7 +35,7 @@ static enum fl_code check_card(const struct fl_kit *kit, const char *id, const c
 }
 
 enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *line,
-			      const struct fl_courier *courier, struct fl_error *err)
+			      const struct fl_mail_client *client, struct fl_error *err)
 {
 	const char *id, *keys = fl_record_get(line, "keys"), *card = fl_record_get(line, "card");
 	struct fl_error why;
@@ -52,12 +52,12 @@ enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *
 	contact->card = NULL;
 	contact->is_known = true;
 	contact->is_online = fl_field_yes(line, "online");
-	if (!courier->card)
+	if (!client->card)
 		return FL_OK;
-	if (check_card(&courier->kit, id, card, &why) == FL_OK) {
+	if (check_card(&client->kit, id, card, &why) == FL_OK) {
 		contact->card = fl_strdup(card);
 	} else if (contact->is_online) {
-		fl_warn(courier->observer, "%s: left out of a private run: %s", id, why.message);
+		fl_warn(client->observer, "%s: left out of a private run: %s", id, why.message);
 		contact->is_online = false;
 	}
 	return FL_OK;

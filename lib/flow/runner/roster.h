@@ -21,9 +21,10 @@ STAILQ_HEAD(fl_roster, fl_contact);
 
 /* It is added, as unknown, if need be. */
 struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id);
-/* Take in a kind=site line. The courier has a kit only if the run is private. */
+/* Take in a kind=site line. The client has a kit only if the run is private. */
 enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *line,
-			      const struct fl_courier *courier, struct fl_error *err) FL_MUST_USE;
+			      const struct fl_mail_client *client,
+			      struct fl_error *err) FL_MUST_USE;
 void fl_roster_free(struct fl_roster *roster);
 
 /* A bit for each enum fl_audience that the plan puts the site in. */

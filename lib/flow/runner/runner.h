@@ -31,8 +31,8 @@ struct fl_runner {
 	enum fl_code (*retain)(struct fl_runner *runner, const struct fl_label *models,
 			       size_t count, struct fl_error *err);
 	/* Append the sites as they are now, with online=yes or no, as rows for fl_register. */
-	enum fl_code (*muster)(struct fl_runner *runner, struct fl_buffer *rows,
-			       struct fl_error *err);
+	enum fl_code (*list_sites)(struct fl_runner *runner, struct fl_buffer *rows,
+				   struct fl_error *err);
 	/* The run is complete: tell the sites to clean up. It may be taken further later. */
 	enum fl_code (*finish)(struct fl_runner *runner, struct fl_error *err);
 

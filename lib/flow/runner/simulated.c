@@ -22,8 +22,8 @@ struct simulation {
 	bool has_new;
 };
 
-static enum fl_code foresee(const struct simulation *simulation, const struct fl_task *task,
-			    struct event *event, struct fl_error *err)
+static enum fl_code plan_event(const struct simulation *simulation, const struct fl_task *task,
+			       struct event *event, struct fl_error *err)
 {
 	struct fl_tables *tables = &simulation->state->tables;
 	const uint32_t client = fl_client_find(tables, task->site);
@@ -52,7 +52,7 @@ static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 	struct simulation *simulation = (struct simulation *)runner;
 	struct event event;
 
-	FL_TRY(foresee(simulation, task, &event, err));
+	FL_TRY(plan_event(simulation, task, &event, err));
 	event.task = fl_task_copy(task);
 	simulation->events = fl_grow(simulation->events, &simulation->capacity,
 				     simulation->count + 1, sizeof(event));

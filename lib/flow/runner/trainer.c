@@ -234,7 +234,8 @@ static enum fl_code apply_recipe(const struct fl_trainer *trainer, struct fl_lab
 	task.inputs = inputs;
 	task.input_count = FL_COUNT(inputs);
 	task.quorum = 1;
-	return fl_merge_updates(&(struct fl_merge){ trainer->options->store, &task }, model, err);
+	return fl_reduce_updates(&(struct fl_task_reduction){ trainer->options->store, &task },
+				 model, err);
 }
 
 static enum fl_code take_model(const struct fl_trainer *trainer, struct fl_label *model,

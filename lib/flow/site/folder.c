@@ -18,92 +18,92 @@
 
 static const struct fl_stored_format site_format = { "flpipe-site", 1 };
 
-struct fl_duty *fl_duty_named(const struct fl_site_folder *folder, const char *run)
+struct fl_site_run *fl_site_run_named(const struct fl_site_folder *folder, const char *name)
 {
-	struct fl_duty *duty;
+	struct fl_site_run *run;
 
-	STAILQ_FOREACH(duty, &folder->duties, all)
-		if (fl_text_is(duty->orders.run, run))
+	STAILQ_FOREACH(run, &folder->runs, all)
+		if (fl_text_is(run->orders.run, name))
 			break;
-	return duty;
+	return run;
 }
 
 /* A model for other sites is kept through the next round, in case the server loses it. */
-static bool may_be_wanted(const struct fl_orders *orders, const struct fl_deed *deed)
+static bool may_be_wanted(const struct fl_orders *orders, const struct fl_finished_task *finished)
 {
-	const struct fl_result *result = &deed->result;
+	const struct fl_result *result = &finished->result;
 
 	if (fl_orders_task(orders, result->name) ||
 	    (*result->model.text && fl_text_is(result->model.text, orders->resend.text)))
 		return true;
-	if (!*result->model.text || deed->audience == FL_FOR_COORDINATOR)
+	if (!*result->model.text || finished->audience == FL_FOR_COORDINATOR)
 		return false;
 	return !orders->task_count || orders->tasks[0]->name.round <= result->name.round + 1ULL;
 }
 
-static void drop_deeds(struct fl_orders *orders)
+static void drop_finished(struct fl_orders *orders)
 {
-	while (orders->deed_count)
-		fl_result_free(&orders->deeds[--orders->deed_count].result);
+	while (orders->finished_count)
+		fl_result_free(&orders->finished[--orders->finished_count].result);
 }
 
-static struct fl_duty *add_duty(struct fl_site_folder *folder)
+static struct fl_site_run *add_run(struct fl_site_folder *folder)
 {
-	struct fl_duty *duty = fl_alloc(1, sizeof(*duty));
+	struct fl_site_run *run = fl_alloc(1, sizeof(*run));
 
-	STAILQ_INSERT_TAIL(&folder->duties, duty, all);
-	return duty;
+	STAILQ_INSERT_TAIL(&folder->runs, run, all);
+	return run;
 }
 
-struct fl_duty *fl_duty_renew(struct fl_site_folder *folder, struct fl_orders *orders)
+struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_orders *orders)
 {
-	struct fl_duty *duty = fl_duty_named(folder, orders->run);
-	struct fl_orders *old = &(duty = duty ? duty : add_duty(folder))->orders;
+	struct fl_site_run *run = fl_site_run_named(folder, orders->run);
+	struct fl_orders *old = &(run = run ? run : add_run(folder))->orders;
 
-	drop_deeds(orders);
-	for (size_t i = 0; i < old->deed_count && old->token == orders->token; i++) {
-		struct fl_deed *deed = &old->deeds[i];
+	drop_finished(orders);
+	for (size_t i = 0; i < old->finished_count && old->token == orders->token; i++) {
+		struct fl_finished_task *finished = &old->finished[i];
 
-		if (!may_be_wanted(orders, deed))
+		if (!may_be_wanted(orders, finished))
 			continue;
-		deed->is_sent = !fl_orders_task(orders, deed->result.name);
-		fl_orders_add_deed(orders, *deed);
-		deed->result = (struct fl_result){ 0 };
+		finished->is_sent = !fl_orders_task(orders, finished->result.name);
+		fl_orders_add_finished(orders, *finished);
+		finished->result = (struct fl_result){ 0 };
 	}
 	fl_orders_free(old);
 	*old = *orders;
 	*orders = (struct fl_orders){ 0 };
-	duty->has_ended = false;
-	return duty;
+	run->has_ended = false;
+	return run;
 }
 
-void fl_duty_clear(struct fl_duty *duty)
+void fl_site_run_clear(struct fl_site_run *run)
 {
-	const struct fl_orders stub = { fl_strdup(duty->orders.run), duty->orders.token,
-					duty->orders.serial };
+	const struct fl_orders stub = { fl_strdup(run->orders.run), run->orders.token,
+					run->orders.serial };
 
-	fl_orders_free(&duty->orders);
-	duty->orders = stub;
+	fl_orders_free(&run->orders);
+	run->orders = stub;
 }
 
-static char *duty_path(const struct fl_site_folder *folder, const struct fl_duty *duty)
+static char *run_path(const struct fl_site_folder *folder, const struct fl_site_run *run)
 {
-	char *name = fl_mail_file_name(duty->orders.run);
+	char *name = fl_mail_file_name(run->orders.run);
 	char *path = fl_format("%s/runs/%s", folder->path, name);
 
 	free(name);
 	return path;
 }
 
-enum fl_code fl_duty_save(const struct fl_site_folder *folder, const struct fl_duty *duty,
-			  struct fl_error *err)
+enum fl_code fl_site_run_save(const struct fl_site_folder *folder, const struct fl_site_run *run,
+			      struct fl_error *err)
 {
 	FL_TRY(fl_store_sync(&folder->store, err));
 
-	char *path = duty_path(folder, duty);
+	char *path = run_path(folder, run);
 	struct fl_buffer text = { 0 };
 
-	fl_orders_put(&text, &duty->orders);
+	fl_orders_put(&text, &run->orders);
 
 	const enum fl_code code =
 		fl_write_file(path, text.data, text.size, folder->store.flags, err);
@@ -113,15 +113,16 @@ enum fl_code fl_duty_save(const struct fl_site_folder *folder, const struct fl_d
 	return code;
 }
 
-enum fl_code fl_duty_mark_sent(const struct fl_site_folder *folder, const struct fl_duty *duty,
-			       struct fl_deed *deed, struct fl_error *err)
+enum fl_code fl_site_run_mark_sent(const struct fl_site_folder *folder,
+				   const struct fl_site_run *run, struct fl_finished_task *finished,
+				   struct fl_error *err)
 {
-	char *path = duty_path(folder, duty);
+	char *path = run_path(folder, run);
 	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	struct fl_buffer line = { 0 };
 
-	deed->is_sent = true;
-	fl_orders_put_sent(&line, deed->result.name);
+	finished->is_sent = true;
+	fl_orders_put_sent(&line, finished->result.name);
 
 	const enum fl_code code = fd < 0 ? fl_fail_errno(err, "%s", path) :
 					   fl_write_all(fd, path, line.data, line.size, err);
@@ -136,16 +137,16 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl
 {
 	struct fl_buffer kept = { 0 };
 	const size_t size = sizeof(struct fl_label);
-	const struct fl_duty *duty;
+	const struct fl_site_run *run;
 
-	STAILQ_FOREACH(duty, &folder->duties, all) {
-		const struct fl_orders *orders = &duty->orders;
+	STAILQ_FOREACH(run, &folder->runs, all) {
+		const struct fl_orders *orders = &run->orders;
 
 		for (size_t i = 0; i < orders->task_count; i++)
 			for (size_t j = 0; j < orders->tasks[i]->input_count; j++)
 				fl_buffer_add(&kept, &orders->tasks[i]->inputs[j].model, size);
-		for (size_t i = 0; i < orders->deed_count; i++)
-			fl_buffer_add(&kept, &orders->deeds[i].result.model, size);
+		for (size_t i = 0; i < orders->finished_count; i++)
+			fl_buffer_add(&kept, &orders->finished[i].result.model, size);
 	}
 
 	const enum fl_code code = fl_store_prune(&folder->store, (const struct fl_label *)kept.data,
@@ -155,8 +156,8 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl
 	return code;
 }
 
-static enum fl_code load_duty(void *context, const char *name, const struct stat *status,
-			      struct fl_error *err)
+static enum fl_code load_run(void *context, const char *name, const struct stat *status,
+			     struct fl_error *err)
 {
 	struct fl_site_folder *folder = context;
 	struct fl_buffer text = { 0 };
@@ -167,7 +168,7 @@ static enum fl_code load_duty(void *context, const char *name, const struct stat
 	char *path = fl_format("%s/runs/%s", folder->path, name);
 	enum fl_code code = fl_read_file(path, FILE_MAX, &text, err);
 
-	if (code == FL_OK && fl_orders_parse(&add_duty(folder)->orders, text.data, err) != FL_OK)
+	if (code == FL_OK && fl_orders_parse(&add_run(folder)->orders, text.data, err) != FL_OK)
 		code = fl_fail_at(err, "%s", path);
 	fl_buffer_free(&text);
 	free(path);
@@ -239,7 +240,7 @@ enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *pare
 		.lock = -1,
 		.store = { fl_format("%s/.fl-site/models", parent), output_flags },
 	};
-	STAILQ_INIT(&folder->duties);
+	STAILQ_INIT(&folder->runs);
 	FL_TRY(lock(folder, parent, sync, err));
 	FL_TRY(identify(folder, id, err));
 
@@ -247,7 +248,7 @@ enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *pare
 	enum fl_code code = fl_make_folders(runs, sync, err);
 
 	if (code == FL_OK)
-		code = fl_folder_walk(runs, load_duty, folder, err);
+		code = fl_folder_walk(runs, load_run, folder, err);
 	free(runs);
 	return code;
 }
@@ -256,10 +257,10 @@ void fl_site_folder_close(struct fl_site_folder *folder)
 {
 	if (!folder->path)
 		return;
-	for (struct fl_duty *duty = STAILQ_FIRST(&folder->duties), *next; duty; duty = next) {
-		next = STAILQ_NEXT(duty, all);
-		fl_orders_free(&duty->orders);
-		free(duty);
+	for (struct fl_site_run *run = STAILQ_FIRST(&folder->runs), *next; run; run = next) {
+		next = STAILQ_NEXT(run, all);
+		fl_orders_free(&run->orders);
+		free(run);
 	}
 	fl_close(&folder->lock);
 	free((char *)folder->store.folder);

@@ -5,11 +5,11 @@
 #include "flow/mailbox/orders.h"
 
 /* The site's part in one run. */
-struct fl_duty {
+struct fl_site_run {
 	struct fl_orders orders;
 	uint64_t letter; /* The server's serial of those orders, if they came on this connection. */
 	bool has_ended;
-	STAILQ_ENTRY(fl_duty) all;
+	STAILQ_ENTRY(fl_site_run) all;
 };
 
 struct fl_site_folder {
@@ -17,7 +17,7 @@ struct fl_site_folder {
 	int lock;
 	uint64_t token; /* By which the server tells a restart from a namesake. */
 	struct fl_store store;
-	STAILQ_HEAD(, fl_duty) duties;
+	STAILQ_HEAD(, fl_site_run) runs;
 };
 
 /* Make it if need be, lock it and read it. A second site is FL_ELATER. Close it on failure too. */
@@ -28,14 +28,15 @@ void fl_site_folder_close(struct fl_site_folder *folder); /* Accepts a zeroed on
 enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder,
 				  struct fl_error *err) FL_MUST_USE;
 
-struct fl_duty *fl_duty_named(const struct fl_site_folder *folder, const char *run);
+struct fl_site_run *fl_site_run_named(const struct fl_site_folder *folder, const char *name);
 /* Take over the orders, in place of the run's old ones. Results that may be asked for stay. */
-struct fl_duty *fl_duty_renew(struct fl_site_folder *folder, struct fl_orders *orders);
+struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_orders *orders);
 /* Forget all but the serial. */
-void fl_duty_clear(struct fl_duty *duty);
+void fl_site_run_clear(struct fl_site_run *run);
 /* Durably, after the models that it names. */
-enum fl_code fl_duty_save(const struct fl_site_folder *folder, const struct fl_duty *duty,
-			  struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_site_run_save(const struct fl_site_folder *folder, const struct fl_site_run *run,
+			      struct fl_error *err) FL_MUST_USE;
 /* It does not wait for the disk: a lost mark only has the result sent twice. */
-enum fl_code fl_duty_mark_sent(const struct fl_site_folder *folder, const struct fl_duty *duty,
-			       struct fl_deed *deed, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_site_run_mark_sent(const struct fl_site_folder *folder,
+				   const struct fl_site_run *run, struct fl_finished_task *finished,
+				   struct fl_error *err) FL_MUST_USE;

@@ -6,18 +6,18 @@
 
 static bool is_up(const struct fl_site *site)
 {
-	return fl_mail_is_up(&site->courier.mail);
+	return fl_mail_is_up(&site->client.mail);
 }
 
-struct fl_mail_item fl_duty_item(const struct fl_duty *duty, const char *name)
+struct fl_mail_item fl_site_run_item(const struct fl_site_run *run, const char *name)
 {
-	return (struct fl_mail_item){ .run = duty->orders.run,
-				      .token = duty->orders.token,
+	return (struct fl_mail_item){ .run = run->orders.run,
+				      .token = run->orders.token,
 				      .name = name };
 }
 
-enum fl_code fl_site_say(struct fl_site *site, const struct fl_mail_item *run,
-			 struct fl_site_word word, struct fl_error *err)
+enum fl_code fl_site_send_word(struct fl_site *site, const struct fl_mail_item *run,
+			       struct fl_site_word word, struct fl_error *err)
 {
 	struct fl_buffer *line = &site->word;
 
@@ -30,7 +30,7 @@ enum fl_code fl_site_say(struct fl_site *site, const struct fl_mail_item *run,
 	fl_put_given(line, "error", word.error);
 	fl_put_given(line, "done", word.is_done ? "yes" : NULL);
 	fl_put_end(line);
-	return is_up(site) ? fl_mail_tell(&site->courier.mail, line, NULL, err) : FL_OK;
+	return is_up(site) ? fl_mail_tell(&site->client.mail, line, NULL, err) : FL_OK;
 }
 
 /* It ends and frees the line. A run that is not open will ask again when it is. */
@@ -40,7 +40,7 @@ static enum fl_code send_line(struct fl_site *site, struct fl_mail_item letter,
 {
 	fl_put_end(line);
 
-	const enum fl_code code = fl_send_letter(&site->courier, letter, line, &readers, err);
+	const enum fl_code code = fl_send_letter(&site->client, letter, line, &readers, err);
 
 	fl_buffer_free(line);
 	free(readers.items);
@@ -48,31 +48,33 @@ static enum fl_code send_line(struct fl_site *site, struct fl_mail_item letter,
 }
 
 /* `lacked` lists models, or is NULL. */
-static enum fl_code complain(struct fl_site *site, const struct fl_mail_item *about,
-			     const struct fl_error *why, const char *lacked, struct fl_error *err)
+static enum fl_code report_trouble(struct fl_site *site, const struct fl_mail_item *about,
+				   const struct fl_error *why, const char *lacked,
+				   struct fl_error *err)
 {
 	const struct fl_mail_item letter = { about->run, about->token, .name = FL_TROUBLE_LETTER };
-	const struct fl_duty *duty = fl_duty_named(&site->folder, about->run);
+	const struct fl_site_run *run = fl_site_run_named(&site->folder, about->run);
 	struct fl_buffer line = { 0 };
 
 	fl_warn(site->options->observer, "%s: %s", about->run, why->message);
 	fl_put(&line, "reason", why->message);
 	fl_put_given(&line, "lacks", lacked);
-	if (duty && duty->orders.token == about->token)
-		fl_put_u64(&line, "serial", duty->orders.serial);
+	if (run && run->orders.token == about->token)
+		fl_put_u64(&line, "serial", run->orders.serial);
 	FL_TRY(send_line(site, letter, &line, (struct fl_readers){ 0 }, err));
-	return fl_site_say(site, about, (struct fl_site_word){ .error = why->message }, err);
+	return fl_site_send_word(site, about, (struct fl_site_word){ .error = why->message }, err);
 }
 
-static enum fl_code send_model(struct fl_site *site, const struct fl_duty *duty,
-			       const struct fl_deed *deed, bool must_replace, struct fl_error *err)
+static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *run,
+			       const struct fl_finished_task *finished, bool must_replace,
+			       struct fl_error *err)
 {
-	struct fl_readers readers = fl_orders_readers(&duty->orders, deed->audience);
-	const char *label = deed->result.model.text;
+	struct fl_readers readers = fl_orders_readers(&run->orders, finished->audience);
+	const char *label = finished->result.model.text;
 	const enum fl_code code =
-		duty->orders.party_count && !readers.count ?
+		run->orders.party_count && !readers.count ?
 			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label) :
-			fl_send_model(&site->courier, fl_duty_item(duty, label), &readers,
+			fl_send_model(&site->client, fl_site_run_item(run, label), &readers,
 				      must_replace, err);
 
 	free(readers.items);
@@ -80,69 +82,71 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_duty *duty,
 }
 
 /* A model that cannot be sent, as to a full spool, turns the result into a failure. */
-static enum fl_code send_deed(struct fl_site *site, const struct fl_duty *duty,
-			      struct fl_deed *deed, struct fl_error *err)
+static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *run,
+				struct fl_finished_task *finished, struct fl_error *err)
 {
 	char name[FL_TASK_NAME_SIZE];
 	struct fl_buffer line = { 0 };
 
-	if (*deed->result.model.text && send_model(site, duty, deed, false, err) != FL_OK) {
+	if (*finished->result.model.text && send_model(site, run, finished, false, err) != FL_OK) {
 		if (err->code == FL_EUNREACHABLE || (!is_up(site) && err->code != FL_EIO))
 			return fl_failure(err);
-		fl_warn(site->options->observer, "%s: %s", duty->orders.run, err->message);
-		fl_result_fail(&deed->result, FL_FAILED, "%s", err->message);
+		fl_warn(site->options->observer, "%s: %s", run->orders.run, err->message);
+		fl_result_fail(&finished->result, FL_FAILED, "%s", err->message);
 	}
-	fl_result_put(&line, &deed->result);
-	FL_TRY(send_line(site, fl_duty_item(duty, fl_print_task_name(name, deed->result.name)),
-			 &line, fl_orders_readers(&duty->orders, FL_FOR_COORDINATOR), err));
-	return fl_duty_mark_sent(&site->folder, duty, deed, err);
+	fl_result_put(&line, &finished->result);
+	FL_TRY(send_line(site,
+			 fl_site_run_item(run, fl_print_task_name(name, finished->result.name)),
+			 &line, fl_orders_readers(&run->orders, FL_FOR_COORDINATOR), err));
+	return fl_site_run_mark_sent(&site->folder, run, finished, err);
 }
 
 enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
 {
-	const struct fl_duty *duty;
+	const struct fl_site_run *run;
 
-	STAILQ_FOREACH(duty, &site->folder.duties, all)
-		for (size_t i = 0; i < duty->orders.deed_count; i++)
-			if (!duty->orders.deeds[i].is_sent)
-				FL_TRY(send_deed(site, duty, &duty->orders.deeds[i], err));
+	STAILQ_FOREACH(run, &site->folder.runs, all)
+		for (size_t i = 0; i < run->orders.finished_count; i++)
+			if (!run->orders.finished[i].is_sent)
+				FL_TRY(send_result(site, run, &run->orders.finished[i], err));
 	return FL_OK;
 }
 
 /* The answer is the same if the site no longer has it: whoever lacks it will find out. */
-static enum fl_code resend(struct fl_site *site, const struct fl_duty *duty, struct fl_error *err)
+static enum fl_code resend(struct fl_site *site, const struct fl_site_run *run,
+			   struct fl_error *err)
 {
-	const struct fl_orders *orders = &duty->orders;
+	const struct fl_orders *orders = &run->orders;
 	struct fl_buffer line = { 0 };
 
-	for (size_t i = orders->deed_count; i-- > 0;) {
-		if (!fl_text_is(orders->deeds[i].result.model.text, orders->resend.text))
+	for (size_t i = orders->finished_count; i-- > 0;) {
+		if (!fl_text_is(orders->finished[i].result.model.text, orders->resend.text))
 			continue;
-		if (send_model(site, duty, &orders->deeds[i], true, err) != FL_OK && !is_up(site))
+		if (send_model(site, run, &orders->finished[i], true, err) != FL_OK && !is_up(site))
 			return fl_failure(err);
 		break;
 	}
 	fl_put(&line, "model", orders->resend.text);
-	return send_line(site, fl_duty_item(duty, FL_RESENT_LETTER), &line,
+	return send_line(site, fl_site_run_item(run, FL_RESENT_LETTER), &line,
 			 (struct fl_readers){ 0 }, err);
 }
 
 /* Those that cannot be had are added to `lacked`, and the last reason is left in *why. */
-static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_duty *duty,
+static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run *run,
 				 const struct fl_task *task, struct fl_buffer *lacked,
 				 struct fl_error *why)
 {
-	const struct fl_orders *orders = &duty->orders;
+	const struct fl_orders *orders = &run->orders;
 
 	for (size_t i = 0; i < task->input_count; i++) {
-		struct fl_mail_item model = fl_duty_item(duty, task->inputs[i].model.text);
+		struct fl_mail_item model = fl_site_run_item(run, task->inputs[i].model.text);
 		const char *maker = model.from = task->inputs[i].maker;
 		const char *sealer = !orders->party_count ? NULL :
 				     maker		  ? maker :
 							    orders->parties[0].name;
 		struct fl_error fault;
 
-		if (fl_take_model(&site->courier, model, sealer, &fault) == FL_OK)
+		if (fl_take_model(&site->client, model, sealer, &fault) == FL_OK)
 			continue;
 		*why = fault;
 		if (!is_up(site))
@@ -152,20 +156,21 @@ static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_duty *dut
 	return FL_OK;
 }
 
-static enum fl_code prepare(struct fl_site *site, const struct fl_duty *duty, struct fl_error *err)
+static enum fl_code prepare(struct fl_site *site, const struct fl_site_run *run,
+			    struct fl_error *err)
 {
-	const struct fl_orders *orders = &duty->orders;
-	const struct fl_mail_item run = fl_duty_item(duty, NULL);
+	const struct fl_orders *orders = &run->orders;
+	const struct fl_mail_item about = fl_site_run_item(run, NULL);
 	struct fl_buffer lacked = { 0 };
-	enum fl_code code = *orders->resend.text ? resend(site, duty, err) : FL_OK;
+	enum fl_code code = *orders->resend.text ? resend(site, run, err) : FL_OK;
 
 	for (size_t i = 0; i < orders->task_count && code == FL_OK; i++)
-		if (!fl_orders_deed(orders, orders->tasks[i]->name))
-			code = fetch_inputs(site, duty, orders->tasks[i], &lacked, err);
+		if (!fl_orders_finished(orders, orders->tasks[i]->name))
+			code = fetch_inputs(site, run, orders->tasks[i], &lacked, err);
 	if (code == FL_OK && lacked.size) {
 		const struct fl_error why = *err;
 
-		code = complain(site, &run, &why, lacked.data, err);
+		code = report_trouble(site, &about, &why, lacked.data, err);
 	}
 	fl_buffer_free(&lacked);
 	return code;
@@ -174,18 +179,18 @@ static enum fl_code prepare(struct fl_site *site, const struct fl_duty *duty, st
 static enum fl_code check_orders(const struct fl_site *site, const struct fl_mail_item *letter,
 				 const struct fl_orders *orders, struct fl_error *err)
 {
-	const struct fl_duty *duty = fl_duty_named(&site->folder, letter->run);
-	const bool is_same_run = duty && duty->orders.token == letter->token;
+	const struct fl_site_run *run = fl_site_run_named(&site->folder, letter->run);
+	const bool is_same_run = run && run->orders.token == letter->token;
 
 	if (!fl_text_is(orders->run, letter->run) || orders->token != letter->token)
 		return fl_fail(err, FL_EDATA, "orders: replayed: they are another run's");
-	if (is_same_run && orders->serial < duty->orders.serial)
+	if (is_same_run && orders->serial < run->orders.serial)
 		return fl_fail(err, FL_EDATA, "orders: replayed: the site has had later ones");
 	if (!letter->card && (site->options->is_private || orders->party_count ||
-			      (is_same_run && duty->orders.party_count)))
+			      (is_same_run && run->orders.party_count)))
 		return fl_fail(err, FL_EDENIED, "orders: not sealed, and only sealed ones count");
 	for (size_t i = 0; i < orders->task_count; i++)
-		if (!fl_text_is(orders->tasks[i]->site, site->courier.site))
+		if (!fl_text_is(orders->tasks[i]->site, site->client.site))
 			return fl_fail(err, FL_EDATA, "orders: they are another site's");
 	return FL_OK;
 }
@@ -193,12 +198,12 @@ static enum fl_code check_orders(const struct fl_site *site, const struct fl_mai
 static enum fl_code accept_orders(struct fl_site *site, struct fl_orders *orders, uint64_t serial,
 				  struct fl_error *err)
 {
-	struct fl_duty *duty = fl_duty_renew(&site->folder, orders);
+	struct fl_site_run *run = fl_site_run_renew(&site->folder, orders);
 
-	duty->letter = serial;
-	FL_TRY(prepare(site, duty, err));
+	run->letter = serial;
+	FL_TRY(prepare(site, run, err));
 	site->needs_pruning = true;
-	return fl_duty_save(&site->folder, duty, err);
+	return fl_site_run_save(&site->folder, run, err);
 }
 
 static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item *address,
@@ -206,7 +211,7 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 {
 	struct fl_orders orders = { 0 };
 	struct fl_letter letter;
-	enum fl_code code = fl_take_letter(&site->courier, address, false, &letter, err);
+	enum fl_code code = fl_take_letter(&site->client, address, false, &letter, err);
 
 	if (code == FL_OK && fl_orders_parse(&orders, letter.text.data, err) != FL_OK)
 		code = fl_fail_at(err, "orders");
@@ -217,10 +222,10 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 	} else if (letter.item && is_up(site)) {
 		const struct fl_error why = *err;
 
-		code = complain(site, address, &why, NULL, err);
+		code = report_trouble(site, address, &why, NULL, err);
 	}
 	if (code == FL_OK)
-		code = fl_mail_acknowledge(&site->courier.mail, letter.item->serial, err);
+		code = fl_mail_acknowledge(&site->client.mail, letter.item->serial, err);
 	fl_orders_free(&orders);
 	fl_letter_free(&letter);
 	return code == FL_NO ? FL_OK : code;
@@ -230,12 +235,12 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 static enum fl_code note_end(struct fl_site *site, const struct fl_record *notice,
 			     struct fl_error *err)
 {
-	struct fl_duty *duty = fl_duty_named(&site->folder, fl_record_get(notice, "run"));
+	struct fl_site_run *run = fl_site_run_named(&site->folder, fl_record_get(notice, "run"));
 	uint64_t serial = 0;
 
 	FL_TRY(fl_field_count(notice, "serial", FL_REQUIRED, INT64_MAX, &serial, err));
-	if (duty && duty->letter <= serial)
-		duty->has_ended = true;
+	if (run && run->letter <= serial)
+		run->has_ended = true;
 	return FL_OK;
 }
 
@@ -244,7 +249,7 @@ enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err)
 	struct fl_mail_item address;
 	struct fl_record notice;
 
-	FL_TRY(fl_mail_notice(&site->courier.mail, &notice, err));
+	FL_TRY(fl_mail_notice(&site->client.mail, &notice, err));
 	if (fl_wire_is(&notice, "ended"))
 		return note_end(site, &notice, err);
 	FL_TRY(fl_mail_item_parse(&address, &notice, err));

@@ -7,7 +7,7 @@ struct fl_site {
 	const struct fl_site_options *options;
 	char *home; /* The folder of --dir. */
 	struct fl_site_folder folder;
-	struct fl_courier courier;
+	struct fl_mail_client client;
 	struct fl_buffer word; /* The last line of status, to repeat to a new server. */
 	bool needs_pruning;
 };
@@ -26,7 +26,7 @@ struct fl_site_word {
 };
 
 /* Say it now if the link is up, and in any case after each connection. */
-enum fl_code fl_site_say(struct fl_site *site, const struct fl_mail_item *run,
-			 struct fl_site_word word, struct fl_error *err) FL_MUST_USE;
-/* An item of the duty's run, by name. */
-struct fl_mail_item fl_duty_item(const struct fl_duty *duty, const char *name);
+enum fl_code fl_site_send_word(struct fl_site *site, const struct fl_mail_item *run,
+			       struct fl_site_word word, struct fl_error *err) FL_MUST_USE;
+/* An item of the run's run, by name. */
+struct fl_mail_item fl_site_run_item(const struct fl_site_run *run, const char *name);

@@ -19,7 +19,7 @@
 
 struct agent {
 	struct fl_site site;
-	struct fl_workbench bench;
+	struct fl_site_worker worker;
 	struct fl_mail *mail;
 	struct fl_identity self;
 	int wake; /* An epoll over the link and the request to stop. */
@@ -38,11 +38,11 @@ static enum fl_code watch(const struct agent *agent, int fd, struct fl_error *er
 static enum fl_code connect_within(struct agent *agent, double patience, struct fl_error *err)
 {
 	struct fl_site *site = &agent->site;
-	struct fl_duty *duty;
+	struct fl_site_run *run;
 
 	FL_TRY(fl_mail_connect(agent->mail, patience, site->options->stop, err));
-	STAILQ_FOREACH(duty, &site->folder.duties, all)
-		duty->letter = 0;
+	STAILQ_FOREACH(run, &site->folder.runs, all)
+		run->letter = 0;
 	FL_TRY(watch(agent, agent->mail->link.fd, err));
 	return site->word.size ? fl_mail_tell(agent->mail, &site->word, NULL, err) : FL_OK;
 }
@@ -68,20 +68,20 @@ static enum fl_code take_notices(struct agent *agent, struct fl_error *err)
 }
 
 /* The orders go first: they may have withdrawn what was to be sent or begun. */
-static enum fl_code correspond(struct agent *agent, struct fl_error *err)
+static enum fl_code exchange_mail(struct agent *agent, struct fl_error *err)
 {
 	const struct fl_site_options *options = agent->site.options;
 
 	if (!fl_mail_is_up(agent->mail) && fl_monotonic() < agent->retry_at)
-		return fl_workbench_review(&agent->bench, err);
+		return fl_site_worker_review(&agent->worker, err);
 	if (!fl_mail_is_up(agent->mail))
 		FL_TRY(connect_within(agent,
-				      options->is_once && !agent->bench.duty ?
+				      options->is_once && !agent->worker.run ?
 					      options->endpoint->connect_timeout :
 					      0,
 				      err));
 	FL_TRY(take_notices(agent, err));
-	FL_TRY(fl_workbench_review(&agent->bench, err));
+	FL_TRY(fl_site_worker_review(&agent->worker, err));
 	FL_TRY(fl_site_send_results(&agent->site, err));
 	agent->pause = 0;
 	return FL_OK;
@@ -94,8 +94,8 @@ static enum fl_code work(struct agent *agent, struct fl_error *err)
 	const bool is_up = fl_mail_is_up(agent->mail);
 	const double deadline = is_up ? fl_mail_deadline(agent->mail) : agent->retry_at;
 	const bool prunes = site->needs_pruning && is_up;
-	const enum fl_code code = fl_workbench_work(
-		&agent->bench, prunes || fl_mail_has_news(agent->mail) ? 0 : deadline, err);
+	const enum fl_code code = fl_site_worker_wait(
+		&agent->worker, prunes || fl_mail_has_news(agent->mail) ? 0 : deadline, err);
 
 	if (code != FL_NO)
 		return code;
@@ -105,12 +105,12 @@ static enum fl_code work(struct agent *agent, struct fl_error *err)
 
 /* A refusal is final, and so is being displaced by a twin. But a server that is away, cannot write
  * or cannot admit us just now may recover. */
-static bool may_pass(const struct agent *agent, enum fl_code code, bool was_up)
+static bool is_temporary(const struct agent *agent, enum fl_code code, bool was_up)
 {
 	if (fl_mail_is_up(agent->mail))
 		return false;
 	if (agent->site.options->is_once)
-		return code == FL_EUNREACHABLE && (was_up || agent->bench.duty);
+		return code == FL_EUNREACHABLE && (was_up || agent->worker.run);
 	return code == FL_EUNREACHABLE || code == FL_EIO || (code == FL_ELATER && !was_up);
 }
 
@@ -121,14 +121,14 @@ static enum fl_code serve(struct agent *agent, struct fl_error *err)
 	FL_TRY(connect_within(agent, options->endpoint->connect_timeout, err));
 	while (poll(&(struct pollfd){ options->stop, POLLIN }, 1, 0) <= 0) {
 		const bool was_up = fl_mail_is_up(agent->mail);
-		enum fl_code code = correspond(agent, err);
+		enum fl_code code = exchange_mail(agent, err);
 
-		if (code == FL_OK && options->is_once && !agent->bench.duty &&
+		if (code == FL_OK && options->is_once && !agent->worker.run &&
 		    fl_mail_is_up(agent->mail))
 			return fl_site_folder_prune(&agent->site.folder, err);
 		if (code == FL_OK)
 			code = work(agent, err);
-		if (code != FL_OK && !may_pass(agent, code, was_up))
+		if (code != FL_OK && !is_temporary(agent, code, was_up))
 			return code;
 		if (code != FL_OK)
 			back_off(agent, err);
@@ -139,14 +139,14 @@ static enum fl_code serve(struct agent *agent, struct fl_error *err)
 static enum fl_code identify(struct agent *agent, struct fl_error *err)
 {
 	const struct fl_site_options *options = agent->site.options;
-	struct fl_courier *courier = &agent->site.courier;
+	struct fl_mail_client *client = &agent->site.client;
 	const char *kit = options->endpoint->kit;
 
-	courier->site = options->id;
+	client->site = options->id;
 	if (!kit)
 		return options->id ? FL_OK : fl_fail(err, FL_EUSAGE, "--name or --kit is needed");
-	FL_TRY(fl_courier_load_kit(courier, kit, err));
-	fl_certificate_identity(courier->kit.certificate, &agent->self);
+	FL_TRY(fl_mail_client_load_kit(client, kit, err));
+	fl_certificate_identity(client->kit.certificate, &agent->self);
 	if (agent->self.role != FL_ROLE_SITE) /* Runs would wait for a site of that name. */
 		return fl_fail(err, FL_EDENIED,
 			       "%s: the kit of %s has the role %s; a site needs a site's", kit,
@@ -154,7 +154,7 @@ static enum fl_code identify(struct agent *agent, struct fl_error *err)
 	if (options->id && !fl_text_is(options->id, agent->self.name))
 		return fl_fail(err, FL_EDENIED, "%s: the kit of %s cannot act as %s", kit,
 			       agent->self.name, options->id);
-	courier->site = agent->self.name;
+	client->site = agent->self.name;
 	return FL_OK;
 }
 
@@ -163,10 +163,10 @@ static enum fl_code open_mail(struct agent *agent, struct fl_error *err)
 	const struct fl_site *site = &agent->site;
 	struct fl_buffer fields = { 0 };
 
-	fl_put(&fields, "site", site->courier.site);
+	fl_put(&fields, "site", site->client.site);
 	fl_put_checksum(&fields, "token", site->folder.token);
 	fl_put_given(&fields, "keys", site->options->keys);
-	fl_put_given(&fields, "card", site->courier.card);
+	fl_put_given(&fields, "card", site->client.card);
 	if (site->options->silence)
 		fl_put_real(&fields, "silence", site->options->silence);
 
@@ -191,9 +191,9 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 	if ((agent->wake = epoll_create1(EPOLL_CLOEXEC)) < 0)
 		return fl_fail_errno(err, "epoll");
 	FL_TRY(watch(agent, options->stop, err));
-	FL_TRY(fl_local_runner_new(&agent->bench.runner, &local, err));
-	agent->bench.runner->wake = agent->wake;
-	return fl_local_runner_new(&agent->bench.aside, &local, err);
+	FL_TRY(fl_local_runner_new(&agent->worker.runner, &local, err));
+	agent->worker.runner->wake = agent->wake;
+	return fl_local_runner_new(&agent->worker.quick_runner, &local, err);
 }
 
 /* Better now than days later, when a run asks for it. */
@@ -202,7 +202,7 @@ static enum fl_code check_own_model(const struct fl_site *site, struct fl_error 
 	if (!site->options->own_model)
 		return FL_OK;
 
-	char *path = fl_path_expand(site->options->own_model, "{id}", site->courier.site);
+	char *path = fl_path_expand(site->options->own_model, "{id}", site->client.site);
 	const enum fl_code code = access(path, R_OK) == 0 ? FL_OK : fl_fail_input(err, "%s", path);
 
 	free(path);
@@ -218,8 +218,8 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	FL_TRY(fl_command_check(options->trainer[0], err));
 	FL_TRY(check_own_model(site, err));
 	site->home = options->folder ? fl_strdup(options->folder) :
-				       fl_path_expand("{id}.site", "{id}", site->courier.site);
-	FL_TRY(fl_site_folder_open(&site->folder, site->home, site->courier.site,
+				       fl_path_expand("{id}.site", "{id}", site->client.site);
+	FL_TRY(fl_site_folder_open(&site->folder, site->home, site->client.site,
 				   options->output_flags, err));
 	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
@@ -231,20 +231,20 @@ enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_erro
 {
 	struct agent agent = {
 		.site = { options,
-			  .courier = { &agent.site.folder.store, .observer = options->observer } },
-		.bench = { &agent.site },
-		.mail = &agent.site.courier.mail,
+			  .client = { &agent.site.folder.store, .observer = options->observer } },
+		.worker = { &agent.site },
+		.mail = &agent.site.client.mail,
 		.wake = -1,
 	};
 	enum fl_code code = start(&agent, err);
 
 	if (code == FL_OK)
 		code = serve(&agent, err);
-	fl_courier_close(&agent.site.courier);
-	if (agent.bench.runner)
-		agent.bench.runner->free(agent.bench.runner);
-	if (agent.bench.aside)
-		agent.bench.aside->free(agent.bench.aside);
+	fl_mail_client_close(&agent.site.client);
+	if (agent.worker.runner)
+		agent.worker.runner->free(agent.worker.runner);
+	if (agent.worker.quick_runner)
+		agent.worker.quick_runner->free(agent.worker.quick_runner);
 	fl_site_folder_close(&agent.site.folder);
 	fl_buffer_free(&agent.site.word);
 	fl_close(&agent.wake);

@@ -103,7 +103,7 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 				  struct fl_error *err)
 {
 	struct fl_recipe plain;
-	struct fl_reduce_inputs sources = { 0 };
+	struct fl_reduce_inputs inputs = { 0 };
 
 	fl_recipe_init(&plain);
 	if (!recipe->method.rule->choose) /* Those need several inputs, and take any type. */
@@ -111,68 +111,68 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 	plain.only = recipe->only;
 	plain.has_dtype = recipe->has_dtype;
 	plain.dtype = recipe->dtype;
-	fl_reduce_inputs_add(&sources, path, 1);
+	fl_reduce_inputs_add(&inputs, path, 1);
 
 	const enum fl_code code = fl_reduce_files(
-		&(struct fl_reduction){ &plain, &sources, .dry_run = true }, NULL, err);
+		&(struct fl_reduction){ &plain, &inputs, .dry_run = true }, NULL, err);
 
-	fl_reduce_inputs_free(&sources);
+	fl_reduce_inputs_free(&inputs);
 	return code;
 }
 
-static void list_updates(struct fl_reduce_inputs *sources, const struct fl_merge *merge)
+static void list_updates(struct fl_reduce_inputs *inputs, const struct fl_task_reduction *job)
 {
-	for (size_t i = 1; i < merge->task->input_count; i++) {
-		const struct fl_task_input *update = &merge->task->inputs[i];
-		char *path = fl_store_path(merge->store, &update->model);
+	for (size_t i = 1; i < job->task->input_count; i++) {
+		const struct fl_task_input *update = &job->task->inputs[i];
+		char *path = fl_store_path(job->store, &update->model);
 
-		fl_reduce_inputs_add(sources, path, update->weight);
+		fl_reduce_inputs_add(inputs, path, update->weight);
 		free(path);
 
-		struct fl_reduce_input *source = &sources->items[sources->count - 1];
+		struct fl_reduce_input *input = &inputs->items[inputs->count - 1];
 
-		source->id = update->maker ? fl_strdup(update->maker) : NULL;
-		source->has_checksum = true;
-		source->checksum = fl_label_checksum(&update->model);
+		input->id = update->maker ? fl_strdup(update->maker) : NULL;
+		input->has_checksum = true;
+		input->checksum = fl_label_checksum(&update->model);
 	}
-	sources->from_records = true;
+	inputs->from_records = true;
 }
 
-enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *label,
-			      struct fl_error *err)
+enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_label *label,
+			       struct fl_error *err)
 {
-	const struct fl_label *base = &merge->task->inputs[0].model;
-	char *base_path = fl_store_path(merge->store, base);
-	char *output = fl_format("%s/merged%s", merge->store->folder, fl_label_extension(base));
+	const struct fl_label *base = &job->task->inputs[0].model;
+	char *base_path = fl_store_path(job->store, base);
+	char *output = fl_format("%s/merged%s", job->store->folder, fl_label_extension(base));
 	struct task_recipe loaded;
-	struct fl_reduce_inputs sources = { 0 };
-	struct fl_reduce_result outcome = { 0 };
+	struct fl_reduce_inputs inputs = { 0 };
+	struct fl_reduce_result result = { 0 };
 	const struct fl_reduction reduction = {
 		.recipe = &loaded.recipe,
-		.sources = &sources,
+		.sources = &inputs,
 		.output = output,
 		.base = base_path,
-		.moments = merge->moments,
-		.moments_out = merge->moments_out,
-		.quorum = merge->task->quorum,
-		.round = merge->task->name.round,
+		.moments = job->moments,
+		.moments_out = job->moments_out,
+		.quorum = job->task->quorum,
+		.round = job->task->name.round,
 		/* The store syncs the model as it adopts it. */
-		.output_flags = merge->store->flags | (merge->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
+		.output_flags = job->store->flags | (job->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
 		.wants_checksum = true,
-		.observer = merge->observer,
+		.observer = job->observer,
 	};
-	enum fl_code code = load_recipe(&loaded, merge->task, err);
+	enum fl_code code = load_recipe(&loaded, job->task, err);
 
 	loaded.recipe.skip_bad = true;
-	list_updates(&sources, merge);
+	list_updates(&inputs, job);
 	if (code == FL_OK)
-		code = fl_reduce_files(&reduction, &outcome, err);
+		code = fl_reduce_files(&reduction, &result, err);
 	if (code == FL_OK) {
-		*label = fl_label_of(outcome.checksum, fl_label_extension(base));
-		code = fl_store_adopt(merge->store, output, label, err);
+		*label = fl_label_of(result.checksum, fl_label_extension(base));
+		code = fl_store_adopt(job->store, output, label, err);
 	}
-	fl_reduce_result_free(&outcome);
-	fl_reduce_inputs_free(&sources);
+	fl_reduce_result_free(&result);
+	fl_reduce_inputs_free(&inputs);
 	free(loaded.text);
 	free(output);
 	free(base_path);

@@ -13,7 +13,7 @@ enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task 
 enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
 				  struct fl_error *err) FL_MUST_USE;
 
-struct fl_merge {
+struct fl_task_reduction {
 	const struct fl_store *store;
 	const struct fl_task *task; /* As for FL_REDUCE. */
 	const char *moments, *moments_out; /* As for fl_reduce_files. */
@@ -21,5 +21,5 @@ struct fl_merge {
 };
 
 /* Reduce the updates into the store. Bad ones are left out, as long as the quorum holds. */
-enum fl_code fl_merge_updates(const struct fl_merge *merge, struct fl_label *label,
-			      struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_label *label,
+			       struct fl_error *err) FL_MUST_USE;

@@ -94,7 +94,8 @@ enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct 
 }
 
 /* It has gained a duration, and each byte may have become an escape of six. */
-enum fl_code fl_report_put_again(struct fl_buffer *fields, const char *report, struct fl_error *err)
+enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report,
+				    struct fl_error *err)
 {
 	return put_within(fields, report, (size_t)7 * FL_REPORT_MAX, REPORT_KEYS_MAX + 1, err);
 }

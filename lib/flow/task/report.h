@@ -14,7 +14,7 @@ bool fl_is_report(const char *line);
 enum fl_code fl_report_put(struct fl_buffer *fields, const char *report,
 			   struct fl_error *err) FL_MUST_USE;
 /* The same for a result's report, which may come from anyone. */
-enum fl_code fl_report_put_again(struct fl_buffer *fields, const char *report,
-				 struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report,
+				    struct fl_error *err) FL_MUST_USE;
 /* A figure of fields that passed, or NaN. Accepts NULL. */
 double fl_report_figure(const char *fields, const char *key);

@@ -215,15 +215,15 @@ enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label
 static enum fl_code discard(const struct fl_store *store, const char *name, struct fl_error *err)
 {
 	char *path = fl_format("%s/%s", store->folder, name);
-	char *doomed = fl_format("%s/.old.part", store->folder);
+	char *renamed = fl_format("%s/.old.part", store->folder);
 	enum fl_code code = FL_OK;
 
-	if (unlink(path) != 0 && errno != ENOENT && (code = fl_remove_tree(doomed, err)) == FL_OK)
-		code = rename(path, doomed) == 0 || errno == ENOENT ?
-			       fl_remove_tree(doomed, err) :
+	if (unlink(path) != 0 && errno != ENOENT && (code = fl_remove_tree(renamed, err)) == FL_OK)
+		code = rename(path, renamed) == 0 || errno == ENOENT ?
+			       fl_remove_tree(renamed, err) :
 			       fl_fail_errno(err, "%s", path);
 	free(path);
-	free(doomed);
+	free(renamed);
 	return code;
 }
 
@@ -233,7 +233,7 @@ enum fl_code fl_store_remove(const struct fl_store *store, const struct fl_label
 	return discard(store, label->text, err);
 }
 
-static bool is_spare(const char *name, const struct fl_label *kept, size_t count)
+static bool is_unwanted(const char *name, const struct fl_label *kept, size_t count)
 {
 	struct fl_label label;
 	char text[FL_LABEL_SIZE + 1];
@@ -258,7 +258,7 @@ enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label 
 	if (!folder)
 		return fl_fail_errno(err, "%s", store->folder);
 	while (code == FL_OK && (entry = readdir(folder)))
-		if (is_spare(entry->d_name, kept, count))
+		if (is_unwanted(entry->d_name, kept, count))
 			code = discard(store, entry->d_name, err);
 	closedir(folder);
 	return code;
