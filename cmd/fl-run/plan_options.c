@@ -44,6 +44,15 @@ static const struct argp_option option_list[] = {
 	{ 0 },
 };
 
+static _Noreturn void refuse_workflow(const char *name)
+{
+	struct fl_buffer known = { 0 };
+
+	for (size_t i = 0; fl_workflows[i]; i++)
+		fl_buffer_printf(&known, "%s%s", i ? ", " : "", fl_workflows[i]->name);
+	fl_cli_usage("--workflow: \"%s\" is not one of %s", name, fl_buffer_text(&known));
+}
+
 static const char *site_id(const char *flag, const char *id)
 {
 	struct fl_error error;
@@ -99,7 +108,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		plan->workflow = &fl_fedavg;
+		plan->workflow = fl_workflows[0];
 		state->child_inputs[0] = &options->cohort;
 		state->child_inputs[1] = &plan->close;
 		state->child_inputs[2] = &plan->recipe;
@@ -107,9 +116,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_WORKFLOW:
 		plan->workflow = fl_workflow_named(arg);
 		if (!plan->workflow)
-			fl_cli_usage(
-				"--workflow: \"%s\" is not one of fedavg, cyclic, swarm, evaluate",
-				arg);
+			refuse_workflow(arg);
 		break;
 	case KEY_RUN:
 		plan->name = arg;

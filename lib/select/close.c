@@ -11,24 +11,34 @@
 
 #define FIGURE(name) offsetof(struct fl_member, name)
 
-/* The mean of a figure over the ok reports that give it, or NaN. It is weighted by samples if
- * that is asked and they all have some. */
+void fl_mean_add(struct fl_mean *mean, double value, double samples)
+{
+	if (isnan(value))
+		return;
+	mean->sum += value;
+	mean->count++;
+	mean->weighted_sum += value * samples;
+	mean->samples += samples;
+}
+
+double fl_mean_value(struct fl_mean mean)
+{
+	if (mean.samples > 0)
+		return mean.weighted_sum / mean.samples;
+	return mean.count ? mean.sum / mean.count : NAN;
+}
+
+/* The mean of a figure over the ok reports. `figure` is its offset in struct fl_member. */
 static double mean_of(const struct fl_round *round, size_t figure, bool by_samples)
 {
-	double sum = 0, count = 0, weighted_sum = 0, samples = 0;
+	struct fl_mean mean = { 0 };
 
 	for (const struct fl_member *one = round->members; one < round->members + round->count;
-	     one++) {
-		const double value = *(const double *)((const char *)one + figure);
-
-		if (one->outcome != FL_REPORT_OK || isnan(value))
-			continue;
-		sum += value;
-		count++;
-		weighted_sum += value * one->samples;
-		samples += one->samples;
-	}
-	return by_samples && samples > 0 ? weighted_sum / samples : count ? sum / count : NAN;
+	     one++)
+		if (one->outcome == FL_REPORT_OK)
+			fl_mean_add(&mean, *(const double *)((const char *)one + figure),
+				    by_samples ? one->samples : NAN);
+	return fl_mean_value(mean);
 }
 
 static void put_known(struct fl_buffer *line, const char *key, double value)
@@ -160,7 +170,7 @@ double fl_add_seconds(double a, double b)
 	return floor((a + b) * 1e6 + 0.5) / 1e6;
 }
 
-/* What the ok clients took between them. NaN if none says. */
+/* The round's duration by its ok reports: their sum or their longest. NaN if none gives one. */
 static double duration_of(const struct fl_round *round, bool is_serial)
 {
 	double total = NAN;

@@ -2,7 +2,7 @@
 #pragma once
 #include "select/round.h"
 
-/* Zero means "not given". */
+/* A field is zero if its option was not given. */
 struct fl_close_options {
 	bool has_quorum;
 	uint32_t quorum;
@@ -18,9 +18,18 @@ struct fl_close_options {
 enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 			    const struct fl_close_options *options, double time,
 			    struct fl_round *round, struct fl_error *err) FL_MUST_USE;
-/* A sum to the microsecond, so that 0.1 and 0.2 print as 0.3. */
+/* The sum, rounded to the microsecond, so that 0.1 and 0.2 print as 0.3. */
 double fl_add_seconds(double a, double b);
 /* Append the ok reports in the order of their ids, each ending of=COUNT. */
 void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round);
 /* Append the round's outcomes and what its ok reports add up to. */
 void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round);
+
+/* The mean of a reported figure. It is weighted by samples if every report has some. Start with
+ * zeros. NaN stands for a figure that a report lacks, and for the mean of none. */
+struct fl_mean {
+	double sum, count, weighted_sum, samples;
+};
+
+void fl_mean_add(struct fl_mean *mean, double value, double samples);
+double fl_mean_value(struct fl_mean mean);

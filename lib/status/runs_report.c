@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "flow/coordinator/lock.h"
 #include "flow/coordinator/run_record.h"
+#include "flow/workflow/workflow.h"
 #include "state/notes.h"
 
 #define SITES_SHOWN 20
@@ -92,7 +93,8 @@ static void put_takeover(struct fl_buffer *text, struct fl_tables *tables, const
 static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint64_t entry,
 			    const char *run, struct fl_error *err)
 {
-	const bool scores = fl_text_is(fl_entry_get(&state->tables, entry, "workflow"), "evaluate");
+	const struct fl_workflow *workflow =
+		fl_workflow_named(fl_entry_get(&state->tables, entry, "workflow"));
 	struct fl_run_record journal;
 	struct fl_round round;
 
@@ -102,7 +104,7 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 
 	FL_TRY(load_latest(&round, &number, state, run, err));
 	fl_buffer_printf(text, "run       %s: %u of %u %s, ", run, journal.done, journal.rounds,
-			 scores ? "models" : "rounds");
+			 workflow ? workflow->unit : "rounds");
 	if (*journal.best.label.text)
 		fl_buffer_printf(text, "best metric %.4g after round %u, ", journal.best_metric,
 				 journal.best_round);

@@ -1,5 +1,5 @@
 /* What a run and a site read. The first byte chooses the parser: o for orders, l for a site's
- * letter, r for a trainer's report, n for a notice of a site, j for a run's journal in a state,
+ * letter, r for a trainer's report, n for a notice of a site, j for a run's record in a state,
  * and s or d for a site folder's identity or run. */
 #include <stdlib.h>
 
@@ -11,6 +11,7 @@
 #include "flow/runner/roster.h"
 #include "flow/site/folder.h"
 #include "flow/task/report.h"
+#include "flow/workflow/workflow.h"
 #include "select/site_row.h"
 #include "states.h"
 #include "status/runs_report.h"
@@ -75,22 +76,23 @@ static void try_orders(char *text)
 }
 
 /* Whatever passes as a report, the state must take it, or one site could stop a run. */
-static void file_turn(struct fl_turn turn)
+static void report_turn(struct fl_turn turn)
 {
 	static const struct fl_select_options all = { .k = 1, .min = 1, .time = NOW };
 	static const char client[] = "@=client id=a\n";
-	struct fl_stage stage = { .turns = &turn, .count = 1 };
+	struct fl_run_view view = { .turns = &turn, .count = 1 };
 	char *path = scratch_path("absent.state");
 	struct fl_state *state = fl_state_new(path, FL_STATE_NO_SYNC | FL_STATE_NO_INDEX);
 	struct fl_round round;
 
 	turn.site = "a";
+	turn.place = 1;
 	turn.is_unrecorded = true;
 	expect_ok(fl_state_begin(state, FL_STATE_CREATE, &error));
 	expect_ok(fl_state_add(state, client, strlen(client), &error));
 	expect_ok(fl_select(state, &all, &round, NULL, &error));
 	fl_round_free(&round);
-	expect_ok(fl_stage_file(&stage, &fl_cyclic, state, 1, NOW, &error));
+	expect_ok(fl_turns_report(&view, state, 1, NOW, &error));
 	expect_ok(
 		fl_round_close(state, 1, &(struct fl_close_options){ true }, NOW, &round, &error));
 	expect(round.count == 1 && round.members[0].outcome == turn.outcome);
@@ -109,11 +111,11 @@ static void try_result(const char *line)
 					      .model = fl_label_of(1, ".txt") };
 
 		expect(fl_turn_model(&turn).weight >= 0);
-		file_turn(turn);
+		report_turn(turn);
 	} else {
 		struct fl_error why = error;
 
-		file_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED, .reason = why.message });
+		report_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED, .reason = why.message });
 	}
 	fl_buffer_free(&fields);
 }
@@ -142,8 +144,8 @@ static void try_letter(char *text)
 		check_label(&result.model);
 		expect((result.ending == FL_DONE) == !result.reason);
 		if (result.reason)
-			file_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED,
-						    .reason = result.reason });
+			report_turn((struct fl_turn){ .outcome = FL_REPORT_FAILED,
+						      .reason = result.reason });
 		else
 			try_result(result.report ? result.report : "");
 	}
@@ -168,54 +170,55 @@ static void try_notice(char *text)
 }
 
 /* Every workflow must make tasks of the open round that a site would take. */
-static void resume(struct fl_state *state, const struct fl_run_record *journal)
+static void resume(struct fl_state *state, const struct fl_run_record *record)
 {
-	static const struct fl_workflow *const workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm };
 	const struct fl_round_row *row =
-		fl_run_round_find(&state->tables, "fedavg", journal->done + 1);
-	struct fl_stage stage = { .term = journal->term,
-				  .takeovers = journal->takeovers,
-				  .base = fl_recorded_input(&journal->model) };
+		fl_run_round_find(&state->tables, "fedavg", record->done + 1);
+	struct fl_run_view view = { .has_started = true,
+				    .round = 1,
+				    .term = record->term,
+				    .takeovers = record->takeovers,
+				    .base = fl_recorded_input(&record->model) };
 	struct fl_round round;
 
-	if (!row || !*journal->model.label.text ||
+	if (!row || !*record->model.label.text ||
 	    !is_accepted(fl_round_load(&round, state, row->number, &error), ""))
 		return;
-	fl_stage_load(&stage, &round);
-	for (size_t i = 0; i < FL_COUNT(workflows); i++) {
-		struct fl_plan plan = { .workflow = workflows[i] };
-		struct fl_agenda agenda = { 0 };
+	fl_turns_load(&view, &round);
+	for (size_t i = 0; fl_workflows[i]; i++) {
+		struct fl_plan plan = { .workflow = fl_workflows[i] };
+		struct fl_next_steps steps = { 0 };
 
 		fl_recipe_init(&plan.recipe);
-		plan.workflow->next(&plan, &stage, &agenda);
+		plan.workflow->next(&plan, &view, &steps);
 		for (size_t j = 0; j < agenda.count; j++) {
-			expect(agenda.tasks[j]->name.step <= stage.count);
-			check_label(&agenda.tasks[j]->inputs[0].model);
+			expect(agenda.tasks[j]->name.step <= view.count);
+			check_label(&steps.tasks[j]->inputs[0].model);
 		}
-		fl_agenda_free(&agenda);
+		fl_steps_free(&steps);
 	}
-	fl_stage_free(&stage);
+	fl_run_view_free(&view);
 	fl_round_free(&round);
 }
 
-static void try_journal(const char *text)
+static void try_run_record(const char *text)
 {
 	char *path = scratch_path("fl.state");
 	struct fl_state *state = fl_state_new(path, FL_STATE_NO_SYNC | FL_STATE_NO_INDEX);
 	struct fl_buffer log = { 0 }, summary = { 0 };
-	struct fl_run_record journal, again;
+	struct fl_run_record record, again;
 
 	add_with_checksums(&log, &(struct fl_mark){ 0 }, text, strlen(text));
 	overwrite(path, log.data, log.size);
 	if (is_accepted(fl_state_begin(state, FL_STATE_WRITE, &error), "")) {
 		is_accepted(fl_runs_put(&summary, state, &error), "");
-		fl_run_record_load(&journal, &state->tables, "fedavg");
-		check_label(&journal.model.label);
-		resume(state, &journal);
-		if (is_accepted(fl_run_record_store(&journal, state, "fedavg", &error), "")) {
+		fl_run_record_load(&record, &state->tables, "fedavg");
+		check_label(&record.model.label);
+		resume(state, &record);
+		if (is_accepted(fl_run_record_store(&record, state, "fedavg", &error), "")) {
 			fl_run_record_load(&again, &state->tables, "fedavg");
-			expect(again.done == journal.done && again.term == journal.term &&
-			       fl_text_is(again.model.label.text, journal.model.label.text));
+			expect(again.done == record.done && again.term == record.term &&
+			       fl_text_is(again.model.label.text, record.model.label.text));
 		}
 	}
 	fl_state_free(state);
@@ -262,7 +265,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	else if (*data == 'n')
 		try_notice(text);
 	else if (*data == 'j')
-		try_journal(text);
+		try_run_record(text);
 	else if (*data == 's' || *data == 'd')
 		try_folder(*data == 's' ? "site" : "runs/fedavg", bytes, size);
 	free(text);

@@ -51,6 +51,10 @@ static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_re
 	return FL_NO;
 }
 
+static void cancel(struct fl_runner *runner, const struct fl_task_name *name)
+{
+}
+
 static void do_nothing(struct fl_runner *runner)
 {
 }
@@ -82,7 +86,7 @@ static enum fl_code open_fake(void *fake, const struct fl_run_context *run,
 /* One round in a new folder. It gives the time that passed. */
 static double play(struct fl_plan plan, enum fl_action ignored, struct fl_error *err)
 {
-	struct fake fake = { { submit, next, do_nothing, now, do_nothing, .list_sites = list_sites,
+	struct fake fake = { { submit, next, cancel, now, do_nothing, .list_sites = list_sites,
 			       .finish = finish, .wake = -1, .is_virtual = true },
 			     .ignored = ignored };
 	char folder[] = "run-XXXXXX";
@@ -112,12 +116,13 @@ static void training_is_given_up_after_three_time_limits_and_a_day(void **state)
 {
 	struct fl_error err;
 
-	assert_true(play((struct fl_plan){ .workflow = &fl_fedavg }, FL_TRAIN, &err) == 4 * DAY);
+	assert_true(play((struct fl_plan){ .workflow = fl_workflow_named("fedavg") }, FL_TRAIN,
+			 &err) == 4 * DAY);
 	assert_int_equal(err.code, FL_ELATER);
 	assert_string_equal(err.message,
 			    "round 1: 1 ok of the 2 needed; missing at the deadline: slow");
 
-	const struct fl_plan lenient = { .workflow = &fl_fedavg,
+	const struct fl_plan lenient = { .workflow = fl_workflow_named("fedavg"),
 					 .time_limit = 60,
 					 .close = { true, 1 } };
 
@@ -127,7 +132,7 @@ static void training_is_given_up_after_three_time_limits_and_a_day(void **state)
 
 static void so_is_reducing(void **state)
 {
-	const struct fl_plan plan = { .workflow = &fl_swarm,
+	const struct fl_plan plan = { .workflow = fl_workflow_named("swarm"),
 				      .close = { .has_deadline = true, .deadline = 5 },
 				      .aggregators = { (const char *[]){ "slow" }, 1 } };
 	struct fl_error err;
@@ -140,7 +145,8 @@ static void so_is_the_delivery_of_results(void **state)
 {
 	struct fl_error err;
 
-	assert_true(play((struct fl_plan){ .workflow = &fl_cyclic }, FL_KEEP, &err) == 4 * DAY);
+	assert_true(play((struct fl_plan){ .workflow = fl_workflow_named("cyclic") }, FL_KEEP,
+			 &err) == 4 * DAY);
 	assert_int_equal(err.code, FL_OK);
 }
 

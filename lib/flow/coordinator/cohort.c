@@ -1,15 +1,14 @@
-/* Finding out who is there, and waiting for enough of them. */
+#include "flow/coordinator/cohort.h"
+
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/name_summary.h"
-#include "flow/coordinator/run.h"
-#include "reduce/reducer.h"
 #include "select/register.h"
 
-/* The sites that the server knows and that are wanted. */
 struct site_list {
-	struct fl_buffer rows, ids, online;
+	struct fl_buffer rows; /* All sites that the server knows, as rows for fl_register. */
+	struct fl_buffer ids, online; /* The wanted ones, and those of them that are online. */
 };
 
 void fl_names_split(struct fl_names *names, const struct fl_buffer *ids)
@@ -109,19 +108,20 @@ static void show_wait(const struct fl_run *run, const struct fl_names *sites,
 	fl_buffer_free(&text);
 }
 
-/* Otherwise all would train, and the round could never be reduced. */
-static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, struct fl_error *err)
+/* A cohort that is too large to reduce is refused before anybody trains. */
+static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, size_t most,
+			       struct fl_error *err)
 {
 	const size_t kept = plan->close.fastest ? FL_MIN(plan->close.fastest, cohort) : cohort;
 
-	if (kept <= FL_INPUTS_MAX || plan->workflow->traits & (FL_HANDS_ON | FL_ONLY_SCORES))
+	if (!most || kept <= most)
 		return FL_OK;
 	return fl_fail(err, FL_EUSAGE,
-		       "a round reduces at most %d models, not %zu; give -k or --fraction",
-		       FL_INPUTS_MAX, kept);
+		       "a round reduces at most %zu models, not %zu; give -k or --fraction", most,
+		       kept);
 }
 
-/* In an open transaction. Too few clients are FL_NO. */
+/* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. */
 static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 			 const struct site_list *list, struct fl_round *round, struct fl_error *err)
 {
@@ -141,13 +141,11 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	if (code == FL_ELATER && run->runner->list_sites)
 		name_absent(err, &run->plan->sites, &list->online);
 	free(online.items);
-	if (code == FL_OK)
-		return check_size(run->plan, round->count, err);
 	return code == FL_ELATER ? FL_NO : code;
 }
 
-static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_options *select,
-				  struct fl_round *round, struct fl_error *err)
+static enum fl_code try_to_select(struct fl_run *run, const struct fl_select_options *select,
+				  size_t most_updates, struct fl_round *round, struct fl_error *err)
 {
 	struct site_list list = { 0 };
 	enum fl_code code = list_sites(&list, run, &run->plan->sites, err);
@@ -156,9 +154,11 @@ static enum fl_code try_to_choose(struct fl_run *run, const struct fl_select_opt
 		code = fl_state_begin(run->state, FL_STATE_WRITE, err);
 	if (code == FL_OK) {
 		code = draw(run, *select, &list, round, err);
+		if (code == FL_OK)
+			code = check_size(run->plan, round->count, most_updates, err);
 		if (code != FL_NO)
 			code = fl_run_commit(run, code, err);
-		else if (fl_state_commit(run->state, err) != FL_OK) /* It keeps the newcomers. */
+		else if (fl_state_commit(run->state, err) != FL_OK) /* New sites stay registered. */
 			code = fl_failure(err);
 	}
 	if (code == FL_NO)
@@ -184,7 +184,7 @@ static enum fl_code fail_after(double waited, struct fl_error *err)
 			fl_failure(err);
 }
 
-/* By default a round begins when it could succeed: with all that --sites names, or the quorum. */
+/* How many clients must be eligible without --min: as many as the round needs to succeed. */
 static uint32_t least_eligible(const struct fl_plan *plan)
 {
 	const size_t everyone = plan->select.fraction ? 1 : FL_MAX(plan->sites.count, 1);
@@ -194,7 +194,7 @@ static uint32_t least_eligible(const struct fl_plan *plan)
 	return (uint32_t)fl_plan_quorum(plan, everyone);
 }
 
-enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select,
+enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, size_t most_updates,
 			   struct fl_round *round, struct fl_error *err)
 {
 	const double began = run->runner->now(run->runner);
@@ -205,12 +205,12 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select,
 	*round = (struct fl_round){ 0 };
 	select.min = select.min ? select.min : least_eligible(run->plan);
 	select.filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
-	while ((code = try_to_choose(run, &select, round, err)) == FL_NO) {
+	while ((code = try_to_select(run, &select, most_updates, round, err)) == FL_NO) {
 		const double now = run->runner->now(run->runner);
 
 		if (now >= end)
 			return fail_after(run->plan->wait, err);
-		/* Looks grow rarer, so that a long wait is overrun by a fiftieth at most. */
+		/* The pauses grow with the wait, so that they lengthen it by a fiftieth at most. */
 		FL_TRY(idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err));
 	}
 	return code;

@@ -7,43 +7,25 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "flow/coordinator/cohort.h"
+#include "flow/coordinator/evaluation.h"
 #include "flow/coordinator/lock.h"
-#include "flow/coordinator/run.h"
+#include "flow/coordinator/outputs.h"
+#include "flow/coordinator/round.h"
+#include "flow/coordinator/task_batch.h"
 #include "flow/task/models.h"
+#include "flow/workflow/workflow.h"
 #include "select/register.h"
 #include "state/clients.h"
 
 #define NEWCOMER_PATIENCE 30.0
 
-double fl_run_time(const struct fl_run *run)
-{
-	return run->runner->is_virtual ? run->runner->now(run->runner) : fl_wall_clock();
-}
-
-enum fl_code fl_run_commit(struct fl_run *run, enum fl_code code, struct fl_error *err)
-{
-	if (run->runner->is_virtual)
-		run->record.clock = fl_run_time(run);
-	if (code == FL_OK)
-		code = fl_run_record_store(&run->record, run->state, run->plan->name, err);
-	return fl_state_end(run->state, code, err);
-}
-
-enum fl_code fl_run_save(struct fl_run *run, struct fl_error *err)
-{
-	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
-	return fl_run_commit(run, FL_OK, err);
-}
-
-enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
-{
-	const struct fl_label kept[] = { run->record.model.label, run->record.best.label };
-	const size_t count = *kept[1].text ? 2 : *kept[0].text ? 1 : 0;
-
-	if (run->runner->retain)
-		FL_TRY(run->runner->retain(run->runner, kept, count, err));
-	return fl_store_prune(&run->store, kept, count, err);
-}
+struct coordinator {
+	struct fl_run run; /* First, so that start() can find the rest. */
+	const struct fl_coordinator_options *options;
+	int run_lock, out_lock;
+	bool is_recorded; /* The state has the run, so how it ends is noted there. */
+};
 
 /* Without a server, naming a site is enough to make it a client. */
 static enum fl_code register_sites(struct fl_run *run, struct fl_error *err)
@@ -63,47 +45,102 @@ static enum fl_code register_sites(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
-static enum fl_code enrol(struct fl_run *run, const struct fl_label *first, struct fl_error *err)
+static enum fl_code lock_and_record(struct coordinator *self, const struct fl_label *first,
+				    struct fl_error *err)
 {
+	struct fl_run *run = &self->run;
 	const bool sync = !(run->store.flags & FL_OUTPUT_NO_SYNC);
 
-	FL_TRY(fl_lock_run(run->state->log.path, run->plan->name, &run->locks[0], err));
+	FL_TRY(fl_lock_run(run->state->log.path, run->plan->name, &self->run_lock, err));
 	FL_TRY(fl_run_record_open(&run->record, run->state, run->plan, first, err));
 	FL_TRY(fl_make_folders(run->store.folder, sync, err));
-	FL_TRY(fl_lock_out(run->context.folder, &run->locks[1], err));
+	FL_TRY(fl_lock_out(run->context.folder, &self->out_lock, err));
 	FL_TRY(fl_settings_store(run->state, &run->plan->select.assignments, err));
 	return fl_plan_is_remote(run->plan) ? FL_OK : register_sites(run, err);
 }
 
-/* Without `first`, they are only to be scored. */
-static enum fl_code look_at_models(const struct fl_plan *plan, struct fl_label *first,
-				   struct fl_error *err)
+/* Every --model is read before the state is touched, so that a bad one leaves no trace. */
+static enum fl_code check_models(const struct fl_plan *plan, const char *first_path,
+				 struct fl_label *first, struct fl_error *err)
 {
 	struct fl_label label;
 
 	for (size_t i = 0; i < plan->models.count; i++)
-		FL_TRY(fl_label_model(first ? first : &label, plan->models.items[i], err));
-	return first ? fl_first_model_check(plan->models.items[0], &plan->recipe, err) : FL_OK;
+		FL_TRY(fl_label_model(plan->models.items[i] == first_path ? first : &label,
+				      plan->models.items[i], err));
+	return first_path ? fl_first_model_check(first_path, &plan->recipe, err) : FL_OK;
 }
 
-static enum fl_code begin(struct fl_run *run, struct fl_error *err)
+static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
+	struct coordinator *self = (struct coordinator *)run;
 	const struct fl_plan *plan = run->plan;
-	const bool has_first = plan->models.count && !(plan->workflow->traits & FL_ONLY_SCORES);
 	const bool needs_registry = !fl_plan_is_remote(plan) && !plan->sites.count;
 	struct fl_label first = { 0 };
 
-	FL_TRY(look_at_models(plan, has_first ? &first : NULL, err));
+	FL_TRY(check_models(plan, step->path, &first, err));
 	FL_TRY(fl_state_begin(run->state, needs_registry ? FL_STATE_WRITE : FL_STATE_CREATE, err));
-	FL_TRY(fl_state_end(run->state, enrol(run, &first, err), err));
+	FL_TRY(fl_state_end(run->state, lock_and_record(self, &first, err), err));
+	if (step->path && !run->record.done)
+		FL_TRY(fl_store_copy_in(&run->store, step->path, &first, err));
+	self->is_recorded = true;
 	run->context.token = run->record.token;
 	run->context.clock = run->record.clock;
-	if (has_first && !run->record.done)
-		return fl_store_copy_in(&run->store, plan->models.items[0], &first, err);
-	return FL_OK;
+	FL_TRY(self->options->open_runner(self->options->context, &run->context, &run->runner,
+					  err));
+	run->runner->wake = self->options->stop;
+	if (run->record.done)
+		return FL_OK;
+	/* A quorum is for sites that fail, not for one that was started a moment after the rest. */
+	FL_TRY(fl_run_await_sites(run, &plan->sites, NEWCOMER_PATIENCE, err));
+	return fl_run_await_sites(run, &plan->aggregators, NEWCOMER_PATIENCE, err);
 }
 
-/* Tell fl-status how it ended. What is in memory may be ahead of the state, so it is not used. */
+static fl_perform *const perform[FL_STEP_KIND_COUNT] = {
+	[FL_STEP_START] = start,
+	[FL_STEP_SUBMIT] = fl_step_submit,
+	[FL_STEP_WAIT] = fl_step_wait,
+	[FL_STEP_CANCEL] = fl_step_cancel,
+	[FL_STEP_RECORD] = fl_step_record,
+	[FL_STEP_FIND_MODEL] = fl_step_find_model,
+	[FL_STEP_SELECT] = fl_step_select,
+	[FL_STEP_CLOSE] = fl_step_close,
+	[FL_STEP_REDUCE] = fl_step_reduce,
+	[FL_STEP_PUBLISH] = fl_step_publish,
+	[FL_STEP_HALT] = fl_step_halt,
+	[FL_STEP_FINISH] = fl_step_finish,
+	[FL_STEP_SELECT_SCORERS] = fl_step_select_scorers,
+	[FL_STEP_OPEN_SCORES] = fl_step_open_scores,
+	[FL_STEP_CLOSE_SCORES] = fl_step_close_scores,
+	[FL_STEP_WRITE_SCORES] = fl_step_write_scores,
+};
+
+static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
+{
+	struct fl_run_view *view = &run->view;
+	struct fl_error second;
+	enum fl_code code = FL_OK;
+
+	while (code == FL_OK && !run->has_ended) {
+		struct fl_next_steps steps = { 0 };
+
+		view->has_started = run->runner;
+		view->width = run->runner ? run->runner->width : 0;
+		view->done = run->record.done;
+		view->rounds = run->record.rounds;
+		run->plan->workflow->next(run->plan, view, &steps);
+		for (size_t i = 0; i < steps.count && code == FL_OK; i++)
+			code = perform[steps.items[i].kind](run, &steps.items[i], err);
+		fl_steps_free(&steps);
+	}
+	/* A run that stops within a round still leaves the models of the rounds before. */
+	if (code == FL_ELATER && view->round && fl_run_export(run, &second) != FL_OK)
+		fl_warn(run->observer, "%s", second.message);
+	return code;
+}
+
+/* Note for fl-status how the run ended. The record is read again, since after a failure the one in
+ * memory may be ahead of the state. */
 static enum fl_code note_end(struct fl_run *run, const struct fl_error *failure,
 			     struct fl_error *err)
 {
@@ -117,61 +154,39 @@ static enum fl_code note_end(struct fl_run *run, const struct fl_error *failure,
 			    fl_run_record_store(record, run->state, run->plan->name, err), err);
 }
 
-static enum fl_code work(struct fl_run *run, struct fl_error *err)
-{
-	/* A quorum is for sites that fail, not for one that was started a moment after the rest. */
-	if (!run->record.done) {
-		FL_TRY(fl_run_await_sites(run, &run->plan->sites, NEWCOMER_PATIENCE, err));
-		FL_TRY(fl_run_await_sites(run, &run->plan->aggregators, NEWCOMER_PATIENCE, err));
-	}
-	return run->plan->workflow->traits & FL_ONLY_SCORES ? fl_run_matrix(run, err) :
-							      fl_run_training(run, err);
-}
-
-static enum fl_code conduct(struct fl_run *run, const struct fl_coordinator_options *options,
-			    struct fl_error *err)
-{
-	struct fl_error second;
-	enum fl_code code =
-		options->open_runner(options->context, &run->context, &run->runner, err);
-
-	if (code == FL_OK) {
-		run->runner->wake = options->stop;
-		code = work(run, err);
-		run->runner->free(run->runner);
-	}
-	if (code == FL_OK)
-		return note_end(run, NULL, err);
-	if (note_end(run, err, &second) != FL_OK && second.code != code)
-		fl_warn(run->observer, "%s", second.message);
-	return code;
-}
-
 enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct fl_error *err)
 {
 	const struct fl_plan *plan = options->plan;
 	char *folder = plan->out ? fl_strdup(plan->out) :
 				   fl_format("%s.%s.run", options->state->log.path, plan->name);
 	char *models = fl_format("%s/.models/%s", folder, plan->name);
-	struct fl_run run = {
+	struct coordinator self = { .options = options, .run_lock = -1, .out_lock = -1 };
+	struct fl_run *run = &self.run;
+	struct fl_error second;
+
+	*run = (struct fl_run){
 		.plan = plan,
 		.state = options->state,
 		.observer = options->observer,
-		.context = { plan, .store = &run.store, .folder = folder, .stop = options->stop },
+		.context = { plan, .store = &run->store, .folder = folder, .stop = options->stop },
 		.store = { models, options->output_flags },
 		.exported = fl_monotonic(),
-		.locks = { -1, -1 },
 	};
+	fl_recipe_put(&run->recipe, &plan->recipe);
 
-	fl_recipe_put(&run.recipe, &plan->recipe);
+	enum fl_code code = follow_workflow(run, err);
 
-	enum fl_code code = begin(&run, err);
-
+	if (run->runner)
+		run->runner->free(run->runner);
 	if (code == FL_OK)
-		code = conduct(&run, options, err);
-	fl_close(&run.locks[1]);
-	fl_close(&run.locks[0]);
-	fl_buffer_free(&run.recipe);
+		code = note_end(run, NULL, err);
+	else if (self.is_recorded && note_end(run, err, &second) != FL_OK && second.code != code)
+		fl_warn(run->observer, "%s", second.message);
+	fl_close(&self.out_lock);
+	fl_close(&self.run_lock);
+	fl_run_view_free(&run->view);
+	fl_evaluation_free(run->evaluation);
+	fl_buffer_free(&run->recipe);
 	free(models);
 	free(folder);
 	return code;

@@ -1,154 +1,144 @@
-/* One round of training: from its cohort to the model that the next one begins with.
- *
- * The workflow is asked what comes next, that is done and recorded, and it is asked again. */
+#include "flow/coordinator/round.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/name_summary.h"
-#include "flow/coordinator/run.h"
+#include "flow/coordinator/cohort.h"
+#include "flow/coordinator/outputs.h"
+#include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"
 #include "flow/task/models.h"
 #include "state/entry.h"
 
-struct round {
-	struct fl_run *run;
-	struct fl_stage stage;
-	uint32_t number; /* In the state, which may have other rounds too. */
-	double deadline;
-	bool is_over; /* Its tasks were cut short. */
-};
-
-static uint64_t round_entry(const struct round *round)
+static uint64_t round_entry(const struct fl_run *run)
 {
-	const struct fl_round_row *row = fl_round_find(&round->run->state->tables, round->number);
+	const struct fl_round_row *row = fl_round_find(&run->state->tables, run->state_round);
 
 	return row ? row->entry : 0;
 }
 
-static enum fl_code open_round(struct round *round, struct fl_error *err)
+/* Report the unrecorded turns in one transaction, which also closes the round if `close` is given.
+ * The store is synced first, so that the state never names a model that a crash could lose. */
+static enum fl_code commit_turns(struct fl_run *run, const struct fl_close_options *close,
+				 struct fl_error *err)
 {
-	struct fl_run *run = round->run;
+	struct fl_round closed = { 0 };
+
+	FL_TRY(fl_store_sync(&run->store, err));
+	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
+
+	enum fl_code code =
+		fl_turns_report(&run->view, run->state, run->state_round, fl_run_time(run), err);
+
+	if (code == FL_OK && close)
+		code = fl_round_close(run->state, run->state_round, close, fl_run_time(run),
+				      &closed, err);
+	code = fl_run_commit(run, code, err);
+	if (code == FL_OK && close)
+		fl_turns_load(&run->view, &closed);
+	fl_round_free(&closed);
+	return code;
+}
+
+static enum fl_code record_turns(struct fl_run *run, struct fl_error *err)
+{
+	return commit_turns(run, NULL, err);
+}
+
+enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
 	const struct fl_run_record *record = &run->record;
 	struct fl_select_options select = run->plan->select;
 	char *key = fl_run_round_key(run->plan->name, record->done + 1);
 	struct fl_round stored;
 
 	select.key = key;
-	round->stage = (struct fl_stage){ .round = record->done + 1,
-					  .rounds = record->rounds,
+	run->record_turns = record_turns;
+	fl_run_view_free(&run->view);
+	run->view = (struct fl_run_view){ .round = record->done + 1,
 					  .term = record->term,
 					  .takeovers = record->takeovers,
 					  .base = fl_recorded_input(&record->model),
 					  .previous = record->previous,
 					  .recipe = run->recipe.data };
 
-	const enum fl_code code = fl_run_select(run, select, &stored, err);
+	const enum fl_code code = fl_run_select(run, select, step->count, &stored, err);
 
 	if (code == FL_OK) {
-		round->number = stored.number;
-		round->deadline = fl_run_deadline(run);
-		fl_stage_load(&round->stage, &stored);
+		run->state_round = stored.number;
+		run->view.deadline = fl_run_deadline(run);
+		fl_turns_load(&run->view, &stored);
 
-		const char *seed = fl_entry_get(&run->state->tables, round_entry(round), "seed");
+		const char *seed = fl_entry_get(&run->state->tables, round_entry(run), "seed");
 
-		round->stage.seed = seed ? strtoull(seed, NULL, 10) : 0;
+		run->view.seed = seed ? strtoull(seed, NULL, 10) : 0;
 	}
 	fl_round_free(&stored);
 	free(key);
 	return code;
 }
 
-/* The models that it is to name are made durable first. */
-static enum fl_code begin_filing(struct round *round, struct fl_error *err)
+/* The record moves on to a new term, so that the next start tries the failed turns again. */
+enum fl_code fl_step_halt(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	FL_TRY(fl_store_sync(&round->run->store, err));
-	return fl_state_begin(round->run->state, FL_STATE_WRITE, err);
+	fl_run_record_next_term(&run->record);
+	FL_TRY(record_turns(run, err));
+	return fl_fail(err, FL_ELATER, "round %u: %s", run->view.round, step->reason);
 }
 
-static enum fl_code file_turns(struct round *round, struct fl_error *err)
+static enum fl_code halt_without_quorum(struct fl_run *run, size_t quorum, struct fl_error *err)
 {
-	return fl_stage_file(&round->stage, round->run->plan->workflow, round->run->state,
-			     round->number, fl_run_time(round->run), err);
-}
-
-static enum fl_code record_turns(void *context, struct fl_error *err)
-{
-	struct round *round = context;
-
-	FL_TRY(begin_filing(round, err));
-	return fl_run_commit(round->run, file_turns(round, err), err);
-}
-
-static size_t quorum_of(const struct round *round)
-{
-	return fl_plan_quorum(round->run->plan, round->stage.count);
-}
-
-static bool has_lost_sites(const struct fl_stage *stage)
-{
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].is_silent)
-			return true;
-	return false;
-}
-
-/* End the run here. The next term, which begins when it is started again, tries the rest anew. */
-static enum fl_code halt(struct round *round, struct fl_error *err)
-{
-	const struct fl_stage *stage = &round->stage;
+	const struct fl_run_view *view = &run->view;
 	struct fl_buffer why = { 0 };
+	bool has_lost_sites = false;
 
-	fl_run_record_next_term(&round->run->record);
-	FL_TRY(record_turns(round, err));
-	if (stage->is_closed)
-		return fl_fail(err, FL_ELATER, "round %u: no site could reduce it", stage->round);
-	fl_buffer_printf(&why, "%zu ok of the %zu needed", fl_stage_count(stage, FL_REPORT_OK),
-			 quorum_of(round));
-	if (fl_stage_count(stage, FL_REPORT_FAILED)) {
+	fl_buffer_printf(&why, "%zu ok of the %zu needed", fl_run_view_count(view, FL_REPORT_OK),
+			 quorum);
+	if (fl_run_view_count(view, FL_REPORT_FAILED)) {
 		fl_buffer_add_text(&why, "; failed: ");
-		fl_stage_put_names(&why, stage, FL_REPORT_FAILED);
+		fl_run_view_put_sites(&why, view, FL_REPORT_FAILED);
 	}
-	if (round->is_over && fl_stage_count(stage, FL_NO_REPORT)) {
+	if (view->is_cut_short && fl_run_view_count(view, FL_NO_REPORT)) {
 		fl_buffer_add_text(&why, "; missing at the deadline: ");
-		fl_stage_put_names(&why, stage, FL_NO_REPORT);
+		fl_run_view_put_sites(&why, view, FL_NO_REPORT);
 	}
-	if (has_lost_sites(stage) && !round->run->plan->close.has_quorum)
+	for (size_t i = 0; i < view->count; i++)
+		has_lost_sites |= view->turns[i].is_silent;
+	if (has_lost_sites && !run->plan->close.has_quorum)
 		fl_buffer_add_text(&why, "; --quorum lets a round close without some");
-	fl_error_set(err, FL_ELATER, "round %u: %s", stage->round, why.data);
+
+	const enum fl_code code = fl_step_halt(run, &(struct fl_step){ .reason = why.data }, err);
+
 	fl_buffer_free(&why);
-	return fl_failure(err);
+	return code;
 }
 
-static bool uses_weights(const struct fl_plan *plan)
+/* A report without samples or weight counts as 1. Beside clients that report thousands, it is all
+ * but left out of the mean, which its owner should hear of. */
+static void warn_of_missing_weights(const struct fl_run *run)
 {
-	return !(plan->workflow->traits & FL_HANDS_ON) && !plan->recipe.unweighted &&
-	       plan->recipe.method.rule->traits & FL_RULE_WEIGHTED;
-}
-
-/* Beside a client of a thousand samples, one that forgot to count its own is all but left out. */
-static void warn_of_unweighed(const struct round *round)
-{
-	const struct fl_stage *stage = &round->stage;
+	const struct fl_run_view *view = &run->view;
 	struct fl_buffer names = { 0 };
 	struct fl_name_summary summary = { &names };
 
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].outcome == FL_REPORT_OK &&
-		    isnan(fl_turn_weight(&stage->turns[i])))
-			fl_name_summary_add(&summary, stage->turns[i].site);
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].outcome == FL_REPORT_OK &&
+		    isnan(fl_turn_weight(&view->turns[i])))
+			fl_name_summary_add(&summary, view->turns[i].site);
 	fl_name_summary_end(&summary);
-	if (summary.count && summary.count < fl_stage_count(stage, FL_REPORT_OK))
-		fl_warn(round->run->observer,
-			"round %u: no samples or weight from %s, so the weight is 1", stage->round,
-			names.data);
+	if (summary.count && summary.count < fl_run_view_count(view, FL_REPORT_OK))
+		fl_warn(run->observer, "round %u: no samples or weight from %s, so the weight is 1",
+			view->round, names.data);
 	fl_buffer_free(&names);
 }
 
-/* Such updates have no mean, and a round that was closed on them could never end. */
-static void refuse_weightless(struct round *round)
+/* If every ok update has weight 0, fail them all before closing: their weighted mean is undefined.
+ */
+static void refuse_zero_weights(struct fl_run *run)
 {
-	struct fl_turn *const turns = round->stage.turns, *const end = turns + round->stage.count;
+	struct fl_turn *const turns = run->view.turns, *const end = turns + run->view.count;
 
 	for (struct fl_turn *turn = turns; turn < end; turn++)
 		if (turn->outcome == FL_REPORT_OK && fl_turn_model(turn).weight > 0)
@@ -156,103 +146,71 @@ static void refuse_weightless(struct round *round)
 	for (struct fl_turn *turn = turns; turn < end; turn++)
 		if (turn->outcome == FL_REPORT_OK) {
 			fl_turn_fail(turn, "its weight is 0, as are all the others");
-			fl_warn(round->run->observer, "round %u: %s: %s", round->stage.round,
-				turn->site, turn->reason);
+			fl_warn(run->observer, "round %u: %s: %s", run->view.round, turn->site,
+				turn->reason);
 		}
 }
 
-static enum fl_code close_round(struct round *round, struct fl_error *err)
+enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	struct fl_run *run = round->run;
-	const struct fl_close_options options = { true, 1, run->plan->close.fastest,
-						  .is_serial = run->plan->workflow->traits &
-							       FL_HANDS_ON };
-	struct fl_round stored = { 0 };
+	struct fl_run_view *view = &run->view;
+	const struct fl_close_options options = { .has_quorum = true,
+						  .quorum = 1,
+						  .fastest = run->plan->close.fastest,
+						  .is_serial = step->is_serial };
 
-	if (uses_weights(run->plan)) {
-		warn_of_unweighed(round);
-		refuse_weightless(round);
+	if (step->is_weighted) {
+		warn_of_missing_weights(run);
+		refuse_zero_weights(run);
 	}
-	if (fl_stage_count(&round->stage, FL_REPORT_OK) < quorum_of(round))
-		return halt(round, err);
-	for (size_t i = 0; i < round->stage.count; i++)
-		if (round->stage.turns[i].outcome == FL_NO_REPORT) {
-			round->stage.turns[i].outcome = FL_REPORT_LATE;
-			round->stage.turns[i].is_unrecorded = true;
+	if (fl_run_view_count(view, FL_REPORT_OK) < step->count)
+		return halt_without_quorum(run, step->count, err);
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].outcome == FL_NO_REPORT) {
+			view->turns[i].outcome = FL_REPORT_LATE;
+			view->turns[i].is_unrecorded = true;
 		}
-	FL_TRY(begin_filing(round, err));
-
-	enum fl_code code = file_turns(round, err);
-
-	if (code == FL_OK)
-		code = fl_round_close(run->state, round->number, &options, fl_run_time(run),
-				      &stored, err);
-	code = fl_run_commit(run, code, err);
-	if (code == FL_OK)
-		fl_stage_load(&round->stage, &stored);
-	fl_round_free(&stored);
-	return code;
+	return commit_turns(run, &options, err);
 }
 
-static bool has_unrecorded(const struct fl_stage *stage)
+/* The file of the optimiser's moments after that round. Two files take turns, so the one that the
+ * state relies on is never being written. The caller frees the path. */
+static char *moments_path(const struct fl_run *run, uint32_t round)
 {
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].is_unrecorded)
-			return true;
-	return false;
+	return fl_format("%s/moments-%s.safetensors", run->store.folder,
+			 round % 2 ? "odd" : "even");
 }
 
-static enum fl_code train(struct round *round, const struct fl_agenda *agenda, struct fl_error *err)
+static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
+				struct fl_turn *turn, struct fl_error *err)
 {
-	const struct fl_plan *plan = round->run->plan;
-	const struct fl_runner *runner = round->run->runner;
-	const size_t waiting = fl_stage_count(&round->stage, FL_NO_REPORT);
-	/* The first to finish are the fastest only if all start together. */
-	const bool is_a_race = plan->close.fastest && (!runner->width || runner->width >= waiting);
-	const struct fl_wave wave = { &round->stage, round->deadline,
-				      is_a_race ? FL_MAX(plan->close.fastest, quorum_of(round)) : 0,
-				      record_turns, round };
-
-	if (has_unrecorded(&round->stage)) /* What a task builds on is in the state first. */
-		FL_TRY(record_turns(round, err));
-	FL_TRY(fl_run_wave(round->run, &wave, agenda, err));
-	round->is_over = fl_stage_count(&round->stage, FL_NO_REPORT) > waiting - agenda->count;
-	return FL_OK;
-}
-
-static enum fl_code merge_here(struct round *round, const struct fl_task *task,
-			       struct fl_error *err)
-{
-	const struct fl_run *run = round->run;
 	const bool has_moments = run->plan->recipe.optimizer;
 	const uint32_t done = run->record.done;
-	char *before = has_moments && done ? fl_run_moments(run, done) : NULL;
-	char *after = has_moments ? fl_run_moments(run, done + 1) : NULL;
-	struct fl_turn *turn = &round->stage.turns[round->stage.count];
-	const enum fl_code code = fl_reduce_updates(
-		&(struct fl_task_reduction){ &run->store, task, before, after, run->observer },
-		&turn->model, err);
+	char *before = has_moments && done ? moments_path(run, done) : NULL;
+	char *after = has_moments ? moments_path(run, done + 1) : NULL;
+	const struct fl_task_reduction job = { &run->store, task, before, after, run->observer };
+	const enum fl_code code = fl_reduce_updates(&job, &turn->model, err);
 
 	turn->outcome = FL_REPORT_OK;
 	free(before);
 	free(after);
-	return code == FL_OK ? FL_OK : fl_fail_at(err, "round %u", round->stage.round);
+	return code == FL_OK ? FL_OK : fl_fail_at(err, "round %u", run->view.round);
 }
 
-static enum fl_code note_takeover(struct round *round, const struct fl_turn *failed,
+/* Note that an aggregator failed. The next one works under a new term. */
+static enum fl_code note_takeover(struct fl_run *run, const struct fl_turn *failed,
 				  struct fl_error *err)
 {
-	struct fl_run *run = round->run;
 	struct fl_buffer fields = { 0 };
 
 	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
-	fl_put_u64(&fields, "round", round->stage.round);
+	fl_put_u64(&fields, "round", run->view.round);
 	fl_put(&fields, "id", failed->site);
 	fl_put(&fields, "status", "failed");
-	fl_put_u64(&fields, "term", round->stage.term);
+	fl_put_u64(&fields, "term", run->view.term);
 	fl_put(&fields, "reason", failed->reason);
-	round->stage.term = ++run->record.term;
-	round->stage.takeovers = ++run->record.takeovers;
+	run->view.term = ++run->record.term;
+	run->view.takeovers = ++run->record.takeovers;
 
 	const enum fl_code code =
 		fl_run_note(run->state, "aggregator", run->plan->name, &fields, err);
@@ -261,76 +219,36 @@ static enum fl_code note_takeover(struct round *round, const struct fl_turn *fai
 	return fl_run_commit(run, code, err);
 }
 
-static enum fl_code merge_at_site(struct round *round, const struct fl_agenda *agenda,
-				  struct fl_error *err)
+enum fl_code fl_step_reduce(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	struct fl_run *run = round->run;
-	struct fl_turn *turn = &round->stage.turns[round->stage.count];
+	struct fl_turn *turn = &run->view.turns[run->view.count];
 
+	if (!step->task->site)
+		return reduce_here(run, step->task, turn, err);
 	free(turn->site);
-	turn->site = fl_strdup(agenda->tasks[0]->site);
+	turn->site = fl_strdup(step->task->site);
 	fl_set_id(run->record.aggregator, turn->site);
 	FL_TRY(fl_run_save(run, err));
-	turn->outcome = FL_NO_REPORT;
-	FL_TRY(fl_run_wave(run, &(struct fl_wave){ &round->stage, fl_run_latest_deadline(run) },
-			   agenda, err));
-	if (turn->outcome == FL_NO_REPORT)
-		fl_turn_fail(turn, FL_MISSED_DEADLINE);
+	FL_TRY(fl_run_one_task(run, step->task, fl_run_latest_deadline(run), err));
 	fl_set_id(run->record.aggregator, NULL);
-	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(round, turn, err);
+	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(run, turn, err);
 }
 
-static enum fl_code finish_round(struct round *round, const struct fl_task_input *product,
-				 struct fl_error *err)
+enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	struct fl_run *run = round->run;
 	struct fl_run_record *record = &run->record;
 
-	if (run->plan->out && product->maker && run->runner->fetch)
-		FL_TRY(run->runner->fetch(run->runner, product, err));
+	if (run->plan->out && step->model.maker && run->runner->fetch)
+		FL_TRY(run->runner->fetch(run->runner, &step->model, err));
 	FL_TRY(fl_store_sync(&run->store, err));
-	/* The trainers measured the model that they were given. */
-	fl_run_update_best(run, fl_entry_real(&run->state->tables, round_entry(round), "metric"));
-	fl_set_id(record->previous, product->maker);
-	fl_record_model(&record->model, product);
+	/* The round's metric is that of its base, since trainers measure the model they are given.
+	 */
+	fl_run_update_best(run, fl_entry_real(&run->state->tables, round_entry(run), "metric"));
+	fl_set_id(record->previous, step->model.maker);
+	fl_record_model(&record->model, &step->model);
 	record->takeovers = 0;
 	record->done++;
+	FL_TRY(fl_run_save_round(run, err));
+	run->view.round = 0;
 	return FL_OK;
-}
-
-static bool can_reach_quorum(const struct round *round)
-{
-	const struct fl_stage *stage = &round->stage;
-
-	return stage->count - fl_stage_count(stage, FL_REPORT_FAILED) >= quorum_of(round);
-}
-
-static enum fl_code take_step(struct round *round, const struct fl_agenda *agenda,
-			      struct fl_error *err)
-{
-	if (!round->stage.is_closed)
-		return agenda->count && !round->is_over && can_reach_quorum(round) ?
-			       train(round, agenda, err) :
-			       close_round(round, err);
-	if (agenda->count)
-		return agenda->tasks[0]->site ? merge_at_site(round, agenda, err) :
-						merge_here(round, agenda->tasks[0], err);
-	return *agenda->product.model.text ? finish_round(round, &agenda->product, err) :
-					     halt(round, err);
-}
-
-enum fl_code fl_run_round(struct fl_run *run, struct fl_error *err)
-{
-	struct round round = { run };
-	enum fl_code code = open_round(&round, err);
-
-	while (code == FL_OK && run->record.done < round.stage.round) {
-		struct fl_agenda agenda = { 0 };
-
-		run->plan->workflow->next(run->plan, &round.stage, &agenda);
-		code = take_step(&round, &agenda, err);
-		fl_agenda_free(&agenda);
-	}
-	fl_stage_free(&round.stage);
-	return code;
 }

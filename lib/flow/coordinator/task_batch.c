@@ -1,70 +1,29 @@
-/* Handing out tasks, and taking in their results. Nothing that a site says is trusted. */
+#include "flow/coordinator/task_batch.h"
+
 #include <math.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/name_summary.h"
-#include "flow/coordinator/run.h"
 #include "flow/runner/trainer.h"
 #include "flow/task/models.h"
 #include "flow/task/report.h"
 
-struct progress {
+#define RECORD_INTERVAL 0.05 /* The least number of seconds between two records of results. */
+
+/* A wait for the results of a view's tasks. */
+struct batch {
 	struct fl_run *run;
-	const struct fl_wave *wave;
-	const struct fl_task **running; /* By step. */
+	struct fl_run_view *view;
+	double deadline;
+	fl_record_turns *record_turns; /* NULL if results are not recorded as they come. */
 	size_t running_count, ok_count;
-	bool has_news;
+	bool has_news; /* A result has come since the last record. */
 	double next_record; /* On fl_monotonic. */
 };
 
-enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
-{
-	if (poll(&(struct pollfd){ run->runner->wake, POLLIN }, 1, 0) <= 0)
-		return FL_OK;
-	return fl_fail(err, FL_ELATER, "run %s: stopped by a signal; the same command goes on",
-		       run->plan->name);
-}
-
-double fl_run_latest_deadline(const struct fl_run *run)
-{
-	const double limit = run->plan->time_limit ? run->plan->time_limit : FL_DEFAULT_TIME_LIMIT;
-
-	if (!fl_plan_is_remote(run->plan))
-		return INFINITY; /* Every trainer here has its time limit. */
-	return run->runner->now(run->runner) + FL_TRAINER_TRIES * limit + FL_DEFAULT_TIME_LIMIT;
-}
-
-double fl_run_deadline(const struct fl_run *run)
-{
-	const struct fl_close_options *close = &run->plan->close;
-
-	return close->has_deadline ? run->runner->now(run->runner) + close->deadline :
-				     fl_run_latest_deadline(run);
-}
-
-void fl_turn_fail(struct fl_turn *turn, const char *reason)
-{
-	free(turn->reason);
-	turn->reason = fl_strdup(reason);
-	turn->outcome = FL_REPORT_FAILED;
-	turn->is_unrecorded = true;
-}
-
-void fl_stage_put_names(struct fl_buffer *text, const struct fl_stage *stage,
-			enum fl_outcome outcome)
-{
-	struct fl_name_summary summary = { text };
-
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].outcome == outcome)
-			fl_name_summary_add(&summary, stage->turns[i].site);
-	fl_name_summary_end(&summary);
-}
-
+/* A local runner has checked its own updates. One from a site is checked here, once it is ours. */
 static enum fl_code check_model(const struct fl_run *run, const struct fl_task *task,
 				const struct fl_label *model, struct fl_error *err)
 {
@@ -114,155 +73,185 @@ static void warn_of_failure(const struct fl_run *run, const struct fl_task *task
 	free(place);
 }
 
-static void take_result(struct progress *progress, const struct fl_result *result)
+static void take_result(struct batch *batch, const struct fl_result *result)
 {
-	struct fl_stage *stage = progress->wave->stage;
-	const size_t step = result->name.step;
-	const struct fl_task *task = step <= stage->count ? progress->running[step] : NULL;
+	struct fl_turn *turn = &batch->view->turns[FL_MIN(result->name.step, batch->view->count)];
+	struct fl_task *task = turn->task;
 	struct fl_error why;
 
 	if (!task || !fl_same_task(task->name, result->name))
 		return;
-
-	struct fl_turn *turn = &stage->turns[step];
-
-	progress->running[step] = NULL;
-	progress->running_count--;
-	progress->has_news = turn->is_unrecorded = true;
+	turn->task = NULL;
+	batch->running_count--;
+	batch->has_news = turn->is_unrecorded = true;
 	turn->is_silent = result->ending == FL_SILENT;
-	if (accept_result(progress->run, task, result, turn, &why) == FL_OK) {
+	if (accept_result(batch->run, task, result, turn, &why) == FL_OK) {
 		turn->outcome = FL_REPORT_OK;
-		turn->place = (uint32_t)++progress->ok_count;
-		return;
+		batch->ok_count++;
+	} else {
+		fl_turn_fail(turn, why.message);
+		/* Simulated clients drop out all the time, so that gets no warning. */
+		if (!turn->is_silent || !batch->run->runner->is_virtual)
+			warn_of_failure(batch->run, task, why.message);
 	}
-	fl_turn_fail(turn, why.message);
-	/* In a simulation, clients drop out all the time. */
-	if (!turn->is_silent || !progress->run->runner->is_virtual)
-		warn_of_failure(progress->run, task, why.message);
+	fl_task_free(task);
 }
 
-/* Results are gathered for a moment, so that recording takes a tenth of the time at most. */
-static enum fl_code record(struct progress *progress, struct fl_error *err)
+/* The next record waits ten times as long as this one took, so that recording takes a tenth of the
+ * run's time at most. */
+static enum fl_code record(struct batch *batch, struct fl_error *err)
 {
 	const double began = fl_monotonic();
 
-	FL_TRY(progress->wave->record(progress->wave->context, err));
-	progress->has_news = false;
-	progress->next_record = began + 0.05 + 10 * (fl_monotonic() - began);
+	FL_TRY(batch->record_turns(batch->run, err));
+	batch->has_news = false;
+	batch->next_record = began + RECORD_INTERVAL + 10 * (fl_monotonic() - began);
 	return FL_OK;
 }
 
-/* A simulated round is recorded whole, since one that went on from its middle would differ. */
-static bool has_to_record(const struct progress *progress)
+/* A simulated round is recorded whole, since one that was resumed in its middle would differ. */
+static bool has_to_record(const struct batch *batch)
 {
-	return progress->has_news && progress->wave->record && !progress->run->runner->is_virtual;
+	return batch->has_news && batch->record_turns && !batch->run->runner->is_virtual;
 }
 
-static void show(const struct progress *progress)
+static void show_progress(const struct batch *batch)
 {
-	const struct fl_run_record *record = &progress->run->record;
-	const struct fl_stage *stage = progress->wave->stage;
+	const struct fl_run_record *record = &batch->run->record;
 	char text[80];
 
-	snprintf(text, sizeof(text), "round %u of %u: %zu of %zu done", stage->round,
-		 record->rounds, progress->ok_count, stage->count);
-	fl_progress(progress->run->observer, text, record->done, record->rounds);
+	snprintf(text, sizeof(text), "round %u of %u: %zu of %zu done", batch->view->round,
+		 record->rounds, batch->ok_count, batch->view->count);
+	fl_progress(batch->run->observer, text, record->done, record->rounds);
 }
 
-/* FL_NO at the deadline. */
-static enum fl_code await(struct progress *progress, struct fl_error *err)
+/* Take one result, or wait a moment for one. FL_NO at the deadline. */
+static enum fl_code await_result(struct batch *batch, struct fl_error *err)
 {
-	struct fl_runner *runner = progress->run->runner;
-	const double deadline = progress->wave->deadline;
-	const double pause = runner->is_virtual	     ? deadline :
-			     has_to_record(progress) ? progress->next_record :
-						       fl_monotonic() + 1;
+	struct fl_runner *runner = batch->run->runner;
+	const double deadline = batch->deadline;
+	const double pause = runner->is_virtual	  ? deadline :
+			     has_to_record(batch) ? batch->next_record :
+						    fl_monotonic() + 1;
 	struct fl_result result = { 0 };
 
-	show(progress);
+	show_progress(batch);
 
 	enum fl_code code = runner->next(runner, fmin(pause, deadline), &result, err);
 
-	/* Under a quorum, blaming the client would let our own disk change the model. */
+	/* A fault of this machine stops the run. If the client were blamed, a round with a quorum
+	 * would close without it, and our own disk would have changed the model. */
 	if (code == FL_OK && result.is_our_fault)
 		code = fl_fail(err, FL_EIO, "%s", result.reason);
 	if (code == FL_OK)
-		take_result(progress, &result);
+		take_result(batch, &result);
 	fl_result_free(&result);
 	if (code != FL_OK && code != FL_NO)
 		return code;
-	FL_TRY(fl_run_check_stop(progress->run, err));
-	if (has_to_record(progress) && progress->running_count &&
-	    fl_monotonic() >= progress->next_record)
-		FL_TRY(record(progress, err));
+	FL_TRY(fl_run_check_stop(batch->run, err));
+	if (has_to_record(batch) && batch->running_count && fl_monotonic() >= batch->next_record)
+		FL_TRY(record(batch, err));
 	return code == FL_NO && runner->now(runner) >= deadline ? FL_NO : FL_OK;
 }
 
-static enum fl_code carry_out(struct progress *progress, const struct fl_agenda *agenda,
-			      struct fl_error *err)
+/* The last results are left for a later step to record, unless the wait fails. */
+static enum fl_code await_results(struct batch batch, size_t enough, struct fl_error *err)
 {
-	struct fl_runner *runner = progress->run->runner;
-	const size_t enough = progress->wave->enough ? progress->wave->enough : SIZE_MAX;
 	enum fl_code code = FL_OK;
+	struct fl_error second;
 
-	for (size_t i = 0; i < agenda->count; i++) {
-		FL_TRY(runner->submit(runner, agenda->tasks[i], err));
-		progress->running[agenda->tasks[i]->name.step] = agenda->tasks[i];
-		progress->running_count++;
+	for (size_t i = 0; i <= batch.view->count; i++)
+		batch.running_count += batch.view->turns[i].task != NULL;
+	batch.ok_count = fl_run_view_count(batch.view, FL_REPORT_OK);
+	batch.next_record = fl_monotonic() + RECORD_INTERVAL;
+	while (code == FL_OK && batch.running_count && batch.ok_count < enough)
+		code = await_result(&batch, err);
+	if (code == FL_OK || code == FL_NO)
+		return FL_OK;
+	if (has_to_record(&batch) && record(&batch, &second) != FL_OK && second.code != code)
+		fl_warn(batch.run->observer, "%s", second.message);
+	return code;
+}
+
+static enum fl_code submit(struct fl_run *run, struct fl_run_view *view, struct fl_task *task,
+			   struct fl_error *err)
+{
+	view->turns[task->name.step].task = task;
+	return run->runner->submit(run->runner, task, err);
+}
+
+static void cancel(struct fl_run *run, struct fl_run_view *view)
+{
+	run->runner->cancel(run->runner, NULL);
+	for (size_t i = 0; i <= view->count; i++) {
+		view->is_cut_short |= view->turns[i].task != NULL;
+		fl_task_free(view->turns[i].task);
+		view->turns[i].task = NULL;
 	}
-	while (code == FL_OK && progress->running_count && progress->ok_count < enough)
-		code = await(progress, err);
-	if (code != FL_OK && code != FL_NO)
-		return code;
-	runner->cancel(runner);
+}
+
+enum fl_code fl_step_submit(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
+	struct fl_task *task = step->task;
+
+	step->task = NULL;
+	run->view.turns[task->name.step].place = step->place;
+	return submit(run, &run->view, task, err);
+}
+
+enum fl_code fl_step_wait(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
+	return await_results((struct batch){ run, &run->view, step->deadline, run->record_turns },
+			     step->count, err);
+}
+
+enum fl_code fl_step_cancel(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
+	cancel(run, &run->view);
 	return FL_OK;
 }
 
-enum fl_code fl_run_wave(struct fl_run *run, const struct fl_wave *wave,
-			 const struct fl_agenda *agenda, struct fl_error *err)
+enum fl_code fl_step_record(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	struct progress progress = {
-		.run = run,
-		.wave = wave,
-		.running = fl_alloc(wave->stage->count + 1, sizeof(struct fl_task *)),
-		.ok_count = fl_stage_count(wave->stage, FL_REPORT_OK),
-		.next_record = fl_monotonic() + 0.05,
-	};
-	const enum fl_code code = carry_out(&progress, agenda, err);
-	struct fl_error second;
-
-	if (code != FL_OK && has_to_record(&progress) && record(&progress, &second) != FL_OK &&
-	    second.code != code)
-		fl_warn(run->observer, "%s", second.message);
-	free(progress.running);
-	return code;
+	for (size_t i = 0; i < run->view.count; i++)
+		if (run->view.turns[i].is_unrecorded)
+			return run->record_turns(run, err);
+	return FL_OK;
 }
 
-enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_stage *stage, struct fl_error *err)
+void fl_turns_fail_missing(struct fl_turn *first, const struct fl_turn *end)
 {
-	fl_run_record_next_term(&run->record);
-	stage->term = run->record.term;
-	stage->rounds = run->record.rounds;
-	return fl_run_save(run, err);
+	for (struct fl_turn *turn = first; turn < end; turn++)
+		if (turn->outcome == FL_NO_REPORT)
+			fl_turn_fail(turn, "it missed the deadline");
 }
 
-enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_stage *stage, struct fl_task task,
+enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, double deadline,
+			     struct fl_error *err)
+{
+	struct fl_turn *turn = &run->view.turns[task->name.step];
+
+	turn->outcome = FL_NO_REPORT;
+	FL_TRY(submit(run, &run->view, fl_task_copy(task), err));
+	FL_TRY(await_results((struct batch){ run, &run->view, deadline }, SIZE_MAX, err));
+	cancel(run, &run->view);
+	fl_turns_fail_missing(turn, turn + 1);
+	return FL_OK;
+}
+
+enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_run_view *view, struct fl_task task,
 				  struct fl_error *err)
 {
-	struct fl_agenda agenda = { 0 };
+	FL_TRY(fl_run_begin_term(run, view, err));
 
-	FL_TRY(fl_run_begin_term(run, stage, err));
-	for (size_t i = 0; i < stage->count; i++)
-		fl_agenda_add(&agenda, run->plan, stage, i, task);
+	/* --deadline is meant for trainers, and says nothing of how long a delivery may take. */
+	const double deadline =
+		task.action == FL_KEEP ? fl_run_latest_deadline(run) : fl_run_deadline(run);
 
-	/* A deadline for training says nothing of how long results take to arrive. */
-	const struct fl_wave wave = { stage, task.action == FL_KEEP ? fl_run_latest_deadline(run) :
-								      fl_run_deadline(run) };
-	const enum fl_code code = fl_run_wave(run, &wave, &agenda, err);
-
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].outcome == FL_NO_REPORT)
-			fl_turn_fail(&stage->turns[i], FL_MISSED_DEADLINE);
-	fl_agenda_free(&agenda);
-	return code;
+	for (size_t i = 0; i < view->count; i++)
+		FL_TRY(submit(run, view, fl_task_for_turn(run->plan, view, i, task), err));
+	FL_TRY(await_results((struct batch){ run, view, deadline }, SIZE_MAX, err));
+	cancel(run, view);
+	fl_turns_fail_missing(view->turns, view->turns + view->count);
+	return FL_OK;
 }

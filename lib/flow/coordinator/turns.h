@@ -1,11 +1,10 @@
-/* A round's turns are its reports in the state. */
+/* Converting between a view's turns and a round's reports in the state. */
 #pragma once
-#include "flow/workflow/workflow.h"
+#include "flow/workflow/view.h"
 
-/* Replace the stage's turns by those of `round`. A failure from before the stage's term counts as
- * no report, so that it is tried again. */
-void fl_stage_load(struct fl_stage *stage, const struct fl_round *round);
+/* Replace the view's turns by those of `round`. A failure from before the view's term counts as no
+ * report, so that the site is asked again. */
+void fl_turns_load(struct fl_run_view *view, const struct fl_round *round);
 /* Report the unrecorded turns to round `number` of a state that is open for writing. */
-enum fl_code fl_stage_file(struct fl_stage *stage, const struct fl_workflow *workflow,
-			   struct fl_state *state, uint32_t number, double time,
-			   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_turns_report(struct fl_run_view *view, struct fl_state *state, uint32_t number,
+			     double time, struct fl_error *err) FL_MUST_USE;

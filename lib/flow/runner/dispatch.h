@@ -1,8 +1,8 @@
 /* The remote runner's books: which tasks are out, and which results have come back. Its calls
  * leave the books right when the link breaks, so they can be repeated on the next one. */
 #pragma once
-#include "flow/coordinator/coordinator.h"
 #include "flow/runner/roster.h"
+#include "flow/runner/runner.h"
 
 #define FL_TROUBLES_MAX 5 /* In a row, before a site's tasks fail. */
 

@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "flow/runner/trainer.h"
 #include "flow/task/models.h"
 
 #define SPARE_DESCRIPTORS 32
@@ -44,17 +43,22 @@ static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 	return FL_OK;
 }
 
-static void cancel(struct fl_runner *runner)
+static void cancel(struct fl_runner *runner, const struct fl_task_name *name)
 {
 	struct local *local = (struct local *)runner;
+	size_t end = local->first;
 
 	for (struct job *job = local->jobs; job < local->jobs + runner->width; job++)
-		if (job->task && !job->is_cancelled) {
+		if (job->task && !job->is_cancelled && fl_task_matches(job->task, name)) {
 			job->is_cancelled = true;
 			fl_child_abort(&job->trainer.child);
 		}
-	while (local->first < local->end)
-		fl_task_free(local->queue[local->first++]);
+	for (size_t i = local->first; i < local->end; i++)
+		if (fl_task_matches(local->queue[i], name))
+			fl_task_free(local->queue[i]);
+		else
+			local->queue[end++] = local->queue[i];
+	local->end = end;
 }
 
 static enum fl_code offer(const struct local *local, const struct fl_task *task,
@@ -191,7 +195,7 @@ static void end_jobs(struct local *local)
 {
 	size_t busy = 0;
 
-	cancel(&local->runner);
+	cancel(&local->runner, NULL);
 	for (size_t i = 0; i < local->runner.width; i++)
 		busy += local->jobs[i].task != NULL;
 	while (busy) {

@@ -97,13 +97,15 @@ static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 	return FL_OK;
 }
 
-static void cancel(struct fl_runner *runner)
+static void cancel(struct fl_runner *runner, const struct fl_task_name *name)
 {
 	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
 
 	for (struct fl_pending_task *pending = TAILQ_FIRST(&dispatch->pending), *later; pending;
 	     pending = later) {
 		later = TAILQ_NEXT(pending, all);
+		if (!fl_task_matches(pending->task, name))
+			continue;
 		pending->contact->needs_orders |= pending->task->action != FL_KEEP;
 		fl_dispatch_remove(dispatch, pending);
 	}
@@ -270,7 +272,7 @@ static void release(struct fl_runner *runner)
 	if (fl_mail_is_up(&dispatch->client.mail) && TAILQ_EMPTY(&dispatch->pending) &&
 	    fl_dispatch_send(dispatch, &why) != FL_OK)
 		fl_warn(dispatch->client.observer, "%s", why.message);
-	cancel(runner);
+	cancel(runner, NULL);
 	fl_mail_client_close(&dispatch->client);
 	fl_roster_free(&dispatch->roster);
 	fl_buffer_free(&dispatch->posted);

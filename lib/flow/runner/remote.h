@@ -3,7 +3,7 @@
  * A site puts a task's model on the server before its result, so the model outlives its maker.
  * The runner connects again when the link breaks, and sends again what was lost or altered. */
 #pragma once
-#include "flow/coordinator/coordinator.h"
+#include "flow/runner/runner.h"
 #include "net/dial.h"
 
 struct fl_remote_options {

@@ -5,8 +5,19 @@
  * any site of the run, and be fetched, until `retain` leaves it out. */
 #pragma once
 #include "flow/task/task.h"
+#include "flow/workflow/plan.h"
 
-/* Each form begins with this. A call that a form has no use for is NULL, from `fetch` on. */
+/* What a runner needs to know of its run. */
+struct fl_run_context {
+	const struct fl_plan *plan;
+	uint64_t token; /* A random number, kept in the state, that tells apart runs of one name. */
+	const struct fl_store *store; /* The coordinator's store. */
+	const char *folder; /* The plan's `out`, or else a folder beside the state. */
+	int stop; /* The run is to stop when this descriptor is readable. May be -1. */
+	double clock; /* The time that a simulation had reached. */
+};
+
+/* Each kind of runner begins with this struct. The calls from `fetch` on may be NULL. */
 struct fl_runner {
 	/* Start a task, or attach to it if one of that name was submitted before a restart. An
 	 * input without a maker is in the coordinator's store. */
@@ -17,8 +28,8 @@ struct fl_runner {
 	 * *result. */
 	enum fl_code (*next)(struct fl_runner *runner, double deadline, struct fl_result *result,
 			     struct fl_error *err);
-	/* Abort every task whose result has not been taken. None follows. */
-	void (*cancel)(struct fl_runner *runner);
+	/* Abort the task of that name, or with NULL every task. Such a task gives no result. */
+	void (*cancel)(struct fl_runner *runner, const struct fl_task_name *name);
 	double (*now)(struct fl_runner *runner);
 	/* Local trainers end with it. Sites go on with what they have. */
 	void (*free)(struct fl_runner *runner);

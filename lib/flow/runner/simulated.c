@@ -81,13 +81,14 @@ static void drop(struct simulation *simulation, struct event *event)
 		simulation->first = simulation->count = 0;
 }
 
-static void cancel(struct fl_runner *runner)
+static void cancel(struct fl_runner *runner, const struct fl_task_name *name)
 {
 	struct simulation *simulation = (struct simulation *)runner;
 
-	simulation->worker->cancel(simulation->worker);
-	while (simulation->count)
-		drop(simulation, &simulation->events[simulation->first]);
+	simulation->worker->cancel(simulation->worker, name);
+	for (size_t i = simulation->first; i < simulation->count; i++)
+		if (simulation->events[i].task && fl_task_matches(simulation->events[i].task, name))
+			drop(simulation, &simulation->events[i]);
 }
 
 static int compare_events(const void *a, const void *b)
@@ -184,7 +185,7 @@ static void release(struct fl_runner *runner)
 {
 	struct simulation *simulation = (struct simulation *)runner;
 
-	cancel(runner);
+	cancel(runner, NULL);
 	simulation->worker->free(simulation->worker);
 	free(simulation->events);
 	free(simulation);

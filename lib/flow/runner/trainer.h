@@ -3,7 +3,24 @@
 #include <time.h>
 
 #include "base/child.h"
-#include "flow/runner/local.h"
+#include "flow/task/task.h"
+
+#define FL_DEFAULT_TIME_LIMIT (24 * 3600.0)
+#define FL_TRAINER_TRIES 3 /* For one that is killed. */
+
+/* All that it points to must outlive the runner. */
+struct fl_local_options {
+	char *const *trainer; /* Its command, ending with NULL. */
+	const struct fl_store *store;
+	/* It makes .work/ and logs/ here, on the store's file system, and clears .work/ first.
+	 * FL_KEEP leaves last.EXT and best.EXT here too. */
+	const char *folder;
+	const char *own_model; /* For FL_OFFER; "{id}" expands. May be NULL. */
+	unsigned jobs; /* At least 1. */
+	double time_limit; /* For tasks that name none, and the most that one may. 0: the default.
+			    */
+	const struct fl_observer *observer;
+};
 
 struct fl_trainer {
 	const struct fl_local_options *options; /* Its paths are absolute. */

@@ -1,7 +1,7 @@
 /* A site's dealings with the server. Each call may be repeated after the link has broken. */
 #pragma once
 #include "flow/site/folder.h"
-#include "flow/site/site.h"
+#include "flow/site/options.h"
 
 struct fl_site {
 	const struct fl_site_options *options;

@@ -1,19 +1,5 @@
 /* A site's agent, as fl-site(1) runs it. It knows no workflow: it does what its orders list. */
 #pragma once
-#include "net/dial.h"
-
-struct fl_site_options {
-	const struct fl_endpoint *endpoint;
-	const char *id; /* NULL: the name in the kit. */
-	const char *folder; /* NULL: ID.site. */
-	const char *keys; /* Its fields for the registry, as one line. */
-	const char *own_model; /* May be NULL. */
-	char *const *trainer;
-	double silence, time_limit; /* 0: the default. */
-	bool is_once, preempts, is_private;
-	unsigned output_flags; /* enum fl_output_flags */
-	int stop; /* It ends when this is readable. */
-	const struct fl_observer *observer;
-};
+#include "flow/site/options.h"
 
 enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_error *err) FL_MUST_USE;

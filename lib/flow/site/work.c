@@ -70,7 +70,7 @@ static enum fl_code fail_for_other_run(struct fl_site *site, struct fl_site_run 
 
 static void abort_task(struct fl_site_worker *worker)
 {
-	worker->runner->cancel(worker->runner);
+	worker->runner->cancel(worker->runner, &worker->task);
 	worker->run = NULL;
 }
 

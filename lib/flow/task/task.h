@@ -62,6 +62,12 @@ struct fl_task {
 	size_t input_count;
 };
 
+/* Whether the task has that name. A NULL name matches every task. */
+static inline bool fl_task_matches(const struct fl_task *task, const struct fl_task_name *name)
+{
+	return !name || fl_same_task(task->name, *name);
+}
+
 struct fl_task *fl_task_copy(const struct fl_task *task);
 void fl_task_free(struct fl_task *task); /* Only a copy. Accepts NULL. */
 

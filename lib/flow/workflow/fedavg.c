@@ -1,16 +1,29 @@
-/* All train on the same model, and the coordinator reduces what they made. */
+/* All sites train on the same model, and the coordinator reduces their updates. */
+#include "flow/workflow/training.h"
 #include "flow/workflow/workflow.h"
+#include "reduce/reducer.h"
 
-static void next(const struct fl_plan *plan, const struct fl_stage *stage, struct fl_agenda *agenda)
+static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
 {
-	const struct fl_turn *merge = &stage->turns[stage->count];
-
-	if (!stage->is_closed)
-		fl_agenda_add_all(agenda, plan, stage, FL_TRAIN, FL_FOR_COORDINATOR);
-	else if (merge->outcome != FL_REPORT_OK)
-		fl_agenda_add_merge(agenda, plan, stage, NULL);
-	else
-		agenda->product = fl_turn_model(merge);
+	return fl_training_check(plan, false, err);
 }
 
-const struct fl_workflow fl_fedavg = { "fedavg", 0, next };
+static void next(const struct fl_plan *plan, const struct fl_run_view *view,
+		 struct fl_next_steps *steps)
+{
+	if (!view->round)
+		fl_training_advance(steps, plan, view, FL_INPUTS_MAX);
+	else if (!view->is_closed)
+		fl_training_side_by_side(steps, plan, view, FL_FOR_COORDINATOR);
+	else if (view->turns[view->count].outcome != FL_REPORT_OK)
+		fl_training_reduce(steps, plan, view, NULL);
+	else
+		fl_steps_add(steps,
+			     (struct fl_step){ FL_STEP_PUBLISH,
+					       .model = fl_turn_model(&view->turns[view->count]) });
+}
+
+static const char *const options[] = { "rounds", "start",   "results-to", "save-every",
+				       "best",	 "fastest", "optimizer",  NULL };
+
+const struct fl_workflow fl_fedavg = { "fedavg", "rounds", options, NULL, check, next };

@@ -1,4 +1,4 @@
-/* What a run is to do. */
+/* A run's plan: the options of fl-run that say what it is to do. */
 #pragma once
 #include "reduce/recipe.h"
 #include "select/close.h"
@@ -23,25 +23,25 @@ enum fl_venue {
 	FL_AT_SITES_SEALED
 };
 
-/* A view. Zero means "not given". */
+/* The plan borrows its strings. A field is zero if its option was not given. */
 struct fl_plan {
 	const char *name;
 	const struct fl_workflow *workflow;
 	enum fl_venue venue;
 	uint32_t rounds;
-	struct fl_names models; /* Paths. Only `evaluate` takes several. */
-	const char *out; /* Without it, the coordinator fetches no model. */
+	struct fl_names models; /* The paths given by --model. */
+	const char *out; /* Without this folder, the coordinator fetches no model from sites. */
 	uint32_t save_every;
 	enum fl_best best;
 
 	struct fl_select_options select;
-	double wait; /* For enough clients. */
+	double wait; /* Seconds to wait for enough clients. */
 	struct fl_close_options close;
 	struct fl_recipe recipe;
 	double time_limit;
 
 	struct fl_names sites, aggregators, results_to;
-	const char *start; /* It goes first, and without a model of the coordinator's offers one. */
+	const char *start; /* The site that goes first. Without --model, it gives its own. */
 	bool is_shuffled; /* --order random */
 	bool has_site_models;
 };
@@ -51,12 +51,10 @@ static inline bool fl_plan_is_remote(const struct fl_plan *plan)
 	return plan->venue >= FL_AT_SITES;
 }
 
-/* The place of `name`, or names->count. */
+/* The index of `name`, or names->count if it is absent. */
 size_t fl_names_find(const struct fl_names *names, const char *name);
 void fl_names_add(struct fl_names *names, const char *name);
 
-/* FL_EUSAGE for options that do not go together. Messages name fl-run's flags. */
-enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err) FL_MUST_USE;
-/* The ok reports that a round with this cohort needs. */
+/* How many ok reports a round with a cohort of this size needs. It is at least 1. */
 size_t fl_plan_quorum(const struct fl_plan *plan, size_t cohort);
-void fl_plan_free(struct fl_plan *plan); /* Its lists, but not their strings. */
+void fl_plan_free(struct fl_plan *plan); /* Frees the lists, but not their strings. */

@@ -1,68 +1,86 @@
-/* All train on the same model, and a site that is drawn anew each round reduces what they made.
- * If it fails, the next in the draw takes over. */
+/* All sites train on the same model, and a site that is drawn anew each round reduces their
+ * updates. If it fails, the next in the draw takes over. */
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "flow/workflow/training.h"
 #include "flow/workflow/workflow.h"
+#include "reduce/reducer.h"
 
 struct candidate {
 	const char *site;
-	bool is_doubtful; /* It did not finish its own turn. */
-	uint64_t lot;
+	bool has_failed; /* It did not finish its own turn, so it is tried last. */
+	uint64_t draw;
 };
 
 static int compare_candidates(const void *a, const void *b)
 {
 	const struct candidate *x = a, *y = b;
 
-	if (x->is_doubtful != y->is_doubtful)
-		return x->is_doubtful - y->is_doubtful;
-	return x->lot != y->lot ? (x->lot > y->lot) - (x->lot < y->lot) : strcmp(x->site, y->site);
+	if (x->has_failed != y->has_failed)
+		return x->has_failed - y->has_failed;
+	return x->draw != y->draw ? (x->draw > y->draw) - (x->draw < y->draw) :
+				    strcmp(x->site, y->site);
 }
 
-static bool is_doubtful(const struct fl_stage *stage, const char *site)
+static bool has_failed(const struct fl_run_view *view, const char *site)
 {
-	for (size_t i = 0; i < stage->count; i++)
-		if (fl_text_is(stage->turns[i].site, site))
-			return stage->turns[i].outcome != FL_REPORT_OK;
+	for (size_t i = 0; i < view->count; i++)
+		if (fl_text_is(view->turns[i].site, site))
+			return view->turns[i].outcome != FL_REPORT_OK;
 	return false;
 }
 
-/* NULL if all have failed. */
-static const char *aggregator(const struct fl_plan *plan, const struct fl_stage *stage)
+/* The site that is to reduce next, or NULL if every candidate has tried and failed. */
+static const char *aggregator(const struct fl_plan *plan, const struct fl_run_view *view)
 {
 	const struct fl_names *named = &plan->aggregators;
-	const size_t count = named->count ? named->count : stage->count;
+	const size_t count = named->count ? named->count : view->count;
 	struct candidate *candidates = fl_alloc(count, sizeof(*candidates));
 
 	for (size_t i = 0; i < count; i++) {
 		struct candidate *one = &candidates[i];
 
-		one->site = named->count ? named->items[i] : stage->turns[i].site;
-		one->is_doubtful = named->count ? is_doubtful(stage, one->site) :
-						  stage->turns[i].outcome != FL_REPORT_OK;
-		one->lot = fl_stage_lot(stage, one->site);
+		one->site = named->count ? named->items[i] : view->turns[i].site;
+		one->has_failed = named->count ? has_failed(view, one->site) :
+						 view->turns[i].outcome != FL_REPORT_OK;
+		one->draw = fl_run_view_draw(view, one->site);
 	}
 	qsort(candidates, count, sizeof(*candidates), compare_candidates);
 
-	const char *site = stage->takeovers < count ? candidates[stage->takeovers].site : NULL;
+	const char *site = view->takeovers < count ? candidates[view->takeovers].site : NULL;
 
 	free(candidates);
 	return site;
 }
 
-static void next(const struct fl_plan *plan, const struct fl_stage *stage, struct fl_agenda *agenda)
+static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
 {
-	const struct fl_turn *merge = &stage->turns[stage->count];
-	const char *site;
-
-	if (!stage->is_closed)
-		fl_agenda_add_all(agenda, plan, stage, FL_TRAIN, FL_FOR_AGGREGATORS);
-	else if (merge->outcome == FL_REPORT_OK)
-		agenda->product = fl_turn_model(merge);
-	else if ((site = aggregator(plan, stage)))
-		fl_agenda_add_merge(agenda, plan, stage, site);
+	return fl_training_check(plan, fl_plan_is_remote(plan), err);
 }
 
-const struct fl_workflow fl_swarm = { "swarm", FL_REDUCES_AT_SITES, next };
+static void next(const struct fl_plan *plan, const struct fl_run_view *view,
+		 struct fl_next_steps *steps)
+{
+	const char *site;
+
+	if (!view->round)
+		fl_training_advance(steps, plan, view, FL_INPUTS_MAX);
+	else if (!view->is_closed)
+		fl_training_side_by_side(steps, plan, view, FL_FOR_AGGREGATORS);
+	else if (view->turns[view->count].outcome == FL_REPORT_OK)
+		fl_steps_add(steps,
+			     (struct fl_step){ FL_STEP_PUBLISH,
+					       .model = fl_turn_model(&view->turns[view->count]) });
+	else if ((site = aggregator(plan, view)))
+		fl_training_reduce(steps, plan, view, site);
+	else
+		fl_steps_add(steps,
+			     (struct fl_step){ FL_STEP_HALT, .reason = "no site could reduce it" });
+}
+
+static const char *const options[] = { "rounds", "start",   "results-to",  "save-every",
+				       "best",	 "fastest", "aggregators", NULL };
+
+const struct fl_workflow fl_swarm = { "swarm", "rounds", options, NULL, check, next };

@@ -1,120 +1,93 @@
 #include "flow/workflow/workflow.h"
 
-#include <stdlib.h>
-
-#include "base/checksum.h"
-#include "base/maths.h"
 #include "base/memory.h"
-#include "base/random.h"
 #include "base/text.h"
-#include "flow/task/report.h"
-#include "select/timing.h"
 
-static const struct fl_workflow *const workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm,
-						       &fl_evaluate };
+#define NAME_MAX_LENGTH 64
+
+extern const struct fl_workflow fl_fedavg, fl_cyclic, fl_swarm, fl_evaluate;
+const struct fl_workflow *const fl_workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm, &fl_evaluate,
+						   NULL };
 
 const struct fl_workflow *fl_workflow_named(const char *name)
 {
-	for (size_t i = 0; i < FL_COUNT(workflows); i++)
-		if (fl_text_is(name, workflows[i]->name))
-			return workflows[i];
-	return NULL;
+	const struct fl_workflow *const *row = fl_workflows;
+
+	while (*row && !fl_text_is(name, (*row)->name))
+		row++;
+	return *row;
 }
 
-void fl_stage_cast(struct fl_stage *stage, const struct fl_names *sites)
+static bool is_listed(const char *name, const char *const *list)
 {
-	stage->turns = fl_alloc(sites->count + 1, sizeof(*stage->turns));
-	stage->count = sites->count;
-	for (size_t i = 0; i < sites->count; i++)
-		stage->turns[i].site = fl_strdup(sites->items[i]);
+	while (*list && !fl_text_is(name, *list))
+		list++;
+	return *list;
 }
 
-void fl_stage_free(struct fl_stage *stage)
+/* The first option given that the plan's workflow does not take, or NULL. */
+static const char *foreign_option(const struct fl_plan *plan)
 {
-	for (size_t i = 0; stage->turns && i <= stage->count; i++) {
-		free(stage->turns[i].site);
-		free(stage->turns[i].report);
-		free(stage->turns[i].reason);
-	}
-	free(stage->turns);
-	stage->turns = NULL;
-	stage->count = 0;
-}
-
-size_t fl_stage_count(const struct fl_stage *stage, enum fl_outcome outcome)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < stage->count; i++)
-		count += stage->turns[i].outcome == outcome;
-	return count;
-}
-
-uint64_t fl_stage_lot(const struct fl_stage *stage, const char *site)
-{
-	return fl_checksum(site, strlen(site), fl_random_stream(stage->seed, stage->round).state);
-}
-
-double fl_turn_weight(const struct fl_turn *turn)
-{
-	return fl_if_nan(fl_report_figure(turn->report, "weight"),
-			 fl_report_figure(turn->report, "samples"));
-}
-
-struct fl_task_input fl_turn_model(const struct fl_turn *turn)
-{
-	return (struct fl_task_input){ turn->model, turn->site,
-				       fl_if_nan(fl_turn_weight(turn), 1) };
-}
-
-void fl_agenda_add(struct fl_agenda *agenda, const struct fl_plan *plan,
-		   const struct fl_stage *stage, size_t turn, struct fl_task task)
-{
-	task.name = (struct fl_task_name){ stage->round, (uint32_t)turn, stage->term };
-	if (turn < stage->count)
-		task.site = stage->turns[turn].site;
-	task.rounds = stage->rounds;
-	task.time_limit = plan->time_limit;
-	task.recipe = stage->recipe;
-	agenda->tasks = fl_grow(agenda->tasks, &agenda->capacity, agenda->count + 1,
-				sizeof(struct fl_task *));
-	agenda->tasks[agenda->count++] = fl_task_copy(&task);
-}
-
-void fl_agenda_add_all(struct fl_agenda *agenda, const struct fl_plan *plan,
-		       const struct fl_stage *stage, enum fl_action action,
-		       enum fl_audience audience)
-{
-	const struct fl_task task = {
-		.action = action, .audience = audience, .inputs = &stage->base, .input_count = 1
+	const struct fl_workflow *workflow = plan->workflow;
+	const struct {
+		const char *name;
+		bool is_given;
+	} options[] = {
+		{ "rounds", plan->rounds },
+		{ "start", plan->start },
+		{ "results-to", plan->results_to.count },
+		{ "save-every", plan->save_every },
+		{ "site-models", plan->has_site_models },
+		{ "best", plan->best },
+		{ "fastest", plan->close.fastest },
+		{ "order", plan->is_shuffled },
+		{ "aggregators", plan->aggregators.count },
+		{ "optimizer", plan->recipe.optimizer },
 	};
 
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].outcome == FL_NO_REPORT)
-			fl_agenda_add(agenda, plan, stage, i, task);
+	for (size_t i = 0; i < FL_COUNT(options); i++)
+		if (options[i].is_given && !is_listed(options[i].name, workflow->options))
+			return options[i].name;
+	return workflow->recipe_options ?
+		       fl_recipe_other_than(&plan->recipe, workflow->recipe_options) :
+		       NULL;
 }
 
-void fl_agenda_add_merge(struct fl_agenda *agenda, const struct fl_plan *plan,
-			 const struct fl_stage *stage, const char *site)
+static enum fl_code check_name(const char *name, struct fl_error *err)
 {
-	struct fl_task_input *inputs = fl_alloc(stage->count + 1, sizeof(*inputs));
-	struct fl_task task = {
-		.action = FL_REDUCE, .site = site, .audience = FL_FOR_ALL, .inputs = inputs
-	};
+	const size_t length =
+		strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
 
-	inputs[task.input_count++] = stage->base;
-	for (size_t i = 0; i < stage->count; i++)
-		if (stage->turns[i].outcome == FL_REPORT_OK)
-			inputs[task.input_count++] = fl_turn_model(&stage->turns[i]);
-	task.quorum = (uint32_t)FL_MIN(fl_plan_quorum(plan, stage->count), task.input_count - 1);
-	fl_agenda_add(agenda, plan, stage, stage->count, task);
-	free(inputs);
+	if (!length || length > NAME_MAX_LENGTH || name[length] || *name == '.')
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--run: a name is 1 to %d letters, digits, dots, dashes and underscores, and starts with no dot",
+			NAME_MAX_LENGTH);
+	return FL_OK;
 }
 
-void fl_agenda_free(struct fl_agenda *agenda)
+static enum fl_code check_counts(const struct fl_plan *plan, struct fl_error *err)
 {
-	for (size_t i = 0; i < agenda->count; i++)
-		fl_task_free(agenda->tasks[i]);
-	free(agenda->tasks);
-	*agenda = (struct fl_agenda){ 0 };
+	const double overcommit = FL_MAX(plan->select.overcommit, 1);
+	size_t most = plan->sites.count ? plan->sites.count : SIZE_MAX;
+
+	if (plan->select.k)
+		most = FL_MIN(most, (size_t)(plan->select.k * overcommit * (1 + 1e-12)));
+	if (most < SIZE_MAX && fl_plan_quorum(plan, 1) > most)
+		return fl_fail(err, FL_EUSAGE,
+			       "a round needs %zu reports, but has at most %zu sites",
+			       fl_plan_quorum(plan, 1), most);
+	return FL_OK;
+}
+
+enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
+{
+	const char *option = foreign_option(plan);
+
+	FL_TRY(check_name(plan->name, err));
+	if (option)
+		return fl_fail(err, FL_EUSAGE, "--%s does not go with the workflow %s", option,
+			       plan->workflow->name);
+	FL_TRY(plan->workflow->check(plan, err));
+	return check_counts(plan, err);
 }

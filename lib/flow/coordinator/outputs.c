@@ -1,22 +1,15 @@
-/* A run that trains: its first model, its rounds, and what it leaves behind. */
+#include "flow/coordinator/outputs.h"
+
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
-#include "base/output.h"
-#include "flow/coordinator/run.h"
+#include "flow/coordinator/cohort.h"
+#include "flow/coordinator/task_batch.h"
 #include "flow/task/report.h"
-#include "select/timing.h"
 
 #define EXPORT_INTERVAL 10.0 /* Seconds, so that quick rounds do not each copy the model. */
-
-char *fl_run_moments(const struct fl_run *run, uint32_t round)
-{
-	/* Two files take turns: the one that the state relies on is never written. */
-	return fl_format("%s/moments-%s.safetensors", run->store.folder,
-			 round % 2 ? "odd" : "even");
-}
 
 void fl_run_update_best(struct fl_run *run, double metric)
 {
@@ -48,7 +41,7 @@ static enum fl_code export_as(struct fl_run *run, const struct fl_recorded_model
 	return code;
 }
 
-static enum fl_code export_results(struct fl_run *run, struct fl_error *err)
+enum fl_code fl_run_export(struct fl_run *run, struct fl_error *err)
 {
 	if (!run->plan->out || !run->record.done)
 		return FL_OK;
@@ -69,48 +62,59 @@ static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
-/* A sealed model can be read only by those who are there when it is made. */
-static enum fl_code await_cohort(struct fl_run *run, struct fl_error *err)
+enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err)
+{
+	FL_TRY(save_checkpoint(run, err));
+	FL_TRY(fl_run_save(run, err));
+	FL_TRY(fl_run_prune(run, err));
+	return fl_monotonic() - run->exported > EXPORT_INTERVAL ? fl_run_export(run, err) : FL_OK;
+}
+
+/* The first cohort must be there before a site offers its model, because in a private run the
+ * model is sealed only to the sites that are known at that moment. */
+static enum fl_code await_cohort(struct fl_run *run, size_t most_updates, struct fl_error *err)
 {
 	struct fl_select_options select = run->plan->select;
 	struct fl_round cohort;
 
 	select.is_dry_run = true;
 
-	const enum fl_code code = fl_run_select(run, select, &cohort, err);
+	const enum fl_code code = fl_run_select(run, select, most_updates, &cohort, err);
 
 	fl_round_free(&cohort);
 	return code;
 }
 
-static enum fl_code take_starters_model(struct fl_run *run, struct fl_error *err)
+static enum fl_code take_starters_model(struct fl_run *run, size_t most_updates,
+					struct fl_error *err)
 {
 	const struct fl_task task = { .action = FL_OFFER, .audience = FL_FOR_ALL };
 	const char *start = run->plan->start;
 	const struct fl_names starter = { &start, 1 };
-	struct fl_stage stage = { 0 };
+	struct fl_run_view view = { 0 };
 
 	FL_TRY(fl_run_await_sites(run, &starter, INFINITY, err));
-	FL_TRY(await_cohort(run, err));
-	fl_stage_cast(&stage, &starter);
+	FL_TRY(await_cohort(run, most_updates, err));
+	fl_run_view_set_sites(&view, &starter);
 
-	enum fl_code code = fl_run_outside_round(run, &stage, task, err);
+	enum fl_code code = fl_run_outside_round(run, &view, task, err);
 
-	if (code == FL_OK && stage.turns[0].outcome != FL_REPORT_OK)
+	if (code == FL_OK && view.turns[0].outcome != FL_REPORT_OK)
 		code = fl_fail(err, FL_ELATER, "--start: %s gave no model: %s", start,
-			       stage.turns[0].reason);
+			       view.turns[0].reason);
 	if (code == FL_OK)
 		code = fl_store_sync(&run->store, err);
 	if (code == FL_OK) {
 		fl_record_model(&run->record.model,
-				&(struct fl_task_input){ stage.turns[0].model, start });
+				&(struct fl_task_input){ view.turns[0].model, start });
 		code = fl_run_save(run, err);
 	}
-	fl_stage_free(&stage);
+	fl_run_view_free(&view);
 	return code;
 }
 
-/* As after a trainer that saved over its input. Only a copy with the right checksum is taken. */
+/* Restore a model that the store has lost, as when a trainer saved over its input, from last.EXT.
+ * That file is taken only if it has the right checksum. */
 static bool restore_from_last(const struct fl_run *run, const struct fl_label *model)
 {
 	char *last = fl_format("%s/last%s", run->context.folder, fl_label_extension(model));
@@ -121,11 +125,11 @@ static bool restore_from_last(const struct fl_run *run, const struct fl_label *m
 	return is_restored;
 }
 
-/* Whoever is to reduce or export the model must have it. */
-static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
+/* Without --out, a model that a site made may stay at the sites. */
+enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	if (!*run->record.model.label.text)
-		FL_TRY(take_starters_model(run, err));
+		FL_TRY(take_starters_model(run, step->count, err));
 
 	const struct fl_task_input model = fl_recorded_input(&run->record.model);
 
@@ -141,21 +145,8 @@ static enum fl_code find_model(struct fl_run *run, struct fl_error *err)
 		run->context.folder, run->plan->name, run->record.done);
 }
 
-static enum fl_code play_rounds(struct fl_run *run, struct fl_error *err)
-{
-	while (run->record.done < run->plan->rounds) {
-		FL_TRY(fl_run_round(run, err));
-		FL_TRY(save_checkpoint(run, err));
-		FL_TRY(fl_run_save(run, err));
-		FL_TRY(fl_run_prune(run, err));
-		if (fl_monotonic() - run->exported > EXPORT_INTERVAL)
-			FL_TRY(export_results(run, err));
-	}
-	return FL_OK;
-}
-
-/* Those who finished the last round. */
-static enum fl_code cast_scorers(struct fl_run *run, struct fl_stage *stage, struct fl_error *err)
+/* Give `view` a turn for each site that reported ok in the last round. */
+static enum fl_code set_scorers(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)
 {
 	const struct fl_round_row *row =
 		fl_run_round_find(&run->state->tables, run->plan->name, run->record.done);
@@ -166,52 +157,41 @@ static enum fl_code cast_scorers(struct fl_run *run, struct fl_stage *stage, str
 	for (size_t i = 0; i < round.count; i++)
 		if (round.members[i].outcome == FL_REPORT_OK)
 			fl_names_add(&sites, round.members[i].id);
-	fl_stage_cast(stage, &sites);
+	fl_run_view_set_sites(view, &sites);
 	free(sites.items);
 	fl_round_free(&round);
 	return FL_OK;
 }
 
-/* As a round's metric is: weighted by samples if all give some. NaN without any. */
-static double mean_metric(const struct fl_stage *stage)
-{
-	double sum = 0, count = 0, weighted_sum = 0, samples = 0;
-
-	for (const struct fl_turn *turn = stage->turns; turn < stage->turns + stage->count;
-	     turn++) {
-		const double metric = fl_report_figure(turn->report, "metric");
-
-		if (isnan(metric))
-			continue;
-		sum += metric;
-		count++;
-		weighted_sum += metric * fl_report_figure(turn->report, "samples");
-		samples += fl_report_figure(turn->report, "samples");
-	}
-	return samples > 0 ? weighted_sum / samples : count ? sum / count : NAN;
-}
-
+/* No round has measured the last model, so --best has it evaluated before choosing. */
 static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_task_input last = fl_recorded_input(&run->record.model);
 	const struct fl_task task = { .action = FL_EVALUATE, .inputs = &last, .input_count = 1 };
-	struct fl_stage stage = { .round = run->record.done };
-	enum fl_code code = cast_scorers(run, &stage, err);
+	struct fl_run_view view = { .round = run->record.done };
+	enum fl_code code = set_scorers(run, &view, err);
 
 	if (code == FL_OK)
-		code = fl_run_outside_round(run, &stage, task, err);
+		code = fl_run_outside_round(run, &view, task, err);
 	if (code == FL_OK) {
-		fl_run_update_best(run, mean_metric(&stage));
+		struct fl_mean mean = { 0 };
+
+		for (const struct fl_turn *turn = view.turns; turn < view.turns + view.count;
+		     turn++)
+			fl_mean_add(&mean, fl_report_figure(turn->report, "metric"),
+				    fl_report_figure(turn->report, "samples"));
+		fl_run_update_best(run, fl_mean_value(mean));
 		run->record.scored = run->record.done;
 		code = fl_run_save(run, err);
 	}
 	if (code == FL_OK && !*run->record.best.label.text)
 		fl_warn(run->observer, "--best: no report had a metric, so there is no best model");
-	fl_stage_free(&stage);
+	fl_run_view_free(&view);
 	return code;
 }
 
-/* So it is with a lower --rounds than before. That round's updates must stay. */
+/* True if the next round has begun, as after a restart with a lower --rounds. Its updates must
+ * then be kept. */
 static bool has_open_round(const struct fl_run *run)
 {
 	return fl_run_round_find(&run->state->tables, run->plan->name, run->record.done + 1);
@@ -222,7 +202,8 @@ static enum fl_code end_at_sites(struct fl_run *run, struct fl_error *err)
 	return has_open_round(run) ? FL_OK : run->runner->finish(run->runner, err);
 }
 
-/* A site that is away does not hold up the end. */
+/* Send the last and the best model to the sites. One that is away does not hold up the run's end:
+ * its task waits in its mailbox. */
 static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_task_input models[] = { fl_recorded_input(&run->record.model),
@@ -230,32 +211,34 @@ static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 	const struct fl_task task = { .action = FL_KEEP,
 				      .inputs = models,
 				      .input_count = *models[1].model.text ? 2 : 1 };
-	struct fl_stage stage = { .round = run->record.done };
+	struct fl_run_view view = { .round = run->record.done };
 	struct fl_buffer ids = { 0 };
 	struct fl_names everyone = { 0 };
 	enum fl_code code = fl_run_list_sites(run, &ids, err);
 
 	fl_names_split(&everyone, &ids);
-	fl_stage_cast(&stage, run->plan->results_to.count ? &run->plan->results_to : &everyone);
+	fl_run_view_set_sites(&view,
+			      run->plan->results_to.count ? &run->plan->results_to : &everyone);
 	if (code == FL_OK)
-		code = fl_run_outside_round(run, &stage, task, err);
+		code = fl_run_outside_round(run, &view, task, err);
 	if (code == FL_OK)
 		code = end_at_sites(run, err);
-	if (code == FL_OK && fl_stage_count(&stage, FL_REPORT_OK) == stage.count)
+	if (code == FL_OK && fl_run_view_count(&view, FL_REPORT_OK) == view.count)
 		run->record.delivered = run->record.done;
-	fl_stage_free(&stage);
+	fl_run_view_free(&view);
 	free(everyone.items);
 	fl_buffer_free(&ids);
 	return code;
 }
 
-static enum fl_code conclude(struct fl_run *run, struct fl_error *err)
+enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	struct fl_run_record *record = &run->record;
 
+	run->has_ended = true;
 	if (run->plan->best && record->scored < record->done)
 		FL_TRY(score_last(run, err));
-	FL_TRY(export_results(run, err));
+	FL_TRY(fl_run_export(run, err));
 	if (record->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",
 			run->plan->name, record->done);
@@ -263,26 +246,12 @@ static enum fl_code conclude(struct fl_run *run, struct fl_error *err)
 		FL_TRY(fl_run_prune(run, err));
 	if (!run->runner->finish)
 		return FL_OK;
-	if (record->delivered == record->done) /* Connecting has opened the run again. */
+	/* Connecting has opened the run at the server again, so it must be ended again. */
+	if (record->delivered == record->done)
 		return end_at_sites(run, err);
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */
 	if (run->plan->out)
 		*record->model.maker = *record->best.maker = '\0';
 	FL_TRY(deliver(run, err));
 	return fl_run_save(run, err);
-}
-
-enum fl_code fl_run_training(struct fl_run *run, struct fl_error *err)
-{
-	struct fl_error second;
-
-	FL_TRY(find_model(run, err));
-
-	const enum fl_code code = play_rounds(run, err);
-
-	if (code == FL_OK)
-		return conclude(run, err);
-	if (code == FL_ELATER && export_results(run, &second) != FL_OK)
-		fl_warn(run->observer, "%s", second.message);
-	return code;
 }

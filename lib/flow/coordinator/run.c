@@ -1,0 +1,70 @@
+#include "flow/coordinator/run.h"
+
+#include <math.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "flow/runner/trainer.h"
+
+enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
+{
+	if (poll(&(struct pollfd){ run->runner->wake, POLLIN }, 1, 0) <= 0)
+		return FL_OK;
+	return fl_fail(err, FL_ELATER, "run %s: stopped by a signal; the same command goes on",
+		       run->plan->name);
+}
+
+double fl_run_latest_deadline(const struct fl_run *run)
+{
+	const double limit = run->plan->time_limit ? run->plan->time_limit : FL_DEFAULT_TIME_LIMIT;
+
+	if (!fl_plan_is_remote(run->plan))
+		return INFINITY; /* A local trainer is always ended by its time limit. */
+	return run->runner->now(run->runner) + FL_TRAINER_TRIES * limit + FL_DEFAULT_TIME_LIMIT;
+}
+
+double fl_run_deadline(const struct fl_run *run)
+{
+	const struct fl_close_options *close = &run->plan->close;
+
+	return close->has_deadline ? run->runner->now(run->runner) + close->deadline :
+				     fl_run_latest_deadline(run);
+}
+
+double fl_run_time(const struct fl_run *run)
+{
+	return run->runner->is_virtual ? run->runner->now(run->runner) : fl_wall_clock();
+}
+
+enum fl_code fl_run_commit(struct fl_run *run, enum fl_code code, struct fl_error *err)
+{
+	if (run->runner->is_virtual)
+		run->record.clock = fl_run_time(run);
+	if (code == FL_OK)
+		code = fl_run_record_store(&run->record, run->state, run->plan->name, err);
+	return fl_state_end(run->state, code, err);
+}
+
+enum fl_code fl_run_save(struct fl_run *run, struct fl_error *err)
+{
+	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
+	return fl_run_commit(run, FL_OK, err);
+}
+
+enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
+{
+	const struct fl_label kept[] = { run->record.model.label, run->record.best.label };
+	const size_t count = *kept[1].text ? 2 : *kept[0].text ? 1 : 0;
+
+	if (run->runner->retain)
+		FL_TRY(run->runner->retain(run->runner, kept, count, err));
+	return fl_store_prune(&run->store, kept, count, err);
+}
+
+enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)
+{
+	fl_run_record_next_term(&run->record);
+	view->term = run->record.term;
+	view->rounds = run->record.rounds;
+	return fl_run_save(run, err);
+}

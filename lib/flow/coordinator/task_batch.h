@@ -1,0 +1,14 @@
+/* Handing out tasks, and taking their results into turns. Nothing that a site says is trusted. */
+#pragma once
+#include "flow/coordinator/run.h"
+
+fl_perform fl_step_submit, fl_step_wait, fl_step_cancel, fl_step_record;
+
+/* Do `task` in its turn of the run's view. The caller records the result. */
+enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, double deadline,
+			     struct fl_error *err) FL_MUST_USE;
+/* Do `task` at each site of `view`, which is not the run's own, under a new term. */
+enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_run_view *view, struct fl_task task,
+				  struct fl_error *err) FL_MUST_USE;
+/* Fail each turn from `first` to `end` that has no result, for having missed its deadline. */
+void fl_turns_fail_missing(struct fl_turn *first, const struct fl_turn *end);

@@ -1,0 +1,48 @@
+#include "flow/workflow/steps.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+void fl_steps_add(struct fl_next_steps *steps, struct fl_step step)
+{
+	steps->items = fl_grow(steps->items, &steps->capacity, steps->count + 1, sizeof(step));
+	steps->items[steps->count++] = step;
+}
+
+void fl_steps_ask_all(struct fl_next_steps *steps, const struct fl_plan *plan,
+		      const struct fl_run_view *view, struct fl_task task, size_t enough)
+{
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].outcome == FL_NO_REPORT)
+			fl_steps_add(steps,
+				     (struct fl_step){ FL_STEP_SUBMIT,
+						       fl_task_for_turn(plan, view, i, task) });
+	fl_steps_collect(steps, view, enough);
+}
+
+void fl_steps_collect(struct fl_next_steps *steps, const struct fl_run_view *view, size_t enough)
+{
+	fl_steps_add(steps,
+		     (struct fl_step){ FL_STEP_WAIT, .count = enough, .deadline = view->deadline });
+	fl_steps_add(steps, (struct fl_step){ FL_STEP_CANCEL });
+}
+
+void fl_steps_free(struct fl_next_steps *steps)
+{
+	for (size_t i = 0; i < steps->count; i++)
+		fl_task_free(steps->items[i].task);
+	free(steps->items);
+}
+
+struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run_view *view,
+				 size_t turn, struct fl_task task)
+{
+	task.name = (struct fl_task_name){ view->round, (uint32_t)turn, view->term };
+	if (turn < view->count)
+		task.site = view->turns[turn].site;
+	task.rounds = view->rounds;
+	task.time_limit = plan->time_limit;
+	task.recipe = view->recipe;
+	return fl_task_copy(&task);
+}

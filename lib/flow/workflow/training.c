@@ -1,0 +1,82 @@
+#include "flow/workflow/training.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
+			       struct fl_error *err)
+{
+	if (!plan->rounds)
+		return fl_fail(err, FL_EUSAGE, "--rounds is needed");
+	if (plan->models.count > 1)
+		return fl_fail(err, FL_EUSAGE, "--model: only evaluate takes several");
+	if (!plan->models.count && !plan->start)
+		return fl_fail(err, FL_EUSAGE, "--model is needed, or --start for a site's own");
+	if (!plan->out && (!stays_at_sites || plan->save_every))
+		return fl_fail(err, FL_EUSAGE, "--out is needed");
+	if (plan->results_to.count && !fl_plan_is_remote(plan))
+		return fl_fail(err, FL_EUSAGE, "--results-to needs --server");
+	return FL_OK;
+}
+
+void fl_training_advance(struct fl_next_steps *steps, const struct fl_plan *plan,
+			 const struct fl_run_view *view, size_t most_updates)
+{
+	const char *first = plan->models.count ? plan->models.items[0] : NULL;
+
+	if (!view->has_started) {
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_START, .path = first });
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_FIND_MODEL, .count = most_updates });
+	} else if (view->done < plan->rounds) {
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_SELECT, .count = most_updates });
+	} else {
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_FINISH });
+	}
+}
+
+bool fl_training_goes_on(const struct fl_plan *plan, const struct fl_run_view *view)
+{
+	return fl_run_view_count(view, FL_NO_REPORT) && !view->is_cut_short &&
+	       view->count - fl_run_view_count(view, FL_REPORT_FAILED) >=
+		       fl_plan_quorum(plan, view->count);
+}
+
+void fl_training_side_by_side(struct fl_next_steps *steps, const struct fl_plan *plan,
+			      const struct fl_run_view *view, enum fl_audience audience)
+{
+	const struct fl_task task = {
+		.action = FL_TRAIN, .audience = audience, .inputs = &view->base, .input_count = 1
+	};
+	const size_t quorum = fl_plan_quorum(plan, view->count), fastest = plan->close.fastest;
+	/* The first to finish are the fastest only if all start together. */
+	const bool is_race =
+		fastest && (!view->width || view->width >= fl_run_view_count(view, FL_NO_REPORT));
+	const bool is_weighted =
+		!plan->recipe.unweighted && plan->recipe.method.rule->traits & FL_RULE_WEIGHTED;
+
+	if (fl_training_goes_on(plan, view))
+		fl_steps_ask_all(steps, plan, view, task,
+				 is_race ? FL_MAX(fastest, quorum) : SIZE_MAX);
+	else
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_CLOSE, .count = quorum,
+						      .is_weighted = is_weighted });
+}
+
+void fl_training_reduce(struct fl_next_steps *steps, const struct fl_plan *plan,
+			const struct fl_run_view *view, const char *site)
+{
+	struct fl_task_input *inputs = fl_alloc(view->count + 1, sizeof(*inputs));
+	struct fl_task task = {
+		.action = FL_REDUCE, .site = site, .audience = FL_FOR_ALL, .inputs = inputs
+	};
+
+	inputs[task.input_count++] = view->base;
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].outcome == FL_REPORT_OK)
+			inputs[task.input_count++] = fl_turn_model(&view->turns[i]);
+	task.quorum = (uint32_t)FL_MIN(fl_plan_quorum(plan, view->count), task.input_count - 1);
+	fl_steps_add(steps, (struct fl_step){ FL_STEP_REDUCE,
+					      fl_task_for_turn(plan, view, view->count, task) });
+	free(inputs);
+}

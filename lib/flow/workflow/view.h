@@ -1,0 +1,53 @@
+/* A run's progress as plain data: what a workflow decides from, and the coordinator updates. */
+#pragma once
+#include "flow/task/task.h"
+#include "flow/workflow/plan.h"
+
+/* One site's part in a round. It owns its strings and its task. */
+struct fl_turn {
+	char *site;
+	struct fl_task *task; /* Submitted and still without a result, or NULL. */
+	enum fl_outcome outcome;
+	char *report, *reason; /* Either may be NULL. */
+	struct fl_label model;
+	uint32_t place; /* Where sites train one after another: its place, from 1. Otherwise 0. */
+	bool is_silent; /* It failed because the site is gone. */
+	bool is_unrecorded; /* The state does not have its outcome yet. */
+};
+
+struct fl_run_view {
+	bool has_started;
+	uint32_t done, rounds; /* How many rounds are complete, and how many are wanted. */
+	size_t width; /* How many tasks can run at once. 0: any number. */
+
+	uint32_t round; /* The round under way, which the fields below describe. 0: none. */
+	uint32_t term; /* For the names of its tasks. */
+	uint32_t takeovers; /* How many aggregators have failed in this round. */
+	uint64_t seed;
+	const char *recipe; /* For its tasks, as fl_recipe_put gives it, or NULL. */
+	double deadline; /* For its tasks, on the runner's clock. */
+	struct fl_task_input base; /* The model that the round began with. */
+	const char *previous; /* The site that made that model in the round before, or NULL. */
+	/* There are `count` turns in the order of their sites' ids, and then one more for the
+	 * reduction. The `step` in a task's name is the index of its turn. */
+	struct fl_turn *turns;
+	size_t count;
+	bool is_cut_short; /* Some of its tasks were cancelled. */
+	bool is_closed; /* Its reports are final. */
+};
+
+/* Replace the turns by a fresh one for each site. */
+void fl_run_view_set_sites(struct fl_run_view *view, const struct fl_names *sites);
+void fl_run_view_free(struct fl_run_view *view); /* Frees the turns. Accepts a zeroed view. */
+size_t fl_run_view_count(const struct fl_run_view *view, enum fl_outcome outcome);
+/* Append the sites whose turns have this outcome, as "a, b and 7 more". */
+void fl_run_view_put_sites(struct fl_buffer *text, const struct fl_run_view *view,
+			   enum fl_outcome outcome);
+/* A random number for the site that depends only on the run's seed and the round. */
+uint64_t fl_run_view_draw(const struct fl_run_view *view, const char *site);
+
+void fl_turn_fail(struct fl_turn *turn, const char *reason);
+/* The report's `weight`, else its `samples`, else NaN. */
+double fl_turn_weight(const struct fl_turn *turn);
+/* The model that a turn made, with that weight or else 1. */
+struct fl_task_input fl_turn_model(const struct fl_turn *turn);
