@@ -191,10 +191,12 @@ static void resume(struct fl_state *state, const struct fl_run_record *record)
 
 		fl_recipe_init(&plan.recipe);
 		plan.workflow->next(&plan, &view, &steps);
-		for (size_t j = 0; j < agenda.count; j++) {
-			expect(agenda.tasks[j]->name.step <= view.count);
-			check_label(&steps.tasks[j]->inputs[0].model);
-		}
+		expect(steps.count > 0);
+		for (size_t j = 0; j < steps.count; j++)
+			if (steps.items[j].task) {
+				expect(steps.items[j].task->name.step <= view.count);
+				check_label(&steps.items[j].task->inputs[0].model);
+			}
 		fl_steps_free(&steps);
 	}
 	fl_run_view_free(&view);
