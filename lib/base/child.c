@@ -21,8 +21,8 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-#define LINE 3 /* The keeper's end of the line. */
-#define LINGER 1.0 /* For what outlives the command, such as a tee that has yet to flush. */
+#define SOCKET 3 /* The keeper's descriptor for its socket to the parent. */
+#define LINGER 1.0 /* Seconds for what outlives the command, such as a tee that must flush. */
 
 struct keeper {
 	pid_t command;
@@ -31,23 +31,24 @@ struct keeper {
 	struct fl_child_end end;
 };
 
-/* Leave only the standard three and the line: our caller's locks must end with it. */
-static void arrange_descriptors(const struct fl_command *command, int line)
+/* Close all but the standard three and the socket, so that the parent's locks end with the
+ * parent. */
+static void arrange_descriptors(const struct fl_command *command, int socket_fd)
 {
 	const int wanted[] = { open("/dev/null", O_RDONLY), command->output, command->errors,
-			       line };
+			       socket_fd };
 	int copies[FL_COUNT(wanted)];
 
-	for (int fd = 0; fd <= LINE; fd++)
-		copies[fd] = fcntl(wanted[fd], F_DUPFD, LINE + 1);
-	for (int fd = 0; fd <= LINE; fd++)
-		dup3(copies[fd], fd, fd == LINE ? O_CLOEXEC : 0);
-	if (close_range(LINE + 1, ~0U, 0) != 0)
-		for (int fd = LINE + 1, end = getdtablesize(); fd < end; fd++)
+	for (int fd = 0; fd <= SOCKET; fd++)
+		copies[fd] = fcntl(wanted[fd], F_DUPFD, SOCKET + 1);
+	for (int fd = 0; fd <= SOCKET; fd++)
+		dup3(copies[fd], fd, fd == SOCKET ? O_CLOEXEC : 0);
+	if (close_range(SOCKET + 1, ~0U, 0) != 0)
+		for (int fd = SOCKET + 1, end = getdtablesize(); fd < end; fd++)
 			close(fd);
 }
 
-/* A command that asks the terminal for a password then fails, where it would stop for ever. */
+/* Without a terminal, a command that asks for a password fails instead of stopping for ever. */
 static void leave_terminal(void)
 {
 	int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -73,8 +74,8 @@ static int spawn(pid_t *pid, const struct fl_command *command)
 			    command->environment);
 }
 
-/* When one end of a pipe closes, the kernel signals the owner of the other. We hold both ends
- * until we die, however that comes about. */
+/* Have the kernel kill the group when the keeper dies, however that happens. The keeper holds both
+ * ends of a pipe, and when one end closes, the kernel signals the owner of the other. */
 static void tie_group_to_us(pid_t group)
 {
 	int ends[2];
@@ -88,7 +89,7 @@ static void tie_group_to_us(pid_t group)
 	}
 }
 
-/* Whether any child is left. */
+/* Reap the children that have ended. True if any is left. */
 static bool reap(struct keeper *keeper)
 {
 	int status;
@@ -119,12 +120,12 @@ static void begin_abort(struct keeper *keeper)
 static void watch(struct keeper *keeper, int signals)
 {
 	while (reap(keeper)) {
-		struct pollfd polled[] = { { LINE, POLLIN }, { signals, POLLIN } };
+		struct pollfd polled[] = { { SOCKET, POLLIN }, { signals, POLLIN } };
 		struct signalfd_siginfo info;
 		char order;
 
 		poll(polled, FL_COUNT(polled), fl_milliseconds_until(keeper->deadline));
-		if (polled[0].revents && read(LINE, &order, 1) != 1)
+		if (polled[0].revents && read(SOCKET, &order, 1) != 1)
 			return;
 		if (polled[0].revents ||
 		    (read(signals, &info, sizeof(info)) > 0 && info.ssi_signo == SIGTERM))
@@ -152,7 +153,8 @@ static pid_t parent_of(pid_t pid)
 	return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
 }
 
-/* Whether there was one that we may kill. Their own children become ours in turn. */
+/* Kill the keeper's children, whose own children then become the keeper's. False if there was
+ * none. */
 static bool kill_children(void)
 {
 	DIR *processes = opendir("/proc");
@@ -178,7 +180,7 @@ static void kill_descendants(struct keeper *keeper)
 		fl_sleep(0.001);
 }
 
-static _Noreturn void keep(const struct fl_command *command, int line)
+static _Noreturn void keep(const struct fl_command *command, int socket_fd)
 {
 	struct keeper keeper = { .started = fl_monotonic(), .end.status = SIGKILL };
 	sigset_t signals;
@@ -187,7 +189,7 @@ static _Noreturn void keep(const struct fl_command *command, int line)
 	prctl(PR_SET_NAME, "fl-keeper");
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	signal(SIGCHLD, SIG_DFL);
-	arrange_descriptors(command, line);
+	arrange_descriptors(command, socket_fd);
 	leave_terminal();
 	keeper.deadline = keeper.started + command->time_limit;
 	keeper.end.start_error = spawn(&keeper.command, command);
@@ -199,7 +201,7 @@ static _Noreturn void keep(const struct fl_command *command, int line)
 		watch(&keeper, signalfd(-1, &signals, SFD_NONBLOCK));
 		kill_descendants(&keeper);
 	}
-	_exit(send(LINE, &keeper.end, sizeof(keeper.end), MSG_NOSIGNAL) < 0);
+	_exit(send(SOCKET, &keeper.end, sizeof(keeper.end), MSG_NOSIGNAL) < 0);
 }
 
 enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *command,
@@ -233,16 +235,16 @@ enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *com
 
 void fl_child_abort(const struct fl_child *child)
 {
-	send(child->line, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+	send(child->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 struct fl_child_end fl_child_wait(struct fl_child *child)
 {
 	struct fl_child_end end;
 
-	if (TEMP_FAILURE_RETRY(recv(child->line, &end, sizeof(end), MSG_WAITALL)) != sizeof(end))
-		end = (struct fl_child_end){ .status = SIGKILL }; /* As its keeper was. */
-	fl_close(&child->line);
+	if (TEMP_FAILURE_RETRY(recv(child->socket, &end, sizeof(end), MSG_WAITALL)) != sizeof(end))
+		end = (struct fl_child_end){ .status = SIGKILL }; /* Its keeper was killed. */
+	fl_close(&child->socket);
 	TEMP_FAILURE_RETRY(waitpid(child->keeper, NULL, 0));
 	child->keeper = 0;
 	return end;

@@ -14,12 +14,12 @@
 struct fl_command {
 	char *const *arguments, *const *environment; /* Both end with NULL. PATH is searched. */
 	int output, errors; /* For its stdout and stderr. Its stdin is empty. */
-	double time_limit; /* Then it is aborted. */
+	double time_limit; /* Seconds, after which it is aborted. */
 };
 
 struct fl_child {
 	pid_t keeper; /* 0 if there is none. */
-	int line; /* Turns readable when the command and all its descendants have ended. */
+	int socket; /* A socket that is readable once the command and its descendants have ended. */
 };
 
 struct fl_child_end {
@@ -34,7 +34,7 @@ enum fl_code fl_command_check(const char *name, struct fl_error *err) FL_MUST_US
 
 enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *command,
 			    struct fl_error *err) FL_MUST_USE;
-/* SIGTERM to its group, and after the grace SIGKILL to all. It does not wait. */
+/* Send SIGTERM to its group, and after the grace SIGKILL to all. This does not wait. */
 void fl_child_abort(const struct fl_child *child);
 /* Wait for the end, and release the child. */
 struct fl_child_end fl_child_wait(struct fl_child *child);

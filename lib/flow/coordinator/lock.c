@@ -31,7 +31,7 @@ static enum fl_code take(const char *path, const char *name, int *fd, struct fl_
 	return fl_fail(err, FL_ELATER, "in use by another fl-run");
 }
 
-/* Every name of a state leads to the same locks. */
+/* The path is resolved, so that a symbolic link to a state leads to the same locks. */
 static char *locks_of(const char *state_path)
 {
 	char *real = realpath(state_path, NULL);

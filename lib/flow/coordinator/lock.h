@@ -1,14 +1,14 @@
-/* The locks that a run holds for life. They are record locks, which no child inherits and which
- * name their holder. */
+/* The locks that fl-run holds while it lives. They are POSIX record locks, because no child
+ * inherits those, and they tell who holds them. */
 #pragma once
 #include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
 
-/* Each gives a descriptor to close at the end, or FL_ELATER at once. */
+/* Both set *fd to a descriptor to close at the end. A lock that is taken is FL_ELATER at once. */
 enum fl_code fl_lock_run(const char *state_path, const char *run, int *fd,
 			 struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_lock_out(const char *folder, int *fd, struct fl_error *err) FL_MUST_USE;
-/* Whether another process has the run. *pid is 0 if that is on another host or out of sight. */
+/* Whether another process has locked the run. *pid is 0 if that one cannot be seen from here. */
 bool fl_run_is_locked(const char *state_path, const char *run, pid_t *pid);

@@ -140,7 +140,7 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	return code;
 }
 
-/* What a run may not change. `recipe` is room for a value. */
+/* Fill `fixed` with what a run may not change. One of its values points into `recipe`. */
 static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 			 const struct fl_label *first, struct fl_buffer *recipe)
 {
@@ -239,7 +239,7 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 		record->model.label = *first;
 	}
 	fl_buffer_free(&recipe);
-	/* With other sites a step may mean another task, which must have another name. */
+	/* With other sites, the same step is another task, and so it needs another name. */
 	if (record->roles != roles_checksum(plan)) {
 		fl_run_record_next_term(record);
 		record->delivered = 0;

@@ -6,20 +6,21 @@
 
 struct fl_recorded_model {
 	struct fl_label label;
-	char maker[FL_ID_MAX + 1]; /* Empty if the coordinator is to supply it. */
+	char maker[FL_ID_MAX + 1]; /* The site that has it, or empty for the coordinator. */
 };
 
 struct fl_run_record {
 	uint64_t token;
-	uint32_t rounds, done; /* Asked for, and complete. */
+	uint32_t rounds, done; /* How many rounds are wanted, and how many are complete. */
 	uint32_t term, takeovers;
-	uint64_t roles; /* A checksum of the options that give out the turns. */
+	uint64_t roles; /* A checksum of the options that say which site does what. */
 	struct fl_recorded_model model, best;
 	char previous[FL_ID_MAX + 1]; /* The site that ended the last round. */
 	double best_metric;
 	uint32_t best_round;
-	uint32_t scored, delivered; /* The last rounds whose models were. */
-	double clock; /* Of a simulation. */
+	uint32_t scored; /* The last round whose model was evaluated. */
+	uint32_t delivered; /* The last round whose model reached the result sites. */
+	double clock; /* The time that a simulation has reached. */
 
 	/* For fl-status. */
 	char aggregator[FL_ID_MAX + 1];
@@ -33,7 +34,7 @@ static inline struct fl_task_input fl_recorded_input(const struct fl_recorded_mo
 				       1 };
 }
 
-/* Tasks get new names, and those that failed in the open round are tried again. */
+/* Begin a new term: tasks get new names, and the open round's failed ones are tried again. */
 static inline void fl_run_record_next_term(struct fl_run_record *record)
 {
 	record->term++;
@@ -41,25 +42,25 @@ static inline void fl_run_record_next_term(struct fl_run_record *record)
 }
 
 void fl_record_model(struct fl_recorded_model *recorded, const struct fl_task_input *model);
-/* Copy an id, or NULL as an empty one. */
+/* Copy an id into a field of the record. NULL gives an empty one. */
 void fl_set_id(char field[FL_ID_MAX + 1], const char *id);
 
-/* The entry of the run's note of this kind, or 0; and the keeping of one. */
+/* Find the run's note of this kind, or 0 if it has none; and write such a note. */
 uint64_t fl_run_note_find(struct fl_tables *tables, const char *kind, const char *run);
 enum fl_code fl_run_note(struct fl_state *state, const char *kind, const char *run,
 			 const struct fl_buffer *fields, struct fl_error *err) FL_MUST_USE;
 /* The key of the state's round that is the run's round `number`. The caller frees it. */
 char *fl_run_round_key(const char *run, uint32_t number);
-/* That round, or NULL. */
+/* The state's row for that round of the run, or NULL. */
 const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const char *run,
 					     uint32_t number);
 
 void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, const char *run);
-/* These need a state that is open for writing. */
+/* This and the next need a state that is open for writing. */
 enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_state *state,
 				 const char *run, struct fl_error *err) FL_MUST_USE;
-/* Load the plan's run, or begin it. `first` is its initial model, if the coordinator has that.
- * Once a round has an ok report, another model or rule is FL_EDATA. */
+/* Load the plan's run, or begin it. `first` is the label of its initial model, or empty. Once a
+ * round has an ok report, a change of that model or of the rule is FL_EDATA. */
 enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *state,
 				const struct fl_plan *plan, const struct fl_label *first,
 				struct fl_error *err) FL_MUST_USE;

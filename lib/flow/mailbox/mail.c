@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "net/wire.h"
 
-#define LEAST_PATIENCE 30.0 /* With a server, however soon it gives up on us. */
+#define LEAST_PATIENCE 30.0 /* We wait this long for a server, whatever its --silence. */
 #define FIRST_PAUSE 0.005
 #define LONGEST_PAUSE 0.5
 #define SHORTEST_BEAT 0.01
@@ -32,7 +32,7 @@ static enum fl_code fail_silent(const struct fl_mail *mail, struct fl_error *err
 	return fl_fail(err, FL_EUNREACHABLE, "the server was silent for %gs", patience_of(mail));
 }
 
-/* To net/dial.h, silence is FL_ELATER; here it is a link to be replaced. */
+/* net/dial.h reports silence as FL_ELATER. Here it means that the link must be replaced. */
 static enum fl_code after_wait(const struct fl_mail *mail, enum fl_code code, double began,
 			       struct fl_error *err)
 {

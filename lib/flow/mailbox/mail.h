@@ -1,8 +1,8 @@
-/* A site's or a coordinator's end of flpipe-mail(5).
+/* A site's or a coordinator's connection to the mailboxes, as flpipe-mail(5) describes.
  *
  * A thread of its own sends the heartbeats, so long work in the caller is not taken for silence.
- * All calls come from one other thread. A failure of the link, or a refusal by the server, leaves
- * it down; a link that broke or fell silent is FL_EUNREACHABLE. */
+ * All calls come from one other thread. After a failure of the link or a refusal by the server, the
+ * connection is down. A link that broke or fell silent is FL_EUNREACHABLE. */
 #pragma once
 #include <pthread.h>
 
@@ -12,17 +12,17 @@
 struct fl_mail {
 	struct fl_dialer dialer;
 	struct fl_buffer greeting;
-	pthread_mutex_t lock; /* Over the link, `beat`, `beat_fault` and `is_closing`. */
+	pthread_mutex_t lock; /* Guards the link, `beat`, `beat_fault` and `is_closing`. */
 	pthread_cond_t changed;
 	pthread_t heartbeat;
 	bool has_heartbeat, is_closing;
 	struct fl_link link;
-	struct fl_error beat_fault; /* What the heart met, for the next call to report. */
-	double beat, silence, uptime; /* As the server gave them. */
+	struct fl_error beat_fault; /* A heartbeat's failure, for the next call to report. */
+	double beat, silence, uptime; /* In seconds, from the server's greeting. */
 	double heard_at;
 	struct fl_buffer notices; /* Lines that came unasked. */
 	size_t notices_taken;
-	struct fl_buffer notice; /* The last one that was taken. */
+	struct fl_buffer notice; /* The last notice that was taken. */
 };
 
 /* `fields` are those of the kind=mailbox line. It dials nothing yet. Close it, on failure too. */
@@ -30,8 +30,8 @@ enum fl_code fl_mail_open(struct fl_mail *mail, const struct fl_endpoint *endpoi
 			  const char *fields, struct fl_error *err) FL_MUST_USE;
 void fl_mail_close(struct fl_mail *mail); /* Accepts a zeroed one. */
 
-/* Try for `patience` seconds, with growing pauses. FL_NO as soon as `stop` is readable. The
- * notices start afresh, with all that the server has for us. */
+/* Connect, trying for `patience` seconds with growing pauses. FL_NO as soon as `stop` is readable.
+ * The server then sends notices of all that it has for us. */
 enum fl_code fl_mail_connect(struct fl_mail *mail, double patience, int stop,
 			     struct fl_error *err) FL_MUST_USE;
 
@@ -45,7 +45,7 @@ static inline bool fl_mail_is_up(const struct fl_mail *mail)
 enum fl_code fl_mail_notice(struct fl_mail *mail, struct fl_record *notice,
 			    struct fl_error *err) FL_MUST_USE;
 double fl_mail_deadline(const struct fl_mail *mail);
-/* Whether a later exchange has left input that link.fd does not show. */
+/* Whether input is buffered, so that polling link.fd would not show it. */
 bool fl_mail_has_news(struct fl_mail *mail);
 
 /* Send a whole line. With `reply`, wait for its answer. */
@@ -54,18 +54,18 @@ enum fl_code fl_mail_tell(struct fl_mail *mail, const struct fl_buffer *line,
 enum fl_code fl_mail_acknowledge(struct fl_mail *mail, uint64_t serial,
 				 struct fl_error *err) FL_MUST_USE;
 
-/* Store the file as the item's payload, going on from what the server has of it. With
- * `must_replace`, an equal item does not count as a duplicate: it may be damaged. */
+/* Upload the file as the item's payload, resuming after what the server has of it. With
+ * `must_replace`, an equal item at the server is replaced, since it may be damaged. */
 enum fl_code fl_mail_put(struct fl_mail *mail, const struct fl_mail_item *item, int fd,
 			 bool must_replace, enum fl_mail_reply *reply,
 			 struct fl_error *err) FL_MUST_USE;
-/* Fetch an item's payload into the file, going on from what that holds. FL_NO if it is absent,
- * and FL_EDATA if it lacks its checksum. The caller frees *item, which may be set on failure. */
+/* Download an item's payload into the file, resuming after what that holds. FL_NO if the item is
+ * absent, and FL_EDATA if its checksum is wrong. The caller frees *item, on failure too. */
 enum fl_code fl_mail_get(struct fl_mail *mail, const struct fl_mail_item *address, int fd,
 			 struct fl_mail_item **item, struct fl_error *err) FL_MUST_USE;
 
-/* For those two: an exchange has the link from its beginning to its end, which takes the link
- * down unless `code` is FL_OK. */
+/* The calls below serve those two. An exchange holds the lock on the link from fl_mail_begin to
+ * fl_mail_end, which takes the link down unless `code` is FL_OK. */
 enum fl_code fl_mail_begin(struct fl_mail *mail, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_mail_end(struct fl_mail *mail, enum fl_code code, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_mail_send(struct fl_mail *mail, const struct fl_buffer *line, const void *payload,

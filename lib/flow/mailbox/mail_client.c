@@ -50,8 +50,9 @@ static enum fl_code open_scratch(const struct payload *payload, int *fd, struct 
 	return *fd < 0 ? fl_fail_errno(err, "%s", payload->item.name) : FL_OK;
 }
 
-/* Seal it to `readers`, or else open what `sealer` sealed. It takes over `to`. The context is the
- * item's whole address, so that nothing can be replayed in another place. */
+/* Seal the payload to `readers`, or without any open what `sealer` sealed. The result goes to `to`,
+ * which becomes the payload's file. The seal covers the item's whole address, so that it cannot be
+ * replayed in another place. */
 static enum fl_code convert(struct payload *payload, int to, const struct fl_readers *readers,
 			    const char *sealer, struct fl_error *err)
 {
@@ -127,7 +128,7 @@ enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item i
 
 	enum fl_code code = fl_write_all(payload.fd, item.name, text->data, text->size, err);
 
-	/* An equal letter may have been read already, and be about to be acknowledged. */
+	/* An equal letter is replaced, since it may be about to be acknowledged and removed. */
 	if (code == FL_OK)
 		code = seal_and_post(&payload, readers, true, err);
 	fl_close(&payload.fd);
@@ -230,7 +231,7 @@ void fl_letter_free(struct fl_letter *letter)
 	fl_buffer_free(&letter->text);
 }
 
-/* A model on its way into the store. Both paths are parts, which fl_store_prune clears. */
+/* A model on its way into the store. Both paths end in .part, so fl_store_prune clears them. */
 struct arrival {
 	struct payload payload;
 	struct fl_label label;
@@ -244,7 +245,8 @@ static enum fl_code open_part(const char *path, int flags, int *fd, struct fl_er
 	return *fd < 0 ? fl_fail_errno(err, "%s", path) : FL_OK;
 }
 
-/* What an earlier attempt left may be of another sealing, so a mismatch gets a second try. */
+/* A resumed download that fails its checksum starts afresh, since the model may have been sealed
+ * again in between. */
 static enum fl_code download(struct payload *payload, struct fl_error *err)
 {
 	struct fl_mail *mail = &payload->client->mail;

@@ -1,16 +1,16 @@
-/* Letters and models through the mailboxes, sealed where the run is private.
+/* Sending and fetching letters and models, which are sealed if the run is private.
  *
- * After a failure, fl_mail_is_up tells a fault of the item from one of the link. */
+ * After a failure, fl_mail_is_up tells whether the item or the link was at fault. */
 #pragma once
 #include "flow/mailbox/mail.h"
 #include "flow/task/store.h"
 #include "keys/envelope.h"
 
 #define FL_ORDERS_LETTER "orders"
-#define FL_TROUBLE_LETTER "trouble" /* Never sealed: it can only cause things to be sent again. */
-#define FL_RESENT_LETTER "resent" /* The same. */
+#define FL_TROUBLE_LETTER "trouble" /* Not sealed: it can only cause things to be sent again. */
+#define FL_RESENT_LETTER "resent" /* Not sealed either. */
 
-/* The caller fills in the first three, loads the kit if there is one, and opens the mail. */
+/* The caller sets the first three fields, loads the kit if there is one, and opens `mail`. */
 struct fl_mail_client {
 	const struct fl_store *store;
 	const char *site; /* NULL: the coordinator. */
@@ -24,7 +24,7 @@ enum fl_code fl_mail_client_load_kit(struct fl_mail_client *client, const char *
 				     struct fl_error *err) FL_MUST_USE;
 void fl_mail_client_close(struct fl_mail_client *client);
 
-/* To whom an item is sealed. With none, it goes in the clear. */
+/* The holders to whom an item is sealed. With none, it is sent in the clear. */
 struct fl_readers {
 	struct fl_addressee *items;
 	size_t count, capacity;
@@ -32,22 +32,23 @@ struct fl_readers {
 
 void fl_readers_add(struct fl_readers *readers, const char *name, const char *card);
 
-/* In both, `item` needs no sender, length or checksum. FL_NO if its run is not open. */
+/* This and the next fill in the item's sender, length and checksum. FL_NO if its run is not
+ * open. */
 enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item item,
 			    const struct fl_buffer *text, const struct fl_readers *readers,
 			    struct fl_error *err) FL_MUST_USE;
-/* The store's model whose label is the item's name. */
+/* Send the store's model whose label is the item's name. */
 enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item item,
 			   const struct fl_readers *readers, bool must_replace,
 			   struct fl_error *err) FL_MUST_USE;
 
 struct fl_letter {
-	struct fl_mail_item *item; /* Once it has come, even if it was then refused. */
+	struct fl_mail_item *item; /* Set once it has arrived, even if it is then refused. */
 	struct fl_buffer text;
 };
 
-/* FL_NO if it is gone. It must be sealed if it carries a card, which must be an admin's, or if
- * `is_sealed` says so of a site's. Free it, on failure too. */
+/* Fetch a letter. FL_NO if it is gone. One that carries a card must be sealed by that card's
+ * holder, an admin. A site's must be sealed if `is_sealed`. Free it, on failure too. */
 enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_item *address,
 			    bool is_sealed, struct fl_letter *letter,
 			    struct fl_error *err) FL_MUST_USE;

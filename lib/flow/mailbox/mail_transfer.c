@@ -7,7 +7,7 @@
 #include "flow/mailbox/mail.h"
 #include "net/wire.h"
 
-/* Up to here a payload rides with its request; resuming it would save less than asking costs. */
+/* A payload up to this size goes with its request, since asking where to resume would cost more. */
 #define SMALL_PAYLOAD ((uint64_t)64 << 10)
 
 struct transfer {
@@ -18,9 +18,9 @@ struct transfer {
 	char *block;
 	struct fl_hasher *hasher;
 	uint64_t offset;
-	struct fl_mail_item *item; /* What a get was answered with. */
+	struct fl_mail_item *item; /* The item that the server announced for a download. */
 	bool is_absent;
-	struct fl_error fault; /* Of the file. The rest is still read, so that the link stays up. */
+	struct fl_error fault; /* A failed write. The rest is read to keep the link up. */
 };
 
 static struct transfer new_transfer(struct fl_mail *mail, const char *name, int fd)

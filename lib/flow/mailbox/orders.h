@@ -19,13 +19,13 @@ struct fl_finished_task {
 	bool is_sent;
 };
 
-/* It owns all that it points to. */
+/* Orders own all that they point to. */
 struct fl_orders {
 	char *run;
 	uint64_t token;
-	uint64_t serial; /* It rises, so that old orders cannot pass for new. */
+	uint64_t serial; /* Each has a higher one, so that old orders cannot pass for new. */
 	struct fl_label resend; /* A model of the site's that the server lacks. May be empty. */
-	struct fl_party *parties; /* The coordinator first. None: the run is not private. */
+	struct fl_party *parties; /* The coordinator comes first. None unless private. */
 	size_t party_count;
 	struct fl_task **tasks;
 	size_t task_count;
@@ -35,22 +35,21 @@ struct fl_orders {
 
 void fl_orders_add_party(struct fl_orders *orders, const char *name, const char *card,
 			 unsigned audiences);
-void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task); /* Takes it over. */
-void fl_orders_add_finished(struct fl_orders *orders,
-			    struct fl_finished_task finished); /* The same. */
+void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task); /* Takes over the task. */
+void fl_orders_add_finished(struct fl_orders *orders, struct fl_finished_task finished);
 void fl_orders_free(struct fl_orders *orders); /* Leaves them zeroed. */
 
-/* Both give NULL for none. */
+/* Find a task, or a finished task, by name. NULL if there is none. */
 const struct fl_task *fl_orders_task(const struct fl_orders *orders, struct fl_task_name name);
 struct fl_finished_task *fl_orders_finished(const struct fl_orders *orders,
 					    struct fl_task_name name);
-/* The caller frees their items. */
+/* The parties that are in that audience. The caller frees the result's `items`. */
 struct fl_readers fl_orders_readers(const struct fl_orders *orders, enum fl_audience audience);
 
 void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders);
-/* A line that may be appended to that text. */
+/* Append the line that marks a result as sent. It may follow the text of stored orders. */
 void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name);
-/* It changes `text`, and ignores a last line without its end. Free the orders on failure too. */
+/* Parse `text` in place, ignoring an unfinished last line. Free the orders, on failure too. */
 enum fl_code fl_orders_parse(struct fl_orders *orders, char *text,
 			     struct fl_error *err) FL_MUST_USE;
 

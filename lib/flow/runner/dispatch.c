@@ -41,7 +41,7 @@ static void fail(struct fl_pending_task *pending, enum fl_ending ending, const c
 	pending->has_result = true;
 	pending->result.name = pending->task->name;
 	fl_result_fail(&pending->result, ending, "%s", reason);
-	if (pending->task->action != FL_KEEP) /* That one waits in the mailbox for its site. */
+	if (pending->task->action != FL_KEEP) /* A delivery stays in the mailbox. */
 		pending->contact->needs_orders = true;
 }
 
@@ -55,7 +55,7 @@ void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
 			fail(pending, ending, reason);
 }
 
-/* A server without its spool needs time to hear of the sites again. */
+/* A server that has lost its spool needs time to hear from the sites again, hence `known_by`. */
 void fl_dispatch_restart(struct fl_dispatch *dispatch)
 {
 	const struct fl_mail *mail = &dispatch->client.mail;
@@ -126,7 +126,7 @@ enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct f
 	return fl_take_model(&dispatch->client, item, dispatch->client.card ? maker : NULL, err);
 }
 
-/* To a runner's caller, FL_NO is a deadline. */
+/* The mail client's FL_NO says that the run is not open, but a runner's would mean a deadline. */
 static enum fl_code closed_run_as_later(enum fl_code code, struct fl_error *err)
 {
 	return code == FL_NO ? (err->code = FL_ELATER) : code;
@@ -173,7 +173,8 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 	return closed_run_as_later(code, err);
 }
 
-/* The clock keeps the serial rising across restarts. A site that has seen a higher one says so. */
+/* The serial comes from the clock, so that it rises across restarts. If the clock was set back, a
+ * site answers with the higher serial that it has seen. */
 static void build_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
 			 struct fl_orders *orders)
 {

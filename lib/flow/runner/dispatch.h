@@ -1,30 +1,31 @@
-/* The remote runner's books: which tasks are out, and which results have come back. Its calls
- * leave the books right when the link breaks, so they can be repeated on the next one. */
+/* What the remote runner has sent and received: the pending tasks, and their results. Each call
+ * leaves this consistent when the link breaks, so it can be repeated on the next link. */
 #pragma once
 #include "flow/runner/roster.h"
 #include "flow/runner/runner.h"
 
-#define FL_TROUBLES_MAX 5 /* In a row, before a site's tasks fail. */
+#define FL_TROUBLES_MAX 5 /* After so many bad letters in a row, a site's tasks fail. */
 
 struct fl_pending_task {
 	struct fl_task *task;
 	struct fl_contact *contact;
 	bool has_result;
 	struct fl_result result;
-	uint64_t letter; /* The serial to acknowledge, or 0. */
+	uint64_t letter; /* The serial of the letter that brought the result, or 0. */
 	TAILQ_ENTRY(fl_pending_task) all;
 };
 
 struct fl_dispatch {
 	const struct fl_run_context *run;
 	struct fl_mail_client client; /* It has a kit only if the run is private. */
-	struct fl_identity self; /* Of that kit. */
+	struct fl_identity self; /* The holder of that kit. */
 	struct fl_roster roster;
 	bool has_new_roster;
 	TAILQ_HEAD(, fl_pending_task) pending;
-	struct fl_buffer posted; /* Our models that the server has, between commas. */
-	uint64_t serial; /* Of the last orders. */
-	double known_by; /* When sites unknown to the server are gone; from then, INFINITY. */
+	struct fl_buffer posted; /* The labels of our models that the server has, between commas. */
+	uint64_t serial; /* The serial of the last orders that were sent. */
+	double known_by; /* When sites that the server does not know count as gone. Then INFINITY.
+			  */
 };
 
 void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task);
@@ -35,15 +36,15 @@ void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_pending_task *pe
 void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
 		      enum fl_ending ending, const char *reason);
 
-/* After each connection: the server may have lost anything. */
+/* Call after each connection: the server may have lost anything, so all is sent again. */
 void fl_dispatch_restart(struct fl_dispatch *dispatch);
-/* Send the orders that have changed, after the models that they need of us. */
+/* Send the orders that have changed, each after those of our models that it needs. */
 enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err) FL_MUST_USE;
 bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_contact *contact);
 /* End the tasks of sites that are gone, and let stalled sites try again. */
 void fl_dispatch_review(struct fl_dispatch *dispatch);
 
-/* An item of the run, by name. */
+/* The address of the run's item with this name. */
 struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const char *name);
 enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct fl_label *model,
 				    bool must_replace, struct fl_error *err) FL_MUST_USE;

@@ -1,5 +1,5 @@
-/* What the coordinator makes of its mail. No letter of a site can end the run: a bad one is sent
- * for again, and in the end costs that site its tasks. */
+/* How the coordinator acts on the letters of sites. No letter can end the run: a bad one is asked
+ * for again, and if that keeps failing, the site's tasks fail. */
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -12,7 +12,7 @@ static bool is_up(const struct fl_dispatch *dispatch)
 	return fl_mail_is_up(&dispatch->client.mail);
 }
 
-/* The site gets its orders again, and answers them afresh. */
+/* Count a bad exchange with the site. It gets its orders again, and answers them afresh. */
 static void count_trouble(struct fl_dispatch *dispatch, struct fl_contact *site, const char *why)
 {
 	char *reason = fl_strndup(why, strnlen(why, 400));
@@ -29,7 +29,7 @@ static void count_trouble(struct fl_dispatch *dispatch, struct fl_contact *site,
 	free(reason);
 }
 
-/* Our own copy is the quickest cure, and does not depend on the maker. */
+/* Replace a model that the server has lost: from our store if it is there, else from its maker. */
 static enum fl_code replace_input(struct fl_dispatch *dispatch, struct fl_task_input *input,
 				  struct fl_error *err)
 {
@@ -75,7 +75,8 @@ static bool makes_model(const struct fl_task *task)
 	return task->action != FL_EVALUATE && task->action != FL_KEEP;
 }
 
-/* Our own disk's failure is not the site's fault. */
+/* Fetch a result's model. FL_NO if the site must send it again. A failure of our own disk or of the
+ * link is returned as it is, since the site is not to blame. */
 static enum fl_code collect_model(struct fl_dispatch *dispatch,
 				  const struct fl_pending_task *pending,
 				  const struct fl_label *model, struct fl_error *err)
@@ -89,7 +90,7 @@ static enum fl_code collect_model(struct fl_dispatch *dispatch,
 	return FL_NO;
 }
 
-/* FL_NO: it is not wanted. On FL_OK the pending has taken over the result. */
+/* On FL_OK the pending task has taken over the result. FL_NO if the result is not wanted. */
 static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contact *site,
 				  struct fl_result *result, uint64_t serial, struct fl_error *err)
 {
@@ -110,7 +111,7 @@ static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contac
 	return FL_OK;
 }
 
-/* FL_NO: it is done with, and can be acknowledged now. */
+/* FL_NO if the letter can be acknowledged now. A result's is acknowledged once it is taken. */
 static enum fl_code act_on(struct fl_dispatch *dispatch, struct fl_contact *site,
 			   struct fl_letter *letter, struct fl_error *err)
 {

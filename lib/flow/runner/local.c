@@ -23,7 +23,7 @@ struct local {
 	struct fl_runner runner;
 	struct fl_local_options options;
 	struct fl_store store;
-	struct fl_task **queue; /* From `first` to `end`. */
+	struct fl_task **queue; /* The tasks from `first` to `end` wait for a free job. */
 	size_t first, end, capacity;
 	struct job *jobs;
 	struct pollfd *polled; /* Two for each job, and then `wake`. */
@@ -88,7 +88,7 @@ static enum fl_code keep(const struct local *local, const struct fl_task *task,
 	return code;
 }
 
-/* Begin the job's task. True if that was also its end, and *result is filled. */
+/* Begin the job's task. True if it has already ended, and then *result is filled. */
 static bool begin(struct local *local, struct job *job, struct fl_result *result)
 {
 	const struct fl_task *task = job->task;
@@ -118,7 +118,7 @@ static void free_job(struct job *job)
 	*job = (struct job){ 0 };
 }
 
-/* Fill the free slots. True as soon as that gives a result. */
+/* Give queued tasks to the free jobs. True as soon as one ends with a result. */
 static bool begin_queued(struct local *local, struct fl_result *result)
 {
 	for (struct job *job = local->jobs; job < local->jobs + local->runner.width; job++)
@@ -158,7 +158,7 @@ static void watch(struct local *local, int wake, int milliseconds)
 		const struct job *job = &local->jobs[i];
 
 		local->polled[2 * i] =
-			(struct pollfd){ job->task ? job->trainer.child.line : -1, POLLIN };
+			(struct pollfd){ job->task ? job->trainer.child.socket : -1, POLLIN };
 		local->polled[2 * i + 1] =
 			(struct pollfd){ job->task ? job->trainer.output : -1, POLLIN };
 	}
@@ -222,7 +222,7 @@ static void release(struct fl_runner *runner)
 	free(local);
 }
 
-/* Each job holds its keeper's line, its output and its log. */
+/* Each job holds three descriptors: its keeper's socket, its output and its log. */
 static enum fl_code check_descriptors(unsigned jobs, struct fl_error *err)
 {
 	const unsigned needed = 3 * jobs + SPARE_DESCRIPTORS;
@@ -263,7 +263,7 @@ enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_loca
 	};
 	local->jobs = fl_alloc(options->jobs, sizeof(*local->jobs));
 	local->polled = fl_alloc(2 * (size_t)options->jobs + 1, sizeof(*local->polled));
-	/* A trainer may change its directory. */
+	/* The paths are made absolute, since a trainer may change its directory. */
 	local->store =
 		(struct fl_store){ realpath(options->store->folder, NULL), options->store->flags };
 	local->options = *options;

@@ -1,9 +1,9 @@
 /* The runner that does tasks on this machine, for fl-run and for a site. fl-trainer(7) is its
  * contract with the trainer.
  *
- * Every input must be in the store, and a result's model is there, checked against its input,
- * before the result is returned. It remembers no task that has ended. Trainers are
- * children; FL_REDUCE, FL_OFFER, FL_KEEP and the checks take place inside `next`. */
+ * Every input must be in the store. A result's model is in the store too, checked against its
+ * input, before the result is returned. The runner remembers no task that has ended. Trainers are
+ * child processes; other tasks and the checks are done inside `next`. */
 #pragma once
 #include "flow/runner/runner.h"
 #include "flow/runner/trainer.h"

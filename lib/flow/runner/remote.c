@@ -17,7 +17,7 @@ struct remote {
 	struct fl_dispatch dispatch;
 	struct fl_mail *mail;
 	double connect_timeout;
-	uint64_t unacknowledged; /* The letter of the last result. Its site can send it again. */
+	uint64_t unacknowledged; /* The serial of the letter with the last result, or 0. */
 };
 
 typedef enum fl_code action(struct remote *remote, void *context, struct fl_error *err);
@@ -34,7 +34,7 @@ static enum fl_code connect_within(struct remote *remote, double patience, struc
 	return code;
 }
 
-/* The server may stay away for as long as a site may. */
+/* Repeat `act` until the link holds. The server may stay away for as long as a site may. */
 static enum fl_code with_reconnect(struct remote *remote, action *act, void *context,
 				   struct fl_error *err)
 {
@@ -60,7 +60,8 @@ static enum fl_code take_notices(struct remote *remote, void *unused, struct fl_
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* Sending reads notices on the way, so hearing comes last, and may itself call for orders. */
+/* Take notices and send orders until neither calls for the other. Notices come last, because more
+ * of them may arrive while orders are being sent. */
 static enum fl_code catch_up(struct remote *remote, struct fl_error *err)
 {
 	struct fl_dispatch *dispatch = &remote->dispatch;
@@ -202,7 +203,7 @@ static enum fl_code fetch(struct fl_runner *runner, const struct fl_task_input *
 	return with_reconnect((struct remote *)runner, fetch_model, (void *)model, err);
 }
 
-/* Cancellations go first. */
+/* Send one request, after the orders that cancel tasks. */
 static enum fl_code request(struct remote *remote, void *line, struct fl_error *err)
 {
 	enum fl_mail_reply reply;

@@ -8,11 +8,11 @@
 
 struct fl_remote_options {
 	const struct fl_endpoint *endpoint;
-	bool is_private; /* It needs an admin's kit, even on a Unix socket. */
+	bool is_private; /* A private run needs an admin's kit, even on a Unix socket. */
 	const struct fl_observer *observer;
 };
 
-/* It connects. *runner is NULL on failure. */
+/* Connect to the server. *runner is NULL on failure. */
 enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run_context *run,
 				  const struct fl_remote_options *options,
 				  struct fl_error *err) FL_MUST_USE;

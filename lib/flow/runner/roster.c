@@ -19,7 +19,7 @@ struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id)
 	return contact;
 }
 
-/* The server relays the cards, and must not be able to make itself a reader. */
+/* The server relays the cards, so each is checked: the server must not make itself a reader. */
 static enum fl_code check_card(const struct fl_kit *kit, const char *id, const char *card,
 			       struct fl_error *err)
 {

@@ -7,19 +7,19 @@
 
 struct fl_contact {
 	char *id, *keys;
-	char *card; /* In a private run; NULL if it has none that can be sealed to. */
-	bool is_known; /* To the server that we are connected to. */
+	char *card; /* Its certificate in a private run, or NULL if it has no usable one. */
+	bool is_known; /* The server that we are connected to has listed it. */
 	bool is_online;
 	bool needs_orders;
-	bool is_stalled; /* It lacks a model that another is to send again. */
-	struct fl_label resend; /* What it has been asked to send again, or empty. */
-	unsigned troubles; /* Since its last result. */
+	bool is_stalled; /* It waits for a model that another site is to send again. */
+	struct fl_label resend; /* The model that it has been asked to send again, or empty. */
+	unsigned troubles; /* Bad exchanges since its last result. */
 	STAILQ_ENTRY(fl_contact) all;
 };
 
 STAILQ_HEAD(fl_roster, fl_contact);
 
-/* It is added, as unknown, if need be. */
+/* Find a site. One that is not in the roster is added, as unknown to the server. */
 struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id);
 /* Take in a kind=site line. The client has a kit only if the run is private. */
 enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *line,

@@ -1,8 +1,8 @@
-/* Where tasks are done: on this machine, on a virtual clock, or at sites.
+/* A runner does tasks: on this machine, on a virtual clock, or at sites.
  *
- * The coordinator decides everything, and after a restart submits again whatever the state does
- * not show as finished. A runner sees to it that a model that a result names can be an input at
- * any site of the run, and be fetched, until `retain` leaves it out. */
+ * The coordinator decides everything, and after a restart submits again whatever the state does not
+ * show as finished. A runner makes sure that a model named by a result can be fetched, and can be
+ * an input at any site of the run, until `retain` leaves it out. */
 #pragma once
 #include "flow/task/task.h"
 #include "flow/workflow/plan.h"
@@ -23,31 +23,31 @@ struct fl_runner {
 	 * input without a maker is in the coordinator's store. */
 	enum fl_code (*submit)(struct fl_runner *runner, const struct fl_task *task,
 			       struct fl_error *err);
-	/* One result for each task, in any order. FL_NO, without a message, at `deadline` (on
-	 * `now`, perhaps past or INFINITY), or as soon as `wake` is readable. The caller frees
-	 * *result. */
+	/* Wait for the next result; each task gives one, in any order. FL_NO, without a message, at
+	 * `deadline` (a time of `now`, perhaps past or INFINITY) or as soon as `wake` is readable.
+	 * The caller frees *result. */
 	enum fl_code (*next)(struct fl_runner *runner, double deadline, struct fl_result *result,
 			     struct fl_error *err);
 	/* Abort the task of that name, or with NULL every task. Such a task gives no result. */
 	void (*cancel)(struct fl_runner *runner, const struct fl_task_name *name);
 	double (*now)(struct fl_runner *runner);
-	/* Local trainers end with it. Sites go on with what they have. */
+	/* Free the runner. Local trainers are ended, but sites go on with their tasks. */
 	void (*free)(struct fl_runner *runner);
 
 	/* Bring a model that a site made into the coordinator's store. */
 	enum fl_code (*fetch)(struct fl_runner *runner, const struct fl_task_input *model,
 			      struct fl_error *err);
-	/* The state has all results so far, and no task is running: forget them, and every model
-	 * but these. */
+	/* Forget all results, and every model but these. The caller has recorded the results, and
+	 * no task is running. */
 	enum fl_code (*retain)(struct fl_runner *runner, const struct fl_label *models,
 			       size_t count, struct fl_error *err);
 	/* Append the sites as they are now, with online=yes or no, as rows for fl_register. */
 	enum fl_code (*list_sites)(struct fl_runner *runner, struct fl_buffer *rows,
 				   struct fl_error *err);
-	/* The run is complete: tell the sites to clean up. It may be taken further later. */
+	/* Tell the sites that the run is complete, so that they clean up. It may go on later. */
 	enum fl_code (*finish)(struct fl_runner *runner, struct fl_error *err);
 
-	int wake; /* Set by the caller, or -1. It is polled, and never read. */
+	int wake; /* A descriptor that the caller sets, or -1. It is polled, and never read. */
 	bool is_virtual; /* `now` is simulated time. Otherwise it is fl_monotonic. */
 	size_t width; /* How many tasks run at once. 0: all. */
 };

@@ -17,7 +17,7 @@ struct simulation {
 	struct fl_runner *worker;
 	struct fl_state *state;
 	double clock;
-	struct event *events; /* From `first` to `count`, and unless `has_new` by their ends. */
+	struct event *events; /* From `first` to `count`, sorted by end unless `has_new`. */
 	size_t first, count, capacity;
 	bool has_new;
 };
@@ -103,7 +103,8 @@ static int compare_events(const void *a, const void *b)
 	       (x->task->name.step < y->task->name.step);
 }
 
-/* The earliest are trained first, so stragglers are mostly cancelled before they cost anything. */
+/* Tasks are submitted in the order of their ends, so that most stragglers are cancelled before they
+ * cost any training. */
 static enum fl_code begin_new(struct simulation *simulation, struct fl_error *err)
 {
 	struct event *const first = simulation->events + simulation->first;

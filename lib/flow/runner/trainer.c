@@ -264,7 +264,7 @@ static enum fl_code judge(const struct fl_trainer *trainer, struct fl_child_end 
 	return trainer->task->action == FL_TRAIN ? take_model(trainer, &result->model, err) : FL_OK;
 }
 
-/* A shell tells of its command's signal as 128 and the number. */
+/* A shell whose command is killed exits with 128 plus the signal's number. */
 static bool was_killed(struct fl_child_end end)
 {
 	const int number =

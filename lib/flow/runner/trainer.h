@@ -6,19 +6,18 @@
 #include "flow/task/task.h"
 
 #define FL_DEFAULT_TIME_LIMIT (24 * 3600.0)
-#define FL_TRAINER_TRIES 3 /* For one that is killed. */
+#define FL_TRAINER_TRIES 3 /* How often a trainer is started if it keeps being killed. */
 
-/* All that it points to must outlive the runner. */
+/* Everything that the options point to must outlive the runner. */
 struct fl_local_options {
 	char *const *trainer; /* Its command, ending with NULL. */
 	const struct fl_store *store;
-	/* It makes .work/ and logs/ here, on the store's file system, and clears .work/ first.
-	 * FL_KEEP leaves last.EXT and best.EXT here too. */
+	/* The runner makes .work/ and logs/ in this folder, which must be on the store's file
+	 * system, and clears .work/ first. FL_KEEP leaves last.EXT and best.EXT here too. */
 	const char *folder;
 	const char *own_model; /* For FL_OFFER; "{id}" expands. May be NULL. */
 	unsigned jobs; /* At least 1. */
-	double time_limit; /* For tasks that name none, and the most that one may. 0: the default.
-			    */
+	double time_limit; /* The default and the most for a task's own. 0: no such bound. */
 	const struct fl_observer *observer;
 };
 
@@ -38,12 +37,12 @@ struct fl_trainer {
 void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,
 			const char *folder, const char *id);
 
-/* `serial` is never used twice. On failure there is nothing to release. */
+/* `serial` names the output, so it must not be used twice. A failure leaves nothing to release. */
 enum fl_code fl_trainer_start(struct fl_trainer *trainer, const struct fl_local_options *options,
 			      const struct fl_task *task, uint64_t serial,
 			      struct fl_error *err) FL_MUST_USE;
 /* Call when `output` is readable. False if there was nothing to read. */
 bool fl_trainer_read(struct fl_trainer *trainer);
-/* Wait for its end, judge its work, and release it. True if somebody killed it, so that another
- * try may do better. Without a `result` the work is thrown away. */
+/* Wait for the trainer's end, check its work, and release it. True if it was killed, so that
+ * another try may do better. With a NULL `result`, the work is thrown away. */
 bool fl_trainer_finish(struct fl_trainer *trainer, struct fl_result *result);

@@ -13,7 +13,7 @@
 #include "net/wire.h"
 #include "record/stored_format.h"
 
-#define LOCK_TIMEOUT 1.0 /* A site that was just killed may take a moment to let go. */
+#define LOCK_TIMEOUT 1.0 /* A killed site may take a moment to release the lock. */
 #define FILE_MAX (4 * FL_LETTER_MAX)
 
 static const struct fl_stored_format site_format = { "flpipe-site", 1 };
@@ -215,7 +215,7 @@ static enum fl_code identify(struct fl_site_folder *folder, const char *id, stru
 	return code;
 }
 
-/* It holds other sites' models, so it is private. */
+/* The folder holds other sites' models, so only its owner may read it. */
 static enum fl_code lock(struct fl_site_folder *folder, const char *parent, bool sync,
 			 struct fl_error *err)
 {

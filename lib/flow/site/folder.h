@@ -4,7 +4,7 @@
 
 #include "flow/mailbox/orders.h"
 
-/* The site's part in one run. */
+/* The site's part in one run: its latest orders, with the results so far. */
 struct fl_site_run {
 	struct fl_orders orders;
 	uint64_t letter; /* The server's serial of those orders, if they came on this connection. */
@@ -15,12 +15,13 @@ struct fl_site_run {
 struct fl_site_folder {
 	char *path;
 	int lock;
-	uint64_t token; /* By which the server tells a restart from a namesake. */
+	uint64_t token; /* Lets the server tell a restart from another site of the same name. */
 	struct fl_store store;
 	STAILQ_HEAD(, fl_site_run) runs;
 };
 
-/* Make it if need be, lock it and read it. A second site is FL_ELATER. Close it on failure too. */
+/* Make the folder if need be, lock it and read it. FL_ELATER if another site has locked it. The
+ * caller closes it, on failure too. */
 enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *parent, const char *id,
 				 unsigned output_flags, struct fl_error *err) FL_MUST_USE;
 void fl_site_folder_close(struct fl_site_folder *folder); /* Accepts a zeroed one. */
@@ -29,14 +30,15 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder,
 				  struct fl_error *err) FL_MUST_USE;
 
 struct fl_site_run *fl_site_run_named(const struct fl_site_folder *folder, const char *name);
-/* Take over the orders, in place of the run's old ones. Results that may be asked for stay. */
+/* Take over `orders` in place of the run's old ones. Results that may still be asked for are
+ * kept. */
 struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_orders *orders);
-/* Forget all but the serial. */
+/* Forget the run's tasks and results. Its serial stays, so that old orders cannot be replayed. */
 void fl_site_run_clear(struct fl_site_run *run);
-/* Durably, after the models that it names. */
+/* Store the run durably, after the models that it names. */
 enum fl_code fl_site_run_save(const struct fl_site_folder *folder, const struct fl_site_run *run,
 			      struct fl_error *err) FL_MUST_USE;
-/* It does not wait for the disk: a lost mark only has the result sent twice. */
+/* Mark a result as sent. This is not synced: a lost mark only has the result sent twice. */
 enum fl_code fl_site_run_mark_sent(const struct fl_site_folder *folder,
 				   const struct fl_site_run *run, struct fl_finished_task *finished,
 				   struct fl_error *err) FL_MUST_USE;

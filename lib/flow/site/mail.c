@@ -33,7 +33,8 @@ enum fl_code fl_site_send_word(struct fl_site *site, const struct fl_mail_item *
 	return is_up(site) ? fl_mail_tell(&site->client.mail, line, NULL, err) : FL_OK;
 }
 
-/* It ends and frees the line. A run that is not open will ask again when it is. */
+/* End `line`, send it as a letter, and free it and `readers`. If the run is not open at the server
+ * the letter is dropped, since the coordinator will ask again. */
 static enum fl_code send_line(struct fl_site *site, struct fl_mail_item letter,
 			      struct fl_buffer *line, struct fl_readers readers,
 			      struct fl_error *err)
@@ -47,7 +48,8 @@ static enum fl_code send_line(struct fl_site *site, struct fl_mail_item letter,
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* `lacked` lists models, or is NULL. */
+/* Tell the coordinator that its orders cannot be followed. `lacked` lists missing models, or is
+ * NULL. */
 static enum fl_code report_trouble(struct fl_site *site, const struct fl_mail_item *about,
 				   const struct fl_error *why, const char *lacked,
 				   struct fl_error *err)
@@ -112,7 +114,8 @@ enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
 	return FL_OK;
 }
 
-/* The answer is the same if the site no longer has it: whoever lacks it will find out. */
+/* Send a model again. The answer is the same if the site no longer has it, since whoever needs the
+ * model will notice. */
 static enum fl_code resend(struct fl_site *site, const struct fl_site_run *run,
 			   struct fl_error *err)
 {
@@ -131,7 +134,8 @@ static enum fl_code resend(struct fl_site *site, const struct fl_site_run *run,
 			 (struct fl_readers){ 0 }, err);
 }
 
-/* Those that cannot be had are added to `lacked`, and the last reason is left in *why. */
+/* Fetch a task's inputs. Those that fail are added to `lacked`, and the last reason is left in
+ * *why. */
 static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run *run,
 				 const struct fl_task *task, struct fl_buffer *lacked,
 				 struct fl_error *why)
@@ -231,7 +235,7 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* The run may have been opened again since, and those orders have been fetched already. */
+/* Note a run's end, unless the site has later orders, as when the run was opened again since. */
 static enum fl_code note_end(struct fl_site *site, const struct fl_record *notice,
 			     struct fl_error *err)
 {

@@ -1,4 +1,4 @@
-/* A site's dealings with the server. Each call may be repeated after the link has broken. */
+/* A site's exchanges with the server. Each call may be repeated after the link has broken. */
 #pragma once
 #include "flow/site/folder.h"
 #include "flow/site/options.h"
@@ -8,7 +8,7 @@ struct fl_site {
 	char *home; /* The folder of --dir. */
 	struct fl_site_folder folder;
 	struct fl_mail_client client;
-	struct fl_buffer word; /* The last line of status, to repeat to a new server. */
+	struct fl_buffer word; /* The last kind=word line, to repeat after connecting again. */
 	bool needs_pruning;
 };
 
@@ -18,15 +18,15 @@ enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err) FL_
 /* Send each result that has not been sent, after its model. */
 enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
 
-/* Only `action` is needed. */
+/* What a site tells the server that it is doing, for fl-status. Any field may be zero. */
 struct fl_site_word {
 	const char *action, *error;
 	uint32_t round;
 	bool is_done;
 };
 
-/* Say it now if the link is up, and in any case after each connection. */
+/* Send the word now if the link is up, and again after each connection. */
 enum fl_code fl_site_send_word(struct fl_site *site, const struct fl_mail_item *run,
 			       struct fl_site_word word, struct fl_error *err) FL_MUST_USE;
-/* An item of the run's run, by name. */
+/* The address of the run's item with this name. */
 struct fl_mail_item fl_site_run_item(const struct fl_site_run *run, const char *name);

@@ -6,12 +6,12 @@ struct fl_site_options {
 	const struct fl_endpoint *endpoint;
 	const char *id; /* NULL: the name in the kit. */
 	const char *folder; /* NULL: ID.site. */
-	const char *keys; /* Its fields for the registry, as one line. */
+	const char *keys; /* The site's fields for the registry, as one line. */
 	const char *own_model; /* May be NULL. */
 	char *const *trainer;
 	double silence, time_limit; /* 0: the default. */
 	bool is_once, preempts, is_private;
 	unsigned output_flags; /* enum fl_output_flags */
-	int stop; /* It ends when this is readable. */
+	int stop; /* The site ends when this descriptor is readable. */
 	const struct fl_observer *observer;
 };

@@ -23,8 +23,8 @@ struct agent {
 	struct fl_mail *mail;
 	struct fl_identity self;
 	int wake; /* An epoll over the link and the request to stop. */
-	double pause, retry_at; /* While the link is down. */
-	struct fl_random jitter; /* So that a restarted server is not met by all at once. */
+	double pause, retry_at; /* The pause between tries to connect, and the next try. */
+	struct fl_random jitter; /* Keeps the sites from all meeting a restarted server at once. */
 };
 
 static enum fl_code watch(const struct agent *agent, int fd, struct fl_error *err)
@@ -47,7 +47,8 @@ static enum fl_code connect_within(struct agent *agent, double patience, struct 
 	return site->word.size ? fl_mail_tell(agent->mail, &site->word, NULL, err) : FL_OK;
 }
 
-/* It tries several times within the silence that the server allows. */
+/* The pause stays below the heartbeat's, so the site tries several times before it counts as
+ * gone. */
 static void back_off(struct agent *agent, const struct fl_error *why)
 {
 	if (agent->pause == 0)
@@ -67,7 +68,7 @@ static enum fl_code take_notices(struct agent *agent, struct fl_error *err)
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* The orders go first: they may have withdrawn what was to be sent or begun. */
+/* Orders are read first, since they may have withdrawn what was about to be sent or begun. */
 static enum fl_code exchange_mail(struct agent *agent, struct fl_error *err)
 {
 	const struct fl_site_options *options = agent->site.options;
@@ -87,7 +88,7 @@ static enum fl_code exchange_mail(struct agent *agent, struct fl_error *err)
 	return FL_OK;
 }
 
-/* The trainer is started before the pruning, which can then take its time. */
+/* Pruning waits until the trainer has been started, so that it does not delay training. */
 static enum fl_code work(struct agent *agent, struct fl_error *err)
 {
 	struct fl_site *site = &agent->site;
@@ -103,8 +104,8 @@ static enum fl_code work(struct agent *agent, struct fl_error *err)
 	return prunes ? fl_site_folder_prune(&site->folder, err) : FL_OK;
 }
 
-/* A refusal is final, and so is being displaced by a twin. But a server that is away, cannot write
- * or cannot admit us just now may recover. */
+/* Whether to connect again after this failure. A refusal is final, and so is being replaced by a
+ * site of the same name. A server that is away, cannot write or is full may recover. */
 static bool is_temporary(const struct agent *agent, enum fl_code code, bool was_up)
 {
 	if (fl_mail_is_up(agent->mail))
@@ -147,7 +148,7 @@ static enum fl_code identify(struct agent *agent, struct fl_error *err)
 		return options->id ? FL_OK : fl_fail(err, FL_EUSAGE, "--name or --kit is needed");
 	FL_TRY(fl_mail_client_load_kit(client, kit, err));
 	fl_certificate_identity(client->kit.certificate, &agent->self);
-	if (agent->self.role != FL_ROLE_SITE) /* Runs would wait for a site of that name. */
+	if (agent->self.role != FL_ROLE_SITE) /* Runs would wait for it in vain. */
 		return fl_fail(err, FL_EDENIED,
 			       "%s: the kit of %s has the role %s; a site needs a site's", kit,
 			       agent->self.name, fl_role_names[agent->self.role]);
@@ -196,7 +197,7 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 	return fl_local_runner_new(&agent->worker.quick_runner, &local, err);
 }
 
-/* Better now than days later, when a run asks for it. */
+/* A missing --model is reported at the start, and not days later when a run asks for it. */
 static enum fl_code check_own_model(const struct fl_site *site, struct fl_error *err)
 {
 	if (!site->options->own_model)

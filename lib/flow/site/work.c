@@ -41,7 +41,7 @@ static enum fl_code send_word(struct fl_site *site, const struct fl_site_run *ru
 	return fl_site_send_word(site, &about, word, err);
 }
 
-/* It takes over the result. */
+/* Store a result with its run, which takes it over. */
 static enum fl_code record(struct fl_site *site, struct fl_site_run *run, struct fl_result result,
 			   struct fl_error *err)
 {
@@ -110,7 +110,7 @@ static enum fl_code do_at_once(struct fl_site_worker *worker, struct fl_site_run
 	return conclude(worker->site, run, result, err);
 }
 
-/* A run's own tasks wait their turn. */
+/* Start the run's ready tasks. If the trainer is busy with this same run, they wait for it. */
 static enum fl_code start_tasks(struct fl_site_worker *worker, struct fl_site_run *run,
 				struct fl_error *err)
 {

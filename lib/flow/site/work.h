@@ -5,15 +5,15 @@
 
 struct fl_site_worker {
 	struct fl_site *site;
-	struct fl_runner *runner; /* For the trainer. */
-	struct fl_runner *quick_runner; /* For tasks that need none, which do not wait for it. */
-	struct fl_site_run *run; /* Whose task the trainer has, or NULL. */
-	uint64_t token; /* Its run's, when the task began. */
+	struct fl_runner *runner; /* For tasks that need the trainer. */
+	struct fl_runner *quick_runner; /* For other tasks, which do not wait for the trainer. */
+	struct fl_site_run *run; /* The run whose task the trainer has, or NULL. */
+	uint64_t token; /* That run's token when the task began. */
 	struct fl_task_name task;
 };
 
-/* Bring the work in line with the orders: abort what is no longer wanted, clean up after runs
- * that have ended, and begin, refuse or preempt. */
+/* Bring the work in line with the orders: abort a task that is no longer wanted, clean up after
+ * runs that have ended, and begin, refuse or preempt for new tasks. */
 enum fl_code fl_site_worker_review(struct fl_site_worker *worker, struct fl_error *err) FL_MUST_USE;
 /* Work until the task ends, and store its result. FL_NO as for the runner's `next`. */
 enum fl_code fl_site_worker_wait(struct fl_site_worker *worker, double deadline,

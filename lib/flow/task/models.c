@@ -70,7 +70,7 @@ static enum fl_code compare_models(const char *base_path, const char *path,
 	return code;
 }
 
-/* A path that is gone in a moment tells the reader nothing. */
+/* Replace a temporary path at the start of the message by a name that the user knows. */
 static void rename_place(struct fl_error *err, const char *path, const char *name)
 {
 	const struct fl_error old = *err;
@@ -106,7 +106,7 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 	struct fl_reduce_inputs inputs = { 0 };
 
 	fl_recipe_init(&plain);
-	if (!recipe->method.rule->choose) /* Those need several inputs, and take any type. */
+	if (!recipe->method.rule->choose) /* A rule that chooses needs several inputs. */
 		plain.method = recipe->method;
 	plain.only = recipe->only;
 	plain.has_dtype = recipe->has_dtype;
@@ -156,7 +156,7 @@ enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_la
 		.moments_out = job->moments_out,
 		.quorum = job->task->quorum,
 		.round = job->task->name.round,
-		/* The store syncs the model as it adopts it. */
+		/* The store syncs the model later. Only moments must be synced here. */
 		.output_flags = job->store->flags | (job->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
 		.wants_checksum = true,
 		.observer = job->observer,

@@ -1,4 +1,4 @@
-/* What a task does with models, apart from training them. */
+/* Checking and reducing the models of a task. */
 #pragma once
 #include "flow/task/task.h"
 #include "reduce/recipe.h"
@@ -15,7 +15,7 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 
 struct fl_task_reduction {
 	const struct fl_store *store;
-	const struct fl_task *task; /* As for FL_REDUCE. */
+	const struct fl_task *task; /* Its inputs are those of an FL_REDUCE task. */
 	const char *moments, *moments_out; /* As for fl_reduce_files. */
 	const struct fl_observer *observer;
 };

@@ -54,7 +54,7 @@ static enum fl_code take_fields(struct fl_record *kept, const struct fl_record *
 	return FL_OK;
 }
 
-/* The figures must be ones that feedback will take. */
+/* Check the figures as fl-feedback will, so that a bad one fails its task and not the run. */
 static enum fl_code check_figures(struct fl_record *kept, struct fl_error *err)
 {
 	struct fl_reports trial = { 0 };
@@ -93,7 +93,8 @@ enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct 
 	return put_within(fields, report, FL_REPORT_MAX, REPORT_KEYS_MAX, err);
 }
 
-/* It has gained a duration, and each byte may have become an escape of six. */
+/* The limits are wider, since a duration was added and each byte may have become an escape of
+ * six. */
 enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report,
 				    struct fl_error *err)
 {

@@ -1,4 +1,4 @@
-/* A trainer's report. */
+/* A trainer's report: the last line of its output that is a record. */
 #pragma once
 #include <stdbool.h>
 
@@ -9,12 +9,13 @@
 
 /* Whether a line of the trainer's output is a record. */
 bool fl_is_report(const char *line);
-/* Append its fields under their own names, less those that the coordinator writes itself. A bad
- * figure, or a status other than ok, is FL_EDATA with a message that suits a result's reason. */
+/* Append the report's fields with their standard keys, except those that the coordinator writes
+ * itself. A bad figure, or a status other than ok, is FL_EDATA with a message that suits a result's
+ * reason. */
 enum fl_code fl_report_put(struct fl_buffer *fields, const char *report,
 			   struct fl_error *err) FL_MUST_USE;
-/* The same for a result's report, which may come from anyone. */
+/* The same for a report that came in a result, which a site may have forged. */
 enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report,
 				    struct fl_error *err) FL_MUST_USE;
-/* A figure of fields that passed, or NaN. Accepts NULL. */
+/* The number under `key` in fields that one of those calls made, or NaN. Accepts NULL. */
 double fl_report_figure(const char *fields, const char *key);

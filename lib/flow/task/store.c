@@ -68,7 +68,7 @@ bool fl_store_has(const struct fl_store *store, const struct fl_label *label)
 	return has;
 }
 
-/* To a delivery, a name that ends in a slash is a folder to copy into. */
+/* fl_deliver would take a name that ends in a slash for a folder to copy into. */
 static char *without_slash(char *path)
 {
 	if (fl_text_ends(path, "/"))
@@ -76,7 +76,7 @@ static char *without_slash(char *path)
 	return path;
 }
 
-/* Without a place to copy it to, it is only checked. */
+/* Check that the model at `from` has that label, and unless `to` is NULL copy it there. */
 static enum fl_code copy(const struct fl_store *store, const char *from,
 			 const struct fl_label *label, const char *to, struct fl_error *err)
 {
@@ -105,7 +105,7 @@ enum fl_code fl_store_check(const struct fl_store *store, const struct fl_label 
 
 enum fl_code fl_label_model(struct fl_label *label, const char *path, struct fl_error *err)
 {
-	/* Raw numbers of any type are bytes. */
+	/* A raw file's checksum does not depend on its type, so it is read as bytes. */
 	const struct fl_model_options options = { .has_dtype = fl_text_ends(path, ".raw"),
 						  .dtype = FL_U8,
 						  .layout_only = true };
@@ -146,7 +146,7 @@ enum fl_code fl_store_import(const struct fl_store *store, const char *path, str
 	return fl_store_copy_in(store, path, label, err);
 }
 
-/* What is or may hold a link could change behind the store's back. */
+/* Only a plain file with one name is ours. Anything else could be changed through a link. */
 static bool is_own_file(const char *path)
 {
 	struct stat status;
@@ -211,7 +211,7 @@ enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label
 	return code;
 }
 
-/* A folder loses its name first, so that half of one is never taken for a model. */
+/* A folder is renamed before it is removed, so that half of one is never taken for a model. */
 static enum fl_code discard(const struct fl_store *store, const char *name, struct fl_error *err)
 {
 	char *path = fl_format("%s/%s", store->folder, name);

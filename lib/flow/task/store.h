@@ -1,5 +1,5 @@
-/* A folder of models, each named by its checksum. What is in it is whole, and after fl_store_sync
- * durable. One process uses it at a time. */
+/* A folder of models, each named by its checksum. A model in it is always whole, and is durable
+ * after fl_store_sync. One process uses a store at a time. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,17 +15,17 @@ struct fl_label {
 	char text[FL_LABEL_SIZE];
 };
 
-/* False unless it is such a name, and so safe in a path. */
+/* False unless `text` is such a name. A label that passes is safe to use in a path. */
 bool fl_label_parse(struct fl_label *label, const char *text);
 struct fl_label fl_label_of(uint64_t checksum, const char *extension);
-/* Of the model at `path`. What is no model is refused. */
+/* Compute the label of the model at `path`. A file that is no model is refused. */
 enum fl_code fl_label_model(struct fl_label *label, const char *path,
 			    struct fl_error *err) FL_MUST_USE;
 uint64_t fl_label_checksum(const struct fl_label *label);
 const char *fl_label_extension(const struct fl_label *label);
 
-/* Date a finished file of our own a second back. A write to it then shows at once, and a reader
- * need not wait for the clock's next tick to be sure of that. */
+/* Set a finished file's time a second back. A later write then changes that time for certain, and a
+ * reader need not wait for the clock's next tick to rely on it. */
 void fl_backdate(const char *path);
 
 /* The folder must exist. */
@@ -34,7 +34,7 @@ struct fl_store {
 	unsigned flags; /* enum fl_output_flags */
 };
 
-/* The caller frees it. */
+/* The path of a model in the store. The caller frees it. */
 char *fl_store_path(const struct fl_store *store, const struct fl_label *label);
 bool fl_store_has(const struct fl_store *store, const struct fl_label *label);
 /* FL_EDATA if the stored model no longer has its checksum. */
@@ -43,13 +43,13 @@ enum fl_code fl_store_check(const struct fl_store *store, const struct fl_label 
 /* Copy in the model at `path`, which must have that label. */
 enum fl_code fl_store_copy_in(const struct fl_store *store, const char *path,
 			      const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
-/* Label it, and copy it in. */
+/* Compute the label of the model at `path`, and copy the model in. */
 enum fl_code fl_store_import(const struct fl_store *store, const char *path, struct fl_label *label,
 			     struct fl_error *err) FL_MUST_USE;
 /* Move in a model from the same file system, whose label is known to be right. */
 enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 			    const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
-/* Call it before storing anything that names a model. */
+/* Make the store's models durable. Call this before storing anything that names one. */
 enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err) FL_MUST_USE;
 /* Put a copy at `stem` and the model's extension, as "out/last" gives out/last.npz. */
 enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label *label,

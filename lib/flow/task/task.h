@@ -1,4 +1,4 @@
-/* A piece of a run's work for one site, and what came of it. */
+/* A task is a piece of a run's work for one site, and a result is what came of it. */
 #pragma once
 #include "base/buffer.h"
 #include "flow/task/store.h"
@@ -12,11 +12,11 @@ static inline void fl_put_given(struct fl_buffer *line, const char *key, const c
 }
 
 enum fl_action {
-	FL_TRAIN, /* One input, and a model comes of it. */
-	FL_EVALUATE, /* One input, and only a report. */
-	FL_REDUCE, /* The round's base and then the updates, and a model comes of them. */
-	FL_OFFER, /* No input: the site's own model comes of it. */
-	FL_KEEP, /* The last model, and the best if there is one, for the site to keep. */
+	FL_TRAIN, /* Takes one model, and makes one. */
+	FL_EVALUATE, /* Takes one model, and only reports. */
+	FL_REDUCE, /* Takes the round's base and then the updates, and makes one model. */
+	FL_OFFER, /* Takes nothing, and gives the site's own model. */
+	FL_KEEP, /* Takes the last model, and the best if there is one, to keep at the site. */
 	FL_ACTION_COUNT
 };
 extern const char *const fl_action_names[FL_ACTION_COUNT];
@@ -30,8 +30,8 @@ enum fl_audience {
 };
 extern const char *const fl_audience_names[FL_AUDIENCE_COUNT];
 
-/* Within a run, one name means one task for ever, so a task that is done is not done again.
- * A step that is tried anew, by any site, has a higher term. */
+/* Within a run, one name means one task for ever, so a task that is done is not done again. When a
+ * step is tried again, by any site, its term is higher. */
 struct fl_task_name {
 	uint32_t round, step, term;
 };
@@ -44,10 +44,10 @@ static inline bool fl_same_task(struct fl_task_name a, struct fl_task_name b)
 struct fl_task_input {
 	struct fl_label model;
 	const char *maker; /* The site whose task made it. NULL: the coordinator. */
-	double weight; /* Of an update. */
+	double weight; /* Its weight, if it is an update to reduce. */
 };
 
-/* A view: whoever keeps one calls fl_task_copy. */
+/* A task borrows what it points to. Whoever keeps one calls fl_task_copy. */
 struct fl_task {
 	struct fl_task_name name;
 	enum fl_action action;
@@ -56,7 +56,7 @@ struct fl_task {
 	uint32_t rounds; /* For FL_ROUNDS. */
 	double time_limit; /* Seconds for the trainer, or 0 for the runner's own. */
 	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
-	bool applies_recipe; /* A trainer's output goes through it, with the input as the base. */
+	bool applies_recipe; /* The trainer's output is put through the recipe before it is sent. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	const struct fl_task_input *inputs;
 	size_t input_count;
@@ -69,11 +69,11 @@ static inline bool fl_task_matches(const struct fl_task *task, const struct fl_t
 }
 
 struct fl_task *fl_task_copy(const struct fl_task *task);
-void fl_task_free(struct fl_task *task); /* Only a copy. Accepts NULL. */
+void fl_task_free(struct fl_task *task); /* For a task from fl_task_copy. Accepts NULL. */
 
 /* Append a task's lines: its own, then one for each input. */
 void fl_task_put(struct fl_buffer *lines, const struct fl_task *task);
-/* Undo that, for lines from anyone. *task is a copy, or NULL on failure. */
+/* Parse such lines, which need not be trusted. *task is a copy, or NULL on failure. */
 enum fl_code fl_task_parse(struct fl_task **task, const char *lines,
 			   struct fl_error *err) FL_MUST_USE;
 
@@ -84,22 +84,22 @@ enum fl_ending {
 	FL_ENDING_COUNT
 };
 
-/* It owns its strings. */
+/* A result owns its strings. */
 struct fl_result {
 	struct fl_task_name name;
 	enum fl_ending ending;
 	char *reason; /* NULL if it is done. */
 	char *report; /* The trainer's fields, with a duration. May be NULL. */
 	struct fl_label model;
-	bool is_our_fault; /* This machine failed, as with a full disk. It does not travel. */
+	bool is_our_fault; /* This machine failed, as with a full disk. Never sent on the wire. */
 };
 
 void fl_result_fail(struct fl_result *result, enum fl_ending ending, const char *reason, ...)
 	FL_PRINTF(3, 4);
-/* For a task that was done on this machine. */
+/* Fail a task that ran on this machine. FL_EIO counts as our fault. */
 void fl_result_fail_here(struct fl_result *result, const struct fl_error *why);
 void fl_result_free(struct fl_result *result); /* Leaves it zeroed. */
-/* Append a result's fields to a line, and undo that. Other keys are ignored. */
+/* Append a result's fields to a line, and parse them back. Other keys are ignored. */
 void fl_result_put(struct fl_buffer *line, const struct fl_result *result);
 enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *record,
 			     struct fl_error *err) FL_MUST_USE;
