@@ -24,8 +24,7 @@ struct fl_dispatch {
 	TAILQ_HEAD(, fl_pending_task) pending;
 	struct fl_buffer posted; /* The labels of our models that the server has, between commas. */
 	uint64_t serial; /* The serial of the last orders that were sent. */
-	double known_by; /* When sites that the server does not know count as gone. Then INFINITY.
-			  */
+	double known_by; /* When unlisted sites begin to count as gone; after that, INFINITY. */
 };
 
 void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task);
