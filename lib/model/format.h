@@ -129,9 +129,8 @@ enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype d
 			 struct fl_error *err) FL_MUST_USE;
 /* Make the model's scratch file, unless it has one. */
 enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err) FL_MUST_USE;
-void fl_shared_layout_release(struct fl_shared_layout *tables); /* Accepts NULL. */
 
-/* model.c */
+/* read.c */
 static inline const struct fl_file *fl_model_file(const struct fl_model *model, uint32_t file)
 {
 	return file == FL_SCRATCH ? &model->scratch : &model->files[file];

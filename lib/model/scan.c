@@ -1,4 +1,4 @@
-/* Opening a model. */
+/* Opening and closing a model. */
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -88,12 +88,12 @@ static struct fl_shared_layout *share(struct fl_shared_layout *tables)
 	return tables;
 }
 
-void fl_shared_layout_release(struct fl_shared_layout *tables)
+static void release(struct fl_shared_layout *tables)
 {
 	if (!tables || atomic_fetch_sub(&tables->users, 1) > 1)
 		return;
 	if (tables->layout_owner)
-		fl_shared_layout_release(tables->layout_owner);
+		release(tables->layout_owner);
 	else
 		fl_layout_free(&tables->layout);
 	free(tables->places);
@@ -231,4 +231,23 @@ enum fl_code fl_model_open(struct fl_model **model, const char *path,
 		*model = NULL;
 	}
 	return code;
+}
+
+void fl_model_close(struct fl_model *model)
+{
+	if (!model)
+		return;
+	for (size_t i = 0; i < model->file_count; i++)
+		fl_file_close(&model->files[i]);
+	for (size_t i = 0; i < model->guard_count; i++)
+		fl_crc_free(&model->guards[i].crc);
+	fl_file_close(&model->scratch);
+	release(model->tables);
+	json_decref(model->metadata);
+	free(model->files);
+	free(model->guards);
+	free(model->folder);
+	free(model->index_name);
+	free(model->name);
+	free(model);
 }

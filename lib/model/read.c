@@ -7,25 +7,6 @@
 #include "model/bytes.h"
 #include "model/format.h"
 
-void fl_model_close(struct fl_model *model)
-{
-	if (!model)
-		return;
-	for (size_t i = 0; i < model->file_count; i++)
-		fl_file_close(&model->files[i]);
-	for (size_t i = 0; i < model->guard_count; i++)
-		fl_crc_free(&model->guards[i].crc);
-	fl_file_close(&model->scratch);
-	fl_shared_layout_release(model->tables);
-	json_decref(model->metadata);
-	free(model->files);
-	free(model->guards);
-	free(model->folder);
-	free(model->index_name);
-	free(model->name);
-	free(model);
-}
-
 const struct fl_layout *fl_model_layout(const struct fl_model *model)
 {
 	return &model->tables->layout;
