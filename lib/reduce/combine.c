@@ -8,6 +8,7 @@
 #include "reduce/job.h"
 #include "reduce/kernel/kernels.h"
 #include "reduce/noise.h"
+#include "reduce/reducer.h"
 #include "reduce/tile.h"
 
 #define STRIDE (FL_TILE + 8)

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "reduce/reducer.h"
+#include "reduce/rule/rule.h"
 
 static void append(struct fl_reduce_inputs *sources, struct fl_reduce_input source)
 {

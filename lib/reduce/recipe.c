@@ -6,7 +6,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "reduce/reducer.h"
 
 enum setting {
 	OP,

@@ -6,23 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/error.h"
-#include "model/dtype.h"
+#include "reduce/fault.h"
 #include "reduce/rule/rule.h"
-
-#define FL_INPUTS_MAX 100000
-
-enum fl_fault_kind {
-	FL_FAULT_NAN,
-	FL_FAULT_INFINITE,
-	FL_FAULT_OVERFLOW, /* The result does not fit the type; no one input is to blame. */
-};
-
-/* The first bad element of a block, and the first input that is bad there. */
-struct fl_fault {
-	enum fl_fault_kind kind;
-	size_t input, element;
-};
 
 /* It holds scratch space, so each thread needs its own. */
 struct fl_reducer;
@@ -42,9 +27,3 @@ bool fl_reduce_block(struct fl_reducer *reducer, enum fl_dtype dtype, const void
 bool fl_reduce_block_wide(struct fl_reducer *reducer, enum fl_dtype dtype,
 			  const void *const *inputs, size_t count, double *out,
 			  struct fl_fault *fault) FL_MUST_USE;
-
-/* Whether the blocks, of any type, are free of NaN and infinities. If not, *fault says where. */
-bool fl_all_finite(enum fl_dtype dtype, const void *const *inputs, size_t n, size_t count,
-		   struct fl_fault *fault) FL_MUST_USE;
-/* What follows "element 7" in a message: "is NaN", "is infinite" or "overflows". */
-const char *fl_fault_text(const struct fl_fault *fault);

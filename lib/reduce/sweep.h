@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "model/model.h"
-#include "reduce/reducer.h"
+#include "reduce/fault.h"
 
 #define FL_STRIPES_MAX 256
 

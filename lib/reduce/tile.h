@@ -2,7 +2,8 @@
 #pragma once
 #include <stdint.h>
 
-#include "reduce/reducer.h"
+#include "reduce/fault.h"
+#include "reduce/rule/rule.h"
 #include "reduce/weights.h"
 
 #define FL_TILE 512 /* Elements, at most. */

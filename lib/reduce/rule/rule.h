@@ -1,4 +1,4 @@
-/* The rules. Each is a file rule_NAME.c and a row of the table in rule.c. */
+/* The rules that combine inputs, and their parameters. Each rule is a row of table.c. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -7,6 +7,7 @@
 #include "model/dtype.h"
 
 #define FL_DEFAULT_TRIM 0.2
+#define FL_INPUTS_MAX 100000
 #define FL_CANDIDATES_MAX 10000 /* For a rule that chooses: it keeps a distance for every pair. */
 
 struct fl_ballot;
