@@ -2,8 +2,8 @@
  * if the recipe needs that, and combine them. */
 #pragma once
 #include "model/model.h"
-#include "reduce/files.h"
 #include "reduce/moments.h"
+#include "reduce/reduction.h"
 #include "reduce/sweep.h"
 
 /* The inputs that take part in a pass. */

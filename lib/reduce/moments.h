@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 #include "model/model.h"
-#include "reduce/files.h"
+#include "reduce/reduction.h"
 
 #define FL_MOMENTS_VERSION 1
 
