@@ -1,9 +1,8 @@
-#include "files.h"
-
 #include <math.h>
 
 #include "base/output.h"
 #include "cli/cli.h"
+#include "command.h"
 
 static const char *const summary_keys[] = { "model", "weight", "xxh3", NULL };
 static const char *const verdict_keys[] = { "id",    "model", "weight", "norm", "factor",
@@ -73,6 +72,40 @@ static enum fl_code gather(const struct fl_allreduce_command *command,
 	return FL_OK;
 }
 
+static void put_if_known(struct fl_buffer *lines, const char *key, double value)
+{
+	if (!isnan(value))
+		fl_put_real(lines, key, value);
+}
+
+static void put_verdicts(struct fl_buffer *lines, const struct fl_reduction *reduction,
+			 const struct fl_reduce_result *outcome)
+{
+	for (size_t i = 0; i < outcome->count; i++) {
+		const struct fl_reduce_input *source = &reduction->sources->items[i];
+		const struct fl_verdict *verdict = &outcome->verdicts[i];
+
+		if (source->id)
+			fl_put(lines, "id", source->id);
+		fl_put(lines, "model", source->path);
+		fl_put_real(lines, "weight", reduction->recipe->unweighted ? 1 : source->weight);
+		put_if_known(lines, "norm", verdict->norm);
+		put_if_known(lines, "factor", verdict->factor);
+		put_if_known(lines, "score", verdict->score);
+		fl_put(lines, "used", verdict->used ? "yes" : "no");
+		if (!verdict->used)
+			fl_put(lines, "why", verdict->fault ? verdict->fault : "not chosen");
+		fl_put_end(lines);
+	}
+}
+
+void fl_put_summary(struct fl_buffer *line, const char *model, double weight, uint64_t checksum)
+{
+	fl_put(line, "model", model);
+	fl_put_real(line, "weight", weight);
+	fl_put_checksum(line, "xxh3", checksum);
+}
+
 static enum fl_code reduce_and_report(const struct fl_allreduce_command *command,
 				      struct fl_writer *writer, struct fl_error *err)
 {
@@ -80,27 +113,26 @@ static enum fl_code reduce_and_report(const struct fl_allreduce_command *command
 	struct fl_reduce_result outcome;
 	const enum fl_code code = fl_reduce_files(&command->reduction, &outcome, err);
 
-	if (code == FL_OK && writer) {
-		(command->summary ? fl_put_summary : fl_put_verdicts)(&lines, &command->reduction,
-								      &outcome);
-		fl_writer_put_lines(writer, fl_buffer_text(&lines));
+	if (code == FL_OK && command->summary) {
+		fl_put_summary(&lines, command->reduction.output, outcome.weight, outcome.checksum);
+		fl_put_end(&lines);
 	}
+	if (code == FL_OK && command->explain)
+		put_verdicts(&lines, &command->reduction, &outcome);
+	if (code == FL_OK && writer)
+		fl_writer_put_lines(writer, fl_buffer_text(&lines));
 	fl_buffer_free(&lines);
 	fl_reduce_result_free(&outcome);
 	return code;
 }
 
-static struct fl_writer *writer_for(const struct fl_allreduce_command *command)
+struct fl_writer *fl_allreduce_writer(const struct fl_listing *listing, const char *const *keys)
 {
+	struct fl_writer *writer = fl_writer_new(stdout, listing);
 	struct fl_error err;
 
-	if (!command->summary && !command->explain)
-		return NULL;
-
-	struct fl_writer *writer = fl_writer_new(stdout, &command->listing);
-
-	for (const char *const *key = command->summary ? summary_keys : verdict_keys; *key; key++)
-		fl_writer_declare(writer, *key);
+	for (; *keys; keys++)
+		fl_writer_declare(writer, *keys);
 	if (fl_writer_check_fields(writer, &err) != FL_OK)
 		fl_cli_usage("%s", err.message);
 	return writer;
@@ -122,7 +154,9 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 	reduction->dry_run = command->explain && !reduction->output;
 	reduction->observer = &fl_cli_observer;
 
-	struct fl_writer *writer = writer_for(command);
+	const char *const *keys = command->summary ? summary_keys : verdict_keys;
+	const bool prints = command->summary || command->explain;
+	struct fl_writer *writer = prints ? fl_allreduce_writer(&command->listing, keys) : NULL;
 	enum fl_code code = gather(command, &sources, &err);
 
 	if (code == FL_OK)

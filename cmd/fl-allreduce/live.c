@@ -1,7 +1,6 @@
-#include "live.h"
-
 #include "base/output.h"
 #include "cli/cli.h"
+#include "command.h"
 
 static const char *file_only_option(const struct fl_allreduce_command *command)
 {
@@ -46,26 +45,11 @@ static void check(const struct fl_allreduce_command *command, const struct fl_ca
 		fl_cli_say("--weight: --op %s does not use it", command->recipe.method.rule->name);
 }
 
-static struct fl_writer *summary_writer(const struct fl_listing *listing)
-{
-	static const char *const keys[] = { "model", "weight", "xxh3", "ranks" };
-	struct fl_writer *writer = fl_writer_new(stdout, listing);
-	struct fl_error err;
-
-	for (size_t i = 0; i < FL_COUNT(keys); i++)
-		fl_writer_declare(writer, keys[i]);
-	if (fl_writer_check_fields(writer, &err) != FL_OK)
-		fl_cli_usage("%s", err.message);
-	return writer;
-}
-
 static void put_summary(struct fl_writer *writer, const struct fl_live *live, uint64_t checksum)
 {
 	struct fl_buffer line = { 0 };
 
-	fl_put(&line, "model", live->output);
-	fl_put_real(&line, "weight", live->receipt.weight);
-	fl_put_checksum(&line, "xxh3", checksum);
+	fl_put_summary(&line, live->output, live->receipt.weight, checksum);
 	fl_put_u64(&line, "ranks", live->receipt.ranks);
 	fl_put_end(&line);
 	fl_writer_put_lines(writer, line.data);
@@ -74,6 +58,7 @@ static void put_summary(struct fl_writer *writer, const struct fl_live *live, ui
 
 int fl_allreduce_live(const struct fl_allreduce_command *command, struct fl_cli_live *options)
 {
+	static const char *const keys[] = { "model", "weight", "xxh3", "ranks", NULL };
 	struct fl_live *live = &options->live;
 	struct fl_error err;
 	uint64_t checksum = 0;
@@ -84,7 +69,8 @@ int fl_allreduce_live(const struct fl_allreduce_command *command, struct fl_cli_
 	live->call.quorum = (uint32_t)command->reduction.quorum;
 	options->no_sync = command->no_sync;
 
-	struct fl_writer *writer = command->summary ? summary_writer(&command->listing) : NULL;
+	struct fl_writer *writer =
+		command->summary ? fl_allreduce_writer(&command->listing, keys) : NULL;
 	enum fl_code code = fl_cli_live_begin(options, &err);
 
 	if (code == FL_OK)

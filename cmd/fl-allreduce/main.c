@@ -3,7 +3,7 @@
 #include "base/threads.h"
 #include "cli/cli.h"
 #include "cli/recipe.h"
-#include "live.h"
+#include "command.h"
 
 enum key {
 	WEIGHTS = FL_FIRST_KEY,

@@ -228,3 +228,11 @@ enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_red
 		fl_reduce_result_free(&own);
 	return code;
 }
+
+void fl_reduce_result_free(struct fl_reduce_result *outcome)
+{
+	for (size_t i = 0; i < outcome->count; i++)
+		free(outcome->verdicts[i].fault);
+	free(outcome->verdicts);
+	*outcome = (struct fl_reduce_result){ 0 };
+}

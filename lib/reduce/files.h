@@ -7,9 +7,3 @@
 enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_reduce_result *outcome,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_reduce_result_free(struct fl_reduce_result *outcome);
-
-/* Append the result's line, which can be an input's record in turn; or a line for each input. */
-void fl_put_summary(struct fl_buffer *lines, const struct fl_reduction *reduction,
-		    const struct fl_reduce_result *outcome);
-void fl_put_verdicts(struct fl_buffer *lines, const struct fl_reduction *reduction,
-		     const struct fl_reduce_result *outcome);
