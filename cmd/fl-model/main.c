@@ -1,13 +1,11 @@
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/records.h"
-#include "dtype_option.h"
 #include "model/convert.h"
 #include "model/diff.h"
 #include "model/element.h"
@@ -17,7 +15,8 @@
 enum {
 	OPTION_SUMMARY = FL_FIRST_KEY,
 	OPTION_TO,
-	OPTION_TOLERANCE
+	OPTION_TOLERANCE,
+	OPTION_DTYPE
 };
 
 struct job {
@@ -207,6 +206,17 @@ static void check_usage(const struct job *job)
 		   job->listing.fields ? "--fields" : "--format");
 }
 
+static void set_dtype(struct fl_model_options *reading, const char *text)
+{
+	const char *names[FL_DTYPE_COUNT + 1] = { 0 };
+
+	for (int i = 0; i < FL_DTYPE_COUNT; i++)
+		names[i] = fl_dtype_name((enum fl_dtype)i);
+	if (!fl_dtype_parse(text, &reading->dtype))
+		fl_cli_choice("--dtype", text, names); /* Exits, listing the names. */
+	reading->has_dtype = true;
+}
+
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	static const char *const formats[] = { "safetensors", "folder", "npy", "npz",
@@ -215,9 +225,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &job->reading;
-		state->child_inputs[1] = &job->listing;
-		state->child_inputs[2] = &job->no_sync;
+		state->child_inputs[0] = &job->listing;
+		state->child_inputs[1] = &job->no_sync;
 		return 0;
 	case OPTION_SUMMARY:
 		job->is_summary = true;
@@ -228,6 +237,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_TOLERANCE:
 		job->tolerance = fl_cli_real("--tolerance", arg, 0, INFINITY);
 		job->has_tolerance = true;
+		return 0;
+	case OPTION_DTYPE:
+		set_dtype(&job->reading, arg);
 		return 0;
 	case ARGP_KEY_ARG:
 		take_operand(job, state->arg_num, arg);
@@ -247,14 +259,14 @@ static const struct argp_option options[] = {
 	  "convert: write safetensors, folder, npy, npz, torch, text or raw, whatever OUT's name" },
 	{ "tolerance", OPTION_TOLERANCE, "T", 0,
 	  "diff: values at most T apart are equal, whatever their types" },
+	{ "dtype", OPTION_DTYPE, "TYPE", 0,
+	  "The type of raw and text numbers, such as F32 (default for text: F64)" },
 	{ 0 },
 };
 
 int main(int argc, char **argv)
 {
-	const struct argp_child children[] = {
-		{ &fl_dtype_argp }, { &fl_listing_argp }, { &fl_no_sync_argp }, { 0 }
-	};
+	const struct argp_child children[] = { { &fl_listing_argp }, { &fl_no_sync_argp }, { 0 } };
 	const struct argp argp = {
 		.options = options,
 		.parser = parse_option,
