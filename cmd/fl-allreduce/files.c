@@ -60,11 +60,9 @@ static enum fl_code gather(const struct fl_allreduce_command *command,
 			   struct fl_reduce_inputs *sources, struct fl_error *err)
 {
 	sources->unweighted = command->recipe.unweighted;
-	if (command->from) {
-		FL_TRY(fl_reduce_inputs_read(sources, command->from, command->input_format, err));
-		fl_reduce_inputs_check_paths(sources, &fl_cli_observer);
-		return FL_OK;
-	}
+	if (command->from)
+		return fl_reduce_inputs_read(sources, command->from, command->input_format,
+					     &fl_cli_observer, err);
 	for (size_t i = 0; i < command->file_count; i++)
 		fl_reduce_inputs_add(sources, command->files[i], 1);
 	if (command->weights)

@@ -2,14 +2,12 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "model/format.h"
 #include "model/json.h"
-#include "model/side_files.h"
 
 #define INDEX ".index.json"
 #define SAFETENSORS ".safetensors"

@@ -155,6 +155,10 @@ enum fl_code fl_output_lay_out(struct fl_file *file, const struct fl_buffer *hea
 /* folder.c. Such as model-00001-of-00003.safetensors. */
 bool fl_is_shard_name(const char *name);
 
+/* side_files.c. Copy the side files of the output's `like` into its folder. */
+enum fl_code fl_copy_side_files(const struct fl_model_output *output,
+				struct fl_error *err) FL_MUST_USE;
+
 /* safetensors.c. Lay out one file, which takes the tensors whose places name it. */
 enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t file,
 				       struct fl_error *err) FL_MUST_USE;

@@ -1,6 +1,5 @@
 #include "model/layout.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/checksum.h"

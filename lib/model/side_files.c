@@ -1,5 +1,4 @@
-#include "model/side_files.h"
-
+/* The side files of a model's folder, beside its weights: configuration, tokenizer, model card. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>

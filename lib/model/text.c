@@ -1,6 +1,6 @@
 /* Text: rows of numbers, as np.savetxt writes them. The values pass through a scratch file in
  * both directions, so neither a file nor a line has to fit in memory. */
-#include <stdlib.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/memory.h"

@@ -1,13 +1,14 @@
 /* The pass that writes. Most blocks go straight through the reducer. With clipping, noise,
  * deltas or an optimiser, floats stay in double through each of those and are rounded once. */
 #include <math.h>
+#include <openssl/rand.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "reduce/job.h"
 #include "reduce/kernel/kernels.h"
-#include "reduce/noise.h"
 #include "reduce/reducer.h"
 #include "reduce/tile.h"
 
@@ -18,7 +19,7 @@
 struct plan {
 	const struct fl_reduce_job *job;
 	struct fl_model_output *output;
-	struct fl_noise noise;
+	double sigma; /* Of the Gaussian noise, or 0. */
 	bool clips; /* Some input's update is too long. */
 };
 
@@ -92,6 +93,30 @@ struct span {
 	double values[FL_TILE];
 };
 
+/* With a seed, the noise depends only on the round, the tensor's name and the span's position.
+ * Without one, it comes from a cryptographic generator. */
+static enum fl_code add_noise(const struct plan *plan, struct span *span, struct fl_error *err)
+{
+	const struct fl_reduce_job *job = plan->job;
+	const char *name = span->block->tensor->name;
+	uint64_t bits[2 * FL_TILE];
+	const size_t size = 2 * span->count * sizeof(*bits);
+
+	if (job->recipe->has_noise_seed) {
+		const uint64_t seed =
+			fl_random_stream(job->recipe->noise_seed, job->reduction->round).state;
+		struct fl_random random = fl_random_stream(fl_checksum(name, strlen(name), seed),
+							   span->block->first + span->offset);
+
+		for (size_t i = 0; i < 2 * span->count; i++)
+			bits[i] = fl_random_next(&random);
+	} else if (RAND_priv_bytes((unsigned char *)bits, (int)size) != 1) {
+		return fl_fail(err, FL_EIO, "--noise: the secure random generator failed");
+	}
+	fl_kernels()->add_normals(span->values, bits, plan->sigma, span->count);
+	return FL_OK;
+}
+
 static enum fl_code aggregate(const struct worker *worker, struct span *span, struct fl_error *err)
 {
 	const struct plan *plan = worker->plan;
@@ -109,10 +134,7 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 	if (!fl_reduce_block_wide(worker->reducer, plan->clips ? FL_F64 : dtype, worker->rows,
 				  span->count, span->values, &fault))
 		return fl_block_fault(block, span->offset, &fault, err);
-	if (plan->noise.sigma == 0)
-		return FL_OK;
-	return fl_add_noise(&plan->noise, block->tensor->name, block->first + span->offset,
-			    span->values, span->count, err);
+	return plan->sigma == 0 ? FL_OK : add_noise(plan, span, err);
 }
 
 static void add_base(const struct fl_reduce_job *job, struct span *span, double sign)
@@ -214,7 +236,7 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 }
 
 /* Sigma is the multiplier times the most that one clipped input can move the result. */
-static struct fl_noise noise_for(const struct fl_reduce_job *job)
+static double noise_sigma(const struct fl_reduce_job *job)
 {
 	const struct fl_recipe *recipe = job->recipe;
 	double largest = 0, shares = 0;
@@ -223,18 +245,14 @@ static struct fl_noise noise_for(const struct fl_reduce_job *job)
 		largest = fmax(largest, job->team.weights[i]);
 	for (size_t i = 0; i < job->team.n; i++)
 		shares += job->team.weights[i] / largest;
-	return (struct fl_noise){
-		.sigma = recipe->noise * recipe->clip /
-			 (recipe->method.rule->traits & FL_RULE_WEIGHTED ? shares : 1),
-		.is_seeded = recipe->has_noise_seed,
-		.seed = fl_random_stream(recipe->noise_seed, job->reduction->round).state,
-	};
+	return recipe->noise * recipe->clip /
+	       (recipe->method.rule->traits & FL_RULE_WEIGHTED ? shares : 1);
 }
 
 enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
 			struct fl_error *err)
 {
-	struct plan plan = { job, output, noise_for(job) };
+	struct plan plan = { job, output, noise_sigma(job) };
 	struct fl_sweep sweep = fl_team_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
 
 	for (size_t i = 0; i < job->team.n; i++)

@@ -129,8 +129,34 @@ static enum fl_code finish(struct fl_reduce_inputs *sources, const char *where,
 	return code == FL_OK ? FL_OK : fl_fail_at(err, "%s", where);
 }
 
+static int by_path(const void *left, const void *right)
+{
+	const struct fl_reduce_input *a = left, *b = right;
+	const int order = strcmp(a->path, b->path);
+
+	return order ? order : by_label(a, b);
+}
+
+/* If two ids have one path, one client's model has probably replaced the other's. */
+static void warn_of_shared_path(const struct fl_reduce_inputs *sources,
+				const struct fl_observer *observer)
+{
+	struct fl_reduce_input *sorted = fl_alloc(sources->count, sizeof(*sorted));
+	size_t i = 1;
+
+	memcpy(sorted, sources->items, sources->count * sizeof(*sorted));
+	qsort(sorted, sources->count, sizeof(*sorted), by_path);
+	while (i < sources->count && !fl_text_is(sorted[i - 1].path, sorted[i].path))
+		i++;
+	if (i < sources->count)
+		fl_warn(observer, "%s: both %s and %s name this model, so it counts for each",
+			sorted[i].path, label(&sorted[i - 1]), label(&sorted[i]));
+	free(sorted);
+}
+
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char *path,
-				   enum fl_input_format format, struct fl_error *err)
+				   enum fl_input_format format, const struct fl_observer *observer,
+				   struct fl_error *err)
 {
 	static const struct fl_key keys[] = {
 		{ "id", FL_ID_ALIASES },
@@ -146,31 +172,9 @@ enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char 
 	const struct fl_input input = { operands, 1, .files_only = true, format, keys };
 
 	FL_TRY(fl_read_records(&input, add_record, sources, err));
-	return finish(sources, fl_input_name(path), err);
-}
-
-static int by_path(const void *left, const void *right)
-{
-	const struct fl_reduce_input *a = left, *b = right;
-	const int order = strcmp(a->path, b->path);
-
-	return order ? order : by_label(a, b);
-}
-
-void fl_reduce_inputs_check_paths(const struct fl_reduce_inputs *sources,
-				  const struct fl_observer *observer)
-{
-	struct fl_reduce_input *sorted = fl_alloc(sources->count, sizeof(*sorted));
-	size_t i = 1;
-
-	memcpy(sorted, sources->items, sources->count * sizeof(*sorted));
-	qsort(sorted, sources->count, sizeof(*sorted), by_path);
-	while (i < sources->count && !fl_text_is(sorted[i - 1].path, sorted[i].path))
-		i++;
-	if (i < sources->count)
-		fl_warn(observer, "%s: both %s and %s name this model, so it counts for each",
-			sorted[i].path, label(&sorted[i - 1]), label(&sorted[i]));
-	free(sorted);
+	FL_TRY(finish(sources, fl_input_name(path), err));
+	warn_of_shared_path(sources, observer);
+	return FL_OK;
 }
 
 void fl_reduce_inputs_free(struct fl_reduce_inputs *sources)

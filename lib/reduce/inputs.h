@@ -30,8 +30,6 @@ void fl_reduce_inputs_add(struct fl_reduce_inputs *sources, const char *path, do
  * status is failed or late adds nothing. They are put in the order of their ids, and an empty
  * (FL_ELATER), short, repeating or partly weighted list is refused. */
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char *path,
-				   enum fl_input_format format, struct fl_error *err) FL_MUST_USE;
-/* Warn if two ids have one path: one client's model has probably replaced the other's. */
-void fl_reduce_inputs_check_paths(const struct fl_reduce_inputs *sources,
-				  const struct fl_observer *observer);
+				   enum fl_input_format format, const struct fl_observer *observer,
+				   struct fl_error *err) FL_MUST_USE;
 void fl_reduce_inputs_free(struct fl_reduce_inputs *sources); /* Leaves it empty. */

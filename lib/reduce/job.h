@@ -63,9 +63,3 @@ static inline struct fl_sweep fl_team_sweep(const struct fl_reduce_job *job, con
 		.threads = job->reduction->threads,
 	};
 }
-
-/* Whether an input's update is its difference from the base, rather than itself. */
-static inline bool fl_reduce_job_subtracts_base(const struct fl_reduce_job *job)
-{
-	return job->base && !job->recipe->deltas;
-}

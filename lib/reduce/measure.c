@@ -24,8 +24,15 @@ struct survey {
 
 struct surveyor {
 	const struct survey *survey;
-	double *memory, *values;
+	double *values; /* The first cache line that starts within `memory`. */
+	double memory[];
 };
+
+/* Whether an input's update is its difference from the base, rather than the input itself. */
+static bool subtracts_base(const struct fl_reduce_job *job)
+{
+	return job->base && !job->recipe->deltas;
+}
 
 static void clip(double *values, const double *origin, double factor, size_t count)
 {
@@ -44,7 +51,7 @@ void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *blo
 	const size_t n = job->team.n, skipped = offset * fl_dtype_size(dtype);
 	double *origin = values + n * stride;
 
-	if (fl_reduce_job_subtracts_base(job))
+	if (subtracts_base(job))
 		kernels->widen(origin, (const char *)block->rows[n] + skipped, dtype, count);
 	else
 		memset(origin, 0, count * sizeof(*origin));
@@ -57,18 +64,12 @@ void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *blo
 static void *begin(void *context, size_t most)
 {
 	const struct survey *survey = context;
-	struct surveyor *surveyor = fl_alloc(1, sizeof(*surveyor));
+	const size_t size = (survey->job->team.n + 2) * STRIDE * sizeof(double);
+	struct surveyor *surveyor = fl_alloc(1, sizeof(*surveyor) + size);
 
 	surveyor->survey = survey;
-	surveyor->memory = fl_alloc((survey->job->team.n + 2) * STRIDE, sizeof(double));
 	surveyor->values = surveyor->memory + -(uintptr_t)surveyor->memory % 64 / sizeof(double);
 	return surveyor;
-}
-
-static void end(void *state)
-{
-	free(((struct surveyor *)state)->memory);
-	free(state);
 }
 
 /* From rows i to i + 3, to the resident rows. */
@@ -136,8 +137,7 @@ static enum fl_code sum_squares(const struct fl_reduce_job *job, bool of_pairs, 
 				struct fl_error *err)
 {
 	const size_t count = of_pairs ? fl_pair_count(job->team.n) : job->team.n;
-	struct survey survey = { job, of_pairs, fl_reduce_job_subtracts_base(job), count,
-				 count + 8 };
+	struct survey survey = { job, of_pairs, subtracts_base(job), count, count + 8 };
 	struct fl_sweep sweep =
 		fl_team_sweep(job, of_pairs ? "comparing" : "measuring", survey.with_base);
 
@@ -147,7 +147,7 @@ static enum fl_code sum_squares(const struct fl_reduce_job *job, bool of_pairs, 
 	sweep.context = &survey;
 	sweep.begin = begin;
 	sweep.visit = visit;
-	sweep.end = end;
+	sweep.end = free;
 	*sums = survey.sums = fl_alloc(sweep.stripes * survey.stride, sizeof(double));
 	FL_TRY(fl_sweep(&sweep, err));
 	for (size_t stripe = 1; stripe < sweep.stripes; stripe++)
@@ -173,32 +173,26 @@ enum fl_code fl_measure_norms(struct fl_reduce_job *job, struct fl_error *err)
 	return code;
 }
 
-static void hold_ballot(struct fl_reduce_job *job, const double *distances)
+enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
+	double *sums;
+	const enum fl_code code = sum_squares(job, true, &sums, err);
 	const struct fl_ballot ballot = {
 		.method = &job->recipe->method,
 		.n = job->team.n,
-		.distances = distances,
+		.distances = sums,
 		.chosen = fl_alloc(job->team.n, sizeof(bool)),
 		.scores = fl_alloc(job->team.n, sizeof(double)),
 	};
 
-	ballot.method->rule->choose(&ballot);
-	for (size_t i = 0; i < ballot.n; i++) {
+	if (code == FL_OK)
+		ballot.method->rule->choose(&ballot);
+	for (size_t i = 0; i < ballot.n && code == FL_OK; i++) {
 		job->team.verdicts[i]->used = ballot.chosen[i];
 		job->team.verdicts[i]->score = ballot.scores[i];
 	}
 	free(ballot.chosen);
 	free(ballot.scores);
-}
-
-enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err)
-{
-	double *distances;
-	const enum fl_code code = sum_squares(job, true, &distances, err);
-
-	if (code == FL_OK)
-		hold_ballot(job, distances);
-	free(distances);
+	free(sums);
 	return code;
 }

@@ -6,11 +6,6 @@
 #include "base/text.h"
 #include "reduce/job.h"
 
-static bool is_stream(const char *path)
-{
-	return fl_text_is(path, "-");
-}
-
 /* Neither need exist yet. */
 static bool same_place(const char *a, const char *b)
 {
@@ -28,10 +23,11 @@ static bool same_place(const char *a, const char *b)
 enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err)
 {
 	const char *needy = fl_recipe_needs_base(reduction->recipe);
-	size_t from_stdin = (size_t)is_stream(reduction->base) + is_stream(reduction->moments);
+	size_t from_stdin =
+		(size_t)fl_text_is(reduction->base, "-") + fl_text_is(reduction->moments, "-");
 
 	for (size_t i = 0; i < reduction->sources->count; i++)
-		from_stdin += is_stream(reduction->sources->items[i].path);
+		from_stdin += fl_text_is(reduction->sources->items[i].path, "-");
 	if (from_stdin > 1)
 		return fl_fail(err, FL_EUSAGE, "standard input can be read only once");
 	if (reduction->sources->count > FL_INPUTS_MAX)
@@ -64,7 +60,7 @@ enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job, struct fl
 	if (!job->recipe->optimizer && !job->recipe->deltas)
 		return FL_OK;
 	for (size_t i = 0; i < FL_COUNT(outputs); i++)
-		if (outputs[i] && !is_stream(outputs[i]) && is_an_input(job, outputs[i]))
+		if (outputs[i] && !fl_text_is(outputs[i], "-") && is_an_input(job, outputs[i]))
 			return fl_fail(
 				err, FL_EUSAGE,
 				"%s is an input too: repeating the command would apply the step twice",

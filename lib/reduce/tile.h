@@ -1,7 +1,5 @@
 /* What the rules see. The reducer cuts a block into tiles that stay in the first-level cache. */
 #pragma once
-#include <stdint.h>
-
 #include "reduce/fault.h"
 #include "reduce/rule/rule.h"
 #include "reduce/weights.h"
@@ -34,12 +32,6 @@ struct fl_tile {
 static inline const void *fl_tile_element(const struct fl_tile *tile, size_t row, size_t element)
 {
 	return (const char *)tile->rows[row] + element * fl_dtype_size(tile->dtype);
-}
-
-static inline bool fl_overflow_at(size_t element, struct fl_fault *fault)
-{
-	*fault = (struct fl_fault){ .kind = FL_FAULT_OVERFLOW, .element = element };
-	return false;
 }
 
 /* The weighted sums of float rows, in the rows' order. NULL weights are all 1. `sums` has room

@@ -125,6 +125,4 @@ enum fl_code fl_crc_finish(struct fl_crc *crc, const struct fl_file *file, uint3
 void fl_crc_free(struct fl_crc *crc)
 {
 	free(crc->parts);
-	crc->parts = NULL;
-	crc->count = crc->capacity = 0;
 }

@@ -1,7 +1,6 @@
 /* The CRC-32 of a range of a file, joined from the parts that threads read or write anyway. */
 #pragma once
 #include <pthread.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

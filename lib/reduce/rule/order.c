@@ -94,3 +94,17 @@ bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 	}
 	return true;
 }
+
+/* The middle value, or the mean of the two middle ones. */
+bool fl_median(const struct fl_tile *tile, struct fl_fault *fault)
+{
+	return fl_reduce_sorted(tile, (tile->n - 1) / 2, fl_mean, fault);
+}
+
+/* The mean without the floor(trim x n) least and greatest values. */
+bool fl_trimmed(const struct fl_tile *tile, struct fl_fault *fault)
+{
+	const size_t dropped = (size_t)(tile->method->trim * (double)tile->n);
+
+	return fl_reduce_sorted(tile, FL_MIN(dropped, (tile->n - 1) / 2), fl_mean, fault);
+}

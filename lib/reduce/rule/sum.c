@@ -5,6 +5,12 @@
 #include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
+static bool overflow_at(size_t element, struct fl_fault *fault)
+{
+	*fault = (struct fl_fault){ .kind = FL_FAULT_OVERFLOW, .element = element };
+	return false;
+}
+
 static bool column_is_finite(const struct fl_tile *tile, size_t element)
 {
 	for (size_t r = 0; r < tile->n; r++)
@@ -23,7 +29,7 @@ static bool store_with_care(const struct fl_tile *tile, const double *sums, stru
 		fl_dtype_store(tile->out_dtype, element, sums[i]);
 		if (!tile->method->wrap && !isfinite(fl_dtype_load(tile->out_dtype, element)) &&
 		    column_is_finite(tile, i))
-			return fl_overflow_at(i, fault);
+			return overflow_at(i, fault);
 		memcpy((char *)tile->out + i * size, element, size);
 	}
 	return true;
@@ -57,7 +63,7 @@ static bool integer_sum(const struct fl_tile *tile, struct fl_fault *fault)
 	}
 	for (size_t i = 0; i < tile->count; i++) {
 		if (!tile->method->wrap && (sums[i] < least || sums[i] >= end))
-			return fl_overflow_at(i, fault);
+			return overflow_at(i, fault);
 		values[i] = (uint64_t)sums[i];
 	}
 	fl_store_integers(tile->out, values, tile->dtype, tile->count);
