@@ -35,7 +35,7 @@ static void check_outputs(const struct fl_allreduce_command *command)
 			"--format and --fields are for --summary or --explain; the model's format follows -o");
 }
 
-static void set_weights(struct fl_reduce_inputs *sources, char *list, const struct fl_rule *rule)
+static void set_weights(struct fl_reduce_inputs *inputs, char *list, const struct fl_rule *rule)
 {
 	bool any_positive = false;
 	size_t count = 0;
@@ -45,11 +45,11 @@ static void set_weights(struct fl_reduce_inputs *sources, char *list, const stru
 			fl_cli_real("--weights", text + strspn(text, " "), 0, INFINITY);
 
 		any_positive |= weight > 0;
-		if (count < sources->count)
-			sources->items[count].weight = weight;
+		if (count < inputs->count)
+			inputs->items[count].weight = weight;
 	}
-	if (count != sources->count)
-		fl_cli_usage("--weights: %zu given, for %zu inputs", count, sources->count);
+	if (count != inputs->count)
+		fl_cli_usage("--weights: %zu given, for %zu inputs", count, inputs->count);
 	if (!any_positive)
 		fl_cli_usage("--weights: all weights are zero");
 	if (!(rule->traits & FL_RULE_WEIGHTED))
@@ -57,16 +57,16 @@ static void set_weights(struct fl_reduce_inputs *sources, char *list, const stru
 }
 
 static enum fl_code gather(const struct fl_allreduce_command *command,
-			   struct fl_reduce_inputs *sources, struct fl_error *err)
+			   struct fl_reduce_inputs *inputs, struct fl_error *err)
 {
-	sources->unweighted = command->recipe.unweighted;
+	inputs->unweighted = command->recipe.unweighted;
 	if (command->from)
-		return fl_reduce_inputs_read(sources, command->from, command->input_format,
+		return fl_reduce_inputs_read(inputs, command->from, command->input_format,
 					     &fl_cli_observer, err);
 	for (size_t i = 0; i < command->file_count; i++)
-		fl_reduce_inputs_add(sources, command->files[i], 1);
+		fl_reduce_inputs_add(inputs, command->files[i], 1);
 	if (command->weights)
-		set_weights(sources, command->weights, command->recipe.method.rule);
+		set_weights(inputs, command->weights, command->recipe.method.rule);
 	return FL_OK;
 }
 
@@ -77,16 +77,16 @@ static void put_if_known(struct fl_buffer *lines, const char *key, double value)
 }
 
 static void put_verdicts(struct fl_buffer *lines, const struct fl_reduction *reduction,
-			 const struct fl_reduce_result *outcome)
+			 const struct fl_reduce_result *result)
 {
-	for (size_t i = 0; i < outcome->count; i++) {
-		const struct fl_reduce_input *source = &reduction->sources->items[i];
-		const struct fl_verdict *verdict = &outcome->verdicts[i];
+	for (size_t i = 0; i < result->count; i++) {
+		const struct fl_reduce_input *input = &reduction->sources->items[i];
+		const struct fl_verdict *verdict = &result->verdicts[i];
 
-		if (source->id)
-			fl_put(lines, "id", source->id);
-		fl_put(lines, "model", source->path);
-		fl_put_real(lines, "weight", reduction->recipe->unweighted ? 1 : source->weight);
+		if (input->id)
+			fl_put(lines, "id", input->id);
+		fl_put(lines, "model", input->path);
+		fl_put_real(lines, "weight", reduction->recipe->unweighted ? 1 : input->weight);
 		put_if_known(lines, "norm", verdict->norm);
 		put_if_known(lines, "factor", verdict->factor);
 		put_if_known(lines, "score", verdict->score);
@@ -108,19 +108,19 @@ static enum fl_code reduce_and_report(const struct fl_allreduce_command *command
 				      struct fl_writer *writer, struct fl_error *err)
 {
 	struct fl_buffer lines = { 0 };
-	struct fl_reduce_result outcome;
-	const enum fl_code code = fl_reduce_files(&command->reduction, &outcome, err);
+	struct fl_reduce_result result;
+	const enum fl_code code = fl_reduce_files(&command->reduction, &result, err);
 
 	if (code == FL_OK && command->summary) {
-		fl_put_summary(&lines, command->reduction.output, outcome.weight, outcome.checksum);
+		fl_put_summary(&lines, command->reduction.output, result.weight, result.checksum);
 		fl_put_end(&lines);
 	}
 	if (code == FL_OK && command->explain)
-		put_verdicts(&lines, &command->reduction, &outcome);
+		put_verdicts(&lines, &command->reduction, &result);
 	if (code == FL_OK && writer)
 		fl_writer_put_lines(writer, fl_buffer_text(&lines));
 	fl_buffer_free(&lines);
-	fl_reduce_result_free(&outcome);
+	fl_reduce_result_free(&result);
 	return code;
 }
 
@@ -139,13 +139,13 @@ struct fl_writer *fl_allreduce_writer(const struct fl_listing *listing, const ch
 int fl_allreduce_files(struct fl_allreduce_command *command)
 {
 	struct fl_reduction *reduction = &command->reduction;
-	struct fl_reduce_inputs sources = { 0 };
+	struct fl_reduce_inputs inputs = { 0 };
 	struct fl_error err;
 
 	check_inputs(command);
 	check_outputs(command);
 	reduction->recipe = &command->recipe;
-	reduction->sources = &sources;
+	reduction->sources = &inputs;
 	reduction->output_flags = command->no_sync ? FL_OUTPUT_NO_SYNC : 0;
 	reduction->wants_checksum = command->summary;
 	reduction->wants_norms = command->explain;
@@ -155,12 +155,12 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 	const char *const *keys = command->summary ? summary_keys : verdict_keys;
 	const bool prints = command->summary || command->explain;
 	struct fl_writer *writer = prints ? fl_allreduce_writer(&command->listing, keys) : NULL;
-	enum fl_code code = gather(command, &sources, &err);
+	enum fl_code code = gather(command, &inputs, &err);
 
 	if (code == FL_OK)
 		code = reduce_and_report(command, writer, &err);
 	fl_writer_end(writer, code);
-	fl_reduce_inputs_free(&sources);
+	fl_reduce_inputs_free(&inputs);
 	reduction->sources = NULL;
 	return fl_cli_status(code, &err);
 }

@@ -119,8 +119,9 @@ static enum fl_code begin(struct fl_model_output *output, const char *path,
 
 	output->name = fl_strdup(fl_is_stdout(path) ? "standard output" : path);
 	output->like = like;
-	output->is_alike = like && fl_layout_compare(output->layout, "", fl_model_layout(like), "",
-						     err) == FL_OK;
+	output->has_like_layout =
+		like &&
+		fl_layout_compare(output->layout, "", fl_model_layout(like), "", err) == FL_OK;
 	output->observer = options->observer;
 	output->places = fl_alloc(output->layout->count, sizeof(*output->places));
 	for (size_t i = 0; i < output->layout->count; i++)
@@ -158,7 +159,7 @@ size_t *fl_output_order(const struct fl_model_output *output)
 	size_t *order = fl_alloc(output->layout->count, sizeof(*order));
 
 	for (size_t i = 0; i < output->layout->count; i++)
-		order[output->is_alike ? output->like->tables->places[i].order : i] = i;
+		order[output->has_like_layout ? output->like->shared->places[i].order : i] = i;
 	return order;
 }
 

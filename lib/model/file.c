@@ -26,7 +26,7 @@ static struct {
 
 /* Files are stamped by a clock that ticks every few milliseconds, so a write within the tick of
  * the last one would not show. */
-static void outwait_tick(struct timespec stamp)
+static void wait_for_tick(struct timespec stamp)
 {
 	struct timespec now;
 
@@ -65,7 +65,7 @@ enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_erro
 	file->inode = status.st_ino;
 	file->modified = status.st_mtim;
 	if (status.st_nlink > 0)
-		outwait_tick(status.st_mtim);
+		wait_for_tick(status.st_mtim);
 	return FL_OK;
 }
 
@@ -93,7 +93,7 @@ static enum fl_code move_to_shared(struct fl_file *file, struct fl_error *err)
 	return FL_OK;
 }
 
-enum fl_code fl_file_settle(struct fl_file *file, struct fl_error *err)
+enum fl_code fl_file_release_fd(struct fl_file *file, struct fl_error *err)
 {
 	if (file->may_stay_open)
 		return FL_OK;

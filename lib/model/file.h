@@ -31,7 +31,7 @@ enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_erro
 enum fl_code fl_file_create(struct fl_file *file, const char *name,
 			    struct fl_error *err) FL_MUST_USE;
 /* Give up the descriptor unless it may stay open. Call once, before threads read. */
-enum fl_code fl_file_settle(struct fl_file *file, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_file_release_fd(struct fl_file *file, struct fl_error *err) FL_MUST_USE;
 void fl_file_close(struct fl_file *file);
 
 enum fl_code fl_file_read(const struct fl_file *file, uint64_t offset, size_t size, void *bytes,

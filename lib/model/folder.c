@@ -16,7 +16,7 @@
 /* The file that leads to the weights. A lower rank is preferred; two at the best are ambiguous. */
 struct search {
 	int rank;
-	char *name, *rival;
+	char *name, *tied;
 };
 
 bool fl_is_shard_name(const char *name)
@@ -46,11 +46,11 @@ static enum fl_code consider(void *context, const char *name, const struct stat 
 	struct search *search = context;
 	const int rank = S_ISDIR(status->st_mode) || *name == '.' ? 0 : rank_of(name);
 
-	if (rank && rank == search->rank && !search->rival) {
-		search->rival = fl_strdup(name);
+	if (rank && rank == search->rank && !search->tied) {
+		search->tied = fl_strdup(name);
 	} else if (rank && (!search->rank || rank < search->rank)) {
 		free(search->name);
-		free(search->rival);
+		free(search->tied);
 		*search = (struct search){ rank, fl_strdup(name) };
 	}
 	return FL_NO;
@@ -64,13 +64,13 @@ static enum fl_code find_weights(const struct fl_model *model, char **name, stru
 	if (code == FL_OK && !search.name)
 		code = fl_fail(err, FL_ENOINPUT, "%s: a folder without %s or %s", model->name,
 			       USUAL_NAME, USUAL_NAME INDEX);
-	else if (code == FL_OK && search.rival)
+	else if (code == FL_OK && search.tied)
 		code = fl_fail(err, FL_EDATA, "%s: it holds both %s and %s; name the one to read",
-			       model->name, search.name, search.rival);
+			       model->name, search.name, search.tied);
 	else if (code == FL_OK && fl_is_shard_name(search.name))
 		code = fl_fail(err, FL_EDATA, "%s: it holds the shard %s, but no index",
 			       model->name, search.name);
-	free(search.rival);
+	free(search.tied);
 	*name = search.name;
 	return code;
 }
@@ -138,7 +138,7 @@ static enum fl_code match_index(const struct fl_scan *scan, const char *index, j
 {
 	for (size_t i = 0; i < scan->layout.count; i++) {
 		const char *tensor = scan->layout.tensors[i].name;
-		const char *shard = fl_path_name(scan->model->files[scan->findings[i].file].name);
+		const char *shard = fl_path_name(scan->model->files[scan->found[i].file].name);
 
 		if (!fl_text_is(json_string_value(json_object_get(map, tensor)), shard))
 			return fl_fail(err, FL_EDATA, "%s: it does not list tensor %s of %s", index,
@@ -293,12 +293,12 @@ static bool is_old_shard(const char *path)
 static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)
 {
 	const struct fl_model *like =
-		output->is_alike && output->like->folder ? output->like : NULL;
+		output->has_like_layout && output->like->folder ? output->like : NULL;
 
 	output->file_count = like ? like->file_count : 1;
 	output->files = fl_alloc(output->file_count, sizeof(*output->files));
 	for (size_t i = 0; like && i < output->layout->count; i++)
-		output->places[i].file = like->tables->places[i].home;
+		output->places[i].file = like->shared->places[i].source_file;
 	for (uint32_t i = 0; i < output->file_count; i++) {
 		FL_TRY(create_file(output, like ? like->files[i].name : USUAL_NAME,
 				   &output->files[i], err));

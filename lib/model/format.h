@@ -21,7 +21,7 @@
 struct fl_tensor_place {
 	uint64_t offset;
 	uint32_t file, crc;
-	uint32_t home; /* The file that it came from, even if it was unpacked. */
+	uint32_t source_file; /* The file that it came from, even if it was unpacked. */
 	uint32_t order : 31, is_big_endian : 1; /* `order` is its rank in the file's own order. */
 };
 
@@ -34,7 +34,7 @@ struct fl_shared_layout {
 };
 
 /* A zip member whose CRC is checked as it is read in place. */
-struct fl_guard {
+struct fl_crc_check {
 	struct fl_crc crc;
 	uint32_t expected, file;
 	size_t tensor; /* One of those in it, for the message. */
@@ -44,12 +44,12 @@ struct fl_model {
 	char *name;
 	const struct fl_format *format;
 	const char *extension;
-	struct fl_shared_layout *tables;
+	struct fl_shared_layout *shared;
 	uint64_t shift; /* Added to each place's offset: files may differ in their header's size. */
 	struct fl_file *files, scratch;
 	size_t file_count;
-	struct fl_guard *guards;
-	size_t guard_count;
+	struct fl_crc_check *crc_checks;
+	size_t crc_check_count;
 	json_t *metadata; /* Strings by name, or NULL. */
 	char *folder, *index_name; /* Of a folder; one without shards has no index. */
 	char separator; /* Of text. */
@@ -57,7 +57,7 @@ struct fl_model {
 };
 
 /* Where a scan found a tensor. */
-struct fl_finding {
+struct fl_found_tensor {
 	uint64_t offset; /* From the start of the member's contents, or else of the file. */
 	uint64_t end; /* Unless it is 0, the tensor must end by here. */
 	const struct fl_zip_member *member;
@@ -71,7 +71,7 @@ struct fl_scan {
 	struct fl_model *model;
 	const struct fl_model_options *options;
 	struct fl_layout layout;
-	struct fl_finding *findings; /* In the order of adding. */
+	struct fl_found_tensor *found; /* In the order of adding. */
 	size_t capacity;
 	const struct fl_file *file;
 	struct fl_zip *zips, *zip; /* One for each file, and the last; empty unless it is a zip. */
@@ -83,7 +83,7 @@ struct fl_model_output {
 	const struct fl_format *format;
 	const struct fl_layout *layout;
 	const struct fl_model *like; /* Or NULL. */
-	bool is_alike; /* `like` has this very layout. */
+	bool has_like_layout; /* `like` has this very layout. */
 	const struct fl_observer *observer;
 	char *name;
 	json_t *metadata;
@@ -125,7 +125,7 @@ enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct f
 			  struct fl_error *err) FL_MUST_USE;
 /* Add a tensor of the last file, having checked that it lies within it. Strides are copied. */
 enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype dtype, unsigned rank,
-			 const uint64_t *shape, struct fl_finding finding,
+			 const uint64_t *shape, struct fl_found_tensor found,
 			 struct fl_error *err) FL_MUST_USE;
 /* Make the model's scratch file, unless it has one. */
 enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err) FL_MUST_USE;
@@ -136,8 +136,8 @@ static inline const struct fl_file *fl_model_file(const struct fl_model *model, 
 	return file == FL_SCRATCH ? &model->scratch : &model->files[file];
 }
 
-enum fl_code fl_guard_check(struct fl_guard *guard, const struct fl_model *model,
-			    const struct fl_layout *layout, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_crc_check_finish(struct fl_crc_check *check, const struct fl_model *model,
+				 const struct fl_layout *layout, struct fl_error *err) FL_MUST_USE;
 /* Refuse a range that is not inside a tensor: that is the caller's mistake. */
 enum fl_code fl_range_check(const struct fl_layout *layout, size_t tensor, uint64_t first,
 			    size_t count, struct fl_error *err) FL_MUST_USE;

@@ -175,12 +175,12 @@ enum fl_code fl_npy_scan(struct fl_scan *scan, const char *name, const struct fl
 	for (unsigned d = 0; d < header.rank; d++)
 		strides[d] = d ? strides[d - 1] * header.shape[d - 1] : 1;
 
-	const struct fl_finding finding = { .offset = header.size,
-					    .member = member,
-					    .strides = header.is_fortran ? strides : NULL,
-					    .is_big_endian = header.descr[0] == '>' };
+	const struct fl_found_tensor found = { .offset = header.size,
+					       .member = member,
+					       .strides = header.is_fortran ? strides : NULL,
+					       .is_big_endian = header.descr[0] == '>' };
 
-	FL_TRY(fl_scan_add(scan, name, dtype, header.rank, header.shape, finding, err));
+	FL_TRY(fl_scan_add(scan, name, dtype, header.rank, header.shape, found, err));
 
 	const uint64_t stray = size - header.size - (scan->layout.bytes - before);
 

@@ -12,7 +12,7 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 	if (file->size % fl_dtype_size(dtype))
 		return fl_fail(err, FL_EDATA, "%s: %ju bytes are not a whole number of %s elements",
 			       file->name, (uintmax_t)file->size, fl_dtype_name(dtype));
-	return fl_scan_add(scan, FL_UNNAMED, dtype, 1, &count, (struct fl_finding){ 0 }, err);
+	return fl_scan_add(scan, FL_UNNAMED, dtype, 1, &count, (struct fl_found_tensor){ 0 }, err);
 }
 
 static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)

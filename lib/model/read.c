@@ -9,7 +9,7 @@
 
 const struct fl_layout *fl_model_layout(const struct fl_model *model)
 {
-	return &model->tables->layout;
+	return &model->shared->layout;
 }
 
 const char *fl_model_name(const struct fl_model *model)
@@ -89,7 +89,7 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 {
 	FL_TRY(fl_range_check(fl_model_layout(model), tensor, first, count, err));
 
-	const struct fl_tensor_place *place = &model->tables->places[tensor];
+	const struct fl_tensor_place *place = &model->shared->places[tensor];
 	const size_t width = fl_dtype_size(fl_model_layout(model)->tensors[tensor].dtype);
 	const uint64_t offset = place->offset + model->shift + first * width;
 
@@ -97,31 +97,33 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 		return FL_OK;
 	FL_TRY(fl_file_read(fl_model_file(model, place->file), offset, count * width, elements,
 			    err));
-	if (place->crc < model->guard_count)
-		fl_crc_note_read(&model->guards[place->crc].crc, offset, elements, count * width);
+	if (place->crc < model->crc_check_count)
+		fl_crc_note_read(&model->crc_checks[place->crc].crc, offset, elements,
+				 count * width);
 	if (place->is_big_endian)
 		swap_bytes(elements, count * width, width);
 	return FL_OK;
 }
 
-enum fl_code fl_guard_check(struct fl_guard *guard, const struct fl_model *model,
-			    const struct fl_layout *layout, struct fl_error *err)
+enum fl_code fl_crc_check_finish(struct fl_crc_check *check, const struct fl_model *model,
+				 const struct fl_layout *layout, struct fl_error *err)
 {
-	const struct fl_file *file = &model->files[guard->file];
+	const struct fl_file *file = &model->files[check->file];
 	uint32_t crc;
 
-	FL_TRY(fl_crc_finish(&guard->crc, file, &crc, err));
-	if (crc == guard->expected)
+	FL_TRY(fl_crc_finish(&check->crc, file, &crc, err));
+	if (crc == check->expected)
 		return FL_OK;
 	FL_TRY(fl_file_check(file, err));
 	return fl_fail(err, FL_EDATA, "%s: tensor %s is damaged: its CRC is wrong", file->name,
-		       layout->tensors[guard->tensor].name);
+		       layout->tensors[check->tensor].name);
 }
 
 enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err)
 {
-	for (size_t i = 0; i < model->guard_count; i++)
-		FL_TRY(fl_guard_check(&model->guards[i], model, fl_model_layout(model), err));
+	for (size_t i = 0; i < model->crc_check_count; i++)
+		FL_TRY(fl_crc_check_finish(&model->crc_checks[i], model, fl_model_layout(model),
+					   err));
 	for (size_t i = 0; i < model->file_count; i++)
 		FL_TRY(fl_file_check(&model->files[i], err));
 	return FL_OK;

@@ -136,7 +136,7 @@ static enum fl_code add_entry(struct fl_scan *scan, const struct entry *entry, u
 	const uint64_t given = entry->range[1] - entry->range[0], before = scan->layout.bytes;
 
 	FL_TRY(fl_scan_add(scan, entry->name, entry->dtype, entry->rank, entry->shape,
-			   (struct fl_finding){ .offset = data + entry->range[0] }, err));
+			   (struct fl_found_tensor){ .offset = data + entry->range[0] }, err));
 	if (scan->layout.bytes - before == given)
 		return FL_OK;
 	return fl_fail(err, FL_EDATA, "%s: tensor %s has %ju bytes, but its shape needs %ju",

@@ -22,7 +22,7 @@ enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct f
 	*scan->zip = (struct fl_zip){ 0 };
 	FL_TRY(fl_file_open(&model->files[last], path, err));
 	if (last > 0)
-		FL_TRY(fl_file_settle(&model->files[last - 1], err));
+		FL_TRY(fl_file_release_fd(&model->files[last - 1], err));
 	scan->head_size = FL_MIN(scan->file->size, sizeof(scan->head) - 1);
 	memset(scan->head, 0, sizeof(scan->head));
 	FL_TRY(fl_file_read(scan->file, 0, scan->head_size, scan->head, err));
@@ -47,24 +47,24 @@ static uint64_t span_of(const struct fl_tensor *tensor, const uint64_t *strides)
 }
 
 enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype dtype, unsigned rank,
-			 const uint64_t *shape, struct fl_finding finding, struct fl_error *err)
+			 const uint64_t *shape, struct fl_found_tensor found, struct fl_error *err)
 {
 	const size_t index = scan->layout.count;
 
 	if (fl_layout_add(&scan->layout, name, dtype, rank, shape, err) != FL_OK)
 		return fl_fail_at(err, "%s", scan->file->name);
 
-	const uint64_t span = span_of(&scan->layout.tensors[index], finding.strides);
-	const uint64_t whole = finding.member ? finding.member->size : scan->file->size;
-	const uint64_t room = finding.end ? finding.end : whole;
+	const uint64_t span = span_of(&scan->layout.tensors[index], found.strides);
+	const uint64_t whole = found.member ? found.member->size : scan->file->size;
+	const uint64_t room = found.end ? found.end : whole;
 
-	if (finding.strides)
-		finding.strides = memcpy(fl_alloc(rank, sizeof(uint64_t)), finding.strides,
-					 rank * sizeof(uint64_t));
-	finding.file = (uint32_t)(scan->model->file_count - 1);
-	scan->findings = fl_grow(scan->findings, &scan->capacity, index + 1, sizeof(finding));
-	scan->findings[index] = finding;
-	if (finding.is_in_scratch || span == 0 || (span <= room && finding.offset <= room - span))
+	if (found.strides)
+		found.strides = memcpy(fl_alloc(rank, sizeof(uint64_t)), found.strides,
+				       rank * sizeof(uint64_t));
+	found.file = (uint32_t)(scan->model->file_count - 1);
+	scan->found = fl_grow(scan->found, &scan->capacity, index + 1, sizeof(found));
+	scan->found[index] = found;
+	if (found.is_in_scratch || span == 0 || (span <= room && found.offset <= room - span))
 		return FL_OK;
 	return fl_fail(err, FL_EDATA, "%s: truncated: tensor %s reaches past the end of the data",
 		       scan->file->name, name);
@@ -82,22 +82,22 @@ enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err)
 	return code;
 }
 
-static struct fl_shared_layout *share(struct fl_shared_layout *tables)
+static struct fl_shared_layout *share(struct fl_shared_layout *shared)
 {
-	atomic_fetch_add(&tables->users, 1);
-	return tables;
+	atomic_fetch_add(&shared->users, 1);
+	return shared;
 }
 
-static void release(struct fl_shared_layout *tables)
+static void release(struct fl_shared_layout *shared)
 {
-	if (!tables || atomic_fetch_sub(&tables->users, 1) > 1)
+	if (!shared || atomic_fetch_sub(&shared->users, 1) > 1)
 		return;
-	if (tables->layout_owner)
-		release(tables->layout_owner);
+	if (shared->layout_owner)
+		release(shared->layout_owner);
 	else
-		fl_layout_free(&tables->layout);
-	free(tables->places);
-	free(tables);
+		fl_layout_free(&shared->layout);
+	free(shared->places);
+	free(shared);
 }
 
 /* A model that checked its CRCs on opening has no guards, and ignores those that places name. */
@@ -109,7 +109,7 @@ static bool places_match(const struct fl_model *model, const struct fl_tensor_pl
 		struct fl_tensor_place shifted = other->places[i];
 
 		shifted.offset += *shift;
-		if (model->guard_count == 0)
+		if (model->crc_check_count == 0)
 			shifted.crc = FL_NO_CRC;
 		if (memcmp(&shifted, &places[i], sizeof(shifted)) != 0)
 			return false;
@@ -118,7 +118,7 @@ static bool places_match(const struct fl_model *model, const struct fl_tensor_pl
 }
 
 /* Takes the places. */
-static void adopt_tables(struct fl_scan *scan, struct fl_tensor_place *places)
+static void share_layout(struct fl_scan *scan, struct fl_tensor_place *places)
 {
 	struct fl_model *model = scan->model;
 	const struct fl_model *like = scan->options->like;
@@ -128,20 +128,20 @@ static void adopt_tables(struct fl_scan *scan, struct fl_tensor_place *places)
 		json_decref(model->metadata);
 		model->metadata = json_incref(like->metadata);
 	}
-	if (like && places_match(model, places, like->tables, &shift)) {
-		model->tables = share(like->tables);
+	if (like && places_match(model, places, like->shared, &shift)) {
+		model->shared = share(like->shared);
 		model->shift = shift;
 		free(places);
 		return;
 	}
-	model->tables = share(fl_alloc(1, sizeof(*model->tables)));
-	model->tables->places = places;
-	model->tables->layout = like ? like->tables->layout : scan->layout;
-	model->tables->layout_owner = like ? share(like->tables) : NULL;
+	model->shared = share(fl_alloc(1, sizeof(*model->shared)));
+	model->shared->places = places;
+	model->shared->layout = like ? like->shared->layout : scan->layout;
+	model->shared->layout_owner = like ? share(like->shared) : NULL;
 }
 
-static enum fl_code check_likeness(const struct fl_scan *scan, const struct fl_model *like,
-				   struct fl_error *err)
+static enum fl_code check_like_layout(const struct fl_scan *scan, const struct fl_model *like,
+				      struct fl_error *err)
 {
 	const char *name = scan->model->name;
 
@@ -167,7 +167,7 @@ static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 	if (scan->layout.bytes > FREE_EXPANSION && scan->layout.bytes / FL_EXPANSION_MAX > size)
 		return fl_fail(err, FL_EDATA, "%s: its %ju bytes claim to expand to %ju",
 			       model->name, (uintmax_t)size, (uintmax_t)scan->layout.bytes);
-	return like ? check_likeness(scan, like, err) : FL_OK;
+	return like ? check_like_layout(scan, like, err) : FL_OK;
 }
 
 static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct fl_error *err)
@@ -193,23 +193,23 @@ static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl
 	struct fl_tensor_place *places = fl_alloc(scan->layout.count, sizeof(*places));
 	const enum fl_code code = fl_scan_place(scan, places, err);
 
-	adopt_tables(scan, places);
+	share_layout(scan, places);
 	if (code != FL_OK)
 		return code;
 	if (scan->model->scratch.name)
-		FL_TRY(fl_file_settle(&scan->model->scratch, err));
-	return fl_file_settle(&scan->model->files[scan->model->file_count - 1], err);
+		FL_TRY(fl_file_release_fd(&scan->model->scratch, err));
+	return fl_file_release_fd(&scan->model->files[scan->model->file_count - 1], err);
 }
 
 static void free_scan(struct fl_scan *scan)
 {
 	for (size_t i = 0; i < scan->layout.count; i++)
-		free((void *)scan->findings[i].strides);
-	free(scan->findings);
+		free((void *)scan->found[i].strides);
+	free(scan->found);
 	for (size_t i = 0; i < scan->model->file_count; i++)
 		fl_zip_close(&scan->zips[i]);
 	free(scan->zips);
-	if (!scan->model->tables || scan->options->like)
+	if (!scan->model->shared || scan->options->like)
 		fl_layout_free(&scan->layout);
 }
 
@@ -239,13 +239,13 @@ void fl_model_close(struct fl_model *model)
 		return;
 	for (size_t i = 0; i < model->file_count; i++)
 		fl_file_close(&model->files[i]);
-	for (size_t i = 0; i < model->guard_count; i++)
-		fl_crc_free(&model->guards[i].crc);
+	for (size_t i = 0; i < model->crc_check_count; i++)
+		fl_crc_free(&model->crc_checks[i].crc);
 	fl_file_close(&model->scratch);
-	release(model->tables);
+	release(model->shared);
 	json_decref(model->metadata);
 	free(model->files);
-	free(model->guards);
+	free(model->crc_checks);
 	free(model->folder);
 	free(model->index_name);
 	free(model->name);

@@ -164,7 +164,7 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 		return code;
 	scan->model->is_one_row = parser.rows == 1;
 	return fl_scan_add(scan, FL_UNNAMED, dtype, is_matrix ? 2 : 1, is_matrix ? shape : &count,
-			   (struct fl_finding){ .is_in_scratch = true }, err);
+			   (struct fl_found_tensor){ .is_in_scratch = true }, err);
 }
 
 static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)
@@ -187,7 +187,7 @@ static struct fl_rows rows_for(const struct fl_model_output *output)
 		rows.separator = '\t';
 	else if (!extension && like && like->separator)
 		rows.separator = like->separator;
-	if (output->is_alike && like && like->is_one_row)
+	if (output->has_like_layout && like && like->is_one_row)
 		rows.length = output->layout->elements;
 	return rows;
 }

@@ -7,7 +7,7 @@
 #include "model/gather.h"
 
 /* What has become of a zip member, which tied tensors share. */
-struct fate {
+struct member_place {
 	bool is_decided;
 	uint32_t crc;
 	uint64_t offset; /* Of its contents, in the file or in the scratch file. */
@@ -15,8 +15,8 @@ struct fate {
 
 struct unpacking {
 	struct fl_scan *scan;
-	struct fate **fates; /* By file, then by member. */
-	size_t guard_capacity;
+	struct member_place **members; /* By file, then by member. */
+	size_t crc_check_capacity;
 };
 
 static enum fl_code need_room(struct fl_scan *scan, uint64_t size, struct fl_error *err)
@@ -31,55 +31,55 @@ static enum fl_code need_room(struct fl_scan *scan, uint64_t size, struct fl_err
 		       scan->model->name, (uintmax_t)size);
 }
 
-static enum fl_code add_guard(struct unpacking *unpacking, size_t tensor,
-			      const struct fl_finding *finding, struct fate *fate,
-			      struct fl_error *err)
+static enum fl_code add_crc_check(struct unpacking *unpacking, size_t tensor,
+				  const struct fl_found_tensor *found,
+				  struct member_place *contents, struct fl_error *err)
 {
 	struct fl_model *model = unpacking->scan->model;
-	struct fl_guard guard = {
-		.crc = { .offset = finding->member->offset, .size = finding->member->size },
-		.expected = finding->member->crc,
-		.file = finding->file,
+	struct fl_crc_check check = {
+		.crc = { .offset = found->member->offset, .size = found->member->size },
+		.expected = found->member->crc,
+		.file = found->file,
 		.tensor = tensor,
 	};
 
 	/* A file without a descriptor is one of very many, whose guards would fill the memory. */
-	if (!model->files[finding->file].may_stay_open) {
+	if (!model->files[found->file].may_stay_open) {
 		const enum fl_code code =
-			fl_guard_check(&guard, model, &unpacking->scan->layout, err);
+			fl_crc_check_finish(&check, model, &unpacking->scan->layout, err);
 
-		fl_crc_free(&guard.crc);
+		fl_crc_free(&check.crc);
 		return code;
 	}
-	model->guards = fl_grow(model->guards, &unpacking->guard_capacity, model->guard_count + 1,
-				sizeof(guard));
-	fate->crc = (uint32_t)model->guard_count;
-	model->guards[model->guard_count++] = guard;
+	model->crc_checks = fl_grow(model->crc_checks, &unpacking->crc_check_capacity,
+				    model->crc_check_count + 1, sizeof(check));
+	contents->crc = (uint32_t)model->crc_check_count;
+	model->crc_checks[model->crc_check_count++] = check;
 	return FL_OK;
 }
 
 static enum fl_code place_member(struct unpacking *unpacking, size_t tensor,
-				 const struct fl_finding *finding, struct fl_tensor_place *place,
+				 const struct fl_found_tensor *found, struct fl_tensor_place *place,
 				 struct fl_error *err)
 {
 	struct fl_model *model = unpacking->scan->model;
-	const struct fl_zip_member *member = finding->member;
-	struct fate *fate =
-		&unpacking->fates[finding->file]
-				 [member - unpacking->scan->zips[finding->file].members];
+	const struct fl_zip_member *member = found->member;
+	struct member_place *contents =
+		&unpacking->members[found->file]
+				   [member - unpacking->scan->zips[found->file].members];
 
-	if (!fate->is_decided && member->is_compressed) {
-		*fate = (struct fate){ true, FL_NO_CRC, model->scratch.size };
+	if (!contents->is_decided && member->is_compressed) {
+		*contents = (struct member_place){ true, FL_NO_CRC, model->scratch.size };
 		FL_TRY(need_room(unpacking->scan, member->size, err));
-		FL_TRY(fl_zip_unpack(&model->files[finding->file], member, &model->scratch, err));
-	} else if (!fate->is_decided) {
-		*fate = (struct fate){ true, FL_NO_CRC, member->offset };
+		FL_TRY(fl_zip_unpack(&model->files[found->file], member, &model->scratch, err));
+	} else if (!contents->is_decided) {
+		*contents = (struct member_place){ true, FL_NO_CRC, member->offset };
 		if (member->has_crc)
-			FL_TRY(add_guard(unpacking, tensor, finding, fate, err));
+			FL_TRY(add_crc_check(unpacking, tensor, found, contents, err));
 	}
-	place->offset += fate->offset;
-	place->crc = fate->crc;
-	place->file = member->is_compressed ? FL_SCRATCH : finding->file;
+	place->offset += contents->offset;
+	place->crc = contents->crc;
+	place->file = member->is_compressed ? FL_SCRATCH : found->file;
 	return FL_OK;
 }
 
@@ -88,21 +88,21 @@ static enum fl_code place_tensor(struct unpacking *unpacking, size_t index,
 {
 	struct fl_scan *scan = unpacking->scan;
 	const struct fl_tensor *tensor = &scan->layout.tensors[index];
-	const struct fl_finding *finding = &scan->findings[tensor->added];
+	const struct fl_found_tensor *found = &scan->found[tensor->added];
 
 	*place = (struct fl_tensor_place){
-		.offset = finding->offset,
-		.file = finding->is_in_scratch ? FL_SCRATCH : finding->file,
+		.offset = found->offset,
+		.file = found->is_in_scratch ? FL_SCRATCH : found->file,
 		.crc = FL_NO_CRC,
-		.home = finding->file,
+		.source_file = found->file,
 		.order = (uint32_t)tensor->added,
-		.is_big_endian = finding->is_big_endian,
+		.is_big_endian = found->is_big_endian,
 	};
 	if (scan->options->layout_only)
 		return FL_OK;
-	if (finding->member)
-		FL_TRY(place_member(unpacking, index, finding, place, err));
-	if (!finding->strides || fl_strides_are_c_order(tensor, finding->strides))
+	if (found->member)
+		FL_TRY(place_member(unpacking, index, found, place, err));
+	if (!found->strides || fl_strides_are_c_order(tensor, found->strides))
 		return FL_OK;
 	FL_TRY(need_room(scan, fl_tensor_bytes(tensor), err));
 
@@ -112,7 +112,7 @@ static enum fl_code place_tensor(struct unpacking *unpacking, size_t index,
 	place->file = FL_SCRATCH;
 	place->crc = FL_NO_CRC;
 	return fl_gather(fl_model_file(scan->model, strided.file), strided.offset, tensor,
-			 finding->strides, &scan->model->scratch, err);
+			 found->strides, &scan->model->scratch, err);
 }
 
 enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_tensor_place *places,
@@ -123,11 +123,11 @@ enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_tensor_place *places,
 	enum fl_code code = FL_OK;
 
 	for (size_t i = 0; i < file_count; i++)
-		unpacking.fates[i] = fl_alloc(scan->zips[i].count, sizeof(struct fate));
+		unpacking.members[i] = fl_alloc(scan->zips[i].count, sizeof(struct member_place));
 	for (size_t i = 0; code == FL_OK && i < scan->layout.count; i++)
 		code = place_tensor(&unpacking, i, &places[i], err);
 	for (size_t i = 0; i < file_count; i++)
-		free(unpacking.fates[i]);
-	free(unpacking.fates);
+		free(unpacking.members[i]);
+	free(unpacking.members);
 	return code;
 }

@@ -15,7 +15,7 @@ struct check {
 	enum fl_code (*test)(const struct check *check, size_t input, struct fl_error *err);
 	const struct fl_model *like;
 	uint64_t *layouts;
-	bool goes_on; /* After a failure. */
+	bool drops_bad; /* After a failure. */
 	atomic_size_t next;
 	atomic_bool has_failed;
 	struct fl_error **failures;
@@ -24,12 +24,12 @@ struct check {
 static void test_inputs(void *context, unsigned thread)
 {
 	struct check *check = context;
-	const struct fl_reduce_result *outcome = check->job->outcome;
+	const struct fl_reduce_result *result = check->job->result;
 	struct fl_error err;
 	size_t i;
 
-	while ((check->goes_on || !check->has_failed) && (i = check->next++) < outcome->count)
-		if (!outcome->verdicts[i].fault && check->test(check, i, &err) != FL_OK) {
+	while ((check->drops_bad || !check->has_failed) && (i = check->next++) < result->count)
+		if (!result->verdicts[i].fault && check->test(check, i, &err) != FL_OK) {
 			check->failures[i] = fl_alloc(1, sizeof(err));
 			*check->failures[i] = err;
 			check->has_failed = true;
@@ -40,7 +40,7 @@ static void drop(struct fl_reduce_job *job, size_t input, const struct fl_error 
 {
 	const char *id = job->reduction->sources->items[input].id;
 
-	job->outcome->verdicts[input].fault = fl_strdup(why->message);
+	job->result->verdicts[input].fault = fl_strdup(why->message);
 	if (id)
 		fl_warn(job->reduction->observer, "%s; skipping client %s", why->message, id);
 	else
@@ -54,19 +54,19 @@ static unsigned threads_for(const struct fl_reduce_job *job)
 	const size_t affordable = FL_MAX(fl_files_held_max() / 8, 1);
 
 	return (unsigned)FL_MIN(given ? given : fl_default_threads(),
-				FL_MIN(affordable, job->outcome->count));
+				FL_MIN(affordable, job->result->count));
 }
 
 /* Test every good input. Those that fail are dropped if the check goes on; else the first fails. */
 static enum fl_code check_all(struct check *check, struct fl_error *err)
 {
-	const size_t count = check->job->outcome->count;
+	const size_t count = check->job->result->count;
 	enum fl_code code = FL_OK;
 
 	check->failures = fl_alloc(count, sizeof(struct fl_error *));
 	fl_parallel(threads_for(check->job), test_inputs, check);
 	for (size_t i = 0; i < count; i++) {
-		if (check->failures[i] && check->goes_on) {
+		if (check->failures[i] && check->drops_bad) {
 			drop(check->job, i, check->failures[i]);
 		} else if (check->failures[i] && code == FL_OK) {
 			*err = *check->failures[i];
@@ -84,19 +84,19 @@ static struct fl_model_options options_for(const struct fl_reduce_job *job,
 	return (struct fl_model_options){ like, job->recipe->has_dtype, job->recipe->dtype };
 }
 
-static enum fl_code check_checksum(struct fl_model *model, const struct fl_reduce_input *source,
+static enum fl_code check_checksum(struct fl_model *model, const struct fl_reduce_input *input,
 				   struct fl_error *err)
 {
 	char got[FL_CHECKSUM_SIZE], wanted[FL_CHECKSUM_SIZE];
 	uint64_t checksum;
 
-	if (!source->has_checksum)
+	if (!input->has_checksum)
 		return FL_OK;
 	FL_TRY(fl_model_checksum(model, &checksum, err));
-	if (checksum != source->checksum)
+	if (checksum != input->checksum)
 		return fl_fail(err, FL_EDATA, "%s: its xxh3 is %s, but its record says %s",
 			       fl_model_name(model), fl_print_checksum(got, checksum),
-			       fl_print_checksum(wanted, source->checksum));
+			       fl_print_checksum(wanted, input->checksum));
 	return FL_OK;
 }
 
@@ -105,7 +105,7 @@ static enum fl_code open_input(struct fl_reduce_job *job, size_t input, const st
 {
 	const struct fl_model_options options = options_for(job, like);
 
-	return fl_model_open(&job->inputs[input], job->reduction->sources->items[input].path,
+	return fl_model_open(&job->models[input], job->reduction->sources->items[input].path,
 			     &options, err);
 }
 
@@ -113,9 +113,9 @@ static enum fl_code admit(const struct check *check, size_t input, struct fl_err
 {
 	struct fl_reduce_job *job = check->job;
 
-	if (!job->inputs[input])
+	if (!job->models[input])
 		FL_TRY(open_input(job, input, check->like, err));
-	return check_checksum(job->inputs[input], &job->reduction->sources->items[input], err);
+	return check_checksum(job->models[input], &job->reduction->sources->items[input], err);
 }
 
 /* A pipe can be opened only once, so it has no vote. */
@@ -137,9 +137,9 @@ static enum fl_code read_layout(const struct check *check, size_t input, struct 
 }
 
 /* The first input with the commonest layout: a misfit must not be the judge of the others. */
-static size_t most_typical(struct fl_reduce_job *job)
+static size_t find_commonest_layout(struct fl_reduce_job *job)
 {
-	const size_t count = job->outcome->count;
+	const size_t count = job->result->count;
 	struct check check = { job, read_layout, .layouts = fl_alloc(count, sizeof(uint64_t)) };
 	size_t typical = 0, most = 0;
 	struct fl_error unused;
@@ -164,25 +164,25 @@ static size_t most_typical(struct fl_reduce_job *job)
 }
 
 /* Open the model that the others must match. None may be left. */
-static enum fl_code open_standard(struct fl_reduce_job *job, const struct fl_model **standard,
-				  struct fl_error *err)
+static enum fl_code open_reference(struct fl_reduce_job *job, const struct fl_model **reference,
+				   struct fl_error *err)
 {
 	const struct fl_model_options options = options_for(job, NULL);
-	const size_t count = job->outcome->count;
+	const size_t count = job->result->count;
 
 	if (job->reduction->base) {
 		FL_TRY(fl_model_open(&job->base, job->reduction->base, &options, err));
-		*standard = job->base;
+		*reference = job->base;
 		return FL_OK;
 	}
 
-	const size_t first = job->recipe->skip_bad ? most_typical(job) : 0;
+	const size_t first = job->recipe->skip_bad ? find_commonest_layout(job) : 0;
 
-	for (size_t i = 0; i < count && !*standard; i++) {
+	for (size_t i = 0; i < count && !*reference; i++) {
 		const size_t input = (first + i) % count;
 
 		if (open_input(job, input, NULL, err) == FL_OK)
-			*standard = job->inputs[input];
+			*reference = job->models[input];
 		else if (job->recipe->skip_bad)
 			drop(job, input, err);
 		else
@@ -193,9 +193,9 @@ static enum fl_code open_standard(struct fl_reduce_job *job, const struct fl_mod
 
 enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
-	struct check check = { job, admit, .goes_on = job->recipe->skip_bad };
+	struct check check = { job, admit, .drops_bad = job->recipe->skip_bad };
 
-	FL_TRY(open_standard(job, &check.like, err));
+	FL_TRY(open_reference(job, &check.like, err));
 	job->layout = check.like ? fl_model_layout(check.like) : NULL;
 	return check_all(&check, err);
 }
@@ -210,7 +210,7 @@ static enum fl_code check_block(void *context, const struct fl_block *block, str
 static enum fl_code screen(const struct check *check, size_t input, struct fl_error *err)
 {
 	const struct fl_sweep sweep = {
-		.models = &check->job->inputs[input],
+		.models = &check->job->models[input],
 		.n = 1,
 		.wanted = check->job->reduced,
 		.threads = 1,
@@ -219,12 +219,12 @@ static enum fl_code screen(const struct check *check, size_t input, struct fl_er
 	};
 
 	FL_TRY(fl_sweep(&sweep, err));
-	return fl_model_verify(check->job->inputs[input], err);
+	return fl_model_verify(check->job->models[input], err);
 }
 
 bool fl_screen_inputs(struct fl_reduce_job *job)
 {
-	struct check check = { job, screen, .goes_on = true };
+	struct check check = { job, screen, .drops_bad = true };
 	struct fl_error unused;
 
 	check_all(&check, &unused);
@@ -233,8 +233,8 @@ bool fl_screen_inputs(struct fl_reduce_job *job)
 
 enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
-	for (size_t i = 0; i < job->outcome->count; i++)
-		if (!job->outcome->verdicts[i].fault)
-			FL_TRY(fl_model_verify(job->inputs[i], err));
+	for (size_t i = 0; i < job->result->count; i++)
+		if (!job->result->verdicts[i].fault)
+			FL_TRY(fl_model_verify(job->models[i], err));
 	return job->base ? fl_model_verify(job->base, err) : FL_OK;
 }

@@ -31,7 +31,7 @@ struct worker {
 	const void **rows;
 };
 
-static void *begin(void *context, size_t most)
+static void *begin(void *context, size_t max_count)
 {
 	const struct plan *plan = context;
 	const struct fl_reduce_job *job = plan->job;
@@ -40,17 +40,18 @@ static void *begin(void *context, size_t most)
 	struct fl_error err;
 
 	/* The method and the weights were checked when the team was formed. */
-	if (fl_reducer_new(&worker->reducer, &job->recipe->method, job->team.weights, job->team.n,
-			   &err) != FL_OK ||
+	if (fl_reducer_new(&worker->reducer, &job->recipe->method, job->active.weights,
+			   job->active.n, &err) != FL_OK ||
 	    fl_reducer_new(&worker->adder, &sum, NULL, 2, &err) != FL_OK)
 		abort();
 	worker->plan = plan;
-	worker->result = worker->pending = fl_resize(NULL, WRITE_SIZE + most * sizeof(double), 1);
-	worker->rows = fl_alloc(job->team.n, sizeof(*worker->rows));
+	worker->result = worker->pending =
+		fl_resize(NULL, WRITE_SIZE + max_count * sizeof(double), 1);
+	worker->rows = fl_alloc(job->active.n, sizeof(*worker->rows));
 	for (size_t kind = 0; kind < job->moments.kinds; kind++)
-		worker->moments[kind] = fl_resize(NULL, most, sizeof(double));
+		worker->moments[kind] = fl_resize(NULL, max_count, sizeof(double));
 	if (plan->clips)
-		worker->clipped = fl_resize(NULL, (job->team.n + 1) * STRIDE, sizeof(double));
+		worker->clipped = fl_resize(NULL, (job->active.n + 1) * STRIDE, sizeof(double));
 	return worker;
 }
 
@@ -78,7 +79,7 @@ static enum fl_code reduce_directly(const struct worker *worker, const struct fl
 				  &fault);
 
 	if (ok && job->recipe->deltas) {
-		const void *terms[] = { block->rows[job->team.n], worker->result };
+		const void *terms[] = { block->rows[job->active.n], worker->result };
 
 		ok = fl_reduce_block(worker->adder, dtype, terms, block->count, worker->result,
 				     &fault);
@@ -128,7 +129,7 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 	if (plan->clips)
 		fl_load_clipped(plan->job, block, span->offset, span->count, worker->clipped,
 				STRIDE);
-	for (size_t i = 0; i < plan->job->team.n; i++)
+	for (size_t i = 0; i < plan->job->active.n; i++)
 		worker->rows[i] = plan->clips ? (char *)(worker->clipped + i * STRIDE) :
 						(const char *)block->rows[i] + skipped;
 	if (!fl_reduce_block_wide(worker->reducer, plan->clips ? FL_F64 : dtype, worker->rows,
@@ -140,8 +141,8 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 static void add_base(const struct fl_reduce_job *job, struct span *span, double sign)
 {
 	const enum fl_dtype dtype = span->block->tensor->dtype;
-	const void *base =
-		(const char *)span->block->rows[job->team.n] + span->offset * fl_dtype_size(dtype);
+	const void *base = (const char *)span->block->rows[job->active.n] +
+			   span->offset * fl_dtype_size(dtype);
 
 	fl_kernels()->add_rows(span->values, &base, &sign, 1, dtype, 0, span->count);
 }
@@ -175,7 +176,7 @@ static enum fl_code store(const struct worker *worker, const struct span *span,
 		kernels->narrow(row, span->values, dtype, span->count);
 		return FL_OK;
 	}
-	FL_TRY(fl_block_check(span->block, worker->plan->job->team.n + 1, err));
+	FL_TRY(fl_block_check(span->block, worker->plan->job->active.n + 1, err));
 	for (size_t i = 0; i < span->count; i++)
 		fl_dtype_store(dtype, row + i * fl_dtype_size(dtype), span->values[i]);
 	if (fl_all_finite(dtype, (const void *[]){ row }, 1, span->count, &fault))
@@ -193,7 +194,7 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 	struct span span = { .block = block };
 
 	if (job->recipe->method.rule->traits & FL_RULE_TAKES_NAN) /* min could hide an infinity. */
-		FL_TRY(fl_block_check(block, job->team.n, err));
+		FL_TRY(fl_block_check(block, job->active.n, err));
 	if (steps)
 		FL_TRY(fl_moments_read(moments, block->index, block->first, block->count,
 				       worker->moments, err));
@@ -241,10 +242,10 @@ static double noise_sigma(const struct fl_reduce_job *job)
 	const struct fl_recipe *recipe = job->recipe;
 	double largest = 0, shares = 0;
 
-	for (size_t i = 0; i < job->team.n; i++)
-		largest = fmax(largest, job->team.weights[i]);
-	for (size_t i = 0; i < job->team.n; i++)
-		shares += job->team.weights[i] / largest;
+	for (size_t i = 0; i < job->active.n; i++)
+		largest = fmax(largest, job->active.weights[i]);
+	for (size_t i = 0; i < job->active.n; i++)
+		shares += job->active.weights[i] / largest;
 	return recipe->noise * recipe->clip /
 	       (recipe->method.rule->traits & FL_RULE_WEIGHTED ? shares : 1);
 }
@@ -253,10 +254,10 @@ enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *outpu
 			struct fl_error *err)
 {
 	struct plan plan = { job, output, noise_sigma(job) };
-	struct fl_sweep sweep = fl_team_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
+	struct fl_sweep sweep = fl_active_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
 
-	for (size_t i = 0; i < job->team.n; i++)
-		plan.clips |= job->team.verdicts[i]->factor < 1;
+	for (size_t i = 0; i < job->active.n; i++)
+		plan.clips |= job->active.verdicts[i]->factor < 1;
 	sweep.wanted = job->reduced;
 	sweep.context = &plan;
 	sweep.begin = begin;

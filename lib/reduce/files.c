@@ -14,10 +14,10 @@ static enum fl_code check_type(const struct fl_reduce_job *job, const struct fl_
 		return FL_OK;
 	if (!fl_text_is(tensor->name, FL_UNNAMED))
 		fl_error_prefix(err, "tensor %s", tensor->name);
-	return fl_fail_at(err, "%s", fl_model_name(job->team.models[0]));
+	return fl_fail_at(err, "%s", fl_model_name(job->active.models[0]));
 }
 
-static enum fl_code sort_tensors(struct fl_reduce_job *job, struct fl_error *err)
+static enum fl_code classify_tensors(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const size_t count = job->layout->count;
 
@@ -41,29 +41,29 @@ static enum fl_code sort_tensors(struct fl_reduce_job *job, struct fl_error *err
 }
 
 /* The team becomes the inputs that are marked as used. */
-static void form_team(struct fl_reduce_job *job)
+static void collect_active(struct fl_reduce_job *job)
 {
-	struct fl_team *team = &job->team;
+	struct fl_active_inputs *active = &job->active;
 
-	team->n = 0;
-	job->outcome->weight = 0;
-	for (size_t i = 0; i < job->outcome->count; i++) {
-		if (!job->outcome->verdicts[i].used)
+	active->n = 0;
+	job->result->weight = 0;
+	for (size_t i = 0; i < job->result->count; i++) {
+		if (!job->result->verdicts[i].used)
 			continue;
-		team->models[team->n] = job->inputs[i];
-		team->verdicts[team->n] = &job->outcome->verdicts[i];
-		team->weights[team->n] =
+		active->models[active->n] = job->models[i];
+		active->verdicts[active->n] = &job->result->verdicts[i];
+		active->weights[active->n] =
 			job->recipe->unweighted ? 1 : job->reduction->sources->items[i].weight;
-		job->outcome->weight += team->weights[team->n++];
+		job->result->weight += active->weights[active->n++];
 	}
-	team->models[team->n] = job->base;
+	active->models[active->n] = job->base;
 }
 
 /* More inputs may come later, unless these are just the ones that the user named. */
 static enum fl_code check_numbers(const struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_method *method = &job->recipe->method;
-	const size_t n = job->team.n, all = job->outcome->count,
+	const size_t n = job->active.n, all = job->result->count,
 		     least = fl_method_least_inputs(method);
 	const size_t quorum = FL_MAX(job->reduction->quorum, 1);
 
@@ -83,14 +83,14 @@ static enum fl_code check_numbers(const struct fl_reduce_job *job, struct fl_err
 	return FL_OK;
 }
 
-static enum fl_code enlist_good_inputs(struct fl_reduce_job *job, struct fl_error *err)
+static enum fl_code activate_good_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
-	for (size_t i = 0; i < job->outcome->count; i++) {
-		struct fl_verdict *verdict = &job->outcome->verdicts[i];
+	for (size_t i = 0; i < job->result->count; i++) {
+		struct fl_verdict *verdict = &job->result->verdicts[i];
 
 		*verdict = (struct fl_verdict){ !verdict->fault, verdict->fault, NAN, NAN, NAN };
 	}
-	form_team(job);
+	collect_active(job);
 	return check_numbers(job, err);
 }
 
@@ -98,21 +98,21 @@ static enum fl_code check_weights(struct fl_reduce_job *job, struct fl_error *er
 {
 	const struct fl_rule *rule = job->recipe->method.rule;
 
-	if (rule->choose && job->team.n == 1) /* A winner's weight does not matter. */
-		job->team.weights[0] = 1;
-	if (fl_weights_check(rule, job->team.weights, job->team.n, err) == FL_OK)
+	if (rule->choose && job->active.n == 1) /* A winner's weight does not matter. */
+		job->active.weights[0] = 1;
+	if (fl_weights_check(rule, job->active.weights, job->active.n, err) == FL_OK)
 		return FL_OK;
-	return fl_fail_at(err, "the inputs from %s to %s", fl_model_name(job->team.models[0]),
-			  fl_model_name(job->team.models[job->team.n - 1]));
+	return fl_fail_at(err, "the inputs from %s to %s", fl_model_name(job->active.models[0]),
+			  fl_model_name(job->active.models[job->active.n - 1]));
 }
 
-static enum fl_code judge(struct fl_reduce_job *job, struct fl_error *err)
+static enum fl_code measure_and_choose(struct fl_reduce_job *job, struct fl_error *err)
 {
 	if (job->recipe->clip > 0 || job->reduction->wants_norms || job->reduction->dry_run)
 		FL_TRY(fl_measure_norms(job, err));
 	if (job->recipe->method.rule->choose) {
 		FL_TRY(fl_choose_inputs(job, err));
-		form_team(job);
+		collect_active(job);
 	}
 	return check_weights(job, err);
 }
@@ -127,7 +127,7 @@ static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model *fi
 				  struct fl_model_output *output, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
-	struct fl_sweep copying = fl_team_sweep(job, "copying", false);
+	struct fl_sweep copying = fl_active_sweep(job, "copying", false);
 
 	copying.models = job->base ? &job->base : &first;
 	copying.n = 1;
@@ -138,8 +138,8 @@ static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model *fi
 	FL_TRY(fl_sweep(&copying, err));
 	FL_TRY(fl_verify_inputs(job, err));
 	if (reduction->wants_checksum || reduction->moments_out)
-		FL_TRY(fl_model_output_checksum(output, &job->outcome->checksum, err));
-	FL_TRY(fl_moments_commit(&job->moments, job->outcome->checksum, err));
+		FL_TRY(fl_model_output_checksum(output, &job->result->checksum, err));
+	FL_TRY(fl_moments_commit(&job->moments, job->result->checksum, err));
 	return fl_model_commit(output, err);
 }
 
@@ -147,19 +147,19 @@ static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model *fi
 static enum fl_code attempt(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
-	struct fl_model *first = job->team.models[0];
+	struct fl_model *first = job->active.models[0];
 	const struct fl_model_output_options options = { .like = first,
 							 .flags = reduction->output_flags,
 							 .observer = reduction->observer };
 	struct fl_model_output *output;
 
 	if (reduction->dry_run) {
-		FL_TRY(judge(job, err));
+		FL_TRY(measure_and_choose(job, err));
 		return fl_verify_inputs(job, err);
 	}
 	FL_TRY(fl_model_create(&output, reduction->output, job->layout, &options, err));
 
-	enum fl_code code = judge(job, err);
+	enum fl_code code = measure_and_choose(job, err);
 
 	if (code == FL_OK)
 		code = write_outputs(job, first, output, err);
@@ -173,16 +173,16 @@ static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 {
 	FL_TRY(fl_check_paths(job->reduction, err));
 	FL_TRY(fl_admit_inputs(job, err));
-	FL_TRY(enlist_good_inputs(job, err));
-	FL_TRY(sort_tensors(job, err));
+	FL_TRY(activate_good_inputs(job, err));
+	FL_TRY(classify_tensors(job, err));
 	FL_TRY(fl_check_outputs_are_new(job, err));
 	if (job->recipe->optimizer)
 		FL_TRY(fl_moments_open(&job->moments, job->reduction, job->base, err));
-	fl_warn_of_weak_defence(&job->recipe->method, job->team.n, job->reduction->observer);
+	fl_warn_of_weak_defence(&job->recipe->method, job->active.n, job->reduction->observer);
 	while (attempt(job, err) != FL_OK) {
 		if (!job->recipe->skip_bad || err->code == FL_EUSAGE || !fl_screen_inputs(job))
 			return fl_failure(err);
-		FL_TRY(enlist_good_inputs(job, err));
+		FL_TRY(activate_good_inputs(job, err));
 	}
 	return FL_OK;
 }
@@ -190,19 +190,19 @@ static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 static void release(struct fl_reduce_job *job)
 {
 	fl_moments_close(&job->moments);
-	for (size_t i = 0; i < job->outcome->count; i++)
-		fl_model_close(job->inputs[i]);
+	for (size_t i = 0; i < job->result->count; i++)
+		fl_model_close(job->models[i]);
 	fl_model_close(job->base);
-	free(job->inputs);
+	free(job->models);
 	free(job->reduced);
 	free(job->measured);
 	free(job->copied);
-	free(job->team.models);
-	free(job->team.verdicts);
-	free(job->team.weights);
+	free(job->active.models);
+	free(job->active.verdicts);
+	free(job->active.weights);
 }
 
-enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_reduce_result *outcome,
+enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_reduce_result *result,
 			     struct fl_error *err)
 {
 	const struct fl_recipe *recipe = reduction->recipe;
@@ -211,28 +211,28 @@ enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_red
 	struct fl_reduce_job job = {
 		.reduction = reduction,
 		.recipe = recipe,
-		.outcome = &own,
-		.inputs = fl_alloc(count, sizeof(struct fl_model *)),
+		.result = &own,
+		.models = fl_alloc(count, sizeof(struct fl_model *)),
 		.takes_nan = recipe->method.rule->traits & FL_RULE_TAKES_NAN &&
 			     !fl_recipe_needs_base(recipe),
-		.team.models = fl_alloc(count + 1, sizeof(struct fl_model *)),
-		.team.verdicts = fl_alloc(count, sizeof(struct fl_verdict *)),
-		.team.weights = fl_alloc(count, sizeof(double)),
+		.active.models = fl_alloc(count + 1, sizeof(struct fl_model *)),
+		.active.verdicts = fl_alloc(count, sizeof(struct fl_verdict *)),
+		.active.weights = fl_alloc(count, sizeof(double)),
 	};
 	const enum fl_code code = run(&job, err);
 
 	release(&job);
-	if (outcome)
-		*outcome = own;
+	if (result)
+		*result = own;
 	else
 		fl_reduce_result_free(&own);
 	return code;
 }
 
-void fl_reduce_result_free(struct fl_reduce_result *outcome)
+void fl_reduce_result_free(struct fl_reduce_result *result)
 {
-	for (size_t i = 0; i < outcome->count; i++)
-		free(outcome->verdicts[i].fault);
-	free(outcome->verdicts);
-	*outcome = (struct fl_reduce_result){ 0 };
+	for (size_t i = 0; i < result->count; i++)
+		free(result->verdicts[i].fault);
+	free(result->verdicts);
+	*result = (struct fl_reduce_result){ 0 };
 }

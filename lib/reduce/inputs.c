@@ -12,52 +12,51 @@
 #include "base/text.h"
 #include "reduce/rule/rule.h"
 
-static void append(struct fl_reduce_inputs *sources, struct fl_reduce_input source)
+static void append(struct fl_reduce_inputs *inputs, struct fl_reduce_input input)
 {
-	sources->items =
-		fl_grow(sources->items, &sources->capacity, sources->count + 1, sizeof(source));
-	sources->items[sources->count++] = source;
+	inputs->items = fl_grow(inputs->items, &inputs->capacity, inputs->count + 1, sizeof(input));
+	inputs->items[inputs->count++] = input;
 }
 
-void fl_reduce_inputs_add(struct fl_reduce_inputs *sources, const char *path, double weight)
+void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, double weight)
 {
-	append(sources, (struct fl_reduce_input){ .path = fl_strdup(path), .weight = weight });
+	append(inputs, (struct fl_reduce_input){ .path = fl_strdup(path), .weight = weight });
 }
 
-static enum fl_code read_weight(struct fl_reduce_input *source, const struct fl_record *record,
+static enum fl_code read_weight(struct fl_reduce_input *input, const struct fl_record *record,
 				struct fl_error *err)
 {
 	const char *key = fl_record_get(record, "weight") ? "weight" : "samples";
 	const char *text = fl_record_get(record, key);
 
-	source->has_weight = text != NULL;
-	if (text && !fl_parse_real(text, &source->weight))
+	input->has_weight = text != NULL;
+	if (text && !fl_parse_real(text, &input->weight))
 		return fl_fail(err, FL_EDATA, "%s: \"%s\" is not a number", key, text);
-	if (source->weight < 0)
+	if (input->weight < 0)
 		return fl_fail(err, FL_EDATA, "%s: %s is negative", key, text);
 	return FL_OK;
 }
 
-static enum fl_code read_checks(struct fl_reduce_input *source, const struct fl_record *record,
+static enum fl_code read_checks(struct fl_reduce_input *input, const struct fl_record *record,
 				struct fl_error *err)
 {
 	const char *checksum = fl_record_get(record, "xxh3"), *of = fl_record_get(record, "of");
 
-	source->has_checksum = checksum != NULL;
-	if (checksum && !fl_parse_checksum(checksum, &source->checksum))
+	input->has_checksum = checksum != NULL;
+	if (checksum && !fl_parse_checksum(checksum, &input->checksum))
 		return fl_fail(err, FL_EDATA, "xxh3: \"%s\" is not 16 hexadecimal digits",
 			       checksum);
-	if (of && !fl_parse_count(of, &source->of))
+	if (of && !fl_parse_count(of, &input->of))
 		return fl_fail(err, FL_EDATA, "of: \"%s\" is not a whole number", of);
 	return FL_OK;
 }
 
 static enum fl_code add_record(void *context, struct fl_record *record, struct fl_error *err)
 {
-	struct fl_reduce_inputs *sources = context;
+	struct fl_reduce_inputs *inputs = context;
 	const char *path = fl_record_get(record, "model"), *id = fl_record_get(record, "id");
 	const char *status = fl_record_get(record, "status");
-	struct fl_reduce_input source = { .weight = 1 };
+	struct fl_reduce_input input = { .weight = 1 };
 
 	if (status && (strcasecmp(status, "failed") == 0 || strcasecmp(status, "late") == 0))
 		return FL_OK;
@@ -66,20 +65,20 @@ static enum fl_code add_record(void *context, struct fl_record *record, struct f
 	if (!path)
 		return id ? fl_fail(err, FL_EDATA, "client %s has no model=", id) :
 			    fl_fail(err, FL_EDATA, "the record has no model=");
-	if (sources->count == FL_INPUTS_MAX)
+	if (inputs->count == FL_INPUTS_MAX)
 		return fl_fail(err, FL_EDATA, "more than %d inputs", FL_INPUTS_MAX);
-	if (!sources->unweighted)
-		FL_TRY(read_weight(&source, record, err));
-	FL_TRY(read_checks(&source, record, err));
-	source.path = fl_strdup(path);
-	source.id = id ? fl_strdup(id) : NULL;
-	append(sources, source);
+	if (!inputs->unweighted)
+		FL_TRY(read_weight(&input, record, err));
+	FL_TRY(read_checks(&input, record, err));
+	input.path = fl_strdup(path);
+	input.id = id ? fl_strdup(id) : NULL;
+	append(inputs, input);
 	return FL_OK;
 }
 
-static const char *label(const struct fl_reduce_input *source)
+static const char *label(const struct fl_reduce_input *input)
 {
-	return source->id ? source->id : source->path;
+	return input->id ? input->id : input->path;
 }
 
 static int by_label(const void *a, const void *b)
@@ -88,14 +87,14 @@ static int by_label(const void *a, const void *b)
 }
 
 /* of= ends its record, so a line that was cut off has lost it or some of its digits. */
-static enum fl_code check_complete(const struct fl_reduce_inputs *sources, struct fl_error *err)
+static enum fl_code check_complete(const struct fl_reduce_inputs *inputs, struct fl_error *err)
 {
 	uint64_t promised = 0, whole = 0;
 
-	for (size_t i = 0; i < sources->count; i++)
-		promised = FL_MAX(promised, sources->items[i].of);
-	for (size_t i = 0; i < sources->count; i++)
-		whole += sources->items[i].of == promised;
+	for (size_t i = 0; i < inputs->count; i++)
+		promised = FL_MAX(promised, inputs->items[i].of);
+	for (size_t i = 0; i < inputs->count; i++)
+		whole += inputs->items[i].of == promised;
 	if (whole < promised)
 		return fl_fail(err, FL_EDATA, "only %" PRIu64 " of %" PRIu64 " records came", whole,
 			       promised);
@@ -114,18 +113,17 @@ static enum fl_code check_neighbours(const struct fl_reduce_input *a,
 	return FL_OK;
 }
 
-static enum fl_code finish(struct fl_reduce_inputs *sources, const char *where,
-			   struct fl_error *err)
+static enum fl_code finish(struct fl_reduce_inputs *inputs, const char *where, struct fl_error *err)
 {
-	if (sources->count == 0)
+	if (inputs->count == 0)
 		return fl_fail(err, FL_ELATER, "%s: no models to reduce", where);
-	sources->from_records = true;
-	qsort(sources->items, sources->count, sizeof(*sources->items), by_label);
+	inputs->from_records = true;
+	qsort(inputs->items, inputs->count, sizeof(*inputs->items), by_label);
 
-	enum fl_code code = check_complete(sources, err);
+	enum fl_code code = check_complete(inputs, err);
 
-	for (size_t i = 1; i < sources->count && code == FL_OK; i++)
-		code = check_neighbours(&sources->items[i - 1], &sources->items[i], err);
+	for (size_t i = 1; i < inputs->count && code == FL_OK; i++)
+		code = check_neighbours(&inputs->items[i - 1], &inputs->items[i], err);
 	return code == FL_OK ? FL_OK : fl_fail_at(err, "%s", where);
 }
 
@@ -138,23 +136,23 @@ static int by_path(const void *left, const void *right)
 }
 
 /* If two ids have one path, one client's model has probably replaced the other's. */
-static void warn_of_shared_path(const struct fl_reduce_inputs *sources,
+static void warn_of_shared_path(const struct fl_reduce_inputs *inputs,
 				const struct fl_observer *observer)
 {
-	struct fl_reduce_input *sorted = fl_alloc(sources->count, sizeof(*sorted));
+	struct fl_reduce_input *sorted = fl_alloc(inputs->count, sizeof(*sorted));
 	size_t i = 1;
 
-	memcpy(sorted, sources->items, sources->count * sizeof(*sorted));
-	qsort(sorted, sources->count, sizeof(*sorted), by_path);
-	while (i < sources->count && !fl_text_is(sorted[i - 1].path, sorted[i].path))
+	memcpy(sorted, inputs->items, inputs->count * sizeof(*sorted));
+	qsort(sorted, inputs->count, sizeof(*sorted), by_path);
+	while (i < inputs->count && !fl_text_is(sorted[i - 1].path, sorted[i].path))
 		i++;
-	if (i < sources->count)
+	if (i < inputs->count)
 		fl_warn(observer, "%s: both %s and %s name this model, so it counts for each",
 			sorted[i].path, label(&sorted[i - 1]), label(&sorted[i]));
 	free(sorted);
 }
 
-enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char *path,
+enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
 				   enum fl_input_format format, const struct fl_observer *observer,
 				   struct fl_error *err)
 {
@@ -171,18 +169,18 @@ enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char 
 	char *const operands[] = { (char *)path };
 	const struct fl_input input = { operands, 1, .files_only = true, format, keys };
 
-	FL_TRY(fl_read_records(&input, add_record, sources, err));
-	FL_TRY(finish(sources, fl_input_name(path), err));
-	warn_of_shared_path(sources, observer);
+	FL_TRY(fl_read_records(&input, add_record, inputs, err));
+	FL_TRY(finish(inputs, fl_input_name(path), err));
+	warn_of_shared_path(inputs, observer);
 	return FL_OK;
 }
 
-void fl_reduce_inputs_free(struct fl_reduce_inputs *sources)
+void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs)
 {
-	for (size_t i = 0; i < sources->count; i++) {
-		free(sources->items[i].path);
-		free(sources->items[i].id);
+	for (size_t i = 0; i < inputs->count; i++) {
+		free(inputs->items[i].path);
+		free(inputs->items[i].id);
 	}
-	free(sources->items);
-	*sources = (struct fl_reduce_inputs){ 0 };
+	free(inputs->items);
+	*inputs = (struct fl_reduce_inputs){ 0 };
 }

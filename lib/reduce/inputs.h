@@ -24,12 +24,12 @@ struct fl_reduce_inputs {
 	bool from_records;
 };
 
-void fl_reduce_inputs_add(struct fl_reduce_inputs *sources, const char *path, double weight);
+void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, double weight);
 
 /* From a file of records, or "-": model; weight, else samples; id, xxh3 and of. A record whose
  * status is failed or late adds nothing. They are put in the order of their ids, and an empty
  * (FL_ELATER), short, repeating or partly weighted list is refused. */
-enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *sources, const char *path,
+enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
 				   enum fl_input_format format, const struct fl_observer *observer,
 				   struct fl_error *err) FL_MUST_USE;
-void fl_reduce_inputs_free(struct fl_reduce_inputs *sources); /* Leaves it empty. */
+void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs); /* Leaves it empty. */

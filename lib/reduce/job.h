@@ -7,7 +7,7 @@
 #include "reduce/sweep.h"
 
 /* The inputs that take part in a pass. */
-struct fl_team {
+struct fl_active_inputs {
 	size_t n;
 	struct fl_model **models; /* The base, if there is one, follows the last. */
 	struct fl_verdict **verdicts;
@@ -17,14 +17,14 @@ struct fl_team {
 struct fl_reduce_job {
 	const struct fl_reduction *reduction;
 	const struct fl_recipe *recipe;
-	struct fl_reduce_result *outcome;
-	struct fl_model **inputs; /* One for each source; NULL if it would not open. */
+	struct fl_reduce_result *result;
+	struct fl_model **models; /* One for each source; NULL if it would not open. */
 	struct fl_model *base;
 	const struct fl_layout *layout;
 	bool *reduced, *measured, *copied; /* For each tensor. Only reduced floats are measured. */
 	bool takes_nan;
 	struct fl_moments moments;
-	struct fl_team team;
+	struct fl_active_inputs active;
 };
 
 /* paths.c. The first is for before anything is opened, and the second for after. */
@@ -52,14 +52,14 @@ enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *outpu
 			struct fl_error *err) FL_MUST_USE;
 
 /* A pass over the team, for the caller to complete. */
-static inline struct fl_sweep fl_team_sweep(const struct fl_reduce_job *job, const char *what,
-					    bool with_base)
+static inline struct fl_sweep fl_active_sweep(const struct fl_reduce_job *job, const char *what,
+					      bool with_base)
 {
 	return (struct fl_sweep){
 		.what = what,
 		.observer = job->reduction->observer,
-		.models = job->team.models,
-		.n = job->team.n + with_base,
+		.models = job->active.models,
+		.n = job->active.n + with_base,
 		.threads = job->reduction->threads,
 	};
 }

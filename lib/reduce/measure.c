@@ -14,7 +14,7 @@
 #define RESIDENT_ROWS 12 /* These stay in the first-level cache while the later ones pass by. */
 #define SUMS_MEMORY ((size_t)4 << 20)
 
-struct survey {
+struct pass {
 	const struct fl_reduce_job *job;
 	bool of_pairs, with_base;
 	size_t count, stride; /* Sums for one stripe; and with a gap, which spares threads a shared
@@ -22,8 +22,8 @@ struct survey {
 	double *sums;
 };
 
-struct surveyor {
-	const struct survey *survey;
+struct worker {
+	const struct pass *pass;
 	double *values; /* The first cache line that starts within `memory`. */
 	double memory[];
 };
@@ -48,7 +48,7 @@ void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *blo
 {
 	const struct fl_kernels *kernels = fl_kernels();
 	const enum fl_dtype dtype = block->tensor->dtype;
-	const size_t n = job->team.n, skipped = offset * fl_dtype_size(dtype);
+	const size_t n = job->active.n, skipped = offset * fl_dtype_size(dtype);
 	double *origin = values + n * stride;
 
 	if (subtracts_base(job))
@@ -57,19 +57,19 @@ void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *blo
 		memset(origin, 0, count * sizeof(*origin));
 	for (size_t i = 0; i < n; i++, values += stride) {
 		kernels->widen(values, (const char *)block->rows[i] + skipped, dtype, count);
-		clip(values, origin, job->team.verdicts[i]->factor, count);
+		clip(values, origin, job->active.verdicts[i]->factor, count);
 	}
 }
 
-static void *begin(void *context, size_t most)
+static void *begin(void *context, size_t max_count)
 {
-	const struct survey *survey = context;
-	const size_t size = (survey->job->team.n + 2) * STRIDE * sizeof(double);
-	struct surveyor *surveyor = fl_alloc(1, sizeof(*surveyor) + size);
+	const struct pass *pass = context;
+	const size_t size = (pass->job->active.n + 2) * STRIDE * sizeof(double);
+	struct worker *worker = fl_alloc(1, sizeof(*worker) + size);
 
-	surveyor->survey = survey;
-	surveyor->values = surveyor->memory + -(uintptr_t)surveyor->memory % 64 / sizeof(double);
-	return surveyor;
+	worker->pass = pass;
+	worker->values = worker->memory + -(uintptr_t)worker->memory % 64 / sizeof(double);
+	return worker;
 }
 
 /* From rows i to i + 3, to the resident rows. */
@@ -101,14 +101,14 @@ static void add_pairs_with(size_t first, const double *values, size_t n, size_t 
 		}
 }
 
-static void add_span(const struct survey *survey, double *values, size_t count, double *sums)
+static void add_span(const struct pass *pass, double *values, size_t count, double *sums)
 {
-	const size_t n = survey->job->team.n;
+	const size_t n = pass->job->active.n;
 
 	for (; count % FL_LANES; count++)
 		for (size_t i = 0; i <= n; i++)
 			values[i * STRIDE + count] = 0;
-	if (survey->of_pairs)
+	if (pass->of_pairs)
 		for (size_t first = 0; first < n; first += RESIDENT_ROWS)
 			add_pairs_with(first, values, n, count, sums);
 	else
@@ -117,42 +117,42 @@ static void add_span(const struct survey *survey, double *values, size_t count, 
 
 static enum fl_code visit(void *state, const struct fl_block *block, struct fl_error *err)
 {
-	const struct surveyor *surveyor = state;
-	const struct survey *survey = surveyor->survey;
-	double *sums = survey->sums + block->stripe * survey->stride;
+	const struct worker *worker = state;
+	const struct pass *pass = worker->pass;
+	double *sums = pass->sums + block->stripe * pass->stride;
 
 	for (size_t offset = 0; offset < block->count; offset += SPAN) {
 		const size_t count = FL_MIN(block->count - offset, SPAN);
 
-		fl_load_clipped(survey->job, block, offset, count, surveyor->values, STRIDE);
-		add_span(survey, surveyor->values, count, sums);
+		fl_load_clipped(pass->job, block, offset, count, worker->values, STRIDE);
+		add_span(pass, worker->values, count, sums);
 	}
-	if (survey->job->takes_nan || fl_kernels()->fit(sums, survey->count, FL_F64))
+	if (pass->job->takes_nan || fl_kernels()->fit(sums, pass->count, FL_F64))
 		return FL_OK;
-	return fl_block_check(block, survey->job->team.n + survey->with_base, err);
+	return fl_block_check(block, pass->job->active.n + pass->with_base, err);
 }
 
 /* The caller frees *sums, after a failure too. */
 static enum fl_code sum_squares(const struct fl_reduce_job *job, bool of_pairs, double **sums,
 				struct fl_error *err)
 {
-	const size_t count = of_pairs ? fl_pair_count(job->team.n) : job->team.n;
-	struct survey survey = { job, of_pairs, subtracts_base(job), count, count + 8 };
+	const size_t count = of_pairs ? fl_pair_count(job->active.n) : job->active.n;
+	struct pass pass = { job, of_pairs, subtracts_base(job), count, count + 8 };
 	struct fl_sweep sweep =
-		fl_team_sweep(job, of_pairs ? "comparing" : "measuring", survey.with_base);
+		fl_active_sweep(job, of_pairs ? "comparing" : "measuring", pass.with_base);
 
 	sweep.stripes =
-		FL_MAX(2, FL_MIN(SUMS_MEMORY / sizeof(double) / survey.stride, FL_STRIPES_MAX));
+		FL_MAX(2, FL_MIN(SUMS_MEMORY / sizeof(double) / pass.stride, FL_STRIPES_MAX));
 	sweep.wanted = job->measured;
-	sweep.context = &survey;
+	sweep.context = &pass;
 	sweep.begin = begin;
 	sweep.visit = visit;
 	sweep.end = free;
-	*sums = survey.sums = fl_alloc(sweep.stripes * survey.stride, sizeof(double));
+	*sums = pass.sums = fl_alloc(sweep.stripes * pass.stride, sizeof(double));
 	FL_TRY(fl_sweep(&sweep, err));
 	for (size_t stripe = 1; stripe < sweep.stripes; stripe++)
 		for (size_t i = 0; i < count; i++)
-			survey.sums[i] += survey.sums[stripe * survey.stride + i];
+			pass.sums[i] += pass.sums[stripe * pass.stride + i];
 	return FL_OK;
 }
 
@@ -162,8 +162,8 @@ enum fl_code fl_measure_norms(struct fl_reduce_job *job, struct fl_error *err)
 	double *sums;
 	const enum fl_code code = sum_squares(job, false, &sums, err);
 
-	for (size_t i = 0; i < job->team.n && code == FL_OK; i++) {
-		struct fl_verdict *verdict = job->team.verdicts[i];
+	for (size_t i = 0; i < job->active.n && code == FL_OK; i++) {
+		struct fl_verdict *verdict = job->active.verdicts[i];
 
 		verdict->norm = sqrt(sums[i]);
 		if (limit > 0)
@@ -177,22 +177,22 @@ enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err)
 {
 	double *sums;
 	const enum fl_code code = sum_squares(job, true, &sums, err);
-	const struct fl_ballot ballot = {
+	const struct fl_distances distances = {
 		.method = &job->recipe->method,
-		.n = job->team.n,
-		.distances = sums,
-		.chosen = fl_alloc(job->team.n, sizeof(bool)),
-		.scores = fl_alloc(job->team.n, sizeof(double)),
+		.n = job->active.n,
+		.squared = sums,
+		.chosen = fl_alloc(job->active.n, sizeof(bool)),
+		.scores = fl_alloc(job->active.n, sizeof(double)),
 	};
 
 	if (code == FL_OK)
-		ballot.method->rule->choose(&ballot);
-	for (size_t i = 0; i < ballot.n && code == FL_OK; i++) {
-		job->team.verdicts[i]->used = ballot.chosen[i];
-		job->team.verdicts[i]->score = ballot.scores[i];
+		distances.method->rule->choose(&distances);
+	for (size_t i = 0; i < distances.n && code == FL_OK; i++) {
+		job->active.verdicts[i]->used = distances.chosen[i];
+		job->active.verdicts[i]->score = distances.scores[i];
 	}
-	free(ballot.chosen);
-	free(ballot.scores);
+	free(distances.chosen);
+	free(distances.scores);
 	free(sums);
 	return code;
 }

@@ -22,7 +22,7 @@ static bool same_place(const char *a, const char *b)
 
 enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err)
 {
-	const char *needy = fl_recipe_needs_base(reduction->recipe);
+	const char *option = fl_recipe_needs_base(reduction->recipe);
 	size_t from_stdin =
 		(size_t)fl_text_is(reduction->base, "-") + fl_text_is(reduction->moments, "-");
 
@@ -32,8 +32,8 @@ enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_erro
 		return fl_fail(err, FL_EUSAGE, "standard input can be read only once");
 	if (reduction->sources->count > FL_INPUTS_MAX)
 		return fl_fail(err, FL_EUSAGE, "more than %d inputs", FL_INPUTS_MAX);
-	if (needy && !reduction->base)
-		return fl_fail(err, FL_EUSAGE, "--%s needs --base", needy);
+	if (option && !reduction->base)
+		return fl_fail(err, FL_EUSAGE, "--%s needs --base", option);
 	if (!reduction->recipe->optimizer && (reduction->moments || reduction->moments_out))
 		return fl_fail(err, FL_EUSAGE, "--moments%s needs --optimizer",
 			       reduction->moments ? "" : "-out");
@@ -46,8 +46,8 @@ enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_erro
 
 static bool is_an_input(const struct fl_reduce_job *job, const char *path)
 {
-	for (size_t i = 0; i < job->outcome->count; i++)
-		if (job->inputs[i] && fl_model_is_at(job->inputs[i], path))
+	for (size_t i = 0; i < job->result->count; i++)
+		if (job->models[i] && fl_model_is_at(job->models[i], path))
 			return true;
 	return fl_model_is_at(job->base, path) ||
 	       (job->reduction->moments && same_place(job->reduction->moments, path));

@@ -375,7 +375,7 @@ static bool matches_a_tensor(const struct fl_layout *layout, const char *glob)
 	return false;
 }
 
-static bool may_miss(const char *glob)
+static bool may_match_nothing(const char *glob)
 {
 	for (size_t i = 0; i < default_plain.count; i++)
 		if (fl_text_is(glob, default_plain.globs[i]))
@@ -397,7 +397,7 @@ void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layou
 			   const struct fl_observer *observer)
 {
 	for (size_t i = 0; i < recipe->plain.count; i++)
-		if (!may_miss(recipe->plain.globs[i]) &&
+		if (!may_match_nothing(recipe->plain.globs[i]) &&
 		    !matches_a_tensor(layout, recipe->plain.globs[i]))
 			fl_warn(observer, "--plain: no tensor matches \"%s\"",
 				recipe->plain.globs[i]);

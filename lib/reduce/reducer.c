@@ -10,7 +10,7 @@ struct fl_reducer {
 	size_t n;
 	bool is_weighted;
 	struct fl_weights weights;
-	struct fl_row_buffer table;
+	struct fl_row_buffer buffer;
 	const void **rows;
 };
 
@@ -42,8 +42,8 @@ void fl_reducer_free(struct fl_reducer *reducer)
 	if (!reducer)
 		return;
 	fl_weights_free(&reducer->weights);
-	free(reducer->table.memory);
-	free(reducer->table.rows);
+	free(reducer->buffer.memory);
+	free(reducer->buffer.rows);
 	free(reducer->rows);
 	free(reducer);
 }
@@ -55,7 +55,7 @@ static bool reduce_tiles(struct fl_reducer *reducer, enum fl_dtype dtype, const 
 	struct fl_tile tile = {
 		.method = &reducer->method,
 		.weights = reducer->is_weighted ? &reducer->weights : NULL,
-		.table = &reducer->table,
+		.buffer = &reducer->buffer,
 		.dtype = dtype,
 		.out_dtype = out_dtype,
 		.rows = reducer->rows,

@@ -25,7 +25,7 @@ struct run {
 	const struct fl_sweep *sweep;
 	const struct fl_layout *layout;
 	size_t row_size;
-	size_t most, most_bytes; /* In any one block. */
+	size_t max_count, max_bytes; /* In any one block. */
 	uint64_t *first_blocks; /* For each tensor, and then the number of all blocks. */
 	uint64_t blocks, bytes;
 	size_t stripes;
@@ -62,8 +62,8 @@ static void plan(struct run *run)
 		const uint64_t bytes = sweep->wanted[i] ? fl_tensor_bytes(tensor) : 0;
 		const size_t longest = FL_MIN(bytes, run->row_size);
 
-		run->most = FL_MAX(run->most, longest / fl_dtype_size(tensor->dtype));
-		run->most_bytes = FL_MAX(run->most_bytes, longest);
+		run->max_count = FL_MAX(run->max_count, longest / fl_dtype_size(tensor->dtype));
+		run->max_bytes = FL_MAX(run->max_bytes, longest);
 		run->bytes += bytes;
 		run->blocks += (bytes + run->row_size - 1) / run->row_size;
 		run->first_blocks[i + 1] = run->blocks;
@@ -132,10 +132,10 @@ static void work(void *context, unsigned thread)
 	struct run *run = context;
 	const struct fl_sweep *sweep = run->sweep;
 	/* The extra line keeps the rows from all falling on the same sets of the cache. */
-	const size_t stride = (run->most_bytes / CACHE_LINE + 1) * CACHE_LINE;
+	const size_t stride = (run->max_bytes / CACHE_LINE + 1) * CACHE_LINE;
 	char *memory = fl_resize(NULL, sweep->n + 1, stride);
 	const void **rows = fl_alloc(sweep->n, sizeof(*rows));
-	void *state = sweep->begin ? sweep->begin(sweep->context, run->most) : sweep->context;
+	void *state = sweep->begin ? sweep->begin(sweep->context, run->max_count) : sweep->context;
 	struct fl_block block = { .rows = rows, .models = sweep->models };
 	struct fl_error err;
 

@@ -35,7 +35,7 @@ struct fl_sweep {
 	/* Each thread visits with what `begin` made for it, or without `begin` with the context.
 	 * `most` is the greatest count of elements in a block. */
 	void *context;
-	void *(*begin)(void *context, size_t most);
+	void *(*begin)(void *context, size_t max_count);
 	enum fl_code (*visit)(void *state, const struct fl_block *block, struct fl_error *err);
 	void (*end)(void *state);
 };

@@ -13,16 +13,16 @@ struct fl_row_buffer {
 	const void **rows;
 };
 
-static inline char *fl_row_buffer_row(const struct fl_row_buffer *table, size_t row)
+static inline char *fl_row_buffer_row(const struct fl_row_buffer *buffer, size_t row)
 {
-	return table->cells + row * table->stride;
+	return buffer->cells + row * buffer->stride;
 }
 
 /* A row is one input's elements. */
 struct fl_tile {
 	const struct fl_method *method;
 	const struct fl_weights *weights; /* NULL: equal. */
-	struct fl_row_buffer *table;
+	struct fl_row_buffer *buffer;
 	enum fl_dtype dtype, out_dtype; /* The same, or a float type and F64. */
 	const void *const *rows;
 	size_t n, count; /* Rows, and elements in each. */
@@ -39,7 +39,7 @@ static inline const void *fl_tile_element(const struct fl_tile *tile, size_t row
 void fl_add_rows(const struct fl_tile *tile, const double *weights, double *sums);
 /* Write those sums over `divisor` as far as the quickest kernel goes, and the rest `carefully`. */
 bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double divisor,
-		     bool (*carefully)(const struct fl_tile *tile, struct fl_fault *fault),
+		     bool (*fallback)(const struct fl_tile *tile, struct fl_fault *fault),
 		     struct fl_fault *fault);
 /* The weighted mean of integer rows, exact before its one rounding. */
 void fl_integer_mean(const struct fl_tile *tile);

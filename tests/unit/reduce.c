@@ -578,40 +578,42 @@ static void krum_and_bulyan_choose_as_the_reference_does(void **state)
 					(points[a] - points[b]) * (points[a] - points[b]);
 		}
 		plain_choice(&method, points, n, wanted);
-		method.rule->choose(&(struct fl_ballot){ &method, n, distances, chosen, scores });
+		method.rule->choose(
+			&(struct fl_distances){ &method, n, distances, chosen, scores });
 		assert_memory_equal(chosen, wanted, sizeof(chosen));
 	}
 }
 
 /* In double and from the nearest up, since its rounding decides between close scores. */
-static double rounded_score(const struct fl_ballot *ballot, size_t own, size_t neighbours)
+static double rounded_score(const struct fl_distances *distances, size_t own, size_t neighbours)
 {
 	struct fl_neighbour list[MOST_INPUTS];
 	double score = 0;
 
-	fl_list_neighbours(ballot, own, list);
+	fl_list_neighbours(distances, own, list);
 	for (size_t i = 0; neighbours > 0; i++)
-		if (!ballot->chosen[list[i].input]) {
+		if (!distances->chosen[list[i].input]) {
 			score += list[i].distance;
 			neighbours--;
 		}
 	return score;
 }
 
-static void elect_by_every_score(const struct fl_ballot *ballot)
+static void choose_by_every_score(const struct fl_distances *distances)
 {
-	for (size_t left = ballot->n; left > 2 * ballot->method->hostile; left--) {
-		const size_t neighbours = fl_krum_neighbours(left, ballot->method->hostile);
-		size_t winner = ballot->n;
+	for (size_t left = distances->n; left > 2 * distances->method->hostile; left--) {
+		const size_t neighbours = fl_krum_neighbours(left, distances->method->hostile);
+		size_t winner = distances->n;
 
-		for (size_t i = 0; i < ballot->n; i++) {
-			if (ballot->chosen[i])
+		for (size_t i = 0; i < distances->n; i++) {
+			if (distances->chosen[i])
 				continue;
-			ballot->scores[i] = rounded_score(ballot, i, neighbours);
-			if (winner == ballot->n || ballot->scores[i] < ballot->scores[winner])
+			distances->scores[i] = rounded_score(distances, i, neighbours);
+			if (winner == distances->n ||
+			    distances->scores[i] < distances->scores[winner])
 				winner = i;
 		}
-		ballot->chosen[winner] = true;
+		distances->chosen[winner] = true;
 	}
 }
 
@@ -628,8 +630,9 @@ static void bulyan_skips_no_score_that_could_win(void **state)
 
 		for (size_t pair = 0; pair < fl_pair_count(n); pair++)
 			distances[pair] = sizes[below(kinds)];
-		elect_by_every_score(&(struct fl_ballot){ &method, n, distances, wanted, scores });
-		fl_bulyan_choose(&(struct fl_ballot){ &method, n, distances, chosen, scores });
+		choose_by_every_score(
+			&(struct fl_distances){ &method, n, distances, wanted, scores });
+		fl_bulyan_choose(&(struct fl_distances){ &method, n, distances, chosen, scores });
 		assert_memory_equal(chosen, wanted, sizeof(chosen));
 	}
 }

@@ -218,7 +218,7 @@ static bool holds_tensor(struct fl_py *value, unsigned depth)
 }
 
 /* To pass over tensors would give a model that silently lacks them. */
-static enum fl_code pass_over(const struct walk *walk, struct fl_py *value, struct fl_error *err)
+static enum fl_code skip_value(const struct walk *walk, struct fl_py *value, struct fl_error *err)
 {
 	const struct fl_py *callee =
 		fl_py_is(value, FL_PY_OBJECT) ? value->items[FL_PY_CALLEE] : NULL;
@@ -255,7 +255,7 @@ static enum fl_code walk_items(struct walk *walk, const struct fl_py *container,
 		if (!is_key && fl_name_item(&walk->name, container, i))
 			FL_TRY(walk_value(walk, item, depth + 1, err));
 		else
-			FL_TRY(pass_over(walk, item, err));
+			FL_TRY(skip_value(walk, item, err));
 		fl_buffer_resize(&walk->name, name_size);
 	}
 	return FL_OK;
@@ -283,10 +283,10 @@ static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned 
 	if (code != FL_NO)
 		return fl_fail(err, code, "%s: tensor %.200s %s", walk->file, name, err->message);
 	if (!fl_py_container(value))
-		return pass_over(walk, value, err);
+		return skip_value(walk, value, err);
 	if (value->kind == FL_PY_OBJECT) {
-		FL_TRY(pass_over(walk, value->items[FL_PY_ARGUMENTS], err));
-		FL_TRY(pass_over(walk, value->items[FL_PY_STATE], err));
+		FL_TRY(skip_value(walk, value->items[FL_PY_ARGUMENTS], err));
+		FL_TRY(skip_value(walk, value->items[FL_PY_STATE], err));
 	}
 	return walk_items(walk, fl_py_container(value), depth, err);
 }

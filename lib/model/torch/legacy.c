@@ -127,13 +127,13 @@ static enum fl_code add_view(void *context, const char *name, const struct fl_te
 		return fl_fail(err, FL_EDATA, "%s: the data of tensor %s is missing",
 			       reading->scan->file->name, name);
 
-	const struct fl_finding finding = {
+	const struct fl_found_tensor found = {
 		.offset = extent->offset + view->offset * fl_dtype_size(view->dtype),
 		.end = extent->offset + extent->storage.bytes,
 		.strides = view->strides,
 	};
 
-	return fl_scan_add(reading->scan, name, view->dtype, view->rank, view->shape, finding, err);
+	return fl_scan_add(reading->scan, name, view->dtype, view->rank, view->shape, found, err);
 }
 
 enum fl_code fl_legacy_scan(struct fl_scan *scan, struct fl_error *err)

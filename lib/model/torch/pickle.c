@@ -242,7 +242,7 @@ static void build(struct machine *machine)
 }
 
 /* Python numbers the slots in order, and Python 2 starts at 1. */
-static void remember(struct machine *machine, uint64_t slot)
+static void memo_put(struct machine *machine, uint64_t slot)
 {
 	if (slot > machine->memo_count + 1 || slot > VALUES_MAX) {
 		fail(machine, "its memo is out of order");
@@ -254,7 +254,7 @@ static void remember(struct machine *machine, uint64_t slot)
 	machine->memo[slot] = top(machine);
 }
 
-static void recall(struct machine *machine, uint64_t slot)
+static void memo_get(struct machine *machine, uint64_t slot)
 {
 	if (slot < machine->memo_count && machine->memo[slot])
 		push(machine, machine->memo[slot]);
@@ -402,15 +402,15 @@ static void step(struct machine *machine, unsigned opcode)
 		pop_to_mark(machine);
 		break;
 	case FL_PK_MEMOIZE:
-		remember(machine, machine->memo_count);
+		memo_put(machine, machine->memo_count);
 		break;
 	case FL_PK_BINPUT:
 	case FL_PK_LONG_BINPUT:
-		remember(machine, take_number(machine, opcode == FL_PK_BINPUT ? 1 : 4));
+		memo_put(machine, take_number(machine, opcode == FL_PK_BINPUT ? 1 : 4));
 		break;
 	case FL_PK_BINGET:
 	case FL_PK_LONG_BINGET:
-		recall(machine, take_number(machine, opcode == FL_PK_BINGET ? 1 : 4));
+		memo_get(machine, take_number(machine, opcode == FL_PK_BINGET ? 1 : 4));
 		break;
 	default:
 		if (!step_scalar(machine, opcode) && !step_container(machine, opcode) &&

@@ -83,22 +83,22 @@ static enum fl_code add_view(void *context, const char *name, const struct fl_te
 {
 	const struct reading *reading = context;
 	struct fl_scan *scan = reading->scan;
-	const struct fl_finding finding = {
+	const struct fl_found_tensor found = {
 		.offset = view->offset * fl_dtype_size(view->dtype),
 		.member = find_member(reading, "data/", view->storage.key),
 		.strides = view->strides,
 		.is_big_endian = reading->is_big_endian,
 	};
 
-	if (!finding.member)
+	if (!found.member)
 		return fl_fail(err, FL_EDATA, "%s: the data of tensor %s is missing",
 			       scan->file->name, name);
-	if (finding.member->size != view->storage.bytes)
+	if (found.member->size != view->storage.bytes)
 		return fl_fail(err, FL_EDATA,
 			       "%s: tensor %s claims a storage of %ju bytes, but it has %ju",
 			       scan->file->name, name, (uintmax_t)view->storage.bytes,
-			       (uintmax_t)finding.member->size);
-	return fl_scan_add(scan, name, view->dtype, view->rank, view->shape, finding, err);
+			       (uintmax_t)found.member->size);
+	return fl_scan_add(scan, name, view->dtype, view->rank, view->shape, found, err);
 }
 
 static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)

@@ -408,7 +408,7 @@ enum fl_code fl_torch_begin(struct fl_model_output *output, struct fl_error *err
 
 	emit(&writer, FL_PK_PROTO);
 	fl_buffer_add_byte(&writer.pickle, 2);
-	if (output->is_alike && output->like->format == &fl_torch_format)
+	if (output->has_like_layout && output->like->format == &fl_torch_format)
 		code = add_like(&writer, err);
 	else
 		add_flat(&writer);

@@ -10,7 +10,7 @@
 enum {
 	ALIGNMENT = 64,
 	PADDING_FIELD = 0x4246, /* PyTorch's. */
-	WIDE_SIZES = 4 + 16,
+	ZIP64_FIELD_SIZE = 4 + 16,
 	VERSION_NEEDED = 45, /* Zip64. */
 	MADE_ON_UNIX = 3 << 8,
 	NAME_IS_UTF8 = 1 << 11,
@@ -48,7 +48,7 @@ void fl_zip_writer_free(struct fl_zip_writer *zip)
 	free(zip);
 }
 
-static bool is_wide(uint64_t number)
+static bool needs_zip64(uint64_t number)
 {
 	return number >= UINT32_MAX;
 }
@@ -63,7 +63,7 @@ uint32_t fl_zip_writer_add(struct fl_zip_writer *zip, const char *name,
 	member.crc.size = member.head.size + size;
 
 	const uint64_t header_end = zip->size + FL_ZIP_LOCAL_SIZE + strlen(name) +
-				    (is_wide(member.crc.size) ? WIDE_SIZES : 0) + 4;
+				    (needs_zip64(member.crc.size) ? ZIP64_FIELD_SIZE : 0) + 4;
 
 	member.crc.offset = (header_end + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 	*offset = member.crc.offset + member.head.size;
@@ -114,8 +114,8 @@ static void add_local_header(struct fl_buffer *bytes, const struct member *membe
 	fl_add_le(bytes, FL_ZIP_LOCAL, 4);
 	add_description(bytes, member, crc, size - FL_ZIP_LOCAL_SIZE - strlen(member->name));
 	fl_buffer_add_text(bytes, member->name);
-	if (is_wide(member->crc.size))
-		add_field(bytes, FL_ZIP_WIDE_FIELD, sizes, sizeof(sizes));
+	if (needs_zip64(member->crc.size))
+		add_field(bytes, FL_ZIP64_FIELD, sizes, sizeof(sizes));
 	add_field(bytes, PADDING_FIELD, zeros, size - bytes->size - 4);
 }
 
@@ -126,7 +126,7 @@ static void add_entry(struct fl_buffer *bytes, const struct member *member, uint
 	size_t count = 0;
 
 	for (size_t i = 0; i < FL_COUNT(numbers); i++)
-		if (is_wide(numbers[i]))
+		if (needs_zip64(numbers[i]))
 			wide[count++] = numbers[i];
 	fl_add_le(bytes, FL_ZIP_ENTRY, 4);
 	fl_add_le(bytes, MADE_ON_UNIX | VERSION_NEEDED, 2);
@@ -136,14 +136,14 @@ static void add_entry(struct fl_buffer *bytes, const struct member *member, uint
 	fl_add_le(bytes, FL_MIN(member->header, UINT32_MAX), 4);
 	fl_buffer_add_text(bytes, member->name);
 	if (count)
-		add_field(bytes, FL_ZIP_WIDE_FIELD, wide, 8 * count);
+		add_field(bytes, FL_ZIP64_FIELD, wide, 8 * count);
 }
 
 static void add_end(struct fl_buffer *directory, const struct fl_zip_writer *zip)
 {
 	const uint64_t size = directory->size;
 
-	if (zip->count >= UINT16_MAX || is_wide(zip->size + size)) {
+	if (zip->count >= UINT16_MAX || needs_zip64(zip->size + size)) {
 		fl_add_le(directory, FL_ZIP_END64, 4);
 		fl_add_le(directory, 44, 8); /* The size of the rest of this record. */
 		fl_add_le(directory, MADE_ON_UNIX | VERSION_NEEDED, 2);

@@ -81,12 +81,12 @@ static enum fl_code find_directory(const struct fl_file *file, struct directory 
 }
 
 /* The wide field holds, in this order, those numbers that their own fields could not. */
-static void read_wide_field(struct fl_zip_member *member, const char *extra, size_t size)
+static void read_zip64_field(struct fl_zip_member *member, const char *extra, size_t size)
 {
 	uint64_t *const numbers[] = { &member->size, &member->packed_size, &member->header };
 
 	for (size_t at = 0; at + 4 <= size; at += 4 + fl_get_le(extra + at + 2, 2)) {
-		if (fl_get_le(extra + at, 2) != FL_ZIP_WIDE_FIELD)
+		if (fl_get_le(extra + at, 2) != FL_ZIP64_FIELD)
 			continue;
 		at += 4;
 		for (size_t i = 0; i < FL_COUNT(numbers); i++)
@@ -127,7 +127,7 @@ static enum fl_code read_entry(struct fl_zip *zip, const struct fl_file *file, u
 		.crc = (uint32_t)fl_get_le(entry + 16, 4),
 		.is_compressed = method != STORED,
 	};
-	read_wide_field(member, text + name_size, extra_size);
+	read_zip64_field(member, text + name_size, extra_size);
 	if (fl_get_le(entry + 8, 2) & ENCRYPTED)
 		return fl_fail(err, FL_EDATA, "%s: member %s is encrypted", file->name,
 			       member->name);

@@ -16,7 +16,7 @@ enum {
 	FL_ZIP_LOCATOR = 0x07064b50,
 	FL_ZIP_LOCAL_SIZE = 30,
 	FL_ZIP_END_SIZE = 22,
-	FL_ZIP_WIDE_FIELD = 1, /* The extra field that holds what 32 bits cannot. */
+	FL_ZIP64_FIELD = 1, /* The extra field that holds what 32 bits cannot. */
 };
 
 /* No honest member grows more than this: deflate's best is 1032 to 1. */

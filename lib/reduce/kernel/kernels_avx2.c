@@ -2,8 +2,8 @@
 #include "reduce/kernel/kernels.h"
 
 #ifdef __x86_64__
+#include "reduce/kernel/double8.h"
 #include "reduce/kernel/network.h"
-#include "reduce/kernel/octet.h"
 
 #define PORTABLE fl_portable_kernels
 
@@ -52,17 +52,17 @@ static bool fit(const double *values, size_t count, enum fl_dtype dtype)
 	return _mm256_testz_si256(bad, bad) && PORTABLE.fit(values + i, count - i, dtype);
 }
 
-FL_INLINE struct octet add_weighted(struct octet sum, double weight, struct octet term)
+FL_INLINE struct double8 add_weighted(struct double8 sum, double weight, struct double8 term)
 {
-	return (struct octet){ sum.low + weight * term.low, sum.high + weight * term.high };
+	return (struct double8){ sum.low + weight * term.low, sum.high + weight * term.high };
 }
 
 FL_INLINE void add_rows_as(double *sums, const void *const *rows, const double *weights, size_t n,
 			   enum fl_dtype dtype, size_t first, size_t count)
 {
 	for (size_t i = first; i < count; i += 16) {
-		struct octet a = load((char *)sums, FL_F64, i),
-			     b = load((char *)sums, FL_F64, i + 8);
+		struct double8 a = load((char *)sums, FL_F64, i),
+			       b = load((char *)sums, FL_F64, i + 8);
 
 		for (size_t r = 0; r < n; r++) {
 			a = add_weighted(a, weights[r], load(rows[r], dtype, i));
@@ -91,7 +91,7 @@ FL_INLINE size_t quick_mean_as(void *out, const void *const *rows, const double 
 	size_t i = 0;
 
 	for (; i + 16 <= count; i += 16) {
-		struct octet a = { nothing, nothing }, b = a;
+		struct double8 a = { nothing, nothing }, b = a;
 
 #pragma GCC unroll 2
 		for (size_t r = 0; r < n; r++) {
@@ -99,8 +99,8 @@ FL_INLINE size_t quick_mean_as(void *out, const void *const *rows, const double 
 			b = add_weighted(b, weights[r], load(rows[r], dtype, i + 8));
 		}
 		if (divisor != 1) {
-			a = (struct octet){ a.low / divisor, a.high / divisor };
-			b = (struct octet){ b.low / divisor, b.high / divisor };
+			a = (struct double8){ a.low / divisor, a.high / divisor };
+			b = (struct double8){ b.low / divisor, b.high / divisor };
 		}
 
 		const __m256i bad = beyond(a.low, limit) | beyond(a.high, limit) |
@@ -127,16 +127,16 @@ FL_INLINE __m256d moves_up(__m256d leaving, __m256d median, __m256d entering)
 			     _mm256_set1_pd(1));
 }
 
-FL_INLINE struct octet window_starts(const void *const *rows, size_t n, size_t width,
-				     enum fl_dtype dtype, size_t i)
+FL_INLINE struct double8 window_starts(const void *const *rows, size_t n, size_t width,
+				       enum fl_dtype dtype, size_t i)
 {
-	const struct octet a = load(rows[(n - 1) / 2], dtype, i), b = load(rows[n / 2], dtype, i);
-	const struct octet median = { a.low / 2 + b.low / 2, a.high / 2 + b.high / 2 };
-	struct octet starts = { 0 };
+	const struct double8 a = load(rows[(n - 1) / 2], dtype, i), b = load(rows[n / 2], dtype, i);
+	const struct double8 median = { a.low / 2 + b.low / 2, a.high / 2 + b.high / 2 };
+	struct double8 starts = { 0 };
 
 	for (size_t r = 0; r + width < n; r++) {
-		const struct octet leaving = load(rows[r], dtype, i);
-		const struct octet entering = load(rows[r + width], dtype, i);
+		const struct double8 leaving = load(rows[r], dtype, i);
+		const struct double8 entering = load(rows[r + width], dtype, i);
 
 		starts.low += moves_up(leaving.low, median.low, entering.low);
 		starts.high += moves_up(leaving.high, median.high, entering.high);
@@ -155,22 +155,23 @@ FL_INLINE __m256d if_within(__m256d values, __m256d starts, double row, double w
 	return _mm256_blendv_pd(_mm256_set1_pd(-0.0), values, is_within);
 }
 
-FL_INLINE struct octet window_mean(const void *const *rows, size_t n, size_t width,
-				   enum fl_dtype dtype, size_t i)
+FL_INLINE struct double8 window_mean(const void *const *rows, size_t n, size_t width,
+				     enum fl_dtype dtype, size_t i)
 {
-	const struct octet starts = window_starts(rows, n, width, dtype, i);
+	const struct double8 starts = window_starts(rows, n, width, dtype, i);
 	const double divisor = (double)width;
-	struct octet sum = { _mm256_set1_pd(-0.0), _mm256_set1_pd(-0.0) };
+	struct double8 sum = { _mm256_set1_pd(-0.0), _mm256_set1_pd(-0.0) };
 
 	for (size_t r = 0; r < n; r++) {
-		struct octet term = load(rows[r], dtype, i);
+		struct double8 term = load(rows[r], dtype, i);
 
 		if (r < n - width || r >= width)
-			term = (struct octet){ if_within(term.low, starts.low, (int)r, divisor),
-					       if_within(term.high, starts.high, (int)r, divisor) };
-		sum = (struct octet){ sum.low + term.low, sum.high + term.high };
+			term = (struct double8){ if_within(term.low, starts.low, (int)r, divisor),
+						 if_within(term.high, starts.high, (int)r,
+							   divisor) };
+		sum = (struct double8){ sum.low + term.low, sum.high + term.high };
 	}
-	return (struct octet){ sum.low / divisor, sum.high / divisor };
+	return (struct double8){ sum.low / divisor, sum.high / divisor };
 }
 
 FL_INLINE bool quick_window_as(void *out, enum fl_dtype out_dtype, const void *const *rows,
@@ -179,7 +180,7 @@ FL_INLINE bool quick_window_as(void *out, enum fl_dtype out_dtype, const void *c
 	const __m256d limit = _mm256_set1_pd(fl_largest_finite(out_dtype));
 
 	for (size_t i = 0; i < count; i += 8) {
-		const struct octet mean = window_mean(rows, n, width, dtype, i);
+		const struct double8 mean = window_mean(rows, n, width, dtype, i);
 		const __m256i bad = beyond(mean.low, limit) | beyond(mean.high, limit);
 
 		if (!_mm256_testz_si256(bad, bad))
@@ -223,19 +224,19 @@ static void draw_towards(double *values, const double *origin, double factor, si
 FL_INLINE void add_distances_to(double *totals, const double *row, const double *others,
 				size_t stride, size_t n, size_t count)
 {
-	struct octet lanes[4] = { 0 };
+	struct double8 lanes[4] = { 0 };
 
 	for (size_t i = 0; i < count; i += FL_LANES) {
-		const struct octet own = load((const char *)row, FL_F64, i);
+		const struct double8 own = load((const char *)row, FL_F64, i);
 
 #pragma GCC unroll 4
 		for (size_t r = 0; r < n; r++) {
-			const struct octet other =
+			const struct double8 other =
 				load((const char *)(others + r * stride), FL_F64, i);
 			const __m256d low = own.low - other.low, high = own.high - other.high;
 
-			lanes[r] = (struct octet){ lanes[r].low + low * low,
-						   lanes[r].high + high * high };
+			lanes[r] = (struct double8){ lanes[r].low + low * low,
+						     lanes[r].high + high * high };
 		}
 	}
 #pragma GCC unroll 4

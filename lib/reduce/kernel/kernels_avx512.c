@@ -2,8 +2,8 @@
 #include "reduce/kernel/kernels.h"
 
 #ifdef __x86_64__
+#include "reduce/kernel/double8.h"
 #include "reduce/kernel/network.h"
-#include "reduce/kernel/octet.h"
 
 #define VECTORS 4 /* At once, so that the adder has independent sums to work on. */
 
@@ -19,9 +19,10 @@ FL_INLINE __m512d load_wide(const char *row, enum fl_dtype dtype, size_t i)
 	return _mm512_cvtps_pd(load_small(row, dtype, i));
 }
 
-FL_INLINE struct octet halves_of(__m512d values)
+FL_INLINE struct double8 halves_of(__m512d values)
 {
-	return (struct octet){ _mm512_castpd512_pd256(values), _mm512_extractf64x4_pd(values, 1) };
+	return (struct double8){ _mm512_castpd512_pd256(values),
+				 _mm512_extractf64x4_pd(values, 1) };
 }
 
 FL_INLINE void store_wide(char *row, enum fl_dtype dtype, size_t i, __m512d values)
@@ -119,7 +120,7 @@ FL_INLINE __m256d sums_by_halves(const __m512d v[4])
 		_mm512_shuffle_f64x2(v[2], v[3], 0x44) + _mm512_shuffle_f64x2(v[2], v[3], 0xee);
 	const __m512d pairs =
 		_mm512_shuffle_f64x2(ab, cd, 0x88) + _mm512_shuffle_f64x2(ab, cd, 0xdd);
-	const struct octet parted =
+	const struct double8 parted =
 		halves_of(_mm512_permutexvar_pd(_mm512_set_epi64(7, 5, 3, 1, 6, 4, 2, 0), pairs));
 
 	return parted.low + parted.high;

@@ -58,10 +58,10 @@ static void place_among_integers(struct window *window)
 /* Move each column's window down to the first rows. */
 FL_INLINE void align_windows(const struct window *window, size_t size)
 {
-	const size_t stride = window->sorted->table->stride, count = window->sorted->count;
+	const size_t stride = window->sorted->buffer->stride, count = window->sorted->count;
 
 	for (size_t r = 0; r < window->width; r++) {
-		char *cell = fl_row_buffer_row(window->sorted->table, r);
+		char *cell = fl_row_buffer_row(window->sorted->buffer, r);
 
 		for (size_t i = 0; i < count; i++, cell += size)
 			memmove(cell, cell + window->starts[i] * stride, size);

@@ -19,8 +19,8 @@ struct candidate {
 	double bound; /* Its score is at least this. */
 };
 
-struct election {
-	const struct fl_ballot *ballot;
+struct bulyan_choice {
+	const struct fl_distances *distances;
 	struct candidate *candidates;
 	size_t neighbours; /* In a score of this round. */
 };
@@ -30,53 +30,53 @@ size_t fl_bulyan_least_inputs(const struct fl_method *method)
 	return 4 * method->hostile + 3;
 }
 
-static double score_of(const struct election *election, size_t input)
+static double score_of(const struct bulyan_choice *choice, size_t input)
 {
-	const struct fl_ballot *ballot = election->ballot;
-	struct candidate *candidate = &election->candidates[input];
+	const struct fl_distances *distances = choice->distances;
+	struct candidate *candidate = &choice->candidates[input];
 	double score = 0;
 
 	candidate->counted = 0;
-	for (size_t wanted = election->neighbours; wanted > 0;) {
+	for (size_t wanted = choice->neighbours; wanted > 0;) {
 		const size_t other = candidate->nearest[candidate->counted++];
 
-		if (!ballot->chosen[other]) {
-			score += ballot->distances[fl_pair(input, other)];
+		if (!distances->chosen[other]) {
+			score += distances->squared[fl_pair(input, other)];
 			wanted--;
 		}
 	}
 	/* The margin covers the rounding of this sum, of a later one, and of the steps between. */
-	candidate->bound = fmin(score, DBL_MAX) * (1 - 4 * (double)ballot->n * DBL_EPSILON);
+	candidate->bound = fmin(score, DBL_MAX) * (1 - 4 * (double)distances->n * DBL_EPSILON);
 	return score;
 }
 
-static size_t most_promising(const struct election *election)
+static size_t most_promising(const struct bulyan_choice *choice)
 {
-	const struct candidate *candidates = election->candidates;
-	const size_t n = election->ballot->n;
+	const struct candidate *candidates = choice->candidates;
+	const size_t n = choice->distances->n;
 	size_t best = n;
 
 	for (size_t input = 0; input < n; input++)
-		if (!election->ballot->chosen[input] &&
+		if (!choice->distances->chosen[input] &&
 		    (best == n || candidates[input].bound < candidates[best].bound))
 			best = input;
 	return best;
 }
 
 /* The first of those with the least score. */
-static size_t find_winner(const struct election *election)
+static size_t find_winner(const struct bulyan_choice *choice)
 {
-	size_t winner = most_promising(election);
-	double best = score_of(election, winner);
+	size_t winner = most_promising(choice);
+	double best = score_of(choice, winner);
 
-	for (size_t input = 0; input < election->ballot->n; input++) {
-		const double bound = election->candidates[input].bound;
+	for (size_t input = 0; input < choice->distances->n; input++) {
+		const double bound = choice->candidates[input].bound;
 
-		if (election->ballot->chosen[input] || input == winner || bound > best ||
+		if (choice->distances->chosen[input] || input == winner || bound > best ||
 		    (bound == best && input > winner))
 			continue;
 
-		const double score = score_of(election, input);
+		const double score = score_of(choice, input);
 
 		if (score < best || (score == best && input < winner)) {
 			winner = input;
@@ -87,53 +87,53 @@ static size_t find_winner(const struct election *election)
 }
 
 /* A score loses the winner if it counted that, and otherwise its farthest neighbour. */
-static void lose_neighbour(const struct fl_ballot *ballot, size_t input,
+static void lose_neighbour(const struct fl_distances *distances, size_t input,
 			   struct candidate *candidate, size_t winner)
 {
-	while (ballot->chosen[candidate->nearest[candidate->counted - 1]])
+	while (distances->chosen[candidate->nearest[candidate->counted - 1]])
 		candidate->counted--;
 
 	const size_t farthest = candidate->nearest[candidate->counted - 1];
-	const double to_farthest = ballot->distances[fl_pair(input, farthest)];
-	const double to_winner = ballot->distances[fl_pair(input, winner)];
+	const double to_farthest = distances->squared[fl_pair(input, farthest)];
+	const double to_winner = distances->squared[fl_pair(input, winner)];
 
 	if (to_winner > to_farthest || (to_winner == to_farthest && winner > farthest))
 		candidate->counted--;
 	candidate->bound = fmax(0, candidate->bound - fmin(to_winner, to_farthest));
 }
 
-static void elect_one(struct election *election, size_t left)
+static void choose_one(struct bulyan_choice *choice, size_t left)
 {
-	const struct fl_ballot *ballot = election->ballot;
-	const size_t winner = find_winner(election), before = election->neighbours;
+	const struct fl_distances *distances = choice->distances;
+	const size_t winner = find_winner(choice), before = choice->neighbours;
 
-	election->neighbours = fl_krum_neighbours(left - 1, ballot->method->hostile);
-	for (size_t input = 0; input < ballot->n; input++)
+	choice->neighbours = fl_krum_neighbours(left - 1, distances->method->hostile);
+	for (size_t input = 0; input < distances->n; input++)
 		if (before <= 1) /* The last rounds count one neighbour, whoever has left. */
-			election->candidates[input].bound = 0;
-		else if (input != winner && !ballot->chosen[input])
-			lose_neighbour(ballot, input, &election->candidates[input], winner);
-	ballot->chosen[winner] = true;
+			choice->candidates[input].bound = 0;
+		else if (input != winner && !distances->chosen[input])
+			lose_neighbour(distances, input, &choice->candidates[input], winner);
+	distances->chosen[winner] = true;
 }
 
-void fl_bulyan_choose(const struct fl_ballot *ballot)
+void fl_bulyan_choose(const struct fl_distances *distances)
 {
-	const size_t n = ballot->n, hostile = ballot->method->hostile;
-	struct election election = { ballot, fl_alloc(n, sizeof(struct candidate)),
-				     fl_krum_neighbours(n, hostile) };
+	const size_t n = distances->n, hostile = distances->method->hostile;
+	struct bulyan_choice choice = { distances, fl_alloc(n, sizeof(struct candidate)),
+					fl_krum_neighbours(n, hostile) };
 	struct fl_neighbour *list = fl_alloc(n, sizeof(*list));
 	uint16_t *lists = fl_alloc(n * n, sizeof(*lists));
 
 	for (size_t input = 0; input < n; input++) {
-		election.candidates[input].nearest = lists + input * n;
-		fl_list_neighbours(ballot, input, list);
+		choice.candidates[input].nearest = lists + input * n;
+		fl_list_neighbours(distances, input, list);
 		for (size_t i = 0; i + 1 < n; i++)
 			lists[input * n + i] = (uint16_t)list[i].input;
-		ballot->scores[input] = score_of(&election, input);
+		distances->scores[input] = score_of(&choice, input);
 	}
 	for (size_t left = n; left > 2 * hostile; left--)
-		elect_one(&election, left);
+		choose_one(&choice, left);
 	free(lists);
 	free(list);
-	free(election.candidates);
+	free(choice.candidates);
 }

@@ -5,10 +5,10 @@
 
 #include "reduce/rule/rule.h"
 
-struct fl_ballot {
+struct fl_distances {
 	const struct fl_method *method;
 	size_t n;
-	const double *distances; /* Squared, for each pair, at fl_pair. */
+	const double *squared; /* Squared, for each pair, at fl_pair. */
 	bool *chosen; /* All false at first. */
 	double *scores; /* Each input's Krum score among all n. */
 };
@@ -30,9 +30,10 @@ struct fl_neighbour {
 	double distance;
 	size_t input;
 };
-void fl_list_neighbours(const struct fl_ballot *ballot, size_t input, struct fl_neighbour *list);
+void fl_list_neighbours(const struct fl_distances *distances, size_t input,
+			struct fl_neighbour *list);
 
 size_t fl_krum_least_inputs(const struct fl_method *method);
-void fl_krum_choose(const struct fl_ballot *ballot);
+void fl_krum_choose(const struct fl_distances *distances);
 size_t fl_bulyan_least_inputs(const struct fl_method *method);
-void fl_bulyan_choose(const struct fl_ballot *ballot);
+void fl_bulyan_choose(const struct fl_distances *distances);

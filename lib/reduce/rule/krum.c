@@ -24,33 +24,34 @@ static int by_distance(const void *left, const void *right)
 	return (a->input > b->input) - (a->input < b->input);
 }
 
-void fl_list_neighbours(const struct fl_ballot *ballot, size_t input, struct fl_neighbour *list)
+void fl_list_neighbours(const struct fl_distances *distances, size_t input,
+			struct fl_neighbour *list)
 {
 	size_t count = 0;
 
-	for (size_t other = 0; other < ballot->n; other++)
+	for (size_t other = 0; other < distances->n; other++)
 		if (other != input)
 			list[count++] =
-				(struct fl_neighbour){ ballot->distances[fl_pair(input, other)],
+				(struct fl_neighbour){ distances->squared[fl_pair(input, other)],
 						       other };
 	qsort(list, count, sizeof(*list), by_distance);
 }
 
-void fl_krum_choose(const struct fl_ballot *ballot)
+void fl_krum_choose(const struct fl_distances *distances)
 {
-	const size_t neighbours = fl_krum_neighbours(ballot->n, ballot->method->hostile);
-	struct fl_neighbour *list = fl_alloc(ballot->n, sizeof(*list));
+	const size_t neighbours = fl_krum_neighbours(distances->n, distances->method->hostile);
+	struct fl_neighbour *list = fl_alloc(distances->n, sizeof(*list));
 
-	for (size_t input = 0; input < ballot->n; input++) {
-		fl_list_neighbours(ballot, input, list);
-		ballot->scores[input] = 0;
+	for (size_t input = 0; input < distances->n; input++) {
+		fl_list_neighbours(distances, input, list);
+		distances->scores[input] = 0;
 		for (size_t i = 0; i < neighbours; i++)
-			ballot->scores[input] += list[i].distance;
+			distances->scores[input] += list[i].distance;
 	}
-	for (size_t input = 0; input < ballot->n; input++)
-		list[input] = (struct fl_neighbour){ ballot->scores[input], input };
-	qsort(list, ballot->n, sizeof(*list), by_distance);
-	for (size_t i = 0; i < FL_MAX(ballot->method->keep, 1); i++)
-		ballot->chosen[list[i].input] = true;
+	for (size_t input = 0; input < distances->n; input++)
+		list[input] = (struct fl_neighbour){ distances->scores[input], input };
+	qsort(list, distances->n, sizeof(*list), by_distance);
+	for (size_t i = 0; i < FL_MAX(distances->method->keep, 1); i++)
+		distances->chosen[list[i].input] = true;
 	free(list);
 }

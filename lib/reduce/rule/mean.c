@@ -10,7 +10,7 @@
 static const double ones[ROWS_AT_ONCE] = { 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
 
 bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double divisor,
-		     bool (*carefully)(const struct fl_tile *tile, struct fl_fault *fault),
+		     bool (*fallback)(const struct fl_tile *tile, struct fl_fault *fault),
 		     struct fl_fault *fault)
 {
 	const struct fl_kernels *kernels = fl_kernels();
@@ -18,7 +18,7 @@ bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double d
 	struct fl_tile rest = *tile;
 
 	if (!kernels->quick_mean || tile->n > ROWS_AT_ONCE || tile->dtype != tile->out_dtype)
-		return carefully(tile, fault);
+		return fallback(tile, fault);
 
 	const size_t done = kernels->quick_mean(tile->out, tile->rows, weights ? weights : ones,
 						tile->n, tile->dtype, tile->count, divisor);
@@ -30,7 +30,7 @@ bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double d
 	rest.rows = rows;
 	rest.count -= done;
 	rest.out = (char *)tile->out + done * fl_dtype_size(tile->dtype);
-	if (carefully(&rest, fault))
+	if (fallback(&rest, fault))
 		return true;
 	fault->element += done;
 	return false;

@@ -6,7 +6,7 @@
 #include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
-#define TABLE_SIZE ((size_t)24 << 10) /* It should stay in the first-level cache. */
+#define BUFFER_SIZE ((size_t)24 << 10) /* It should stay in the first-level cache. */
 #define CACHE_LINE 64
 
 /* Inverting all but the sign of a negative float, or the top bit of an unsigned integer, gives
@@ -39,19 +39,19 @@ void fl_from_keys(void *keys, enum fl_dtype dtype, size_t count)
 }
 
 /* Rows lie an odd number of cache lines apart, so that a column does not crowd one set. */
-static void lay_out(struct fl_row_buffer *table, size_t n, size_t row_size)
+static void lay_out(struct fl_row_buffer *buffer, size_t n, size_t row_size)
 {
-	table->stride = ((row_size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
-	if (table->capacity < n * table->stride) {
-		table->capacity = n * table->stride;
-		free(table->memory);
-		table->memory = fl_alloc(table->capacity + CACHE_LINE, 1);
-		table->cells = table->memory + -(uintptr_t)table->memory % CACHE_LINE;
+	buffer->stride = ((row_size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
+	if (buffer->capacity < n * buffer->stride) {
+		buffer->capacity = n * buffer->stride;
+		free(buffer->memory);
+		buffer->memory = fl_alloc(buffer->capacity + CACHE_LINE, 1);
+		buffer->cells = buffer->memory + -(uintptr_t)buffer->memory % CACHE_LINE;
 	}
-	if (!table->rows)
-		table->rows = fl_alloc(n, sizeof(*table->rows));
+	if (!buffer->rows)
+		buffer->rows = fl_alloc(n, sizeof(*buffer->rows));
 	for (size_t r = 0; r < n; r++)
-		table->rows[r] = fl_row_buffer_row(table, r);
+		buffer->rows[r] = fl_row_buffer_row(buffer, r);
 }
 
 /* Sort the keys of `count` columns from `first` on. False if an element is not finite. */
@@ -61,10 +61,10 @@ static bool sort_part(const struct fl_tile *tile, size_t first, size_t count)
 	const size_t padded = (count * key_size + FL_VECTOR - 1) / FL_VECTOR * FL_VECTOR;
 
 	for (size_t r = 0; r < tile->n; r++)
-		if (!fl_to_keys(fl_row_buffer_row(tile->table, r),
+		if (!fl_to_keys(fl_row_buffer_row(tile->buffer, r),
 				(const char *)tile->rows[r] + first * key_size, tile->dtype, count))
 			return false;
-	fl_kernels()->sort(tile->table->cells, tile->table->stride, tile->n, padded, key_size);
+	fl_kernels()->sort(tile->buffer->cells, tile->buffer->stride, tile->n, padded, key_size);
 	return true;
 }
 
@@ -76,10 +76,10 @@ bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 	struct fl_tile sorted = *tile;
 	size_t columns = FL_TILE;
 
-	while (columns * key_size > FL_NARROWEST_ROW && columns * key_size * tile->n > TABLE_SIZE)
+	while (columns * key_size > FL_NARROWEST_ROW && columns * key_size * tile->n > BUFFER_SIZE)
 		columns /= 2;
-	lay_out(tile->table, tile->n, FL_MIN(columns, tile->count) * key_size);
-	sorted.rows = tile->table->rows + dropped;
+	lay_out(tile->buffer, tile->n, FL_MIN(columns, tile->count) * key_size);
+	sorted.rows = tile->buffer->rows + dropped;
 	sorted.n = tile->n - 2 * dropped;
 	for (size_t first = 0; first < tile->count; first += columns) {
 		sorted.count = FL_MIN(tile->count - first, columns);
@@ -87,7 +87,7 @@ bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 		if (!sort_part(tile, first, sorted.count))
 			return fl_all_finite(tile->dtype, tile->rows, tile->n, tile->count, fault);
 		for (size_t r = 0; r < sorted.n; r++)
-			fl_from_keys(fl_row_buffer_row(tile->table, dropped + r), tile->dtype,
+			fl_from_keys(fl_row_buffer_row(tile->buffer, dropped + r), tile->dtype,
 				     sorted.count);
 		if (!finish(&sorted, fault))
 			return false;

@@ -10,7 +10,7 @@
 #define FL_INPUTS_MAX 100000
 #define FL_CANDIDATES_MAX 10000 /* For a rule that chooses: it keeps a distance for every pair. */
 
-struct fl_ballot;
+struct fl_distances;
 struct fl_fault;
 struct fl_tile;
 
@@ -41,7 +41,7 @@ struct fl_rule {
 	size_t (*least_inputs)(const struct fl_method *method);
 	/* Choose inputs by their distances. NULL for the rules that work coordinate by coordinate.
 	 */
-	void (*choose)(const struct fl_ballot *ballot);
+	void (*choose)(const struct fl_distances *distances);
 };
 
 /* Ends with a zeroed row. The first, mean, is the default. */

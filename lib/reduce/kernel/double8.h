@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "reduce/kernel/kernels.h"
 
-struct octet {
+struct double8 {
 	__m256d low, high;
 };
 
@@ -35,17 +35,17 @@ FL_INLINE __m256 load_small(const char *row, enum fl_dtype dtype, size_t i)
 	return dtype == FL_F8_E5M2 ? _mm256_cvtph_ps(bytes) : widen_e4m3(bytes);
 }
 
-FL_INLINE struct octet widen_singles(__m128i low, __m128i high)
+FL_INLINE struct double8 widen_singles(__m128i low, __m128i high)
 {
-	return (struct octet){ _mm256_cvtps_pd((__m128)low), _mm256_cvtps_pd((__m128)high) };
+	return (struct double8){ _mm256_cvtps_pd((__m128)low), _mm256_cvtps_pd((__m128)high) };
 }
 
-FL_INLINE struct octet load(const char *row, enum fl_dtype dtype, size_t i)
+FL_INLINE struct double8 load(const char *row, enum fl_dtype dtype, size_t i)
 {
 	if (dtype == FL_F64)
-		return (struct octet){ (__m256d)_mm256_loadu_si256((const void *)(row + 8 * i)),
-				       (__m256d)_mm256_loadu_si256(
-					       (const void *)(row + 8 * i + 32)) };
+		return (struct double8){ (__m256d)_mm256_loadu_si256((const void *)(row + 8 * i)),
+					 (__m256d)_mm256_loadu_si256(
+						 (const void *)(row + 8 * i + 32)) };
 	if (dtype == FL_F32)
 		return widen_singles(load_16_bytes(row + 4 * i), load_16_bytes(row + 4 * i + 16));
 	if (dtype == FL_BF16) {
@@ -69,7 +69,7 @@ FL_INLINE __m128 round_to_odd(__m256d values)
 	return _mm256_cvtpd_ps((__m256d)((bits | ((bits & cut) + cut)) & ~cut));
 }
 
-FL_INLINE __m128i narrow_to_half(struct octet values, enum fl_dtype dtype)
+FL_INLINE __m128i narrow_to_half(struct double8 values, enum fl_dtype dtype)
 {
 	const __m256 singles = _mm256_set_m128(round_to_odd(values.high), round_to_odd(values.low));
 
@@ -83,7 +83,7 @@ FL_INLINE __m128i narrow_to_half(struct octet values, enum fl_dtype dtype)
 	return _mm_packus_epi32(_mm256_castsi256_si128(codes), _mm256_extracti128_si256(codes, 1));
 }
 
-FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct octet values)
+FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct double8 values)
 {
 	char *row = to;
 
@@ -104,7 +104,7 @@ FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct octet value
 	}
 }
 
-FL_INLINE double sum_by_halves(struct octet values)
+FL_INLINE double sum_by_halves(struct double8 values)
 {
 	const __m256d four = values.low + values.high;
 	const __m128d two = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
