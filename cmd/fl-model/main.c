@@ -119,7 +119,7 @@ static enum fl_code cat(struct job *job, struct fl_error *err)
 	if (name && !fl_layout_find(layout, name))
 		return fl_fail(err, FL_EDATA, "%s: no tensor %s; fl-model info lists them",
 			       fl_model_name(model), name);
-	FL_TRY(fl_model_verify(model, err)); /* What is printed cannot be taken back. */
+	FL_TRY(fl_model_verify(model, err)); /* Verify first too: output cannot be taken back. */
 	for (size_t i = 0; i < layout->count; i++)
 		if (!name || fl_text_is(name, layout->tensors[i].name))
 			FL_TRY(print_values(model, i, !name && layout->count > 1, err));

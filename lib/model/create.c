@@ -23,7 +23,7 @@ static const struct fl_format *format_for(const char *path, const struct fl_mode
 {
 	const struct fl_format *named = fl_format_of_path(path, NULL);
 
-	/* .bin is PyTorch's only by custom. */
+	/* .bin means PyTorch only by custom, so a raw or .bin input keeps its own format. */
 	if (like && fl_text_ends(path, ".bin") &&
 	    (like->format == &fl_raw_format || fl_text_ends(like->name, ".bin")))
 		named = NULL;
@@ -34,7 +34,7 @@ static const struct fl_format *format_for(const char *path, const struct fl_mode
 	return &fl_safetensors_format;
 }
 
-/* A name that promises one of these must not be given to a file in another format. */
+/* Refuse the extension of a format that flpipe cannot write, unless the input has it too. */
 static enum fl_code check_name(const char *path, const struct fl_model *like, struct fl_error *err)
 {
 	static const char *const foreign[] = { ".onnx",	  ".h5",  ".hdf5", ".keras",  ".gguf",
@@ -88,7 +88,7 @@ static void collect_metadata(struct fl_model_output *output,
 	const struct fl_model *like = options->like;
 
 	output->metadata = json_object();
-	/* Some loaders of PyTorch's want to be told whose file it is. */
+	/* Some loaders of PyTorch models require format=pt in the metadata. */
 	if (output->format == &fl_folder_format || (like && like->format == &fl_torch_format))
 		json_object_set_new(output->metadata, "format", json_string("pt"));
 	if (like)

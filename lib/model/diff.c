@@ -12,7 +12,7 @@ const char *const fl_diff_keys[] = { "name", "differs", "a", "b", "at", "by", "c
 
 struct difference {
 	uint64_t count; /* Of elements that are further apart than the tolerance. */
-	uint64_t at; /* The first of those that are furthest apart. */
+	uint64_t at; /* The index of the first element with the largest difference. */
 	double largest;
 	char a[sizeof(uint64_t)], b[sizeof(uint64_t)];
 };
@@ -32,7 +32,7 @@ static __int128 whole_value(const struct side *side, const char *element)
 	return fl_dtype_kind(side->dtype) == FL_KIND_SIGNED ? (int64_t)bits : (__int128)bits;
 }
 
-/* What a double loses of an integer beyond 2^53. */
+/* The part of an integer beyond 2^53 that its conversion to `value` lost. */
 static double excess(const struct side *side, const char *element, double value)
 {
 	if (fl_dtype_is_float(side->dtype))
@@ -40,7 +40,7 @@ static double excess(const struct side *side, const char *element, double value)
 	return (double)(whole_value(side, element) - (__int128)value);
 }
 
-/* Without long double, whose precision differs by CPU. */
+/* The absolute difference at element i. It avoids long double, whose precision differs by CPU. */
 static double distance(const struct side *a, const struct side *b, size_t i)
 {
 	const char *in_a = a->elements + i * a->width, *in_b = b->elements + i * b->width;

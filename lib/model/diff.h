@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "model/model.h"
 
-/* Those that the records may have, then NULL. */
+/* The keys that the records of fl_models_diff may have, then NULL. */
 extern const char *const fl_diff_keys[];
 
 /* Append a record for each tensor that differs, as fl-model(1) describes, and verify both models.

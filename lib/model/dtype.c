@@ -10,7 +10,7 @@ static const struct dtype {
 	const char *name, *long_name;
 	unsigned size;
 	enum fl_kind kind;
-	/* For floats narrower than F32. The codes are without the sign bit. */
+	/* For floats narrower than F32. `largest` and `nan` are bit patterns without the sign. */
 	int fraction_bits, bias;
 	unsigned largest, nan;
 } dtypes[FL_DTYPE_COUNT] = {
@@ -114,8 +114,8 @@ static double widen(const struct dtype *type, uint64_t bits)
 	return copysign(size, (double)(int64_t)(bits << (64 - 8 * type->size)));
 }
 
-/* Count the value in units of its own last place. A carry out of the fraction then lands in the
- * exponent, as it should. */
+/* Round to a small float by counting the value in units of its last place. If rounding overflows
+ * the fraction, the carry correctly raises the exponent. */
 static uint64_t narrow(const struct dtype *type, double value)
 {
 	const double size = fmin(fabs(value), 0x1p200), least_normal = ldexp(1, 1 - type->bias);

@@ -36,7 +36,7 @@ enum fl_kind fl_dtype_kind(enum fl_dtype dtype);
 const char *fl_dtype_name(enum fl_dtype dtype);
 /* As NumPy and PyTorch spell it: float32, bfloat16, int64. */
 const char *fl_dtype_long_name(enum fl_dtype dtype);
-/* Either spelling, in any letter case. */
+/* Accepts the short or the long name, in any letter case. */
 bool fl_dtype_parse(const char *text, enum fl_dtype *dtype);
 
 static inline bool fl_dtype_is_float(enum fl_dtype dtype)

@@ -10,7 +10,7 @@ static char *print_single(char text[FL_NUMBER_SIZE], double value)
 	for (int digits = 6; digits <= 9; digits++) {
 		snprintf(text, FL_NUMBER_SIZE, "%.*g", digits, value);
 
-		char *comma = strchr(text, ','); /* The locale's. */
+		char *comma = strchr(text, ','); /* Some locales print a decimal comma. */
 
 		if (comma)
 			*comma = '.';

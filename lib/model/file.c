@@ -24,8 +24,8 @@ static struct {
 	size_t users;
 } shared = { PTHREAD_MUTEX_INITIALIZER, -1 };
 
-/* Files are stamped by a clock that ticks every few milliseconds, so a write within the tick of
- * the last one would not show. */
+/* Modification times come from a clock that ticks every few milliseconds. Wait until the tick of
+ * the file's last write is over, so that any later write changes its time. */
 static void wait_for_tick(struct timespec stamp)
 {
 	struct timespec now;
@@ -115,7 +115,7 @@ static void leave_shared(const struct fl_file *file)
 	if (--shared.users == 0) {
 		fl_close(&shared.fd);
 		shared.size = 0;
-	} else { /* Where this fails, the space comes back with the last user. */
+	} else { /* If this fails, the space is freed when the last user closes. */
 		fallocate(shared.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)file->start,
 			  (off_t)file->size);
 	}
@@ -160,7 +160,7 @@ enum fl_code fl_file_check(const struct fl_file *file, struct fl_error *err)
 	return is_unchanged(file, &now) ? FL_OK : changed(file, err);
 }
 
-/* With more threads than descriptors, one waits for the others to close theirs. */
+/* On EMFILE, retry for 5 seconds: other threads close their descriptors after each read. */
 static enum fl_code reopen(const struct fl_file *file, int *fd, struct fl_error *err)
 {
 	struct stat now;

@@ -13,7 +13,7 @@
 #define SAFETENSORS ".safetensors"
 #define USUAL_NAME "model" SAFETENSORS
 
-/* The file that leads to the weights. A lower rank is preferred; two at the best are ambiguous. */
+/* The search for a folder's weights or index. The lowest rank wins, and a tie for it is refused. */
 struct search {
 	int rank;
 	char *name, *tied;
@@ -132,7 +132,7 @@ static enum fl_code scan_shards(struct fl_scan *scan, const char *index, json_t 
 	return FL_OK;
 }
 
-/* Empties the map. */
+/* Check that the index lists exactly the shards' tensors. This empties `map`. */
 static enum fl_code match_index(const struct fl_scan *scan, const char *index, json_t *map,
 				struct fl_error *err)
 {
@@ -282,7 +282,7 @@ static enum fl_code write_index(const struct fl_model_output *output, struct fl_
 	return code;
 }
 
-/* The shards of an earlier result, which may have been split otherwise. */
+/* Whether a file holds an earlier result's weights, which may have been split differently. */
 static bool is_old_shard(const char *path)
 {
 	return fl_text_starts(path, "model") && !strchr(path, '/') &&

@@ -53,11 +53,11 @@ enum fl_code fl_format_detect(const struct fl_scan *scan, const struct fl_format
 	if (fl_text_starts((const char *)scan->head, "version https://git-lfs"))
 		return fl_fail(err, FL_EDATA,
 			       "%s: a Git LFS pointer, not a model; run git lfs pull", name);
-	if (fl_text_is(extension, ".bin")) /* It says too little. */
+	if (fl_text_is(extension, ".bin")) /* Too many formats use this extension. */
 		named = NULL;
-	/* Raw bytes may look like anything. */
+	/* Raw bytes may look like any format, so .raw with --dtype overrides the content. */
 	*format = named == &fl_raw_format && scan->options->has_dtype ? named : recognise(scan);
-	if (!*format) /* The format that the name promises can say best what is wrong. */
+	if (!*format) /* The scan of the extension's format can best say what is wrong. */
 		*format = named;
 	if (!*format && scan->options->has_dtype)
 		*format = &fl_raw_format;

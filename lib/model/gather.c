@@ -1,5 +1,5 @@
-/* A tensor is halved into tiles that fit in memory, and that keep long runs in both files. A
- * tile is halved again into pieces that one read covers, and leaves a run at a time. */
+/* A tensor is halved repeatedly into tiles that fit in memory and keep long runs in both files. A
+ * tile is filled in pieces that one read covers, then written one contiguous run at a time. */
 #include "model/gather.h"
 
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 
 #define TILE_SIZE ((size_t)2 << 20)
 #define PIECE_SIZE ((size_t)128 << 10)
-#define CHEAP_READ 4096 /* To read this much in vain costs less than another call. */
+#define CHEAP_READ 4096 /* Reading this many unwanted bytes costs less than another call. */
 
 /* Strides and positions are in bytes from here on. */
 struct gather {
@@ -36,7 +36,7 @@ bool fl_strides_are_c_order(const struct fl_tensor *tensor, const uint64_t *stri
 	return true;
 }
 
-/* Returns the size of the whole. */
+/* Set the strides of the box in C order. Returns its size in bytes. */
 static uint64_t set_c_strides(const struct gather *gather, const struct box *box, uint64_t *strides)
 {
 	uint64_t step = gather->width;
@@ -65,7 +65,7 @@ static inline void copy_row(char *to, uint64_t to_step, const char *from, uint64
 		memcpy(to + i * to_step, from + i * from_step, width);
 }
 
-/* Copy the dimensions from `d` on, but for `row`, which is the innermost loop. */
+/* Copy a piece into the tile, looping over dimensions from `d` on, with `row` innermost. */
 static void scatter(const struct gather *gather, const struct box *box, unsigned d, unsigned row,
 		    char *to, const char *from)
 {
@@ -119,7 +119,7 @@ static enum fl_code write_runs(const struct gather *gather, const struct box *bo
 	return FL_OK;
 }
 
-/* The dimension whose halving leaves the longest runs, in whichever file has the shorter. */
+/* The dimension to halve: the one whose runs are longest in the file where they are shorter. */
 static unsigned cheapest_cut(const struct gather *gather, const struct box *box)
 {
 	uint64_t best_run = 0;

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "model/layout.h"
 
-/* A parsed value takes up to 70 times its text. The largest honest member is an index's map. */
+/* Parsed JSON takes up to 70 times its text's size. The largest real member is a weight_map. */
 #define MEMBER_VALUES_MAX (FL_TENSORS_MAX + 100)
 
 /* Jansson gets each member as an object of its own: the comma between two becomes "}" and "{".

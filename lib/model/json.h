@@ -1,4 +1,4 @@
-/* JSON in model files. */
+/* Reading and writing the JSON of safetensors headers and shard indexes. */
 #pragma once
 #include <jansson.h>
 
@@ -7,8 +7,8 @@
 
 #define FL_JSON_MAX 100000000 /* The safetensors library's limit. */
 
-/* Parse a range of a file as one object, and visit its members in turn. Only one is in memory at
- * a time, so a key may come twice, though not within a member. `what` names it in a refusal. */
+/* Parse a range of a file as one object, and visit its members in turn. Only one is in memory at a
+ * time, so repeated keys are refused only inside a member. `what` names the range in messages. */
 typedef enum fl_code fl_json_visit(void *context, const char *key, json_t *value,
 				   struct fl_error *err);
 enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t size,

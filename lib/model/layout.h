@@ -23,12 +23,12 @@ struct fl_tensor {
 	enum fl_dtype dtype;
 	unsigned rank;
 	uint64_t *shape;
-	uint64_t count; /* Of elements: 1 for rank 0, and 0 if a dimension is. */
-	uint64_t offset; /* In bytes, were all tensors laid end to end without padding. */
+	uint64_t count; /* Elements: 1 for rank 0, and 0 if any dimension is 0. */
+	uint64_t offset; /* In bytes, if all tensors lay end to end without padding. */
 	size_t added; /* How many tensors were added before it. */
 };
 
-/* Zero one, add tensors in any order, then finish it. Threads may share a finished layout. */
+/* Zero a layout, add tensors in any order, then finish it. Threads may share a finished one. */
 struct fl_layout {
 	struct fl_tensor *tensors;
 	size_t count, capacity;
@@ -57,7 +57,7 @@ void fl_layout_put(struct fl_buffer *lines, const struct fl_layout *layout);
 /* Add the tensor of one such line. Other keys are ignored. */
 enum fl_code fl_layout_add_record(struct fl_layout *layout, const struct fl_record *record,
 				  struct fl_error *err) FL_MUST_USE;
-/* Of those lines: equal for layouts that match. */
+/* The checksum of fl_layout_put's lines, so it is equal for layouts that match. */
 uint64_t fl_layout_checksum(const struct fl_layout *layout);
 
 static inline uint64_t fl_tensor_bytes(const struct fl_tensor *tensor)
@@ -66,8 +66,8 @@ static inline uint64_t fl_tensor_bytes(const struct fl_tensor *tensor)
 }
 
 bool fl_tensor_same_shape(const struct fl_tensor *a, const struct fl_tensor *b);
-/* "[4,3]". Returns `text`. */
+/* Print the shape as "[4,3]". Returns `text`. */
 #define FL_SHAPE_SIZE (FL_RANK_MAX * 21 + 2)
 char *fl_print_shape(char text[FL_SHAPE_SIZE], const struct fl_tensor *tensor);
-/* The three fields of a tensor's line, without its end. */
+/* Append a tensor's name, dtype and shape to a line, without ending the line. */
 void fl_tensor_put(struct fl_buffer *line, const struct fl_tensor *tensor);

@@ -15,8 +15,8 @@
 struct fl_model;
 
 struct fl_model_options {
-	/* Refuse a model whose layout differs from this one's, before any costly work, and share
-	 * its tables. The two may be closed in either order. */
+	/* Refuse, before any costly work, a model whose layout differs from that of `like`. The two
+	 * then share one layout in memory, and may be closed in either order. */
 	const struct fl_model *like;
 	bool has_dtype; /* --dtype: the type of raw and text files. */
 	enum fl_dtype dtype;
@@ -33,7 +33,7 @@ const struct fl_layout *fl_model_layout(const struct fl_model *model);
 const char *fl_model_name(const struct fl_model *model); /* For messages. */
 /* "safetensors", "folder", "npy", "npz", "torch", "text" or "raw". */
 const char *fl_model_format(const struct fl_model *model);
-/* What ends the name of a model in the same format: ".npz", or "/" for a folder. */
+/* The extension for a model in the same format: ".npz", or "/" for a folder. */
 const char *fl_model_extension(const struct fl_model *model);
 /* A value of the file's metadata, or NULL. Only safetensors files and folders have any. */
 const char *fl_model_metadata(const struct fl_model *model, const char *key);
@@ -43,8 +43,8 @@ bool fl_model_is_at(const struct fl_model *model, const char *path);
 /* Ranges may be read in any order, and more than once. */
 enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first, size_t count,
 			   void *elements, struct fl_error *err) FL_MUST_USE;
-/* Call after the last read, before anyone sees a result. FL_EDATA if a file has changed since
- * it was opened, or fails a CRC. It reads only what a CRC covers and no read has seen. */
+/* Call after the last read, before anyone sees a result. FL_EDATA if a file has changed since it
+ * was opened, or fails a CRC. It reads only those bytes under a CRC that were not read yet. */
 enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err) FL_MUST_USE;
 /* XXH3 of the file, or of a folder's weight files joined in the order of their names. */
 enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum,
@@ -61,7 +61,7 @@ struct fl_model_output_options {
 	const struct fl_field *metadata; /* Added to like's. Refused if the format has none. */
 	size_t metadata_count;
 	unsigned flags; /* enum fl_output_flags */
-	const struct fl_observer *observer; /* Hears of what could not be kept. */
+	const struct fl_observer *observer; /* Is warned of whatever could not be kept. */
 };
 
 /* `path` is a file, "DIR/", or NULL or "-" for stdout, which must not be a terminal unless the
@@ -71,14 +71,14 @@ enum fl_code fl_model_create(struct fl_model_output **output, const char *path,
 			     const struct fl_layout *layout,
 			     const struct fl_model_output_options *options,
 			     struct fl_error *err) FL_MUST_USE;
-/* From many threads, in any order. Write every element. A range may be written again. */
+/* Threads may write ranges in any order, and more than once. Every element must be written. */
 enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint64_t first,
 			    size_t count, const void *elements, struct fl_error *err) FL_MUST_USE;
-/* Replace a value of the metadata by one of the same length, for what only the writing tells.
- * Call it before the checksum and the commit. */
+/* Replace a metadata value by one of the same length, for values known only after writing. Call it
+ * before the checksum and the commit. */
 enum fl_code fl_model_output_amend(struct fl_model_output *output, const char *key,
 				   const char *value, struct fl_error *err) FL_MUST_USE;
-/* After the last write, before or after the commit: what fl_model_checksum will say of it. */
+/* The value that fl_model_checksum will give. Call after the last write, even after the commit. */
 enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *checksum,
 				      struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_model_commit(struct fl_model_output *output, struct fl_error *err) FL_MUST_USE;

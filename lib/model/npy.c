@@ -17,7 +17,7 @@ static const char *const codes[FL_DTYPE_COUNT] = {
 };
 
 struct header {
-	size_t size; /* Up to the data. */
+	size_t size; /* In bytes, from the magic string to the data. */
 	char descr[32];
 	bool is_fortran, is_structured, is_too_deep;
 	unsigned rank;
@@ -64,14 +64,14 @@ static bool parse_shape(const char **text, struct header *header)
 			return false;
 		header->shape[header->rank++] = strtoull(*text, NULL, 10);
 		*text += digits;
-		skip(text, "L"); /* Python 2 wrote it. */
+		skip(text, "L"); /* Python 2's suffix for long integers. */
 		if (!skip(text, ","))
 			return skip(text, ")");
 	}
 	return true;
 }
 
-/* Returns the key's bit, or 0. */
+/* Parse one key and value. Returns 1 for descr, 2 for fortran_order, 4 for shape, or 0 if bad. */
 static unsigned parse_item(const char **text, struct header *header)
 {
 	char key[16];

@@ -73,7 +73,7 @@ static inline void swap_each(char *elements, size_t size, size_t width)
 	}
 }
 
-/* A constant width makes each step three instructions. */
+/* Reverse each element's bytes. A constant width makes that three instructions. */
 static void swap_bytes(char *elements, size_t size, size_t width)
 {
 	if (width == 8)

@@ -54,7 +54,7 @@ static enum fl_code refuse(const struct fl_scan *scan, const char *tensor, const
 	return fl_fail(err, FL_EDATA, "%s: tensor %s %s", scan->file->name, tensor, fault);
 }
 
-/* Of a folder's shards, the first to have a key gives its value. */
+/* If several shards have a key, the first shard's value is kept. */
 static enum fl_code read_metadata(struct fl_scan *scan, json_t *metadata, struct fl_error *err)
 {
 	bool is_valid = json_is_object(metadata) || json_is_null(metadata);
@@ -72,7 +72,7 @@ static enum fl_code read_metadata(struct fl_scan *scan, json_t *metadata, struct
 	return FL_OK;
 }
 
-/* All but the name, into an entry whose shape has room for any. */
+/* Fill all of `entry` but its name. entry->shape must have room for FL_RANK_MAX sizes. */
 static enum fl_code describe(const struct fl_scan *scan, const char *name, json_t *description,
 			     struct entry *entry, struct fl_error *err)
 {

@@ -100,7 +100,8 @@ static void release(struct fl_shared_layout *shared)
 	free(shared);
 }
 
-/* A model that checked its CRCs on opening has no guards, and ignores those that places name. */
+/* Whether the places are `other`'s, moved by *shift. A model that checked its CRCs on opening has
+ * no crc_checks and ignores each place's `crc`, so that field need not match. */
 static bool places_match(const struct fl_model *model, const struct fl_tensor_place *places,
 			 const struct fl_shared_layout *other, uint64_t *shift)
 {
@@ -117,7 +118,7 @@ static bool places_match(const struct fl_model *model, const struct fl_tensor_pl
 	return true;
 }
 
-/* Takes the places. */
+/* Give the model its layout and places, shared with `like` where equal. Takes over `places`. */
 static void share_layout(struct fl_scan *scan, struct fl_tensor_place *places)
 {
 	struct fl_model *model = scan->model;

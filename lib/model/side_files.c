@@ -23,7 +23,7 @@ static bool is_weights_file(const char *path)
 	return false;
 }
 
-/* Whether `path` is the folder `relative` to `base`, or lies in it. */
+/* Whether `path` is the folder base/relative, or lies in it, once links are resolved. */
 static bool is_within(const char *path, const char *base, const char *relative)
 {
 	char *folder = fl_format("%s/%s", base, relative), real_folder[PATH_MAX], real[PATH_MAX];
@@ -35,8 +35,8 @@ static bool is_within(const char *path, const char *base, const char *relative)
 	return is_inside;
 }
 
-/* A client's link must not pull this host's files into a model that others receive. The hub's
- * cache makes a folder of links to ../../blobs, and those are followed. */
+/* Whether a link is safe to follow: a client's link must not pull this host's files into a model
+ * that others receive. It must stay in the folder, or lead to ../../blobs as in the hub's cache. */
 static bool is_own_link(const char *link, const char *folder)
 {
 	char target[PATH_MAX] = { 0 };
@@ -103,7 +103,7 @@ static enum fl_code copy_entry(void *context, const char *path, const struct sta
 	char *to = fl_format("%s/%s", output->folder.staging, path);
 	enum fl_code code = FL_OK;
 
-	/* Hidden folders are version control's or a download's, and the output may be inside. */
+	/* Skip hidden folders (of version control or downloads) and any that holds the output. */
 	if (S_ISDIR(status->st_mode) &&
 	    (*fl_path_name(path) == '.' || is_within(output->folder.path, from, ".")))
 		code = FL_NO;

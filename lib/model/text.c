@@ -36,7 +36,7 @@ static bool recognise(const struct fl_scan *scan)
 		if (scan->head[i] < ' ' && scan->head[i] != '\t' && scan->head[i] != '\n' &&
 		    scan->head[i] != '\r')
 			return false;
-	/* Raw bytes can be printable too, so with --dtype only whole lines of numbers will do. */
+	/* Raw bytes can be printable too, so with --dtype only whole lines of numbers are text. */
 	if (scan->options->has_dtype && *text != '#')
 		return !text[strspn(text, "0123456789+-.eEinfINFa, \t\r\n")] &&
 		       strpbrk(text, "0123456789") &&
@@ -63,7 +63,7 @@ static enum fl_code end_word(struct parser *parser, struct fl_error *err)
 	return FL_OK;
 }
 
-/* "1,5 2,5" may be two numbers with decimal commas, so commas part all numbers or none. */
+/* "1,5 2,5" may be two numbers with decimal commas, so commas must separate all numbers or none. */
 static enum fl_code check_commas(const struct parser *parser, struct fl_error *err)
 {
 	if (parser->numbers == parser->commas + 1)

@@ -1,4 +1,4 @@
-/* From where a scan found each tensor to where it can be read in place. */
+/* Making each tensor readable in place: compressed and strided ones go to the scratch file. */
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
@@ -6,7 +6,7 @@
 #include "model/format.h"
 #include "model/gather.h"
 
-/* What has become of a zip member, which tied tensors share. */
+/* Where a zip member's contents can be read. It is decided once, since tied tensors share one. */
 struct member_place {
 	bool is_decided;
 	uint32_t crc;
@@ -43,7 +43,7 @@ static enum fl_code add_crc_check(struct unpacking *unpacking, size_t tensor,
 		.tensor = tensor,
 	};
 
-	/* A file without a descriptor is one of very many, whose guards would fill the memory. */
+	/* Past the limit on open files, check at once: so many pending checks would fill memory. */
 	if (!model->files[found->file].may_stay_open) {
 		const enum fl_code code =
 			fl_crc_check_finish(&check, model, &unpacking->scan->layout, err);

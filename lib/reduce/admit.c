@@ -1,4 +1,4 @@
-/* Opening and checking the inputs, each by itself and many at once. */
+/* Opening and checking the inputs, each independently and in parallel. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -15,7 +15,7 @@ struct check {
 	enum fl_code (*test)(const struct check *check, size_t input, struct fl_error *err);
 	const struct fl_model *like;
 	uint64_t *layouts;
-	bool drops_bad; /* After a failure. */
+	bool drops_bad; /* Drop an input that fails and go on, rather than stop. */
 	atomic_size_t next;
 	atomic_bool has_failed;
 	struct fl_error **failures;
@@ -47,7 +47,7 @@ static void drop(struct fl_reduce_job *job, size_t input, const struct fl_error 
 		fl_warn(job->reduction->observer, "%s; skipping it", why->message);
 }
 
-/* To open a model takes up to four descriptors for a moment, beside those that models hold. */
+/* Opening a model briefly takes up to four descriptors, beside those that open models hold. */
 static unsigned threads_for(const struct fl_reduce_job *job)
 {
 	const unsigned given = job->reduction->threads;
@@ -57,7 +57,7 @@ static unsigned threads_for(const struct fl_reduce_job *job)
 				FL_MIN(affordable, job->result->count));
 }
 
-/* Test every good input. Those that fail are dropped if the check goes on; else the first fails. */
+/* Test every good input. With drops_bad, drop those that fail; else return the first error. */
 static enum fl_code check_all(struct check *check, struct fl_error *err)
 {
 	const size_t count = check->job->result->count;
@@ -118,7 +118,7 @@ static enum fl_code admit(const struct check *check, size_t input, struct fl_err
 	return check_checksum(job->models[input], &job->reduction->sources->items[input], err);
 }
 
-/* A pipe can be opened only once, so it has no vote. */
+/* Note the checksum of an input's layout. A pipe is left out, since it can be opened only once. */
 static enum fl_code read_layout(const struct check *check, size_t input, struct fl_error *err)
 {
 	const char *path = check->job->reduction->sources->items[input].path;
@@ -136,7 +136,7 @@ static enum fl_code read_layout(const struct check *check, size_t input, struct 
 	return FL_OK;
 }
 
-/* The first input with the commonest layout: a misfit must not be the judge of the others. */
+/* The first input with the commonest layout, so that an odd input does not become the reference. */
 static size_t find_commonest_layout(struct fl_reduce_job *job)
 {
 	const size_t count = job->result->count;
@@ -163,7 +163,7 @@ static size_t find_commonest_layout(struct fl_reduce_job *job)
 	return typical;
 }
 
-/* Open the model that the others must match. None may be left. */
+/* Open the model that the others must match. *reference stays NULL if every input is dropped. */
 static enum fl_code open_reference(struct fl_reduce_job *job, const struct fl_model **reference,
 				   struct fl_error *err)
 {

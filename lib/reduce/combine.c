@@ -13,14 +13,13 @@
 #include "reduce/tile.h"
 
 #define STRIDE (FL_TILE + 8)
-#define WRITE_SIZE \
-	((size_t)512 << 10) /* The kernel caches longer writes in larger, cheaper pages. */
+#define WRITE_SIZE ((size_t)512 << 10) /* Linux caches long writes in larger, cheaper pages. */
 
 struct plan {
 	const struct fl_reduce_job *job;
 	struct fl_model_output *output;
 	double sigma; /* Of the Gaussian noise, or 0. */
-	bool clips; /* Some input's update is too long. */
+	bool clips; /* At least one input's update is over the clipping norm. */
 };
 
 struct worker {
@@ -39,7 +38,7 @@ static void *begin(void *context, size_t max_count)
 	struct worker *worker = fl_alloc(1, sizeof(*worker));
 	struct fl_error err;
 
-	/* The method and the weights were checked when the team was formed. */
+	/* Neither call can fail: the method and the weights were checked before this pass. */
 	if (fl_reducer_new(&worker->reducer, &job->recipe->method, job->active.weights,
 			   job->active.n, &err) != FL_OK ||
 	    fl_reducer_new(&worker->adder, &sum, NULL, 2, &err) != FL_OK)
@@ -87,7 +86,7 @@ static enum fl_code reduce_directly(const struct worker *worker, const struct fl
 	return ok ? FL_OK : fl_block_fault(block, 0, &fault, err);
 }
 
-/* A part of a block. */
+/* Up to FL_TILE elements of a block, and their results in double. */
 struct span {
 	const struct fl_block *block;
 	size_t offset, count;

@@ -7,7 +7,7 @@
 
 #define BATCH 512
 
-/* The place of a row's first element that is not finite, or `count`. */
+/* The index of a row's first element that is not finite, or `count`. */
 static size_t first_not_finite(enum fl_dtype dtype, const char *row, size_t count)
 {
 	const struct fl_kernels *kernels = fl_kernels();

@@ -40,7 +40,7 @@ static enum fl_code classify_tensors(struct fl_reduce_job *job, struct fl_error 
 	return fl_recipe_check_only(job->recipe, job->layout, err);
 }
 
-/* The team becomes the inputs that are marked as used. */
+/* Make the inputs whose verdicts say `used` the active ones. */
 static void collect_active(struct fl_reduce_job *job)
 {
 	struct fl_active_inputs *active = &job->active;
@@ -59,7 +59,8 @@ static void collect_active(struct fl_reduce_job *job)
 	active->models[active->n] = job->base;
 }
 
-/* More inputs may come later, unless these are just the ones that the user named. */
+/* Too few inputs is FL_ELATER, as more may come. But if the user named each one and all are good,
+ * too few for the rule is FL_EUSAGE. */
 static enum fl_code check_numbers(const struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_method *method = &job->recipe->method;
@@ -98,7 +99,7 @@ static enum fl_code check_weights(struct fl_reduce_job *job, struct fl_error *er
 {
 	const struct fl_rule *rule = job->recipe->method.rule;
 
-	if (rule->choose && job->active.n == 1) /* A winner's weight does not matter. */
+	if (rule->choose && job->active.n == 1) /* A lone chosen input is used even at weight 0. */
 		job->active.weights[0] = 1;
 	if (fl_weights_check(rule, job->active.weights, job->active.n, err) == FL_OK)
 		return FL_OK;
@@ -167,8 +168,8 @@ static enum fl_code attempt(struct fl_reduce_job *job, struct fl_error *err)
 	return code;
 }
 
-/* Inputs are taken to be good, which costs nothing if they are. Only after a failure is each
- * looked at alone, and the work done again without the bad ones. */
+/* The first attempt assumes that all inputs are good, which saves a pass. If it fails under
+ * skip_bad, each input is read by itself, and the work is done again without the bad ones. */
 static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 {
 	FL_TRY(fl_check_paths(job->reduction, err));

@@ -3,7 +3,7 @@
 #include "reduce/reduction.h"
 
 /* On failure no output has changed, except that the moments are committed before the model.
- * `outcome` may be NULL. Otherwise free it, after a failure too. */
+ * `result` may be NULL. Otherwise free it, after a failure too. */
 enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_reduce_result *result,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_reduce_result_free(struct fl_reduce_result *result);

@@ -86,7 +86,8 @@ static int by_label(const void *a, const void *b)
 	return fl_natural_compare(label(a), label(b));
 }
 
-/* of= ends its record, so a line that was cut off has lost it or some of its digits. */
+/* Refuse a list shorter than its of= says. of= ends a record, so a cut line has lost that key or
+ * some of its digits, and does not count. */
 static enum fl_code check_complete(const struct fl_reduce_inputs *inputs, struct fl_error *err)
 {
 	uint64_t promised = 0, whole = 0;

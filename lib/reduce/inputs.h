@@ -13,22 +13,22 @@ struct fl_reduce_input {
 	double weight;
 	bool has_weight, has_checksum;
 	uint64_t checksum;
-	uint64_t of; /* How many records its own said there are, or 0. */
+	uint64_t of; /* Its record's of=, the number of records in the whole list; or 0. */
 };
 
 /* Zeroed, it is empty. */
 struct fl_reduce_inputs {
 	struct fl_reduce_input *items;
 	size_t count, capacity;
-	bool unweighted; /* Set it first, and the records' weights are not read. */
+	bool unweighted; /* Set this before reading to ignore the records' weights. */
 	bool from_records;
 };
 
 void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, double weight);
 
-/* From a file of records, or "-": model; weight, else samples; id, xxh3 and of. A record whose
- * status is failed or late adds nothing. They are put in the order of their ids, and an empty
- * (FL_ELATER), short, repeating or partly weighted list is refused. */
+/* Read inputs from a file of records, or "-". The keys are model; weight, else samples; id, xxh3
+ * and of. Records whose status is failed or late are skipped, and the rest sorted by id. A list
+ * that is empty (FL_ELATER), short, repeating or only partly weighted is refused. */
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
 				   enum fl_input_format format, const struct fl_observer *observer,
 				   struct fl_error *err) FL_MUST_USE;

@@ -18,7 +18,7 @@ struct fl_reduce_job {
 	const struct fl_reduction *reduction;
 	const struct fl_recipe *recipe;
 	struct fl_reduce_result *result;
-	struct fl_model **models; /* One for each source; NULL if it would not open. */
+	struct fl_model **models; /* One for each input; NULL if it would not open. */
 	struct fl_model *base;
 	const struct fl_layout *layout;
 	bool *reduced, *measured, *copied; /* For each tensor. Only reduced floats are measured. */
@@ -27,23 +27,23 @@ struct fl_reduce_job {
 	struct fl_active_inputs active;
 };
 
-/* paths.c. The first is for before anything is opened, and the second for after. */
+/* paths.c. Call the first before any input is opened, and the second once they are open. */
 enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job,
 				      struct fl_error *err) FL_MUST_USE;
 
-/* admit.c. With skip_bad, an input that fails gets a fault in its verdict, and is no failure. */
+/* admit.c. Open and check the inputs. With skip_bad, a bad one only gets a fault in its verdict. */
 enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
-/* Read each good input through alone. Returns whether that found any to drop. */
+/* Read each good input by itself, and drop those that fail. Returns whether any did. */
 bool fl_screen_inputs(struct fl_reduce_job *job);
 /* Refuse if a good input, or the base, changed while it was read. */
 enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
 
-/* measure.c. The first fills the team's norms and factors; the second its scores and `used`. */
+/* measure.c. Set each active verdict's norm and factor; and its score and `used`. */
 enum fl_code fl_measure_norms(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
-/* Widen part of each of the team's rows into `values`, `stride` apart, with its update scaled
- * by its factor, if it has one. After them comes what updates are counted from: the base, or 0. */
+/* Load part of each active row into `values` as doubles, `stride` apart, with its update clipped by
+ * its factor. One more row follows with the origin of the updates: the base, or zeros. */
 void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
 		     size_t count, double *values, size_t stride);
 
@@ -51,7 +51,7 @@ void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *blo
 enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
 			struct fl_error *err) FL_MUST_USE;
 
-/* A pass over the team, for the caller to complete. */
+/* A sweep over the active inputs. The caller sets `wanted` and the callbacks. */
 static inline struct fl_sweep fl_active_sweep(const struct fl_reduce_job *job, const char *what,
 					      bool with_base)
 {

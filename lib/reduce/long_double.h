@@ -4,6 +4,6 @@
 
 #define FL_LONG_DOUBLE_SIZE 16
 
-/* The twin of sum, min or max for blocks of whole long doubles, each passed as two F64.
- * NULL for another rule, and on a machine where they have another size. */
+/* The rule sum, min or max for blocks of long doubles, each passed as two F64. NULL for another
+ * name, or on a machine where a long double is not FL_LONG_DOUBLE_SIZE bytes. */
 const struct fl_rule *fl_long_double_rule(const char *name);

@@ -11,14 +11,14 @@
 
 #define SPAN 256 /* Elements of each input at a time. */
 #define STRIDE (SPAN + 8) /* A cache line more, to spread the rows over the cache's sets. */
-#define RESIDENT_ROWS 12 /* These stay in the first-level cache while the later ones pass by. */
+#define RESIDENT_ROWS 12 /* Rows kept in the first-level cache while later rows are compared. */
 #define SUMS_MEMORY ((size_t)4 << 20)
 
 struct pass {
 	const struct fl_reduce_job *job;
 	bool of_pairs, with_base;
-	size_t count, stride; /* Sums for one stripe; and with a gap, which spares threads a shared
-				 line. */
+	/* A stripe's sums, and their spacing. A gap keeps threads from sharing cache lines. */
+	size_t count, stride;
 	double *sums;
 };
 
@@ -72,7 +72,7 @@ static void *begin(void *context, size_t max_count)
 	return worker;
 }
 
-/* From rows i to i + 3, to the resident rows. */
+/* Add the squared distances from rows i to i + 3 to the resident rows, which start at `first`. */
 static void add_squares(size_t i, size_t first, const double *values, size_t count, double *sums)
 {
 	for (size_t k = first; k < first + RESIDENT_ROWS; k += 4) {
@@ -84,7 +84,7 @@ static void add_squares(size_t i, size_t first, const double *values, size_t cou
 	}
 }
 
-/* From each later row, to the resident rows, which start at `first`. */
+/* Add the squared distances from each row after `first` to the resident rows before it. */
 static void add_pairs_with(size_t first, const double *values, size_t n, size_t count, double *sums)
 {
 	const struct fl_kernels *kernels = fl_kernels();

@@ -152,7 +152,7 @@ enum fl_code fl_moments_begin(struct fl_moments *moments, struct fl_error *err)
 			       &options, err);
 }
 
-/* One bad moment would spoil every later step, and may not show in this one. */
+/* Refuse a moment that is not finite: it would spoil every later step, yet may not show in this. */
 static enum fl_code check_values(const struct fl_moments *moments, size_t place, const char *file,
 				 const double *values, size_t count, struct fl_error *err)
 {

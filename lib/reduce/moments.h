@@ -10,10 +10,10 @@
 /* Zeroed, it may be closed. */
 struct fl_moments {
 	const struct fl_reduction *reduction;
-	uint64_t step; /* The one being taken, from 1. */
+	uint64_t step; /* The number of the step being taken, from 1. */
 	struct fl_layout layout;
 	size_t kinds; /* 1 or 2: the first moment, and perhaps the second. */
-	size_t (*places)[2]; /* For each of the model's tensors; SIZE_MAX if it is not stepped. */
+	size_t (*places)[2]; /* By model tensor, its moments' indices; SIZE_MAX if it has none. */
 	struct fl_model *in;
 	struct fl_model_output *out;
 };
@@ -30,13 +30,13 @@ static inline bool fl_moments_cover(const struct fl_moments *moments, size_t ten
 
 /* Start the new moments, or start them again. Without `moments_out`, nothing is written. */
 enum fl_code fl_moments_begin(struct fl_moments *moments, struct fl_error *err) FL_MUST_USE;
-/* Both are for many threads. At the first step, what is read is zeros. */
+/* Threads may call both at once. At the first step, a read gives zeros. */
 enum fl_code fl_moments_read(const struct fl_moments *moments, size_t tensor, uint64_t first,
 			     size_t count, double *const values[2],
 			     struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_moments_write(const struct fl_moments *moments, size_t tensor, uint64_t first,
 			      size_t count, double *const values[2],
 			      struct fl_error *err) FL_MUST_USE;
-/* `model` is the checksum of the model that they belong to. */
+/* `model` is the checksum of the model that the new moments belong to. */
 enum fl_code fl_moments_commit(struct fl_moments *moments, uint64_t model,
 			       struct fl_error *err) FL_MUST_USE;

@@ -27,7 +27,7 @@ static void yogi_second(double *second, const double *differences, double beta2,
 	}
 }
 
-/* Adam itself has the exponent `step`; Flower's FedAdam has one more. */
+/* The bias correction. Adam's exponent is `step`, but Flower's FedAdam uses step + 1, as here. */
 static double adam_rate(const struct fl_tuning *tuning, uint64_t step)
 {
 	const double exponent = (double)step + 1;

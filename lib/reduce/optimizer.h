@@ -10,7 +10,7 @@ struct fl_tuning {
 
 struct fl_optimizer {
 	const char *name;
-	struct fl_tuning defaults; /* NaN for what it does not use. */
+	struct fl_tuning defaults; /* NaN for a parameter that the optimiser does not use. */
 	/* Advance the second moments. NULL if it keeps none. */
 	void (*next_second)(double *second, const double *differences, double beta2, size_t count);
 	/* The rate at a step, counted from 1. NULL if it is constant. */

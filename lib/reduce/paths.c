@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "reduce/job.h"
 
-/* Neither need exist yet. */
+/* Whether two paths name one file, which need not exist yet. */
 static bool same_place(const char *a, const char *b)
 {
 	char *folder_a = fl_path_parent(a), *folder_b = fl_path_parent(b);

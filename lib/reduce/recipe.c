@@ -35,13 +35,12 @@ static const char *const setting_names[SETTING_COUNT] = {
 	"beta2", "tau",	  "plain",	"only",	     "skip-bad",   "dtype",
 };
 
-/* BatchNorm's running statistics, in PyTorch and in Keras. A step could make a variance negative.
- */
+/* BatchNorm's statistics in PyTorch and Keras. An optimiser could make a variance negative. */
 static const struct fl_patterns default_plain = {
 	{ "*running_mean", "*running_var", "*moving_mean*", "*moving_variance*" }, 4
 };
 
-/* In a record an empty pattern would read as absent. A lone backslash too matches nothing. */
+/* Stands for the empty pattern, which a record would read as absent. It too matches nothing. */
 #define NO_TENSOR "\\"
 
 void fl_recipe_init(struct fl_recipe *recipe)
@@ -186,7 +185,7 @@ static enum fl_code set(struct fl_recipe *recipe, enum setting setting, const ch
 	}
 }
 
-/* A key's ".1" tells repeats apart in a record. */
+/* SETTING_COUNT if there is none. A suffix such as ".1", which numbers repeats, is ignored. */
 static enum setting setting_named(const char *name)
 {
 	const size_t length = strcspn(name, ".");
@@ -254,8 +253,7 @@ enum fl_code fl_recipe_finish(struct fl_recipe *recipe, struct fl_error *err)
 	FL_TRY(check_companions(recipe, err));
 	if (!recipe->optimizer)
 		return FL_OK;
-	/* A sum of whole models holds the base many times over, so it is no update plus the base.
-	 */
+	/* A sum of whole models holds the base n times, so subtracting it once gives no update. */
 	if (recipe->method.rule == fl_rule_named("sum") && !recipe->deltas)
 		return fl_fail(err, FL_EUSAGE, "--optimizer with --op sum needs --deltas");
 

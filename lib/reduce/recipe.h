@@ -18,7 +18,7 @@ struct fl_patterns {
 	size_t count;
 };
 
-/* A view: its patterns belong to whoever set them. */
+/* A recipe borrows its patterns' strings, which must outlive it. */
 struct fl_recipe {
 	struct fl_method method;
 	bool unweighted, deltas, skip_bad;
@@ -33,10 +33,10 @@ struct fl_recipe {
 	unsigned given; /* A bit for each setting that was set. */
 };
 
-/* The weighted mean, and nothing more. */
+/* Set the default recipe: the weighted mean, and nothing more. */
 void fl_recipe_init(struct fl_recipe *recipe);
-/* `name` is a flag of fl-allreduce without its dashes. `value` is NULL for a flag that takes
- * none. FL_EUSAGE, led by the flag, for a bad one. */
+/* `name` is a flag of fl-allreduce without its dashes, and `value` is NULL for a flag that takes
+ * none. A bad value is FL_EUSAGE, with a message that starts with the flag. */
 enum fl_code fl_recipe_set(struct fl_recipe *recipe, const char *name, const char *value,
 			   struct fl_error *err) FL_MUST_USE;
 /* After the last setting: refuse those that do not go together, and fill in the defaults. */
@@ -45,7 +45,7 @@ enum fl_code fl_recipe_finish(struct fl_recipe *recipe, struct fl_error *err) FL
 /* Append the fields of a finished recipe, such as op=trimmed trim=0.2 only.1=head.*, to a line.
  * Recipes that mean the same give the same text. */
 void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe);
-/* Undo that: init, set and finish. Other keys are ignored. */
+/* Build a finished recipe from the fields that fl_recipe_put wrote. Other keys are ignored. */
 enum fl_code fl_recipe_from_record(struct fl_recipe *recipe, const struct fl_record *record,
 				   struct fl_error *err) FL_MUST_USE;
 
@@ -60,6 +60,6 @@ bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl
 /* FL_EUSAGE for an --only pattern that matches no tensor. */
 enum fl_code fl_recipe_check_only(const struct fl_recipe *recipe, const struct fl_layout *layout,
 				  struct fl_error *err) FL_MUST_USE;
-/* Warn of such a --plain pattern, unless it is empty or one of the defaults. */
+/* Warn of a --plain pattern that matches no tensor, unless it is empty or one of the defaults. */
 void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layout *layout,
 			   const struct fl_observer *observer);

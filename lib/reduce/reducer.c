@@ -30,7 +30,7 @@ enum fl_code fl_reducer_new(struct fl_reducer **out, const struct fl_method *met
 	reducer->method = *method;
 	reducer->n = inputs;
 	reducer->rows = fl_alloc(inputs, sizeof(*reducer->rows));
-	/* A lone input must come out unchanged, which (w x) / w does not promise. */
+	/* A lone input must come out unchanged, and (w * x) / w may round to another value. */
 	reducer->is_weighted = weights && inputs > 1 && method->rule->traits & FL_RULE_WEIGHTED;
 	if (reducer->is_weighted)
 		fl_weights_init(&reducer->weights, weights, inputs);

@@ -12,18 +12,18 @@
 /* It holds scratch space, so each thread needs its own. */
 struct fl_reducer;
 
-/* `weights` has one for each input, or is NULL for equal ones. Refuses what fl_method_check
- * and fl_weights_check refuse; messages have no place. A rule with `choose` is given only the
- * inputs that it chose. */
+/* `weights` has one for each input, or is NULL for equal ones. Refuses what fl_method_check and
+ * fl_weights_check refuse, naming no file. For a rule with `choose`, pass only the chosen
+ * inputs. */
 enum fl_code fl_reducer_new(struct fl_reducer **out, const struct fl_method *method,
 			    const double *weights, size_t inputs, struct fl_error *err) FL_MUST_USE;
 void fl_reducer_free(struct fl_reducer *reducer); /* Accepts NULL. */
 
-/* Reduce `count` elements, at any alignment, of a type that fl_rule_accepts. `out` may be the
- * very block of one input. On a fault it returns false, and `out` is partly written. */
+/* Reduce `count` elements, at any alignment, of a type that fl_rule_accepts. `out` may be one of
+ * `inputs`. On a fault it returns false, and `out` is partly written. */
 bool fl_reduce_block(struct fl_reducer *reducer, enum fl_dtype dtype, const void *const *inputs,
 		     size_t count, void *out, struct fl_fault *fault) FL_MUST_USE;
-/* The same for a float type, before rounding to it: for results that are computed on. */
+/* The same for a float type, but the results stay in double, for further arithmetic. */
 bool fl_reduce_block_wide(struct fl_reducer *reducer, enum fl_dtype dtype,
 			  const void *const *inputs, size_t count, double *out,
 			  struct fl_fault *fault) FL_MUST_USE;

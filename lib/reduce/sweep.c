@@ -17,16 +17,16 @@
 #define THREAD_MEMORY ((size_t)8 << 20)
 #define LONGEST_ROW ((size_t)128 << 10)
 #define SHORTEST_ROW (FL_TILE * sizeof(double))
-#define STRIPE_BLOCKS 8 /* At least, so that reads and writes run on. */
-#define SWEEP_MEMORY ((size_t)10 << 20) /* For all rows, unless the threads are given. */
+#define STRIPE_BLOCKS 8 /* Blocks per stripe, or more in large models, to keep I/O sequential. */
+#define SWEEP_MEMORY ((size_t)10 << 20) /* For all threads' rows, unless `threads` is given. */
 #define CACHE_LINE 64
 
 struct run {
 	const struct fl_sweep *sweep;
 	const struct fl_layout *layout;
 	size_t row_size;
-	size_t max_count, max_bytes; /* In any one block. */
-	uint64_t *first_blocks; /* For each tensor, and then the number of all blocks. */
+	size_t max_count, max_bytes; /* The most elements, and bytes, in any one row. */
+	uint64_t *first_blocks; /* Each tensor's first block, and then the number of blocks. */
 	uint64_t blocks, bytes;
 	size_t stripes;
 	atomic_size_t next_stripe, failed_stripe;
@@ -37,7 +37,7 @@ struct run {
 
 unsigned fl_default_threads(void)
 {
-	return FL_MIN(fl_cpu_count(), 16); /* More only wait for the memory. */
+	return FL_MIN(fl_cpu_count(), 16); /* More threads only wait for memory. */
 }
 
 static size_t row_size_for(size_t n)

@@ -1,7 +1,7 @@
 /* One pass over models that share a layout, in blocks that stay in the cache, on many threads.
  *
- * The blocks are dealt into stripes, and one thread takes a stripe's blocks in order. Neither
- * depends on the number of threads, so sums that are kept by stripe do not either. */
+ * Consecutive blocks form stripes, and one thread takes a stripe's blocks in order. Blocks and
+ * stripes do not depend on the number of threads, so neither do sums that are kept by stripe. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,33 +14,33 @@
 
 /* Part of one tensor, from each model. It starts at a multiple of FL_TILE elements. */
 struct fl_block {
-	size_t stripe, index; /* The second is the tensor's. */
+	size_t stripe, index; /* `index` is the tensor's index in the layout. */
 	const struct fl_tensor *tensor;
 	uint64_t first;
 	size_t count;
-	bool is_last; /* The thread's next block, if any, will not go on from this one. */
+	bool is_last; /* It is the last block of its stripe or of its tensor. */
 	const void *const *rows;
 	struct fl_model *const *models;
 };
 
 struct fl_sweep {
-	const char *what; /* For progress. */
+	const char *what; /* The pass's name in progress reports. */
 	const struct fl_observer *observer;
 	struct fl_model *const *models;
 	size_t n;
-	const bool *wanted; /* For each tensor. */
+	const bool *wanted; /* For each tensor, whether to visit it. */
 	size_t stripes; /* 0: FL_STRIPES_MAX. */
-	unsigned threads; /* 0: by the CPUs and the memory that each would take. */
+	unsigned threads; /* 0: chosen from the CPUs and the memory that each thread takes. */
 
-	/* Each thread visits with what `begin` made for it, or without `begin` with the context.
-	 * `most` is the greatest count of elements in a block. */
+	/* `visit` gets the state that `begin` made for its thread, or `context` if `begin` is NULL.
+	 * `max_count` is the number of elements in the largest block. */
 	void *context;
 	void *(*begin)(void *context, size_t max_count);
 	enum fl_code (*visit)(void *state, const struct fl_block *block, struct fl_error *err);
 	void (*end)(void *state);
 };
 
-/* Of several failures, it gives that of the earliest block. */
+/* If several blocks fail, the earliest one's error is returned. */
 enum fl_code fl_sweep(const struct fl_sweep *sweep, struct fl_error *err) FL_MUST_USE;
 unsigned fl_default_threads(void);
 

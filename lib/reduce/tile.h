@@ -8,7 +8,7 @@
 
 /* Room for rows that a rule rearranges. Zeroed, it is empty. */
 struct fl_row_buffer {
-	char *memory, *cells; /* The second is the first, aligned. */
+	char *memory, *cells; /* `cells` is the first cache line within `memory`. */
 	size_t capacity, stride;
 	const void **rows;
 };
@@ -18,12 +18,12 @@ static inline char *fl_row_buffer_row(const struct fl_row_buffer *buffer, size_t
 	return buffer->cells + row * buffer->stride;
 }
 
-/* A row is one input's elements. */
+/* The same stretch of elements from each input. A row is one input's elements. */
 struct fl_tile {
 	const struct fl_method *method;
 	const struct fl_weights *weights; /* NULL: equal. */
 	struct fl_row_buffer *buffer;
-	enum fl_dtype dtype, out_dtype; /* The same, or a float type and F64. */
+	enum fl_dtype dtype, out_dtype; /* Equal, or out_dtype is F64 for a float dtype. */
 	const void *const *rows;
 	size_t n, count; /* Rows, and elements in each. */
 	void *out; /* It may be a row, so read an element of every row before writing it. */
@@ -37,15 +37,15 @@ static inline const void *fl_tile_element(const struct fl_tile *tile, size_t row
 /* The weighted sums of float rows, in the rows' order. NULL weights are all 1. `sums` has room
  * for FL_TILE. */
 void fl_add_rows(const struct fl_tile *tile, const double *weights, double *sums);
-/* Write those sums over `divisor` as far as the quickest kernel goes, and the rest `carefully`. */
+/* Write those sums / `divisor` with quick_mean as far as it goes, and the rest with `fallback`. */
 bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double divisor,
 		     bool (*fallback)(const struct fl_tile *tile, struct fl_fault *fault),
 		     struct fl_fault *fault);
 /* The weighted mean of integer rows, exact before its one rounding. */
 void fl_integer_mean(const struct fl_tile *tile);
 
-/* Sort each column into the table, and reduce all but its first and last `dropped` values with
- * `finish`, which may change the table and is given only finite values. */
+/* Sort each column into tile->buffer, and reduce all but its first and last `dropped` values with
+ * `finish`, which may change the buffer and is given only finite values. */
 bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 		      bool (*finish)(const struct fl_tile *sorted, struct fl_fault *fault),
 		      struct fl_fault *fault);

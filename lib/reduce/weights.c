@@ -18,7 +18,7 @@ static void scale(struct fl_weights *weights, const double *values, size_t count
 	}
 }
 
-/* A positive value is odd x 2^exponent. */
+/* Split a positive value into odd x 2^exponent, and return the odd number. */
 static uint64_t odd_part(double value, int *exponent)
 {
 	const uint64_t digits = (uint64_t)ldexp(frexp(value, exponent), 53);

@@ -4,10 +4,11 @@
 #include <stdint.h>
 
 struct fl_weights {
-	/* Times the power of two that brings the largest between 1 and 2. That changes no
-	 * rounding, and keeps very large and very small weights from overflowing or vanishing. */
+	/* The weights times the power of two that brings the largest between 1 and 2. That changes
+	 * no rounding, and keeps very large and very small weights from overflowing or
+	 * vanishing. */
 	double *scaled, total;
-	/* Exactly, as whole numbers in the same proportions: digits[i] x 2^shifts[i]. */
+	/* The weights as whole numbers in exactly the same proportions: digits[i] x 2^shifts[i]. */
 	uint64_t *digits;
 	unsigned *shifts, longest_shift;
 	uint64_t whole_total; /* Their sum, or 0 if it takes more than 64 bits. */

@@ -20,7 +20,7 @@ static inline void expect_same_values(struct fl_model *model, const char *copy_p
 	char held_path[32];
 	int held;
 
-	/* Without a name, it opens without waiting for the clock. */
+	/* A deleted file opens without waiting for the clock to tick. */
 	expect_ok(fl_open_input(copy_path, &held, &error));
 	unlink(copy_path);
 	snprintf(held_path, sizeof(held_path), "/proc/self/fd/%d", held);

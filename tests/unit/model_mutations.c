@@ -84,7 +84,7 @@ static bool is_accepted(const char *path, struct fl_model *original)
 	if (code == FL_OK) {
 		struct memory_file held = { .fd = -1 };
 
-		/* Without a name, it is opened without waiting for the clock to tick. */
+		/* A deleted file opens without waiting for the clock to tick. */
 		assert_ok(fl_open_input(scratch_path("copy.pt"), &held.fd, &error), &error);
 		assert_int_equal(unlink(scratch_path("copy.pt")), 0);
 		snprintf(held.path, sizeof(held.path), "/proc/self/fd/%d", held.fd);

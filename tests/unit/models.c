@@ -117,7 +117,7 @@ static void a_bad_shape_on_the_wire_is_refused(void **state)
 	}
 }
 
-/* Permuted, padded and sometimes expanded. Returns the span in elements. */
+/* Draw permuted, padded and sometimes expanded strides. Returns the span in elements. */
 static uint64_t draw_strides(struct fl_random *random, const struct fl_tensor *tensor,
 			     uint64_t *strides)
 {
@@ -220,7 +220,7 @@ static void transfer_all(struct transfer transfer)
 		assert_int_equal(transfer.codes[i], FL_OK);
 }
 
-/* It is written twice, so that what was noted of the first values must not count. */
+/* Write zeros first and then the values, to check that the zeros' CRCs are discarded. */
 static uint64_t write_model(const char *path, char *bytes, uint64_t count, uint64_t piece)
 {
 	const struct fl_model_output_options options = { .flags = FL_OUTPUT_NO_SYNC };
@@ -375,7 +375,7 @@ static void a_file_replaced_between_reads_is_not_mixed_up(void **state)
 	for (size_t i = 0; i < FL_COUNT(models); i++)
 		models[i] = open_model(path, NULL);
 	write_model(path, zeros, 100, 100);
-	/* The first still holds the old file. The last had to let it go. */
+	/* The first model keeps the old file open. The last had to close its descriptor. */
 	assert_ok(fl_model_read(models[0], 0, 0, 100, zeros, &error), &error);
 	assert_ok(fl_model_verify(models[0], &error), &error);
 	assert_int_equal(fl_model_read(models[39], 0, 0, 100, zeros, &error), FL_EDATA);

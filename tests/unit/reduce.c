@@ -43,7 +43,7 @@ static bool rule_is(const struct trial *trial, const char *name)
 	return fl_text_is(trial->method.rule->name, name);
 }
 
-/* Any bits at all, or values so close that they tie and cancel. */
+/* Fill an element with random bits, or with values so close that they tie and cancel. */
 static void fill(const struct trial *trial, char *element, bool any_bits)
 {
 	const uint64_t bits = fl_random_next(&dice);
@@ -226,7 +226,7 @@ static void check_result(const struct trial *trial, const char *wanted, char *ou
 				 i / size, trial->count);
 }
 
-/* With each form of the kernels, and at last over the first input. */
+/* Check each form of the kernels, and finally with the first input as the output. */
 static void check_against_plain(struct trial *trial)
 {
 	const size_t size = fl_dtype_size(trial->dtype);
@@ -561,7 +561,7 @@ static void plain_choice(const struct fl_method *method, const double *points, s
 	}
 }
 
-/* Whole numbers on a short line tie often, and the first must win. */
+/* Small whole numbers tie often, and the first input must win a tie. */
 static void krum_and_bulyan_choose_as_the_reference_does(void **state)
 {
 	for (int i = 0; i < 300; i++) {
@@ -584,7 +584,7 @@ static void krum_and_bulyan_choose_as_the_reference_does(void **state)
 	}
 }
 
-/* In double and from the nearest up, since its rounding decides between close scores. */
+/* Sum in double from the nearest neighbour up, since rounding decides between close scores. */
 static double rounded_score(const struct fl_distances *distances, size_t own, size_t neighbours)
 {
 	struct fl_neighbour list[MOST_INPUTS];

@@ -189,11 +189,12 @@ struct walk {
 	fl_tensor_view_visit *visit;
 	void *context;
 	struct fl_buffer name;
-	int64_t budget; /* A value costs 1, and a tensor as much more as its name is long. */
+	/* Bounds the work. A value costs 1; a tensor also 16 and its name's length. */
+	int64_t budget;
 	struct fl_tensor_view view;
 };
 
-/* Some have no storage: those of the meta device, and those saved as NumPy arrays. */
+/* Whether a value is a storage or a _rebuild_ function. Meta and NumPy tensors have no storage. */
 static bool is_tensor_part(const struct fl_py *value)
 {
 	const struct fl_py *name = value->kind == FL_PY_GLOBAL ? value->items[1] : NULL;
@@ -203,7 +204,7 @@ static bool is_tensor_part(const struct fl_py *value)
 		memmem(name->bytes, FL_MIN(name->size, 16), "_rebuild_", strlen("_rebuild_")));
 }
 
-/* Each value is searched once, and marked as clean. Past the depth limit, assume the worst. */
+/* `mark` keeps a value from being searched twice. Past the depth limit, assume a tensor. */
 static bool holds_tensor(struct fl_py *value, unsigned depth)
 {
 	if (value->kind < FL_PY_TUPLE || value->mark)
@@ -217,7 +218,7 @@ static bool holds_tensor(struct fl_py *value, unsigned depth)
 	return false;
 }
 
-/* To pass over tensors would give a model that silently lacks them. */
+/* Skip a value, but refuse one that holds tensors: the model would silently lack them. */
 static enum fl_code skip_value(const struct walk *walk, struct fl_py *value, struct fl_error *err)
 {
 	const struct fl_py *callee =

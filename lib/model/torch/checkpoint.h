@@ -20,21 +20,21 @@ struct fl_tensor_view {
 	bool is_parameter, requires_grad;
 };
 
-/* Such as "FloatStorage", or NULL for a type that lies in an UntypedStorage. */
+/* The class of a type's storage, such as "FloatStorage", or NULL if it uses UntypedStorage. */
 const char *fl_storage_class(enum fl_dtype dtype);
 /* False if the value is not a storage of a type that is known here. */
 bool fl_storage_decode(const struct fl_py *value, struct fl_storage *storage);
-/* FL_NO if the value is no tensor. The message has neither place nor name. */
+/* FL_NO if the value is not a tensor. A message names neither the file nor the tensor. */
 enum fl_code fl_tensor_view_decode(const struct fl_py *value, struct fl_tensor_view *view,
 				   struct fl_error *err) FL_MUST_USE;
 
-/* The dict, list or tuple whose items `value` holds, or NULL: OrderedDict is an object. */
+/* The dict, list or tuple that `value` is, or wraps as an OrderedDict does. Otherwise NULL. */
 const struct fl_py *fl_py_container(const struct fl_py *value);
 /* Extend a dotted name by the key of a container's item. False if that cannot be in a name. */
 bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t index);
 
-/* Visit each tensor under each of its names, in the checkpoint's order. Refuses a cycle, a graph
- * that repeats itself without measure, and tensors that no name reaches. It uses the marks. */
+/* Visit each tensor under each of its names, in the checkpoint's order. Refuses a cycle, excessive
+ * repetition of shared values, and tensors that no name reaches. It sets the values' `mark`. */
 typedef enum fl_code fl_tensor_view_visit(void *context, const char *name,
 					  const struct fl_tensor_view *view, struct fl_error *err);
 enum fl_code fl_checkpoint_walk(const struct fl_pickle *pickle, const char *file,

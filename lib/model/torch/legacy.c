@@ -17,18 +17,18 @@ struct extent {
 
 struct reading {
 	struct fl_scan *scan;
-	struct extent *extents; /* By key. */
+	struct extent *extents; /* Sorted by key. */
 	size_t count;
 };
 
-/* From protocol 4 on, a frame's header precedes the number. */
+/* The magic number is searched for, since from protocol 4 on a frame's header precedes it. */
 bool fl_legacy_starts(const void *head, size_t size)
 {
 	return size > 0 && *(const unsigned char *)head == FL_PK_PROTO &&
 	       memmem(head, FL_MIN(size, 24), MAGIC, strlen(MAGIC));
 }
 
-/* Parse the pickle at *at, and move past it. Only its end tells its size. */
+/* Parse the pickle at *at, and move past it. Its size is unknown, so retry with more bytes. */
 static enum fl_code load_next(struct fl_torch_pickle *loaded, const struct fl_file *file,
 			      uint64_t *at, struct fl_error *err)
 {

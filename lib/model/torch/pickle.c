@@ -15,7 +15,8 @@ struct machine {
 	struct fl_py **stack, **memo; /* A mark is NULL on the stack. */
 	size_t height, stack_capacity, memo_count, memo_capacity, item_count;
 	struct fl_py *none;
-	const char *fault; /* Once it is set, steps do no harm, and the run ends. */
+	/* The first error. The current step ends harmlessly, then parsing stops. */
+	const char *fault;
 };
 
 struct fl_py *fl_py_item(const struct fl_py *value, size_t index)
@@ -156,7 +157,7 @@ static struct fl_py *collect(struct machine *machine, enum fl_py_kind kind, stru
 	return container;
 }
 
-/* Add to the container that is then on top. */
+/* Add the run's values to the container on top of the stack, or to an object's contents. */
 static void extend(struct machine *machine, enum fl_py_kind kind, struct run run)
 {
 	struct fl_py *container = top(machine);
@@ -241,7 +242,7 @@ static void build(struct machine *machine)
 		fail(machine, "a state is set on what is no object");
 }
 
-/* Python numbers the slots in order, and Python 2 starts at 1. */
+/* Python numbers memo slots in order, but Python 2 starts at 1, so a gap of one is allowed. */
 static void memo_put(struct machine *machine, uint64_t slot)
 {
 	if (slot > machine->memo_count + 1 || slot > VALUES_MAX) {
@@ -262,7 +263,7 @@ static void memo_get(struct machine *machine, uint64_t slot)
 		fail(machine, "it recalls a value that it never stored");
 }
 
-/* Each of the three steps below says whether the opcode was one of its own. */
+/* Each of the next three functions returns whether it handled the opcode. */
 static bool step_scalar(struct machine *machine, unsigned opcode)
 {
 	switch (opcode) {

@@ -75,7 +75,7 @@ enum fl_py_kind {
 	FL_PY_DICT, /* Its items are keys and values in turn. */
 	FL_PY_GLOBAL, /* Its items are two strings: the module and the name. */
 	FL_PY_PERSISTENT, /* Its one item is the id of something outside the pickle. */
-	FL_PY_OBJECT, /* Its items are as below. */
+	FL_PY_OBJECT, /* The result of a call. The next enum names its items. */
 };
 
 /* An object's items. CONTENTS is the dict or list of what was set or appended. */
@@ -90,24 +90,24 @@ enum {
 struct fl_py {
 	uint8_t kind, depth;
 	uint32_t size; /* Of the bytes or the items. */
-	uint32_t mark; /* 0, and free for the reader's own use. */
+	uint32_t mark; /* Starts as 0, and is for the caller's own use. */
 	union {
 		int64_t integer;
 		const char *bytes; /* Within the pickle, and not NUL-terminated. */
-		struct fl_py **items; /* Never NULL among them. */
+		struct fl_py **items; /* No item is NULL. */
 	};
 };
 
 /* A zeroed pickle may be freed. */
 struct fl_pickle {
 	struct fl_py *root;
-	size_t size; /* Up to and with its STOP. */
+	size_t size; /* The bytes parsed, including the STOP opcode. */
 	bool is_cut_short; /* The parse failed only for want of more bytes. */
 	struct fl_py **values;
 	size_t count, capacity;
 };
 
-/* The bytes must outlive the pickle. The message has no place. Free it even after a failure. */
+/* `bytes` must outlive the pickle, which needs freeing even after a failure. No file is named. */
 enum fl_code fl_pickle_parse(struct fl_pickle *pickle, const char *bytes, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_pickle_free(struct fl_pickle *pickle);

@@ -63,7 +63,7 @@ void fl_pickle_add_scalar(struct fl_buffer *pickle, const struct fl_py *value)
 	case FL_PY_STRING:
 		if (fl_utf8_valid(value->bytes, value->size))
 			add_counted(pickle, FL_PK_BINUNICODE, 4, value->bytes, value->size);
-		else /* Python 2's. */
+		else /* A Python 2 str, which may hold any bytes. */
 			add_latin1(pickle, value);
 		break;
 	case FL_PY_BYTES:

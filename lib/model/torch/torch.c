@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 #define PICKLE "data.pkl"
-#define PICKLE_EXPANSION_MAX 20 /* Over the whole file: a parsed pickle is held in memory. */
+#define PICKLE_EXPANSION_MAX 20 /* Times the file's size, as a parsed pickle is held in memory. */
 
 struct reading {
 	struct fl_scan *scan;
@@ -23,7 +23,7 @@ static const struct fl_zip_member *find_pickle(const struct fl_zip *zip)
 	return NULL;
 }
 
-/* A member of the pickle's folder, whose name there is `prefix` and then `key`, if any. */
+/* Find the member named `prefix` and then `key` (which may be NULL) in the pickle's folder. */
 static const struct fl_zip_member *find_member(const struct reading *reading, const char *prefix,
 					       const struct fl_py *key)
 {

@@ -21,7 +21,8 @@ struct writer {
 	size_t *stored, stored_count; /* The tensors, in the order of their keys. */
 	bool *is_stored;
 	uint32_t memo_count;
-	size_t size_limit; /* What the input shares is written out each time. */
+	/* For `pickle`: a value that the input shares is written out each time. */
+	size_t size_limit;
 	size_t dropped;
 	char *first_dropped;
 	struct fl_tensor_view view;
@@ -110,7 +111,7 @@ static void add_tensor(struct writer *writer, size_t index, bool requires_grad)
 	end_call(writer);
 }
 
-/* The result's tensor of the current name, in place of the view just decoded. */
+/* Write the output's tensor of the current name in place of writer->view. False if none is left. */
 static bool replace_view(struct writer *writer, unsigned depth)
 {
 	const struct fl_layout *layout = writer->output->layout;
@@ -134,7 +135,7 @@ static bool replace_view(struct writer *writer, unsigned depth)
 	return true;
 }
 
-/* Text is remembered, since the input may repeat a long one at the cost of two bytes. */
+/* Long text goes in the memo, since the input can repeat it for two bytes each time. */
 static void add_scalar(struct writer *writer, struct fl_py *value)
 {
 	const bool is_new = value->mark == 0;
@@ -219,7 +220,7 @@ static bool add_dtype(struct writer *writer, const struct fl_py *value)
 static enum fl_code add_value(struct writer *writer, struct fl_py *value, unsigned depth,
 			      struct fl_error *err);
 
-/* Between marks, each batch closed by `closer`. A tuple is one batch, even if it is empty. */
+/* Write the items in batches, each between a mark and `closer`. A tuple is always one batch. */
 static enum fl_code add_items(struct writer *writer, const struct fl_py *container,
 			      enum fl_opcode closer, unsigned depth, struct fl_error *err)
 {
@@ -260,7 +261,7 @@ static enum fl_code add_container(struct writer *writer, const struct fl_py *con
 	return add_items(writer, container, is_dict ? FL_PK_SETITEMS : FL_PK_APPENDS, depth, err);
 }
 
-/* Its state holds the versions of a state dict's modules. */
+/* An OrderedDict's state is copied too: it holds the versions of a state dict's modules. */
 static enum fl_code copy_ordered_dict(struct writer *writer, const struct fl_py *object,
 				      unsigned depth, struct fl_error *err)
 {

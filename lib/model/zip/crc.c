@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 
-/* Bounds the memory that scattered parts take. What finds no room is read again at the end. */
+/* Bounds memory. Parts past this limit are not kept, and fl_crc_finish reads their bytes again. */
 #define PARTS_MAX 1024
 
 struct fl_crc_part {
@@ -20,7 +20,7 @@ static uint32_t joined(uint32_t value, const struct fl_crc_part *next)
 	return (uint32_t)crc32_combine(value, next->value, (z_off_t)(next->end - next->begin));
 }
 
-/* Where the part belongs. False if it overlaps another. */
+/* Set *at to the index where the part belongs. False if it overlaps another. */
 static bool find_room(const struct fl_crc *crc, const struct fl_crc_part *part, size_t *at)
 {
 	for (*at = crc->count; *at > 0 && crc->parts[*at - 1].begin >= part->end;)
@@ -113,7 +113,7 @@ enum fl_code fl_crc_finish(struct fl_crc *crc, const struct fl_file *file, uint3
 
 	const enum fl_code code = fill_gaps(crc, file, value, err);
 
-	if (code == FL_OK && crc->size > 0) { /* So that later reads cost nothing. */
+	if (code == FL_OK && crc->size > 0) { /* Keep it as one part, which later reads skip. */
 		crc->count = 0;
 		insert(crc, 0,
 		       &(struct fl_crc_part){ crc->offset, crc->offset + crc->size, *value });

@@ -10,12 +10,12 @@
 struct fl_crc {
 	uint64_t offset, size;
 	pthread_mutex_t lock;
-	struct fl_crc_part *parts; /* In order. Neighbours that touch are joined. */
+	struct fl_crc_part *parts; /* Ranges whose CRC is known, in order and joined if adjacent. */
 	size_t count, capacity;
 };
 
-/* Each takes bytes at `offset` in the file, from any thread. A read of what is known adds
- * nothing, while a write over it voids what is known. */
+/* Note bytes read or written at `offset` in the file, from any thread. A read that overlaps a known
+ * part is ignored, and a write that does so discards all known parts. */
 void fl_crc_note_read(struct fl_crc *crc, uint64_t offset, const void *bytes, size_t size);
 void fl_crc_note_write(struct fl_crc *crc, uint64_t offset, const void *bytes, size_t size);
 /* The CRC of the whole range. What was never noted is read from `file`. */

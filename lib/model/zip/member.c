@@ -1,4 +1,4 @@
-/* The contents of zip members. */
+/* Reading and inflating the contents of zip members. */
 #include <libdeflate.h>
 #include <stdlib.h>
 #include <zlib.h>
@@ -56,7 +56,7 @@ static enum fl_code feed(struct unpacker *unpacker, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Until `bytes` is full or the stream ends. What is left of the room is in avail_out. */
+/* Inflate until `bytes` is full or the stream ends. The unused room is left in avail_out. */
 static enum fl_code inflate_some(struct unpacker *unpacker, void *bytes, size_t size,
 				 struct fl_error *err)
 {

@@ -9,12 +9,12 @@
 
 enum {
 	ALIGNMENT = 64,
-	PADDING_FIELD = 0x4246, /* PyTorch's. */
+	PADDING_FIELD = 0x4246, /* The id of the extra field that PyTorch pads with. */
 	ZIP64_FIELD_SIZE = 4 + 16,
 	VERSION_NEEDED = 45, /* Zip64. */
 	MADE_ON_UNIX = 3 << 8,
 	NAME_IS_UTF8 = 1 << 11,
-	FIRST_DAY = 1 << 5 | 1, /* Of 1980. */
+	FIRST_DAY = 1 << 5 | 1, /* 1 January 1980, the earliest date in a zip. */
 };
 
 struct member {
@@ -89,7 +89,7 @@ static void add_description(struct fl_buffer *bytes, const struct member *member
 {
 	fl_add_le(bytes, VERSION_NEEDED, 2);
 	fl_add_le(bytes, NAME_IS_UTF8, 2);
-	fl_add_le(bytes, 0, 4); /* Stored, at midnight. */
+	fl_add_le(bytes, 0, 4); /* Method 0 (stored) and time 00:00. */
 	fl_add_le(bytes, FIRST_DAY, 2);
 	fl_add_le(bytes, crc, 4);
 	fl_add_le(bytes, FL_MIN(member->crc.size, UINT32_MAX), 4);

@@ -15,7 +15,7 @@ uint32_t fl_zip_writer_add(struct fl_zip_writer *zip, const char *name,
 			   const struct fl_buffer *head, uint64_t size, uint64_t *offset);
 /* The size of the members planned so far. */
 uint64_t fl_zip_writer_size(const struct fl_zip_writer *zip);
-/* To be told of the caller's writes. */
+/* A member's CRC, to which the caller reports its writes with fl_crc_note_write. */
 struct fl_crc *fl_zip_writer_crc(struct fl_zip_writer *zip, uint32_t member);
 /* Write the headers, the heads and the directory. */
 enum fl_code fl_zip_writer_finish(struct fl_zip_writer *zip, struct fl_file *file,

@@ -80,7 +80,7 @@ static enum fl_code find_directory(const struct fl_file *file, struct directory 
 	return FL_OK;
 }
 
-/* The wide field holds, in this order, those numbers that their own fields could not. */
+/* The Zip64 field holds, in this order, those numbers that did not fit their 32-bit fields. */
 static void read_zip64_field(struct fl_zip_member *member, const char *extra, size_t size)
 {
 	uint64_t *const numbers[] = { &member->size, &member->packed_size, &member->header };

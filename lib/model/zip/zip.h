@@ -19,7 +19,7 @@ enum {
 	FL_ZIP64_FIELD = 1, /* The extra field that holds what 32 bits cannot. */
 };
 
-/* No honest member grows more than this: deflate's best is 1032 to 1. */
+/* No real member expands by more than this factor: deflate's best is 1032 to 1. */
 #define FL_EXPANSION_MAX 1100
 
 struct fl_zip_member {

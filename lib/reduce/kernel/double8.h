@@ -112,7 +112,7 @@ FL_INLINE double sum_by_halves(struct double8 values)
 	return two[0] + two[1];
 }
 
-/* Run `call` for n rows in groups: each starts at FIRST and has SOME, a constant from 1 to 4. */
+/* Run `call` on n rows, four at a time. FIRST is a group's start, and SOME its constant size. */
 #define FL_GROUP_OF(some, call)           \
 	case some: {                      \
 		const size_t SOME = some; \

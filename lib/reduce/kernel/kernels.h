@@ -7,9 +7,9 @@
 
 #include "model/dtype.h"
 
-#define FL_VECTOR 64 /* Bytes, in the widest form. */
-#define FL_LANES 8 /* A sum of squares adds every eighth term, and then those sums by halves. */
-#define FL_NARROWEST_ROW 256 /* Bytes, of a table that is sorted: enough to pay for the loop. */
+#define FL_VECTOR 64 /* The bytes in the widest form's vector. */
+#define FL_LANES 8 /* A sum of squares keeps 8 partial sums, which are then added by halves. */
+#define FL_NARROWEST_ROW 256 /* Bytes. Sorting narrower rows would not pay for the loop. */
 #define FL_INLINE static inline __attribute__((always_inline))
 
 /* Run `call` with TYPE as a constant equal to `dtype`, so that it is compiled for each type. */
@@ -30,18 +30,17 @@
 		__builtin_trap();                  \
 	}
 
-/* How elements turn into keys and back, for a word of 64 bits that holds several. */
+/* Masks that turn the elements in a 64-bit word into sort keys (see rule/order.c), and back. */
 struct fl_key_masks {
 	uint64_t float_signs, unsigned_tops;
-	uint64_t headroom; /* Added to a float's magnitude, it reaches the sign unless that is
-			      finite. */
+	/* Added to a float's magnitude, this carries into the sign unless the float is finite. */
+	uint64_t headroom;
 	unsigned top_bit;
 };
 
 struct fl_kernels {
-	/* The common case in one loop: add_rows from nothing, divide and narrow. It stops where it
-	 * likes, and before any value that does not `fit`. Returns how many elements it wrote.
-	 * It may be NULL. */
+	/* add_rows from zero, divide and narrow in one loop. Returns how many elements it wrote: it
+	 * may stop early, and always stops before a value that does not `fit`. It may be NULL. */
 	size_t (*quick_mean)(void *out, const void *const *rows, const double *weights, size_t n,
 			     enum fl_dtype dtype, size_t count, double divisor);
 	/* Bulyan's common case in one loop: the mean of the `width` values nearest to the median in
@@ -53,8 +52,7 @@ struct fl_kernels {
 	void (*narrow)(void *row, const double *values, enum fl_dtype dtype, size_t count);
 	/* Whether all are within the type's finite range, so none is NaN. */
 	bool (*fit)(const double *values, size_t count, enum fl_dtype dtype);
-	/* sums[i] += weights[r] x rows[r][i] for each row in turn, and i from `first` to `count`.
-	 */
+	/* sums[i] += weights[r] x rows[r][i] for each row in turn, for first <= i < count. */
 	void (*add_rows)(double *sums, const void *const *rows, const double *weights, size_t n,
 			 enum fl_dtype dtype, size_t first, size_t count);
 	void (*divide)(double *values, size_t count, double divisor);
@@ -64,7 +62,7 @@ struct fl_kernels {
 	 * `count` is a multiple of FL_LANES. */
 	void (*add_distances)(double *totals, const double *row, const double *others,
 			      size_t stride, size_t n, size_t count);
-	/* The same from each of four rows to four others. It may be NULL. */
+	/* add_distances from each of four rows to four others. It may be NULL. */
 	void (*add_distance_square)(double *const totals[4], const double *rows,
 				    const double *others, size_t stride, size_t count);
 	/* values[i] += sigma x fl_normal_from_bits(bits[2i], bits[2i + 1]) */
@@ -77,24 +75,23 @@ struct fl_kernels {
 	bool (*flip)(void *to, const void *from, size_t size, const struct fl_key_masks *masks);
 	/* Leave the lesser of each pair of keys in `low`. `size` is a multiple of FL_VECTOR. */
 	void (*exchange)(void *low, void *high, size_t size, size_t key_size);
-	/* Sort each column of n such rows, which lie `stride` bytes apart. */
+	/* Sort each column of n rows of keys. The rows have `size` bytes and lie `stride` apart. */
 	void (*sort)(char *cells, size_t stride, size_t n, size_t size, size_t key_size);
 };
 
 extern const struct fl_kernels fl_portable_kernels;
-/* On x86-64 only. The last replaces those AVX2 kernels that gain by it. */
+/* On x86-64 only. The upgrade replaces those AVX2 kernels that are faster with AVX-512. */
 extern const struct fl_kernels fl_avx2_kernels;
 void fl_avx2_add_normals(double *values, const uint64_t *bits, double sigma, size_t count);
 void fl_upgrade_to_avx512(struct fl_kernels *kernels);
 
 /* The fastest that this CPU runs, or the portable ones if FL_NO_SIMD is set and not empty. */
 const struct fl_kernels *fl_kernels(void);
-/* For comparing the forms, of which 0 is the portable one. False past the last that this CPU runs.
- */
+/* For tests: make fl_kernels return this form (0 is portable). False if the CPU cannot run it. */
 bool fl_kernels_force(size_t form);
 
 double fl_largest_finite(enum fl_dtype dtype);
 
-/* Integer rows as 64-bit words, in the way of fl_dtype_load_integer, and back. */
+/* Convert an integer row to 64-bit words, as fl_dtype_load_integer does, and back. */
 void fl_load_integers(uint64_t *words, const void *row, enum fl_dtype dtype, size_t count);
 void fl_store_integers(void *row, const uint64_t *words, enum fl_dtype dtype, size_t count);

@@ -1,4 +1,4 @@
-/* Whole vectors are done here, and what is left of a row by the portable code. */
+/* The AVX2 kernels. They handle whole vectors, and leave the rest of a row to the portable code. */
 #include "reduce/kernel/kernels.h"
 
 #ifdef __x86_64__
@@ -220,7 +220,7 @@ static void draw_towards(double *values, const double *origin, double factor, si
 	PORTABLE.draw_towards(values + i, origin + i, factor, count - i);
 }
 
-/* Several rows at once, so that the adder has independent sums to work on. */
+/* Up to four rows at once, so that the CPU has independent sums to overlap. */
 FL_INLINE void add_distances_to(double *totals, const double *row, const double *others,
 				size_t stride, size_t n, size_t count)
 {

@@ -1,11 +1,11 @@
-/* The kernels in which arithmetic, not memory, sets the pace. AVX2 finishes the odd ends. */
+/* AVX-512 forms of the kernels that arithmetic, not memory, limits. AVX2 takes odd lengths. */
 #include "reduce/kernel/kernels.h"
 
 #ifdef __x86_64__
 #include "reduce/kernel/double8.h"
 #include "reduce/kernel/network.h"
 
-#define VECTORS 4 /* At once, so that the adder has independent sums to work on. */
+#define VECTORS 4 /* Vectors per step, so that the CPU has independent sums to overlap. */
 
 FL_INLINE __m512d load_wide(const char *row, enum fl_dtype dtype, size_t i)
 {
@@ -126,8 +126,8 @@ FL_INLINE __m256d sums_by_halves(const __m512d v[4])
 	return parted.low + parted.high;
 }
 
-/* Half of the differences are a x 1 - b, which rounds the same, and which a CPU with separate
- * adders and multipliers gives to the less busy of them. */
+/* Half of the differences are computed as a x 1 - b, which rounds the same. On a CPU with separate
+ * adders and multipliers, that moves work to the less busy units. */
 static void add_distance_square(double *const totals[4], const double *rows, const double *others,
 				size_t stride, size_t count)
 {

@@ -1,4 +1,4 @@
-/* Plain C, which also finishes the odd ends of rows for the vector code. */
+/* The kernels in plain C. The vector forms also call them for the ends of rows. */
 #include <math.h>
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "reduce/kernel/network.h"
 
-#define RUN 64 /* Loops of a known length are ones that compilers vectorise by themselves. */
+#define RUN 64 /* Compilers vectorise loops of a constant length by themselves. */
 
 static inline uint64_t bits_of(double value)
 {
@@ -32,7 +32,7 @@ static inline float single_from_bits(uint32_t bits)
 	return value;
 }
 
-/* Set the fields in a float, and multiply away the difference between the biases. */
+/* Move an F16's fields into a float, then multiply by 2^112 to correct the exponent's bias. */
 static inline float half_from_bits(uint32_t bits)
 {
 	const uint32_t size = bits & 0x7fff, special = size >= 0x7c00 ? 0x7f800000 : 0;
@@ -60,7 +60,7 @@ FL_INLINE double load(const unsigned char *row, enum fl_dtype dtype, size_t i)
 					 single_from_bits((uint32_t)half << 16);
 	case FL_F8_E5M2:
 		return half_from_bits((uint32_t)row[i] << 8);
-	default: /* An F16 with one exponent bit fewer, and so a bias that is 8 less. */
+	default: /* E4M3: an F16 with one exponent bit fewer, and so a bias that is 8 less. */
 		single = (row[i] & 0x80U) << 8 | (row[i] & 0x7fU) << 7;
 		return (row[i] & 0x7f) == 0x7f ? NAN : half_from_bits(single) * 256;
 	}

@@ -22,7 +22,7 @@ FL_INLINE void fl_run_network(fl_exchange *exchange, char *cells, size_t stride,
 		}
 }
 
-/* With the size of keys as a constant, and that of rows too where they are many. */
+/* Run the network, with constant sizes in the cases that many inputs of 2 or 4 bytes give. */
 FL_INLINE void fl_sort_with(fl_exchange *exchange, char *cells, size_t stride, size_t n,
 			    size_t size, size_t key_size)
 {

@@ -8,7 +8,7 @@
 #define BITS_OF_ONE 0x3ff0000000000000
 #define LN2_HIGH 0x1.62e42feep-1
 #define LN2_LOW 0x1.a39ef35793c76p-33
-#define AT_ONCE 4 /* Vectors, so that one series runs while another waits. */
+#define AT_ONCE 4 /* Vectors per step, so that the CPU overlaps their series. */
 #define EACH(v) _Pragma("GCC unroll 4") for (size_t v = 0; (v) < AT_ONCE; (v)++)
 
 FL_INLINE __m256d unit_from_bits(__m256i bits)
@@ -16,7 +16,7 @@ FL_INLINE __m256d unit_from_bits(__m256i bits)
 	return (__m256d)(_mm256_srli_epi64(bits, 12) | BITS_OF_ONE) - (1 - 0x1p-53);
 }
 
-/* In place, for normal numbers below 1. */
+/* Replace each x by its logarithm. x must be positive, below 1 and not subnormal. */
 FL_INLINE void take_logs(__m256d x[AT_ONCE])
 {
 	const long long root_half = 0x3fe6a09e667f3bcd, large = 0x4330000000000000;

@@ -1,14 +1,15 @@
-/* Bulyan (El Mhamdi and others, 2018), with f hostile inputs. election.c chooses n - 2f of the
- * inputs. Then, coordinate by coordinate, the 2f winners' values that lie farthest from their
- * median are dropped, and the rest averaged. */
+/* Bulyan (El Mhamdi and others, 2018), with f hostile inputs. bulyan_choice.c chooses n - 2f of the
+ * inputs. Then, coordinate by coordinate, the 2f chosen values that lie farthest from their median
+ * are dropped, and the rest averaged. */
 #include <string.h>
 
 #include "base/memory.h"
 #include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
-/* Sorted, the values to keep are neighbours: a window of `width` rows. It moves up a row where
- * the value that would enter is nearer to the median than the one that would leave. */
+/* In a sorted column, the values to keep form a window of `width` rows. It starts at row 0, and
+ * moves up while the value that would enter is nearer to the median than the one that would
+ * leave. */
 struct window {
 	const struct fl_tile *sorted;
 	size_t width;

@@ -1,8 +1,8 @@
-/* Bulyan's choice: Krum is run n - 2f times, each winner leaving the field.
+/* Bulyan's choice: Krum is run n - 2f times, each time on the inputs not yet chosen.
  *
- * To add up every score in every round would take n^3 steps. But a round takes just one distance
- * out of each score, which is cheap to follow to within rounding. So only the few scores that may
- * be the least are added up again, and the winners are the same. */
+ * Adding up every score in every round would take n^3 steps. But a round takes just one distance
+ * out of each score, so a lower bound on the score is cheap to keep. Only the few scores whose
+ * bounds could win are added up again, and the winners are the same. */
 #include <float.h>
 #include <math.h>
 #include <stdint.h>
@@ -15,14 +15,14 @@ _Static_assert(FL_CANDIDATES_MAX <= UINT16_MAX, "an input's number must fit in a
 
 struct candidate {
 	uint16_t *nearest; /* The others, nearest first. */
-	size_t counted; /* Its score is made of those among so many that are still in the field. */
+	size_t counted; /* Its score sums the unchosen inputs among this many of `nearest`. */
 	double bound; /* Its score is at least this. */
 };
 
 struct bulyan_choice {
 	const struct fl_distances *distances;
 	struct candidate *candidates;
-	size_t neighbours; /* In a score of this round. */
+	size_t neighbours; /* How many neighbours a score counts in this round. */
 };
 
 size_t fl_bulyan_least_inputs(const struct fl_method *method)
@@ -63,7 +63,7 @@ static size_t most_promising(const struct bulyan_choice *choice)
 	return best;
 }
 
-/* The first of those with the least score. */
+/* The unchosen input with the least score; the first, if several tie. */
 static size_t find_winner(const struct bulyan_choice *choice)
 {
 	size_t winner = most_promising(choice);
@@ -86,7 +86,7 @@ static size_t find_winner(const struct bulyan_choice *choice)
 	return winner;
 }
 
-/* A score loses the winner if it counted that, and otherwise its farthest neighbour. */
+/* Lower a bound by the neighbour that its score loses: the winner if counted, else the farthest. */
 static void lose_neighbour(const struct fl_distances *distances, size_t input,
 			   struct candidate *candidate, size_t winner)
 {
@@ -109,7 +109,8 @@ static void choose_one(struct bulyan_choice *choice, size_t left)
 
 	choice->neighbours = fl_krum_neighbours(left - 1, distances->method->hostile);
 	for (size_t input = 0; input < distances->n; input++)
-		if (before <= 1) /* The last rounds count one neighbour, whoever has left. */
+		/* A score keeps its last neighbour, so the bound cannot follow it. */
+		if (before <= 1)
 			choice->candidates[input].bound = 0;
 		else if (input != winner && !distances->chosen[input])
 			lose_neighbour(distances, input, &choice->candidates[input], winner);

@@ -8,9 +8,9 @@
 struct fl_distances {
 	const struct fl_method *method;
 	size_t n;
-	const double *squared; /* Squared, for each pair, at fl_pair. */
-	bool *chosen; /* All false at first. */
-	double *scores; /* Each input's Krum score among all n. */
+	const double *squared; /* The squared distance of each pair, indexed by fl_pair. */
+	bool *chosen; /* Output: the inputs to use. The caller sets all to false. */
+	double *scores; /* Output: each input's Krum score among all n. */
 };
 
 static inline size_t fl_pair_count(size_t n)
@@ -25,11 +25,11 @@ static inline size_t fl_pair(size_t a, size_t b)
 
 /* How many nearest neighbours a Krum score counts among n inputs. */
 size_t fl_krum_neighbours(size_t n, size_t hostile);
-/* The n - 1 others, nearest first. */
 struct fl_neighbour {
 	double distance;
 	size_t input;
 };
+/* Fill `list` with the n - 1 other inputs, nearest to `input` first. */
 void fl_list_neighbours(const struct fl_distances *distances, size_t input,
 			struct fl_neighbour *list);
 

@@ -5,7 +5,7 @@
 #include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
-/* As keys, NaNs lie beyond the infinities on either side, so one of the extremes shows them. */
+/* As keys, NaNs sort beyond either infinity, so a NaN may show only in the opposite extreme. */
 static void store_floats(const struct fl_tile *tile, const void *wanted, const void *opposite)
 {
 	const struct fl_kernels *kernels = fl_kernels();

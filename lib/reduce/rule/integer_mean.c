@@ -1,5 +1,5 @@
-/* The exact mean of integers, rounded to nearest with ties to even. Signed values are moved up
- * by 2^63 and back, which is even and so changes no rounding. */
+/* The exact mean of integers, rounded to nearest with ties to even. Signed values are made unsigned
+ * by adding 2^63, which is taken off again. It is even, so it changes no rounding. */
 #include <string.h>
 
 #include "reduce/kernel/kernels.h"
@@ -10,7 +10,7 @@ typedef unsigned __int128 u128;
 /* Enough for the range of a double, times a value, times the number of inputs. */
 #define LIMBS_MAX 38
 
-/* Least significant limb first. */
+/* A large unsigned integer, least significant limb first. */
 struct big {
 	size_t length;
 	uint64_t limbs[LIMBS_MAX];

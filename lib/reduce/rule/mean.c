@@ -5,7 +5,7 @@
 #include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
-#define ROWS_AT_ONCE 16 /* As many streams as prefetchers follow. */
+#define ROWS_AT_ONCE 16 /* About as many streams as a CPU's prefetcher follows. */
 
 static const double ones[ROWS_AT_ONCE] = { 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
 

@@ -38,7 +38,7 @@ void fl_from_keys(void *keys, enum fl_dtype dtype, size_t count)
 	fl_kernels()->flip(keys, keys, count * fl_dtype_size(dtype), &masks[dtype]);
 }
 
-/* Rows lie an odd number of cache lines apart, so that a column does not crowd one set. */
+/* Rows lie an odd number of cache lines apart, so that a column spreads over the cache's sets. */
 static void lay_out(struct fl_row_buffer *buffer, size_t n, size_t row_size)
 {
 	buffer->stride = ((row_size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;

@@ -30,7 +30,7 @@ enum fl_rule_traits {
 	FL_RULE_TAKES_TRIM = 8,
 	FL_RULE_TAKES_HOSTILE = 16,
 	FL_RULE_TAKES_KEEP = 32,
-	FL_RULE_TAKES_NOISE = 64, /* How far one clipped input can move the result is known. */
+	FL_RULE_TAKES_NOISE = 64, /* The effect of one clipped input has a known bound. */
 };
 
 struct fl_rule {
@@ -39,8 +39,7 @@ struct fl_rule {
 	unsigned traits;
 	/* The fewest inputs that it needs, or NULL for one. */
 	size_t (*least_inputs)(const struct fl_method *method);
-	/* Choose inputs by their distances. NULL for the rules that work coordinate by coordinate.
-	 */
+	/* Choose inputs by their distances. NULL for a rule that works on each element alone. */
 	void (*choose)(const struct fl_distances *distances);
 };
 
@@ -49,15 +48,15 @@ extern const struct fl_rule fl_rules[];
 
 /* NULL if there is none. */
 const struct fl_rule *fl_rule_named(const char *name);
-/* FL_EDATA, without a place, for a bitwise rule on floats. */
+/* FL_EDATA for a bitwise rule on floats. The message names no file. */
 enum fl_code fl_rule_accepts(const struct fl_rule *rule, enum fl_dtype dtype,
 			     struct fl_error *err) FL_MUST_USE;
 /* FL_EUSAGE for a parameter out of its range. */
 enum fl_code fl_method_check(const struct fl_method *method, struct fl_error *err) FL_MUST_USE;
 size_t fl_method_least_inputs(const struct fl_method *method);
-/* If n inputs are too few for the method to do what its parameters ask. */
+/* Warn if n inputs are too few for the method to do what its parameters ask. */
 void fl_warn_of_weak_defence(const struct fl_method *method, size_t n,
 			     const struct fl_observer *observer);
-/* FL_EDATA unless all are finite and not negative, and, if the rule uses them, one is positive. */
+/* FL_EDATA if a weight is negative or not finite, or if the rule is weighted and all are zero. */
 enum fl_code fl_weights_check(const struct fl_rule *rule, const double *weights, size_t count,
 			      struct fl_error *err) FL_MUST_USE;

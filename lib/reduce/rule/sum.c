@@ -19,7 +19,7 @@ static bool column_is_finite(const struct fl_tile *tile, size_t element)
 	return true;
 }
 
-/* An infinity may come from the inputs, but finite inputs must not make one unnoticed. */
+/* Store sums that may not fit. Unless `wrap` is set, overflow of finite inputs is a fault. */
 static bool store_with_care(const struct fl_tile *tile, const double *sums, struct fl_fault *fault)
 {
 	const size_t size = fl_dtype_size(tile->out_dtype);
