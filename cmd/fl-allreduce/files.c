@@ -1,9 +1,8 @@
-#include "files.h"
-
 #include <math.h>
 
 #include "base/output.h"
 #include "cli/cli.h"
+#include "command.h"
 
 static const char *const summary_keys[] = { "model", "weight", "xxh3", NULL };
 static const char *const verdict_keys[] = { "id",    "model", "weight", "norm", "factor",
@@ -36,7 +35,7 @@ static void check_outputs(const struct fl_allreduce_command *command)
 			"--format and --fields are for --summary or --explain; the model's format follows -o");
 }
 
-static void set_weights(struct fl_reduce_inputs *sources, char *list, const struct fl_rule *rule)
+static void set_weights(struct fl_reduce_inputs *inputs, char *list, const struct fl_rule *rule)
 {
 	bool any_positive = false;
 	size_t count = 0;
@@ -46,11 +45,11 @@ static void set_weights(struct fl_reduce_inputs *sources, char *list, const stru
 			fl_cli_real("--weights", text + strspn(text, " "), 0, INFINITY);
 
 		any_positive |= weight > 0;
-		if (count < sources->count)
-			sources->items[count].weight = weight;
+		if (count < inputs->count)
+			inputs->items[count].weight = weight;
 	}
-	if (count != sources->count)
-		fl_cli_usage("--weights: %zu given, for %zu inputs", count, sources->count);
+	if (count != inputs->count)
+		fl_cli_usage("--weights: %zu given, for %zu inputs", count, inputs->count);
 	if (!any_positive)
 		fl_cli_usage("--weights: all weights are zero");
 	if (!(rule->traits & FL_RULE_WEIGHTED))
@@ -58,49 +57,80 @@ static void set_weights(struct fl_reduce_inputs *sources, char *list, const stru
 }
 
 static enum fl_code gather(const struct fl_allreduce_command *command,
-			   struct fl_reduce_inputs *sources, struct fl_error *err)
+			   struct fl_reduce_inputs *inputs, struct fl_error *err)
 {
-	sources->unweighted = command->recipe.unweighted;
-	if (command->from) {
-		FL_TRY(fl_reduce_inputs_read(sources, command->from, command->input_format, err));
-		fl_reduce_inputs_check_paths(sources, &fl_cli_observer);
-		return FL_OK;
-	}
+	inputs->unweighted = command->recipe.unweighted;
+	if (command->from)
+		return fl_reduce_inputs_read(inputs, command->from, command->input_format,
+					     &fl_cli_observer, err);
 	for (size_t i = 0; i < command->file_count; i++)
-		fl_reduce_inputs_add(sources, command->files[i], 1);
+		fl_reduce_inputs_add(inputs, command->files[i], 1);
 	if (command->weights)
-		set_weights(sources, command->weights, command->recipe.method.rule);
+		set_weights(inputs, command->weights, command->recipe.method.rule);
 	return FL_OK;
+}
+
+static void put_if_known(struct fl_buffer *lines, const char *key, double value)
+{
+	if (!isnan(value))
+		fl_put_real(lines, key, value);
+}
+
+static void put_verdicts(struct fl_buffer *lines, const struct fl_reduction *reduction,
+			 const struct fl_reduce_result *result)
+{
+	for (size_t i = 0; i < result->count; i++) {
+		const struct fl_reduce_input *input = &reduction->sources->items[i];
+		const struct fl_verdict *verdict = &result->verdicts[i];
+
+		if (input->id)
+			fl_put(lines, "id", input->id);
+		fl_put(lines, "model", input->path);
+		fl_put_real(lines, "weight", reduction->recipe->unweighted ? 1 : input->weight);
+		put_if_known(lines, "norm", verdict->norm);
+		put_if_known(lines, "factor", verdict->factor);
+		put_if_known(lines, "score", verdict->score);
+		fl_put(lines, "used", verdict->used ? "yes" : "no");
+		if (!verdict->used)
+			fl_put(lines, "why", verdict->fault ? verdict->fault : "not chosen");
+		fl_put_end(lines);
+	}
+}
+
+void fl_put_summary(struct fl_buffer *line, const char *model, double weight, uint64_t checksum)
+{
+	fl_put(line, "model", model);
+	fl_put_real(line, "weight", weight);
+	fl_put_checksum(line, "xxh3", checksum);
 }
 
 static enum fl_code reduce_and_report(const struct fl_allreduce_command *command,
 				      struct fl_writer *writer, struct fl_error *err)
 {
 	struct fl_buffer lines = { 0 };
-	struct fl_reduce_result outcome;
-	const enum fl_code code = fl_reduce_files(&command->reduction, &outcome, err);
+	struct fl_reduce_result result;
+	const enum fl_code code = fl_reduce_files(&command->reduction, &result, err);
 
-	if (code == FL_OK && writer) {
-		(command->summary ? fl_put_summary : fl_put_verdicts)(&lines, &command->reduction,
-								      &outcome);
-		fl_writer_put_lines(writer, fl_buffer_text(&lines));
+	if (code == FL_OK && command->summary) {
+		fl_put_summary(&lines, command->reduction.output, result.weight, result.checksum);
+		fl_put_end(&lines);
 	}
+	if (code == FL_OK && command->explain)
+		put_verdicts(&lines, &command->reduction, &result);
+	if (code == FL_OK && writer)
+		fl_writer_put_lines(writer, fl_buffer_text(&lines));
 	fl_buffer_free(&lines);
-	fl_reduce_result_free(&outcome);
+	fl_reduce_result_free(&result);
 	return code;
 }
 
-static struct fl_writer *writer_for(const struct fl_allreduce_command *command)
+struct fl_writer *fl_allreduce_writer(const struct fl_listing *listing, const char *const *keys)
 {
+	struct fl_writer *writer = fl_writer_new(stdout, listing);
 	struct fl_error err;
 
-	if (!command->summary && !command->explain)
-		return NULL;
-
-	struct fl_writer *writer = fl_writer_new(stdout, &command->listing);
-
-	for (const char *const *key = command->summary ? summary_keys : verdict_keys; *key; key++)
-		fl_writer_declare(writer, *key);
+	for (; *keys; keys++)
+		fl_writer_declare(writer, *keys);
 	if (fl_writer_check_fields(writer, &err) != FL_OK)
 		fl_cli_usage("%s", err.message);
 	return writer;
@@ -109,26 +139,28 @@ static struct fl_writer *writer_for(const struct fl_allreduce_command *command)
 int fl_allreduce_files(struct fl_allreduce_command *command)
 {
 	struct fl_reduction *reduction = &command->reduction;
-	struct fl_reduce_inputs sources = { 0 };
+	struct fl_reduce_inputs inputs = { 0 };
 	struct fl_error err;
 
 	check_inputs(command);
 	check_outputs(command);
 	reduction->recipe = &command->recipe;
-	reduction->sources = &sources;
+	reduction->sources = &inputs;
 	reduction->output_flags = command->no_sync ? FL_OUTPUT_NO_SYNC : 0;
 	reduction->wants_checksum = command->summary;
 	reduction->wants_norms = command->explain;
 	reduction->dry_run = command->explain && !reduction->output;
 	reduction->observer = &fl_cli_observer;
 
-	struct fl_writer *writer = writer_for(command);
-	enum fl_code code = gather(command, &sources, &err);
+	const char *const *keys = command->summary ? summary_keys : verdict_keys;
+	const bool prints = command->summary || command->explain;
+	struct fl_writer *writer = prints ? fl_allreduce_writer(&command->listing, keys) : NULL;
+	enum fl_code code = gather(command, &inputs, &err);
 
 	if (code == FL_OK)
 		code = reduce_and_report(command, writer, &err);
 	fl_writer_end(writer, code);
-	fl_reduce_inputs_free(&sources);
+	fl_reduce_inputs_free(&inputs);
 	reduction->sources = NULL;
 	return fl_cli_status(code, &err);
 }

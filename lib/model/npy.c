@@ -17,7 +17,7 @@ static const char *const codes[FL_DTYPE_COUNT] = {
 };
 
 struct header {
-	size_t size; /* Up to the data. */
+	size_t size; /* In bytes, from the magic string to the data. */
 	char descr[32];
 	bool is_fortran, is_structured, is_too_deep;
 	unsigned rank;
@@ -64,14 +64,14 @@ static bool parse_shape(const char **text, struct header *header)
 			return false;
 		header->shape[header->rank++] = strtoull(*text, NULL, 10);
 		*text += digits;
-		skip(text, "L"); /* Python 2 wrote it. */
+		skip(text, "L"); /* Python 2's suffix for long integers. */
 		if (!skip(text, ","))
 			return skip(text, ")");
 	}
 	return true;
 }
 
-/* Returns the key's bit, or 0. */
+/* Parse one key and value. Returns 1 for descr, 2 for fortran_order, 4 for shape, or 0 if bad. */
 static unsigned parse_item(const char **text, struct header *header)
 {
 	char key[16];
@@ -175,12 +175,12 @@ enum fl_code fl_npy_scan(struct fl_scan *scan, const char *name, const struct fl
 	for (unsigned d = 0; d < header.rank; d++)
 		strides[d] = d ? strides[d - 1] * header.shape[d - 1] : 1;
 
-	const struct fl_finding finding = { .offset = header.size,
-					    .member = member,
-					    .strides = header.is_fortran ? strides : NULL,
-					    .is_big_endian = header.descr[0] == '>' };
+	const struct fl_found_tensor found = { .offset = header.size,
+					       .member = member,
+					       .strides = header.is_fortran ? strides : NULL,
+					       .is_big_endian = header.descr[0] == '>' };
 
-	FL_TRY(fl_scan_add(scan, name, dtype, header.rank, header.shape, finding, err));
+	FL_TRY(fl_scan_add(scan, name, dtype, header.rank, header.shape, found, err));
 
 	const uint64_t stray = size - header.size - (scan->layout.bytes - before);
 

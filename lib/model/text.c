@@ -1,6 +1,6 @@
 /* Text: rows of numbers, as np.savetxt writes them. The values pass through a scratch file in
  * both directions, so neither a file nor a line has to fit in memory. */
-#include <stdlib.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -36,7 +36,7 @@ static bool recognise(const struct fl_scan *scan)
 		if (scan->head[i] < ' ' && scan->head[i] != '\t' && scan->head[i] != '\n' &&
 		    scan->head[i] != '\r')
 			return false;
-	/* Raw bytes can be printable too, so with --dtype only whole lines of numbers will do. */
+	/* Raw bytes can be printable too, so with --dtype only whole lines of numbers are text. */
 	if (scan->options->has_dtype && *text != '#')
 		return !text[strspn(text, "0123456789+-.eEinfINFa, \t\r\n")] &&
 		       strpbrk(text, "0123456789") &&
@@ -63,7 +63,7 @@ static enum fl_code end_word(struct parser *parser, struct fl_error *err)
 	return FL_OK;
 }
 
-/* "1,5 2,5" may be two numbers with decimal commas, so commas part all numbers or none. */
+/* "1,5 2,5" may be two numbers with decimal commas, so commas must separate all numbers or none. */
 static enum fl_code check_commas(const struct parser *parser, struct fl_error *err)
 {
 	if (parser->numbers == parser->commas + 1)
@@ -164,7 +164,7 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 		return code;
 	scan->model->is_one_row = parser.rows == 1;
 	return fl_scan_add(scan, FL_UNNAMED, dtype, is_matrix ? 2 : 1, is_matrix ? shape : &count,
-			   (struct fl_finding){ .is_in_scratch = true }, err);
+			   (struct fl_found_tensor){ .is_in_scratch = true }, err);
 }
 
 static enum fl_code begin(struct fl_model_output *output, struct fl_error *err)
@@ -187,7 +187,7 @@ static struct fl_rows rows_for(const struct fl_model_output *output)
 		rows.separator = '\t';
 	else if (!extension && like && like->separator)
 		rows.separator = like->separator;
-	if (output->is_alike && like && like->is_one_row)
+	if (output->has_like_layout && like && like->is_one_row)
 		rows.length = output->layout->elements;
 	return rows;
 }

@@ -1,24 +1,25 @@
 /* The pass that writes. Most blocks go straight through the reducer. With clipping, noise,
  * deltas or an optimiser, floats stay in double through each of those and are rounded once. */
 #include <math.h>
+#include <openssl/rand.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "reduce/job.h"
 #include "reduce/kernel/kernels.h"
-#include "reduce/noise.h"
+#include "reduce/reducer.h"
 #include "reduce/tile.h"
 
 #define STRIDE (FL_TILE + 8)
-#define WRITE_SIZE \
-	((size_t)512 << 10) /* The kernel caches longer writes in larger, cheaper pages. */
+#define WRITE_SIZE ((size_t)512 << 10) /* Linux caches long writes in larger, cheaper pages. */
 
 struct plan {
 	const struct fl_reduce_job *job;
 	struct fl_model_output *output;
-	struct fl_noise noise;
-	bool clips; /* Some input's update is too long. */
+	double sigma; /* Of the Gaussian noise, or 0. */
+	bool clips; /* At least one input's update is over the clipping norm. */
 };
 
 struct worker {
@@ -29,7 +30,7 @@ struct worker {
 	const void **rows;
 };
 
-static void *begin(void *context, size_t most)
+static void *begin(void *context, size_t max_count)
 {
 	const struct plan *plan = context;
 	const struct fl_reduce_job *job = plan->job;
@@ -37,18 +38,19 @@ static void *begin(void *context, size_t most)
 	struct worker *worker = fl_alloc(1, sizeof(*worker));
 	struct fl_error err;
 
-	/* The method and the weights were checked when the team was formed. */
-	if (fl_reducer_new(&worker->reducer, &job->recipe->method, job->team.weights, job->team.n,
-			   &err) != FL_OK ||
+	/* Neither call can fail: the method and the weights were checked before this pass. */
+	if (fl_reducer_new(&worker->reducer, &job->recipe->method, job->active.weights,
+			   job->active.n, &err) != FL_OK ||
 	    fl_reducer_new(&worker->adder, &sum, NULL, 2, &err) != FL_OK)
 		abort();
 	worker->plan = plan;
-	worker->result = worker->pending = fl_resize(NULL, WRITE_SIZE + most * sizeof(double), 1);
-	worker->rows = fl_alloc(job->team.n, sizeof(*worker->rows));
+	worker->result = worker->pending =
+		fl_resize(NULL, WRITE_SIZE + max_count * sizeof(double), 1);
+	worker->rows = fl_alloc(job->active.n, sizeof(*worker->rows));
 	for (size_t kind = 0; kind < job->moments.kinds; kind++)
-		worker->moments[kind] = fl_resize(NULL, most, sizeof(double));
+		worker->moments[kind] = fl_resize(NULL, max_count, sizeof(double));
 	if (plan->clips)
-		worker->clipped = fl_resize(NULL, (job->team.n + 1) * STRIDE, sizeof(double));
+		worker->clipped = fl_resize(NULL, (job->active.n + 1) * STRIDE, sizeof(double));
 	return worker;
 }
 
@@ -76,7 +78,7 @@ static enum fl_code reduce_directly(const struct worker *worker, const struct fl
 				  &fault);
 
 	if (ok && job->recipe->deltas) {
-		const void *terms[] = { block->rows[job->team.n], worker->result };
+		const void *terms[] = { block->rows[job->active.n], worker->result };
 
 		ok = fl_reduce_block(worker->adder, dtype, terms, block->count, worker->result,
 				     &fault);
@@ -84,12 +86,36 @@ static enum fl_code reduce_directly(const struct worker *worker, const struct fl
 	return ok ? FL_OK : fl_block_fault(block, 0, &fault, err);
 }
 
-/* A part of a block. */
+/* Up to FL_TILE elements of a block, and their results in double. */
 struct span {
 	const struct fl_block *block;
 	size_t offset, count;
 	double values[FL_TILE];
 };
+
+/* With a seed, the noise depends only on the round, the tensor's name and the span's position.
+ * Without one, it comes from a cryptographic generator. */
+static enum fl_code add_noise(const struct plan *plan, struct span *span, struct fl_error *err)
+{
+	const struct fl_reduce_job *job = plan->job;
+	const char *name = span->block->tensor->name;
+	uint64_t bits[2 * FL_TILE];
+	const size_t size = 2 * span->count * sizeof(*bits);
+
+	if (job->recipe->has_noise_seed) {
+		const uint64_t seed =
+			fl_random_stream(job->recipe->noise_seed, job->reduction->round).state;
+		struct fl_random random = fl_random_stream(fl_checksum(name, strlen(name), seed),
+							   span->block->first + span->offset);
+
+		for (size_t i = 0; i < 2 * span->count; i++)
+			bits[i] = fl_random_next(&random);
+	} else if (RAND_priv_bytes((unsigned char *)bits, (int)size) != 1) {
+		return fl_fail(err, FL_EIO, "--noise: the secure random generator failed");
+	}
+	fl_kernels()->add_normals(span->values, bits, plan->sigma, span->count);
+	return FL_OK;
+}
 
 static enum fl_code aggregate(const struct worker *worker, struct span *span, struct fl_error *err)
 {
@@ -102,23 +128,20 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 	if (plan->clips)
 		fl_load_clipped(plan->job, block, span->offset, span->count, worker->clipped,
 				STRIDE);
-	for (size_t i = 0; i < plan->job->team.n; i++)
+	for (size_t i = 0; i < plan->job->active.n; i++)
 		worker->rows[i] = plan->clips ? (char *)(worker->clipped + i * STRIDE) :
 						(const char *)block->rows[i] + skipped;
 	if (!fl_reduce_block_wide(worker->reducer, plan->clips ? FL_F64 : dtype, worker->rows,
 				  span->count, span->values, &fault))
 		return fl_block_fault(block, span->offset, &fault, err);
-	if (plan->noise.sigma == 0)
-		return FL_OK;
-	return fl_add_noise(&plan->noise, block->tensor->name, block->first + span->offset,
-			    span->values, span->count, err);
+	return plan->sigma == 0 ? FL_OK : add_noise(plan, span, err);
 }
 
 static void add_base(const struct fl_reduce_job *job, struct span *span, double sign)
 {
 	const enum fl_dtype dtype = span->block->tensor->dtype;
-	const void *base =
-		(const char *)span->block->rows[job->team.n] + span->offset * fl_dtype_size(dtype);
+	const void *base = (const char *)span->block->rows[job->active.n] +
+			   span->offset * fl_dtype_size(dtype);
 
 	fl_kernels()->add_rows(span->values, &base, &sign, 1, dtype, 0, span->count);
 }
@@ -152,7 +175,7 @@ static enum fl_code store(const struct worker *worker, const struct span *span,
 		kernels->narrow(row, span->values, dtype, span->count);
 		return FL_OK;
 	}
-	FL_TRY(fl_block_check(span->block, worker->plan->job->team.n + 1, err));
+	FL_TRY(fl_block_check(span->block, worker->plan->job->active.n + 1, err));
 	for (size_t i = 0; i < span->count; i++)
 		fl_dtype_store(dtype, row + i * fl_dtype_size(dtype), span->values[i]);
 	if (fl_all_finite(dtype, (const void *[]){ row }, 1, span->count, &fault))
@@ -170,7 +193,7 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 	struct span span = { .block = block };
 
 	if (job->recipe->method.rule->traits & FL_RULE_TAKES_NAN) /* min could hide an infinity. */
-		FL_TRY(fl_block_check(block, job->team.n, err));
+		FL_TRY(fl_block_check(block, job->active.n, err));
 	if (steps)
 		FL_TRY(fl_moments_read(moments, block->index, block->first, block->count,
 				       worker->moments, err));
@@ -213,31 +236,27 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 }
 
 /* Sigma is the multiplier times the most that one clipped input can move the result. */
-static struct fl_noise noise_for(const struct fl_reduce_job *job)
+static double noise_sigma(const struct fl_reduce_job *job)
 {
 	const struct fl_recipe *recipe = job->recipe;
 	double largest = 0, shares = 0;
 
-	for (size_t i = 0; i < job->team.n; i++)
-		largest = fmax(largest, job->team.weights[i]);
-	for (size_t i = 0; i < job->team.n; i++)
-		shares += job->team.weights[i] / largest;
-	return (struct fl_noise){
-		.sigma = recipe->noise * recipe->clip /
-			 (recipe->method.rule->traits & FL_RULE_WEIGHTED ? shares : 1),
-		.is_seeded = recipe->has_noise_seed,
-		.seed = fl_random_stream(recipe->noise_seed, job->reduction->round).state,
-	};
+	for (size_t i = 0; i < job->active.n; i++)
+		largest = fmax(largest, job->active.weights[i]);
+	for (size_t i = 0; i < job->active.n; i++)
+		shares += job->active.weights[i] / largest;
+	return recipe->noise * recipe->clip /
+	       (recipe->method.rule->traits & FL_RULE_WEIGHTED ? shares : 1);
 }
 
 enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
 			struct fl_error *err)
 {
-	struct plan plan = { job, output, noise_for(job) };
-	struct fl_sweep sweep = fl_team_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
+	struct plan plan = { job, output, noise_sigma(job) };
+	struct fl_sweep sweep = fl_active_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
 
-	for (size_t i = 0; i < job->team.n; i++)
-		plan.clips |= job->team.verdicts[i]->factor < 1;
+	for (size_t i = 0; i < job->active.n; i++)
+		plan.clips |= job->active.verdicts[i]->factor < 1;
 	sweep.wanted = job->reduced;
 	sweep.context = &plan;
 	sweep.begin = begin;

@@ -6,12 +6,7 @@
 #include "base/text.h"
 #include "reduce/job.h"
 
-static bool is_stream(const char *path)
-{
-	return fl_text_is(path, "-");
-}
-
-/* Neither need exist yet. */
+/* Whether two paths name one file, which need not exist yet. */
 static bool same_place(const char *a, const char *b)
 {
 	char *folder_a = fl_path_parent(a), *folder_b = fl_path_parent(b);
@@ -27,17 +22,18 @@ static bool same_place(const char *a, const char *b)
 
 enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err)
 {
-	const char *needy = fl_recipe_needs_base(reduction->recipe);
-	size_t from_stdin = (size_t)is_stream(reduction->base) + is_stream(reduction->moments);
+	const char *option = fl_recipe_needs_base(reduction->recipe);
+	size_t from_stdin =
+		(size_t)fl_text_is(reduction->base, "-") + fl_text_is(reduction->moments, "-");
 
 	for (size_t i = 0; i < reduction->sources->count; i++)
-		from_stdin += is_stream(reduction->sources->items[i].path);
+		from_stdin += fl_text_is(reduction->sources->items[i].path, "-");
 	if (from_stdin > 1)
 		return fl_fail(err, FL_EUSAGE, "standard input can be read only once");
 	if (reduction->sources->count > FL_INPUTS_MAX)
 		return fl_fail(err, FL_EUSAGE, "more than %d inputs", FL_INPUTS_MAX);
-	if (needy && !reduction->base)
-		return fl_fail(err, FL_EUSAGE, "--%s needs --base", needy);
+	if (option && !reduction->base)
+		return fl_fail(err, FL_EUSAGE, "--%s needs --base", option);
 	if (!reduction->recipe->optimizer && (reduction->moments || reduction->moments_out))
 		return fl_fail(err, FL_EUSAGE, "--moments%s needs --optimizer",
 			       reduction->moments ? "" : "-out");
@@ -50,8 +46,8 @@ enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_erro
 
 static bool is_an_input(const struct fl_reduce_job *job, const char *path)
 {
-	for (size_t i = 0; i < job->outcome->count; i++)
-		if (job->inputs[i] && fl_model_is_at(job->inputs[i], path))
+	for (size_t i = 0; i < job->result->count; i++)
+		if (job->models[i] && fl_model_is_at(job->models[i], path))
 			return true;
 	return fl_model_is_at(job->base, path) ||
 	       (job->reduction->moments && same_place(job->reduction->moments, path));
@@ -64,7 +60,7 @@ enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job, struct fl
 	if (!job->recipe->optimizer && !job->recipe->deltas)
 		return FL_OK;
 	for (size_t i = 0; i < FL_COUNT(outputs); i++)
-		if (outputs[i] && !is_stream(outputs[i]) && is_an_input(job, outputs[i]))
+		if (outputs[i] && !fl_text_is(outputs[i], "-") && is_an_input(job, outputs[i]))
 			return fl_fail(
 				err, FL_EUSAGE,
 				"%s is an input too: repeating the command would apply the step twice",

@@ -6,7 +6,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "reduce/reducer.h"
 
 enum setting {
 	OP,
@@ -36,13 +35,12 @@ static const char *const setting_names[SETTING_COUNT] = {
 	"beta2", "tau",	  "plain",	"only",	     "skip-bad",   "dtype",
 };
 
-/* BatchNorm's running statistics, in PyTorch and in Keras. A step could make a variance negative.
- */
+/* BatchNorm's statistics in PyTorch and Keras. An optimiser could make a variance negative. */
 static const struct fl_patterns default_plain = {
 	{ "*running_mean", "*running_var", "*moving_mean*", "*moving_variance*" }, 4
 };
 
-/* In a record an empty pattern would read as absent. A lone backslash too matches nothing. */
+/* Stands for the empty pattern, which a record would read as absent. It too matches nothing. */
 #define NO_TENSOR "\\"
 
 void fl_recipe_init(struct fl_recipe *recipe)
@@ -187,7 +185,7 @@ static enum fl_code set(struct fl_recipe *recipe, enum setting setting, const ch
 	}
 }
 
-/* A key's ".1" tells repeats apart in a record. */
+/* SETTING_COUNT if there is none. A suffix such as ".1", which numbers repeats, is ignored. */
 static enum setting setting_named(const char *name)
 {
 	const size_t length = strcspn(name, ".");
@@ -255,8 +253,7 @@ enum fl_code fl_recipe_finish(struct fl_recipe *recipe, struct fl_error *err)
 	FL_TRY(check_companions(recipe, err));
 	if (!recipe->optimizer)
 		return FL_OK;
-	/* A sum of whole models holds the base many times over, so it is no update plus the base.
-	 */
+	/* A sum of whole models holds the base n times, so subtracting it once gives no update. */
 	if (recipe->method.rule == fl_rule_named("sum") && !recipe->deltas)
 		return fl_fail(err, FL_EUSAGE, "--optimizer with --op sum needs --deltas");
 
@@ -376,7 +373,7 @@ static bool matches_a_tensor(const struct fl_layout *layout, const char *glob)
 	return false;
 }
 
-static bool may_miss(const char *glob)
+static bool may_match_nothing(const char *glob)
 {
 	for (size_t i = 0; i < default_plain.count; i++)
 		if (fl_text_is(glob, default_plain.globs[i]))
@@ -398,7 +395,7 @@ void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layou
 			   const struct fl_observer *observer)
 {
 	for (size_t i = 0; i < recipe->plain.count; i++)
-		if (!may_miss(recipe->plain.globs[i]) &&
+		if (!may_match_nothing(recipe->plain.globs[i]) &&
 		    !matches_a_tensor(layout, recipe->plain.globs[i]))
 			fl_warn(observer, "--plain: no tensor matches \"%s\"",
 				recipe->plain.globs[i]);

@@ -189,11 +189,12 @@ struct walk {
 	fl_tensor_view_visit *visit;
 	void *context;
 	struct fl_buffer name;
-	int64_t budget; /* A value costs 1, and a tensor as much more as its name is long. */
+	/* Bounds the work. A value costs 1; a tensor also 16 and its name's length. */
+	int64_t budget;
 	struct fl_tensor_view view;
 };
 
-/* Some have no storage: those of the meta device, and those saved as NumPy arrays. */
+/* Whether a value is a storage or a _rebuild_ function. Meta and NumPy tensors have no storage. */
 static bool is_tensor_part(const struct fl_py *value)
 {
 	const struct fl_py *name = value->kind == FL_PY_GLOBAL ? value->items[1] : NULL;
@@ -203,7 +204,7 @@ static bool is_tensor_part(const struct fl_py *value)
 		memmem(name->bytes, FL_MIN(name->size, 16), "_rebuild_", strlen("_rebuild_")));
 }
 
-/* Each value is searched once, and marked as clean. Past the depth limit, assume the worst. */
+/* `mark` keeps a value from being searched twice. Past the depth limit, assume a tensor. */
 static bool holds_tensor(struct fl_py *value, unsigned depth)
 {
 	if (value->kind < FL_PY_TUPLE || value->mark)
@@ -217,8 +218,8 @@ static bool holds_tensor(struct fl_py *value, unsigned depth)
 	return false;
 }
 
-/* To pass over tensors would give a model that silently lacks them. */
-static enum fl_code pass_over(const struct walk *walk, struct fl_py *value, struct fl_error *err)
+/* Skip a value, but refuse one that holds tensors: the model would silently lack them. */
+static enum fl_code skip_value(const struct walk *walk, struct fl_py *value, struct fl_error *err)
 {
 	const struct fl_py *callee =
 		fl_py_is(value, FL_PY_OBJECT) ? value->items[FL_PY_CALLEE] : NULL;
@@ -255,7 +256,7 @@ static enum fl_code walk_items(struct walk *walk, const struct fl_py *container,
 		if (!is_key && fl_name_item(&walk->name, container, i))
 			FL_TRY(walk_value(walk, item, depth + 1, err));
 		else
-			FL_TRY(pass_over(walk, item, err));
+			FL_TRY(skip_value(walk, item, err));
 		fl_buffer_resize(&walk->name, name_size);
 	}
 	return FL_OK;
@@ -283,10 +284,10 @@ static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned 
 	if (code != FL_NO)
 		return fl_fail(err, code, "%s: tensor %.200s %s", walk->file, name, err->message);
 	if (!fl_py_container(value))
-		return pass_over(walk, value, err);
+		return skip_value(walk, value, err);
 	if (value->kind == FL_PY_OBJECT) {
-		FL_TRY(pass_over(walk, value->items[FL_PY_ARGUMENTS], err));
-		FL_TRY(pass_over(walk, value->items[FL_PY_STATE], err));
+		FL_TRY(skip_value(walk, value->items[FL_PY_ARGUMENTS], err));
+		FL_TRY(skip_value(walk, value->items[FL_PY_STATE], err));
 	}
 	return walk_items(walk, fl_py_container(value), depth, err);
 }

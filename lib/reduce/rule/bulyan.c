@@ -1,14 +1,15 @@
-/* Bulyan (El Mhamdi and others, 2018), with f hostile inputs. election.c chooses n - 2f of the
- * inputs. Then, coordinate by coordinate, the 2f winners' values that lie farthest from their
- * median are dropped, and the rest averaged. */
+/* Bulyan (El Mhamdi and others, 2018), with f hostile inputs. bulyan_choice.c chooses n - 2f of the
+ * inputs. Then, coordinate by coordinate, the 2f chosen values that lie farthest from their median
+ * are dropped, and the rest averaged. */
 #include <string.h>
 
 #include "base/memory.h"
 #include "reduce/kernel/kernels.h"
 #include "reduce/tile.h"
 
-/* Sorted, the values to keep are neighbours: a window of `width` rows. It moves up a row where
- * the value that would enter is nearer to the median than the one that would leave. */
+/* In a sorted column, the values to keep form a window of `width` rows. It starts at row 0, and
+ * moves up while the value that would enter is nearer to the median than the one that would
+ * leave. */
 struct window {
 	const struct fl_tile *sorted;
 	size_t width;
@@ -58,10 +59,10 @@ static void place_among_integers(struct window *window)
 /* Move each column's window down to the first rows. */
 FL_INLINE void align_windows(const struct window *window, size_t size)
 {
-	const size_t stride = window->sorted->table->stride, count = window->sorted->count;
+	const size_t stride = window->sorted->buffer->stride, count = window->sorted->count;
 
 	for (size_t r = 0; r < window->width; r++) {
-		char *cell = fl_row_buffer_row(window->sorted->table, r);
+		char *cell = fl_row_buffer_row(window->sorted->buffer, r);
 
 		for (size_t i = 0; i < count; i++, cell += size)
 			memmove(cell, cell + window->starts[i] * stride, size);
