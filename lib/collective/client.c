@@ -1,10 +1,5 @@
 #include "collective/client.h"
 
-#include "collective/grpc.h"
-#include "collective/launcher.h"
-#include "collective/mpi.h"
-#include "collective/native.h"
-
 /* The last row takes any address. */
 static const struct fl_transport *const transports[] = {
 	&fl_grpc_transport,
@@ -54,26 +49,4 @@ enum fl_code fl_client_call(struct fl_client *client, const struct fl_call *call
 {
 	*receipt = (struct fl_receipt){ 0 };
 	return client->transport->call(client->self, call, payload, sink, receipt, err);
-}
-
-enum fl_code fl_payload_read(struct fl_payload *payload, uint64_t offset, void *bytes, size_t size,
-			     struct fl_error *err)
-{
-	if (size == 0)
-		return FL_OK;
-	if (!payload->bytes)
-		return payload->read(payload, offset, bytes, size, err);
-	memcpy(bytes, payload->bytes + offset, size);
-	return FL_OK;
-}
-
-enum fl_code fl_sink_write(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,
-			   struct fl_error *err)
-{
-	if (size == 0)
-		return FL_OK;
-	if (!sink->bytes)
-		return sink->write(sink, offset, bytes, size, err);
-	memcpy(sink->bytes + offset, bytes, size);
-	return FL_OK;
 }

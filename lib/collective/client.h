@@ -1,43 +1,7 @@
 /* The caller's side of live collectives, over whichever transport the server's address names. */
 #pragma once
-#include "base/owner.h"
-#include "net/call.h"
-#include "net/dial.h"
-
-/* A payload of fl_call_payload bytes: in memory, or else behind `read`, which takes any range. */
-struct fl_payload {
-	const char *bytes;
-	enum fl_code (*read)(struct fl_payload *payload, uint64_t offset, void *bytes, size_t size,
-			     struct fl_error *err);
-};
-
-/* Where a result goes. It counts only once the call has succeeded. */
-struct fl_sink {
-	/* Comes first, and again whenever the result starts over. It may set `bytes`. */
-	enum fl_code (*begin)(struct fl_sink *sink, const struct fl_head *head,
-			      struct fl_error *err);
-	char *bytes; /* Room for all of it, or else: */
-	/* Takes it in order, in parts of any size. */
-	enum fl_code (*write)(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,
-			      struct fl_error *err);
-	bool needs_lengths; /* Of an allgather: head->lengths must be there. */
-};
-
-/* One file, and one row of the table in client.c. Its messages have their place. */
-struct fl_transport {
-	const char *scheme; /* "grpc://" starts an address; "mpi" is a whole one. */
-	/* `is_lasting`: many calls may follow, so connect now. The endpoint does not last. `close`
-	 * is called even if this fails, once *self is set. */
-	enum fl_code (*open)(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
-			     struct fl_error *err);
-	/* Only for a transport that knows the caller's place by itself. */
-	void (*place)(void *self, uint32_t *rank, uint32_t *size);
-	/* It checks the call. With call->skips_result the sink gets no bytes. */
-	enum fl_code (*call)(void *self, const struct fl_call *call, struct fl_payload *payload,
-			     struct fl_sink *sink, struct fl_receipt *receipt,
-			     struct fl_error *err);
-	void (*close)(void *self);
-};
+#include "collective/launcher.h"
+#include "collective/transport.h"
 
 struct fl_client {
 	const struct fl_transport *transport;
@@ -55,11 +19,3 @@ enum fl_code fl_client_place(const struct fl_client *client, uint32_t *rank, uin
 enum fl_code fl_client_call(struct fl_client *client, const struct fl_call *call,
 			    struct fl_payload *payload, struct fl_sink *sink,
 			    struct fl_receipt *receipt, struct fl_error *err) FL_MUST_USE;
-
-#define FL_UNKNOWN_PLACE UINT32_MAX
-
-/* For transports, to serve both forms alike. */
-enum fl_code fl_payload_read(struct fl_payload *payload, uint64_t offset, void *bytes, size_t size,
-			     struct fl_error *err) FL_MUST_USE;
-enum fl_code fl_sink_write(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,
-			   struct fl_error *err) FL_MUST_USE;

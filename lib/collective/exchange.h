@@ -1,7 +1,7 @@
 /* One call on one link. The payload goes out while the result comes in. */
 #pragma once
 #include "base/checksum.h"
-#include "collective/client.h"
+#include "collective/transport.h"
 
 /* Room that lasts from call to call. Zeroed, it is empty. */
 struct fl_exchange_room {

@@ -1,5 +1,4 @@
-#include "collective/grpc.h"
-
+/* The transport for grpc://HOST:PORT, which speaks XGBoost's federated protocol. */
 #include <inttypes.h>
 #include <stdlib.h>
 

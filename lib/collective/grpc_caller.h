@@ -1,6 +1,6 @@
 /* Unary gRPC calls, one at a time, on a connection that lasts. Payloads go and come in parts. */
 #pragma once
-#include "collective/client.h"
+#include "collective/transport.h"
 #include "net/grpc.h"
 #include "net/http2.h"
 

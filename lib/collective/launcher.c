@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/number.h"
-#include "collective/client.h"
 
 struct launcher {
 	const char *rank, *size; /* Its variables. */

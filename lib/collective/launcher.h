@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#define FL_UNKNOWN_PLACE UINT32_MAX
+
 struct fl_place {
 	const char *source; /* For messages. */
 	uint32_t rank, size; /* The size may be FL_UNKNOWN_PLACE. */

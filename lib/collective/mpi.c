@@ -1,5 +1,5 @@
-#include "collective/mpi.h"
-
+/* The transport for --server mpi, which needs no server. The ranks first check that their calls
+ * agree, and then mpi_stream.c moves the payloads. */
 #include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>

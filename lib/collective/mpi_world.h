@@ -2,8 +2,8 @@
  * moves in the same order, so one that meets a fault of its own plays on until the next roll call.
  */
 #pragma once
-#include "collective/client.h"
 #include "collective/mpi_module.h"
+#include "collective/transport.h"
 
 /* What each rank tells all others at a roll call. */
 struct fl_mpi_entry {

@@ -1,8 +1,6 @@
 /* Calls to fl-serve on its own wire. */
 #pragma once
-#include "collective/client.h"
-
-extern const struct fl_transport fl_native_transport;
+#include "collective/transport.h"
 
 /* Append what the server is doing, as whole record lines: the fields are in fl-serve(1). */
 enum fl_code fl_server_status(const struct fl_endpoint *endpoint, struct fl_buffer *records,
