@@ -1,210 +1,131 @@
-#include <stdlib.h>
+#include "net/tls.h"
 
-#include "base/file.h"
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
 #include "base/memory.h"
 #include "keys/certificate.h"
 #include "keys/pem.h"
 #include "net/tls_context.h"
 
-/* AES-128 first: it is the fastest where the CPU has AES, and as strong as the P-256 keys. */
-#define CIPHERS "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256:TLS_AES_256_GCM_SHA384"
+/* Reading several records at once saves system calls, but a crowd cannot all have the room. */
+#define WIDE_READ (7 * FL_TLS_RECORD_SIZE)
+#define WIDE_READERS 64
 #define RECORDS_PER_KEY (1U << 23) /* RFC 8446, 5.5: AES-GCM is safe for 2^24.5. */
 
-static const unsigned char http2_protocol[] = { 2, 'h', '2' };
+struct fl_tls {
+	struct fl_tls_context context;
+	BIO_METHOD *socket_method;
+	unsigned records_per_key, session_count;
+};
 
-static int choose_http2(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_size,
-			const unsigned char *offer, unsigned offer_size, void *context)
+struct fl_tls_session {
+	struct fl_tls *tls;
+	SSL *ssl;
+	int fd;
+	int socket_error; /* The errno that broke the link, or 0. */
+	bool at_end;
+	bool starved; /* The last read wanted more from the socket. */
+	bool has_more; /* Another record follows at once, and may share this one's packet. */
+	size_t record_size; /* Of a write that is to be repeated, which must be of the same size. */
+	unsigned records; /* Written under the present key. */
+	bool is_changing_keys;
+	struct fl_buffer notice; /* Of a new key. It goes ahead of the next record. */
+	char *host;
+
+	struct fl_identity peer;
+	time_t peer_end; /* 0 until the handshake is done. */
+	unsigned generation; /* That of `tls` when the peer was last judged. */
+
+	enum fl_tls_step ending; /* FL_TLS_DONE while the session lives. */
+	struct fl_error fault;
+};
+
+/* OpenSSL's own socket BIO calls write(), which raises SIGPIPE. */
+static int send_some(BIO *bio, const char *bytes, size_t size)
 {
-	if (SSL_select_next_proto((unsigned char **)chosen, chosen_size, http2_protocol,
-				  sizeof(http2_protocol), offer,
-				  offer_size) != OPENSSL_NPN_NEGOTIATED)
-		return SSL_TLSEXT_ERR_ALERT_FATAL;
-	return SSL_TLSEXT_ERR_OK;
+	struct fl_tls_session *session = BIO_get_data(bio);
+	const ssize_t put = send(session->fd, bytes, size,
+				 MSG_NOSIGNAL | MSG_DONTWAIT | (session->has_more ? MSG_MORE : 0));
+
+	if (put < 0 && (errno == EAGAIN || errno == EINTR))
+		BIO_set_retry_write(bio);
+	else if (put < 0)
+		session->socket_error = errno;
+	return (int)put;
 }
 
-/* Without resumption, every connection shows its certificate and meets the latest revocations. */
-SSL_CTX *fl_tls_new_context(const struct fl_tls *tls)
+static int socket_write(BIO *bio, const char *bytes, int size)
 {
-	SSL_CTX *context = SSL_CTX_new(tls->server ? TLS_server_method() : TLS_client_method());
+	struct fl_tls_session *session = BIO_get_data(bio);
+	struct fl_buffer *notice = &session->notice;
 
-	if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
-	    !SSL_CTX_set_ciphersuites(context, CIPHERS) || !SSL_CTX_set_num_tickets(context, 0) ||
-	    (tls->http2 &&
-	     SSL_CTX_set_alpn_protos(context, http2_protocol, sizeof(http2_protocol)))) {
-		SSL_CTX_free(context);
-		return NULL;
+	BIO_clear_retry_flags(bio);
+	if (session->is_changing_keys) {
+		fl_buffer_add(notice, bytes, (size_t)size);
+		return size;
 	}
-	if (tls->http2)
-		SSL_CTX_set_alpn_select_cb(context, choose_http2, NULL);
-	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-	/* Both wires mark their own ends, so a missing goodbye cannot hide a cut. */
-	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS |
-					  SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
-					  SSL_MODE_NO_AUTO_CHAIN);
-	SSL_CTX_set_read_ahead(context, 1);
-	return context;
+	for (int put; notice->size > 0; fl_buffer_drop(notice, (size_t)put))
+		if ((put = send_some(bio, notice->data, notice->size)) < 0)
+			return put;
+	return send_some(bio, bytes, (size_t)size);
 }
 
-static enum fl_code check_server_kit(const struct fl_kit *kit, struct fl_error *err)
+static int socket_read(BIO *bio, char *bytes, int size)
 {
-	struct fl_identity holder;
+	struct fl_tls_session *session = BIO_get_data(bio);
+	const ssize_t got = recv(session->fd, bytes, (size_t)size, MSG_DONTWAIT);
 
-	fl_certificate_identity(kit->certificate, &holder);
-	if (holder.role != FL_ROLE_SERVER)
-		return fl_fail(
-			err, FL_EDENIED,
-			"its role is %s; a server needs a kit from fl-keys issue --role server",
-			fl_role_names[holder.role]);
-	return fl_kit_judge(kit, kit->certificate, err);
+	BIO_clear_retry_flags(bio);
+	if (got < 0 && (errno == EAGAIN || errno == EINTR))
+		BIO_set_retry_read(bio);
+	else if (got < 0)
+		session->socket_error = errno;
+	session->at_end = got == 0;
+	return (int)got;
 }
 
-/* A caller dials even with a dead kit, so that the server can log who is shut out and why. */
-static enum fl_code context_from_kit(const struct fl_tls *tls, const struct fl_kit *kit,
-				     SSL_CTX **context, struct fl_error *err)
+static long socket_control(BIO *bio, int command, long number, void *pointer)
 {
-	if (tls->server && check_server_kit(kit, err) != FL_OK)
-		return fl_fail_at(err, "%s", tls->kit_file.path);
-	*context = fl_tls_new_context(tls);
-	if (!*context || !SSL_CTX_use_cert_and_key(*context, kit->certificate, kit->key, NULL, 1) ||
-	    !X509_STORE_add_cert(SSL_CTX_get_cert_store(*context), kit->authority))
-		return fl_fail_crypto(err, tls->kit_file.path);
-	return FL_OK;
-}
+	const struct fl_tls_session *session = BIO_get_data(bio);
 
-/* On failure the kit in use stays. So do its revocations, if the new kit knows fewer. */
-static enum fl_code take_kit(struct fl_tls *tls, struct fl_error *err)
-{
-	SSL_CTX *context = NULL;
-	struct fl_kit kit;
-
-	if (fl_kit_load(&kit, tls->kit_file.path, err) != FL_OK ||
-	    context_from_kit(tls, &kit, &context, err) != FL_OK) {
-		SSL_CTX_free(context);
-		fl_kit_free(&kit);
-		return fl_failure(err);
-	}
-	fl_kit_adopt_revocations(&kit, tls->kit.revoked);
-	tls->kit.revoked = NULL;
-	fl_kit_free(&tls->kit);
-	SSL_CTX_free(tls->context);
-	tls->kit = kit;
-	tls->context = context;
-	tls->list_seen.st_size = -1; /* Like no file, present or absent: look again. */
-	tls->next_reminder = 0;
-	tls->edition++;
-	return FL_OK;
-}
-
-static enum fl_code take_revocations(struct fl_tls *tls, struct fl_error *err)
-{
-	struct fl_buffer text = { 0 };
-	enum fl_code code = fl_read_file(tls->kit.revoked_path, FL_PEM_MAX, &text, err);
-
-	if (code == FL_OK && !fl_kit_adopt_revocations(&tls->kit, fl_pem_revocations(&text)))
-		code = fl_fail(err, FL_EDATA, "%s: not the revocations of this kit's CA",
-			       tls->kit.revoked_path);
-	fl_buffer_free(&text);
-	tls->edition++;
-	return code;
-}
-
-/* A pipe can be read only once, so it never changes. */
-static bool has_changed(const char *path, struct stat *seen)
-{
-	const struct stat before = *seen;
-
-	if (stat(path, seen) != 0 || !S_ISREG(seen->st_mode))
-		*seen = (struct stat){ 0 };
-	return seen->st_ino != before.st_ino || seen->st_size != before.st_size ||
-	       seen->st_ctim.tv_sec != before.st_ctim.tv_sec ||
-	       seen->st_ctim.tv_nsec != before.st_ctim.tv_nsec;
-}
-
-/* While one of them is missing, or is a pipe, all stay as they were. */
-static void refresh_pem_files(struct fl_tls *tls)
-{
-	struct fl_watched *const files[] = { &tls->key, &tls->chain, &tls->trust };
-	bool any_changed = false, all_there = true;
-	struct fl_error err;
-
-	for (size_t i = 0; i < FL_COUNT(files); i++) {
-		any_changed |= has_changed(files[i]->path, &files[i]->seen);
-		all_there &= S_ISREG(files[i]->seen.st_mode);
-	}
-	if (any_changed && all_there && fl_tls_take_pem_files(tls, &err) != FL_OK)
-		fl_warn(tls->observer, "%s; going on with the keys as they were", err.message);
-}
-
-static void refresh_kit(struct fl_tls *tls)
-{
-	struct fl_error err;
-
-	if (has_changed(tls->kit_file.path, &tls->kit_file.seen) && take_kit(tls, &err) != FL_OK)
-		fl_warn(tls->observer, "%s; going on with the kit as it was", err.message);
-	if (tls->kit.revoked_path && has_changed(tls->kit.revoked_path, &tls->list_seen) &&
-	    take_revocations(tls, &err) != FL_OK && tls->server)
-		fl_warn(tls->observer,
-			"%s; revocations reach this server only by fl-keys accept %s", err.message,
-			tls->kit_file.path);
-	if (time(NULL) >= tls->next_reminder) {
-		fl_kit_warn_of_end(tls->kit.certificate, tls->kit_file.path, tls->observer);
-		tls->next_reminder = time(NULL) + FL_DAY;
-	}
-}
-
-void fl_tls_refresh(struct fl_tls *tls)
-{
-	(tls->kit_file.path ? refresh_kit : refresh_pem_files)(tls);
-}
-
-static void watch(struct fl_watched *file, const char *path)
-{
-	file->path = fl_strdup(path);
-	has_changed(path, &file->seen);
-}
-
-static enum fl_code open_pem_files(struct fl_tls *tls, const struct fl_tls_options *options,
-				   struct fl_error *err)
-{
-	watch(&tls->key, options->key);
-	watch(&tls->chain, options->chain);
-	watch(&tls->trust, options->trust);
-	return fl_tls_take_pem_files(tls, err);
-}
-
-static enum fl_code open_kit(struct fl_tls *tls, const char *path, struct fl_error *err)
-{
-	watch(&tls->kit_file, path);
-	FL_TRY(take_kit(tls, err));
-	if (tls->kit_file.seen.st_mode & S_IROTH)
-		fl_warn(tls->observer, "%s: every user can read its key; run chmod 600 on it",
-			tls->kit_file.path);
-	fl_tls_refresh(tls);
-	return FL_OK;
+	return command == BIO_CTRL_FLUSH || (command == BIO_CTRL_EOF && session->at_end);
 }
 
 enum fl_code fl_tls_open(struct fl_tls **tls, const struct fl_tls_options *options,
 			 struct fl_error *err)
 {
-	struct fl_tls *opened = fl_alloc(1, sizeof(*opened));
-	enum fl_code code;
+	BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "socket without SIGPIPE");
 
-	opened->server = options->server;
-	opened->http2 = options->http2;
-	opened->observer = options->observer;
+	*tls = NULL;
+	if (!method)
+		return fl_fail_crypto(err, "TLS");
+	BIO_meth_set_write(method, socket_write);
+	BIO_meth_set_read(method, socket_read);
+	BIO_meth_set_ctrl(method, socket_control);
+
+	struct fl_tls *opened = fl_alloc(1, sizeof(*opened));
+	struct fl_tls_context *context = &opened->context;
+
+	context->server = options->server;
+	context->http2 = options->http2;
+	context->observer = options->observer;
+	opened->socket_method = method;
 	opened->records_per_key =
 		options->records_per_key ? options->records_per_key : RECORDS_PER_KEY;
-	if (!(opened->socket_method = fl_tls_socket_method()))
-		code = fl_fail_crypto(err, "TLS");
+
+	const enum fl_code code =
+		options->kit ? fl_tls_context_load_kit(context, options->kit, err) :
+			       fl_tls_context_load_pem(context, options->key, options->chain,
+						       options->trust, err);
+
+	if (code == FL_OK)
+		*tls = opened;
 	else
-		code = options->kit ? open_kit(opened, options->kit, err) :
-				      open_pem_files(opened, options, err);
-	if (code != FL_OK) {
 		fl_tls_free(opened);
-		opened = NULL;
-	}
-	*tls = opened;
 	return code;
 }
 
@@ -212,12 +133,293 @@ void fl_tls_free(struct fl_tls *tls)
 {
 	if (!tls)
 		return;
-	SSL_CTX_free(tls->context);
+	fl_tls_context_free(&tls->context);
 	BIO_meth_free(tls->socket_method);
-	fl_kit_free(&tls->kit);
-	free(tls->kit_file.path);
-	free(tls->key.path);
-	free(tls->chain.path);
-	free(tls->trust.path);
 	free(tls);
+}
+
+void fl_tls_refresh(struct fl_tls *tls)
+{
+	fl_tls_context_refresh(&tls->context);
+}
+
+static void explain_wrong_host(struct fl_error *err, const X509 *certificate, const char *dialled)
+{
+	struct fl_buffer hosts = { 0 };
+
+	fl_certificate_hosts(certificate, &hosts);
+	fl_error_set(err, FL_EDENIED,
+		     "the server's kit is for %s, not for %s; dial one of its hosts, or issue it "
+		     "again with --host",
+		     hosts.size ? hosts.data : "no host", dialled);
+	fl_buffer_free(&hosts);
+}
+
+/* OpenSSL calls this for each certificate of the peer's chain, and for each fault in one. */
+static int judge_peer(int sound, X509_STORE_CTX *store)
+{
+	const SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
+	struct fl_tls_session *session = SSL_get_app_data(ssl);
+	const X509 *certificate = X509_STORE_CTX_get0_cert(store);
+	int cause = X509_STORE_CTX_get_error(store);
+
+	if (sound && !fl_certificate_revoked(certificate, session->tls->context.kit.revoked))
+		return 1;
+	if (sound)
+		X509_STORE_CTX_set_error(store, cause = X509_V_ERR_CERT_REVOKED);
+	if (cause == X509_V_ERR_HOSTNAME_MISMATCH || cause == X509_V_ERR_IP_ADDRESS_MISMATCH)
+		explain_wrong_host(&session->fault, certificate, session->host);
+	else
+		fl_kit_explain(&session->fault, certificate, cause);
+	return 0;
+}
+
+/* The peer refused our certificate. An alert is only a number, but we know what we showed. */
+static void explain_alert(struct fl_tls_session *session, int alert)
+{
+	const X509 *own = SSL_get_certificate(session->ssl);
+	const char *dialled = SSL_get_servername(session->ssl, TLSEXT_NAMETYPE_host_name);
+	struct fl_error *fault = &session->fault;
+
+	if (alert == SSL_AD_CERTIFICATE_REVOKED)
+		fl_kit_explain(fault, own, X509_V_ERR_CERT_REVOKED);
+	else if (alert == SSL_AD_CERTIFICATE_EXPIRED)
+		fl_kit_explain(fault, own, X509_V_ERR_CERT_HAS_EXPIRED);
+	else if (alert == SSL_AD_UNKNOWN_CA)
+		fl_kit_explain(fault, own, X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN);
+	else if (alert == SSL_AD_BAD_CERTIFICATE && session->tls->context.server &&
+		 !(dialled && X509_check_host((X509 *)own, dialled, 0, 0, NULL) == 1))
+		explain_wrong_host(fault, own, dialled ? dialled : "the address that was dialled");
+	else
+		fl_error_set(fault, FL_EDENIED, "TLS alert: %s", SSL_alert_desc_string_long(alert));
+	fl_error_prefix(fault, "refused by the %s",
+			session->tls->context.server ? "caller" : "server");
+}
+
+static void explain_protocol(struct fl_tls_session *session)
+{
+	const int reason = ERR_GET_REASON(ERR_peek_error());
+	struct fl_error *fault = &session->fault;
+
+	if (reason > SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX)
+		explain_alert(session, reason - SSL_AD_REASON_OFFSET);
+	else if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
+		fl_error_set(fault, FL_EDENIED, "the caller has no kit: it showed no certificate");
+	else if (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_HTTP_REQUEST)
+		fl_error_set(fault, FL_EDENIED, "the %s has no kit: it does not speak TLS",
+			     session->tls->context.server ? "caller" : "server");
+	else
+		fl_error_set(fault, session->peer_end ? FL_EUNREACHABLE : FL_EDENIED, "TLS: %s",
+			     fl_crypto_reason());
+}
+
+/* What a call that moved nothing means. An ending stays, for every later call to report. */
+static enum fl_tls_step diagnose(struct fl_tls_session *session, int outcome)
+{
+	const int kind = SSL_get_error(session->ssl, outcome);
+
+	if (kind == SSL_ERROR_WANT_READ)
+		return FL_TLS_WANT_READ;
+	if (kind == SSL_ERROR_WANT_WRITE)
+		return FL_TLS_WANT_WRITE;
+	session->ending = FL_TLS_FAILED;
+	if (session->fault.code == FL_OK && kind == SSL_ERROR_SSL) {
+		explain_protocol(session);
+	} else if (session->fault.code == FL_OK) {
+		const int number = session->socket_error;
+
+		if (!number || number == EPIPE || number == ECONNRESET)
+			session->ending = FL_TLS_CLOSED;
+		fl_error_set(&session->fault, FL_EUNREACHABLE, "%s",
+			     number ? strerror(number) : "the connection was closed");
+	}
+	ERR_clear_error();
+	return session->ending;
+}
+
+static enum fl_tls_step report(const struct fl_tls_session *session, enum fl_tls_step step,
+			       struct fl_error *err)
+{
+	if (step == FL_TLS_CLOSED || step == FL_TLS_FAILED)
+		*err = session->fault;
+	return step;
+}
+
+static bool expect_host(SSL *ssl, const char *host)
+{
+	X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+
+	return X509_VERIFY_PARAM_set1_ip_asc(checks, host) ||
+	       (X509_VERIFY_PARAM_set1_host(checks, host, 0) &&
+		SSL_set_tlsext_host_name(ssl, host));
+}
+
+static bool prepare(struct fl_tls_session *session)
+{
+	const struct fl_tls *tls = session->tls;
+	BIO *socket;
+
+	if (!(session->ssl = SSL_new(tls->context.ssl)) || !(socket = BIO_new(tls->socket_method)))
+		return false;
+	BIO_set_data(socket, session);
+	BIO_set_init(socket, 1);
+	SSL_set_bio(session->ssl, socket, socket);
+	SSL_set_verify(session->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge_peer);
+	if (tls->session_count <= WIDE_READERS)
+		SSL_set_default_read_buffer_len(session->ssl, WIDE_READ);
+	if (tls->context.kit.certificate)
+		SSL_set_hostflags(session->ssl, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+	(tls->context.server ? SSL_set_accept_state : SSL_set_connect_state)(session->ssl);
+	return SSL_set_app_data(session->ssl, session) &&
+	       (!session->host || expect_host(session->ssl, session->host));
+}
+
+struct fl_tls_session *fl_tls_start(struct fl_tls *tls, int fd, const char *host)
+{
+	struct fl_tls_session *session = fl_alloc(1, sizeof(*session));
+
+	fl_tls_refresh(tls);
+	tls->session_count++;
+	session->tls = tls;
+	session->fd = fd;
+	session->generation = tls->context.generation;
+	session->host = host ? fl_strndup(host, strcspn(host, "%")) : NULL; /* Less an IPv6 zone. */
+	if (!prepare(session)) {
+		session->ending = FL_TLS_FAILED;
+		(void)fl_fail_crypto(&session->fault, "TLS");
+	}
+	return session;
+}
+
+void fl_tls_end(struct fl_tls_session *session)
+{
+	if (!session)
+		return;
+	if (!session->ending && SSL_is_init_finished(session->ssl))
+		SSL_shutdown(session->ssl);
+	ERR_clear_error();
+	SSL_free(session->ssl);
+	session->tls->session_count--;
+	fl_buffer_free(&session->notice);
+	free(session->host);
+	free(session);
+}
+
+enum fl_tls_step fl_tls_handshake(struct fl_tls_session *session, struct fl_error *err)
+{
+	const X509 *certificate;
+	int outcome;
+
+	if (session->ending)
+		return report(session, session->ending, err);
+	ERR_clear_error();
+	if ((outcome = SSL_do_handshake(session->ssl)) != 1) {
+		session->starved = true;
+		return report(session, diagnose(session, outcome), err);
+	}
+	certificate = SSL_get0_peer_certificate(session->ssl);
+	fl_certificate_identity(certificate, &session->peer);
+	session->peer_end = fl_certificate_end(certificate);
+	session->starved = false;
+	return FL_TLS_DONE;
+}
+
+enum fl_tls_step fl_tls_read(struct fl_tls_session *session, void *bytes, size_t size, size_t *got,
+			     struct fl_error *err)
+{
+	enum fl_tls_step step = session->ending;
+	size_t part;
+
+	ERR_clear_error();
+	for (*got = 0; step == FL_TLS_DONE && *got < size;)
+		if (SSL_read_ex(session->ssl, (char *)bytes + *got, size - *got, &part))
+			*got += part;
+		else
+			step = diagnose(session, 0);
+	session->starved = step == FL_TLS_WANT_READ;
+	return *got ? FL_TLS_DONE : report(session, step, err);
+}
+
+/* A peer that refuses us sends its alert and hangs up, which a write may notice first. So a
+ * broken write ends nothing: what the peer said before it left can still be read. */
+static enum fl_tls_step diagnose_write(struct fl_tls_session *session, struct fl_error *err)
+{
+	const int number = session->socket_error;
+	size_t got;
+	char byte;
+
+	if (number != EPIPE && number != ECONNRESET)
+		return report(session, diagnose(session, 0), err);
+	ERR_clear_error();
+	if (!SSL_peek_ex(session->ssl, &byte, 1, &got) && diagnose(session, 0) == FL_TLS_FAILED)
+		return report(session, FL_TLS_FAILED, err);
+	fl_error_set(err, FL_EUNREACHABLE, "%s", strerror(number));
+	return FL_TLS_CLOSED;
+}
+
+/* OpenSSL never changes keys by itself, and may be asked to only between two records. It then reads
+ * nothing until its notice is written, so that must not wait for a peer who waits for us. */
+static void count_record(struct fl_tls_session *session)
+{
+	if (++session->records < session->tls->records_per_key)
+		return;
+	session->records = 0;
+	session->is_changing_keys = true;
+	if (SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+		SSL_do_handshake(session->ssl);
+	session->is_changing_keys = false;
+}
+
+enum fl_tls_step fl_tls_write(struct fl_tls_session *session, const void *bytes, size_t size,
+			      bool has_more, size_t *put, struct fl_error *err)
+{
+	enum fl_tls_step step = report(session, session->ending, err);
+	size_t part;
+
+	ERR_clear_error();
+	for (*put = 0; step == FL_TLS_DONE && *put < size;) {
+		if (!session->record_size)
+			session->record_size = FL_MIN(size - *put, FL_TLS_RECORD_SIZE);
+
+		const size_t offer = FL_MIN(size - *put, session->record_size);
+
+		session->has_more = has_more || offer < size - *put;
+		if (SSL_write_ex(session->ssl, (const char *)bytes + *put, offer, &part)) {
+			*put += part;
+			session->record_size = 0;
+			count_record(session);
+		} else {
+			step = diagnose_write(session, err);
+		}
+	}
+	session->has_more = false;
+	return *put ? FL_TLS_DONE : step;
+}
+
+bool fl_tls_pending(const struct fl_tls_session *session)
+{
+	return session->ending || (!session->starved && SSL_has_pending(session->ssl));
+}
+
+const struct fl_identity *fl_tls_peer(const struct fl_tls_session *session)
+{
+	return &session->peer;
+}
+
+enum fl_code fl_tls_recheck(struct fl_tls_session *session, struct fl_error *err)
+{
+	const struct fl_tls *tls = session->tls;
+	X509 *certificate;
+
+	if (!session->peer_end ||
+	    (session->generation == tls->context.generation && time(NULL) < session->peer_end))
+		return FL_OK;
+	certificate = SSL_get0_peer_certificate(session->ssl);
+	if (!tls->context.kit.certificate) {
+		fl_kit_explain(err, certificate, X509_V_ERR_CERT_HAS_EXPIRED);
+		return fl_failure(err);
+	}
+	FL_TRY(fl_kit_judge(&tls->context.kit, certificate, err));
+	session->generation = tls->context.generation;
+	return FL_OK;
 }

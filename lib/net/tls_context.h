@@ -1,34 +1,34 @@
-/* What tls.c and tls_pem.c, which load the keys, share with tls_session.c, which uses them. */
+/* One end's keys as an OpenSSL context, loaded from a kit or from three PEM files, and loaded again
+ * when those change. Only tls.c uses it. */
 #pragma once
 #include <openssl/ssl.h>
 #include <sys/stat.h>
 
 #include "keys/kit.h"
-#include "net/tls.h"
 
-/* A file that is taken up again when it changes. */
-struct fl_watched {
+struct fl_watched_file {
 	char *path;
-	struct stat seen;
+	struct stat seen; /* At the last check for changes. */
 };
 
-struct fl_tls {
-	SSL_CTX *context; /* Replaced with the keys. A session keeps the one that it began with. */
-	BIO_METHOD *socket_method;
+/* Set the first three fields, zero the rest, and call one of the two load functions. */
+struct fl_tls_context {
 	bool server, http2;
 	const struct fl_observer *observer;
-	unsigned records_per_key, session_count;
 
-	struct fl_watched kit_file, key, chain, trust; /* The first, or else the others. */
-	struct fl_kit kit; /* Zeroed with PEM files. */
-	struct stat list_seen;
-	unsigned edition; /* Rises whenever a kit or its revocations are taken up. */
-	time_t next_reminder;
+	SSL_CTX *ssl; /* Replaced at each reload. A session keeps the one that it began with. */
+	struct fl_watched_file kit_file, key, chain, trust; /* Either the first, or the others. */
+	struct fl_kit kit; /* Zeroed if PEM files are used. */
+	struct stat revocations_seen;
+	unsigned generation; /* Rises whenever the kit or its revocations are loaded. */
+	time_t next_reminder; /* When to warn again that the kit expires soon. */
 };
 
-/* How a session reads and writes its socket. NULL if OpenSSL fails. */
-BIO_METHOD *fl_tls_socket_method(void);
-/* With no keys yet. NULL if OpenSSL fails. */
-SSL_CTX *fl_tls_new_context(const struct fl_tls *tls);
-/* Replace the context by one from the three PEM files. On failure it stays. */
-enum fl_code fl_tls_take_pem_files(struct fl_tls *tls, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_tls_context_load_kit(struct fl_tls_context *context, const char *path,
+				     struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_tls_context_load_pem(struct fl_tls_context *context, const char *key,
+				     const char *chain, const char *trust,
+				     struct fl_error *err) FL_MUST_USE;
+/* Reload the files that have changed. If that fails, warn and keep the keys that are in use. */
+void fl_tls_context_refresh(struct fl_tls_context *context);
+void fl_tls_context_free(struct fl_tls_context *context);
