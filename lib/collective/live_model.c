@@ -28,20 +28,13 @@ struct span {
 
 static struct span span_at(const struct reduction *reduction, uint64_t offset, size_t most)
 {
-	const struct fl_tensor *tensors = reduction->shared.tensors;
-	size_t low = 0, high = reduction->shared.count;
+	const struct fl_tensor *tensor = fl_tensor_at(&reduction->shared, offset);
+	const size_t index = (size_t)(tensor - reduction->shared.tensors);
+	const uint64_t within = offset - tensor->offset;
+	const size_t element = fl_dtype_size(tensor->dtype), skipped = within % element;
+	const size_t size = FL_MIN(most, fl_tensor_bytes(tensor) - within);
 
-	while (high - low > 1) {
-		const size_t middle = low + (high - low) / 2;
-
-		*(tensors[middle].offset <= offset ? &low : &high) = middle;
-	}
-
-	const uint64_t within = offset - tensors[low].offset;
-	const size_t element = fl_dtype_size(tensors[low].dtype), skipped = within % element;
-	const size_t size = FL_MIN(most, fl_tensor_bytes(&tensors[low]) - within);
-
-	return (struct span){ .tensor = reduction->indices ? reduction->indices[low] : low,
+	return (struct span){ .tensor = reduction->indices ? reduction->indices[index] : index,
 			      .first = within / element,
 			      .element_size = element,
 			      .skipped = skipped,

@@ -61,25 +61,12 @@ static enum fl_code finish_window(const struct fl_mpi_stream *stream, const char
 	return fl_mpi_roll_call(world, (struct fl_mpi_entry){ 0 }, err);
 }
 
-/* The tensor that holds the byte, which lies below layout->bytes. */
-static const struct fl_tensor *tensor_at(const struct fl_layout *layout, uint64_t offset)
-{
-	size_t low = 0, high = layout->count;
-
-	while (high - low > 1) {
-		const size_t middle = low + (high - low) / 2;
-
-		*(layout->tensors[middle].offset <= offset ? &low : &high) = middle;
-	}
-	return &layout->tensors[low];
-}
-
 static uint64_t element_start(const struct fl_layout *layout, uint64_t offset)
 {
 	if (offset >= layout->bytes)
 		return layout->bytes;
 
-	const struct fl_tensor *tensor = tensor_at(layout, offset);
+	const struct fl_tensor *tensor = fl_tensor_at(layout, offset);
 
 	return offset - (offset - tensor->offset) % fl_dtype_size(tensor->dtype);
 }
@@ -132,7 +119,7 @@ static void reduce_share(const struct fl_mpi_stream *stream, struct fl_reducer *
 	struct fl_fault fault;
 
 	for (uint64_t at = world->bounds[world->rank]; at < end && fl_mpi_is_well(world);) {
-		const struct fl_tensor *tensor = tensor_at(stream->call->layout, at);
+		const struct fl_tensor *tensor = fl_tensor_at(stream->call->layout, at);
 		const size_t size = FL_MIN(end, tensor->offset + fl_tensor_bytes(tensor)) - at;
 		const size_t element = fl_dtype_size(tensor->dtype);
 
