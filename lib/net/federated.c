@@ -15,30 +15,19 @@ static const struct {
 	[FL_FEDERATED_BROADCAST] = { SERVICE "Broadcast", LEGACY_SERVICE "Broadcast" },
 };
 
-/* In the order of their numbers in the current dialect. */
-enum {
-	HALF,
-	FLOAT,
-	DOUBLE,
-	LONG_DOUBLE,
-	INT8,
-	INT16,
-	INT32,
-	INT64,
-	UINT8,
-	UINT16,
-	UINT32,
-	UINT64
-};
+/* The index in each of these tables is the number on the wire. */
 static const struct fl_federated_type types[] = {
-	[HALF] = { "HALF", FL_F16 },	 [FLOAT] = { "FLOAT", FL_F32 },
-	[DOUBLE] = { "DOUBLE", FL_F64 }, [LONG_DOUBLE] = { "LONG_DOUBLE", FL_F64, true },
-	[INT8] = { "INT8", FL_I8 },	 [INT16] = { "INT16", FL_I16 },
-	[INT32] = { "INT32", FL_I32 },	 [INT64] = { "INT64", FL_I64 },
-	[UINT8] = { "UINT8", FL_U8 },	 [UINT16] = { "UINT16", FL_U16 },
-	[UINT32] = { "UINT32", FL_U32 }, [UINT64] = { "UINT64", FL_U64 },
+	{ "HALF", FL_F16 },   { "FLOAT", FL_F32 },
+	{ "DOUBLE", FL_F64 }, { "LONG_DOUBLE", FL_F64, true },
+	{ "INT8", FL_I8 },    { "INT16", FL_I16 },
+	{ "INT32", FL_I32 },  { "INT64", FL_I64 },
+	{ "UINT8", FL_U8 },   { "UINT16", FL_U16 },
+	{ "UINT32", FL_U32 }, { "UINT64", FL_U64 },
 };
-static const int legacy_types[] = { INT8, UINT8, INT32, UINT32, INT64, UINT64, FLOAT, DOUBLE };
+static const struct fl_federated_type legacy_types[] = {
+	{ "INT8", FL_I8 },   { "UINT8", FL_U8 },   { "INT32", FL_I32 }, { "UINT32", FL_U32 },
+	{ "INT64", FL_I64 }, { "UINT64", FL_U64 }, { "FLOAT", FL_F32 }, { "DOUBLE", FL_F64 },
+};
 static const char *const operations[] = { "max", "min", "sum", "and", "or", "xor" };
 
 const char *fl_federated_path(enum fl_federated_method method)
@@ -59,8 +48,7 @@ bool fl_federated_find(const char *path, enum fl_federated_method *method, bool 
 const struct fl_federated_type *fl_federated_type(int32_t number, bool is_legacy)
 {
 	if (is_legacy)
-		return (uint32_t)number < FL_COUNT(legacy_types) ? &types[legacy_types[number]] :
-								   NULL;
+		return (uint32_t)number < FL_COUNT(legacy_types) ? &legacy_types[number] : NULL;
 	return (uint32_t)number < FL_COUNT(types) ? &types[number] : NULL;
 }
 
