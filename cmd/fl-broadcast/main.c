@@ -1,6 +1,13 @@
+/* fl-broadcast: copy a file for each client and pass its record on, or make a live broadcast. */
+#include <stdlib.h>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "base/output.h"
 #include "cli/cli.h"
 #include "cli/live.h"
-#include "deliver.h"
+#include "cli/records.h"
+#include "collective/deliver.h"
 
 enum {
 	KEY_INTO = FL_FIRST_KEY,
@@ -8,7 +15,9 @@ enum {
 };
 
 struct arguments {
-	struct fl_cli_delivery delivery;
+	const char *path, *pattern;
+	struct fl_input clients;
+	struct fl_listing listing;
 	struct fl_cli_live options;
 	bool has_root;
 };
@@ -24,17 +33,16 @@ static const struct argp_option options[] = {
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct arguments *arguments = state->input;
-	struct fl_cli_delivery *delivery = &arguments->delivery;
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &delivery->clients.format;
-		state->child_inputs[1] = &delivery->listing;
-		state->child_inputs[2] = &delivery->no_sync;
+		state->child_inputs[0] = &arguments->clients.format;
+		state->child_inputs[1] = &arguments->listing;
+		state->child_inputs[2] = &arguments->options.no_sync;
 		state->child_inputs[3] = &arguments->options;
 		return 0;
 	case KEY_INTO:
-		delivery->pattern = arg;
+		arguments->pattern = arg;
 		return 0;
 	case KEY_ROOT:
 		arguments->options.live.call.root =
@@ -47,9 +55,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		arguments->options.first_option = "output";
 		return 0;
 	case ARGP_KEY_ARGS:
-		delivery->path = state->argv[state->next];
-		delivery->clients.operands = state->argv + state->next + 1;
-		delivery->clients.operand_count = (size_t)(state->argc - state->next - 1);
+		arguments->path = state->argv[state->next];
+		arguments->clients.operands = state->argv + state->next + 1;
+		arguments->clients.operand_count = (size_t)(state->argc - state->next - 1);
 		state->next = state->argc;
 		return 0;
 	default:
@@ -57,21 +65,127 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	}
 }
 
+/* All clients are read before the first copy, so that a bad row leaves nothing half done. */
+struct cohort {
+	struct fl_buffer lines;
+	uint64_t count;
+	struct fl_writer *writer;
+};
+
+static bool reads_stdin(const struct fl_input *input)
+{
+	for (size_t i = 0; i < input->operand_count; i++)
+		if (fl_text_is(input->operands[i], "-"))
+			return true;
+	return input->operand_count == 0;
+}
+
+static enum fl_code check_paths(const struct arguments *arguments, struct fl_error *err)
+{
+	if (!strstr(arguments->pattern, "{id}"))
+		return fl_fail(err, FL_EUSAGE,
+			       "--into: \"%s\" has no {id}, so all would share one copy",
+			       arguments->pattern);
+	if (!fl_text_is(arguments->path, "-"))
+		return FL_OK;
+	if (reads_stdin(&arguments->clients))
+		return fl_fail(err, FL_EUSAGE,
+			       "standard input cannot be both the file and the clients");
+	if (fl_text_ends(arguments->pattern, "/"))
+		return fl_fail(err, FL_EUSAGE,
+			       "--into: standard input has no name, so end the path with one");
+	return FL_OK;
+}
+
+static enum fl_code add_client(void *context, struct fl_record *record, struct fl_error *err)
+{
+	struct cohort *cohort = context;
+	const char *id = fl_record_get(record, "id");
+
+	if (!id)
+		return fl_fail(err, FL_EDATA, "the record has no id");
+	FL_TRY(fl_id_check(id, err));
+	for (size_t i = 0; i < record->count; i++)
+		fl_writer_declare(cohort->writer, record->fields[i].key);
+	fl_put_record(&cohort->lines, record);
+	fl_put_end(&cohort->lines);
+	cohort->count++;
+	return FL_OK;
+}
+
+static enum fl_code read_cohort(struct fl_input input, struct cohort *cohort, struct fl_error *err)
+{
+	static const struct fl_key keys[] = { { "id", FL_ID_ALIASES }, { 0 } };
+
+	input.keys = keys;
+	FL_TRY(fl_read_records(&input, add_client, cohort, err));
+	if (cohort->count == 0) /* As when the fl-select before it has failed. */
+		return fl_fail(err, FL_ELATER, "%s: no clients to deliver to",
+			       fl_input_name(input.operand_count ? input.operands[0] : "-"));
+	fl_writer_declare(cohort->writer, "base");
+	fl_writer_declare(cohort->writer, "base_xxh3");
+	return fl_writer_check_fields(cohort->writer, err);
+}
+
+/* The record goes out at once, so that its trainer can start while the others' copies are made. */
+static enum fl_code deliver_to_client(struct fl_delivery *delivery, const char *pattern, char *line,
+				      struct fl_writer *writer, struct fl_error *err)
+{
+	struct fl_record record;
+	char checksum[FL_CHECKSUM_SIZE];
+
+	FL_TRY(fl_record_parse(&record, line, FL_KEYS_MAX, err));
+
+	char *target = fl_delivery_target(delivery, pattern, fl_record_get(&record, "id"));
+	const enum fl_code code = fl_deliver(delivery, target, err);
+
+	if (code == FL_OK) {
+		fl_record_set(&record, "base", target);
+		fl_record_set(&record, "base_xxh3",
+			      fl_print_checksum(checksum, fl_delivery_checksum(delivery)));
+		fl_writer_put(writer, &record);
+		fflush(stdout);
+	}
+	free(target);
+	return code;
+}
+
+static enum fl_code deliver_to_clients(const struct arguments *arguments, struct fl_error *err)
+{
+	FL_TRY(check_paths(arguments, err));
+
+	struct cohort cohort = { .writer = fl_writer_new(stdout, &arguments->listing) };
+	struct fl_delivery *delivery = NULL;
+	enum fl_code code = read_cohort(arguments->clients, &cohort, err);
+	char *lines = cohort.lines.data;
+
+	if (code == FL_OK)
+		code = fl_delivery_open(&delivery, arguments->path,
+					arguments->options.no_sync ? FL_OUTPUT_NO_SYNC : 0, err);
+	for (uint64_t done = 0; code == FL_OK && done < cohort.count; done++) {
+		fl_progress(&fl_cli_observer, "delivering", done, cohort.count);
+		code = deliver_to_client(delivery, arguments->pattern, strsep(&lines, "\n"),
+					 cohort.writer, err);
+	}
+	fl_writer_end(cohort.writer, code);
+	fl_delivery_close(delivery);
+	fl_buffer_free(&cohort.lines);
+	return code;
+}
+
 static int broadcast_live(struct arguments *arguments)
 {
-	const struct fl_cli_delivery *delivery = &arguments->delivery;
 	struct fl_cli_live *rank = &arguments->options;
 	struct fl_error err;
 
-	if (delivery->pattern || delivery->listing.is_chosen)
+	if (arguments->pattern || arguments->listing.is_chosen)
 		fl_cli_usage("--into, --format and --fields are for folders, not for a live call");
-	if (delivery->clients.operand_count > 0)
+	if (arguments->clients.operand_count > 0)
 		fl_cli_usage("%s: the root sends one file or folder",
-			     delivery->clients.operands[0]);
+			     arguments->clients.operands[0]);
 	if (!arguments->has_root && !rank->live.call.fetch)
 		fl_cli_usage("--root must say which rank sends");
-	rank->live.input = delivery->path ? delivery->path : "-";
-	rank->no_sync = delivery->no_sync;
+	rank->live.input = arguments->path ? arguments->path : "-";
 
 	enum fl_code code = fl_cli_live_begin(rank, &err);
 
@@ -102,7 +216,7 @@ int main(int argc, char **argv)
 	if (arguments.options.is_live)
 		return broadcast_live(&arguments);
 	fl_cli_live_refuse(&arguments.options);
-	if (!arguments.delivery.path || !arguments.delivery.pattern)
+	if (!arguments.path || !arguments.pattern)
 		fl_cli_usage("name a file and its places, as in: FILE --into 'outbox/{id}/'");
-	return fl_cli_status(fl_cli_deliver(&arguments.delivery, &err), &err);
+	return fl_cli_status(deliver_to_clients(&arguments, &err), &err);
 }
