@@ -37,19 +37,14 @@ static void set_group(struct fl_call *call, const char *source, const char *name
 	memcpy(call->group, name, strlen(name) + 1);
 }
 
-static void note_option(struct fl_cli_live *options, int key)
-{
-	for (const struct argp_option *option = live_options; option->name; option++)
-		if (option->key == key && !options->first_option)
-			options->first_option = option->name;
-}
-
 static error_t parse_live(int key, char *arg, struct argp_state *state)
 {
 	struct fl_cli_live *options = state->input;
 	struct fl_call *call = &options->live.call;
 
-	note_option(options, key);
+	for (const struct argp_option *option = live_options; option->name; option++)
+		if (option->key == key && !options->first_option)
+			options->first_option = option->name;
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->endpoint;
@@ -99,21 +94,6 @@ void fl_cli_live_refuse(const struct fl_cli_live *options)
 			     options->first_option);
 }
 
-static bool names_rank(const char *path)
-{
-	return path && strstr(path, "{rank}");
-}
-
-/* A fetch needs a rank only for its path. */
-static enum fl_code learn_place(struct fl_cli_live *options, struct fl_error *err)
-{
-	struct fl_call *call = &options->live.call;
-
-	if (call->fetch && (!names_rank(options->live.output) || call->rank != FL_UNKNOWN_PLACE))
-		return FL_OK;
-	return fl_client_place(&options->client, &call->rank, &call->size, err);
-}
-
 enum fl_code fl_cli_live_begin(struct fl_cli_live *options, struct fl_error *err)
 {
 	struct fl_live *live = &options->live;
@@ -124,7 +104,10 @@ enum fl_code fl_cli_live_begin(struct fl_cli_live *options, struct fl_error *err
 		fl_cli_usage("--%s needs --group and --seq", live->call.fetch ? "fetch" : "quorum");
 	fl_endpoint_choose_server(&options->endpoint);
 	FL_TRY(fl_client_open(&options->client, &options->endpoint, false, err));
-	FL_TRY(learn_place(options, err));
+	/* A fetch needs a rank only to fill in its output's path. */
+	if (!live->call.fetch ||
+	    (live->call.rank == FL_UNKNOWN_PLACE && live->output && strstr(live->output, "{rank}")))
+		FL_TRY(fl_client_place(&options->client, &live->call.rank, &live->call.size, err));
 	if (live->input)
 		live->input = options->input = fl_rank_path(live->input, live->call.rank);
 	if (live->output)

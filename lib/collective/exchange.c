@@ -243,23 +243,19 @@ static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struc
 	return FL_OK;
 }
 
-static enum fl_code pull_data(struct fl_exchange *exchange, struct fl_error *err)
-{
-	char *bytes = result_room(exchange);
-	size_t got;
-
-	FL_TRY(fl_link_payload(exchange->link, bytes, FL_BLOCK_SIZE, &got, err));
-	return take_result(exchange, bytes, got, err);
-}
-
 static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
 {
 	if (!*in_data)
 		FL_TRY(pull_line(exchange, in_data, err));
-	if (*in_data)
-		FL_TRY(pull_data(exchange, err));
-	*in_data &= exchange->link->payload_left > 0;
-	return FL_OK;
+	if (!*in_data)
+		return FL_OK;
+
+	char *bytes = result_room(exchange);
+	size_t got;
+
+	FL_TRY(fl_link_payload(exchange->link, bytes, FL_BLOCK_SIZE, &got, err));
+	*in_data = exchange->link->payload_left > 0;
+	return take_result(exchange, bytes, got, err);
 }
 
 static void stay_awake(const struct fl_exchange *exchange)

@@ -10,26 +10,21 @@
 #include "collective/mpi_stream.h"
 #include "net/call_lines.h"
 
-/* Tasks that MPI cannot join up each become a job of one, and would reduce nothing in silence. */
-static enum fl_code check_joined(const struct fl_mpi_world *world, struct fl_error *err)
+static enum fl_code open_mpi(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+			     struct fl_error *err)
 {
+	struct fl_mpi_world *world = *self = fl_alloc(1, sizeof(*world));
 	uint32_t rank = FL_UNKNOWN_PLACE, size = FL_UNKNOWN_PLACE;
 
+	FL_TRY(fl_mpi_join(world, err));
+	/* Tasks that MPI cannot connect each become a job of one, and would silently reduce
+	 * nothing. */
 	if (world->size > 1 || fl_launcher_place(&rank, &size, err) != FL_OK || size == 1)
 		return FL_OK;
 	return fl_fail(err, FL_EUSAGE,
 		       "mpi: this is one of %" PRIu32
 		       " tasks, but MPI sees no others; use its own mpirun, or srun --mpi=pmix",
 		       size);
-}
-
-static enum fl_code open_mpi(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
-			     struct fl_error *err)
-{
-	struct fl_mpi_world *world = *self = fl_alloc(1, sizeof(*world));
-
-	FL_TRY(fl_mpi_join(world, err));
-	return check_joined(world, err);
 }
 
 static void close_mpi(void *self)

@@ -188,20 +188,15 @@ enum fl_code fl_mpi_roll_call(struct fl_mpi_world *world, struct fl_mpi_entry en
 	return FL_OK;
 }
 
-/* A rank that could not even open its input says goodbye, so the others need not wait for it. */
-static void say_goodbye(struct fl_mpi_world *world)
-{
-	struct fl_error err;
-
-	/* Ranks that are merely slow to leave are no reason to have the job ended. */
-	if (fl_mpi_roll_call(world, (struct fl_mpi_entry){ .is_leaving = true }, &err) == FL_ELATER)
-		world->is_broken = false;
-}
-
 void fl_mpi_leave(struct fl_mpi_world *world)
 {
+	const struct fl_mpi_entry leaving = { .is_leaving = true };
+	struct fl_error err;
+
 	if (world->link) {
-		say_goodbye(world);
+		/* Ranks that are merely slow to leave are no reason to have the job ended. */
+		if (fl_mpi_roll_call(world, leaving, &err) == FL_ELATER)
+			world->is_broken = false;
 		world->mpi->close(world->link, world->is_broken);
 	}
 	fl_buffer_free(&world->outgoing);

@@ -29,6 +29,7 @@ struct fl_mpi_world {
 
 /* Zero it first, and leave it even after a failure. */
 enum fl_code fl_mpi_join(struct fl_mpi_world *world, struct fl_error *err) FL_MUST_USE;
+/* Tells the other ranks, so that none waits for a rank that could not even open its input. */
 void fl_mpi_leave(struct fl_mpi_world *world);
 
 /* Note the outcome of this rank's own work, which has filled world->fault if it failed. */

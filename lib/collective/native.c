@@ -38,15 +38,6 @@ static void close_native(void *self)
 	free(native);
 }
 
-/* Between calls the server says nothing but goodbye. */
-static enum fl_code ensure_link(struct native *native, struct fl_error *err)
-{
-	if (native->link.fd >= 0 && !fl_link_wait(&native->link, POLLIN, 0))
-		return FL_OK;
-	fl_link_close(&native->link);
-	return fl_dial(&native->dialer, &native->link, err);
-}
-
 /* Only a numbered call can be made again: any other may have been committed unseen, and would
  * then join the group's next collective. */
 static enum fl_code call_native(void *self, const struct fl_call *call, struct fl_payload *payload,
@@ -61,7 +52,11 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 		struct fl_exchange exchange = { &native->link, &native->room, call,
 						payload,       sink,	      receipt };
 
-		FL_TRY(ensure_link(native, err));
+		/* Between calls, a link is readable only if the server is closing it. */
+		if (native->link.fd < 0 || fl_link_wait(&native->link, POLLIN, 0)) {
+			fl_link_close(&native->link);
+			FL_TRY(fl_dial(&native->dialer, &native->link, err));
+		}
 
 		const double start = fl_monotonic();
 		const enum fl_code code = fl_exchange_run(&exchange, err);

@@ -78,12 +78,6 @@ static enum fl_code save_part(const struct authority *ca, enum part part, struct
 			     part == KEY ? FL_OUTPUT_PRIVATE : 0, err);
 }
 
-/* For a repeated command: the one that wrote the part may have ended before its last sync. */
-static enum fl_code keep_part(const struct authority *ca, enum part part, struct fl_error *err)
-{
-	return fl_sync_parent(ca->paths[part], err);
-}
-
 static enum fl_code damaged(const struct authority *ca, enum part part, struct fl_error *err)
 {
 	return fl_fail(err, FL_EDATA, "%s: damaged, or another CA's", ca->paths[part]);
@@ -198,7 +192,7 @@ enum fl_code fl_authority_init(const char *folder, struct fl_error *err)
 	if (code == FL_OK && !has_part(&ca, ISSUED))
 		code = create_parts(&ca, err);
 	else if (code == FL_OK && (code = read_parts(&ca, err)) == FL_OK)
-		code = keep_part(&ca, ISSUED, err);
+		code = fl_sync_parent(ca.paths[ISSUED], err); /* An earlier run may not have. */
 	return close_authority(&ca, code);
 }
 
@@ -356,8 +350,8 @@ static enum fl_code revoke_name(struct authority *ca, const char *name, struct f
 		code = fl_fail(err, FL_EDATA, "%s: issued no kit to %s", ca->folder, name);
 	else if (sk_X509_num(live) > 0)
 		code = save_revocations(ca, live, err);
-	else
-		code = keep_part(ca, REVOKED, err);
+	else /* The run that revoked them may have ended before its last sync. */
+		code = fl_sync_parent(ca->paths[REVOKED], err);
 	sk_X509_free(live);
 	return code;
 }

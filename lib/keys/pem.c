@@ -14,7 +14,7 @@ const char *fl_crypto_reason(void)
 	return reason ? reason : "OpenSSL failed";
 }
 
-static BIO *must_have(BIO *bio)
+static BIO *must_allocate(BIO *bio)
 {
 	if (!bio)
 		fl_out_of_memory();
@@ -24,7 +24,7 @@ static BIO *must_have(BIO *bio)
 static BIO *start_reading(const struct fl_buffer *text)
 {
 	ERR_clear_error();
-	return must_have(BIO_new_mem_buf(fl_buffer_text(text), (int)text->size));
+	return must_allocate(BIO_new_mem_buf(fl_buffer_text(text), (int)text->size));
 }
 
 static void *finish_reading(BIO *bio, void *item)
@@ -88,11 +88,6 @@ void fl_certificates_free(STACK_OF(X509) *certificates)
 	sk_X509_pop_free(certificates, X509_free);
 }
 
-static BIO *start_writing(void)
-{
-	return must_have(BIO_new(BIO_s_secmem()));
-}
-
 /* Only a lack of memory can keep a whole item from being written. */
 static void finish_writing(BIO *bio, struct fl_buffer *text, bool written)
 {
@@ -107,7 +102,7 @@ static void finish_writing(BIO *bio, struct fl_buffer *text, bool written)
 
 void fl_pem_add_key(struct fl_buffer *text, const EVP_PKEY *key)
 {
-	BIO *bio = start_writing();
+	BIO *bio = must_allocate(BIO_new(BIO_s_secmem()));
 
 	finish_writing(bio, text,
 		       !key || PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL));
@@ -115,21 +110,21 @@ void fl_pem_add_key(struct fl_buffer *text, const EVP_PKEY *key)
 
 void fl_pem_add_request(struct fl_buffer *text, const X509_REQ *request)
 {
-	BIO *bio = start_writing();
+	BIO *bio = must_allocate(BIO_new(BIO_s_secmem()));
 
 	finish_writing(bio, text, !request || PEM_write_bio_X509_REQ(bio, request));
 }
 
 void fl_pem_add_revocations(struct fl_buffer *text, const X509_CRL *list)
 {
-	BIO *bio = start_writing();
+	BIO *bio = must_allocate(BIO_new(BIO_s_secmem()));
 
 	finish_writing(bio, text, !list || PEM_write_bio_X509_CRL(bio, list));
 }
 
 void fl_pem_add_certificate(struct fl_buffer *text, const X509 *certificate)
 {
-	BIO *bio = start_writing();
+	BIO *bio = must_allocate(BIO_new(BIO_s_secmem()));
 
 	finish_writing(bio, text, !certificate || PEM_write_bio_X509(bio, certificate));
 }

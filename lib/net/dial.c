@@ -29,8 +29,7 @@ enum fl_code fl_dialer_open(struct fl_dialer *dialer, const struct fl_endpoint *
 
 void fl_dialer_close(struct fl_dialer *dialer)
 {
-	if (dialer->tls)
-		fl_tls_free(dialer->tls);
+	fl_tls_free(dialer->tls);
 	dialer->tls = NULL;
 }
 
@@ -100,10 +99,10 @@ int fl_link_wait(const struct fl_link *link, int events, double deadline)
 	return ready < 0 || (wait.revents & ~events) ? events : wait.revents;
 }
 
-static enum fl_code await(const struct fl_link *link, int events, double deadline, double timeout,
+static enum fl_code await(const struct fl_link *link, int events, double timeout,
 			  struct fl_error *err)
 {
-	if (fl_link_wait(link, events, deadline))
+	if (fl_link_wait(link, events, fl_monotonic() + timeout))
 		return FL_OK;
 	return fl_fail(err, FL_ELATER, "the server %s nothing for %gs",
 		       events == POLLIN ? "said" : "took", timeout);
@@ -136,7 +135,7 @@ enum fl_code fl_link_send(struct fl_link *link, const struct fl_buffer *lines, c
 		if (fl_link_write(link, parts, 2, &sent, err) != FL_OK)
 			return fl_link_last_words(link, err);
 		if (sent == 0)
-			FL_TRY(await(link, POLLOUT, fl_monotonic() + timeout, timeout, err));
+			FL_TRY(await(link, POLLOUT, timeout, err));
 		fl_parts_advance(parts, 2, sent);
 	}
 	return FL_OK;
@@ -146,7 +145,7 @@ enum fl_code fl_link_receive(struct fl_link *link, struct fl_record *line, doubl
 			     struct fl_error *err)
 {
 	for (bool got = false; !got;) {
-		FL_TRY(await(link, POLLIN, fl_monotonic() + timeout, timeout, err));
+		FL_TRY(await(link, POLLIN, timeout, err));
 		FL_TRY(fl_link_line(link, line, &got, err));
 	}
 	return fl_wire_error(line, err);
@@ -160,7 +159,7 @@ enum fl_code fl_link_receive_payload(struct fl_link *link, void *bytes, size_t s
 	for (size_t done = 0, got; done < size; done += got) {
 		FL_TRY(fl_link_payload(link, (char *)bytes + done, size - done, &got, err));
 		if (got == 0)
-			FL_TRY(await(link, POLLIN, fl_monotonic() + timeout, timeout, err));
+			FL_TRY(await(link, POLLIN, timeout, err));
 	}
 	return FL_OK;
 }

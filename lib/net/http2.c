@@ -66,11 +66,18 @@ static ssize_t choose_frame_size(nghttp2_session *session, uint8_t type, int32_t
 	return FRAME_MAX;
 }
 
-static nghttp2_session_callbacks *gather_calls(const struct fl_http2_calls *calls)
+void fl_http2_start(struct fl_http2 *http2, const struct fl_http2_calls *calls, uint32_t streams)
 {
+	const nghttp2_settings_entry settings[] = {
+		{ NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, streams },
+		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW },
+		{ NGHTTP2_SETTINGS_MAX_FRAME_SIZE, 4 << 20 },
+		{ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
+	};
 	nghttp2_session_callbacks *all;
+	nghttp2_option *options;
 
-	if (nghttp2_session_callbacks_new(&all) != 0)
+	if (nghttp2_session_callbacks_new(&all) != 0 || nghttp2_option_new(&options) != 0)
 		fl_out_of_memory();
 	nghttp2_session_callbacks_set_on_begin_headers_callback(all, calls->begin_headers);
 	nghttp2_session_callbacks_set_on_header_callback(all, calls->header);
@@ -80,22 +87,6 @@ static nghttp2_session_callbacks *gather_calls(const struct fl_http2_calls *call
 	nghttp2_session_callbacks_set_on_stream_close_callback(all, calls->stream_closed);
 	nghttp2_session_callbacks_set_send_data_callback(all, send_data);
 	nghttp2_session_callbacks_set_data_source_read_length_callback(all, choose_frame_size);
-	return all;
-}
-
-void fl_http2_start(struct fl_http2 *http2, const struct fl_http2_calls *calls, uint32_t streams)
-{
-	const nghttp2_settings_entry settings[] = {
-		{ NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, streams },
-		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW },
-		{ NGHTTP2_SETTINGS_MAX_FRAME_SIZE, 4 << 20 },
-		{ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
-	};
-	nghttp2_session_callbacks *all = gather_calls(calls);
-	nghttp2_option *options;
-
-	if (nghttp2_option_new(&options) != 0)
-		fl_out_of_memory();
 	nghttp2_option_set_no_closed_streams(options, 1);
 	if ((streams ? nghttp2_session_server_new2 :
 		       nghttp2_session_client_new2)(&http2->session, all, http2, options) ||
