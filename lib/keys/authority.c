@@ -13,7 +13,6 @@
 #include "keys/enrolment.h"
 #include "keys/kit.h"
 #include "keys/pem.h"
-#include "record/record.h"
 #include "record/stored_format.h"
 
 static const struct fl_stored_format ca_format = { "flpipe-ca", 1 };

@@ -1,7 +1,6 @@
 /* The CA's folder, as fl-keys(1) describes it. Each change replaces one file, under a lock. */
 #pragma once
 #include "base/buffer.h"
-#include "base/error.h"
 #include "keys/signing.h"
 
 /* Make the folder. One that is a CA already stays as it is. */

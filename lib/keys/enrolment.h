@@ -2,8 +2,6 @@
 #pragma once
 #include <openssl/x509.h>
 
-#include "base/buffer.h"
-#include "base/error.h"
 #include "base/text.h"
 
 /* Put a new key in the kit at `path`, unless one waits there already, and append a request for

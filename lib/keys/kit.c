@@ -6,10 +6,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/number.h"
 #include "keys/certificate.h"
 #include "keys/pem.h"
-#include "record/record.h"
 #include "record/stored_format.h"
 
 static const struct fl_stored_format kit_format = { "flpipe-kit", 1 };

@@ -4,7 +4,6 @@
 #include <stdbool.h>
 
 #include "base/buffer.h"
-#include "base/error.h"
 #include "base/output.h"
 
 /* A kit that only awaits the reply to its first request has nothing but `next_key`. */

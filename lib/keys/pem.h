@@ -3,7 +3,6 @@
 #include <openssl/x509.h>
 
 #include "base/buffer.h"
-#include "base/error.h"
 
 #define FL_PEM_MAX ((size_t)64 << 20)
 

@@ -14,7 +14,6 @@
 #include "keys/certificate.h"
 #include "keys/pem.h"
 #include "keys/signing.h"
-#include "record/record.h"
 #include "record/stored_format.h"
 
 #define HEADER_SIZE 2048

@@ -8,7 +8,6 @@
  * A relay learns the sender's name and the length. Whoever holds the CA can issue itself a kit in
  * any name, and whoever steals the recipient's kit can open what was sealed to it. */
 #pragma once
-#include "base/error.h"
 #include "keys/identity.h"
 #include "keys/kit.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 #include "base/text.h"
 #include "model/layout.h"
-#include "record/record.h"
 #include "reduce/rule/rule.h"
 
 #define FL_GROUP_SIZE_MAX 65536

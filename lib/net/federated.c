@@ -1,6 +1,5 @@
 #include "net/federated.h"
 
-#include "base/error.h"
 #include "base/text.h"
 
 #define SERVICE "/xgboost.collective.federated.Federated/"

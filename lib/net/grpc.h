@@ -1,6 +1,5 @@
 /* gRPC's statuses, and the body of a unary call: one message behind a flag and a length. */
 #pragma once
-#include "base/error.h"
 #include "net/protobuf.h"
 
 #define FL_GRPC_MESSAGE_MAX INT32_MAX

@@ -3,7 +3,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "net/wire.h"
+#include "record/field.h"
 
 #define FILE_NAME_MAX 200
 
