@@ -48,7 +48,7 @@ static error_t parse_live(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->endpoint;
-		call->rank = call->size = FL_UNKNOWN_PLACE;
+		call->rank = call->size = FL_UNSET;
 		call->timeout = FL_CALL_TIMEOUT;
 		return 0;
 	case KEY_LIVE:
@@ -106,8 +106,9 @@ enum fl_code fl_cli_live_begin(struct fl_cli_live *options, struct fl_error *err
 	FL_TRY(fl_client_open(&options->client, &options->endpoint, false, err));
 	/* A fetch needs a rank only to fill in its output's path. */
 	if (!live->call.fetch ||
-	    (live->call.rank == FL_UNKNOWN_PLACE && live->output && strstr(live->output, "{rank}")))
-		FL_TRY(fl_client_place(&options->client, &live->call.rank, &live->call.size, err));
+	    (live->call.rank == FL_UNSET && live->output && strstr(live->output, "{rank}")))
+		FL_TRY(fl_client_find_rank(&options->client, &live->call.rank, &live->call.size,
+					   err));
 	if (live->input)
 		live->input = options->input = fl_rank_path(live->input, live->call.rank);
 	if (live->output)

@@ -7,7 +7,7 @@ static const struct fl_transport *const transports[] = {
 	&fl_native_transport,
 };
 
-static bool takes(const struct fl_transport *transport, const char *server)
+static bool matches(const struct fl_transport *transport, const char *server)
 {
 	return !transport->scheme || fl_text_is(server, transport->scheme) ||
 	       (server && fl_text_ends(transport->scheme, "://") &&
@@ -15,14 +15,14 @@ static bool takes(const struct fl_transport *transport, const char *server)
 }
 
 enum fl_code fl_client_open(struct fl_client *client, const struct fl_endpoint *endpoint,
-			    bool is_lasting, struct fl_error *err)
+			    bool is_persistent, struct fl_error *err)
 {
 	size_t row = 0;
 
-	while (row + 1 < FL_COUNT(transports) && !takes(transports[row], endpoint->server))
+	while (row + 1 < FL_COUNT(transports) && !matches(transports[row], endpoint->server))
 		row++;
 	*client = (struct fl_client){ .transport = transports[row] };
-	return client->transport->open(&client->self, endpoint, is_lasting, err);
+	return client->transport->open(&client->self, endpoint, is_persistent, err);
 }
 
 void fl_client_close(struct fl_client *client)
@@ -32,15 +32,15 @@ void fl_client_close(struct fl_client *client)
 	*client = (struct fl_client){ 0 };
 }
 
-enum fl_code fl_client_place(const struct fl_client *client, uint32_t *rank, uint32_t *size,
-			     struct fl_error *err)
+enum fl_code fl_client_find_rank(const struct fl_client *client, uint32_t *rank, uint32_t *size,
+				 struct fl_error *err)
 {
-	struct fl_place known = { .source = client->transport->scheme };
+	struct fl_rank_source known = { .name = client->transport->scheme };
 
-	if (!client->transport->place)
-		return fl_launcher_place(rank, size, err);
-	client->transport->place(client->self, &known.rank, &known.size);
-	return fl_place_complete(&known, rank, size, err);
+	if (!client->transport->get_rank)
+		return fl_launcher_find_rank(rank, size, err);
+	client->transport->get_rank(client->self, &known.rank, &known.size);
+	return fl_rank_complete(&known, rank, size, err);
 }
 
 enum fl_code fl_client_call(struct fl_client *client, const struct fl_call *call,

@@ -92,17 +92,17 @@ uint64_t fl_delivery_checksum(const struct fl_delivery *delivery)
 
 char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern, const char *id)
 {
-	char *place = fl_path_expand(pattern, "{id}", id);
-	const bool has_slash = fl_text_ends(place, "/");
+	char *expanded = fl_path_expand(pattern, "{id}", id);
+	const bool has_slash = fl_text_ends(expanded, "/");
 
 	/* A folder's earlier copy is a folder too, and is replaced rather than entered. */
-	if (!has_slash && (delivery->folder || !is_folder(place)))
-		return place;
+	if (!has_slash && (delivery->folder || !is_folder(expanded)))
+		return expanded;
 
 	char *target =
-		fl_format("%s%s%s", place, has_slash ? "" : "/", fl_path_name(delivery->path));
+		fl_format("%s%s%s", expanded, has_slash ? "" : "/", fl_path_name(delivery->path));
 
-	free(place);
+	free(expanded);
 	return target;
 }
 

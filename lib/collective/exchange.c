@@ -17,33 +17,33 @@
 /* Waking a sleeping CPU takes longer than a quick call, so in a run of those a rank stays awake
  * for a moment. On a busy machine that may cost it its turn, and then it desists for a while. */
 #define QUICK_CALL 100e-6
-#define STAY_AWAKE 50e-6
-#define LOST_TURN 1e-3
-#define DESIST 0.1
+#define SPIN_TIME 50e-6
+#define PREEMPTED_AFTER 1e-3
+#define SPIN_BACKOFF 0.1
 
-void fl_exchange_room_free(struct fl_exchange_room *room)
+void fl_exchange_cache_free(struct fl_exchange_cache *cache)
 {
-	fl_buffer_free(&room->line);
-	fl_buffer_free(&room->tensors);
-	fl_buffer_free(&room->outgoing);
-	fl_buffer_free(&room->incoming);
-	fl_hasher_free(room->hasher);
+	fl_buffer_free(&cache->line);
+	fl_buffer_free(&cache->tensors);
+	fl_buffer_free(&cache->outgoing);
+	fl_buffer_free(&cache->incoming);
+	fl_hasher_free(cache->hasher);
 }
 
-static enum fl_code own(struct fl_exchange *exchange, enum fl_code code)
+static enum fl_code mark_local(struct fl_exchange *exchange, enum fl_code code)
 {
-	exchange->is_own_fault = code != FL_OK;
+	exchange->is_local_error = code != FL_OK;
 	return code;
 }
 
-static double patience(const struct fl_exchange *exchange)
+static double wait_limit(const struct fl_exchange *exchange)
 {
 	return exchange->call->timeout + SERVER_MARGIN;
 }
 
-static enum fl_code announce(struct fl_exchange *exchange, struct fl_error *err)
+static enum fl_code send_call(struct fl_exchange *exchange, struct fl_error *err)
 {
-	struct fl_buffer *line = &exchange->room->line, *bytes = &exchange->room->tensors;
+	struct fl_buffer *line = &exchange->cache->line, *bytes = &exchange->cache->tensors;
 	const uint64_t length = fl_call_payload(exchange->call);
 
 	fl_buffer_resize(line, 0);
@@ -55,13 +55,13 @@ static enum fl_code announce(struct fl_exchange *exchange, struct fl_error *err)
 	if (bytes->size > FL_LAYOUT_TEXT_MAX)
 		return fl_fail(err, FL_EDATA, "the tensors' names and shapes take over 16 MiB");
 	if (length <= FL_SMALL_PAYLOAD) {
-		FL_TRY(own(exchange,
-			   fl_payload_read(exchange->payload, 0, fl_buffer_reserve(bytes, length),
-					   length, err)));
+		FL_TRY(mark_local(exchange,
+				  fl_payload_read(exchange->payload, 0,
+						  fl_buffer_reserve(bytes, length), length, err)));
 		fl_buffer_resize(bytes, bytes->size + length);
 	}
 	fl_wire_end(line, bytes->size);
-	return fl_link_send(exchange->link, line, bytes->data, bytes->size, patience(exchange),
+	return fl_link_send(exchange->link, line, bytes->data, bytes->size, wait_limit(exchange),
 			    err);
 }
 
@@ -72,34 +72,34 @@ static bool is_in_data_line(const struct fl_exchange *exchange)
 
 static enum fl_code start_data_line(struct fl_exchange *exchange, struct fl_error *err)
 {
-	struct fl_exchange_room *room = exchange->room;
+	struct fl_exchange_cache *cache = exchange->cache;
 	const char *memory = exchange->payload->bytes;
 	const size_t size = FL_MIN(memory ? DATA_FROM_MEMORY : FL_BLOCK_SIZE,
 				   exchange->to_send - exchange->sent);
-	char *bytes =
-		memory ? (char *)memory + exchange->sent : fl_buffer_reserve(&room->outgoing, size);
+	char *bytes = memory ? (char *)memory + exchange->sent :
+			       fl_buffer_reserve(&cache->outgoing, size);
 
 	if (!memory)
-		FL_TRY(own(exchange,
-			   fl_payload_read(exchange->payload, exchange->sent, bytes, size, err)));
-	fl_buffer_resize(&room->line, 0);
-	fl_put(&room->line, "kind", "data");
-	fl_put_u64(&room->line, "attempt", exchange->attempt);
-	fl_wire_end(&room->line, size);
-	exchange->parts[0] = (struct iovec){ room->line.data, room->line.size };
+		FL_TRY(mark_local(exchange, fl_payload_read(exchange->payload, exchange->sent,
+							    bytes, size, err)));
+	fl_buffer_resize(&cache->line, 0);
+	fl_put(&cache->line, "kind", "data");
+	fl_put_u64(&cache->line, "attempt", exchange->attempt);
+	fl_wire_end(&cache->line, size);
+	exchange->parts[0] = (struct iovec){ cache->line.data, cache->line.size };
 	exchange->parts[1] = (struct iovec){ bytes, size };
 	exchange->sent += size;
 	return FL_OK;
 }
 
-static enum fl_code push(struct fl_exchange *exchange, struct fl_error *err)
+static enum fl_code send_some(struct fl_exchange *exchange, struct fl_error *err)
 {
 	size_t sent;
 
 	if (!is_in_data_line(exchange))
 		FL_TRY(start_data_line(exchange, err));
 	if (fl_link_write(exchange->link, exchange->parts, 2, &sent, err) != FL_OK)
-		return fl_link_last_words(exchange->link, err);
+		return fl_link_read_error(exchange->link, err);
 	fl_parts_advance(exchange->parts, 2, sent);
 	return FL_OK;
 }
@@ -107,14 +107,14 @@ static enum fl_code push(struct fl_exchange *exchange, struct fl_error *err)
 static enum fl_code receive_layout(struct fl_exchange *exchange, struct fl_layout *layout,
 				   struct fl_error *err)
 {
-	struct fl_buffer *text = &exchange->room->tensors;
+	struct fl_buffer *text = &exchange->cache->tensors;
 	const uint64_t size = exchange->link->payload_left;
 
 	if (size > FL_LAYOUT_TEXT_MAX)
 		return fl_fail(err, FL_EDATA, "the server's layout is over 16 MiB");
 	fl_buffer_resize(text, 0);
 	FL_TRY(fl_link_receive_payload(exchange->link, fl_buffer_reserve(text, size), size,
-				       patience(exchange), err));
+				       wait_limit(exchange), err));
 	return fl_layout_parse(layout, text->data, size, err);
 }
 
@@ -145,7 +145,7 @@ static enum fl_code begin_sink(struct fl_exchange *exchange, const struct fl_rec
 	if (code == FL_OK && !fits(call, &head))
 		code = fl_fail(err, FL_EDATA, "the server's result does not fit the call");
 	if (code == FL_OK)
-		code = own(exchange, exchange->sink->begin(exchange->sink, &head, err));
+		code = mark_local(exchange, exchange->sink->begin(exchange->sink, &head, err));
 	exchange->length = call->skips_result ? 0 : head.length;
 	fl_layout_free(&layout);
 	free(lengths);
@@ -156,16 +156,16 @@ static enum fl_code begin_sink(struct fl_exchange *exchange, const struct fl_rec
 static enum fl_code on_begin(struct fl_exchange *exchange, const struct fl_record *line,
 			     struct fl_error *err)
 {
-	struct fl_exchange_room *room = exchange->room;
+	struct fl_exchange_cache *cache = exchange->cache;
 
 	FL_TRY(fl_field_count(line, "attempt", FL_REQUIRED, UINT64_MAX, &exchange->attempt, err));
 	exchange->to_send = fl_field_yes(line, "send") ? fl_call_payload(exchange->call) : 0;
 	exchange->sent = exchange->received = 0;
 	exchange->has_begun = true;
-	if (room->hasher)
-		fl_hasher_reset(room->hasher, 0);
+	if (cache->hasher)
+		fl_hasher_reset(cache->hasher, 0);
 	else
-		room->hasher = fl_hasher_new(0);
+		cache->hasher = fl_hasher_new(0);
 	return begin_sink(exchange, line, err);
 }
 
@@ -176,19 +176,19 @@ static enum fl_code on_commit(struct fl_exchange *exchange, const struct fl_reco
 	if (!exchange->has_begun || exchange->received != exchange->length)
 		return fl_fail(err, FL_EDATA, "the server committed a result that it did not send");
 	if (!exchange->call->skips_result &&
-	    fl_hasher_value(exchange->room->hasher) != exchange->receipt->checksum)
+	    fl_hasher_value(exchange->cache->hasher) != exchange->receipt->checksum)
 		return fl_fail(err, FL_EDATA, "the result fails its checksum");
 	exchange->is_committed = true;
 	return FL_OK;
 }
 
 /* Where the result's next block goes. */
-static char *result_room(const struct fl_exchange *exchange)
+static char *result_buffer(const struct fl_exchange *exchange)
 {
 	const struct fl_sink *sink = exchange->sink;
 
 	return sink->bytes ? sink->bytes + exchange->received :
-			     fl_buffer_reserve(&exchange->room->incoming, FL_BLOCK_SIZE);
+			     fl_buffer_reserve(&exchange->cache->incoming, FL_BLOCK_SIZE);
 }
 
 static enum fl_code take_result(struct fl_exchange *exchange, const char *bytes, size_t size,
@@ -197,9 +197,10 @@ static enum fl_code take_result(struct fl_exchange *exchange, const char *bytes,
 	struct fl_sink *sink = exchange->sink;
 	const uint64_t at = exchange->received;
 
-	fl_hasher_add(exchange->room->hasher, bytes, size);
+	fl_hasher_add(exchange->cache->hasher, bytes, size);
 	exchange->received += size;
-	return sink->bytes ? FL_OK : own(exchange, fl_sink_write(sink, at, bytes, size, err));
+	return sink->bytes ? FL_OK :
+			     mark_local(exchange, fl_sink_write(sink, at, bytes, size, err));
 }
 
 static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record *line,
@@ -213,16 +214,17 @@ static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record
 			      FL_MIN(own_length - offset, exchange->length - exchange->received),
 			      &left, err));
 	for (size_t size; (size = FL_MIN(left, FL_BLOCK_SIZE)) > 0; offset += size, left -= size) {
-		char *bytes = result_room(exchange);
+		char *bytes = result_buffer(exchange);
 
-		FL_TRY(own(exchange, fl_payload_read(exchange->payload, offset, bytes, size, err)));
+		FL_TRY(mark_local(exchange,
+				  fl_payload_read(exchange->payload, offset, bytes, size, err)));
 		FL_TRY(take_result(exchange, bytes, size, err));
 	}
 	return FL_OK;
 }
 
 /* `in_data` lasts from a data line to the end of its bytes. Lines of other kinds are skipped. */
-static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
+static enum fl_code receive_line(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
 {
 	struct fl_record line;
 	bool got;
@@ -243,14 +245,14 @@ static enum fl_code pull_line(struct fl_exchange *exchange, bool *in_data, struc
 	return FL_OK;
 }
 
-static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
+static enum fl_code receive_some(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
 {
 	if (!*in_data)
-		FL_TRY(pull_line(exchange, in_data, err));
+		FL_TRY(receive_line(exchange, in_data, err));
 	if (!*in_data)
 		return FL_OK;
 
-	char *bytes = result_room(exchange);
+	char *bytes = result_buffer(exchange);
 	size_t got;
 
 	FL_TRY(fl_link_payload(exchange->link, bytes, FL_BLOCK_SIZE, &got, err));
@@ -258,23 +260,23 @@ static enum fl_code pull(struct fl_exchange *exchange, bool *in_data, struct fl_
 	return take_result(exchange, bytes, got, err);
 }
 
-static void stay_awake(const struct fl_exchange *exchange)
+static void spin_for_reply(const struct fl_exchange *exchange)
 {
-	struct fl_exchange_room *room = exchange->room;
+	struct fl_exchange_cache *cache = exchange->cache;
 	const double start = fl_monotonic();
 	double now;
 
-	if (!room->cpus)
-		room->cpus = fl_cpu_count();
+	if (!cache->cpus)
+		cache->cpus = fl_cpu_count();
 	/* With more ranks than CPUs none sleeps, and the others need the time. */
-	if (start < room->patient_until || exchange->call->size > room->cpus)
+	if (start < cache->no_spin_until || exchange->call->size > cache->cpus)
 		return;
 	do
 		sched_yield();
-	while ((now = fl_monotonic()) < start + STAY_AWAKE &&
+	while ((now = fl_monotonic()) < start + SPIN_TIME &&
 	       !fl_link_wait(exchange->link, POLLIN, 0));
-	if (now > start + LOST_TURN)
-		room->patient_until = now + DESIST;
+	if (now > start + PREEMPTED_AFTER)
+		cache->no_spin_until = now + SPIN_BACKOFF;
 }
 
 static enum fl_code transfer(struct fl_exchange *exchange, struct fl_error *err)
@@ -285,15 +287,15 @@ static enum fl_code transfer(struct fl_exchange *exchange, struct fl_error *err)
 		const bool has_more =
 			is_in_data_line(exchange) || exchange->sent < exchange->to_send;
 		const int ready = fl_link_wait(exchange->link, has_more ? POLLIN | POLLOUT : POLLIN,
-					       fl_monotonic() + patience(exchange));
+					       fl_monotonic() + wait_limit(exchange));
 
 		if (!ready)
 			return fl_fail(err, FL_ELATER, "the server has not answered for %gs",
-				       patience(exchange));
+				       wait_limit(exchange));
 		if (ready & POLLOUT)
-			FL_TRY(push(exchange, err));
+			FL_TRY(send_some(exchange, err));
 		if (ready & POLLIN)
-			FL_TRY(pull(exchange, &in_data, err));
+			FL_TRY(receive_some(exchange, &in_data, err));
 	}
 	return FL_OK;
 }
@@ -302,10 +304,10 @@ enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err)
 {
 	const double start = fl_monotonic();
 
-	FL_TRY(announce(exchange, err));
-	if (exchange->room->was_quick)
-		stay_awake(exchange);
+	FL_TRY(send_call(exchange, err));
+	if (exchange->cache->was_quick)
+		spin_for_reply(exchange);
 	FL_TRY(transfer(exchange, err));
-	exchange->room->was_quick = fl_monotonic() - start < QUICK_CALL;
+	exchange->cache->was_quick = fl_monotonic() - start < QUICK_CALL;
 	return FL_OK;
 }

@@ -4,26 +4,26 @@
 #include "collective/transport.h"
 
 /* Room that lasts from call to call. Zeroed, it is empty. */
-struct fl_exchange_room {
+struct fl_exchange_cache {
 	struct fl_buffer line, tensors, outgoing, incoming;
 	struct fl_hasher *hasher;
 	bool was_quick; /* The last call. */
-	double patient_until;
+	double no_spin_until;
 	unsigned cpus;
 };
 
-void fl_exchange_room_free(struct fl_exchange_room *room);
+void fl_exchange_cache_free(struct fl_exchange_cache *cache);
 
 /* Set the fields down to `receipt`, and zero the rest. */
 struct fl_exchange {
 	struct fl_link *link;
-	struct fl_exchange_room *room;
+	struct fl_exchange_cache *cache;
 	const struct fl_call *call;
 	struct fl_payload *payload;
 	struct fl_sink *sink;
 	struct fl_receipt *receipt;
 
-	bool is_own_fault; /* The payload or the sink failed, and the message has its place. */
+	bool is_local_error; /* The payload or the sink failed, and the message has its place. */
 	struct iovec parts[2]; /* What is left to write of a data line and its bytes. */
 	uint64_t attempt, to_send, sent;
 	bool has_begun, is_committed;

@@ -16,7 +16,7 @@ static const char *const rules[] = { "mean", "sum", "min",    "max",	"and",
 
 struct flpipe {
 	struct fl_client client;
-	enum fl_code opening; /* A failure stays, with its message, for every later call. */
+	enum fl_code open_code; /* A failure stays, with its message, for every later call. */
 	struct fl_call next; /* What all calls share. */
 	double weight, trim, grace;
 	int quorum;
@@ -51,8 +51,8 @@ static enum fl_code take_options(struct flpipe *fl, const struct flpipe_options 
 	}
 	if (group)
 		memcpy(fl->next.group, group, strlen(group) + 1);
-	fl->next.rank = options->size ? (uint32_t)options->rank : FL_UNKNOWN_PLACE;
-	fl->next.size = options->size ? (uint32_t)options->size : FL_UNKNOWN_PLACE;
+	fl->next.rank = options->size ? (uint32_t)options->rank : FL_UNSET;
+	fl->next.size = options->size ? (uint32_t)options->size : FL_UNSET;
 	fl->next.timeout = options->timeout > 0 ? options->timeout : FL_CALL_TIMEOUT;
 	return FL_OK;
 }
@@ -69,7 +69,7 @@ static enum fl_code open_client(struct flpipe *fl, const struct flpipe_options *
 
 	FL_TRY(take_options(fl, options));
 	FL_TRY(fl_client_open(&fl->client, &endpoint, true, &fl->err));
-	FL_TRY(fl_client_place(&fl->client, &fl->next.rank, &fl->next.size, &fl->err));
+	FL_TRY(fl_client_find_rank(&fl->client, &fl->next.rank, &fl->next.size, &fl->err));
 	if (fl->next.rank >= fl->next.size || fl->next.size > FL_GROUP_SIZE_MAX)
 		return fl_fail(&fl->err, FL_EUSAGE,
 			       "rank %" PRIu32 " of size %" PRIu32 " is out of range",
@@ -83,8 +83,8 @@ int flpipe_open(struct flpipe **fl, const struct flpipe_options *options)
 		return FLPIPE_ENOMEM;
 	(*fl)->weight = -1;
 	(*fl)->trim = FL_DEFAULT_TRIM;
-	(*fl)->opening = open_client(*fl, options ? options : &(struct flpipe_options){ 0 });
-	return (int)(*fl)->opening;
+	(*fl)->open_code = open_client(*fl, options ? options : &(struct flpipe_options){ 0 });
+	return (int)(*fl)->open_code;
 }
 
 void flpipe_close(struct flpipe *fl)
@@ -101,12 +101,12 @@ const char *flpipe_error(const struct flpipe *fl)
 
 int flpipe_rank(const struct flpipe *fl)
 {
-	return fl && fl->opening == FL_OK ? (int)fl->next.rank : -1;
+	return fl && fl->open_code == FL_OK ? (int)fl->next.rank : -1;
 }
 
 int flpipe_size(const struct flpipe *fl)
 {
-	return fl && fl->opening == FL_OK ? (int)fl->next.size : -1;
+	return fl && fl->open_code == FL_OK ? (int)fl->next.size : -1;
 }
 
 const char *flpipe_version(void)
@@ -219,7 +219,7 @@ int flpipe_allreduce(struct flpipe *fl, const void *in, void *out, size_t count,
 	struct fl_layout layout = { 0 };
 	struct fl_call call = fl->next;
 
-	FL_TRY(fl->opening);
+	FL_TRY(fl->open_code);
 	if ((unsigned)type >= FL_COUNT(dtypes) || (unsigned)op >= FL_COUNT(rules))
 		return fl_fail(&fl->err, FL_EUSAGE, "type %d or op %d is not known", (int)type,
 			       (int)op);
@@ -249,7 +249,7 @@ int flpipe_broadcast(struct flpipe *fl, void *buffer, size_t size, int root)
 				 .size = size };
 	struct fl_call call = fl->next;
 
-	FL_TRY(fl->opening);
+	FL_TRY(fl->open_code);
 	if (root < 0)
 		return fl_fail(&fl->err, FL_EUSAGE, "the root is negative");
 	call.kind = FL_BROADCAST;
@@ -260,7 +260,7 @@ int flpipe_broadcast(struct flpipe *fl, void *buffer, size_t size, int root)
 	return make_call(fl, &call, buffer, &result);
 }
 
-static struct fl_call gathering(const struct flpipe *fl, size_t size, bool is_fixed)
+static struct fl_call allgather_call(const struct flpipe *fl, size_t size, bool is_fixed)
 {
 	struct fl_call call = fl->next;
 
@@ -273,9 +273,9 @@ static struct fl_call gathering(const struct flpipe *fl, size_t size, bool is_fi
 int flpipe_allgather(struct flpipe *fl, const void *in, size_t size, void *out)
 {
 	struct buffer result = { .sink = { .begin = begin_in_place, .bytes = out } };
-	const struct fl_call call = gathering(fl, size, true);
+	const struct fl_call call = allgather_call(fl, size, true);
 
-	FL_TRY(fl->opening);
+	FL_TRY(fl->open_code);
 	FL_TRY(multiply(fl, call.size, size, &result.size));
 	return make_call(fl, &call, in, &result);
 }
@@ -284,11 +284,11 @@ int flpipe_allgatherv(struct flpipe *fl, const void *in, size_t size, void **out
 {
 	struct buffer result = { .sink = { .begin = begin_allocated, .needs_lengths = true },
 				 .sizes = sizes };
-	const struct fl_call call = gathering(fl, size, false);
+	const struct fl_call call = allgather_call(fl, size, false);
 
 	if (out)
 		*out = NULL;
-	FL_TRY(fl->opening);
+	FL_TRY(fl->open_code);
 	if (!out)
 		return fl_fail(&fl->err, FL_EUSAGE, "a buffer is NULL");
 

@@ -11,22 +11,22 @@
 
 struct worker {
 	struct fl_grpc_caller caller;
-	bool is_lasting;
+	bool is_persistent;
 	uint64_t seq; /* Of its next call. */
 	uint64_t given_seq; /* By its last. */
 	struct fl_buffer fields;
 };
 
-static enum fl_code open_worker(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+static enum fl_code open_worker(void **self, const struct fl_endpoint *endpoint, bool is_persistent,
 				struct fl_error *err)
 {
 	struct worker *worker = *self = fl_alloc(1, sizeof(*worker));
 	struct fl_endpoint bare = *endpoint;
 
 	bare.server += strlen(SCHEME);
-	worker->is_lasting = is_lasting;
+	worker->is_persistent = is_persistent;
 	FL_TRY(fl_grpc_caller_open(&worker->caller, &bare, err));
-	return is_lasting ? fl_grpc_caller_connect(&worker->caller, err) : FL_OK;
+	return is_persistent ? fl_grpc_caller_connect(&worker->caller, err) : FL_OK;
 }
 
 static void close_worker(void *self)
@@ -136,7 +136,7 @@ static enum fl_code send_call(struct worker *worker, const struct fl_call *call,
 	struct fl_grpc_unary unary = {
 		.path = fl_federated_path(method_for(call)),
 		.headers = headers,
-		.header_count = FL_COUNT(headers) - worker->is_lasting,
+		.header_count = FL_COUNT(headers) - worker->is_persistent,
 		.fields = &worker->fields,
 		.payload = payload,
 		.payload_size = fl_call_payload(call),

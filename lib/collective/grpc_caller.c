@@ -12,7 +12,7 @@
 #define OWN_HEADERS 7
 #define HEADERS_MAX 16
 /* fl-serve keeps the timeout itself and names the rank that is missing, so let it speak first. */
-#define SERVERS_TURN 3.0
+#define SERVER_MARGIN 3.0
 
 /* NULL for a frame of an earlier call. */
 static struct fl_grpc_unary *unary_of(void *http2, int32_t stream)
@@ -27,9 +27,9 @@ static bool has_failed(const struct fl_grpc_unary *unary)
 	return unary->fault.error.code != FL_OK;
 }
 
-static bool own_step(struct fl_grpc_unary *unary, enum fl_code code)
+static bool mark_local(struct fl_grpc_unary *unary, enum fl_code code)
 {
-	unary->is_own_fault |= code != FL_OK;
+	unary->is_local_error |= code != FL_OK;
 	return code == FL_OK;
 }
 
@@ -44,8 +44,8 @@ static void send_next(struct fl_http2_body *body)
 		char *block = fl_buffer_reserve(&unary->caller->block,
 						size = FL_MIN(size, FL_BLOCK_SIZE));
 
-		if (!own_step(unary, fl_payload_read(unary->payload, unary->sent, block, size,
-						     &unary->fault.error)))
+		if (!mark_local(unary, fl_payload_read(unary->payload, unary->sent, block, size,
+						       &unary->fault.error)))
 			return;
 		body->bytes = block;
 	}
@@ -64,7 +64,7 @@ static bool begin_reply(struct fl_grpc_reader *reader, size_t size, struct fl_gr
 	unary->head.length = size;
 	unary->received = 0;
 	unary->has_begun = true;
-	return own_step(unary, unary->sink->begin(unary->sink, &unary->head, &fault->error));
+	return mark_local(unary, unary->sink->begin(unary->sink, &unary->head, &fault->error));
 }
 
 static bool add_to_reply(struct fl_grpc_reader *reader, const void *bytes, size_t size,
@@ -74,8 +74,8 @@ static bool add_to_reply(struct fl_grpc_reader *reader, const void *bytes, size_
 
 	unary->received += size;
 	return unary->skips_result ||
-	       own_step(unary, fl_sink_write(unary->sink, unary->received - size, bytes, size,
-					     &fault->error));
+	       mark_local(unary, fl_sink_write(unary->sink, unary->received - size, bytes, size,
+					       &fault->error));
 }
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
@@ -126,33 +126,33 @@ static int on_stream_closed(nghttp2_session *session, int32_t stream, uint32_t c
 	return 0;
 }
 
-static void hang_up(struct fl_grpc_caller *caller)
+static void disconnect(struct fl_grpc_caller *caller)
 {
 	fl_http2_close(&caller->http2);
 	caller->is_ready = false;
 }
 
 /* After a failed write, what the server said before it left explains more. */
-static enum fl_code hear_last_words(struct fl_http2 *http2, struct fl_error *err)
+static enum fl_code read_refusal(struct fl_http2 *http2, struct fl_error *err)
 {
-	struct fl_error heard;
+	struct fl_error received;
 	enum fl_code code = FL_OK;
 
 	for (bool moved = true; moved && code == FL_OK;)
-		code = fl_http2_receive(http2, &moved, &heard);
+		code = fl_http2_receive(http2, &moved, &received);
 	if (code == FL_EDENIED)
-		*err = heard;
+		*err = received;
 	return fl_failure(err);
 }
 
 /* Write, wait and read once. FL_ELATER, with no message yet, if nothing moved until `deadline`. */
-static enum fl_code take_turn(struct fl_grpc_caller *caller, double deadline, struct fl_error *err)
+static enum fl_code poll_once(struct fl_grpc_caller *caller, double deadline, struct fl_error *err)
 {
 	struct fl_http2 *http2 = &caller->http2;
 	bool moved;
 
 	if (fl_http2_flush(http2, err) != FL_OK)
-		return hear_last_words(http2, err);
+		return read_refusal(http2, err);
 	if (caller->unary && has_failed(caller->unary))
 		return FL_OK;
 	if (!nghttp2_session_want_read(http2->session))
@@ -172,7 +172,7 @@ static enum fl_code fail_at_server(const struct fl_grpc_caller *caller, struct f
 	return fl_fail_at(err, "grpc://%s", caller->dialer.address.text);
 }
 
-static bool still_stands(struct fl_grpc_caller *caller)
+static bool is_connected(struct fl_grpc_caller *caller)
 {
 	struct fl_error ignored;
 	bool moved = true;
@@ -188,21 +188,23 @@ enum fl_code fl_grpc_caller_connect(struct fl_grpc_caller *caller, struct fl_err
 						     .data = on_data,
 						     .frame_received = on_frame,
 						     .stream_closed = on_stream_closed };
-	const double patience = FL_MAX(caller->dialer.connect_timeout, SERVERS_TURN);
+	const double wait_limit = FL_MAX(caller->dialer.connect_timeout, SERVER_MARGIN);
 	enum fl_code code = FL_OK;
 
-	if (still_stands(caller))
+	if (is_connected(caller))
 		return FL_OK;
-	hang_up(caller);
+	disconnect(caller);
 	FL_TRY(fl_dial(&caller->dialer, &caller->http2.link, err));
 	fl_http2_start(&caller->http2, &calls, 0);
-	for (const double deadline = fl_monotonic() + patience; code == FL_OK && !caller->is_ready;)
-		code = take_turn(caller, deadline, err);
+	for (const double deadline = fl_monotonic() + wait_limit;
+	     code == FL_OK && !caller->is_ready;)
+		code = poll_once(caller, deadline, err);
 	if (code == FL_OK)
 		return FL_OK;
 	if (code == FL_ELATER)
-		fl_error_set(err, FL_EUNREACHABLE, "the server was not ready after %gs", patience);
-	hang_up(caller);
+		fl_error_set(err, FL_EUNREACHABLE, "the server was not ready after %gs",
+			     wait_limit);
+	disconnect(caller);
 	return fail_at_server(caller, err);
 }
 
@@ -239,7 +241,7 @@ static enum fl_code submit(struct fl_grpc_caller *caller, struct fl_grpc_unary *
 	return FL_OK;
 }
 
-static enum fl_code judge_reply(struct fl_grpc_unary *unary, struct fl_error *err)
+static enum fl_code check_reply(struct fl_grpc_unary *unary, struct fl_error *err)
 {
 	const enum fl_grpc_status status = FL_MIN(unary->status, UINT8_MAX);
 
@@ -265,9 +267,9 @@ static enum fl_code run(struct fl_grpc_caller *caller, struct fl_grpc_unary *una
 	enum fl_code code = submit(caller, unary, err);
 
 	while (code == FL_OK && !unary->is_closed && !has_failed(unary))
-		code = take_turn(caller, fl_monotonic() + unary->timeout + SERVERS_TURN, err);
+		code = poll_once(caller, fl_monotonic() + unary->timeout + SERVER_MARGIN, err);
 	if (unary->is_closed || has_failed(unary))
-		return judge_reply(unary, err);
+		return check_reply(unary, err);
 	if (code == FL_ELATER)
 		fl_error_set(err, code,
 			     "waited %gs for the other ranks, and the server does not say which",
@@ -287,8 +289,8 @@ enum fl_code fl_grpc_caller_call(struct fl_grpc_caller *caller, struct fl_grpc_u
 	fl_buffer_free(&unary->message);
 	/* A request that was not sent in full still points into this call. */
 	if (code != FL_OK || unary->body.size > 0)
-		hang_up(caller);
-	return code == FL_OK || unary->is_own_fault ? code : fail_at_server(caller, err);
+		disconnect(caller);
+	return code == FL_OK || unary->is_local_error ? code : fail_at_server(caller, err);
 }
 
 enum fl_code fl_grpc_caller_open(struct fl_grpc_caller *caller, const struct fl_endpoint *endpoint,
@@ -305,7 +307,7 @@ void fl_grpc_caller_close(struct fl_grpc_caller *caller)
 	if (caller->is_ready &&
 	    nghttp2_session_terminate_session(caller->http2.session, NGHTTP2_NO_ERROR) == 0)
 		caller->is_ready = fl_http2_flush(&caller->http2, &ignored) == FL_OK;
-	hang_up(caller);
+	disconnect(caller);
 	fl_dialer_close(&caller->dialer);
 	fl_buffer_free(&caller->block);
 }

@@ -35,7 +35,7 @@ struct fl_grpc_unary {
 	uint64_t http_status, status;
 	struct fl_buffer message;
 	struct fl_grpc_fault fault; /* Of this end. */
-	bool is_own_fault; /* The payload or the sink failed, and the message has its place. */
+	bool is_local_error; /* The payload or the sink failed, and the message has its place. */
 };
 
 /* `endpoint->server` is HOST:PORT. Close the caller even after a failure. */

@@ -4,15 +4,16 @@
 
 #include "base/error.h"
 
-#define FL_UNKNOWN_PLACE UINT32_MAX
+#define FL_UNSET UINT32_MAX
 
-struct fl_place {
-	const char *source; /* For messages. */
-	uint32_t rank, size; /* The size may be FL_UNKNOWN_PLACE. */
+struct fl_rank_source {
+	const char *name; /* For messages. */
+	uint32_t rank, size; /* The size may be FL_UNSET. */
 };
 
-/* Fill in those of the two that are FL_UNKNOWN_PLACE. One that is known must agree. */
-enum fl_code fl_place_complete(const struct fl_place *place, uint32_t *rank, uint32_t *size,
-			       struct fl_error *err) FL_MUST_USE;
+/* Fill in those of the two that are FL_UNSET. One that is known must agree. */
+enum fl_code fl_rank_complete(const struct fl_rank_source *found, uint32_t *rank, uint32_t *size,
+			      struct fl_error *err) FL_MUST_USE;
 /* The same from the environment: FL_RANK and FL_SIZE, then the first launcher that has set its. */
-enum fl_code fl_launcher_place(uint32_t *rank, uint32_t *size, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_launcher_find_rank(uint32_t *rank, uint32_t *size,
+				   struct fl_error *err) FL_MUST_USE;

@@ -10,16 +10,16 @@
 #include "collective/mpi_stream.h"
 #include "net/call_lines.h"
 
-static enum fl_code open_mpi(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+static enum fl_code open_mpi(void **self, const struct fl_endpoint *endpoint, bool is_persistent,
 			     struct fl_error *err)
 {
 	struct fl_mpi_world *world = *self = fl_alloc(1, sizeof(*world));
-	uint32_t rank = FL_UNKNOWN_PLACE, size = FL_UNKNOWN_PLACE;
+	uint32_t rank = FL_UNSET, size = FL_UNSET;
 
 	FL_TRY(fl_mpi_join(world, err));
 	/* Tasks that MPI cannot connect each become a job of one, and would silently reduce
 	 * nothing. */
-	if (world->size > 1 || fl_launcher_place(&rank, &size, err) != FL_OK || size == 1)
+	if (world->size > 1 || fl_launcher_find_rank(&rank, &size, err) != FL_OK || size == 1)
 		return FL_OK;
 	return fl_fail(err, FL_EUSAGE,
 		       "mpi: this is one of %" PRIu32
@@ -33,7 +33,7 @@ static void close_mpi(void *self)
 	free(self);
 }
 
-static void place_in_mpi(void *self, uint32_t *rank, uint32_t *size)
+static void get_mpi_rank(void *self, uint32_t *rank, uint32_t *size)
 {
 	const struct fl_mpi_world *world = self;
 
@@ -99,8 +99,8 @@ static enum fl_code find_difference(struct fl_mpi_world *world, const struct fl_
 	fl_buffer_resize(terms, size);
 	FL_TRY(fl_mpi_broadcast(world, terms->data, size, 0, err));
 	if (compare_terms(call, terms->data, err) != FL_OK)
-		world->fault = *err;
-	FL_TRY(fl_mpi_roll_call(world, (struct fl_mpi_entry){ 0 }, err));
+		world->error = *err;
+	FL_TRY(fl_mpi_sync(world, (struct fl_mpi_status){ 0 }, err));
 	return fl_fail(err, FL_EDATA, "mpi: the ranks run different versions of flpipe");
 }
 
@@ -108,31 +108,31 @@ static enum fl_code agree(struct fl_mpi_world *world, const struct fl_call *call
 			  struct fl_error *err)
 {
 	struct fl_buffer terms = { 0 };
-	struct fl_mpi_entry entry = { .length = fl_call_payload(call),
-				      .weight = call->has_weight ? call->weight : 1,
-				      .is_folder = call->is_folder };
+	struct fl_mpi_status status = { .length = fl_call_payload(call),
+					.weight = call->has_weight ? call->weight : 1,
+					.is_folder = call->is_folder };
 
-	fl_mpi_note(world, check_call(call, &world->fault));
-	if (fl_mpi_is_well(world))
+	fl_mpi_set_error(world, check_call(call, &world->error));
+	if (fl_mpi_is_ok(world))
 		put_terms(&terms, call);
-	entry.terms = fl_checksum(fl_buffer_text(&terms), terms.size, 0);
+	status.terms = fl_checksum(fl_buffer_text(&terms), terms.size, 0);
 
-	enum fl_code code = fl_mpi_roll_call(world, entry, err);
+	enum fl_code code = fl_mpi_sync(world, status, err);
 
 	for (uint32_t rank = 0; rank < world->size && code == FL_OK; rank++)
-		if (world->roll[rank].terms != entry.terms)
+		if (world->statuses[rank].terms != status.terms)
 			code = find_difference(world, call, &terms, err);
 	fl_buffer_free(&terms);
 	return code;
 }
 
 /* A rank that fails here plays on, and the others hear of it at the next roll call. */
-static void begin(const struct fl_mpi_stream *stream)
+static void begin_sink(const struct fl_mpi_stream *stream)
 {
 	struct fl_mpi_world *world = stream->world;
 	const struct fl_call *call = stream->call;
 	const struct fl_head head = { .length = stream->length,
-				      .is_folder = world->roll[call->root].is_folder,
+				      .is_folder = world->statuses[call->root].is_folder,
 				      .lengths =
 					      call->kind == FL_ALLGATHER ? stream->lengths : NULL,
 				      .size = world->size };
@@ -140,10 +140,10 @@ static void begin(const struct fl_mpi_stream *stream)
 
 	for (other.rank = 0; other.rank < world->size; other.rank++) {
 		other.length = stream->lengths[other.rank];
-		if (fl_call_compare_length(call, &other, &world->fault) != FL_OK)
+		if (fl_call_compare_length(call, &other, &world->error) != FL_OK)
 			return;
 	}
-	fl_mpi_note(world, stream->sink->begin(stream->sink, &head, &world->fault));
+	fl_mpi_set_error(world, stream->sink->begin(stream->sink, &head, &world->error));
 }
 
 static enum fl_code call_mpi(void *self, const struct fl_call *call, struct fl_payload *payload,
@@ -158,8 +158,8 @@ static enum fl_code call_mpi(void *self, const struct fl_call *call, struct fl_p
 	uint64_t *lengths = fl_alloc(world->size, sizeof(*lengths)), total = 0;
 
 	for (uint32_t rank = 0; rank < world->size; rank++) {
-		weights[rank] = world->roll[rank].weight;
-		total += lengths[rank] = world->roll[rank].length;
+		weights[rank] = world->statuses[rank].weight;
+		total += lengths[rank] = world->statuses[rank].length;
 		receipt->weight = FL_MIN(receipt->weight + weights[rank], DBL_MAX);
 	}
 	receipt->ranks = world->size;
@@ -173,12 +173,12 @@ static enum fl_code call_mpi(void *self, const struct fl_call *call, struct fl_p
 					      .lengths = lengths,
 					      .length = reduces ? call->length : total };
 
-	begin(&stream);
+	begin_sink(&stream);
 
 	const enum fl_code code =
 		reduces ? fl_mpi_reduce(&stream, err) : fl_mpi_concatenate(&stream, err);
 
-	world->fault.code = FL_OK;
+	world->error.code = FL_OK;
 	free(weights);
 	free(lengths);
 	return code;
@@ -186,6 +186,6 @@ static enum fl_code call_mpi(void *self, const struct fl_call *call, struct fl_p
 
 const struct fl_transport fl_mpi_transport = { .scheme = "mpi",
 					       .open = open_mpi,
-					       .place = place_in_mpi,
+					       .get_rank = get_mpi_rank,
 					       .call = call_mpi,
 					       .close = close_mpi };

@@ -12,7 +12,7 @@
 #define WINDOW ((size_t)1 << 20)
 #define SHARE_MIN ((size_t)4 << 10) /* Large jobs get larger windows. */
 #define ELEMENT_MAX 8
-#define WINDOWS_PER_ROLL_CALL 256 /* So that a fault ends a long transfer soon. */
+#define WINDOWS_PER_SYNC 256 /* So that a fault ends a long transfer soon. */
 
 static size_t window_size(const struct fl_mpi_world *world)
 {
@@ -21,11 +21,11 @@ static size_t window_size(const struct fl_mpi_world *world)
 
 static bool takes_result(const struct fl_mpi_stream *stream)
 {
-	return fl_mpi_is_well(stream->world) && !stream->call->skips_result;
+	return fl_mpi_is_ok(stream->world) && !stream->call->skips_result;
 }
 
 /* A window of the result is put together in its final place, if that is in memory. */
-static char *result_room(const struct fl_mpi_stream *stream)
+static char *result_buffer(const struct fl_mpi_stream *stream)
 {
 	struct fl_mpi_world *world = stream->world;
 
@@ -40,10 +40,10 @@ static void read_payload(const struct fl_mpi_stream *stream, uint64_t offset, ch
 {
 	struct fl_mpi_world *world = stream->world;
 
-	if (fl_mpi_is_well(world))
-		fl_mpi_note(world,
-			    fl_payload_read(stream->payload, offset, bytes, size, &world->fault));
-	if (!fl_mpi_is_well(world))
+	if (fl_mpi_is_ok(world))
+		fl_mpi_set_error(world, fl_payload_read(stream->payload, offset, bytes, size,
+							&world->error));
+	if (!fl_mpi_is_ok(world))
 		memset(bytes, 0, size);
 }
 
@@ -54,11 +54,11 @@ static enum fl_code finish_window(const struct fl_mpi_stream *stream, const char
 	const bool is_last = world->bounds[world->size] == stream->length;
 
 	if (takes_result(stream) && !stream->sink->bytes)
-		fl_mpi_note(world, fl_sink_write(stream->sink, world->bounds[0], result,
-						 window_size(world), &world->fault));
-	if (!is_last && (number + 1) % WINDOWS_PER_ROLL_CALL != 0)
+		fl_mpi_set_error(world, fl_sink_write(stream->sink, world->bounds[0], result,
+						      window_size(world), &world->error));
+	if (!is_last && (number + 1) % WINDOWS_PER_SYNC != 0)
 		return FL_OK;
-	return fl_mpi_roll_call(world, (struct fl_mpi_entry){ 0 }, err);
+	return fl_mpi_sync(world, (struct fl_mpi_status){ 0 }, err);
 }
 
 static uint64_t element_start(const struct fl_layout *layout, uint64_t offset)
@@ -118,14 +118,14 @@ static void reduce_share(const struct fl_mpi_stream *stream, struct fl_reducer *
 	const uint64_t end = world->bounds[world->rank + 1];
 	struct fl_fault fault;
 
-	for (uint64_t at = world->bounds[world->rank]; at < end && fl_mpi_is_well(world);) {
+	for (uint64_t at = world->bounds[world->rank]; at < end && fl_mpi_is_ok(world);) {
 		const struct fl_tensor *tensor = fl_tensor_at(stream->call->layout, at);
 		const size_t size = FL_MIN(end, tensor->offset + fl_tensor_bytes(tensor)) - at;
 		const size_t element = fl_dtype_size(tensor->dtype);
 
 		if (!fl_reduce_block(reducer, tensor->dtype, (const void *const *)rows,
 				     size / element, result + (at - world->bounds[0]), &fault))
-			explain(&fault, tensor, (at - tensor->offset) / element, &world->fault);
+			explain(&fault, tensor, (at - tensor->offset) / element, &world->error);
 		for (uint32_t rank = 0; rank < world->size; rank++)
 			rows[rank] += size;
 		at += size;
@@ -148,10 +148,10 @@ static enum fl_code reduce_windows(const struct fl_mpi_stream *stream, struct fl
 				element_start(stream->call->layout, number * window + rank * share);
 		FL_TRY(scatter(stream, rows, err));
 
-		char *result = result_room(stream);
+		char *result = result_buffer(stream);
 
 		reduce_share(stream, reducer, rows, result);
-		FL_TRY(fl_mpi_trade_shares(world, result, err));
+		FL_TRY(fl_mpi_gather_shares(world, result, err));
 		FL_TRY(finish_window(stream, result, number, err));
 	} while (++number * window < stream->length);
 	return FL_OK;
@@ -179,7 +179,7 @@ static enum fl_code spread(struct fl_mpi_world *world, char *window, struct fl_e
 	for (uint32_t rank = 0; rank < world->size; rank++)
 		if (fl_mpi_share(world, rank) == window_size(world))
 			return fl_mpi_broadcast(world, window, window_size(world), rank, err);
-	return fl_mpi_trade_shares(world, window, err);
+	return fl_mpi_gather_shares(world, window, err);
 }
 
 enum fl_code fl_mpi_concatenate(const struct fl_mpi_stream *stream, struct fl_error *err)
@@ -197,7 +197,7 @@ enum fl_code fl_mpi_concatenate(const struct fl_mpi_stream *stream, struct fl_er
 			bounds[rank + 1] = FL_MIN(FL_MAX(end_of_rank, start), start + WINDOW);
 		}
 
-		char *result = result_room(stream);
+		char *result = result_buffer(stream);
 		const size_t own = fl_mpi_share(world, world->rank);
 
 		read_payload(stream, given, result + (bounds[world->rank] - start), own);

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-#define EAGER_WAIT 0.1 /* A longer one sleeps between its polls. */
+#define SPIN_TIME 0.1 /* A longer one sleeps between its polls. */
 #define POLL_PAUSE 0.001
 
 /* PREFIX/lib/flpipe/mpi.so, whether this code is in PREFIX/bin or in PREFIX/lib. */
@@ -78,7 +78,7 @@ enum fl_code fl_mpi_join(struct fl_mpi_world *world, struct fl_error *err)
 	world->rank = (uint32_t)rank;
 	world->size = (uint32_t)size;
 	world->timeout = FL_CALL_TIMEOUT;
-	world->roll = fl_alloc(world->size, sizeof(*world->roll));
+	world->statuses = fl_alloc(world->size, sizeof(*world->statuses));
 	world->bounds = fl_alloc(world->size + 1, sizeof(*world->bounds));
 	return FL_OK;
 }
@@ -90,7 +90,7 @@ static bool is_awaited(const void *context, uint32_t rank)
 	return world->mpi->awaits(world->link, (int)rank);
 }
 
-static enum fl_code give_up(struct fl_mpi_world *world, struct fl_error *err)
+static enum fl_code time_out(struct fl_mpi_world *world, struct fl_error *err)
 {
 	struct fl_buffer ranks = { 0 };
 
@@ -117,8 +117,8 @@ enum fl_code fl_mpi_wait(struct fl_mpi_world *world, struct fl_error *err)
 		const double waited = fl_monotonic() - start;
 
 		if (waited > world->timeout)
-			return give_up(world, err);
-		if (waited > EAGER_WAIT)
+			return time_out(world, err);
+		if (waited > SPIN_TIME)
 			fl_sleep(POLL_PAUSE);
 		else
 			sched_yield();
@@ -132,7 +132,7 @@ enum fl_code fl_mpi_broadcast(struct fl_mpi_world *world, void *bytes, size_t si
 	return fl_mpi_wait(world, err);
 }
 
-enum fl_code fl_mpi_trade_shares(struct fl_mpi_world *world, char *window, struct fl_error *err)
+enum fl_code fl_mpi_gather_shares(struct fl_mpi_world *world, char *window, struct fl_error *err)
 {
 	const uint64_t *bounds = world->bounds;
 	const size_t own = fl_mpi_share(world, world->rank);
@@ -151,51 +151,51 @@ enum fl_code fl_mpi_trade_shares(struct fl_mpi_world *world, char *window, struc
 	return fl_mpi_wait(world, err);
 }
 
-void fl_mpi_note(struct fl_mpi_world *world, enum fl_code code)
+void fl_mpi_set_error(struct fl_mpi_world *world, enum fl_code code)
 {
-	world->fault.code = code;
+	world->error.code = code;
 	if (code != FL_OK)
-		fl_error_prefix(&world->fault, "rank %" PRIu32, world->rank);
+		fl_error_prefix(&world->error, "rank %" PRIu32, world->rank);
 }
 
-static enum fl_code spread_fault(struct fl_mpi_world *world, uint32_t rank, struct fl_error *err)
+static enum fl_code broadcast_error(struct fl_mpi_world *world, uint32_t rank, struct fl_error *err)
 {
-	FL_TRY(fl_mpi_broadcast(world, &world->fault, sizeof(world->fault), rank, err));
-	*err = world->fault;
-	world->fault.code = FL_OK;
+	FL_TRY(fl_mpi_broadcast(world, &world->error, sizeof(world->error), rank, err));
+	*err = world->error;
+	world->error.code = FL_OK;
 	return fl_failure(err);
 }
 
-enum fl_code fl_mpi_roll_call(struct fl_mpi_world *world, struct fl_mpi_entry entry,
-			      struct fl_error *err)
+enum fl_code fl_mpi_sync(struct fl_mpi_world *world, struct fl_mpi_status status,
+			 struct fl_error *err)
 {
 	if (world->is_over)
 		return fl_fail(err, FL_EUNREACHABLE, "mpi: a rank has left, or has not answered");
-	entry.code = (int32_t)world->fault.code;
-	world->roll[world->rank] = entry;
+	status.code = (int32_t)world->error.code;
+	world->statuses[world->rank] = status;
 	for (uint32_t rank = 0; rank <= world->size; rank++)
-		world->bounds[rank] = rank * sizeof(entry);
-	FL_TRY(fl_mpi_trade_shares(world, (char *)world->roll, err));
+		world->bounds[rank] = rank * sizeof(status);
+	FL_TRY(fl_mpi_gather_shares(world, (char *)world->statuses, err));
 	for (uint32_t rank = 0; rank < world->size; rank++)
-		if (world->roll[rank].is_leaving) {
+		if (world->statuses[rank].is_leaving) {
 			world->is_over = true;
 			return fl_fail(err, FL_EUNREACHABLE,
 				       "rank %" PRIu32 " has left without making this call", rank);
 		}
 	for (uint32_t rank = 0; rank < world->size; rank++)
-		if (world->roll[rank].code != FL_OK)
-			return spread_fault(world, rank, err);
+		if (world->statuses[rank].code != FL_OK)
+			return broadcast_error(world, rank, err);
 	return FL_OK;
 }
 
 void fl_mpi_leave(struct fl_mpi_world *world)
 {
-	const struct fl_mpi_entry leaving = { .is_leaving = true };
+	const struct fl_mpi_status leaving = { .is_leaving = true };
 	struct fl_error err;
 
 	if (world->link) {
 		/* Ranks that are merely slow to leave are no reason to have the job ended. */
-		if (fl_mpi_roll_call(world, leaving, &err) == FL_ELATER)
+		if (fl_mpi_sync(world, leaving, &err) == FL_ELATER)
 			world->is_broken = false;
 		world->mpi->close(world->link, world->is_broken);
 	}
@@ -203,5 +203,5 @@ void fl_mpi_leave(struct fl_mpi_world *world)
 	fl_buffer_free(&world->incoming);
 	fl_buffer_free(&world->result);
 	free(world->bounds);
-	free(world->roll);
+	free(world->statuses);
 }

@@ -8,24 +8,25 @@
 #include "collective/exchange.h"
 #include "net/wire.h"
 
-#define SOUND_LINK 1.0 /* One that broke sooner than this does not renew --connect-timeout. */
+#define STABLE_LINK_TIME 1.0 /* One that broke sooner than this does not renew --connect-timeout. \
+			      */
 #define PAUSE_AFTER_BREAK 0.05
 #define STATUS_MAX ((uint64_t)256 << 20)
 
 struct native {
 	struct fl_dialer dialer;
 	struct fl_link link;
-	struct fl_exchange_room room;
+	struct fl_exchange_cache cache;
 };
 
-static enum fl_code open_native(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+static enum fl_code open_native(void **self, const struct fl_endpoint *endpoint, bool is_persistent,
 				struct fl_error *err)
 {
 	struct native *native = *self = fl_alloc(1, sizeof(*native));
 
 	native->link = FL_LINK_CLOSED;
 	FL_TRY(fl_dialer_open(&native->dialer, endpoint, false, err));
-	return is_lasting ? fl_dial(&native->dialer, &native->link, err) : FL_OK;
+	return is_persistent ? fl_dial(&native->dialer, &native->link, err) : FL_OK;
 }
 
 static void close_native(void *self)
@@ -34,7 +35,7 @@ static void close_native(void *self)
 
 	fl_link_close(&native->link);
 	fl_dialer_close(&native->dialer);
-	fl_exchange_room_free(&native->room);
+	fl_exchange_cache_free(&native->cache);
 	free(native);
 }
 
@@ -49,8 +50,8 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 
 	FL_TRY(fl_call_check(call, err));
 	for (;; fl_sleep(PAUSE_AFTER_BREAK)) {
-		struct fl_exchange exchange = { &native->link, &native->room, call,
-						payload,       sink,	      receipt };
+		struct fl_exchange exchange = { &native->link, &native->cache, call,
+						payload,       sink,	       receipt };
 
 		/* Between calls, a link is readable only if the server is closing it. */
 		if (native->link.fd < 0 || fl_link_wait(&native->link, POLLIN, 0)) {
@@ -63,9 +64,9 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 
 		if (code != FL_OK || exchange.parts[1].iov_len > 0)
 			fl_link_close(&native->link);
-		if (code == FL_OK || exchange.is_own_fault)
+		if (code == FL_OK || exchange.is_local_error)
 			return code;
-		if (deadline == 0 || fl_monotonic() - start > SOUND_LINK)
+		if (deadline == 0 || fl_monotonic() - start > STABLE_LINK_TIME)
 			deadline = fl_monotonic() + native->dialer.connect_timeout;
 		if (code == FL_EUNREACHABLE && !call->has_seq)
 			return fl_fail_at(err, "%s: a call without a seq cannot be resumed",

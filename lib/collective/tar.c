@@ -18,7 +18,8 @@ struct tar {
 	struct archive *archive;
 	const char *folder, *name;
 	char *block;
-	uint64_t room; /* Files cannot hold more than their archive, unless they are made up. */
+	uint64_t bytes_left; /* Files cannot hold more than their archive, unless they are made up.
+			      */
 	locale_t utf8, outer_locale;
 };
 
@@ -150,10 +151,10 @@ static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry
 {
 	uint64_t left = (uint64_t)archive_entry_size(entry);
 
-	if (left > tar->room)
+	if (left > tar->bytes_left)
 		return fl_fail(err, FL_EDATA, "%s: the files are larger than their archive",
 			       tar->name);
-	tar->room -= left;
+	tar->bytes_left -= left;
 	for (la_ssize_t got; left > 0; left -= (uint64_t)got) {
 		got = archive_read_data(tar->archive, tar->block, FL_MIN(left, FL_BLOCK_SIZE));
 		if (got <= 0)
@@ -226,7 +227,7 @@ static enum fl_code unpack_all(struct tar *tar, int fd, struct fl_error *err)
 
 	if (size < 0 || lseek(fd, 0, SEEK_SET) != 0)
 		return fl_fail_errno(err, "%s", tar->name);
-	tar->room = (uint64_t)size;
+	tar->bytes_left = (uint64_t)size;
 	if (archive_read_support_format_tar(tar->archive) != ARCHIVE_OK ||
 	    archive_read_open_fd(tar->archive, fd, FL_BLOCK_SIZE) != ARCHIVE_OK)
 		return fail_archive(tar, FL_EDATA, err);

@@ -26,12 +26,12 @@ struct fl_sink {
 /* One file, and one row of the table in client.c. Its messages have their place. */
 struct fl_transport {
 	const char *scheme; /* "grpc://" starts an address; "mpi" is a whole one. */
-	/* `is_lasting`: many calls may follow, so connect now. The endpoint does not last. `close`
-	 * is called even if this fails, once *self is set. */
-	enum fl_code (*open)(void **self, const struct fl_endpoint *endpoint, bool is_lasting,
+	/* `is_persistent`: many calls may follow, so connect now. The endpoint does not last.
+	 * `close` is called even if this fails, once *self is set. */
+	enum fl_code (*open)(void **self, const struct fl_endpoint *endpoint, bool is_persistent,
 			     struct fl_error *err);
 	/* Only for a transport that knows the caller's place by itself. */
-	void (*place)(void *self, uint32_t *rank, uint32_t *size);
+	void (*get_rank)(void *self, uint32_t *rank, uint32_t *size);
 	/* It checks the call. With call->skips_result the sink gets no bytes. */
 	enum fl_code (*call)(void *self, const struct fl_call *call, struct fl_payload *payload,
 			     struct fl_sink *sink, struct fl_receipt *receipt,

@@ -124,7 +124,7 @@ static enum fl_code open_authority(struct authority *ca, const char *folder, str
 	return read_parts(ca, err);
 }
 
-static bool shows_files(const char *folder)
+static bool has_visible_files(const char *folder)
 {
 	DIR *listing = opendir(folder);
 	const struct dirent *entry = NULL;
@@ -169,7 +169,7 @@ static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 {
 	if (has_part(ca, FORMAT))
 		FL_TRY(check_format(ca, err));
-	else if (shows_files(ca->folder))
+	else if (has_visible_files(ca->folder))
 		return fl_fail(err, FL_EUSAGE, "%s: holds other files; a CA needs its own folder",
 			       ca->folder);
 	fl_buffer_free(&ca->texts[FORMAT]);
@@ -284,8 +284,9 @@ static enum fl_code check_name_is_free(struct authority *ca, const char *name, c
 	return FL_OK;
 }
 
-static enum fl_code answer(struct authority *ca, const struct fl_grant *grant, EVP_PKEY *key,
-			   bool renew, struct fl_buffer *reply, struct fl_error *err)
+static enum fl_code answer_request(struct authority *ca, const struct fl_grant *grant,
+				   EVP_PKEY *key, bool renew, struct fl_buffer *reply,
+				   struct fl_error *err)
 {
 	X509 *certificate = NULL;
 	enum fl_code code;
@@ -311,7 +312,7 @@ enum fl_code fl_authority_sign(const char *folder, const struct fl_grant *grant,
 	FL_TRY(fl_request_read(path, named.holder.name, &key, err));
 	code = open_authority(&ca, folder, err);
 	if (code == FL_OK)
-		code = answer(&ca, &named, key, renew, reply, err);
+		code = answer_request(&ca, &named, key, renew, reply, err);
 	EVP_PKEY_free(key);
 	return close_authority(&ca, code);
 }

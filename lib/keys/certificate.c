@@ -11,13 +11,13 @@
 /* An absent or overlong part reads as empty. */
 static char *subject_part(const X509_NAME *subject, int nid, char text[FL_ID_MAX + 1])
 {
-	const int place = X509_NAME_get_index_by_NID(subject, nid, -1);
+	const int position = X509_NAME_get_index_by_NID(subject, nid, -1);
 	unsigned char *utf8 = NULL;
 	int size = -1;
 
-	if (place >= 0)
+	if (position >= 0)
 		size = ASN1_STRING_to_UTF8(
-			&utf8, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, place)));
+			&utf8, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, position)));
 	text[0] = '\0';
 	if (size > 0 && size <= FL_ID_MAX && !memchr(utf8, '\0', (size_t)size)) {
 		memcpy(text, utf8, (size_t)size);

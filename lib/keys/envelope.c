@@ -22,8 +22,8 @@
 static const struct fl_stored_format envelope_format = { "flpipe-envelope", 1 };
 
 /* Seal or unseal a few bytes in place: with a `card` it seals. The key never touches a disk. */
-static enum fl_code convert(struct fl_seal seal, const char *card, char bytes[SEALED_KEY_MAX],
-			    size_t *size, struct fl_error *err)
+static enum fl_code seal_or_unseal(struct fl_seal seal, const char *card,
+				   char bytes[SEALED_KEY_MAX], size_t *size, struct fl_error *err)
 {
 	seal.from = memfd_create("key", MFD_CLOEXEC);
 	seal.to = memfd_create("key", MFD_CLOEXEC);
@@ -51,7 +51,7 @@ static enum fl_code add_reader(struct fl_buffer *head, struct fl_seal seal,
 	seal.peer = reader->name;
 	memcpy(bytes, key, size);
 
-	const enum fl_code code = convert(seal, reader->card, bytes, &size, err);
+	const enum fl_code code = seal_or_unseal(seal, reader->card, bytes, &size, err);
 
 	if (code == FL_OK) {
 		fl_put(head, "reader", reader->name);
@@ -167,7 +167,7 @@ static enum fl_code open_contents(struct opening *opening, struct fl_error *err)
 
 	fl_certificate_identity(seal->kit->certificate, &self);
 	FL_TRY(find_key(opening, self.name, err));
-	FL_TRY(convert(*seal, NULL, opening->key, &opening->key_size, err));
+	FL_TRY(seal_or_unseal(*seal, NULL, opening->key, &opening->key_size, err));
 	if (opening->key_size != FL_SEAL_KEY_SIZE ||
 	    lseek(seal->from, (off_t)opening->offset, SEEK_SET) < 0)
 		return fail_altered(opening, err);

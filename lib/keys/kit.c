@@ -249,7 +249,7 @@ void fl_kit_explain(struct fl_error *err, const X509 *certificate, int cause)
 	fl_error_set(err, FL_EDENIED, "the kit of %s %s", holder.name, err->message);
 }
 
-enum fl_code fl_kit_judge(const struct fl_kit *kit, X509 *certificate, struct fl_error *err)
+enum fl_code fl_kit_verify(const struct fl_kit *kit, X509 *certificate, struct fl_error *err)
 {
 	if (!fl_certificate_is_from(certificate, kit->authority))
 		fl_kit_explain(err, certificate, X509_V_ERR_CERT_SIGNATURE_FAILURE);
@@ -262,8 +262,8 @@ enum fl_code fl_kit_judge(const struct fl_kit *kit, X509 *certificate, struct fl
 	return fl_failure(err);
 }
 
-void fl_kit_warn_of_end(const X509 *certificate, const char *name,
-			const struct fl_observer *observer)
+void fl_kit_warn_of_expiry(const X509 *certificate, const char *name,
+			   const struct fl_observer *observer)
 {
 	char date[FL_DATE_SIZE];
 

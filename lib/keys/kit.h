@@ -30,10 +30,10 @@ void fl_kit_free(struct fl_kit *kit); /* Leaves it zeroed. */
 bool fl_kit_adopt_revocations(struct fl_kit *kit, X509_CRL *list);
 /* FL_EDENIED unless the kit's authority issued `certificate`, and it is neither revoked nor
  * expired. The message names its holder and what to do, and has no place. */
-enum fl_code fl_kit_judge(const struct fl_kit *kit, X509 *certificate,
-			  struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_kit_verify(const struct fl_kit *kit, X509 *certificate,
+			   struct fl_error *err) FL_MUST_USE;
 /* The same message for a refusal whose X509_V_ERR_ `cause` is known already. */
 void fl_kit_explain(struct fl_error *err, const X509 *certificate, int cause);
 /* Warn if the certificate in the file `name` has under 30 days to go. */
-void fl_kit_warn_of_end(const X509 *certificate, const char *name,
-			const struct fl_observer *observer);
+void fl_kit_warn_of_expiry(const X509 *certificate, const char *name,
+			   const struct fl_observer *observer);

@@ -25,10 +25,10 @@
 static const struct fl_stored_format sealed_format = { "flpipe-sealed", 1 };
 
 /* One sealing or opening. */
-struct work {
+struct session {
 	const struct fl_seal *seal;
 	X509 *peer;
-	EVP_PKEY *throwaway;
+	EVP_PKEY *ephemeral;
 	unsigned char binding[DIGEST_SIZE]; /* What is signed, and what salts the key. */
 	EVP_CIPHER_CTX *cipher;
 	struct fl_buffer header;
@@ -36,13 +36,13 @@ struct work {
 };
 
 /* Returns `code`. */
-static enum fl_code finish(struct work *work, enum fl_code code)
+static enum fl_code finish(struct session *session, enum fl_code code)
 {
-	X509_free(work->peer);
-	EVP_PKEY_free(work->throwaway);
-	EVP_CIPHER_CTX_free(work->cipher);
-	fl_buffer_free(&work->header);
-	free(work->chunk);
+	X509_free(session->peer);
+	EVP_PKEY_free(session->ephemeral);
+	EVP_CIPHER_CTX_free(session->cipher);
+	fl_buffer_free(&session->header);
+	free(session->chunk);
 	return code;
 }
 
@@ -90,7 +90,7 @@ enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct f
 {
 	X509 *certificate = parse_card(card);
 	const enum fl_code code = certificate ?
-					  fl_kit_judge(kit, certificate, err) :
+					  fl_kit_verify(kit, certificate, err) :
 					  fl_fail(err, FL_EDATA, "the certificate is damaged");
 
 	if (code == FL_OK)
@@ -99,27 +99,28 @@ enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct f
 	return code;
 }
 
-static enum fl_code meet_peer(struct work *work, const char *card, struct fl_error *err)
+static enum fl_code verify_peer(struct session *session, const char *card, struct fl_error *err)
 {
 	struct fl_identity holder;
 
-	if (!(work->peer = parse_card(card)))
-		return fl_fail(err, FL_EDATA, "the certificate of %s is damaged", work->seal->peer);
-	FL_TRY(fl_kit_judge(work->seal->kit, work->peer, err));
-	fl_certificate_identity(work->peer, &holder);
-	if (!fl_text_is(holder.name, work->seal->peer))
+	if (!(session->peer = parse_card(card)))
+		return fl_fail(err, FL_EDATA, "the certificate of %s is damaged",
+			       session->seal->peer);
+	FL_TRY(fl_kit_verify(session->seal->kit, session->peer, err));
+	fl_certificate_identity(session->peer, &holder);
+	if (!fl_text_is(holder.name, session->seal->peer))
 		return fl_fail(err, FL_EDENIED, "the certificate is that of %s, not of %s",
-			       holder.name, work->seal->peer);
+			       holder.name, session->seal->peer);
 	return FL_OK;
 }
 
 /* DER items state their own lengths and the context comes last, so the parts cannot shift. */
-static bool bind_parts(struct work *work, const X509 *sender, const X509 *recipient)
+static bool bind_parts(struct session *session, const X509 *sender, const X509 *recipient)
 {
 	unsigned char *der[3] = { 0 };
 	const int sizes[] = { i2d_X509(sender, &der[0]),
 			      i2d_PUBKEY(X509_get0_pubkey(recipient), &der[1]),
-			      i2d_PUBKEY(work->throwaway, &der[2]) };
+			      i2d_PUBKEY(session->ephemeral, &der[2]) };
 	struct fl_buffer parts = { 0 };
 	bool bound = true;
 
@@ -129,21 +130,21 @@ static bool bind_parts(struct work *work, const X509 *sender, const X509 *recipi
 		fl_buffer_add(&parts, der[i], bound ? (size_t)sizes[i] : 0);
 		OPENSSL_free(der[i]);
 	}
-	fl_buffer_add_text(&parts, work->seal->context);
+	fl_buffer_add_text(&parts, session->seal->context);
 	bound = bound &&
-		EVP_Digest(parts.data, parts.size, work->binding, NULL, EVP_sha256(), NULL);
+		EVP_Digest(parts.data, parts.size, session->binding, NULL, EVP_sha256(), NULL);
 	fl_buffer_free(&parts);
 	return bound;
 }
 
-static bool use_key(struct work *work, const unsigned char *key, bool sealing)
+static bool use_key(struct session *session, const unsigned char *key, bool sealing)
 {
-	work->chunk = fl_alloc(1, CHUNK_SIZE + TAG_SIZE);
-	return (work->cipher = EVP_CIPHER_CTX_new()) &&
-	       EVP_CipherInit_ex(work->cipher, EVP_aes_256_gcm(), NULL, key, NULL, sealing);
+	session->chunk = fl_alloc(1, CHUNK_SIZE + TAG_SIZE);
+	return (session->cipher = EVP_CIPHER_CTX_new()) &&
+	       EVP_CipherInit_ex(session->cipher, EVP_aes_256_gcm(), NULL, key, NULL, sealing);
 }
 
-static bool start_cipher(struct work *work, EVP_PKEY *own, EVP_PKEY *other, bool sealing)
+static bool start_cipher(struct session *session, EVP_PKEY *own, EVP_PKEY *other, bool sealing)
 {
 	EVP_PKEY_CTX *ecdh = EVP_PKEY_CTX_new(own, NULL);
 	EVP_PKEY_CTX *hkdf = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
@@ -154,9 +155,9 @@ static bool start_cipher(struct work *work, EVP_PKEY *own, EVP_PKEY *other, bool
 		EVP_PKEY_derive_set_peer(ecdh, other) > 0 &&
 		EVP_PKEY_derive(ecdh, secret, &secret_size) > 0 && EVP_PKEY_derive_init(hkdf) > 0 &&
 		EVP_PKEY_CTX_set_hkdf_md(hkdf, EVP_sha256()) > 0 &&
-		EVP_PKEY_CTX_set1_hkdf_salt(hkdf, work->binding, DIGEST_SIZE) > 0 &&
+		EVP_PKEY_CTX_set1_hkdf_salt(hkdf, session->binding, DIGEST_SIZE) > 0 &&
 		EVP_PKEY_CTX_set1_hkdf_key(hkdf, secret, (int)secret_size) > 0 &&
-		EVP_PKEY_derive(hkdf, key, &key_size) > 0 && use_key(work, key, sealing);
+		EVP_PKEY_derive(hkdf, key, &key_size) > 0 && use_key(session, key, sealing);
 
 	OPENSSL_cleanse(secret, sizeof(secret));
 	OPENSSL_cleanse(key, sizeof(key));
@@ -166,16 +167,16 @@ static bool start_cipher(struct work *work, EVP_PKEY *own, EVP_PKEY *other, bool
 }
 
 /* In place. The tag follows the `size` bytes. */
-static bool convert_chunk(struct work *work, uint64_t number, size_t size, bool sealing)
+static bool convert_chunk(struct session *session, uint64_t number, size_t size, bool sealing)
 {
-	unsigned char nonce[12] = { size < CHUNK_SIZE }, *tag = work->chunk + size;
+	unsigned char nonce[12] = { size < CHUNK_SIZE }, *tag = session->chunk + size;
 	const uint64_t counter = htobe64(number);
-	EVP_CIPHER_CTX *cipher = work->cipher;
+	EVP_CIPHER_CTX *cipher = session->cipher;
 	int done;
 
 	memcpy(nonce + sizeof(nonce) - sizeof(counter), &counter, sizeof(counter));
 	return EVP_CipherInit_ex(cipher, NULL, NULL, NULL, nonce, sealing) &&
-	       EVP_CipherUpdate(cipher, work->chunk, &done, work->chunk, (int)size) &&
+	       EVP_CipherUpdate(cipher, session->chunk, &done, session->chunk, (int)size) &&
 	       (sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_SIZE, tag)) &&
 	       EVP_CipherFinal_ex(cipher, tag, &done) &&
 	       (!sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag));
@@ -193,19 +194,19 @@ static enum fl_code read_up_to(const struct fl_seal *seal, void *bytes, size_t s
 	return FL_OK;
 }
 
-static enum fl_code convert_chunks(struct work *work, bool sealing, struct fl_error *err)
+static enum fl_code convert_chunks(struct session *session, bool sealing, struct fl_error *err)
 {
-	const struct fl_seal *seal = work->seal;
+	const struct fl_seal *seal = session->seal;
 	const size_t tag_in = sealing ? 0 : TAG_SIZE, tag_out = TAG_SIZE - tag_in;
 	size_t got = CHUNK_SIZE + tag_in;
 
 	for (uint64_t number = 0; got == CHUNK_SIZE + tag_in; number++) {
-		FL_TRY(read_up_to(seal, work->chunk, CHUNK_SIZE + tag_in, &got, err));
-		if (got < tag_in || !convert_chunk(work, number, got - tag_in, sealing))
+		FL_TRY(read_up_to(seal, session->chunk, CHUNK_SIZE + tag_in, &got, err));
+		if (got < tag_in || !convert_chunk(session, number, got - tag_in, sealing))
 			return sealing ? fl_fail_crypto(err, seal->from_name) :
 					 fl_fail(err, FL_EDATA, "%s: altered or cut short",
 						 seal->from_name);
-		FL_TRY(fl_write_all(seal->to, seal->to_name, work->chunk, got - tag_in + tag_out,
+		FL_TRY(fl_write_all(seal->to, seal->to_name, session->chunk, got - tag_in + tag_out,
 				    err));
 	}
 	return FL_OK;
@@ -214,10 +215,11 @@ static enum fl_code convert_chunks(struct work *work, bool sealing, struct fl_er
 enum fl_code fl_seal_chunks(const struct fl_seal *seal, const unsigned char key[FL_SEAL_KEY_SIZE],
 			    bool sealing, struct fl_error *err)
 {
-	struct work work = { .seal = seal };
+	struct session session = { .seal = seal };
 
-	return finish(&work, use_key(&work, key, sealing) ? convert_chunks(&work, sealing, err) :
-							    fl_fail_crypto(err, seal->from_name));
+	return finish(&session, use_key(&session, key, sealing) ?
+					convert_chunks(&session, sealing, err) :
+					fl_fail_crypto(err, seal->from_name));
 }
 
 static void put_taken(struct fl_buffer *line, const char *key, char *value)
@@ -226,101 +228,102 @@ static void put_taken(struct fl_buffer *line, const char *key, char *value)
 	free(value);
 }
 
-static bool make_header(struct work *work)
+static bool make_header(struct session *session)
 {
-	EVP_PKEY_CTX *signer = EVP_PKEY_CTX_new(work->seal->kit->key, NULL);
+	EVP_PKEY_CTX *signer = EVP_PKEY_CTX_new(session->seal->kit->key, NULL);
 	unsigned char signature[SIGNATURE_MAX], *key = NULL;
 	size_t size = sizeof(signature);
-	const int key_size = i2d_PUBKEY(work->throwaway, &key);
-	const bool made = signer && EVP_PKEY_sign_init(signer) > 0 &&
-			  EVP_PKEY_sign(signer, signature, &size, work->binding, DIGEST_SIZE) > 0;
+	const int key_size = i2d_PUBKEY(session->ephemeral, &key);
+	const bool made =
+		signer && EVP_PKEY_sign_init(signer) > 0 &&
+		EVP_PKEY_sign(signer, signature, &size, session->binding, DIGEST_SIZE) > 0;
 
-	fl_put_format(&work->header, &sealed_format);
-	put_taken(&work->header, "sender", fl_kit_card(work->seal->kit));
-	put_taken(&work->header, "key", to_base64(key, key_size));
-	put_taken(&work->header, "signature", to_base64(signature, made ? (int)size : 0));
-	while (work->header.size < HEADER_SIZE - 1)
-		fl_buffer_add_byte(&work->header, ' ');
-	fl_buffer_add_byte(&work->header, '\n');
+	fl_put_format(&session->header, &sealed_format);
+	put_taken(&session->header, "sender", fl_kit_card(session->seal->kit));
+	put_taken(&session->header, "key", to_base64(key, key_size));
+	put_taken(&session->header, "signature", to_base64(signature, made ? (int)size : 0));
+	while (session->header.size < HEADER_SIZE - 1)
+		fl_buffer_add_byte(&session->header, ' ');
+	fl_buffer_add_byte(&session->header, '\n');
 	OPENSSL_free(key);
 	EVP_PKEY_CTX_free(signer);
 	return made;
 }
 
-static enum fl_code seal_file(struct work *work, const char *card, struct fl_error *err)
+static enum fl_code seal_file(struct session *session, const char *card, struct fl_error *err)
 {
-	const struct fl_seal *seal = work->seal;
+	const struct fl_seal *seal = session->seal;
 
-	if (meet_peer(work, card, err) != FL_OK)
+	if (verify_peer(session, card, err) != FL_OK)
 		return fl_fail_at(err, "cannot seal %s", seal->from_name);
-	if (!(work->throwaway = fl_key_new()) ||
-	    !bind_parts(work, seal->kit->certificate, work->peer) || !make_header(work) ||
-	    !start_cipher(work, work->throwaway, X509_get0_pubkey(work->peer), true))
+	if (!(session->ephemeral = fl_key_new()) ||
+	    !bind_parts(session, seal->kit->certificate, session->peer) || !make_header(session) ||
+	    !start_cipher(session, session->ephemeral, X509_get0_pubkey(session->peer), true))
 		return fl_fail_crypto(err, seal->from_name);
-	if (work->header.size > HEADER_SIZE)
+	if (session->header.size > HEADER_SIZE)
 		return fl_fail(err, FL_EDATA, "cannot seal %s: the kit names too many hosts",
 			       seal->from_name);
-	FL_TRY(fl_write_all(seal->to, seal->to_name, work->header.data, HEADER_SIZE, err));
-	return convert_chunks(work, true, err);
+	FL_TRY(fl_write_all(seal->to, seal->to_name, session->header.data, HEADER_SIZE, err));
+	return convert_chunks(session, true, err);
 }
 
 enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card, struct fl_error *err)
 {
-	struct work work = { .seal = seal };
+	struct session session = { .seal = seal };
 
-	return finish(&work, seal_file(&work, recipient_card, err));
+	return finish(&session, seal_file(&session, recipient_card, err));
 }
 
-static bool is_signed(const struct work *work, const char *text)
+static bool is_signed(const struct session *session, const char *text)
 {
-	EVP_PKEY_CTX *checker = EVP_PKEY_CTX_new(X509_get0_pubkey(work->peer), NULL);
+	EVP_PKEY_CTX *checker = EVP_PKEY_CTX_new(X509_get0_pubkey(session->peer), NULL);
 	unsigned char signature[HEADER_SIZE];
 	const size_t size = from_base64(text, signature);
 	const bool genuine =
 		checker && EVP_PKEY_verify_init(checker) > 0 &&
-		EVP_PKEY_verify(checker, signature, size, work->binding, DIGEST_SIZE) == 1;
+		EVP_PKEY_verify(checker, signature, size, session->binding, DIGEST_SIZE) == 1;
 
 	EVP_PKEY_CTX_free(checker);
 	return genuine;
 }
 
-static enum fl_code open_header(struct work *work, struct fl_error *err)
+static enum fl_code open_header(struct session *session, struct fl_error *err)
 {
-	const struct fl_kit *kit = work->seal->kit;
+	const struct fl_kit *kit = session->seal->kit;
 	unsigned char der[HEADER_SIZE];
 	const unsigned char *next = der;
 	struct fl_record header;
 	size_t size;
 
-	FL_TRY(fl_parse_format(&header, &work->header, &sealed_format, err));
-	FL_TRY(meet_peer(work, fl_record_get(&header, "sender"), err));
+	FL_TRY(fl_parse_format(&header, &session->header, &sealed_format, err));
+	FL_TRY(verify_peer(session, fl_record_get(&header, "sender"), err));
 	size = from_base64(fl_record_get(&header, "key"), der);
-	if (!(work->throwaway = d2i_PUBKEY(NULL, &next, (long)size)) ||
-	    !bind_parts(work, work->peer, kit->certificate) ||
-	    !is_signed(work, fl_record_get(&header, "signature")) ||
-	    !start_cipher(work, kit->key, work->throwaway, false))
+	if (!(session->ephemeral = d2i_PUBKEY(NULL, &next, (long)size)) ||
+	    !bind_parts(session, session->peer, kit->certificate) ||
+	    !is_signed(session, fl_record_get(&header, "signature")) ||
+	    !start_cipher(session, kit->key, session->ephemeral, false))
 		return fl_fail(err, FL_EDATA,
 			       "altered, replayed or misdirected: %s did not seal it "
 			       "to this kit for %s",
-			       work->seal->peer, work->seal->context);
+			       session->seal->peer, session->seal->context);
 	return FL_OK;
 }
 
-static enum fl_code unseal_file(struct work *work, struct fl_error *err)
+static enum fl_code unseal_file(struct session *session, struct fl_error *err)
 {
 	size_t got;
 
-	FL_TRY(read_up_to(work->seal, fl_buffer_reserve(&work->header, HEADER_SIZE), HEADER_SIZE,
-			  &got, err));
-	fl_buffer_resize(&work->header, got);
-	if (open_header(work, err) != FL_OK)
-		return fl_fail_at(err, "%s", work->seal->from_name);
-	return convert_chunks(work, false, err);
+	FL_TRY(read_up_to(session->seal, fl_buffer_reserve(&session->header, HEADER_SIZE),
+			  HEADER_SIZE, &got, err));
+	fl_buffer_resize(&session->header, got);
+	if (open_header(session, err) != FL_OK)
+		return fl_fail_at(err, "%s", session->seal->from_name);
+	return convert_chunks(session, false, err);
 }
 
 enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err)
 {
-	struct work work = { .seal = seal };
+	struct session session = { .seal = seal };
 
-	return finish(&work, unseal_file(&work, err));
+	return finish(&session, unseal_file(&session, err));
 }

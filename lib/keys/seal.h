@@ -15,7 +15,7 @@
 
 /* The kit's certificate as one word of base64, for others to seal to. The caller frees it. */
 char *fl_kit_card(const struct fl_kit *kit);
-/* Whose card it is. FL_EDENIED unless fl_kit_judge accepts it. The message has no place. */
+/* Whose card it is. FL_EDENIED unless fl_kit_verify accepts it. The message has no place. */
 enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
 			    struct fl_error *err) FL_MUST_USE;
 

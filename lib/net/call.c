@@ -37,13 +37,12 @@ static enum fl_code check_reduction(const struct fl_call *call, struct fl_error 
 	return FL_OK;
 }
 
-static enum fl_code check_place(const char *what, uint32_t place, uint32_t size,
-				struct fl_error *err)
+static enum fl_code check_rank(const char *what, uint32_t rank, uint32_t size, struct fl_error *err)
 {
-	if (place < size)
+	if (rank < size)
 		return FL_OK;
-	return fl_fail(err, FL_EUSAGE, "%s %" PRIu32 " is not below the size, %" PRIu32, what,
-		       place, size);
+	return fl_fail(err, FL_EUSAGE, "%s %" PRIu32 " is not below the size, %" PRIu32, what, rank,
+		       size);
 }
 
 enum fl_code fl_call_check(const struct fl_call *call, struct fl_error *err)
@@ -57,8 +56,8 @@ enum fl_code fl_call_check(const struct fl_call *call, struct fl_error *err)
 		return FL_OK;
 	if (call->size == 0 || call->size > FL_GROUP_SIZE_MAX)
 		return fl_fail(err, FL_EUSAGE, "the size is not from 1 to %d", FL_GROUP_SIZE_MAX);
-	FL_TRY(check_place("rank", call->rank, call->size, err));
-	FL_TRY(check_place("root", call->root, call->size, err));
+	FL_TRY(check_rank("rank", call->rank, call->size, err));
+	FL_TRY(check_rank("root", call->root, call->size, err));
 	if (call->length > FL_PAYLOAD_MAX)
 		return fl_fail(err, FL_EDATA, "the payload is over 128 TiB");
 	if (call->quorum > call->size)

@@ -51,4 +51,4 @@ enum fl_code fl_link_receive(struct fl_link *link, struct fl_record *line, doubl
 enum fl_code fl_link_receive_payload(struct fl_link *link, void *bytes, size_t size, double timeout,
 				     struct fl_error *err) FL_MUST_USE;
 /* After a failed write: replace *err by the server's last words, if it left any. */
-enum fl_code fl_link_last_words(struct fl_link *link, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_link_read_error(struct fl_link *link, struct fl_error *err) FL_MUST_USE;

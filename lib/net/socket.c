@@ -55,7 +55,7 @@ static int open_parent(const char *path, int flags)
 }
 
 /* bind or connect, returning 0 or an errno. A path too long for sun_path goes through /proc. */
-static int on_path(int fd, const char *path, bool binds)
+static int bind_or_connect(int fd, const char *path, bool binds)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	const int room = sizeof(name.sun_path);
@@ -79,7 +79,7 @@ static int on_path(int fd, const char *path, bool binds)
 static int connect_path(int *fd, const char *path)
 {
 	const int error =
-		(*fd = socket(AF_UNIX, STREAM, 0)) < 0 ? errno : on_path(*fd, path, false);
+		(*fd = socket(AF_UNIX, STREAM, 0)) < 0 ? errno : bind_or_connect(*fd, path, false);
 
 	if (error)
 		fl_close(fd);
@@ -176,7 +176,7 @@ static int listen_on_path(struct fl_listener *listener)
 	if (lstat(path, &file) == 0 && !S_ISSOCK(file.st_mode))
 		return EEXIST;
 
-	const int error = on_path(fd, path, true);
+	const int error = bind_or_connect(fd, path, true);
 
 	if (error)
 		return error;
@@ -187,7 +187,7 @@ static int listen_on_path(struct fl_listener *listener)
 }
 
 /* Between bind and listen a socket looks stale, so servers that start together take turns. */
-static int listen_on_path_in_turn(struct fl_listener *listener)
+static int listen_on_path_locked(struct fl_listener *listener)
 {
 	int folder = open_parent(listener->address.text, O_RDONLY);
 	struct fl_error ignored;
@@ -250,7 +250,7 @@ enum fl_code fl_listen(struct fl_listener *listener, const struct fl_address *ad
 
 	*listener = (struct fl_listener){ .address = *address };
 	if (address->is_path) {
-		error = listen_on_path_in_turn(listener);
+		error = listen_on_path_locked(listener);
 	} else {
 		FL_TRY(fl_address_resolve(address, may_leave_host, &found, err));
 		error = listen_on_each(listener, found);

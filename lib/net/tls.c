@@ -28,12 +28,12 @@ struct fl_tls_session {
 	int fd;
 	int socket_error; /* The errno that broke the link, or 0. */
 	bool at_end;
-	bool starved; /* The last read wanted more from the socket. */
+	bool needs_input; /* The last read wanted more from the socket. */
 	bool has_more; /* Another record follows at once, and may share this one's packet. */
 	size_t record_size; /* Of a write that is to be repeated, which must be of the same size. */
 	unsigned records; /* Written under the present key. */
 	bool is_changing_keys;
-	struct fl_buffer notice; /* Of a new key. It goes ahead of the next record. */
+	struct fl_buffer key_update; /* Of a new key. It goes ahead of the next record. */
 	char *host;
 
 	struct fl_identity peer;
@@ -61,15 +61,15 @@ static int send_some(BIO *bio, const char *bytes, size_t size)
 static int socket_write(BIO *bio, const char *bytes, int size)
 {
 	struct fl_tls_session *session = BIO_get_data(bio);
-	struct fl_buffer *notice = &session->notice;
+	struct fl_buffer *key_update = &session->key_update;
 
 	BIO_clear_retry_flags(bio);
 	if (session->is_changing_keys) {
-		fl_buffer_add(notice, bytes, (size_t)size);
+		fl_buffer_add(key_update, bytes, (size_t)size);
 		return size;
 	}
-	for (int put; notice->size > 0; fl_buffer_drop(notice, (size_t)put))
-		if ((put = send_some(bio, notice->data, notice->size)) < 0)
+	for (int put; key_update->size > 0; fl_buffer_drop(key_update, (size_t)put))
+		if ((put = send_some(bio, key_update->data, key_update->size)) < 0)
 			return put;
 	return send_some(bio, bytes, (size_t)size);
 }
@@ -156,16 +156,16 @@ static void explain_wrong_host(struct fl_error *err, const X509 *certificate, co
 }
 
 /* OpenSSL calls this for each certificate of the peer's chain, and for each fault in one. */
-static int judge_peer(int sound, X509_STORE_CTX *store)
+static int verify_peer(int is_valid, X509_STORE_CTX *store)
 {
 	const SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
 	struct fl_tls_session *session = SSL_get_app_data(ssl);
 	const X509 *certificate = X509_STORE_CTX_get0_cert(store);
 	int cause = X509_STORE_CTX_get_error(store);
 
-	if (sound && !fl_certificate_revoked(certificate, session->tls->context.kit.revoked))
+	if (is_valid && !fl_certificate_revoked(certificate, session->tls->context.kit.revoked))
 		return 1;
-	if (sound)
+	if (is_valid)
 		X509_STORE_CTX_set_error(store, cause = X509_V_ERR_CERT_REVOKED);
 	if (cause == X509_V_ERR_HOSTNAME_MISMATCH || cause == X509_V_ERR_IP_ADDRESS_MISMATCH)
 		explain_wrong_host(&session->fault, certificate, session->host);
@@ -264,7 +264,8 @@ static bool prepare(struct fl_tls_session *session)
 	BIO_set_data(socket, session);
 	BIO_set_init(socket, 1);
 	SSL_set_bio(session->ssl, socket, socket);
-	SSL_set_verify(session->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge_peer);
+	SSL_set_verify(session->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
+		       verify_peer);
 	if (tls->session_count <= WIDE_READERS)
 		SSL_set_default_read_buffer_len(session->ssl, WIDE_READ);
 	if (tls->context.kit.certificate)
@@ -300,7 +301,7 @@ void fl_tls_end(struct fl_tls_session *session)
 	ERR_clear_error();
 	SSL_free(session->ssl);
 	session->tls->session_count--;
-	fl_buffer_free(&session->notice);
+	fl_buffer_free(&session->key_update);
 	free(session->host);
 	free(session);
 }
@@ -314,13 +315,13 @@ enum fl_tls_step fl_tls_handshake(struct fl_tls_session *session, struct fl_erro
 		return report(session, session->ending, err);
 	ERR_clear_error();
 	if ((outcome = SSL_do_handshake(session->ssl)) != 1) {
-		session->starved = true;
+		session->needs_input = true;
 		return report(session, diagnose(session, outcome), err);
 	}
 	certificate = SSL_get0_peer_certificate(session->ssl);
 	fl_certificate_identity(certificate, &session->peer);
 	session->peer_end = fl_certificate_end(certificate);
-	session->starved = false;
+	session->needs_input = false;
 	return FL_TLS_DONE;
 }
 
@@ -336,7 +337,7 @@ enum fl_tls_step fl_tls_read(struct fl_tls_session *session, void *bytes, size_t
 			*got += part;
 		else
 			step = diagnose(session, 0);
-	session->starved = step == FL_TLS_WANT_READ;
+	session->needs_input = step == FL_TLS_WANT_READ;
 	return *got ? FL_TLS_DONE : report(session, step, err);
 }
 
@@ -398,7 +399,7 @@ enum fl_tls_step fl_tls_write(struct fl_tls_session *session, const void *bytes,
 
 bool fl_tls_pending(const struct fl_tls_session *session)
 {
-	return session->ending || (!session->starved && SSL_has_pending(session->ssl));
+	return session->ending || (!session->needs_input && SSL_has_pending(session->ssl));
 }
 
 const struct fl_identity *fl_tls_peer(const struct fl_tls_session *session)
@@ -419,7 +420,7 @@ enum fl_code fl_tls_recheck(struct fl_tls_session *session, struct fl_error *err
 		fl_kit_explain(err, certificate, X509_V_ERR_CERT_HAS_EXPIRED);
 		return fl_failure(err);
 	}
-	FL_TRY(fl_kit_judge(&tls->context.kit, certificate, err));
+	FL_TRY(fl_kit_verify(&tls->context.kit, certificate, err));
 	session->generation = tls->context.generation;
 	return FL_OK;
 }

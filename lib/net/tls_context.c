@@ -55,7 +55,7 @@ static enum fl_code check_server_kit(const struct fl_kit *kit, struct fl_error *
 			err, FL_EDENIED,
 			"its role is %s; a server needs a kit from fl-keys issue --role server",
 			fl_role_names[holder.role]);
-	return fl_kit_judge(kit, kit->certificate, err);
+	return fl_kit_verify(kit, kit->certificate, err);
 }
 
 /* A caller dials even with a dead kit, so that the server can log who is shut out and why. */
@@ -225,8 +225,8 @@ static void refresh_kit(struct fl_tls_context *context)
 			"%s; revocations reach this server only by fl-keys accept %s", err.message,
 			context->kit_file.path);
 	if (time(NULL) >= context->next_reminder) {
-		fl_kit_warn_of_end(context->kit.certificate, context->kit_file.path,
-				   context->observer);
+		fl_kit_warn_of_expiry(context->kit.certificate, context->kit_file.path,
+				      context->observer);
 		context->next_reminder = time(NULL) + FL_DAY;
 	}
 }

@@ -101,7 +101,7 @@ static void *run_rank(void *context)
 	return NULL;
 }
 
-static void play_together(const char *group, void (*play)(struct rank *), void (*meanwhile)(void))
+static void run_ranks(const char *group, void (*play)(struct rank *), void (*meanwhile)(void))
 {
 	struct rank ranks[SIZE];
 
@@ -185,7 +185,7 @@ static void reduce_everything(struct rank *self)
 
 static void every_type_rule_and_length_reduces(void **state)
 {
-	play_together(NULL, reduce_everything, NULL);
+	run_ranks(NULL, reduce_everything, NULL);
 }
 
 static void share_bytes(struct rank *self)
@@ -226,8 +226,8 @@ static void gather_in_place(struct rank *self)
 
 static void bytes_are_broadcast_and_gathered(void **state)
 {
-	play_together(NULL, gather_in_place, NULL);
-	play_together(NULL, share_bytes, NULL);
+	run_ranks(NULL, gather_in_place, NULL);
+	run_ranks(NULL, share_bytes, NULL);
 }
 
 static void disagree_then_go_on(struct rank *self)
@@ -246,7 +246,7 @@ static void disagree_then_go_on(struct rank *self)
 
 static void ranks_stay_in_step_after_a_disagreement(void **state)
 {
-	play_together(NULL, disagree_then_go_on, NULL);
+	run_ranks(NULL, disagree_then_go_on, NULL);
 }
 
 static void count_rounds(struct rank *self)
@@ -269,7 +269,7 @@ static void kill_server_often(void)
 
 static void numbered_calls_outlast_a_server_that_keeps_dying(void **state)
 {
-	play_together("rounds", count_rounds, kill_server_often);
+	run_ranks("rounds", count_rounds, kill_server_often);
 }
 
 static void a_handle_reconnects_between_calls(void **state)

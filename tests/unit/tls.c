@@ -42,7 +42,7 @@ static void hang_up(struct end *end)
 	fl_close(&end->fd);
 }
 
-static void part(struct pair *pair)
+static void close_pair(struct pair *pair)
 {
 	hang_up(&pair->caller);
 	hang_up(&pair->server);
@@ -58,7 +58,7 @@ static void shake_hands(struct pair *pair)
 	}
 }
 
-static void meet(struct pair *pair, const char *caller_kit, const char *host)
+static void connect_pair(struct pair *pair, const char *caller_kit, const char *host)
 {
 	int fds[2];
 
@@ -104,7 +104,7 @@ static void bytes_arrive_in_order_whatever_the_sizes(void **state)
 
 	for (size_t i = 0; i < STREAM_SIZE; i++)
 		sent[i] = (char)fl_random_next(&random);
-	meet(&pair, "a.kit", "hub");
+	connect_pair(&pair, "a.kit", "hub");
 	assert_string_equal(fl_tls_peer(pair.server.session)->name, "a");
 	assert_int_equal(fl_tls_peer(pair.server.session)->rank, 2);
 	assert_int_equal(fl_tls_peer(pair.caller.session)->role, FL_ROLE_SERVER);
@@ -112,7 +112,7 @@ static void bytes_arrive_in_order_whatever_the_sizes(void **state)
 		move_some(fl_random_below(&random, 2) ? &up : &down, sent, &random);
 	assert_memory_equal(sent, up.received, STREAM_SIZE);
 	assert_memory_equal(sent, down.received, STREAM_SIZE);
-	part(&pair);
+	close_pair(&pair);
 	free(sent);
 	free(up.received);
 	free(down.received);
@@ -124,11 +124,11 @@ static int size_of_three_records(void)
 	size_t moved;
 	int size;
 
-	meet(&pair, "a.kit", "hub");
+	connect_pair(&pair, "a.kit", "hub");
 	for (int i = 0; i < 3; i++)
 		fl_tls_write(pair.caller.session, "x", 1, false, &moved, &pair.caller.err);
 	assert_int_equal(ioctl(pair.server.fd, FIONREAD, &size), 0);
-	part(&pair);
+	close_pair(&pair);
 	return size;
 }
 
@@ -148,23 +148,23 @@ static void bytes_taken_from_the_socket_are_pending(void **state)
 	char bytes[8];
 	size_t moved;
 
-	meet(&pair, "a.kit", "hub");
+	connect_pair(&pair, "a.kit", "hub");
 	fl_tls_write(pair.caller.session, "abcd", 4, false, &moved, &pair.caller.err);
 	fl_tls_read(pair.server.session, bytes, 2, &moved, &pair.server.err);
 	assert_true(fl_tls_pending(pair.server.session));
 	fl_tls_read(pair.server.session, bytes, 8, &moved, &pair.server.err);
 	assert_int_equal(moved, 2);
 	assert_false(fl_tls_pending(pair.server.session));
-	part(&pair);
+	close_pair(&pair);
 }
 
-static void last_words_outlive_a_broken_write(void **state)
+static void sent_bytes_outlive_a_broken_write(void **state)
 {
 	struct pair pair;
 	char bytes[8];
 	size_t moved;
 
-	meet(&pair, "a.kit", "hub");
+	connect_pair(&pair, "a.kit", "hub");
 	fl_tls_write(pair.server.session, "bye", 3, false, &moved, &pair.server.err);
 	hang_up(&pair.server);
 	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, false, &moved, &pair.caller.err),
@@ -173,7 +173,7 @@ static void last_words_outlive_a_broken_write(void **state)
 	assert_int_equal(moved, 3);
 	assert_int_equal(fl_tls_read(pair.caller.session, bytes, 8, &moved, &pair.caller.err),
 			 FL_TLS_CLOSED);
-	part(&pair);
+	close_pair(&pair);
 }
 
 /* The caller writes after the server has gone, which is the hardest order. */
@@ -182,14 +182,14 @@ static void expect_refusal(const char *kit, const char *host, const char *words)
 	struct pair pair;
 	size_t put;
 
-	meet(&pair, kit, host);
+	connect_pair(&pair, kit, host);
 	assert_int_equal(pair.server.step, FL_TLS_FAILED);
 	hang_up(&pair.server);
 	assert_int_equal(fl_tls_write(pair.caller.session, "x", 1, false, &put, &pair.caller.err),
 			 FL_TLS_FAILED);
 	assert_says(&pair.server.err, FL_EDENIED, words);
 	assert_says(&pair.caller.err, FL_EDENIED, words);
-	part(&pair);
+	close_pair(&pair);
 }
 
 static void both_ends_say_why_a_kit_is_refused(void **state)
@@ -225,22 +225,22 @@ static void a_site_cannot_pose_as_the_server(void **state)
 	shake_hands(&pair);
 	assert_int_equal(pair.caller.step, FL_TLS_FAILED);
 	assert_says(&pair.caller.err, FL_EDENIED, "a server needs --role server");
-	part(&pair);
+	close_pair(&pair);
 }
 
-static void a_lasting_session_meets_later_revocations(void **state)
+static void an_open_session_sees_later_revocations(void **state)
 {
 	struct fl_error err;
 	struct pair pair;
 
 	issue("ca", "b", FL_ROLE_SITE, YEAR);
-	meet(&pair, "b.kit", "hub");
+	connect_pair(&pair, "b.kit", "hub");
 	assert_ok(fl_tls_recheck(pair.server.session, &err), &err);
 	assert_ok(fl_authority_revoke("ca", "b", &err), &err);
 	fl_tls_refresh(pair.server.tls);
 	assert_int_equal(fl_tls_recheck(pair.server.session, &err), FL_EDENIED);
 	assert_says(&err, FL_EDENIED, "the kit of b was revoked");
-	part(&pair);
+	close_pair(&pair);
 }
 
 static int issue_kits(void **state)
@@ -258,10 +258,10 @@ int main(void)
 		cmocka_unit_test(bytes_arrive_in_order_whatever_the_sizes),
 		cmocka_unit_test(keys_are_changed_in_mid_stream),
 		cmocka_unit_test(bytes_taken_from_the_socket_are_pending),
-		cmocka_unit_test(last_words_outlive_a_broken_write),
+		cmocka_unit_test(sent_bytes_outlive_a_broken_write),
 		cmocka_unit_test(both_ends_say_why_a_kit_is_refused),
 		cmocka_unit_test(a_site_cannot_pose_as_the_server),
-		cmocka_unit_test(a_lasting_session_meets_later_revocations),
+		cmocka_unit_test(an_open_session_sees_later_revocations),
 	};
 
 	return cmocka_run_group_tests(tests, issue_kits, remove_kits_folder);

@@ -30,7 +30,7 @@ static void addresses_parse_or_are_refused(void **state)
 		assert_int_equal(fl_address_parse(&address, bad[i], &err), FL_EUSAGE);
 }
 
-static enum fl_code resolve_at_home(const char *text)
+static enum fl_code resolve_locally(const char *text)
 {
 	struct fl_address address;
 	struct addrinfo *found;
@@ -44,13 +44,13 @@ static enum fl_code resolve_at_home(const char *text)
 
 static void only_loopback_is_this_host(void **state)
 {
-	assert_int_equal(resolve_at_home("127.9.9.9:1"), FL_OK);
-	assert_int_equal(resolve_at_home("[::1]:1"), FL_OK);
-	assert_int_equal(resolve_at_home("[::ffff:127.0.0.1]:1"), FL_OK);
-	assert_int_equal(resolve_at_home("0.0.0.0:1"), FL_EDENIED);
-	assert_int_equal(resolve_at_home("192.0.2.127:1"), FL_EDENIED);
-	assert_int_equal(resolve_at_home("[::ffff:192.0.2.1]:1"), FL_EDENIED);
-	assert_int_equal(resolve_at_home("[2001:db8::1]:1"), FL_EDENIED);
+	assert_int_equal(resolve_locally("127.9.9.9:1"), FL_OK);
+	assert_int_equal(resolve_locally("[::1]:1"), FL_OK);
+	assert_int_equal(resolve_locally("[::ffff:127.0.0.1]:1"), FL_OK);
+	assert_int_equal(resolve_locally("0.0.0.0:1"), FL_EDENIED);
+	assert_int_equal(resolve_locally("192.0.2.127:1"), FL_EDENIED);
+	assert_int_equal(resolve_locally("[::ffff:192.0.2.1]:1"), FL_EDENIED);
+	assert_int_equal(resolve_locally("[2001:db8::1]:1"), FL_EDENIED);
 }
 
 /* Payloads are full of newlines. Every third is left unread, and must be skipped. */
@@ -221,12 +221,12 @@ static enum fl_code take_any_head(struct fl_sink *sink, const struct fl_head *he
 }
 
 /* A barrier's call gets `answer`, with room for a result of two bytes. */
-static enum fl_code hear(const char *answer, struct fl_error *err)
+static enum fl_code call_with_answer(const char *answer, struct fl_error *err)
 {
 	const struct fl_call call = { .kind = FL_ALLGATHER, .size = 2, .timeout = 1, .length = 1 };
 	char result[2];
 	struct fl_sink sink = { .begin = take_any_head, .bytes = result };
-	struct fl_exchange_room room = { 0 };
+	struct fl_exchange_cache cache = { 0 };
 	struct fl_receipt receipt;
 	int ends[2];
 
@@ -235,11 +235,11 @@ static enum fl_code hear(const char *answer, struct fl_error *err)
 	shutdown(ends[1], SHUT_WR);
 
 	struct fl_link link = { .fd = ends[0] };
-	struct fl_exchange exchange = { &link, &room,	&call, &(struct fl_payload){ "b" },
+	struct fl_exchange exchange = { &link, &cache,	&call, &(struct fl_payload){ "b" },
 					&sink, &receipt };
 	const enum fl_code code = fl_exchange_run(&exchange, err);
 
-	fl_exchange_room_free(&room);
+	fl_exchange_cache_free(&cache);
 	fl_link_close(&link);
 	close(ends[1]);
 	return code;
@@ -266,14 +266,15 @@ static void a_wrong_answer_is_never_taken_for_a_result(void **state)
 	};
 	struct fl_error err;
 
-	assert_ok(hear(BEGIN "kind=data bytes=1\nxkind=news bytes=2\n\n\n" BEGIN
-			     "kind=data bytes=2\nab" COMMIT,
-		       &err),
+	assert_ok(call_with_answer(BEGIN "kind=data bytes=1\nxkind=news bytes=2\n\n\n" BEGIN
+					 "kind=data bytes=2\nab" COMMIT,
+				   &err),
 		  &err);
-	assert_ok(hear(BEGIN "kind=data bytes=1\nakind=echo offset=0 length=1\n" COMMIT, &err),
+	assert_ok(call_with_answer(BEGIN "kind=data bytes=1\nakind=echo offset=0 length=1\n" COMMIT,
+				   &err),
 		  &err);
 	for (size_t i = 0; i < FL_COUNT(wrong); i++) {
-		assert_int_not_equal(hear(wrong[i][0], &err), FL_OK);
+		assert_int_not_equal(call_with_answer(wrong[i][0], &err), FL_OK);
 		assert_non_null(strstr(err.message, wrong[i][1]));
 	}
 }

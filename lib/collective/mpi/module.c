@@ -80,7 +80,7 @@ static void close_link(struct fl_mpi_link *link, bool is_broken)
 	free(link);
 }
 
-static void note(struct fl_mpi_link *link, int error)
+static void keep_first_error(struct fl_mpi_link *link, int error)
 {
 	if (link->error == MPI_SUCCESS)
 		link->error = error;
@@ -88,28 +88,28 @@ static void note(struct fl_mpi_link *link, int error)
 
 static void start_send(struct fl_mpi_link *link, const void *bytes, size_t size, int peer)
 {
-	note(link, MPI_Isend(bytes, (int)size, MPI_BYTE, peer, 0, link->comm,
-			     &link->requests[link->size + peer]));
+	keep_first_error(link, MPI_Isend(bytes, (int)size, MPI_BYTE, peer, 0, link->comm,
+					 &link->requests[link->size + peer]));
 }
 
 static void start_receive(struct fl_mpi_link *link, void *bytes, size_t size, int peer)
 {
-	note(link,
-	     MPI_Irecv(bytes, (int)size, MPI_BYTE, peer, 0, link->comm, &link->requests[peer]));
+	keep_first_error(link, MPI_Irecv(bytes, (int)size, MPI_BYTE, peer, 0, link->comm,
+					 &link->requests[peer]));
 }
 
 static void start_broadcast(struct fl_mpi_link *link, void *bytes, size_t size, int root)
 {
-	note(link, MPI_Ibcast(bytes, (int)size, MPI_BYTE, root, link->comm,
-			      &link->requests[request_count(link->size) - 1]));
+	keep_first_error(link, MPI_Ibcast(bytes, (int)size, MPI_BYTE, root, link->comm,
+					  &link->requests[request_count(link->size) - 1]));
 }
 
 static int poll_link(struct fl_mpi_link *link, bool *is_done)
 {
 	int flag = 0;
 
-	note(link,
-	     MPI_Testall(request_count(link->size), link->requests, &flag, MPI_STATUSES_IGNORE));
+	keep_first_error(link, MPI_Testall(request_count(link->size), link->requests, &flag,
+					   MPI_STATUSES_IGNORE));
 	*is_done = flag;
 	return link->error;
 }
