@@ -60,20 +60,20 @@ struct flpipe_options {
 	const char *server; /* FL_SERVER, else ./fl.sock. */
 	const char *group; /* FL_GROUP, else the unnamed group. */
 	const char *kit; /* FL_KIT, else plain text. */
-	int insecure; /* Plain text may leave this host, and FL_KIT does not count. */
+	int insecure; /* Allow plain text beyond this host, and ignore FL_KIT. */
 	int rank, size; /* With size 0, both come from FL_RANK and FL_SIZE, or from a launcher. */
-	double timeout; /* Seconds in which nothing moves: 600. */
-	double connect_timeout; /* 10. */
-	uint64_t reserved[16]; /* Zeros. Later fields take their room from its start. */
+	double timeout; /* Fail after this many seconds without progress. Default: 600. */
+	double connect_timeout; /* Keep trying to reach the server this long. Default: 10. */
+	uint64_t reserved[16]; /* Must be zero. Later versions will put new fields here. */
 };
 
-/* One rank's lasting connection. One thread at a time may use it. */
+/* One rank's connection, which stays open between calls. One thread at a time may use it. */
 struct flpipe;
 
 /* `options` may be NULL. *fl is set even on failure, for flpipe_error; close it either way. */
 int flpipe_open(struct flpipe **fl, const struct flpipe_options *options);
 void flpipe_close(struct flpipe *fl); /* Accepts NULL. */
-/* One line on the last failure, valid until the next call. */
+/* A one-line message about the last failure, valid until the next call. */
 const char *flpipe_error(const struct flpipe *fl);
 int flpipe_rank(const struct flpipe *fl);
 int flpipe_size(const struct flpipe *fl);
@@ -87,14 +87,14 @@ int flpipe_allreduce(struct flpipe *fl, const void *in, void *out, size_t count,
 int flpipe_broadcast(struct flpipe *fl, void *buffer, size_t size, int root);
 /* `out` has room for `size` bytes from each rank. */
 int flpipe_allgather(struct flpipe *fl, const void *in, size_t size, void *out);
-/* For any sizes. The caller frees *out. `sizes` is NULL, or has room for each rank's. */
+/* Ranks may give different sizes. The caller frees *out. `sizes`, unless NULL, gets each rank's. */
 int flpipe_allgatherv(struct flpipe *fl, const void *in, size_t size, void **out, size_t *sizes);
 int flpipe_barrier(struct flpipe *fl);
 
-/* Number the next call, and those after it upwards. A numbered call can be repeated, and outlasts
- * a broken link or a restart of the server. It needs a named group. */
+/* Give the next call this number; each success adds 1. A numbered call is safe to repeat, and
+ * survives a broken link or a restart of the server. It needs a named group. */
 void flpipe_set_seq(struct flpipe *fl, uint64_t seq);
-/* These hold for the allreduces that follow. A negative weight, or a quorum of 0, means none. */
+/* These apply to the allreduces that follow. A negative weight, or a quorum of 0, means none. */
 void flpipe_set_weight(struct flpipe *fl, double weight);
 void flpipe_set_trim(struct flpipe *fl, double share);
 void flpipe_set_quorum(struct flpipe *fl, int quorum, double grace);

@@ -119,7 +119,7 @@ static enum fl_code read_cohort(struct fl_input input, struct cohort *cohort, st
 
 	input.keys = keys;
 	FL_TRY(fl_read_records(&input, add_client, cohort, err));
-	if (cohort->count == 0) /* As when the fl-select before it has failed. */
+	if (cohort->count == 0) /* As when fl-select has failed earlier in the pipeline. */
 		return fl_fail(err, FL_ELATER, "%s: no clients to deliver to",
 			       fl_input_name(input.operand_count ? input.operands[0] : "-"));
 	fl_writer_declare(cohort->writer, "base");
@@ -127,7 +127,7 @@ static enum fl_code read_cohort(struct fl_input input, struct cohort *cohort, st
 	return fl_writer_check_fields(cohort->writer, err);
 }
 
-/* The record goes out at once, so that its trainer can start while the others' copies are made. */
+/* Print the record at once, so that its trainer can start while the other copies are made. */
 static enum fl_code deliver_to_client(struct fl_delivery *delivery, const char *pattern, char *line,
 				      struct fl_writer *writer, struct fl_error *err)
 {

@@ -1,3 +1,4 @@
+/* fl-keys: keep a certificate authority, and issue, renew and revoke kits. */
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -78,7 +78,7 @@ static void exit_without_memory(void)
 	_exit(EX_OSERR);
 }
 
-/* Were stdout closed, the next file opened would take its number and receive the output. */
+/* If stdout were closed, the next file opened would take its number and receive the output. */
 static void occupy_closed_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -86,7 +86,7 @@ static void occupy_closed_streams(void)
 			_exit(FL_EIO);
 }
 
-/* In place of argp's own, which come with hidden ones such as --HANG. */
+/* These replace argp's built-in options, which include hidden ones such as --HANG. */
 static const struct argp_option common_options[] = {
 	{ "help", '?', NULL, 0, "Print this help", -1 },
 	{ "usage", FL_FIRST_KEY, NULL, 0, "Print a short list of the options" },
@@ -127,7 +127,7 @@ struct sought {
 	int letter;
 	const char *name;
 	size_t length;
-	const char *longer; /* A name that starts so. */
+	const char *longer; /* The first option's name that starts with `name`. */
 };
 
 static bool is_sought(const struct argp_option *option, struct sought *sought)

@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 
-/* Call first. Parses the command line, exits 64 after one line on a mistake, and sees to it
- * that a failed write to stdout is reported at exit. Each argp numbers its own long options
- * from FL_FIRST_KEY: argp keeps the children's keys apart. */
+/* Call first. Parses the command line, prints one line and exits 64 on a mistake, and arranges for
+ * a failed write to stdout to be reported at exit. Each argp numbers its own long options from
+ * FL_FIRST_KEY: argp keeps the children's keys apart. */
 #define FL_FIRST_KEY 0x100
 void fl_cli_parse(const struct argp *argp, int argc, char **argv, void *input);
 
@@ -27,7 +27,7 @@ uint64_t fl_cli_count(const char *flag, const char *text, uint64_t least, uint64
 double fl_cli_real(const char *flag, const char *text, double least, double most);
 double fl_cli_time(const char *flag, const char *text);
 uint64_t fl_cli_size(const char *flag, const char *text);
-/* The place of `text` among `names`, which end with NULL. */
+/* The index of `text` in `names`, which end with NULL. */
 int fl_cli_choice(const char *flag, const char *text, const char *const *names);
 /* A variable's value, or NULL if it is unset or empty. */
 const char *fl_cli_env(const char *name);

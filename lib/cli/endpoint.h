@@ -4,10 +4,10 @@
 
 #include "net/dial.h"
 
-/* --kit and --insecure. Its input is a zeroed struct fl_endpoint. Without either, FL_KIT counts. */
+/* --kit (default: FL_KIT, unless --insecure) and --insecure. Its input is a zeroed fl_endpoint. */
 extern const struct argp fl_security_argp;
-/* Those two, --server and --connect-timeout, on the same input. Without --server, `server` stays
- * NULL: the environment alone never makes a command dial. */
+/* All of fl_security_argp, plus --server and --connect-timeout, on the same input. Without
+ * --server, `server` stays NULL: the environment alone never makes a command dial. */
 extern const struct argp fl_endpoint_argp;
 
 /* For a command that is to dial: without --server, take FL_SERVER, else the default. */

@@ -4,5 +4,5 @@
 
 /* An observer's callback. Work that ends within half a second shows nothing. */
 void fl_progress_draw(void *context, const char *what, uint64_t done, uint64_t total);
-/* Make way for a message or for the shell's prompt. */
+/* Erase the line, to make way for a message or for the shell's prompt. */
 void fl_progress_erase(void);

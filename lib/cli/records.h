@@ -10,8 +10,8 @@ extern const struct argp fl_input_format_argp;
 /* --format and --fields. Its input is a struct fl_listing. */
 extern const struct argp fl_listing_argp;
 
-/* Check an option's list of keys, and append each to `keys` with its NUL. Those among `known` go
- * by their own names. Both may be NULL. */
+/* Check an option's comma-separated keys, and append each to `keys` with its NUL. An alias of a key
+ * in `known` is replaced by that key's name. Both `known` and `keys` may be NULL. */
 void fl_cli_keys(const char *flag, const char *text, const struct fl_key *known,
 		 struct fl_buffer *keys);
 /* Print whole record lines on stdout, as the listing asks. */

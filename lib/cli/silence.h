@@ -1,4 +1,4 @@
-/* The option that fl-serve and fl-site share. */
+/* --silence, which fl-serve and fl-site share. */
 #pragma once
 
 /* The value of --silence, or a usage error. */

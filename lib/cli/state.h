@@ -6,15 +6,14 @@
 
 struct fl_state_options {
 	const char *path; /* After parsing: -s, else FL_STATE, else ./fl.state. */
-	bool is_named; /* By -s. */
+	bool is_named; /* -s was given. */
 	bool no_sync;
 	bool has_time;
 	double time;
 };
 
-/* -s. Its input is a zeroed struct fl_state_options, as is that of the next. */
+/* -s and --time. The input of each is a zeroed struct fl_state_options. */
 extern const struct argp fl_state_argp;
-/* --time. */
 extern const struct argp fl_time_argp;
 /* --where. Its input is a zeroed struct fl_filter. */
 extern const struct argp fl_where_argp;

@@ -1,4 +1,4 @@
-/* Stopping in good order. */
+/* Turning the signals that ask a command to stop into an event that its loop can poll. */
 #pragma once
 
 /* A descriptor that turns readable at SIGINT, SIGTERM or SIGHUP, and stays so. The same signal a

@@ -1,6 +1,6 @@
 #include "collective/client.h"
 
-/* The last row takes any address. */
+/* The last transport takes any address that the others do not. */
 static const struct fl_transport *const transports[] = {
 	&fl_grpc_transport,
 	&fl_mpi_transport,

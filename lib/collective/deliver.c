@@ -30,7 +30,7 @@ static bool is_folder(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-/* Better to hear of a truncated model here, once, than from every trainer. */
+/* Refuse a truncated model here, once, rather than have every trainer fail on it. */
 static enum fl_code check_model(const char *path, struct fl_error *err)
 {
 	const struct fl_model_options options = { .layout_only = true };
@@ -114,7 +114,7 @@ static enum fl_code copy_whole(int from, const char *from_name, int to, const ch
 		return fl_fail_errno(err, "%s", from_name);
 	while (copy_file_range(from, NULL, to, NULL, (size_t)1 << 30, 0) > 0)
 		continue;
-	/* This does what is left, and meets any fault again. */
+	/* Copy what is left. If copy_file_range met an error, this meets it too and reports it. */
 	return fl_copy(from, from_name, to, to_name, err);
 }
 
@@ -131,8 +131,8 @@ static enum fl_code check_unchanged(const struct fl_delivery *delivery, struct f
 	return FL_OK;
 }
 
-/* A copy that is right already keeps its time, so that rsync does not send it again. Whoever put
- * it there may not have waited for the disk. */
+/* True if `target` is a right copy already. It then keeps its time, so that rsync does not send it
+ * again. It is still synced, since whoever put it there may not have waited for the disk. */
 static bool keep_copy(const struct fl_delivery *delivery, const char *target)
 {
 	struct fl_error ignored;

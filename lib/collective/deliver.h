@@ -6,7 +6,7 @@
 
 struct fl_delivery;
 
-/* `path` is a file, "-" or a model's folder. What is named like a model must be a whole one.
+/* `path` is a file, "-" or a model's folder. A folder or .safetensors file must be a whole model.
  * `flags` are enum fl_output_flags. *delivery is NULL on failure. */
 enum fl_code fl_delivery_open(struct fl_delivery **delivery, const char *path, unsigned flags,
 			      struct fl_error *err) FL_MUST_USE;

@@ -11,11 +11,12 @@
 #include "net/call_lines.h"
 #include "net/wire.h"
 
-/* The server keeps the call's time, as it knows whom to name. This is in case it is stuck. */
+/* The server enforces the timeout, since it can name the ranks that are missing. We wait this much
+ * longer, in case the server itself is stuck. */
 #define SERVER_MARGIN 5.0
 #define DATA_FROM_MEMORY ((size_t)1 << 20)
-/* Waking a sleeping CPU takes longer than a quick call, so in a run of those a rank stays awake
- * for a moment. On a busy machine that may cost it its turn, and then it desists for a while. */
+/* Waking a sleeping CPU takes longer than a quick call, so after a quick call a rank spins briefly
+ * for the next reply. If a busy machine preempts it meanwhile, it stops spinning for a while. */
 #define QUICK_CALL 100e-6
 #define SPIN_TIME 50e-6
 #define PREEMPTED_AFTER 1e-3
@@ -152,7 +153,7 @@ static enum fl_code begin_sink(struct fl_exchange *exchange, const struct fl_rec
 	return code;
 }
 
-/* A data line that is half written is finished all the same. The server skips it. */
+/* Start a new attempt. A half-written data line is still finished, and the server skips it. */
 static enum fl_code on_begin(struct fl_exchange *exchange, const struct fl_record *line,
 			     struct fl_error *err)
 {
@@ -223,7 +224,7 @@ static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record
 	return FL_OK;
 }
 
-/* `in_data` lasts from a data line to the end of its bytes. Lines of other kinds are skipped. */
+/* *in_data is true from a data line to the end of its bytes. Lines of unknown kinds are skipped. */
 static enum fl_code receive_line(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
 {
 	struct fl_record line;
@@ -268,7 +269,7 @@ static void spin_for_reply(const struct fl_exchange *exchange)
 
 	if (!cache->cpus)
 		cache->cpus = fl_cpu_count();
-	/* With more ranks than CPUs none sleeps, and the others need the time. */
+	/* With more ranks than CPUs, no CPU sleeps, and spinning would slow the other ranks. */
 	if (start < cache->no_spin_until || exchange->call->size > cache->cpus)
 		return;
 	do

@@ -16,7 +16,7 @@ static const char *const rules[] = { "mean", "sum", "min",    "max",	"and",
 
 struct flpipe {
 	struct fl_client client;
-	enum fl_code open_code; /* A failure stays, with its message, for every later call. */
+	enum fl_code open_code; /* If opening failed, every later call returns this code. */
 	struct fl_call next; /* What all calls share. */
 	double weight, trim, grace;
 	int quorum;
@@ -143,8 +143,8 @@ int flpipe_was_late(const struct flpipe *fl)
 
 struct buffer {
 	struct fl_sink sink;
-	size_t size; /* Of the caller's room. */
-	size_t *sizes; /* For allgatherv, whose room is allocated here. */
+	size_t size; /* The size of the caller's buffer. */
+	size_t *sizes; /* Only for allgatherv, whose buffer is allocated here. */
 };
 
 static enum fl_code begin_in_place(struct fl_sink *sink, const struct fl_head *head,
@@ -179,7 +179,7 @@ static bool overlap(const void *a, size_t a_size, const void *b, size_t b_size)
 	       (uintptr_t)b < (uintptr_t)a + a_size;
 }
 
-/* A transfer may start over, so the result must not overwrite the payload. */
+/* A transfer may start over, so a payload that overlaps the result is copied first. */
 static int make_call(struct flpipe *fl, const struct fl_call *call, const void *in,
 		     struct buffer *out)
 {

@@ -12,8 +12,8 @@
 struct worker {
 	struct fl_grpc_caller caller;
 	bool is_persistent;
-	uint64_t seq; /* Of its next call. */
-	uint64_t given_seq; /* By its last. */
+	uint64_t seq; /* The sequence number of the next request. */
+	uint64_t given_seq; /* The call->seq of the last call. */
 	struct fl_buffer fields;
 };
 
@@ -67,7 +67,7 @@ static enum fl_code check_reduction(const struct fl_call *call, struct fl_error 
 	return FL_OK;
 }
 
-/* The server has one job, so a number needs no group. */
+/* A gRPC server has only one job, so a seq needs no group here. */
 static enum fl_code check_call(const struct fl_call *call, struct fl_error *err)
 {
 	struct fl_call unnumbered = *call;
@@ -110,7 +110,7 @@ static void put_fields(struct fl_buffer *fields, const struct fl_call *call, uin
 	fl_protobuf_put_bytes_head(fields, FL_REQUEST_PAYLOAD, fl_call_payload(call));
 }
 
-/* False if only the reply will tell. */
+/* Set *total to the reply's length. False if that cannot be known before the reply comes. */
 static bool find_reply_length(const struct fl_call *call, const uint64_t *lengths, uint64_t *total)
 {
 	*total = 0;
@@ -122,7 +122,7 @@ static bool find_reply_length(const struct fl_call *call, const uint64_t *length
 	return call->kind == FL_ALLREDUCE || call->is_fixed || call->rank == call->root;
 }
 
-/* `lengths` are an allgather's, if they are known. A failure ends the job, and the next is new. */
+/* `lengths` are an allgather's, or NULL. A failure ends the job, so numbering restarts at 0. */
 static enum fl_code send_call(struct worker *worker, const struct fl_call *call,
 			      const uint64_t *lengths, struct fl_payload *payload,
 			      struct fl_sink *sink, struct fl_error *err)
@@ -161,7 +161,7 @@ static enum fl_code begin_nothing(struct fl_sink *sink, const struct fl_head *he
 	return FL_OK;
 }
 
-/* AllgatherV's reply has no lengths, so they are swapped first, as XGBoost's workers do. */
+/* AllgatherV's reply has no lengths, so the ranks gather those first, as XGBoost's workers do. */
 static enum fl_code gather_with_lengths(struct worker *worker, const struct fl_call *call,
 					struct fl_payload *payload, struct fl_sink *sink,
 					struct fl_error *err)
@@ -196,7 +196,7 @@ static enum fl_code call_server(void *self, const struct fl_call *call, struct f
 	struct worker *worker = self;
 
 	FL_TRY(check_call(call, err));
-	/* A program that numbers its calls counts each once, although some take two numbers. */
+	/* One call may take two requests, so while call->seq rises by 1, keep our own count. */
 	if (call->has_seq && (worker->seq == 0 || call->seq != worker->given_seq + 1))
 		worker->seq = call->seq;
 	worker->given_seq = call->seq;

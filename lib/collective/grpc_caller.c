@@ -11,10 +11,10 @@
 
 #define OWN_HEADERS 7
 #define HEADERS_MAX 16
-/* fl-serve keeps the timeout itself and names the rank that is missing, so let it speak first. */
+/* fl-serve enforces the timeout and names the missing rank, so wait this much longer for it. */
 #define SERVER_MARGIN 3.0
 
-/* NULL for a frame of an earlier call. */
+/* The call under way, or NULL if `stream` belongs to an earlier call. */
 static struct fl_grpc_unary *unary_of(void *http2, int32_t stream)
 {
 	struct fl_grpc_unary *unary = FL_OWNER(http2, struct fl_grpc_caller, http2)->unary;
@@ -132,7 +132,7 @@ static void disconnect(struct fl_grpc_caller *caller)
 	caller->is_ready = false;
 }
 
-/* After a failed write, what the server said before it left explains more. */
+/* After a failed write, read what the server sent: if it refused our kit, report that instead. */
 static enum fl_code read_refusal(struct fl_http2 *http2, struct fl_error *err)
 {
 	struct fl_error received;
@@ -287,7 +287,7 @@ enum fl_code fl_grpc_caller_call(struct fl_grpc_caller *caller, struct fl_grpc_u
 
 	caller->unary = NULL;
 	fl_buffer_free(&unary->message);
-	/* A request that was not sent in full still points into this call. */
+	/* If the request was not sent in full, the session still points into `unary`. */
 	if (code != FL_OK || unary->body.size > 0)
 		disconnect(caller);
 	return code == FL_OK || unary->is_local_error ? code : fail_at_server(caller, err);

@@ -1,4 +1,4 @@
-/* Unary gRPC calls, one at a time, on a connection that lasts. Payloads go and come in parts. */
+/* Unary gRPC calls, one at a time, on a persistent connection. Payloads go and come in parts. */
 #pragma once
 #include "collective/transport.h"
 #include "net/grpc.h"
@@ -17,7 +17,7 @@ struct fl_grpc_unary {
 	const char *path;
 	const nghttp2_nv *headers; /* Beyond those that gRPC asks for. */
 	size_t header_count;
-	struct fl_buffer *fields; /* The request, up to its payload's bytes. The call frames it. */
+	struct fl_buffer *fields; /* The request without the payload's bytes, and not yet framed. */
 	struct fl_payload *payload;
 	uint64_t payload_size;
 	double timeout;
@@ -34,14 +34,14 @@ struct fl_grpc_unary {
 	bool has_begun, is_closed, has_status;
 	uint64_t http_status, status;
 	struct fl_buffer message;
-	struct fl_grpc_fault fault; /* Of this end. */
-	bool is_local_error; /* The payload or the sink failed, and the message has its place. */
+	struct fl_grpc_fault fault; /* A failure that this end found, not the server's status. */
+	bool is_local_error; /* The payload or the sink failed, so the message has its prefix. */
 };
 
 /* `endpoint->server` is HOST:PORT. Close the caller even after a failure. */
 enum fl_code fl_grpc_caller_open(struct fl_grpc_caller *caller, const struct fl_endpoint *endpoint,
 				 struct fl_error *err) FL_MUST_USE;
-/* Unless the last connection still stands, dial and wait until the server is ready. */
+/* Unless the last connection is still usable, dial and wait until the server is ready. */
 enum fl_code fl_grpc_caller_connect(struct fl_grpc_caller *caller,
 				    struct fl_error *err) FL_MUST_USE;
 /* A status other than OK becomes "grpc://ADDRESS: STATUS: message", with the code that fits it. */

@@ -6,8 +6,8 @@
 #include "base/number.h"
 
 struct launcher {
-	const char *rank, *size; /* Its variables. */
-	/* Make a rank of the first, or FL_NO if this launcher has nothing to say. May be NULL. */
+	const char *rank, *size; /* The names of its environment variables. */
+	/* Correct the rank that was read, or return FL_NO to skip this launcher. May be NULL. */
 	enum fl_code (*adjust)(struct fl_rank_source *found, struct fl_error *err);
 };
 
@@ -25,7 +25,7 @@ static enum fl_code read_variable(const char *name, uint32_t *value, struct fl_e
 	return FL_OK;
 }
 
-/* Every batch script is a step of one task, and that must not hide an array. */
+/* Slurm runs every batch script as a step of one task. In a job array, use the array instead. */
 static enum fl_code adjust_step(struct fl_rank_source *found, struct fl_error *err)
 {
 	const char *array = getenv("SLURM_ARRAY_TASK_ID");

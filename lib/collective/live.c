@@ -41,7 +41,7 @@ struct input {
 	struct stat opened;
 };
 
-/* The last bytes leave only if the file has not changed, so that no one commits a mixture. */
+/* The last bytes are sent only if the file is unchanged, so that no rank commits a mixture. */
 static enum fl_code read_input(struct fl_payload *payload, uint64_t offset, void *bytes,
 			       size_t size, struct fl_error *err)
 {
@@ -65,7 +65,7 @@ static bool is_folder(const char *path)
 	return !fl_text_is(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-/* A file in /proc claims to be empty, and is not. */
+/* A file in /proc has size 0 but has contents, so any such file is copied to a scratch file. */
 static enum fl_code open_file(struct input *input, const char *path, struct fl_error *err)
 {
 	uint64_t size;
@@ -103,7 +103,7 @@ static enum fl_code open_input(struct input *input, struct fl_live *live, struct
 	return FL_OK;
 }
 
-/* A file goes straight to its output. A folder, or parts, wait in a scratch file. */
+/* A file goes straight to its output. A folder, or parts for --into, go to a scratch file first. */
 struct result {
 	struct fl_sink sink;
 	const struct fl_live *live;
@@ -218,8 +218,8 @@ static enum fl_code commit_result(struct result *result, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Better to hear of a wrong output now than after the wait, when the others have gone on. Only a
- * broadcast's receiver cannot tell yet whether it gets a folder. */
+/* Refuse a wrong output before the call, since after it the other ranks have gone on. `is_file` is
+ * false for a broadcast's receiver, which cannot tell yet whether it will get a folder. */
 static enum fl_code check_output(const char *path, bool is_file, struct fl_error *err)
 {
 	char *parent = fl_path_parent(path);
@@ -250,7 +250,7 @@ static enum fl_code run(struct fl_live *live, const char *into, bool contributes
 
 	if (code == FL_OK && contributes)
 		code = open_input(&input, live, err);
-	/* A root has the result already, and shows it only where it is of use. */
+	/* A root has the result already. Without -o it skips a folder, or output to a terminal. */
 	live->call.skips_result =
 		!live->call.fetch &&
 		(fl_text_is(live->output, "/dev/null") ||

@@ -1,4 +1,4 @@
-/* Live collectives on files. Each takes a call that lacks only its kind and what the input says. */
+/* Live collectives on files. Each completes live->call with its kind and what the input tells. */
 #pragma once
 #include "collective/client.h"
 #include "reduce/recipe.h"
@@ -13,7 +13,7 @@ struct fl_live {
 	struct fl_receipt receipt; /* Set by a call that succeeds. */
 };
 
-/* The recipe gives the rule, --only and --dtype. `checksum`, if any, gets the output's. */
+/* The recipe gives the rule, --only and --dtype. *checksum, unless NULL, gets the output's XXH3. */
 enum fl_code fl_live_allreduce(struct fl_live *live, const struct fl_recipe *recipe,
 			       uint64_t *checksum, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_live_broadcast(struct fl_live *live, struct fl_error *err) FL_MUST_USE;
@@ -23,6 +23,6 @@ enum fl_code fl_live_allgather(struct fl_live *live, const char *into,
 
 /* `pattern` with {rank} filled in. The caller frees it. */
 char *fl_rank_path(const char *pattern, uint32_t rank);
-/* Make the call, and warn a latecomer. */
+/* Make the call, and warn if the quorum closed without this rank. */
 enum fl_code fl_live_call(struct fl_live *live, struct fl_payload *payload, struct fl_sink *sink,
 			  struct fl_error *err) FL_MUST_USE;

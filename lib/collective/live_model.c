@@ -1,4 +1,4 @@
-/* An allreduce of a model file. The payload is the shared tensors, end to end. */
+/* An allreduce of a model file. The payload is the tensors that --only shares, end to end. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -15,13 +15,13 @@ struct reduction {
 	struct fl_model *model; /* NULL for a fetch. */
 	struct fl_model_output *output;
 	struct fl_layout shared;
-	size_t *indices; /* Of each shared tensor in the model. */
-	char element[ELEMENT_MAX]; /* One that has come only in part. */
+	size_t *indices; /* The index in the model of each shared tensor. */
+	char element[ELEMENT_MAX]; /* Collects an element that arrives in parts. */
 };
 
 /* A run of whole elements of one tensor, or a part of one element. */
 struct span {
-	size_t tensor; /* In the model. */
+	size_t tensor; /* Its index in the model. */
 	uint64_t first;
 	size_t element_size, skipped, size;
 };
@@ -55,7 +55,7 @@ static enum fl_code read_span(struct fl_model *model, const struct span *span, c
 	return FL_OK;
 }
 
-/* The last bytes leave only once the file has proved sound, so that no one commits a bad one. */
+/* The last bytes are sent only once the file is verified, so that no rank commits a bad one. */
 static enum fl_code read_payload(struct fl_payload *payload, uint64_t offset, void *bytes,
 				 size_t size, struct fl_error *err)
 {
@@ -110,7 +110,7 @@ static enum fl_code create_output(struct reduction *reduction, const struct fl_l
 	return fl_model_create(&reduction->output, live->output, layout, &options, err);
 }
 
-/* Only a fetch learns its layout here. */
+/* A fetch learns its layout here and creates its output. Other calls only check the layout. */
 static enum fl_code begin_result(struct fl_sink *sink, const struct fl_head *head,
 				 struct fl_error *err)
 {
@@ -139,7 +139,7 @@ static enum fl_code copy_tensor(struct reduction *reduction, size_t index, char 
 	return FL_OK;
 }
 
-/* The others go from the input to the output, and never leave this host. */
+/* Tensors that --only leaves out are copied from input to output, and never leave this host. */
 static enum fl_code choose_shared(struct reduction *reduction, const struct fl_recipe *recipe,
 				  struct fl_error *err)
 {

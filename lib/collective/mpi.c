@@ -17,8 +17,7 @@ static enum fl_code open_mpi(void **self, const struct fl_endpoint *endpoint, bo
 	uint32_t rank = FL_UNSET, size = FL_UNSET;
 
 	FL_TRY(fl_mpi_join(world, err));
-	/* Tasks that MPI cannot connect each become a job of one, and would silently reduce
-	 * nothing. */
+	/* Tasks that MPI cannot connect become jobs of one, and would silently reduce nothing. */
 	if (world->size > 1 || fl_launcher_find_rank(&rank, &size, err) != FL_OK || size == 1)
 		return FL_OK;
 	return fl_fail(err, FL_EUSAGE,
@@ -68,7 +67,7 @@ static void put_terms(struct fl_buffer *text, const struct fl_call *call)
 	fl_buffer_free(&tensors);
 }
 
-/* It changes the text. */
+/* Compare the call with rank 0's terms in `text`, which is overwritten. */
 static enum fl_code compare_terms(const struct fl_call *call, char *text, struct fl_error *err)
 {
 	struct fl_layout layout = { 0 };
@@ -87,8 +86,7 @@ static enum fl_code compare_terms(const struct fl_call *call, char *text, struct
 	return code;
 }
 
-/* Only when the checksums differ does a layout travel: rank 0's, for each to compare with its own.
- */
+/* The checksums of the terms differ, so rank 0 sends its terms for each rank to compare. */
 static enum fl_code find_difference(struct fl_mpi_world *world, const struct fl_call *call,
 				    struct fl_buffer *terms, struct fl_error *err)
 {
@@ -126,7 +124,7 @@ static enum fl_code agree(struct fl_mpi_world *world, const struct fl_call *call
 	return code;
 }
 
-/* A rank that fails here plays on, and the others hear of it at the next roll call. */
+/* A rank that fails here keeps taking part, and the others learn of it at the next sync. */
 static void begin_sink(const struct fl_mpi_stream *stream)
 {
 	struct fl_mpi_world *world = stream->world;

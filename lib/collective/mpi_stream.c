@@ -1,6 +1,6 @@
 /* An allreduce cuts each window into a share for each rank. A rank gets its share of everybody's
- * payload, reduces those rows in rank order, and gives the outcome to all. So each element meets
- * the block reducer just as it would in files, and no rank carries more than another. */
+ * payload, reduces those rows in rank order, and sends the outcome to all. So each element goes
+ * through the block reducer just as it would from files, and all ranks carry the same load. */
 #include "collective/mpi_stream.h"
 
 #include <inttypes.h>
@@ -12,7 +12,7 @@
 #define WINDOW ((size_t)1 << 20)
 #define SHARE_MIN ((size_t)4 << 10) /* Large jobs get larger windows. */
 #define ELEMENT_MAX 8
-#define WINDOWS_PER_SYNC 256 /* So that a fault ends a long transfer soon. */
+#define WINDOWS_PER_SYNC 256 /* So that an error ends a long transfer soon. */
 
 static size_t window_size(const struct fl_mpi_world *world)
 {
@@ -34,7 +34,7 @@ static char *result_buffer(const struct fl_mpi_stream *stream)
 		       fl_buffer_reserve(&world->result, window_size(world));
 }
 
-/* A rank with a fault gives zeros, which cause the others no fault of their own. */
+/* A rank that has failed sends zeros, which cannot cause an error on the other ranks. */
 static void read_payload(const struct fl_mpi_stream *stream, uint64_t offset, char *bytes,
 			 size_t size)
 {
@@ -71,8 +71,7 @@ static uint64_t element_start(const struct fl_layout *layout, uint64_t offset)
 	return offset - (offset - tensor->offset) % fl_dtype_size(tensor->dtype);
 }
 
-/* Give each rank its share of this rank's window, and point `rows` at this rank's share of theirs.
- */
+/* Send each rank its share of our window, and point `rows` at our share of each rank's. */
 static enum fl_code scatter(const struct fl_mpi_stream *stream, const char **rows,
 			    struct fl_error *err)
 {
@@ -173,7 +172,7 @@ enum fl_code fl_mpi_reduce(const struct fl_mpi_stream *stream, struct fl_error *
 	return code;
 }
 
-/* MPI has a tree for a window that is all one rank's. */
+/* A window that comes from one rank alone goes by MPI's broadcast, which uses a tree. */
 static enum fl_code spread(struct fl_mpi_world *world, char *window, struct fl_error *err)
 {
 	for (uint32_t rank = 0; rank < world->size; rank++)

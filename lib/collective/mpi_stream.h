@@ -1,4 +1,4 @@
-/* A call's payloads on their way through MPI, window by window, once the ranks have agreed. */
+/* Moves a call's payloads through MPI, a window of bytes at a time, once the ranks have agreed. */
 #pragma once
 #include "collective/mpi_world.h"
 
@@ -12,7 +12,7 @@ struct fl_mpi_stream {
 	uint64_t length; /* Of the result. */
 };
 
-/* Both end with a roll call, so they succeed on all ranks or on none. */
+/* Both end with fl_mpi_sync, so they succeed on all ranks or on none. */
 enum fl_code fl_mpi_reduce(const struct fl_mpi_stream *stream, struct fl_error *err) FL_MUST_USE;
 /* The result is the payloads end to end. In a broadcast, all but one are empty. */
 enum fl_code fl_mpi_concatenate(const struct fl_mpi_stream *stream,

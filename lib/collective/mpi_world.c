@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-#define SPIN_TIME 0.1 /* A longer one sleeps between its polls. */
+#define SPIN_TIME 0.1 /* A wait that takes longer than this sleeps between its polls. */
 #define POLL_PAUSE 0.001
 
 /* PREFIX/lib/flpipe/mpi.so, whether this code is in PREFIX/bin or in PREFIX/lib. */

@@ -8,8 +8,7 @@
 #include "collective/exchange.h"
 #include "net/wire.h"
 
-#define STABLE_LINK_TIME 1.0 /* One that broke sooner than this does not renew --connect-timeout. \
-			      */
+#define STABLE_LINK_TIME 1.0 /* A link that broke sooner does not renew --connect-timeout. */
 #define PAUSE_AFTER_BREAK 0.05
 #define STATUS_MAX ((uint64_t)256 << 20)
 
@@ -39,8 +38,8 @@ static void close_native(void *self)
 	free(native);
 }
 
-/* Only a numbered call can be made again: any other may have been committed unseen, and would
- * then join the group's next collective. */
+/* Retry after a broken link, but only a call with a seq. Any other may have been committed without
+ * our knowing, and its repeat would then join the group's next collective. */
 static enum fl_code call_native(void *self, const struct fl_call *call, struct fl_payload *payload,
 				struct fl_sink *sink, struct fl_receipt *receipt,
 				struct fl_error *err)

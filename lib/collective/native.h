@@ -1,4 +1,4 @@
-/* Calls to fl-serve on its own wire. */
+/* The transport to fl-serve, in the protocol of flpipe-wire(5), and the request for its status. */
 #pragma once
 #include "collective/transport.h"
 

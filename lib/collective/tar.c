@@ -18,8 +18,8 @@ struct tar {
 	struct archive *archive;
 	const char *folder, *name;
 	char *block;
-	uint64_t bytes_left; /* Files cannot hold more than their archive, unless they are made up.
-			      */
+	/* Files cannot hold more than their archive; such a claim is refused. */
+	uint64_t bytes_left;
 	locale_t utf8, outer_locale;
 };
 
@@ -127,7 +127,7 @@ enum fl_code fl_tar_pack(const char *folder, int fd, struct fl_error *err)
 	struct tar tar = open_tar(archive_write_new(), folder, "scratch file");
 	enum fl_code code = FL_OK;
 
-	/* It keeps the bytes of a name, which libarchive would normalise on reading pax. */
+	/* GNU tar keeps the bytes of a name, which libarchive would normalise on reading pax. */
 	if (archive_write_set_format_gnutar(tar.archive) != ARCHIVE_OK ||
 	    archive_write_set_bytes_per_block(tar.archive, 0) != ARCHIVE_OK ||
 	    archive_write_open_fd(tar.archive, fd) != ARCHIVE_OK)
@@ -164,7 +164,7 @@ static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry
 	return FL_OK;
 }
 
-/* After a failure to make the entry, which may be the archive's fault and not the disk's. */
+/* Explain why an entry could not be created: errno may blame the archive rather than the disk. */
 static enum fl_code fail_entry(const struct tar *tar, struct archive_entry *entry,
 			       struct fl_error *err)
 {
@@ -195,7 +195,7 @@ static enum fl_code unpack_file(struct tar *tar, struct archive_entry *entry, co
 	return code;
 }
 
-/* With no link ever made in the folder, a path without ".." cannot leave it. */
+/* No link is ever made in the folder, so a relative path without ".." cannot leave it. */
 static enum fl_code unpack_entry(struct tar *tar, struct archive_entry *entry, struct fl_error *err)
 {
 	const char *path = archive_entry_pathname(entry);

@@ -4,35 +4,35 @@
 #include "net/call.h"
 #include "net/dial.h"
 
-/* A payload of fl_call_payload bytes: in memory, or else behind `read`, which takes any range. */
+/* What a rank sends: fl_call_payload bytes. If `bytes` is NULL, `read` gives any range of them. */
 struct fl_payload {
 	const char *bytes;
 	enum fl_code (*read)(struct fl_payload *payload, uint64_t offset, void *bytes, size_t size,
 			     struct fl_error *err);
 };
 
-/* Where a result goes. It counts only once the call has succeeded. */
+/* Where a result goes. What it has received is valid only once the call has succeeded. */
 struct fl_sink {
-	/* Comes first, and again whenever the result starts over. It may set `bytes`. */
+	/* Called first, and again whenever the result starts over. It may set `bytes`. */
 	enum fl_code (*begin)(struct fl_sink *sink, const struct fl_head *head,
 			      struct fl_error *err);
-	char *bytes; /* Room for all of it, or else: */
-	/* Takes it in order, in parts of any size. */
+	char *bytes; /* Room for the whole result, or NULL. */
+	/* Called with the result in order, in parts of any size, if `bytes` is NULL. */
 	enum fl_code (*write)(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,
 			      struct fl_error *err);
-	bool needs_lengths; /* Of an allgather: head->lengths must be there. */
+	bool needs_lengths; /* In an allgather, `begin` needs head->lengths. */
 };
 
-/* One file, and one row of the table in client.c. Its messages have their place. */
+/* Each transport has a file, and a row in client.c. Its messages include their "where: " prefix. */
 struct fl_transport {
 	const char *scheme; /* "grpc://" starts an address; "mpi" is a whole one. */
-	/* `is_persistent`: many calls may follow, so connect now. The endpoint does not last.
-	 * `close` is called even if this fails, once *self is set. */
+	/* With `is_persistent`, many calls may follow, so connect at once. Do not keep `endpoint`.
+	 * Once *self is set, `close` is called even if this fails. */
 	enum fl_code (*open)(void **self, const struct fl_endpoint *endpoint, bool is_persistent,
 			     struct fl_error *err);
-	/* Only for a transport that knows the caller's place by itself. */
+	/* NULL unless the transport knows the caller's rank and size by itself. */
 	void (*get_rank)(void *self, uint32_t *rank, uint32_t *size);
-	/* It checks the call. With call->skips_result the sink gets no bytes. */
+	/* Must check the call first. With call->skips_result the sink gets no bytes. */
 	enum fl_code (*call)(void *self, const struct fl_call *call, struct fl_payload *payload,
 			     struct fl_sink *sink, struct fl_receipt *receipt,
 			     struct fl_error *err);
@@ -41,7 +41,7 @@ struct fl_transport {
 
 extern const struct fl_transport fl_native_transport, fl_grpc_transport, fl_mpi_transport;
 
-/* For transports, to serve both forms alike. */
+/* Read a payload or write to a sink, whether it is in memory or behind a callback. */
 enum fl_code fl_payload_read(struct fl_payload *payload, uint64_t offset, void *bytes, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_sink_write(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,

@@ -17,7 +17,7 @@
 
 static const struct fl_stored_format ca_format = { "flpipe-ca", 1 };
 
-/* Made in this order: the first claims the folder, and the last completes it. */
+/* The CA's files, written in this order: the first claims the folder, the last completes it. */
 enum part {
 	FORMAT,
 	KEY,
@@ -111,7 +111,7 @@ static enum fl_code read_parts(struct authority *ca, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Apart from the rest, as its cost grows with the number of sites. */
+/* Not part of read_parts, since the time to parse this file grows with the number of sites. */
 static enum fl_code read_issued(struct authority *ca, struct fl_error *err)
 {
 	ca->issued = fl_pem_certificates(&ca->texts[ISSUED]);
@@ -137,7 +137,7 @@ static bool has_visible_files(const char *folder)
 	return found;
 }
 
-/* A key that is there may have signed kits already, so it is never replaced. */
+/* Make the missing parts. An existing key may have signed kits, so it is never replaced. */
 static enum fl_code complete_texts(struct authority *ca, struct fl_error *err)
 {
 	struct fl_buffer *texts = ca->texts;
@@ -191,11 +191,11 @@ enum fl_code fl_authority_init(const char *folder, struct fl_error *err)
 	if (code == FL_OK && !has_part(&ca, ISSUED))
 		code = create_parts(&ca, err);
 	else if (code == FL_OK && (code = read_parts(&ca, err)) == FL_OK)
-		code = fl_sync_parent(ca.paths[ISSUED], err); /* An earlier run may not have. */
+		code = fl_sync_parent(ca.paths[ISSUED], err); /* The last init may not have. */
 	return close_authority(&ca, code);
 }
 
-/* A certificate is on record before anybody holds it, so each one can be revoked. */
+/* Sign a certificate, and record it before anybody holds it, so that it can always be revoked. */
 static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl_grant *grant,
 			    X509 **certificate, struct fl_error *err)
 {
@@ -215,7 +215,8 @@ static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl
 	    !(*certificate = fl_sign_certificate(ca->certificate, ca->key, key, &completed)))
 		return fl_fail_crypto(err, name);
 	fl_pem_add_certificate(&ca->texts[ISSUED], *certificate);
-	if (ca->texts[ISSUED].size > FL_PEM_MAX) /* It could not be read again, even to revoke. */
+	/* A larger file could not be read, even to revoke. */
+	if (ca->texts[ISSUED].size > FL_PEM_MAX)
 		return fl_fail(err, FL_EDATA, "%s: would pass 64 MiB; start a new CA",
 			       ca->paths[ISSUED]);
 	return save_part(ca, ISSUED, err);
@@ -260,7 +261,7 @@ static bool is_held_by(const X509 *certificate, const char *name)
 	return fl_text_is(holder.name, name);
 }
 
-/* A request may claim any name, so taking over one that is in use needs the signer's word. */
+/* A request may claim any name, so one that is in use with another key needs --renew. */
 static enum fl_code check_name_is_free(struct authority *ca, const char *name, const EVP_PKEY *key,
 				       struct fl_error *err)
 {

@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "keys/signing.h"
 
-/* Make the folder. One that is a CA already stays as it is. */
+/* Create a CA in `folder`. A folder that is a CA already stays as it is. */
 enum fl_code fl_authority_init(const char *folder, struct fl_error *err) FL_MUST_USE;
 /* Make a key and its certificate, and write them to the kit at `path`. */
 enum fl_code fl_authority_issue(const char *folder, const struct fl_grant *grant, const char *path,

@@ -107,7 +107,7 @@ bool fl_certificate_ends_soon(const X509 *certificate)
 	return left > 0 && left < 30 * FL_DAY;
 }
 
-/* A wrong signature is an answer, so it leaves no error for a later call to find. */
+/* A wrong signature is no failure here, so clear OpenSSL's queue lest a later call report it. */
 static bool verified(int outcome)
 {
 	ERR_clear_error();

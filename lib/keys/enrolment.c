@@ -127,7 +127,7 @@ static enum fl_code take_certificate(struct fl_kit *kit, X509 *certificate, X509
 	return FL_OK;
 }
 
-/* A reply is the holder's certificate, the CA's, and the revocations. Those may come alone. */
+/* A reply is the holder's certificate, the CA's and the revocations, or the revocations alone. */
 static enum fl_code take_reply(struct fl_kit *kit, const struct fl_buffer *text,
 			       struct fl_error *err)
 {
@@ -253,7 +253,8 @@ enum fl_code fl_kit_list(const char *path, struct fl_buffer *lines, struct fl_er
 {
 	struct fl_buffer bytes = { 0 };
 	enum fl_code code = fl_read_file(path, FL_PEM_MAX, &bytes, err);
-	const char *text = fl_buffer_text(&bytes); /* In a kit, it ends with the first name. */
+	/* strstr stops at a NUL, so in a kit it sees only the first member's name. */
+	const char *text = fl_buffer_text(&bytes);
 
 	if (code == FL_OK && strstr(text, "CERTIFICATE REQUEST-----"))
 		code = list_request(&bytes, path, lines, err);

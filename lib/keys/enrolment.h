@@ -1,14 +1,14 @@
-/* What a kit's holder does with it, away from the CA's folder. */
+/* What a kit's holder does without the CA's folder: request, accept, export and list. */
 #pragma once
 #include <openssl/x509.h>
 
 #include "base/text.h"
 
-/* Put a new key in the kit at `path`, unless one waits there already, and append a request for
- * its certificate. A kit that works goes on working. */
+/* Append a certificate request for the next_key of the kit at `path`, first making that key if
+ * there is none. The kit's present key and certificate go on working. */
 enum fl_code fl_kit_request(const char *path, const char *name, struct fl_buffer *request,
 			    struct fl_error *err) FL_MUST_USE;
-/* The name and the key of a request that proves that its maker holds the key. */
+/* Read a request's name and key, and check that this key signed it. The caller frees *key. */
 enum fl_code fl_request_read(const char *path, char name[FL_ID_MAX + 1], EVP_PKEY **key,
 			     struct fl_error *err) FL_MUST_USE;
 /* Take the CA's reply, or its list of revocations, into the kit. */

@@ -21,7 +21,7 @@
 
 static const struct fl_stored_format envelope_format = { "flpipe-envelope", 1 };
 
-/* Seal or unseal a few bytes in place: with a `card` it seals. The key never touches a disk. */
+/* Seal `bytes` in place to `card`, or unseal them if that is NULL. The key never touches a disk. */
 static enum fl_code seal_or_unseal(struct fl_seal seal, const char *card,
 				   char bytes[SEALED_KEY_MAX], size_t *size, struct fl_error *err)
 {
@@ -101,7 +101,7 @@ enum fl_code fl_envelope_seal(const struct fl_seal *seal, const struct fl_addres
 	return code;
 }
 
-/* A walk through the head. */
+/* The state of reading the lines that come before an envelope's contents. */
 struct opening {
 	const struct fl_seal *seal;
 	struct fl_buffer line;
@@ -133,7 +133,7 @@ static enum fl_code read_line(struct opening *opening, struct fl_error *err)
 	return FL_OK;
 }
 
-/* It stops at the contents. */
+/* Read the sealed key of the reader `name`, and leave opening->offset at the contents. */
 static enum fl_code find_key(struct opening *opening, const char *name, struct fl_error *err)
 {
 	const struct fl_seal *seal = opening->seal;

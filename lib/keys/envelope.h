@@ -1,7 +1,7 @@
 /* Files that any of several kits can open.
  *
  * The contents are encrypted once, under a random key, and that key is sealed to each reader as
- * net/seal.h describes. The readers trust one another: each learns the key. */
+ * keys/seal.h describes. The readers must trust one another, since each learns the key. */
 #pragma once
 #include "keys/seal.h"
 
@@ -9,7 +9,7 @@ struct fl_addressee {
 	const char *name, *card;
 };
 
-/* seal->peer is not used. A reader whose card is no longer good is left out, unless all are. */
+/* seal->peer is not used. A reader whose card is refused is left out. It fails if all are. */
 enum fl_code fl_envelope_seal(const struct fl_seal *seal, const struct fl_addressee *readers,
 			      size_t count, struct fl_error *err) FL_MUST_USE;
 /* As fl_unseal. seal->from is a regular file, which is read from its start. */

@@ -9,16 +9,16 @@ enum fl_role {
 	FL_ROLE_SERVER,
 	FL_ROLE_ADMIN
 };
-extern const char *const fl_role_names[]; /* By role, then NULL. */
+extern const char *const fl_role_names[]; /* The names by role, then NULL. */
 
 #define FL_ANY_RANK (-1)
 
 struct fl_identity {
 	char name[FL_ID_MAX + 1];
 	enum fl_role role;
-	int32_t rank; /* The only one that it may take, or FL_ANY_RANK. */
+	int32_t rank; /* The only rank that the holder may take, or FL_ANY_RANK. */
 };
 
-/* FL_EDENIED, in words for both ends, if the holder may not take `rank`. NULL may take any. */
+/* FL_EDENIED if the holder may not take `rank`, in words that suit both ends. NULL may take any. */
 enum fl_code fl_identity_check_rank(const struct fl_identity *identity, int64_t rank,
 				    struct fl_error *err) FL_MUST_USE;

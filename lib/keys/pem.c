@@ -88,7 +88,7 @@ void fl_certificates_free(STACK_OF(X509) *certificates)
 	sk_X509_pop_free(certificates, X509_free);
 }
 
-/* Only a lack of memory can keep a whole item from being written. */
+/* Writing a valid item can fail only for lack of memory. */
 static void finish_writing(BIO *bio, struct fl_buffer *text, bool written)
 {
 	char *bytes;

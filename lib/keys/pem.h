@@ -15,15 +15,15 @@ EVP_PKEY *fl_pem_key(const struct fl_buffer *text);
 X509_REQ *fl_pem_request(const struct fl_buffer *text);
 X509_CRL *fl_pem_revocations(const struct fl_buffer *text);
 X509 *fl_pem_certificate(const struct fl_buffer *text);
-/* All of them, perhaps none, for fl_certificates_free. NULL if one is damaged. */
+/* All certificates, perhaps none, or NULL if one is damaged. Free with fl_certificates_free. */
 STACK_OF(X509) *fl_pem_certificates(const struct fl_buffer *text);
 void fl_certificates_free(STACK_OF(X509) *certificates);
 
-/* Each appends to `text`; nothing for NULL. */
+/* Each appends the item to `text`, or nothing if the item is NULL. */
 void fl_pem_add_key(struct fl_buffer *text, const EVP_PKEY *key);
 void fl_pem_add_request(struct fl_buffer *text, const X509_REQ *request);
 void fl_pem_add_revocations(struct fl_buffer *text, const X509_CRL *list);
 void fl_pem_add_certificate(struct fl_buffer *text, const X509 *certificate);
 
-/* fl_buffer_free for text that held a key. */
+/* Wipe and free a buffer that held a key. */
 void fl_secret_free(struct fl_buffer *text);

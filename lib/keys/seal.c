@@ -24,12 +24,12 @@
 
 static const struct fl_stored_format sealed_format = { "flpipe-sealed", 1 };
 
-/* One sealing or opening. */
+/* The state of sealing or unsealing one file. */
 struct session {
 	const struct fl_seal *seal;
 	X509 *peer;
 	EVP_PKEY *ephemeral;
-	unsigned char binding[DIGEST_SIZE]; /* What is signed, and what salts the key. */
+	unsigned char binding[DIGEST_SIZE]; /* The digest that is signed, and salts the key. */
 	EVP_CIPHER_CTX *cipher;
 	struct fl_buffer header;
 	unsigned char *chunk;
@@ -54,7 +54,7 @@ static char *to_base64(const unsigned char *bytes, int size)
 	return text;
 }
 
-/* The number of bytes, which is 0 for what is not base64 or would not fit. */
+/* Returns the number of bytes decoded, or 0 if `text` is not base64 or would not fit. */
 static size_t from_base64(const char *text, unsigned char bytes[HEADER_SIZE])
 {
 	const size_t length = text ? strlen(text) : 0;
@@ -114,7 +114,8 @@ static enum fl_code verify_peer(struct session *session, const char *card, struc
 	return FL_OK;
 }
 
-/* DER items state their own lengths and the context comes last, so the parts cannot shift. */
+/* Hash the sender, the recipient, the ephemeral key and the context into session->binding. DER
+ * items state their own lengths and the context comes last, so no bytes can shift between parts. */
 static bool bind_parts(struct session *session, const X509 *sender, const X509 *recipient)
 {
 	unsigned char *der[3] = { 0 };
@@ -166,7 +167,7 @@ static bool start_cipher(struct session *session, EVP_PKEY *own, EVP_PKEY *other
 	return started;
 }
 
-/* In place. The tag follows the `size` bytes. */
+/* Encrypt or decrypt a chunk in place. The tag follows its `size` bytes. */
 static bool convert_chunk(struct session *session, uint64_t number, size_t size, bool sealing)
 {
 	unsigned char nonce[12] = { size < CHUNK_SIZE }, *tag = session->chunk + size;

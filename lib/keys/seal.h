@@ -15,27 +15,28 @@
 
 /* The kit's certificate as one word of base64, for others to seal to. The caller frees it. */
 char *fl_kit_card(const struct fl_kit *kit);
-/* Whose card it is. FL_EDENIED unless fl_kit_verify accepts it. The message has no place. */
+/* Who holds `card`. FL_EDENIED unless fl_kit_verify accepts it. The message has no "where: ". */
 enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
 			    struct fl_error *err) FL_MUST_USE;
 
 struct fl_seal {
-	const struct fl_kit *kit; /* Ours. */
+	const struct fl_kit *kit; /* This end's kit. */
 	const char *peer; /* The name that the other end's certificate must hold. */
 	/* Names this one message, as in "run=a round=3 term=1". It is not stored: both ends give
 	 * it, so a message that is replayed in another context does not open. */
 	const char *context;
-	int from, to; /* Both at their own offsets. Pipes will do. */
+	int from, to; /* Descriptors, used from their present offsets. Pipes will do. */
 	const char *from_name, *to_name;
 };
 
-/* In both, a peer of another name or CA, or a revoked or expired one, is FL_EDENIED. */
+/* Both return FL_EDENIED if the peer has another name or CA, or is revoked or expired. */
 enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card,
 		     struct fl_error *err) FL_MUST_USE;
 /* An altered, cut, misdirected or replayed file is FL_EDATA. Only genuine bytes are written, but
  * on failure they may be the first part alone, so discard them. */
 enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err) FL_MUST_USE;
 
-/* The chunks alone, under a key that seals nothing else. Only the files of `seal` count. */
+/* Encrypt or decrypt seal->from into seal->to as chunks, with no header. `key` must be used for
+ * nothing else, since the nonces start from 0. */
 enum fl_code fl_seal_chunks(const struct fl_seal *seal, const unsigned char key[FL_SEAL_KEY_SIZE],
 			    bool sealing, struct fl_error *err) FL_MUST_USE;

@@ -74,7 +74,7 @@ X509_REQ *fl_sign_request(EVP_PKEY *key, const char *name)
 	return NULL;
 }
 
-/* It starts a day early, for the sake of slow clocks. */
+/* A certificate is valid from a day ago, so that hosts with slow clocks accept it. */
 static bool begin_certificate(X509 *certificate, EVP_PKEY *key, time_t end)
 {
 	BIGNUM *serial = BN_new();
@@ -146,7 +146,7 @@ X509 *fl_sign_authority(EVP_PKEY *key)
 X509 *fl_sign_certificate(X509 *authority, EVP_PKEY *authority_key, EVP_PKEY *holder_key,
 			  const struct fl_grant *grant)
 {
-	/* X.509 counts the last second in. */
+	/* An X.509 certificate is still valid in its last second, hence the - 1. */
 	const time_t end = time(NULL) + (time_t)FL_MIN(grant->lifetime - 1, AUTHORITY_LIFETIME);
 	const bool serves = grant->holder.role == FL_ROLE_SERVER;
 	X509 *made = X509_new();
@@ -196,7 +196,7 @@ static bool fill_revocations(X509_CRL *list, X509_CRL *previous, STACK_OF(X509) 
 	return filled;
 }
 
-/* A list lasts as long as its authority: one that nobody renews must not lock everybody out. */
+/* A list lasts as long as its authority, so that failing to renew it cannot lock everybody out. */
 X509_CRL *fl_sign_revocations(X509 *authority, EVP_PKEY *authority_key, X509_CRL *previous,
 			      STACK_OF(X509) *certificates)
 {

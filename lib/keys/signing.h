@@ -11,10 +11,10 @@ struct fl_grant {
 	struct fl_identity holder;
 	const char **hosts; /* Names and addresses, for a server. */
 	size_t host_count;
-	double lifetime; /* In seconds. It ends no later than the authority. */
+	double lifetime; /* In seconds. The certificate ends no later than the authority's. */
 };
 
-/* P-256, which every gRPC build accepts and which serves for sealing too. */
+/* A P-256 key: every gRPC build accepts that curve, and sealing can use it too. */
 EVP_PKEY *fl_key_new(void);
 bool fl_key_is_usable(const EVP_PKEY *key);
 bool fl_host_valid(const char *host);
@@ -23,6 +23,6 @@ X509_REQ *fl_sign_request(EVP_PKEY *key, const char *name);
 X509 *fl_sign_authority(EVP_PKEY *key);
 X509 *fl_sign_certificate(X509 *authority, EVP_PKEY *authority_key, EVP_PKEY *holder_key,
 			  const struct fl_grant *grant);
-/* The list after `previous`, with `certificates` added. Both are NULL for the first. */
+/* Sign a list that holds `previous` and `certificates`. Both are NULL for a CA's first list. */
 X509_CRL *fl_sign_revocations(X509 *authority, EVP_PKEY *authority_key, X509_CRL *previous,
 			      STACK_OF(X509) *certificates);

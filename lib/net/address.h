@@ -11,13 +11,13 @@
 #define FL_PEER_SIZE 64 /* Holds a numeric HOST:PORT and its NUL. */
 
 struct fl_address {
-	char text[PATH_MAX]; /* As it was given: the path of a Unix socket. */
+	char text[PATH_MAX]; /* As given. For a Unix socket, this is its path. */
 	bool is_path;
 	char host[256]; /* Without the brackets around an IPv6 address. */
 	uint16_t port;
 };
 
-/* A mistake is FL_EUSAGE. */
+/* A malformed address is FL_EUSAGE. */
 enum fl_code fl_address_parse(struct fl_address *address, const char *text,
 			      struct fl_error *err) FL_MUST_USE;
 /* Change a HOST:PORT's port, in its text too. */
@@ -27,7 +27,7 @@ void fl_address_set_port(struct fl_address *address, uint16_t port);
  * Unless `may_leave_host`, a name with any address beyond loopback is FL_EDENIED. */
 enum fl_code fl_address_resolve(const struct fl_address *address, bool may_leave_host,
 				struct addrinfo **found, struct fl_error *err) FL_MUST_USE;
-/* Whether only this host can reach it: a Unix socket, or loopback. */
+/* Whether only this host can reach the address: it is a Unix socket, or loopback. */
 bool fl_is_this_host(const struct sockaddr *address);
 /* Who is at the other end of a socket: HOST:PORT, or "pid N". Returns `text`. */
 char *fl_print_peer(char text[FL_PEER_SIZE], int fd);

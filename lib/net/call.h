@@ -6,8 +6,8 @@
 
 #define FL_GROUP_SIZE_MAX 65536
 #define FL_CALL_TIMEOUT 600.0
-#define FL_PAYLOAD_MAX ((uint64_t)1 << 47) /* So that a whole group's cannot overflow. */
-#define FL_SMALL_PAYLOAD ((size_t)16 << 10) /* It rides along with the call. */
+#define FL_PAYLOAD_MAX ((uint64_t)1 << 47) /* Keeps a group's total from overflowing. */
+#define FL_SMALL_PAYLOAD ((size_t)16 << 10) /* A payload up to this is sent with the call. */
 #define FL_LAYOUT_TEXT_MAX ((size_t)16 << 20)
 
 enum fl_call_kind {
@@ -15,59 +15,60 @@ enum fl_call_kind {
 	FL_BROADCAST,
 	FL_ALLGATHER
 };
-extern const char *const fl_call_kinds[]; /* By kind, then NULL. */
+extern const char *const fl_call_kinds[]; /* The names by kind, then NULL. */
 
 struct fl_call {
 	enum fl_call_kind kind;
 	char group[FL_ID_MAX + 1]; /* Empty: the unnamed group. */
 	bool has_seq;
 	uint64_t seq;
-	bool fetch; /* Ask for a stored result. Only the fields above count then. */
+	bool fetch; /* Ask for a stored result. Of the fields below, only `timeout` counts then. */
 	uint32_t rank, size;
 	double timeout;
-	uint64_t length; /* Of the payload; for a broadcast's receiver, see is_fixed. */
-	bool is_fixed; /* Allgather: all lengths are equal. A receiver: the root's is `length`. */
+	uint64_t length; /* The payload's size. For a broadcast's receiver, see is_fixed. */
+	bool is_fixed; /* Demand `length` of each rank in an allgather, or of a broadcast's root. */
 	bool skips_result;
-	bool continues; /* The rank's last call failed, and this is its next, not a fresh start. */
+	bool continues; /* The rank's last call failed with FL_EDATA, and this is no fresh start. */
 
 	/* Allreduce. The payload is the layout's tensors, end to end. */
 	const struct fl_layout *layout;
 	struct fl_method method;
 	bool has_weight;
 	double weight;
-	uint32_t quorum; /* 0: all. */
+	uint32_t quorum; /* How many ranks are enough, or 0 for all. */
 	double grace;
 
 	/* Broadcast. */
 	uint32_t root;
-	bool is_folder; /* The payload is a tar archive of one. */
+	bool is_folder; /* The payload is a tar archive of a folder. */
 };
 
-/* What is known of a result before its bytes. A view. */
+/* What is known of a result before its bytes arrive. The struct owns nothing that it points to. */
 struct fl_head {
 	uint64_t length;
 	bool is_folder;
-	const uint64_t *lengths; /* Allgather: each of `size` ranks' share. Otherwise NULL. */
+	/* In an allgather, the length of each of `size` ranks; else NULL. */
+	const uint64_t *lengths;
 	uint32_t size;
 	const struct fl_layout *layout; /* For an allreduce's fetch. Otherwise NULL. */
 };
 
-/* And after them. */
+/* What is known of a result once it is committed. */
 struct fl_receipt {
 	uint64_t checksum;
 	uint32_t ranks; /* How many took part. */
-	double weight; /* Theirs, in all. */
+	double weight; /* The total weight of those ranks. */
 	bool is_late; /* The quorum closed without this rank. */
 };
 
 /* How many bytes the rank contributes. */
 uint64_t fl_call_payload(const struct fl_call *call);
-/* Whether the call makes sense by itself. The message has no place. */
+/* Check that the call makes sense by itself. The message has no "where: " prefix. */
 enum fl_code fl_call_check(const struct fl_call *call, struct fl_error *err) FL_MUST_USE;
-/* FL_EDATA at the first thing but length on which two ranks must agree and do not. */
+/* FL_EDATA if two ranks' calls differ in anything that must agree, other than the length. */
 enum fl_code fl_call_compare(const struct fl_call *call, const struct fl_call *other,
 			     struct fl_error *err) FL_MUST_USE;
-/* The same for the length, if `call` knows what the other's must be. */
+/* FL_EDATA if `call` demands a length (see is_fixed) and `other` has a different one. */
 enum fl_code fl_call_compare_length(const struct fl_call *call, const struct fl_call *other,
 				    struct fl_error *err) FL_MUST_USE;
 /* Put "group NAME, seq N" before the message, as far as the call has them. Returns its code. */
@@ -76,6 +77,6 @@ enum fl_code fl_call_place(const struct fl_call *call, struct fl_error *err);
 /* The layout of one unnamed array of `length` bytes. FL_EDATA if they are not whole elements. */
 enum fl_code fl_array_layout(struct fl_layout *layout, enum fl_dtype dtype, uint64_t length,
 			     struct fl_error *err) FL_MUST_USE;
-/* "0-3,7": the ranks below `size` that pass the test. It stops at about `limit` bytes. */
+/* Append the ranks below `size` that pass `test`, as "0-3,7". Stops at about `limit` bytes. */
 void fl_put_ranks(struct fl_buffer *text, uint32_t size, bool (*test)(const void *, uint32_t),
 		  const void *context, size_t limit);

@@ -12,7 +12,7 @@ static void put_if(struct fl_buffer *line, const char *key, bool yes)
 		fl_put(line, key, "yes");
 }
 
-/* Most numbers here are whole, and those print far sooner. */
+/* Most numbers here are whole, and an integer prints much faster than a double. */
 static void put_number(struct fl_buffer *line, const char *key, double value)
 {
 	if (value < 1e15 && value == (double)(uint64_t)value)

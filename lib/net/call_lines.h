@@ -1,9 +1,9 @@
-/* Calls, heads and receipts as the fields of flpipe-wire(5). Messages have no place. */
+/* Calls, heads and receipts as fields of flpipe-wire(5). Messages have no "where: " prefix. */
 #pragma once
 #include "net/call.h"
 
-/* The fields after kind= and wire=. A layout that dtype= cannot describe is appended to `tensors`
- * as lines, which are to start the payload. */
+/* Append the fields that follow kind= and wire=. A layout that dtype= cannot describe is appended
+ * to `tensors` as lines, which the caller must send at the start of the payload. */
 void fl_call_put(struct fl_buffer *line, struct fl_buffer *tensors, const struct fl_call *call);
 
 /* What a call's line says about its layout. */
@@ -13,18 +13,18 @@ struct fl_layout_hint {
 	uint64_t text_size;
 };
 
-/* All but the layout, which fl_call_take_layout makes from the first text_size bytes of the
- * payload, changing them. The caller frees *layout, even after a failure. */
+/* Parse a call in two steps: its line, and then its layout, from `text`, the first hint->text_size
+ * bytes of the payload. `text` is overwritten. The caller frees *layout, even after a failure. */
 enum fl_code fl_call_parse(struct fl_call *call, struct fl_layout_hint *hint,
 			   const struct fl_record *line, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_call_take_layout(struct fl_call *call, struct fl_layout *layout,
 				 const struct fl_layout_hint *hint, char *text,
 				 struct fl_error *err) FL_MUST_USE;
-/* From fl_layout_put's lines, changing them. */
+/* Parse the lines that fl_layout_put wrote. `text` is overwritten. */
 enum fl_code fl_layout_parse(struct fl_layout *layout, char *text, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 
-/* Both leave out the layout. The caller frees *lengths, to which head->lengths points. */
+/* Neither handles head->layout. The caller frees *lengths, to which head->lengths points. */
 void fl_head_put(struct fl_buffer *line, const struct fl_head *head);
 enum fl_code fl_head_parse(struct fl_head *head, uint64_t **lengths, const struct fl_record *line,
 			   struct fl_error *err) FL_MUST_USE;

@@ -1,4 +1,5 @@
-/* XGBoost's Federated service: its methods, fields and enumerations, in both dialects. */
+/* The methods, fields and enumerations of XGBoost's gRPC service, in both its dialects: the current
+ * one, and the legacy one of older releases. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,25 +23,25 @@ enum fl_federated_field {
 	FL_REQUEST_SEQ = 1,
 	FL_REQUEST_RANK = 2,
 	FL_REQUEST_PAYLOAD = 3,
-	FL_REQUEST_TYPE = 4, /* Of an Allreduce, as is the operation. */
+	FL_REQUEST_TYPE = 4, /* Only an Allreduce has a type and an operation. */
 	FL_REQUEST_OPERATION = 5,
-	FL_REQUEST_ROOT = 4, /* Of a Broadcast. */
+	FL_REQUEST_ROOT = 4, /* Only a Broadcast has a root. */
 };
 
 struct fl_federated_type {
 	const char *name;
 	enum fl_dtype dtype;
-	bool is_long_double; /* Each is then a pair of `dtype`. */
+	bool is_long_double; /* `dtype` is then a stand-in: an element is two of it in size. */
 };
 
-/* In the current dialect. */
+/* The method's HTTP/2 path in the current dialect. */
 const char *fl_federated_path(enum fl_federated_method method);
 /* False if the path is no method of either dialect. */
 bool fl_federated_find(const char *path, enum fl_federated_method *method, bool *is_legacy);
 
-/* Both give NULL for a number that the dialect lacks. An operation is the name of its rule. */
+/* Both give NULL for a number that the dialect lacks. An operation is given as a rule's name. */
 const struct fl_federated_type *fl_federated_type(int32_t number, bool is_legacy);
 const char *fl_federated_operation(int32_t number);
-/* The way back, in the current dialect: -1 for what it cannot carry. */
+/* The numbers for a type and a rule in the current dialect, or -1 if it has none. */
 int32_t fl_federated_type_number(enum fl_dtype dtype);
 int32_t fl_federated_operation_number(const char *rule);

@@ -3,7 +3,7 @@
 #include "net/protobuf.h"
 
 #define FL_GRPC_MESSAGE_MAX INT32_MAX
-#define FL_GRPC_PAYLOAD_MAX (FL_GRPC_MESSAGE_MAX - 64) /* It leaves room for the other fields. */
+#define FL_GRPC_PAYLOAD_MAX (FL_GRPC_MESSAGE_MAX - 64) /* Leaves room for the other fields. */
 #define FL_GRPC_CONTENT_TYPE "application/grpc"
 
 enum fl_grpc_status {
@@ -22,7 +22,7 @@ enum fl_grpc_status {
 	FL_GRPC_UNAUTHENTICATED = 16,
 };
 
-/* Calls that return false have filled one. */
+/* A function that takes a fault fills it when it returns false. */
 struct fl_grpc_fault {
 	enum fl_grpc_status status;
 	struct fl_error error; /* Its code is the exit status that goes with `status`. */
@@ -41,10 +41,11 @@ bool fl_grpc_adopt_error(struct fl_grpc_fault *fault);
 void fl_grpc_encode_text(struct fl_buffer *out, const char *text);
 void fl_grpc_decode_text(struct fl_buffer *out, const char *text);
 
-/* Turn `head`, a message's fields up to a last payload of that size, into the start of a body. */
+/* `head` holds a message's fields, all but the bytes of a last payload of `payload_size`. Put
+ * gRPC's flag and length before them. */
 void fl_grpc_frame(struct fl_buffer *head, uint64_t payload_size);
 
-/* Reads a body that comes in parts. Zero it, then set message.payload_field and both calls. */
+/* Reads a body that comes in parts. Zero it, then set message.payload_field and both callbacks. */
 struct fl_grpc_reader {
 	struct fl_protobuf_reader message;
 	bool (*payload_begins)(struct fl_grpc_reader *reader, size_t size,
@@ -57,5 +58,5 @@ struct fl_grpc_reader {
 
 bool fl_grpc_read(struct fl_grpc_reader *reader, const uint8_t *bytes, size_t size,
 		  struct fl_grpc_fault *fault) FL_MUST_USE;
-/* At the end of the body: whether it held a whole message. */
+/* Call at the end of the body. False unless the body held a whole message. */
 bool fl_grpc_read_end(const struct fl_grpc_reader *reader, struct fl_grpc_fault *fault) FL_MUST_USE;

@@ -5,8 +5,8 @@
 #define FRAME_HEAD_SIZE 9
 #define FRAME_MAX (256 << 10)
 #define READ_SIZE (128 << 10)
-#define WORTH_A_WRITE (16 << 10) /* Less is gathered, so that a small call is one packet. */
-/* All that comes is taken at once, so the socket alone may hold a sender back. */
+#define WORTH_A_WRITE (16 << 10) /* Less is buffered, so a small call is one packet. */
+/* All input is taken at once, so the window is huge and only the socket holds a sender back. */
 #define WINDOW (1 << 30)
 
 static enum fl_code write_unsent(struct fl_http2 *http2, struct iovec *more, struct fl_error *err)
@@ -58,7 +58,7 @@ static ssize_t offer_data(nghttp2_session *session, int32_t stream, uint8_t *unu
 	return (ssize_t)FL_MIN(body->size, room);
 }
 
-/* nghttp2 lowers this to what the peer allows. Without the call, it keeps to 16 KiB. */
+/* nghttp2 lowers this to what the peer allows. Without this callback, frames stay at 16 KiB. */
 static ssize_t choose_frame_size(nghttp2_session *session, uint8_t type, int32_t stream,
 				 int32_t session_window, int32_t stream_window, uint32_t frame_max,
 				 void *context)

@@ -1,5 +1,5 @@
-/* An nghttp2 session on a link, for either end. Nothing here waits, and messages have no place.
- * A broken link is FL_EUNREACHABLE, a refused kit FL_EDENIED, and what is not HTTP/2 FL_EDATA. */
+/* An nghttp2 session on a link, for either end. Nothing waits. Messages have no "where: " prefix. A
+ * broken link is FL_EUNREACHABLE, a refused kit FL_EDENIED, and what is not HTTP/2 FL_EDATA. */
 #pragma once
 #include <nghttp2/nghttp2.h>
 
@@ -9,12 +9,12 @@ struct fl_http2 {
 	struct fl_link link;
 	nghttp2_session *session; /* Its user data is this struct. */
 	struct fl_buffer unsent;
-	size_t sent; /* Of `unsent`. */
+	size_t sent; /* How much of `unsent` has been written. */
 	bool was_paused;
-	struct fl_error *err; /* Of the flush under way. */
+	struct fl_error *err; /* Where the flush under way wants its error. */
 };
 
-/* Any of them may be NULL. */
+/* nghttp2's callbacks. Any of them may be NULL. */
 struct fl_http2_calls {
 	nghttp2_on_begin_headers_callback begin_headers;
 	nghttp2_on_header_callback header;
@@ -29,23 +29,22 @@ struct fl_http2_body {
 	const char *bytes;
 	size_t size;
 	bool is_last; /* This piece ends the stream. Without it, trailers must. */
-	/* The piece is sent. Set the next, now or later; if later, call
-	 * nghttp2_session_resume_data. */
+	/* Called when a piece other than the last is sent. Set the next piece at once, or set it
+	 * later and call nghttp2_session_resume_data. */
 	void (*drained)(struct fl_http2_body *body);
 };
 
-/* Zero it and set `link` first. A server lets a caller open `streams` at a time; a caller gives 0.
- */
+/* Zero *http2 and set `link` first. A server allows `streams` at a time; a caller passes 0. */
 void fl_http2_start(struct fl_http2 *http2, const struct fl_http2_calls *calls, uint32_t streams);
-/* Closes the link too, and calls nothing back. Accepts one that was not started. */
+/* Also closes the link, and runs no callbacks. Accepts a session that was not started. */
 void fl_http2_close(struct fl_http2 *http2);
 
-/* One read, with the calls that it leads to. *moved says whether there was anything. */
+/* Read once and run the callbacks for what came. *moved says whether anything came. */
 enum fl_code fl_http2_receive(struct fl_http2 *http2, bool *moved,
 			      struct fl_error *err) FL_MUST_USE;
 /* Write until all is sent or the socket is full. */
 enum fl_code fl_http2_flush(struct fl_http2 *http2, struct fl_error *err) FL_MUST_USE;
-/* After a flush: whether it must be called again once the socket is writable. */
+/* Whether the last flush left bytes unsent. If so, flush again once the socket is writable. */
 bool fl_http2_is_blocked(const struct fl_http2 *http2);
 
 nghttp2_nv fl_http2_header(const char *name, const char *value);

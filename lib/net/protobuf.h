@@ -6,15 +6,15 @@
 
 #include "base/buffer.h"
 
-#define FL_PROTOBUF_FIELDS 6 /* Numbers from here on are unknown, and skipped. */
+#define FL_PROTOBUF_FIELDS 6 /* Fields with this number or a higher one are skipped. */
 
-/* Append a field. A number is left out if it is 0, and bytes get only their tag and length. */
+/* Append a field, unless its value or size is 0. For bytes, only the tag and length are put. */
 void fl_protobuf_put_number(struct fl_buffer *message, unsigned field, uint64_t value);
 void fl_protobuf_put_bytes_head(struct fl_buffer *message, unsigned field, uint64_t size);
 
 /* Reads a message that comes in parts. Zero it, then set the first two members. */
 struct fl_protobuf_reader {
-	uint64_t left; /* Of the message. */
+	uint64_t left; /* The bytes of the message that are still to be read. */
 	unsigned payload_field;
 	uint64_t numbers[FL_PROTOBUF_FIELDS]; /* The varints so far, by field. */
 	uint64_t run; /* What is left of the payload, or of a field that is skipped. */
@@ -26,11 +26,12 @@ struct fl_protobuf_reader {
 
 enum fl_protobuf_event {
 	FL_PROTOBUF_NOTHING,
-	FL_PROTOBUF_PAYLOAD_BEGINS, /* With `run` bytes. It replaces an earlier one. */
-	FL_PROTOBUF_PAYLOAD_PART, /* The bytes that were used. */
+	/* A payload of `run` bytes follows, replacing any earlier one. */
+	FL_PROTOBUF_PAYLOAD_BEGINS,
+	FL_PROTOBUF_PAYLOAD_PART, /* The bytes just used belong to the payload. */
 	FL_PROTOBUF_MALFORMED,
 };
 
-/* Use at least one of `size` bytes. The message must have some left. */
+/* Read at least one of `size` bytes, and count them in *used. reader->left must not be 0. */
 enum fl_protobuf_event fl_protobuf_read(struct fl_protobuf_reader *reader, const uint8_t *bytes,
 					size_t size, size_t *used);

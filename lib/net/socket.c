@@ -17,8 +17,8 @@
 #include "base/memory.h"
 
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-/* Within a host, room for about two blocks: a Unix socket's own is less, and TCP's grows until
- * what it holds has left the cache. */
+/* The send buffer within one host holds about two blocks. A Unix socket's default is smaller, and
+ * TCP's grows until its contents no longer fit the CPU's cache. */
 #define LOCAL_SEND_BUFFER (256 << 10)
 
 static void set_option(int fd, int level, int name, int value)
@@ -26,7 +26,7 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-/* Probes notice within two minutes that the peer of a quiet link has gone. */
+/* Set a connection's options. Keepalive probes notice a vanished peer within two minutes. */
 static void tune(int fd, bool is_unix)
 {
 	struct sockaddr_storage peer = { 0 };
@@ -44,7 +44,7 @@ static void tune(int fd, bool is_unix)
 	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 9);
 }
 
-/* -1 unless the folder of `path` opens. */
+/* Open the folder that holds `path`, or return -1. */
 static int open_parent(const char *path, int flags)
 {
 	char *parent = fl_path_parent(path);
@@ -54,7 +54,7 @@ static int open_parent(const char *path, int flags)
 	return fd;
 }
 
-/* bind or connect, returning 0 or an errno. A path too long for sun_path goes through /proc. */
+/* Returns 0 or an errno. A path too long for sun_path is reached through /proc/self/fd. */
 static int bind_or_connect(int fd, const char *path, bool binds)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
@@ -75,7 +75,7 @@ static int bind_or_connect(int fd, const char *path, bool binds)
 	return error;
 }
 
-/* These return 0 or an errno, and leave *fd open only on success. */
+/* connect_path and connect_tcp return 0 or an errno, and leave *fd open only on success. */
 static int connect_path(int *fd, const char *path)
 {
 	const int error =
@@ -99,7 +99,7 @@ static int await_connection(int fd, double deadline)
 	return error;
 }
 
-/* TCP joins a socket to itself if it is given the very port that it dials. */
+/* TCP connects a socket to itself if the kernel happens to give it the local port that it dials. */
 static bool is_own_peer(int fd)
 {
 	struct sockaddr_storage own = { 0 }, peer = { 0 };
@@ -170,7 +170,7 @@ static int listen_on_path(struct fl_listener *listener)
 	if (fd < 0)
 		return errno;
 	listener->fds[listener->count++] = fd;
-	fchmod(fd, 0600); /* The file is born with the socket's mode. */
+	fchmod(fd, 0600); /* bind gives the socket's file this mode. */
 	if (is_stale_socket(path))
 		unlink(path);
 	if (lstat(path, &file) == 0 && !S_ISSOCK(file.st_mode))
@@ -186,14 +186,14 @@ static int listen_on_path(struct fl_listener *listener)
 	return 0;
 }
 
-/* Between bind and listen a socket looks stale, so servers that start together take turns. */
+/* A socket looks stale between bind and listen, so starting servers lock the folder meanwhile. */
 static int listen_on_path_locked(struct fl_listener *listener)
 {
 	int folder = open_parent(listener->address.text, O_RDONLY);
 	struct fl_error ignored;
 
 	if (folder >= 0 && fl_lock(folder, "", LOCK_EX, 1, &ignored) != FL_OK)
-		fl_close(&folder); /* Some other program locks this folder for its own ends. */
+		fl_close(&folder); /* Another program holds the lock, so go on without it. */
 
 	const int error = listen_on_path(listener);
 
@@ -229,7 +229,7 @@ static int listen_on_port(struct fl_listener *listener, const struct addrinfo *a
 	return 0;
 }
 
-/* A name's other addresses may repeat the first, or be of a family that this host lacks. */
+/* One address is enough: a name's others may repeat it, or be of a family that this host lacks. */
 static int listen_on_each(struct fl_listener *listener, const struct addrinfo *found)
 {
 	int error = EADDRNOTAVAIL;

@@ -19,9 +19,9 @@ enum fl_code fl_listen(struct fl_listener *listener, const struct fl_address *ad
 		       bool may_leave_host, struct fl_error *err) FL_MUST_USE;
 /* Also removes the socket's file. */
 void fl_listener_close(struct fl_listener *listener);
-/* The next connection of one of a listener's descriptors, or -1 with errno set. */
+/* Accept a connection on one of the listener's descriptors, or return -1 with errno set. */
 int fl_accept(const struct fl_listener *listener, int listening_fd);
 
-/* One attempt, until `deadline` on fl_monotonic. FL_EUNREACHABLE is worth another. */
+/* Try once, until `deadline` on fl_monotonic. After FL_EUNREACHABLE, another try may succeed. */
 enum fl_code fl_connect(int *fd, const struct fl_address *address, bool may_leave_host,
 			double deadline, struct fl_error *err) FL_MUST_USE;

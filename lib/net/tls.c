@@ -11,7 +11,8 @@
 #include "keys/pem.h"
 #include "net/tls_context.h"
 
-/* Reading several records at once saves system calls, but a crowd cannot all have the room. */
+/* Reading several records at once saves system calls. To bound memory, only so many sessions at a
+ * time get a buffer that large. */
 #define WIDE_READ (7 * FL_TLS_RECORD_SIZE)
 #define WIDE_READERS 64
 #define RECORDS_PER_KEY (1U << 23) /* RFC 8446, 5.5: AES-GCM is safe for 2^24.5. */
@@ -30,15 +31,16 @@ struct fl_tls_session {
 	bool at_end;
 	bool needs_input; /* The last read wanted more from the socket. */
 	bool has_more; /* Another record follows at once, and may share this one's packet. */
-	size_t record_size; /* Of a write that is to be repeated, which must be of the same size. */
-	unsigned records; /* Written under the present key. */
+	/* The size of an unfinished write, which OpenSSL wants repeated exactly. */
+	size_t record_size;
+	unsigned records; /* How many were written under the present key. */
 	bool is_changing_keys;
-	struct fl_buffer key_update; /* Of a new key. It goes ahead of the next record. */
+	struct fl_buffer key_update; /* An unsent KeyUpdate, to go before the next record. */
 	char *host;
 
 	struct fl_identity peer;
 	time_t peer_end; /* 0 until the handshake is done. */
-	unsigned generation; /* That of `tls` when the peer was last judged. */
+	unsigned generation; /* The context's generation when the peer was last verified. */
 
 	enum fl_tls_step ending; /* FL_TLS_DONE while the session lives. */
 	struct fl_error fault;
@@ -174,7 +176,7 @@ static int verify_peer(int is_valid, X509_STORE_CTX *store)
 	return 0;
 }
 
-/* The peer refused our certificate. An alert is only a number, but we know what we showed. */
+/* The peer refused our certificate. Its alert is only a number, so the details come from ours. */
 static void explain_alert(struct fl_tls_session *session, int alert)
 {
 	const X509 *own = SSL_get_certificate(session->ssl);
@@ -213,7 +215,7 @@ static void explain_protocol(struct fl_tls_session *session)
 			     fl_crypto_reason());
 }
 
-/* What a call that moved nothing means. An ending stays, for every later call to report. */
+/* Find out why an OpenSSL call moved nothing. If the session has ended, later calls say so too. */
 static enum fl_tls_step diagnose(struct fl_tls_session *session, int outcome)
 {
 	const int kind = SSL_get_error(session->ssl, outcome);
@@ -284,7 +286,7 @@ struct fl_tls_session *fl_tls_start(struct fl_tls *tls, int fd, const char *host
 	session->tls = tls;
 	session->fd = fd;
 	session->generation = tls->context.generation;
-	session->host = host ? fl_strndup(host, strcspn(host, "%")) : NULL; /* Less an IPv6 zone. */
+	session->host = host ? fl_strndup(host, strcspn(host, "%")) : NULL; /* No IPv6 zone. */
 	if (!prepare(session)) {
 		session->ending = FL_TLS_FAILED;
 		(void)fl_fail_crypto(&session->fault, "TLS");
@@ -341,8 +343,8 @@ enum fl_tls_step fl_tls_read(struct fl_tls_session *session, void *bytes, size_t
 	return *got ? FL_TLS_DONE : report(session, step, err);
 }
 
-/* A peer that refuses us sends its alert and hangs up, which a write may notice first. So a
- * broken write ends nothing: what the peer said before it left can still be read. */
+/* A peer that refuses us sends an alert and hangs up, and a write may notice the hang-up first. So
+ * a broken write does not end the session: what the peer sent before it left can still be read. */
 static enum fl_tls_step diagnose_write(struct fl_tls_session *session, struct fl_error *err)
 {
 	const int number = session->socket_error;
@@ -358,8 +360,9 @@ static enum fl_tls_step diagnose_write(struct fl_tls_session *session, struct fl
 	return FL_TLS_CLOSED;
 }
 
-/* OpenSSL never changes keys by itself, and may be asked to only between two records. It then reads
- * nothing until its notice is written, so that must not wait for a peer who waits for us. */
+/* Change keys when due, which OpenSSL never does by itself and allows only between records. It then
+ * reads nothing until its KeyUpdate is written, so socket_write buffers that message. Otherwise two
+ * ends with full sockets could wait for each other. */
 static void count_record(struct fl_tls_session *session)
 {
 	if (++session->records < session->tls->records_per_key)

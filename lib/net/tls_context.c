@@ -22,7 +22,7 @@ static int choose_http2(SSL *ssl, const unsigned char **chosen, unsigned char *c
 	return SSL_TLSEXT_ERR_OK;
 }
 
-/* Without resumption, every connection shows its certificate and meets the latest revocations. */
+/* Resumption is off, so each connection's certificate is checked against the latest revocations. */
 static SSL_CTX *new_ssl_context(const struct fl_tls_context *context)
 {
 	SSL_CTX *ssl = SSL_CTX_new(context->server ? TLS_server_method() : TLS_client_method());
@@ -37,7 +37,7 @@ static SSL_CTX *new_ssl_context(const struct fl_tls_context *context)
 	if (context->http2)
 		SSL_CTX_set_alpn_select_cb(ssl, choose_http2, NULL);
 	SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
-	/* Both wires mark their own ends, so a missing goodbye cannot hide a cut. */
+	/* Both protocols mark where a message ends, so a cut shows even without close_notify. */
 	SSL_CTX_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
 	SSL_CTX_set_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS |
 				      SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_NO_AUTO_CHAIN);
@@ -58,7 +58,7 @@ static enum fl_code check_server_kit(const struct fl_kit *kit, struct fl_error *
 	return fl_kit_verify(kit, kit->certificate, err);
 }
 
-/* A caller dials even with a dead kit, so that the server can log who is shut out and why. */
+/* A caller may dial with a revoked or expired kit, so that the server can log who it refuses. */
 static enum fl_code context_from_kit(const struct fl_tls_context *context, const struct fl_kit *kit,
 				     SSL_CTX **ssl, struct fl_error *err)
 {
@@ -71,7 +71,7 @@ static enum fl_code context_from_kit(const struct fl_tls_context *context, const
 	return FL_OK;
 }
 
-/* On failure the kit in use stays. So do its revocations, if the new kit knows fewer. */
+/* On failure the old kit stays in use. The old revocations stay if they are the newer ones. */
 static enum fl_code read_kit(struct fl_tls_context *context, struct fl_error *err)
 {
 	SSL_CTX *ssl = NULL;
@@ -89,7 +89,8 @@ static enum fl_code read_kit(struct fl_tls_context *context, struct fl_error *er
 	SSL_CTX_free(context->ssl);
 	context->kit = kit;
 	context->ssl = ssl;
-	context->revocations_seen.st_size = -1; /* Like no file, present or absent: look again. */
+	/* Matches no stat, so the next refresh reads them. */
+	context->revocations_seen.st_size = -1;
 	context->next_reminder = 0;
 	context->generation++;
 	return FL_OK;
@@ -147,7 +148,7 @@ static enum fl_code use_chain(SSL_CTX *ssl, const char *name, STACK_OF(X509) *ch
 	return code;
 }
 
-/* As in gRPC, any certificate in the file is an anchor, be it a root or not. */
+/* Every certificate in the file is trusted, even one that is not a root, as gRPC does it. */
 static enum fl_code trust_all(SSL_CTX *ssl, STACK_OF(X509) *anchors, struct fl_error *err)
 {
 	X509_STORE *store = SSL_CTX_get_cert_store(ssl);
@@ -184,7 +185,7 @@ static enum fl_code read_pem_files(struct fl_tls_context *context, struct fl_err
 	return failed ? fl_failure(err) : FL_OK;
 }
 
-/* A pipe can be read only once, so it never changes. */
+/* Updates *seen. A pipe can be read only once, so it never counts as changed. */
 static bool has_changed(const char *path, struct stat *seen)
 {
 	const struct stat before = *seen;
@@ -196,7 +197,7 @@ static bool has_changed(const char *path, struct stat *seen)
 	       seen->st_ctim.tv_nsec != before.st_ctim.tv_nsec;
 }
 
-/* While one of them is missing, or is a pipe, all stay as they were. */
+/* Nothing is reloaded while any of the three files is missing or is a pipe. */
 static void refresh_pem_files(struct fl_tls_context *context)
 {
 	struct fl_watched_file *const files[] = { &context->key, &context->chain, &context->trust };

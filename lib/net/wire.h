@@ -10,6 +10,6 @@ void fl_wire_request(struct fl_buffer *line, const char *kind);
 void fl_wire_end(struct fl_buffer *line, uint64_t payload_size);
 bool fl_wire_is(const struct fl_record *line, const char *kind);
 
-/* A whole kind=error line, and the way back: FL_OK for any other kind of line. */
+/* Append a whole kind=error line, and turn one back into an error. Other lines give FL_OK. */
 void fl_wire_put_error(struct fl_buffer *line, const struct fl_error *error);
 enum fl_code fl_wire_error(const struct fl_record *line, struct fl_error *err) FL_MUST_USE;

@@ -1,4 +1,4 @@
-/* Put the checksums of tar headers right, so that changed names and sizes are reached. */
+/* Repair the checksums of tar headers, so that mutated names and sizes reach the parser. */
 #pragma once
 #include <stdio.h>
 #include <string.h>

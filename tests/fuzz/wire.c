@@ -13,7 +13,7 @@
 #include "net/link.h"
 #include "net/mail_item.h"
 
-#define MOST_BYTES 16384 /* What the sockets surely hold. */
+#define MOST_BYTES 16384 /* The sockets' buffers hold at least this much. */
 
 /* Parse a line and its payload, and print both into `text`. */
 typedef enum fl_code reprinter(struct fl_buffer *text, const struct fl_record *line, char *payload,

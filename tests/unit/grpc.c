@@ -7,7 +7,7 @@
 #define PAYLOAD_FIELD 3
 
 struct reading {
-	struct fl_grpc_reader reader; /* First, so that the calls can find the rest. */
+	struct fl_grpc_reader reader; /* Comes first, so that the callbacks can cast it back. */
 	struct fl_buffer payload;
 	size_t declared;
 	bool is_whole;

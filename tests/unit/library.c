@@ -134,7 +134,7 @@ static char *values_of(int rank, enum fl_dtype dtype, size_t count, uint64_t see
 	return values;
 }
 
-/* In place, and against the block reducer by the type's and the rule's names. */
+/* Reduce in place, and compare with the block reducer, finding the type and the rule by name. */
 static void reduce_once(struct rank *self, int type, int op, size_t count, uint64_t seed)
 {
 	static const char *const types[] = { "F64",	"F32", "F16", "BF16", "F8_E4M3",

@@ -176,7 +176,7 @@ static void sent_bytes_outlive_a_broken_write(void **state)
 	close_pair(&pair);
 }
 
-/* The caller writes after the server has gone, which is the hardest order. */
+/* The caller writes after the server has gone, so a broken write could hide the refusal. */
 static void expect_refusal(const char *kit, const char *host, const char *words)
 {
 	struct pair pair;

@@ -1,4 +1,4 @@
-/* Addresses, the framing of links, calls as lines, and a caller's care with answers. */
+/* Addresses, the framing of links, calls as lines, and a caller's checks of a server's answers. */
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -162,7 +162,7 @@ static const char *const calls[] = {
 	"kind=allgather group=g seq=0 fetch=yes\n",
 };
 
-/* True if it parsed. It must then print as something that parses to the same. */
+/* Parse `text` and print the call into `printed`. False if it does not parse. */
 static bool reprint(const char *text, struct fl_buffer *printed)
 {
 	struct fl_layout layout = { 0 };
@@ -220,7 +220,7 @@ static enum fl_code take_any_head(struct fl_sink *sink, const struct fl_head *he
 	return FL_OK;
 }
 
-/* A barrier's call gets `answer`, with room for a result of two bytes. */
+/* Make an allgather of one byte, to which the server sends `answer`. The sink holds two bytes. */
 static enum fl_code call_with_answer(const char *answer, struct fl_error *err)
 {
 	const struct fl_call call = { .kind = FL_ALLGATHER, .size = 2, .timeout = 1, .length = 1 };

@@ -14,8 +14,8 @@ struct fl_mpi_link {
 static pid_t starter; /* The process in which we started MPI, if we did. */
 static _Atomic int unfinished_links;
 
-/* MPI cannot start twice, so it lasts until the exit. A process that leaves its peers waiting skips
- * the shutdown, and so has the launcher end them. */
+/* MPI cannot start twice, so it is shut down only at exit. A process with unfinished transfers
+ * skips the shutdown, which makes the launcher end the peers that wait for it. */
 static void shut_down(void)
 {
 	int has_ended = 0;
