@@ -1,4 +1,4 @@
-/* An allreduce of a model file. The payload is the shared tensors, end to end. */
+/* An allreduce of a model file. The payload is the tensors that --only shares, end to end. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -15,33 +15,26 @@ struct reduction {
 	struct fl_model *model; /* NULL for a fetch. */
 	struct fl_model_output *output;
 	struct fl_layout shared;
-	size_t *indices; /* Of each shared tensor in the model. */
-	char element[ELEMENT_MAX]; /* One that has come only in part. */
+	size_t *indices; /* The index in the model of each shared tensor. */
+	char element[ELEMENT_MAX]; /* Collects an element that arrives in parts. */
 };
 
 /* A run of whole elements of one tensor, or a part of one element. */
 struct span {
-	size_t tensor; /* In the model. */
+	size_t tensor; /* Its index in the model. */
 	uint64_t first;
 	size_t element_size, skipped, size;
 };
 
 static struct span span_at(const struct reduction *reduction, uint64_t offset, size_t most)
 {
-	const struct fl_tensor *tensors = reduction->shared.tensors;
-	size_t low = 0, high = reduction->shared.count;
+	const struct fl_tensor *tensor = fl_tensor_at(&reduction->shared, offset);
+	const size_t index = (size_t)(tensor - reduction->shared.tensors);
+	const uint64_t within = offset - tensor->offset;
+	const size_t element = fl_dtype_size(tensor->dtype), skipped = within % element;
+	const size_t size = FL_MIN(most, fl_tensor_bytes(tensor) - within);
 
-	while (high - low > 1) {
-		const size_t middle = low + (high - low) / 2;
-
-		*(tensors[middle].offset <= offset ? &low : &high) = middle;
-	}
-
-	const uint64_t within = offset - tensors[low].offset;
-	const size_t element = fl_dtype_size(tensors[low].dtype), skipped = within % element;
-	const size_t size = FL_MIN(most, fl_tensor_bytes(&tensors[low]) - within);
-
-	return (struct span){ .tensor = reduction->indices ? reduction->indices[low] : low,
+	return (struct span){ .tensor = reduction->indices ? reduction->indices[index] : index,
 			      .first = within / element,
 			      .element_size = element,
 			      .skipped = skipped,
@@ -62,7 +55,7 @@ static enum fl_code read_span(struct fl_model *model, const struct span *span, c
 	return FL_OK;
 }
 
-/* The last bytes leave only once the file has proved sound, so that no one commits a bad one. */
+/* The last bytes are sent only once the file is verified, so that no rank commits a bad one. */
 static enum fl_code read_payload(struct fl_payload *payload, uint64_t offset, void *bytes,
 				 size_t size, struct fl_error *err)
 {
@@ -117,7 +110,7 @@ static enum fl_code create_output(struct reduction *reduction, const struct fl_l
 	return fl_model_create(&reduction->output, live->output, layout, &options, err);
 }
 
-/* Only a fetch learns its layout here. */
+/* A fetch learns its layout here and creates its output. Other calls only check the layout. */
 static enum fl_code begin_result(struct fl_sink *sink, const struct fl_head *head,
 				 struct fl_error *err)
 {
@@ -146,7 +139,7 @@ static enum fl_code copy_tensor(struct reduction *reduction, size_t index, char 
 	return FL_OK;
 }
 
-/* The others go from the input to the output, and never leave this host. */
+/* Tensors that --only leaves out are copied from input to output, and never leave this host. */
 static enum fl_code choose_shared(struct reduction *reduction, const struct fl_recipe *recipe,
 				  struct fl_error *err)
 {

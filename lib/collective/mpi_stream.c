@@ -1,6 +1,6 @@
 /* An allreduce cuts each window into a share for each rank. A rank gets its share of everybody's
- * payload, reduces those rows in rank order, and gives the outcome to all. So each element meets
- * the block reducer just as it would in files, and no rank carries more than another. */
+ * payload, reduces those rows in rank order, and sends the outcome to all. So each element goes
+ * through the block reducer just as it would from files, and all ranks carry the same load. */
 #include "collective/mpi_stream.h"
 
 #include <inttypes.h>
@@ -12,7 +12,7 @@
 #define WINDOW ((size_t)1 << 20)
 #define SHARE_MIN ((size_t)4 << 10) /* Large jobs get larger windows. */
 #define ELEMENT_MAX 8
-#define WINDOWS_PER_ROLL_CALL 256 /* So that a fault ends a long transfer soon. */
+#define WINDOWS_PER_SYNC 256 /* So that an error ends a long transfer soon. */
 
 static size_t window_size(const struct fl_mpi_world *world)
 {
@@ -21,11 +21,11 @@ static size_t window_size(const struct fl_mpi_world *world)
 
 static bool takes_result(const struct fl_mpi_stream *stream)
 {
-	return fl_mpi_is_well(stream->world) && !stream->call->skips_result;
+	return fl_mpi_is_ok(stream->world) && !stream->call->skips_result;
 }
 
 /* A window of the result is put together in its final place, if that is in memory. */
-static char *result_room(const struct fl_mpi_stream *stream)
+static char *result_buffer(const struct fl_mpi_stream *stream)
 {
 	struct fl_mpi_world *world = stream->world;
 
@@ -34,16 +34,16 @@ static char *result_room(const struct fl_mpi_stream *stream)
 		       fl_buffer_reserve(&world->result, window_size(world));
 }
 
-/* A rank with a fault gives zeros, which cause the others no fault of their own. */
+/* A rank that has failed sends zeros, which cannot cause an error on the other ranks. */
 static void read_payload(const struct fl_mpi_stream *stream, uint64_t offset, char *bytes,
 			 size_t size)
 {
 	struct fl_mpi_world *world = stream->world;
 
-	if (fl_mpi_is_well(world))
-		fl_mpi_note(world,
-			    fl_payload_read(stream->payload, offset, bytes, size, &world->fault));
-	if (!fl_mpi_is_well(world))
+	if (fl_mpi_is_ok(world))
+		fl_mpi_set_error(world, fl_payload_read(stream->payload, offset, bytes, size,
+							&world->error));
+	if (!fl_mpi_is_ok(world))
 		memset(bytes, 0, size);
 }
 
@@ -54,24 +54,11 @@ static enum fl_code finish_window(const struct fl_mpi_stream *stream, const char
 	const bool is_last = world->bounds[world->size] == stream->length;
 
 	if (takes_result(stream) && !stream->sink->bytes)
-		fl_mpi_note(world, fl_sink_write(stream->sink, world->bounds[0], result,
-						 window_size(world), &world->fault));
-	if (!is_last && (number + 1) % WINDOWS_PER_ROLL_CALL != 0)
+		fl_mpi_set_error(world, fl_sink_write(stream->sink, world->bounds[0], result,
+						      window_size(world), &world->error));
+	if (!is_last && (number + 1) % WINDOWS_PER_SYNC != 0)
 		return FL_OK;
-	return fl_mpi_roll_call(world, (struct fl_mpi_entry){ 0 }, err);
-}
-
-/* The tensor that holds the byte, which lies below layout->bytes. */
-static const struct fl_tensor *tensor_at(const struct fl_layout *layout, uint64_t offset)
-{
-	size_t low = 0, high = layout->count;
-
-	while (high - low > 1) {
-		const size_t middle = low + (high - low) / 2;
-
-		*(layout->tensors[middle].offset <= offset ? &low : &high) = middle;
-	}
-	return &layout->tensors[low];
+	return fl_mpi_sync(world, (struct fl_mpi_status){ 0 }, err);
 }
 
 static uint64_t element_start(const struct fl_layout *layout, uint64_t offset)
@@ -79,13 +66,12 @@ static uint64_t element_start(const struct fl_layout *layout, uint64_t offset)
 	if (offset >= layout->bytes)
 		return layout->bytes;
 
-	const struct fl_tensor *tensor = tensor_at(layout, offset);
+	const struct fl_tensor *tensor = fl_tensor_at(layout, offset);
 
 	return offset - (offset - tensor->offset) % fl_dtype_size(tensor->dtype);
 }
 
-/* Give each rank its share of this rank's window, and point `rows` at this rank's share of theirs.
- */
+/* Send each rank its share of our window, and point `rows` at our share of each rank's. */
 static enum fl_code scatter(const struct fl_mpi_stream *stream, const char **rows,
 			    struct fl_error *err)
 {
@@ -131,14 +117,14 @@ static void reduce_share(const struct fl_mpi_stream *stream, struct fl_reducer *
 	const uint64_t end = world->bounds[world->rank + 1];
 	struct fl_fault fault;
 
-	for (uint64_t at = world->bounds[world->rank]; at < end && fl_mpi_is_well(world);) {
-		const struct fl_tensor *tensor = tensor_at(stream->call->layout, at);
+	for (uint64_t at = world->bounds[world->rank]; at < end && fl_mpi_is_ok(world);) {
+		const struct fl_tensor *tensor = fl_tensor_at(stream->call->layout, at);
 		const size_t size = FL_MIN(end, tensor->offset + fl_tensor_bytes(tensor)) - at;
 		const size_t element = fl_dtype_size(tensor->dtype);
 
 		if (!fl_reduce_block(reducer, tensor->dtype, (const void *const *)rows,
 				     size / element, result + (at - world->bounds[0]), &fault))
-			explain(&fault, tensor, (at - tensor->offset) / element, &world->fault);
+			explain(&fault, tensor, (at - tensor->offset) / element, &world->error);
 		for (uint32_t rank = 0; rank < world->size; rank++)
 			rows[rank] += size;
 		at += size;
@@ -161,10 +147,10 @@ static enum fl_code reduce_windows(const struct fl_mpi_stream *stream, struct fl
 				element_start(stream->call->layout, number * window + rank * share);
 		FL_TRY(scatter(stream, rows, err));
 
-		char *result = result_room(stream);
+		char *result = result_buffer(stream);
 
 		reduce_share(stream, reducer, rows, result);
-		FL_TRY(fl_mpi_trade_shares(world, result, err));
+		FL_TRY(fl_mpi_gather_shares(world, result, err));
 		FL_TRY(finish_window(stream, result, number, err));
 	} while (++number * window < stream->length);
 	return FL_OK;
@@ -186,13 +172,13 @@ enum fl_code fl_mpi_reduce(const struct fl_mpi_stream *stream, struct fl_error *
 	return code;
 }
 
-/* MPI has a tree for a window that is all one rank's. */
+/* A window that comes from one rank alone goes by MPI's broadcast, which uses a tree. */
 static enum fl_code spread(struct fl_mpi_world *world, char *window, struct fl_error *err)
 {
 	for (uint32_t rank = 0; rank < world->size; rank++)
 		if (fl_mpi_share(world, rank) == window_size(world))
 			return fl_mpi_broadcast(world, window, window_size(world), rank, err);
-	return fl_mpi_trade_shares(world, window, err);
+	return fl_mpi_gather_shares(world, window, err);
 }
 
 enum fl_code fl_mpi_concatenate(const struct fl_mpi_stream *stream, struct fl_error *err)
@@ -210,7 +196,7 @@ enum fl_code fl_mpi_concatenate(const struct fl_mpi_stream *stream, struct fl_er
 			bounds[rank + 1] = FL_MIN(FL_MAX(end_of_rank, start), start + WINDOW);
 		}
 
-		char *result = result_room(stream);
+		char *result = result_buffer(stream);
 		const size_t own = fl_mpi_share(world, world->rank);
 
 		read_payload(stream, given, result + (bounds[world->rank] - start), own);

@@ -18,7 +18,8 @@ struct tar {
 	struct archive *archive;
 	const char *folder, *name;
 	char *block;
-	uint64_t room; /* Files cannot hold more than their archive, unless they are made up. */
+	/* Files cannot hold more than their archive; such a claim is refused. */
+	uint64_t bytes_left;
 	locale_t utf8, outer_locale;
 };
 
@@ -126,7 +127,7 @@ enum fl_code fl_tar_pack(const char *folder, int fd, struct fl_error *err)
 	struct tar tar = open_tar(archive_write_new(), folder, "scratch file");
 	enum fl_code code = FL_OK;
 
-	/* It keeps the bytes of a name, which libarchive would normalise on reading pax. */
+	/* GNU tar keeps the bytes of a name, which libarchive would normalise on reading pax. */
 	if (archive_write_set_format_gnutar(tar.archive) != ARCHIVE_OK ||
 	    archive_write_set_bytes_per_block(tar.archive, 0) != ARCHIVE_OK ||
 	    archive_write_open_fd(tar.archive, fd) != ARCHIVE_OK)
@@ -150,10 +151,10 @@ static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry
 {
 	uint64_t left = (uint64_t)archive_entry_size(entry);
 
-	if (left > tar->room)
+	if (left > tar->bytes_left)
 		return fl_fail(err, FL_EDATA, "%s: the files are larger than their archive",
 			       tar->name);
-	tar->room -= left;
+	tar->bytes_left -= left;
 	for (la_ssize_t got; left > 0; left -= (uint64_t)got) {
 		got = archive_read_data(tar->archive, tar->block, FL_MIN(left, FL_BLOCK_SIZE));
 		if (got <= 0)
@@ -163,7 +164,7 @@ static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry
 	return FL_OK;
 }
 
-/* After a failure to make the entry, which may be the archive's fault and not the disk's. */
+/* Explain why an entry could not be created: errno may blame the archive rather than the disk. */
 static enum fl_code fail_entry(const struct tar *tar, struct archive_entry *entry,
 			       struct fl_error *err)
 {
@@ -194,7 +195,7 @@ static enum fl_code unpack_file(struct tar *tar, struct archive_entry *entry, co
 	return code;
 }
 
-/* With no link ever made in the folder, a path without ".." cannot leave it. */
+/* No link is ever made in the folder, so a relative path without ".." cannot leave it. */
 static enum fl_code unpack_entry(struct tar *tar, struct archive_entry *entry, struct fl_error *err)
 {
 	const char *path = archive_entry_pathname(entry);
@@ -226,7 +227,7 @@ static enum fl_code unpack_all(struct tar *tar, int fd, struct fl_error *err)
 
 	if (size < 0 || lseek(fd, 0, SEEK_SET) != 0)
 		return fl_fail_errno(err, "%s", tar->name);
-	tar->room = (uint64_t)size;
+	tar->bytes_left = (uint64_t)size;
 	if (archive_read_support_format_tar(tar->archive) != ARCHIVE_OK ||
 	    archive_read_open_fd(tar->archive, fd, FL_BLOCK_SIZE) != ARCHIVE_OK)
 		return fail_archive(tar, FL_EDATA, err);

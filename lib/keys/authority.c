@@ -13,12 +13,11 @@
 #include "keys/enrolment.h"
 #include "keys/kit.h"
 #include "keys/pem.h"
-#include "record/record.h"
 #include "record/stored_format.h"
 
 static const struct fl_stored_format ca_format = { "flpipe-ca", 1 };
 
-/* Made in this order: the first claims the folder, and the last completes it. */
+/* The CA's files, written in this order: the first claims the folder, the last completes it. */
 enum part {
 	FORMAT,
 	KEY,
@@ -78,12 +77,6 @@ static enum fl_code save_part(const struct authority *ca, enum part part, struct
 			     part == KEY ? FL_OUTPUT_PRIVATE : 0, err);
 }
 
-/* For a repeated command: the one that wrote the part may have ended before its last sync. */
-static enum fl_code keep_part(const struct authority *ca, enum part part, struct fl_error *err)
-{
-	return fl_sync_parent(ca->paths[part], err);
-}
-
 static enum fl_code damaged(const struct authority *ca, enum part part, struct fl_error *err)
 {
 	return fl_fail(err, FL_EDATA, "%s: damaged, or another CA's", ca->paths[part]);
@@ -118,7 +111,7 @@ static enum fl_code read_parts(struct authority *ca, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Apart from the rest, as its cost grows with the number of sites. */
+/* Not part of read_parts, since the time to parse this file grows with the number of sites. */
 static enum fl_code read_issued(struct authority *ca, struct fl_error *err)
 {
 	ca->issued = fl_pem_certificates(&ca->texts[ISSUED]);
@@ -131,7 +124,7 @@ static enum fl_code open_authority(struct authority *ca, const char *folder, str
 	return read_parts(ca, err);
 }
 
-static bool shows_files(const char *folder)
+static bool has_visible_files(const char *folder)
 {
 	DIR *listing = opendir(folder);
 	const struct dirent *entry = NULL;
@@ -144,7 +137,7 @@ static bool shows_files(const char *folder)
 	return found;
 }
 
-/* A key that is there may have signed kits already, so it is never replaced. */
+/* Make the missing parts. An existing key may have signed kits, so it is never replaced. */
 static enum fl_code complete_texts(struct authority *ca, struct fl_error *err)
 {
 	struct fl_buffer *texts = ca->texts;
@@ -176,7 +169,7 @@ static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 {
 	if (has_part(ca, FORMAT))
 		FL_TRY(check_format(ca, err));
-	else if (shows_files(ca->folder))
+	else if (has_visible_files(ca->folder))
 		return fl_fail(err, FL_EUSAGE, "%s: holds other files; a CA needs its own folder",
 			       ca->folder);
 	fl_buffer_free(&ca->texts[FORMAT]);
@@ -198,11 +191,11 @@ enum fl_code fl_authority_init(const char *folder, struct fl_error *err)
 	if (code == FL_OK && !has_part(&ca, ISSUED))
 		code = create_parts(&ca, err);
 	else if (code == FL_OK && (code = read_parts(&ca, err)) == FL_OK)
-		code = keep_part(&ca, ISSUED, err);
+		code = fl_sync_parent(ca.paths[ISSUED], err); /* The last init may not have. */
 	return close_authority(&ca, code);
 }
 
-/* A certificate is on record before anybody holds it, so each one can be revoked. */
+/* Sign a certificate, and record it before anybody holds it, so that it can always be revoked. */
 static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl_grant *grant,
 			    X509 **certificate, struct fl_error *err)
 {
@@ -222,7 +215,8 @@ static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl
 	    !(*certificate = fl_sign_certificate(ca->certificate, ca->key, key, &completed)))
 		return fl_fail_crypto(err, name);
 	fl_pem_add_certificate(&ca->texts[ISSUED], *certificate);
-	if (ca->texts[ISSUED].size > FL_PEM_MAX) /* It could not be read again, even to revoke. */
+	/* A larger file could not be read, even to revoke. */
+	if (ca->texts[ISSUED].size > FL_PEM_MAX)
 		return fl_fail(err, FL_EDATA, "%s: would pass 64 MiB; start a new CA",
 			       ca->paths[ISSUED]);
 	return save_part(ca, ISSUED, err);
@@ -267,7 +261,7 @@ static bool is_held_by(const X509 *certificate, const char *name)
 	return fl_text_is(holder.name, name);
 }
 
-/* A request may claim any name, so taking over one that is in use needs the signer's word. */
+/* A request may claim any name, so one that is in use with another key needs --renew. */
 static enum fl_code check_name_is_free(struct authority *ca, const char *name, const EVP_PKEY *key,
 				       struct fl_error *err)
 {
@@ -291,8 +285,9 @@ static enum fl_code check_name_is_free(struct authority *ca, const char *name, c
 	return FL_OK;
 }
 
-static enum fl_code answer(struct authority *ca, const struct fl_grant *grant, EVP_PKEY *key,
-			   bool renew, struct fl_buffer *reply, struct fl_error *err)
+static enum fl_code answer_request(struct authority *ca, const struct fl_grant *grant,
+				   EVP_PKEY *key, bool renew, struct fl_buffer *reply,
+				   struct fl_error *err)
 {
 	X509 *certificate = NULL;
 	enum fl_code code;
@@ -318,7 +313,7 @@ enum fl_code fl_authority_sign(const char *folder, const struct fl_grant *grant,
 	FL_TRY(fl_request_read(path, named.holder.name, &key, err));
 	code = open_authority(&ca, folder, err);
 	if (code == FL_OK)
-		code = answer(&ca, &named, key, renew, reply, err);
+		code = answer_request(&ca, &named, key, renew, reply, err);
 	EVP_PKEY_free(key);
 	return close_authority(&ca, code);
 }
@@ -356,8 +351,8 @@ static enum fl_code revoke_name(struct authority *ca, const char *name, struct f
 		code = fl_fail(err, FL_EDATA, "%s: issued no kit to %s", ca->folder, name);
 	else if (sk_X509_num(live) > 0)
 		code = save_revocations(ca, live, err);
-	else
-		code = keep_part(ca, REVOKED, err);
+	else /* The run that revoked them may have ended before its last sync. */
+		code = fl_sync_parent(ca->paths[REVOKED], err);
 	sk_X509_free(live);
 	return code;
 }

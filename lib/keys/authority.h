@@ -1,10 +1,9 @@
 /* The CA's folder, as fl-keys(1) describes it. Each change replaces one file, under a lock. */
 #pragma once
 #include "base/buffer.h"
-#include "base/error.h"
 #include "keys/signing.h"
 
-/* Make the folder. One that is a CA already stays as it is. */
+/* Create a CA in `folder`. A folder that is a CA already stays as it is. */
 enum fl_code fl_authority_init(const char *folder, struct fl_error *err) FL_MUST_USE;
 /* Make a key and its certificate, and write them to the kit at `path`. */
 enum fl_code fl_authority_issue(const char *folder, const struct fl_grant *grant, const char *path,

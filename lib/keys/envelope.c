@@ -21,9 +21,9 @@
 
 static const struct fl_stored_format envelope_format = { "flpipe-envelope", 1 };
 
-/* Seal or unseal a few bytes in place: with a `card` it seals. The key never touches a disk. */
-static enum fl_code convert(struct fl_seal seal, const char *card, char bytes[SEALED_KEY_MAX],
-			    size_t *size, struct fl_error *err)
+/* Seal `bytes` in place to `card`, or unseal them if that is NULL. The key never touches a disk. */
+static enum fl_code seal_or_unseal(struct fl_seal seal, const char *card,
+				   char bytes[SEALED_KEY_MAX], size_t *size, struct fl_error *err)
 {
 	seal.from = memfd_create("key", MFD_CLOEXEC);
 	seal.to = memfd_create("key", MFD_CLOEXEC);
@@ -51,7 +51,7 @@ static enum fl_code add_reader(struct fl_buffer *head, struct fl_seal seal,
 	seal.peer = reader->name;
 	memcpy(bytes, key, size);
 
-	const enum fl_code code = convert(seal, reader->card, bytes, &size, err);
+	const enum fl_code code = seal_or_unseal(seal, reader->card, bytes, &size, err);
 
 	if (code == FL_OK) {
 		fl_put(head, "reader", reader->name);
@@ -101,7 +101,7 @@ enum fl_code fl_envelope_seal(const struct fl_seal *seal, const struct fl_addres
 	return code;
 }
 
-/* A walk through the head. */
+/* The state of reading the lines that come before an envelope's contents. */
 struct opening {
 	const struct fl_seal *seal;
 	struct fl_buffer line;
@@ -133,7 +133,7 @@ static enum fl_code read_line(struct opening *opening, struct fl_error *err)
 	return FL_OK;
 }
 
-/* It stops at the contents. */
+/* Read the sealed key of the reader `name`, and leave opening->offset at the contents. */
 static enum fl_code find_key(struct opening *opening, const char *name, struct fl_error *err)
 {
 	const struct fl_seal *seal = opening->seal;
@@ -167,7 +167,7 @@ static enum fl_code open_contents(struct opening *opening, struct fl_error *err)
 
 	fl_certificate_identity(seal->kit->certificate, &self);
 	FL_TRY(find_key(opening, self.name, err));
-	FL_TRY(convert(*seal, NULL, opening->key, &opening->key_size, err));
+	FL_TRY(seal_or_unseal(*seal, NULL, opening->key, &opening->key_size, err));
 	if (opening->key_size != FL_SEAL_KEY_SIZE ||
 	    lseek(seal->from, (off_t)opening->offset, SEEK_SET) < 0)
 		return fail_altered(opening, err);

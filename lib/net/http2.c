@@ -5,8 +5,8 @@
 #define FRAME_HEAD_SIZE 9
 #define FRAME_MAX (256 << 10)
 #define READ_SIZE (128 << 10)
-#define WORTH_A_WRITE (16 << 10) /* Less is gathered, so that a small call is one packet. */
-/* All that comes is taken at once, so the socket alone may hold a sender back. */
+#define WORTH_A_WRITE (16 << 10) /* Less is buffered, so a small call is one packet. */
+/* All input is taken at once, so the window is huge and only the socket holds a sender back. */
 #define WINDOW (1 << 30)
 
 static enum fl_code write_unsent(struct fl_http2 *http2, struct iovec *more, struct fl_error *err)
@@ -58,29 +58,12 @@ static ssize_t offer_data(nghttp2_session *session, int32_t stream, uint8_t *unu
 	return (ssize_t)FL_MIN(body->size, room);
 }
 
-/* nghttp2 lowers this to what the peer allows. Without the call, it keeps to 16 KiB. */
+/* nghttp2 lowers this to what the peer allows. Without this callback, frames stay at 16 KiB. */
 static ssize_t choose_frame_size(nghttp2_session *session, uint8_t type, int32_t stream,
 				 int32_t session_window, int32_t stream_window, uint32_t frame_max,
 				 void *context)
 {
 	return FRAME_MAX;
-}
-
-static nghttp2_session_callbacks *gather_calls(const struct fl_http2_calls *calls)
-{
-	nghttp2_session_callbacks *all;
-
-	if (nghttp2_session_callbacks_new(&all) != 0)
-		fl_out_of_memory();
-	nghttp2_session_callbacks_set_on_begin_headers_callback(all, calls->begin_headers);
-	nghttp2_session_callbacks_set_on_header_callback(all, calls->header);
-	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, calls->data);
-	nghttp2_session_callbacks_set_on_frame_recv_callback(all, calls->frame_received);
-	nghttp2_session_callbacks_set_on_frame_send_callback(all, calls->frame_sent);
-	nghttp2_session_callbacks_set_on_stream_close_callback(all, calls->stream_closed);
-	nghttp2_session_callbacks_set_send_data_callback(all, send_data);
-	nghttp2_session_callbacks_set_data_source_read_length_callback(all, choose_frame_size);
-	return all;
 }
 
 void fl_http2_start(struct fl_http2 *http2, const struct fl_http2_calls *calls, uint32_t streams)
@@ -91,11 +74,19 @@ void fl_http2_start(struct fl_http2 *http2, const struct fl_http2_calls *calls, 
 		{ NGHTTP2_SETTINGS_MAX_FRAME_SIZE, 4 << 20 },
 		{ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
 	};
-	nghttp2_session_callbacks *all = gather_calls(calls);
+	nghttp2_session_callbacks *all;
 	nghttp2_option *options;
 
-	if (nghttp2_option_new(&options) != 0)
+	if (nghttp2_session_callbacks_new(&all) != 0 || nghttp2_option_new(&options) != 0)
 		fl_out_of_memory();
+	nghttp2_session_callbacks_set_on_begin_headers_callback(all, calls->begin_headers);
+	nghttp2_session_callbacks_set_on_header_callback(all, calls->header);
+	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, calls->data);
+	nghttp2_session_callbacks_set_on_frame_recv_callback(all, calls->frame_received);
+	nghttp2_session_callbacks_set_on_frame_send_callback(all, calls->frame_sent);
+	nghttp2_session_callbacks_set_on_stream_close_callback(all, calls->stream_closed);
+	nghttp2_session_callbacks_set_send_data_callback(all, send_data);
+	nghttp2_session_callbacks_set_data_source_read_length_callback(all, choose_frame_size);
 	nghttp2_option_set_no_closed_streams(options, 1);
 	if ((streams ? nghttp2_session_server_new2 :
 		       nghttp2_session_client_new2)(&http2->session, all, http2, options) ||
