@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/utf8.h"
 
 /* Messages quote their input, which must not break the line or steer a terminal. */
 FL_PRINTF(2, 0) static void format_line(struct fl_error *err, const char *format, va_list args)

@@ -1,11 +1,9 @@
 /* UTF-8, ids and the paths made from them. */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/utf8.h"
 
 #define FL_ID_MAX 255
 
@@ -16,19 +14,8 @@ static inline bool fl_text_is(const char *a, const char *b)
 
 bool fl_text_starts(const char *text, const char *prefix);
 bool fl_text_ends(const char *text, const char *suffix);
-
-/* The length of the character that starts `text`, or 0 if that is not well-formed UTF-8. */
-size_t fl_utf8_decode(const char *text, size_t size, uint32_t *character);
+/* Append one character, encoded as UTF-8. */
 void fl_utf8_add(struct fl_buffer *buffer, uint32_t character);
-bool fl_utf8_valid(const char *text, size_t size);
-
-static inline bool fl_is_control(uint32_t character)
-{
-	return character < 0x20 || (character >= 0x7f && character < 0xa0);
-}
-
-/* Overwrite control characters and broken UTF-8 with question marks. */
-void fl_text_make_printable(char *text);
 
 /* Order with runs of digits compared as numbers: 2 before 10. Only equal strings tie. */
 int fl_natural_compare(const char *a, const char *b);
