@@ -1,10 +1,7 @@
 /* From keys as people spell them to keys as records have them. */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "base/error.h"
-#include "record/reader.h"
+#include "record/input.h"
+#include "record/record.h"
 
 struct fl_column {
 	char *spelling, *folded;

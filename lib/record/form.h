@@ -1,6 +1,6 @@
 /* Telling the forms of input apart by their content. */
 #pragma once
-#include "record/reader.h"
+#include "record/input.h"
 #include "record/source.h"
 
 struct fl_form {

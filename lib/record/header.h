@@ -1,6 +1,6 @@
 /* Finding a table's header and separator, below whatever title it has. */
 #pragma once
-#include "record/reader.h"
+#include "record/input.h"
 #include "record/source.h"
 
 /* The separator that Excel's line "sep=;" names, or 0 for any other line. */

@@ -1,41 +1,7 @@
 /* Records from a command's operands, one at a time, in every form of flpipe-records(5). */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "base/error.h"
+#include "record/input.h"
 #include "record/record.h"
-
-enum fl_input_format {
-	FL_INPUT_AUTO,
-	FL_INPUT_RECORDS,
-	FL_INPUT_CSV,
-	FL_INPUT_TSV,
-	FL_INPUT_JSON,
-	FL_INPUT_IDS,
-};
-
-/* A key with a meaning. In any letter case, and under any alias, it is given as `name`: that
- * very pointer, so a caller may compare addresses. */
-struct fl_key {
-	const char *name;
-	const char *aliases; /* Separated by spaces, or NULL. */
-	bool is_number; /* A decimal comma becomes a point. The caller still parses the value. */
-};
-
-#define FL_ID_ALIASES "client_id cid"
-#define FL_SAMPLES_ALIASES "size num_examples"
-
-/* What it points to must outlive the reader. */
-struct fl_input {
-	/* Files, "-", and KEY=VALUE operands, which together form one record. None: stdin. */
-	char *const *operands;
-	size_t operand_count;
-	bool files_only; /* An operand with = in it is a file too. */
-	enum fl_input_format format;
-	const struct fl_key *keys; /* Ends with a zeroed key. */
-	const struct fl_buffer *text; /* If set, it stands in for stdin. */
-};
 
 /* Whether it is all regular files and fields, so that reading it waits for nobody. */
 bool fl_input_is_at_hand(const struct fl_input *input);

@@ -3,7 +3,7 @@
 #include <regex.h>
 #include <stdbool.h>
 
-#include "record/reader.h"
+#include "record/input.h"
 
 enum fl_comparison {
 	FL_EQUAL,
