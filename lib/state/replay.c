@@ -20,6 +20,14 @@ struct event {
 	struct fl_round_row *round;
 };
 
+void fl_replay_start(struct fl_tables *tables)
+{
+	*tables = (struct fl_tables){ 0 };
+	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;
+	fl_entry_add_empty(tables);
+	fl_history_add_blank(tables);
+}
+
 static void follow_change(const struct event *event, const struct fl_client_change *change)
 {
 	if (change->has_new_timing)

@@ -1,17 +1,6 @@
 #include "state/tables.h"
 
-#include <math.h>
-
-#include "state/entry.h"
-#include "state/history.h"
-
-void fl_tables_init(struct fl_tables *tables)
-{
-	*tables = (struct fl_tables){ 0 };
-	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;
-	fl_entry_add_empty(tables);
-	fl_history_add_blank(tables);
-}
+#include "state/scan.h"
 
 void fl_tables_free(struct fl_tables *tables)
 {

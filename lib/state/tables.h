@@ -51,8 +51,6 @@ struct fl_tables {
 	uint64_t trouble_offset; /* Of the line to blame, or 0 if the message has its place. */
 };
 
-/* The tables of an empty log. */
-void fl_tables_init(struct fl_tables *tables);
 /* Accepts zeroed tables, and leaves them so. */
 void fl_tables_free(struct fl_tables *tables);
 
