@@ -6,6 +6,7 @@
 #include "base/maths.h"
 #include "base/memory.h"
 #include "select/feedback.h"
+#include "select/settings.h"
 #include "select/shortlist.h"
 #include "select/timing.h"
 

@@ -1,14 +1,8 @@
 /* A client as --list shows it and --where sees it: its keys, and those that its history gives. */
 #pragma once
 #include "base/number.h"
-#include "select/settings.h"
-
-/* The registry at one moment. */
-struct fl_view {
-	struct fl_tables *tables;
-	const struct fl_settings *settings;
-	double time;
-};
+#include "record/record.h"
+#include "select/view.h"
 
 /* A key whose value is worked out. It hides an attribute of the same name. */
 struct fl_derived_key {

@@ -7,6 +7,7 @@
 #include "base/maths.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "select/settings.h"
 #include "select/timing.h"
 #include "select/values.h"
 

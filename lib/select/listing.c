@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "select/register.h"
+#include "select/settings.h"
 #include "state/clients.h"
 
 static unsigned standing_of(const struct fl_query *query)

@@ -2,6 +2,7 @@
 #pragma once
 #include "record/writer.h"
 #include "select/eligible.h"
+#include "state/state.h"
 
 struct fl_query {
 	struct fl_filter filter;

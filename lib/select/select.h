@@ -1,6 +1,7 @@
 /* Choosing a round's cohort, and recording it. */
 #pragma once
 #include "select/round.h"
+#include "select/settings.h"
 #include "select/testing.h"
 
 /* Zero means "not given" throughout. */

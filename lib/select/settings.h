@@ -1,20 +1,7 @@
 /* The settings that `fl-select --set` stores. fl-select(1) says what each means. */
 #pragma once
-#include "record/record.h"
+#include "select/view.h"
 #include "state/state.h"
-
-struct fl_settings {
-	const struct fl_policy *policy;
-	uint64_t seed;
-	double min_samples, max_samples;
-	double model_size, local_steps, batch_size;
-	double candidates;
-
-	double exploration_factor, exploration_decay, exploration_min, sample_window;
-	double exploration_alpha; /* FedScale only logs it. Its configurations may still set it. */
-	double clip_bound, round_penalty, cut_off_util, round_threshold;
-	double pacer_step, pacer_delta, blacklist_rounds, blacklist_max_len;
-};
 
 /* Checked NAME=VALUE pairs, not yet stored. Zeroed, there are none. */
 #define FL_SETTING_COUNT 21

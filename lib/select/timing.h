@@ -1,7 +1,7 @@
 /* A client's figures: how long it takes, and what it is worth. */
 #pragma once
 #include "base/maths.h"
-#include "select/settings.h"
+#include "select/view.h"
 #include "state/clients.h"
 #include "state/history.h"
 

@@ -5,6 +5,7 @@
 #include "base/maths.h"
 #include "base/memory.h"
 #include "select/policy/policy.h"
+#include "select/settings.h"
 #include "select/timing.h"
 #include "status/rounds_report.h"
 

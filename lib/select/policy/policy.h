@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "select/eligible.h"
 #include "select/shortlist.h"
+#include "state/state.h"
 
 enum fl_pool {
 	FL_POOL_NONE,
