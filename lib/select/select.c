@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "select/lease.h"
 #include "select/timing.h"
 
 /* A draw, with what it points to. */
@@ -191,6 +190,48 @@ static enum fl_code open_round(struct fl_state *state, const struct fl_select_op
 	return code;
 }
 
+static enum fl_code check_free(struct fl_tables *tables, const char *id, uint32_t number,
+			       double time, struct fl_error *err)
+{
+	const uint32_t client = fl_client_find(tables, id);
+
+	if (client == FL_NO_CLIENT)
+		return fl_fail(err, FL_ELATER, "round %u: lease lost: %s was removed", number, id);
+
+	const struct fl_history *history = fl_history_of(tables, client);
+
+	if (fl_is_leased(history, time) && history->lease_round != number)
+		return fl_fail(err, FL_ELATER, "round %u: lease lost: %s is leased to round %u",
+			       number, id, history->lease_round);
+	return FL_OK;
+}
+
+/* Lease those who have not reported for `length` from `time`. If one has gone to another round
+ * since, or is removed, nothing is renewed and it is FL_ELATER: no client is leased twice. */
+static enum fl_code renew_leases(struct fl_state *state, const struct fl_round *round, double time,
+				 double length, struct fl_error *err)
+{
+	struct fl_buffer lines = { 0 };
+	enum fl_code code = FL_OK;
+
+	for (size_t i = 0; i < round->count && code == FL_OK && !round->is_closed; i++) {
+		const struct fl_member *member = &round->members[i];
+
+		if (member->outcome != FL_NO_REPORT)
+			continue;
+		code = check_free(&state->tables, member->id, round->number, time, err);
+		fl_put(&lines, "@", "lease");
+		fl_put_u64(&lines, "round", round->number);
+		fl_put(&lines, "id", member->id);
+		fl_put_real(&lines, "until", time + length);
+		fl_put_end(&lines);
+	}
+	if (code == FL_OK)
+		code = fl_state_add(state, fl_buffer_text(&lines), lines.size, err);
+	fl_buffer_free(&lines);
+	return code;
+}
+
 static enum fl_code repeat_round(struct fl_state *state, const struct fl_select_options *options,
 				 uint32_t number, struct fl_round *round,
 				 const struct fl_observer *observer, struct fl_error *err)
@@ -206,7 +247,7 @@ static enum fl_code repeat_round(struct fl_state *state, const struct fl_select_
 	if (!round->is_drawn)
 		fl_warn(observer, "round %u: it was closed without a cohort", number);
 	if (options->key && options->lease && !options->is_dry_run)
-		return fl_lease_renew(state, round, options->time, options->lease, err);
+		return renew_leases(state, round, options->time, options->lease, err);
 	return FL_OK;
 }
 

@@ -3,7 +3,6 @@
  * To apply a line touches pages all over the index, and many commands never ask for a history.
  * So the lines wait, and are applied when somebody does. */
 #pragma once
-#include "state/scan.h"
 #include "state/tables.h"
 
 /* The last of each that a client reported, or NaN. */

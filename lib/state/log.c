@@ -1,7 +1,10 @@
 #include "state/log.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +12,10 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define READ_SIZE ((size_t)64 << 10)
 
 static enum fl_code open_file(struct fl_log *log, enum fl_log_access access, struct fl_error *err)
 {
@@ -139,4 +146,216 @@ enum fl_code fl_log_commit(struct fl_log *log, bool sync, struct fl_error *err)
 	log->end = (struct fl_mark){ log->end.offset + log->flushed, chain };
 	log->flushed = 0;
 	return FL_OK;
+}
+
+struct scan {
+	const struct fl_log *log;
+	uint64_t until;
+	fl_line_visitor *visit;
+	void *context;
+
+	struct fl_mark batch;
+	struct fl_hasher *hasher;
+	struct fl_buffer window;
+	uint64_t window_offset;
+	size_t hashed; /* How much of the window the hasher is done with. */
+};
+
+/* Only for messages, so it may be slow, and does its best if a read fails. */
+static uint64_t line_number(const struct fl_log *log, uint64_t offset)
+{
+	char *block = fl_alloc(READ_SIZE, 1);
+	struct fl_error ignored;
+	uint64_t number = 1;
+	size_t got = 1;
+
+	for (uint64_t at = 0; at < offset && got; at += got) {
+		if (fl_pread_some(log->fd, log->path, block, FL_MIN(READ_SIZE, offset - at), at,
+				  &got, &ignored) != FL_OK)
+			break;
+		for (size_t i = 0; i < got; i++)
+			number += block[i] == '\n';
+	}
+	free(block);
+	return number;
+}
+
+enum fl_code fl_log_fail_at(const struct fl_log *log, uint64_t offset, struct fl_error *err)
+{
+	return fl_fail_at(err, "%s:%" PRIu64, log->path, line_number(log, offset));
+}
+
+static enum fl_code fail_damaged(const struct scan *scan, uint64_t offset, struct fl_error *err)
+{
+	const uint64_t last = line_number(scan->log, offset);
+
+	return fl_fail(err, FL_EDATA,
+		       "%s:%" PRIu64 ": damaged: lines %" PRIu64 " to %" PRIu64
+		       " do not match their checksum",
+		       scan->log->path, last, line_number(scan->log, scan->batch.offset), last);
+}
+
+static bool parse_commit(const char *line, size_t size, uint64_t *chain)
+{
+	char digits[FL_CHECKSUM_SIZE] = "";
+
+	if (size != FL_LOG_COMMIT_SIZE || line[size - 1] != '\n' ||
+	    memcmp(line, FL_LOG_COMMIT, strlen(FL_LOG_COMMIT)) != 0)
+		return false;
+	memcpy(digits, line + strlen(FL_LOG_COMMIT), sizeof(digits) - 1);
+	return !strpbrk(digits, "ABCDEF") && fl_parse_checksum(digits, chain);
+}
+
+static enum fl_code take_line(struct scan *scan, size_t start, size_t size, struct fl_error *err)
+{
+	const struct fl_log_line line = { scan->window.data + start, size, scan->batch,
+					  scan->window_offset + start };
+	uint64_t chain;
+
+	if (!parse_commit(line.text, size, &chain)) {
+		if (!scan->visit || line.offset == 0 ||
+		    scan->visit(scan->context, &line, err) == FL_OK)
+			return FL_OK;
+		return fl_log_fail_at(scan->log, line.offset, err);
+	}
+	fl_hasher_add(scan->hasher, scan->window.data + scan->hashed, start - scan->hashed);
+	if (fl_hasher_value(scan->hasher) != chain)
+		return fail_damaged(scan, line.offset, err);
+	fl_hasher_reset(scan->hasher, chain);
+	scan->hashed = start + size;
+	scan->batch = (struct fl_mark){ line.offset + size, chain };
+	return FL_OK;
+}
+
+/* Take the window's whole lines, and slide it past them. */
+static enum fl_code take_lines(struct scan *scan, struct fl_error *err)
+{
+	struct fl_buffer *window = &scan->window;
+	const char *newline;
+	size_t start = 0;
+
+	while (scan->batch.offset < scan->until &&
+	       (newline = memchr(window->data + start, '\n', window->size - start))) {
+		const size_t size = (size_t)(newline + 1 - window->data) - start;
+
+		FL_TRY(take_line(scan, start, size, err));
+		start += size;
+	}
+	if (window->size - start >
+	    FL_LOG_LINE_MAX) /* Not ours: it is torn, or fails its checksum. */
+		start = window->size;
+	fl_hasher_add(scan->hasher, window->data + scan->hashed, start - scan->hashed);
+	fl_buffer_drop(window, start);
+	scan->window_offset += start;
+	scan->hashed = 0;
+	return FL_OK;
+}
+
+/* Leaves `window_offset` at the end of what was read. */
+static enum fl_code run_scan(struct scan *scan, struct fl_error *err)
+{
+	struct fl_buffer *window = &scan->window;
+	enum fl_code code = FL_OK;
+	size_t got = 1;
+
+	scan->hasher = fl_hasher_new(scan->batch.chain);
+	scan->window_offset = scan->batch.offset;
+	while (code == FL_OK && got && scan->batch.offset < scan->until) {
+		code = fl_pread_some(scan->log->fd, scan->log->path,
+				     fl_buffer_reserve(window, READ_SIZE), READ_SIZE,
+				     scan->window_offset + window->size, &got, err);
+		if (code == FL_OK) {
+			fl_buffer_resize(window, window->size + got);
+			code = take_lines(scan, err);
+		}
+	}
+	scan->window_offset += window->size;
+	fl_buffer_free(window);
+	fl_hasher_free(scan->hasher);
+	return code;
+}
+
+enum fl_code fl_log_scan(const struct fl_log *log, struct fl_mark from, uint64_t until,
+			 fl_line_visitor *visit, void *context, struct fl_error *err)
+{
+	struct scan scan = { log, until, visit, context, .batch = from };
+
+	if (run_scan(&scan, err) != FL_OK) {
+		const struct fl_error first = *err;
+
+		/* If a visitor met nonsense, damage is the likely cause, and the better message. */
+		scan = (struct scan){ log, until, .batch = from };
+		if (run_scan(&scan, err) == FL_OK)
+			*err = first;
+		return fl_failure(err);
+	}
+	/* Only our own open batch may lack its commit line. */
+	if (scan.batch.offset < until && !(log->flushed && scan.batch.offset == log->end.offset))
+		return fail_damaged(&scan, scan.window_offset, err);
+	return FL_OK;
+}
+
+/* A beginning of the header is a torn first batch. Any other file is never to be trimmed. */
+static enum fl_code check_header(const struct fl_log *log, struct fl_error *err)
+{
+	const size_t prefix = strlen(FL_LOG_HEADER);
+	char text[64] = "", *end;
+	size_t got;
+
+	FL_TRY(fl_pread_some(log->fd, log->path, text, sizeof(text) - 1, 0, &got, err));
+	if (got <= prefix && memcmp(text, FL_LOG_HEADER, got) == 0)
+		return FL_OK;
+
+	const unsigned long version = strtoul(text + prefix, &end, 10);
+
+	if (!fl_text_starts(text, FL_LOG_HEADER) || version == 0 ||
+	    (end < text + got && *end != '\n' && *end != ' '))
+		return fl_fail(err, FL_EDATA, "%s:1: not a state file", log->path);
+	if (version > FL_STATE_VERSION)
+		return fl_fail(err, FL_EDATA,
+			       "%s:1: state version %lu needs a newer flpipe; this one reads %d",
+			       log->path, version, FL_STATE_VERSION);
+	return FL_OK;
+}
+
+/* A cut never leaves a last line that is one byte away from a commit line. A flipped bit does,
+ * and to trim that would lose a batch in silence. */
+static enum fl_code check_tail(const struct scan *scan, struct fl_error *err)
+{
+	static const char shape[] = "\n" FL_LOG_COMMIT "################\n";
+	char tail[sizeof(shape) - 1];
+	size_t got, differences = 0;
+
+	if (scan->window_offset - scan->batch.offset < sizeof(tail))
+		return FL_OK;
+	FL_TRY(fl_pread_some(scan->log->fd, scan->log->path, tail, sizeof(tail),
+			     scan->window_offset - sizeof(tail), &got, err));
+	for (size_t i = 0; i < sizeof(tail); i++)
+		differences += i >= got || (shape[i] == '#' ? !isxdigit((unsigned char)tail[i]) :
+							      shape[i] != tail[i]);
+	return differences <= 1 ? fail_damaged(scan, scan->window_offset - 1, err) : FL_OK;
+}
+
+enum fl_code fl_log_find_end(const struct fl_log *log, struct fl_mark from, struct fl_mark *end,
+			     struct fl_error *err)
+{
+	struct scan scan = { log, UINT64_MAX, .batch = from };
+
+	FL_TRY(check_header(log, err));
+	FL_TRY(run_scan(&scan, err));
+	FL_TRY(check_tail(&scan, err));
+	*end = scan.batch;
+	return FL_OK;
+}
+
+bool fl_log_has_mark(const struct fl_log *log, struct fl_mark mark)
+{
+	char line[FL_LOG_COMMIT_SIZE];
+	struct fl_error ignored;
+	uint64_t chain;
+
+	return mark.offset >= sizeof(line) &&
+	       fl_pread_all(log->fd, log->path, line, sizeof(line), mark.offset - sizeof(line),
+			    &ignored) == FL_OK &&
+	       parse_commit(line, sizeof(line), &chain) && chain == mark.chain;
 }

@@ -1,7 +1,6 @@
 /* What each kind of line does to the tables. flpipe-state(5) describes the lines. */
 #pragma once
 #include "record/record.h"
-#include "state/scan.h"
 #include "state/tables.h"
 
 struct fl_replay {

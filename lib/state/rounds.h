@@ -1,6 +1,5 @@
 /* The rounds. Their members and reports stay in the log, so the index does not grow by them. */
 #pragma once
-#include "state/scan.h"
 #include "state/tables.h"
 
 #define FL_ROUND_MAX 2000000000

@@ -1,7 +1,5 @@
 #include "state/tables.h"
 
-#include "state/scan.h"
-
 void fl_tables_free(struct fl_tables *tables)
 {
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
