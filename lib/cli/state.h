@@ -3,6 +3,7 @@
 #include <argp.h>
 
 #include "select/eligible.h"
+#include "state/state.h"
 
 struct fl_state_options {
 	const char *path; /* After parsing: -s, else FL_STATE, else ./fl.state. */

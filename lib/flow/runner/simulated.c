@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "select/settings.h"
 #include "select/timing.h"
 
 struct event {
