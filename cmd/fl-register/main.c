@@ -41,12 +41,6 @@ static const struct argp_option option_list[] = {
 	{ 0 },
 };
 
-/* In a list of strings that stand with their NULs, and which an empty one ends. */
-static const char *after(const char *item)
-{
-	return item + strlen(item) + 1;
-}
-
 static void check_options(const struct options *options)
 {
 	const bool is_query = options->mode == KEY_LIST || options->mode == KEY_COUNT;
@@ -54,12 +48,12 @@ static void check_options(const struct options *options)
 	if (is_query && options->input.operand_count)
 		fl_cli_usage("%s: --list and --count take no operands; use --where",
 			     options->input.operands[0]);
-	if (!is_query && (options->query.filter.condition_count || options->query.only_eligible ||
-			  options->state.has_time))
+	if (!is_query && (options->query.filter.condition_count ||
+			  options->query.status != FL_WANTED || options->state.has_time))
 		fl_cli_usage("--where, --eligible and --time go with --list or --count");
 	if (options->mode != KEY_LIST && options->listing.is_chosen)
 		fl_cli_usage("--format and --fields go with --list");
-	for (const char *key = fl_buffer_text(&options->unset); *key; key = after(key))
+	for (const char *key = fl_buffer_text(&options->unset); *key; key = fl_text_next(key))
 		if (fl_text_is(key, "id"))
 			fl_cli_usage("--unset: a client cannot do without its id; use --remove");
 }
@@ -90,7 +84,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 			fl_cli_keys("--unset", arg, fl_client_keys, &options->unset);
 		break;
 	case KEY_ELIGIBLE:
-		options->query.only_eligible = true;
+		options->query.status = FL_ELIGIBLE;
 		break;
 	case ARGP_KEY_ARGS:
 		options->input.operands = state->argv + state->next;
@@ -146,10 +140,10 @@ static enum fl_code unset_keys(struct fl_state *state, const struct fl_buffer *k
 			       const struct fl_buffer *ids, struct fl_name_summary *absent,
 			       struct fl_error *err)
 {
-	for (const char *key = fl_buffer_text(keys); *key; key = after(key)) {
+	for (const char *key = fl_buffer_text(keys); *key; key = fl_text_next(key)) {
 		const uint64_t before = fl_log_size(&state->log);
 
-		for (const char *id = fl_buffer_text(ids); *id; id = after(id))
+		for (const char *id = fl_buffer_text(ids); *id; id = fl_text_next(id))
 			FL_TRY(fl_unset(state, id, key, err));
 		if (ids->size && fl_log_size(&state->log) == before)
 			fl_name_summary_add(absent, key);
@@ -165,7 +159,7 @@ static enum fl_code change_each(struct fl_state *state, const struct options *op
 	FL_TRY(check_operands(state, &options->input, err));
 	if (options->mode == KEY_UNSET)
 		return unset_keys(state, &options->unset, ids, absent, err);
-	for (const char *id = fl_buffer_text(ids); *id; id = after(id))
+	for (const char *id = fl_buffer_text(ids); *id; id = fl_text_next(id))
 		FL_TRY((options->mode == KEY_REMOVE ? fl_remove : fl_release)(state, id, err));
 	return FL_OK;
 }
@@ -211,7 +205,7 @@ static enum fl_code run(struct fl_state *state, const struct options *options, s
 
 int main(int argc, char **argv)
 {
-	struct options options = { .input.keys = fl_client_keys };
+	struct options options = { .input.keys = fl_client_keys, .query.status = FL_WANTED };
 	struct fl_error error;
 
 	fl_cli_parse(&argp, argc, argv, &options);

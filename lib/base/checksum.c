@@ -17,6 +17,11 @@ uint64_t fl_checksum(const void *bytes, size_t size, uint64_t seed)
 	return XXH3_64bits_withSeed(bytes, size, seed);
 }
 
+uint64_t fl_hash_text(const char *text)
+{
+	return text ? fl_checksum(text, strlen(text), 0) : 0;
+}
+
 struct fl_hasher *fl_hasher_new(uint64_t seed)
 {
 	XXH3_state_t *state = XXH3_createState();

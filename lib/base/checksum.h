@@ -10,6 +10,8 @@
 
 /* Seed 0 gives the plain checksum; another checksum as the seed makes a chain. */
 uint64_t fl_checksum(const void *bytes, size_t size, uint64_t seed);
+/* The checksum of a string, for hash tables. 0 for NULL. */
+uint64_t fl_hash_text(const char *text);
 
 /* The same value from bytes that come in parts. */
 struct fl_hasher;

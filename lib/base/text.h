@@ -12,6 +12,12 @@ static inline bool fl_text_is(const char *a, const char *b)
 	return a && b && strcmp(a, b) == 0;
 }
 
+/* In a list of strings that each end with a NUL, the one after `text`. */
+static inline const char *fl_text_next(const char *text)
+{
+	return text + strlen(text) + 1;
+}
+
 bool fl_text_starts(const char *text, const char *prefix);
 bool fl_text_ends(const char *text, const char *suffix);
 /* Append one character, encoded as UTF-8. */

@@ -47,12 +47,6 @@ static enum fl_code expected(const char *what, const char *found, struct fl_erro
 		       length < 20 ? (int)length : 20, found);
 }
 
-static enum fl_code refuse_nesting(struct fl_error *err)
-{
-	return fl_fail(err, FL_EDATA,
-		       "the JSON is nested; give flat objects, one a line or in one array");
-}
-
 /* Move to the next token, past spaces and comments. *first is its first byte, or NUL. */
 static enum fl_code find_token(struct fl_source *source, char *first, struct fl_error *err)
 {
@@ -93,7 +87,9 @@ static enum fl_code scan_item(const char *text, struct scan *scan, struct fl_err
 			if (byte == '\n')
 				return fl_fail(err, FL_EDATA, "a quote is not closed");
 		} else if (byte == '[' || (byte == '{' && scan->size > 0)) {
-			return refuse_nesting(err);
+			return fl_fail(err, FL_EDATA,
+				       "the JSON is nested; give flat objects, "
+				       "one a line or in one array");
 		} else if (*text == '{') {
 			scan->is_whole = byte == '}';
 		} else if (scan->size > 0 && strchr(word_ends, byte)) {
@@ -236,10 +232,4 @@ enum fl_code fl_json_next(struct fl_json *json, struct fl_record *record, bool *
 		return FL_OK;
 	FL_TRY(take_item(json, err));
 	return parse_item(json, record, err);
-}
-
-void fl_json_free(struct fl_json *json)
-{
-	fl_buffer_free(&json->item);
-	*json = (struct fl_json){ 0 };
 }

@@ -11,7 +11,7 @@ struct fl_json {
 		FL_JSON_BEFORE_ITEM,
 		FL_JSON_AFTER_ITEM
 	} position; /* In an array. */
-	struct fl_buffer item;
+	struct fl_buffer item; /* The caller frees it. */
 };
 
 /* Whether a file that starts so is JSON, and not an id such as [::1]:80. */
@@ -19,6 +19,5 @@ bool fl_json_starts(struct fl_line line);
 /* *found is false at the end. A null is an empty value, and a lone value in the array an id. */
 enum fl_code fl_json_next(struct fl_json *json, struct fl_record *record, bool *found,
 			  struct fl_error *err) FL_MUST_USE;
-void fl_json_free(struct fl_json *json);
 /* Whether JSON allows `text` as a number. */
 bool fl_json_is_number(const char *text);

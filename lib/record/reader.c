@@ -152,8 +152,8 @@ static void close_file(struct fl_reader *reader)
 		return;
 	fl_source_close(&reader->source);
 	fl_columns_clear(&reader->columns);
-	fl_table_free(&reader->table);
-	fl_json_free(&reader->json);
+	fl_buffer_free(&reader->table.header);
+	fl_buffer_free(&reader->json.item);
 	reader->is_open = false;
 }
 

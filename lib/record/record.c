@@ -48,13 +48,8 @@ static bool unescape_unicode(char **from, char **to)
 	char bytes[8];
 	struct fl_buffer encoded = { .data = bytes, .capacity = sizeof(bytes) };
 
-	if (character >= 0xd800 && character < 0xe000) {
-		const uint32_t low = scan_code_unit(from);
-
-		if (character >= 0xdc00 || low < 0xdc00 || low >= 0xe000)
-			return false;
-		character = 0x10000 + ((character - 0xd800) << 10) + (low - 0xdc00);
-	}
+	if (character >= 0xd800 && character < 0xe000)
+		character = fl_join_surrogates(character, scan_code_unit(from));
 	if (character == 0)
 		return false;
 	fl_utf8_add(&encoded, character);

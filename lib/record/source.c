@@ -93,13 +93,8 @@ static size_t decode_utf16(const struct fl_source *source, const char *bytes, si
 	*character = code_unit(source, bytes);
 	if (*character < 0xd800 || *character >= 0xe000)
 		return 2;
-
-	const uint32_t low = size < 4 ? 0 : code_unit(source, bytes + 2);
-
-	if (*character >= 0xdc00 || low < 0xdc00 || low >= 0xe000)
-		return 0;
-	*character = 0x10000 + ((*character - 0xd800) << 10) + (low - 0xdc00);
-	return 4;
+	*character = fl_join_surrogates(*character, size < 4 ? 0 : code_unit(source, bytes + 2));
+	return *character ? 4 : 0;
 }
 
 /* 0 for the five bytes that it leaves undefined. */

@@ -30,12 +30,6 @@ static enum fl_code take_row(struct fl_table *table, struct fl_line *row, struct
 	return FL_OK;
 }
 
-/* pandas writes its index under no name, and calls that "Unnamed: 0" when it has read it. */
-static bool is_index(const struct fl_column *column, size_t place)
-{
-	return !column->name && (place == 0 || *column->spelling);
-}
-
 static enum fl_code name_columns(struct fl_table *table, struct fl_error *err)
 {
 	size_t named = 0;
@@ -176,7 +170,8 @@ static enum fl_code check_row(const struct fl_table *table, struct fl_error *err
 				       "the row has %zu cells, but the header has %zu; "
 				       "quote a cell that holds the separator",
 				       cells->count, table->columns->count);
-		if (!column->name && !is_index(column, i))
+		/* pandas writes its index first, with no name, and later calls it "Unnamed: 0". */
+		if (!column->name && i > 0 && !*column->spelling)
 			return fl_fail(err, FL_EDATA, "column %zu holds \"%.40s\" but has no name",
 				       i + 1, cells->at[i]);
 	}
@@ -239,10 +234,4 @@ enum fl_code fl_table_next(struct fl_table *table, struct fl_record *record, str
 		FL_TRY(read_row(table, row, record, err));
 	}
 	return FL_OK;
-}
-
-void fl_table_free(struct fl_table *table)
-{
-	fl_buffer_free(&table->header);
-	*table = (struct fl_table){ 0 };
 }

@@ -21,4 +21,3 @@ enum fl_code fl_table_start(struct fl_table *table, struct fl_error *err) FL_MUS
 /* The record has no fields at the end. */
 enum fl_code fl_table_next(struct fl_table *table, struct fl_record *record,
 			   struct fl_error *err) FL_MUST_USE;
-void fl_table_free(struct fl_table *table);

@@ -124,12 +124,6 @@ static bool allows(enum fl_comparison comparison, int order)
 	}
 }
 
-static bool test_number(const struct fl_condition *condition, double value)
-{
-	return allows(condition->comparison,
-		      (value > condition->number) - (value < condition->number));
-}
-
 /* An attribute is stored as it was written, so it may still have a decimal comma. */
 static bool parse_number(const char *text, double *number)
 {
@@ -156,9 +150,11 @@ bool fl_condition_test(const struct fl_condition *condition, const char *value)
 		       allows(condition->comparison, *condition->value != '\0');
 	if (condition->pattern)
 		return regexec(condition->pattern, value, 0, NULL, 0) == 0;
+	if (condition->is_number && !parse_number(value, &number))
+		return condition->comparison == FL_UNEQUAL;
 	if (condition->is_number)
-		return parse_number(value, &number) ? test_number(condition, number) :
-						      condition->comparison == FL_UNEQUAL;
+		return allows(condition->comparison,
+			      (number > condition->number) - (number < condition->number));
 	return allows(condition->comparison, is_equality(condition->comparison) ?
 						     strcmp(value, condition->value) :
 						     fl_natural_compare(value, condition->value));

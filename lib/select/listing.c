@@ -6,11 +6,6 @@
 #include "select/settings.h"
 #include "state/clients.h"
 
-static unsigned standing_of(const struct fl_query *query)
-{
-	return query->only_eligible ? FL_ELIGIBLE : FL_WANTED;
-}
-
 enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *query, uint32_t *count,
 			      struct fl_error *err)
 {
@@ -24,7 +19,7 @@ enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *que
 
 	if (code == FL_OK)
 		code = fl_census_take(&census, &view, &query->filter, err);
-	*count = code == FL_OK ? fl_census_count(&census, standing_of(query)) : 0;
+	*count = code == FL_OK ? fl_census_count(&census, query->status) : 0;
 	free(census.standings);
 	return fl_state_end(state, code, err);
 }
@@ -62,7 +57,7 @@ enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *quer
 	FL_TRY(fl_settings_load(&settings, view.tables, NULL, err));
 	FL_TRY(fl_census_take(&census, &view, &query->filter, err));
 
-	uint32_t *clients = fl_census_list(&census, view.tables, standing_of(query), &count);
+	uint32_t *clients = fl_census_list(&census, view.tables, query->status, &count);
 	struct fl_writer *writer = fl_writer_new(stream, listing);
 
 	if (listing->is_chosen)

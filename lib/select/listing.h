@@ -6,7 +6,7 @@
 
 struct fl_query {
 	struct fl_filter filter;
-	bool only_eligible;
+	enum fl_standing status; /* The bits that a client must have: FL_WANTED or FL_ELIGIBLE. */
 	double time;
 };
 

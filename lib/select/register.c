@@ -1,5 +1,6 @@
 #include "select/register.h"
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "select/values.h"
 #include "state/clients.h"
@@ -96,7 +97,7 @@ static void look_ahead(struct fl_tables *tables, const char *line)
 
 	while (*end != ' ' && *end != '\n')
 		end++;
-	fl_client_expect(tables, id, (size_t)(end - id));
+	fl_client_expect(tables, fl_checksum(id, (size_t)(end - id), 0));
 }
 
 enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,

@@ -15,11 +15,6 @@ struct loader {
 	struct fl_buffer copy;
 };
 
-static double real_of(const struct fl_record *record, const char *key)
-{
-	return fl_stored_real(fl_record_get(record, key));
-}
-
 /* Less the state's own, and those that a member's line is written with again. */
 static char *own_fields(const struct fl_record *record, bool is_report)
 {
@@ -42,11 +37,12 @@ static void take_report(struct fl_member *member, const struct fl_record *record
 	       !fl_text_is(fl_record_get(record, "status"), fl_outcome_names[member->outcome]))
 		member->outcome--;
 	member->report = own_fields(record, true);
-	member->reward = real_of(record, fl_record_get(record, "@reward") ? "@reward" : "reward");
-	member->samples = real_of(record, "samples");
-	member->duration = real_of(record, "duration");
-	member->loss = real_of(record, "loss");
-	member->metric = real_of(record, "metric");
+	member->reward =
+		fl_record_real(record, fl_record_get(record, "@reward") ? "@reward" : "reward");
+	member->samples = fl_record_real(record, "samples");
+	member->duration = fl_record_real(record, "duration");
+	member->loss = fl_record_real(record, "loss");
+	member->metric = fl_record_real(record, "metric");
 }
 
 /* Each line becomes a member. fold_members joins those of one id. */
@@ -85,7 +81,7 @@ static enum fl_code take_line(void *context, const struct fl_log_line *line, str
 	const char *kind = record.fields[0].value;
 
 	if (fl_text_is(kind, "round")) {
-		round->opened = real_of(&record, "opened");
+		round->opened = fl_record_real(&record, "opened");
 		round->is_drawn = fl_record_get(&record, "cohort") != NULL;
 	} else if (fl_text_is(kind, "close")) {
 		round->is_closed = true;

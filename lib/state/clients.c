@@ -7,11 +7,6 @@
 #include "base/text.h"
 #include "state/trace.h"
 
-static uint64_t hash_id(const char *id)
-{
-	return fl_checksum(id, strlen(id), 0);
-}
-
 const char *fl_client_id(struct fl_tables *tables, uint32_t client)
 {
 	const char *id = fl_entry_get(tables, fl_client_entry(tables, client), "id");
@@ -48,12 +43,12 @@ static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t h
 
 uint32_t fl_client_recall(struct fl_tables *tables, const char *id)
 {
-	return find_hashed(tables, id, hash_id(id));
+	return find_hashed(tables, id, fl_hash_text(id));
 }
 
 uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id)
 {
-	return find_hashed(tables, fl_totals(tables)->shared_hashes ? id : NULL, hash_id(id));
+	return find_hashed(tables, fl_totals(tables)->shared_hashes ? id : NULL, fl_hash_text(id));
 }
 
 uint32_t fl_client_find(struct fl_tables *tables, const char *id)
@@ -65,18 +60,13 @@ uint32_t fl_client_find(struct fl_tables *tables, const char *id)
 		       client;
 }
 
-static void expect_hash(const struct fl_tables *tables, uint64_t hash)
+void fl_client_expect(const struct fl_tables *tables, uint64_t hash)
 {
 	const uint32_t count = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS);
 
 	if (count)
 		__builtin_prefetch((const uint32_t *)tables->columns[FL_SLOTS].data +
 				   (hash & (count - 1)));
-}
-
-void fl_client_expect(const struct fl_tables *tables, const char *id, size_t length)
-{
-	expect_hash(tables, fl_checksum(id, length, 0));
 }
 
 static void take_slot(struct fl_tables *tables, uint32_t client, uint64_t hash)
@@ -104,7 +94,7 @@ static void make_room_for_one(struct fl_tables *tables)
 	const uint64_t *hashes = FL_ROWS(uint64_t, tables, FL_ID_HASHES, 0, count);
 
 	for (uint32_t client = 0; client < count; client++) {
-		expect_hash(tables, hashes[FL_MIN(client + 16, count - 1)]);
+		fl_client_expect(tables, hashes[FL_MIN(client + 16, count - 1)]);
 		take_slot(tables, client, hashes[client]);
 	}
 }
@@ -208,7 +198,7 @@ static enum fl_code update(struct fl_tables *tables, const struct fl_field *fiel
 			record.fields[record.count++] = fields[i];
 	if (!record.count)
 		return FL_OK;
-	if (fl_entry_merge(tables, entry, record.fields, record.count, FL_KEYS_MAX, err) != FL_OK)
+	if (fl_entry_merge(tables, entry, record.fields, record.count, err) != FL_OK)
 		return fl_fail_at(err, "client %s", fields[0].value);
 	return refill_columns(tables, meaning_of(record.fields, record.count), change, err);
 }
@@ -230,7 +220,7 @@ enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
 enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,
 			   struct fl_client_change *change, struct fl_error *err)
 {
-	const uint64_t hash = hash_id(fields[0].value);
+	const uint64_t hash = fl_hash_text(fields[0].value);
 
 	*change = (struct fl_client_change){ find_hashed(tables, fields[0].value, hash) };
 	if (change->client == FL_NO_CLIENT) {

@@ -5,16 +5,12 @@
 #include <math.h>
 
 #include "base/number.h"
+#include "base/text.h"
 
 struct __attribute__((packed, may_alias)) head {
 	uint64_t keys; /* Their offset in FL_KEY_LISTS. */
 	uint32_t room; /* For the values. */
 };
-
-static const char *after(const char *text)
-{
-	return text + strlen(text) + 1;
-}
 
 static const char *keys_at(struct fl_tables *tables, uint64_t offset)
 {
@@ -104,9 +100,9 @@ void fl_entry_load(struct fl_tables *tables, uint64_t entry, struct fl_record *r
 	const char *value = (const char *)(head + 1);
 
 	record->count = 0;
-	for (const char *key = keys_at(tables, head->keys); *key; key = after(key)) {
+	for (const char *key = keys_at(tables, head->keys); *key; key = fl_text_next(key)) {
 		record->fields[record->count++] = (struct fl_field){ key, value };
-		value = after(value);
+		value = fl_text_next(value);
 	}
 }
 
@@ -115,10 +111,10 @@ const char *fl_entry_get(struct fl_tables *tables, uint64_t entry, const char *w
 	const struct head *head = head_of(tables, entry);
 	const char *value = (const char *)(head + 1);
 
-	for (const char *key = keys_at(tables, head->keys); *key; key = after(key)) {
+	for (const char *key = keys_at(tables, head->keys); *key; key = fl_text_next(key)) {
 		if (*key == *wanted && strcmp(key, wanted) == 0)
 			return value;
-		value = after(value);
+		value = fl_text_next(value);
 	}
 	return NULL;
 }
@@ -130,23 +126,27 @@ double fl_stored_real(const char *value)
 	return value && fl_parse_real(value, &real) ? real : NAN;
 }
 
+double fl_record_real(const struct fl_record *record, const char *key)
+{
+	return fl_stored_real(fl_record_get(record, key));
+}
+
 double fl_entry_real(struct fl_tables *tables, uint64_t entry, const char *key)
 {
 	return fl_stored_real(fl_entry_get(tables, entry, key));
 }
 
 enum fl_code fl_entry_merge(struct fl_tables *tables, uint64_t *entry,
-			    const struct fl_field *fields, size_t count, size_t max_keys,
-			    struct fl_error *err)
+			    const struct fl_field *fields, size_t count, struct fl_error *err)
 {
 	struct fl_record merged;
 
 	fl_entry_load(tables, *entry, &merged);
 	for (size_t i = 0; i < count; i++)
 		if (!fl_record_set(&merged, fields[i].key, fields[i].value) ||
-		    merged.count > max_keys)
-			return fl_fail(err, FL_EDATA, "more than %zu keys, with those that it has",
-				       max_keys);
+		    merged.count > FL_KEYS_MAX)
+			return fl_fail(err, FL_EDATA, "more than %d keys, with those that it has",
+				       FL_KEYS_MAX);
 	*entry = fl_entry_store(tables, *entry, merged.fields, merged.count);
 	return FL_OK;
 }

@@ -14,10 +14,12 @@ void fl_entry_load(struct fl_tables *tables, uint64_t entry, struct fl_record *r
 const char *fl_entry_get(struct fl_tables *tables, uint64_t entry, const char *wanted);
 /* NaN without that key. */
 double fl_entry_real(struct fl_tables *tables, uint64_t entry, const char *key);
-/* Set these fields in *entry, and keep its others. It may hold `max_keys` in all. */
+/* Set these fields in *entry, and keep its others. It may hold FL_KEYS_MAX in all. */
 enum fl_code fl_entry_merge(struct fl_tables *tables, uint64_t *entry,
-			    const struct fl_field *fields, size_t count, size_t max_keys,
+			    const struct fl_field *fields, size_t count,
 			    struct fl_error *err) FL_MUST_USE;
 
 /* A stored value as a number: NaN if it is NULL or no number. */
 double fl_stored_real(const char *value);
+/* The same for the value of `key`. */
+double fl_record_real(const struct fl_record *record, const char *key);

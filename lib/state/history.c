@@ -1,7 +1,6 @@
 #include "state/history.h"
 
-#include <math.h>
-
+#include "base/maths.h"
 #include "base/text.h"
 #include "state/clients.h"
 #include "state/rounds.h"
@@ -33,14 +32,6 @@ static struct fl_history *own_row_of(struct fl_tables *tables, uint32_t client)
 	return row_of(tables, client);
 }
 
-static void set_if_given(double *figure, const struct fl_record *line, const char *key)
-{
-	const double value = fl_stored_real(fl_record_get(line, key));
-
-	if (!isnan(value))
-		*figure = value;
-}
-
 static void apply_report(struct fl_history *history, uint32_t round, const struct fl_record *line)
 {
 	const char *status = fl_record_get(line, "status"), *was = fl_record_get(line, "@was");
@@ -57,12 +48,13 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	history->earlier = history->last;
 	history->last_reported = round;
 	history->stamp = round + fl_text_is(status, "late");
-	set_if_given(&history->last.reward, line, "reward");
-	set_if_given(&history->last.reward, line, "@reward");
+	history->last.reward = fl_if_nan(fl_record_real(line, "reward"), history->last.reward);
+	history->last.reward = fl_if_nan(fl_record_real(line, "@reward"), history->last.reward);
 	if (fl_text_is(status, "failed")) /* To crash at once is not to be fast. */
 		return;
-	set_if_given(&history->last.duration, line, "duration");
-	set_if_given(&history->last.loss, line, "loss");
+	history->last.duration =
+		fl_if_nan(fl_record_real(line, "duration"), history->last.duration);
+	history->last.loss = fl_if_nan(fl_record_real(line, "loss"), history->last.loss);
 }
 
 static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error *err)
@@ -74,7 +66,7 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 	const char *kind = line.fields[0].value, *id = fl_record_get(&line, "id");
 	const uint32_t client = id ? fl_client_of_logged_id(tables, id) : FL_NO_CLIENT;
 	const uint32_t round = fl_round_number(fl_record_get(&line, "round"));
-	const double until = fl_stored_real(fl_record_get(&line, "until"));
+	const double until = fl_record_real(&line, "until");
 
 	if (client == FL_NO_CLIENT)
 		return fl_fail(err, FL_EDATA, "unknown client %.255s", id ? id : "without an id");

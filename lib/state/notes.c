@@ -3,14 +3,9 @@
 #include "base/checksum.h"
 #include "base/text.h"
 
-static uint64_t hash_name(const char *name)
-{
-	return fl_checksum(name, strlen(name), 0);
-}
-
 static struct fl_note_row *find_row(struct fl_tables *tables, const char *name)
 {
-	const uint64_t hash = hash_name(name);
+	const uint64_t hash = fl_hash_text(name);
 
 	for (uint32_t place = fl_note_count(tables); place-- > 0;) {
 		struct fl_note_row *row = FL_ROW(struct fl_note_row, tables, FL_NOTES, place);
@@ -40,7 +35,7 @@ void fl_note_put(struct fl_tables *tables, const struct fl_field *fields, size_t
 
 	if (!row) {
 		row = FL_NEW_ROW(struct fl_note_row, tables, FL_NOTES);
-		row->name_hash = hash_name(fields[0].value);
+		row->name_hash = fl_hash_text(fields[0].value);
 	}
 	row->entry = fl_entry_store(tables, row->entry, fields, count);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "state/clients.h"
@@ -84,13 +85,13 @@ static enum fl_code release_client(const struct event *event, struct fl_error *e
 static enum fl_code store_settings(const struct event *event, struct fl_error *err)
 {
 	return fl_entry_merge(event->tables, &fl_totals(event->tables)->settings, event->fields,
-			      event->count, FL_KEYS_MAX, err);
+			      event->count, err);
 }
 
 static void note_lease_end(const struct event *event)
 {
 	struct fl_totals *totals = fl_totals(event->tables);
-	const double until = fl_stored_real(fl_record_get(event->record, "until"));
+	const double until = fl_record_real(event->record, "until");
 
 	if (until > totals->last_lease_end)
 		totals->last_lease_end = until;
@@ -100,16 +101,16 @@ static enum fl_code open_round(const struct event *event, struct fl_error *err)
 {
 	note_lease_end(event);
 	event->round->is_drawn = fl_record_get(event->record, "cohort") != NULL;
-	event->round->key_hash = fl_round_key_hash(fl_record_get(event->record, "key"));
+	event->round->key_hash = fl_hash_text(fl_record_get(event->record, "key"));
 	return fl_entry_merge(event->tables, &event->round->entry, event->fields, event->count,
-			      FL_KEYS_MAX, err);
+			      err);
 }
 
 static enum fl_code close_round(const struct event *event, struct fl_error *err)
 {
 	event->round->is_closed = true;
 	return fl_entry_merge(event->tables, &event->round->entry, event->fields, event->count,
-			      FL_KEYS_MAX, err);
+			      err);
 }
 
 static enum fl_code renew_lease(const struct event *event, struct fl_error *err)

@@ -15,14 +15,9 @@ struct fl_round_row *fl_round_find(struct fl_tables *tables, uint32_t number)
 	return NULL;
 }
 
-uint64_t fl_round_key_hash(const char *key)
-{
-	return key ? fl_checksum(key, strlen(key), 0) : 0;
-}
-
 struct fl_round_row *fl_round_find_key(struct fl_tables *tables, const char *key)
 {
-	const uint64_t hash = fl_round_key_hash(key);
+	const uint64_t hash = fl_hash_text(key);
 	struct fl_round_row *rows =
 		FL_ROWS(struct fl_round_row, tables, FL_ROUNDS, 0, fl_round_count(tables));
 

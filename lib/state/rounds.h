@@ -32,4 +32,3 @@ struct fl_round_row *fl_round_find_key(struct fl_tables *tables, const char *key
 uint32_t fl_round_number(const char *text);
 /* The round that a line belongs to, or 0. Such a line has `round` as its second field. */
 uint32_t fl_round_of_line(const struct fl_log_line *line);
-uint64_t fl_round_key_hash(const char *key);

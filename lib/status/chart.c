@@ -12,9 +12,7 @@ enum {
 	PAGE_WIDTH = 960,
 	PAGE_HEIGHT = 660,
 	WIDTH = 370,
-	HEIGHT = 190
-};
-enum {
+	HEIGHT = 190,
 	LEFT = 84,
 	TOP = 104,
 	COLUMN_STEP = 466,

@@ -7,7 +7,7 @@
 
 #define FL_CHART_VALUE_MAX 1e300 /* So that no range overflows. */
 #define FL_CHART_POINTS_MAX 185 /* One to two pixels. */
-#define FL_LEGEND_MAX 8
+#define FL_PLOTS_MAX 8 /* As many as the legend has room for. */
 
 struct fl_axis {
 	double low, high, step;

@@ -2,8 +2,6 @@
 #pragma once
 #include "status/chart.h"
 
-#define FL_PLOTS_MAX FL_LEGEND_MAX
-
 /* What is not known is NaN. */
 struct fl_plot_round {
 	uint64_t number;

@@ -59,7 +59,7 @@ enum fl_code fl_round_put_line(struct fl_buffer *line, struct fl_state *state, u
 		fl_record_remove(&record, counted[i]);
 	fl_round_put_summary(line, &round);
 	if (row->is_closed) {
-		*clock = fl_add_seconds(*clock, fl_stored_real(fl_record_get(&record, "duration")));
+		*clock = fl_add_seconds(*clock, fl_record_real(&record, "duration"));
 		move_field(line, &record, "duration");
 		fl_put_real(line, "clock", *clock);
 	}

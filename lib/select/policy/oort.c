@@ -12,11 +12,6 @@
 #include "select/policy/population.h"
 #include "state/rounds.h"
 
-struct weighed {
-	double weight;
-	uint32_t client;
-};
-
 struct oort {
 	struct fl_draw *draw;
 	const struct fl_settings *settings;
@@ -116,12 +111,12 @@ static struct fl_entrant by_weight(const struct oort *oort, uint32_t client, dou
 }
 
 /* Weights go as shares of the greatest, so that tiny ones draw like any others. */
-static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, struct weighed one,
-			    double greatest, enum fl_pool pool)
+static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, uint32_t client,
+			    double weight, double greatest, enum fl_pool pool)
 {
-	fl_shortlist_offer_weighted(drawn, one.client, one.weight > 0 ? one.weight / greatest : 0,
-				    fl_lot(oort->lots, one.client));
-	fl_explain(oort->draw, one.client, one.weight, pool);
+	fl_shortlist_offer_weighted(drawn, client, weight > 0 ? weight / greatest : 0,
+				    fl_lot(oort->lots, client));
+	fl_explain(oort->draw, client, weight, pool);
 }
 
 /* The pool is the best 10 x count + 1, and all that come near the best of those left over. */
@@ -148,8 +143,8 @@ static void exploit(struct oort *oort)
 		    (one->score < cutoff &&
 		     fl_entrant_beats(best.bar, by_weight(oort, one->client, one->score))))
 			continue;
-		offer_from_pool(oort, &drawn, (struct weighed){ one->score, one->client },
-				-best.entrants[0].key, FL_POOL_EXPLOIT);
+		offer_from_pool(oort, &drawn, one->client, one->score, -best.entrants[0].key,
+				FL_POOL_EXPLOIT);
 		pool_size++;
 	}
 	fl_put_u64(&oort->draw->figures, "exploit", count);
@@ -203,8 +198,8 @@ static void explore(struct oort *oort)
 	struct fl_shortlist drawn = fl_shortlist_new(oort->explore_count);
 
 	for (const struct fl_entrant *one = pool.entrants; one < pool.entrants + pool.count; one++)
-		offer_from_pool(oort, &drawn, (struct weighed){ -one->key, one->client },
-				-pool.entrants[0].key, FL_POOL_EXPLORE);
+		offer_from_pool(oort, &drawn, one->client, -one->key, -pool.entrants[0].key,
+				FL_POOL_EXPLORE);
 	fl_put_u64(&oort->draw->figures, "explore", oort->explore_count);
 	fl_put_u64(&oort->draw->figures, "explore_pool", pool.count);
 	fl_pick_all(oort->draw, &drawn, FL_POOL_EXPLORE);
