@@ -64,7 +64,7 @@ static void mend_from_log(void *context)
 	struct fl_replay replay = { &right };
 	struct fl_error error = { FL_OK };
 
-	fl_replay_start(&right);
+	fl_replay_empty_log(&right);
 	if (fl_log_scan(index->log, (struct fl_mark){ 0 }, index->mark.offset, fl_replay_line,
 			&replay, &error) == FL_OK) {
 		fl_history_settle(&right);

@@ -21,7 +21,7 @@ struct event {
 	struct fl_round_row *round;
 };
 
-void fl_replay_start(struct fl_tables *tables)
+void fl_replay_empty_log(struct fl_tables *tables)
 {
 	*tables = (struct fl_tables){ 0 };
 	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;

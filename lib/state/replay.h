@@ -10,7 +10,7 @@ struct fl_replay {
 };
 
 /* Make `tables` those of an empty log. */
-void fl_replay_start(struct fl_tables *tables);
+void fl_replay_empty_log(struct fl_tables *tables);
 /* A line visitor, whose context is a struct fl_replay. The message has no place. */
 enum fl_code fl_replay_line(void *context, const struct fl_log_line *line,
 			    struct fl_error *err) FL_MUST_USE;

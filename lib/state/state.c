@@ -48,7 +48,7 @@ static enum fl_code catch_up(struct fl_state *state, struct fl_error *err)
 		unload(state);
 		if (state->flags & FL_STATE_NO_INDEX ||
 		    !fl_index_map(&state->index, log, &state->tables))
-			fl_replay_start(&state->tables);
+			fl_replay_empty_log(&state->tables);
 		log->end = state->index.mark;
 	}
 	state->is_loaded = false;
