@@ -1,6 +1,5 @@
 #include "base/maths.h"
 
-#include <math.h>
 #include <stdint.h>
 #include <string.h>
 

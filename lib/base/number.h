@@ -1,7 +1,6 @@
 /* Numbers as text, whatever the locale. Parsers take the whole string or nothing. */
 #pragma once
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 #define FL_NUMBER_SIZE 32 /* Holds any number printed here, and its NUL. */

@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/number.h"
-#include "base/text.h"
 
 /* Whether the line ends inside quotes. Only a quote that starts a cell opens any. */
 static bool ends_quoted(struct fl_line line, char separator, bool is_quoted)

@@ -1,9 +1,11 @@
 #include "select/select.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "select/timing.h"
+#include "state/clients.h"
+#include "state/history.h"
 
 /* A draw, with what it points to. */
 struct selection {

@@ -1,6 +1,5 @@
 #include "select/timing.h"
 
-#include "base/maths.h"
 #include "state/trace.h"
 
 double fl_client_samples(struct fl_tables *tables, uint32_t client)

@@ -1,7 +1,5 @@
 #include "state/clients.h"
 
-#include <math.h>
-
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"

@@ -5,7 +5,7 @@
 
 #include "base/maths.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "base/utf8.h"
 
 /* In pixels. The page has two rows of two panels, and a panel's size is that of its frame. */
 enum {

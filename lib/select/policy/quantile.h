@@ -1,6 +1,5 @@
 /* Exact quantiles of millions of values, in one pass and without a copy of them all. */
 #pragma once
-#include <stddef.h>
 #include <stdint.h>
 
 #define FL_QUANTILE_BLOCK 1024
