@@ -114,21 +114,21 @@ static enum fl_code claim_part(struct fl_folder_output *output, const char *lock
 	return fl_fail(err, FL_ELATER, "%s: other processes keep writing it", output->name);
 }
 
-static bool is_there(const char *path)
+static bool may_exist(const char *path)
 {
 	return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
 /* The part may hold the earlier folder, which must stay until one is safely in its place. */
-static enum fl_code secure_target(const struct fl_folder_output *output, const char *old,
-				  struct fl_error *err)
+static enum fl_code restore_target(const struct fl_folder_output *output, const char *old,
+				   struct fl_error *err)
 {
-	const bool has_old = is_there(old);
+	const bool has_old = may_exist(old);
 
-	if (has_old && !is_there(output->path) && rename(old, output->path) != 0)
+	if (has_old && !may_exist(output->path) && rename(old, output->path) != 0)
 		return fl_fail_errno(err, "%s: cannot put %s back", output->name, old);
 	if (output->flags & FL_OUTPUT_NO_SYNC || output->is_durable ||
-	    !(has_old || is_there(output->staging)))
+	    !(has_old || may_exist(output->staging)))
 		return FL_OK;
 	return fl_sync_parent(output->path, err);
 }
@@ -136,7 +136,7 @@ static enum fl_code secure_target(const struct fl_folder_output *output, const c
 static enum fl_code clear_part(const struct fl_folder_output *output, struct fl_error *err)
 {
 	char *old = fl_format("%s/old", output->part_path); /* From swap_in_steps. */
-	enum fl_code code = secure_target(output, old, err);
+	enum fl_code code = restore_target(output, old, err);
 
 	if (code == FL_OK)
 		code = fl_remove_tree(old, err);

@@ -11,7 +11,7 @@
 
 void (*fl_out_of_memory)(void) = abort;
 
-static void *granted(void *memory)
+static void *or_abort(void *memory)
 {
 	if (!memory) {
 		fl_out_of_memory();
@@ -22,12 +22,12 @@ static void *granted(void *memory)
 
 void *fl_alloc(size_t count, size_t size)
 {
-	return granted(calloc(count ? count : 1, size ? size : 1));
+	return or_abort(calloc(count ? count : 1, size ? size : 1));
 }
 
 void *fl_resize(void *items, size_t count, size_t size)
 {
-	return granted(reallocarray(items, count ? count : 1, size ? size : 1));
+	return or_abort(reallocarray(items, count ? count : 1, size ? size : 1));
 }
 
 void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size)
@@ -40,12 +40,12 @@ void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size)
 
 char *fl_strdup(const char *text)
 {
-	return granted(strdup(text));
+	return or_abort(strdup(text));
 }
 
 char *fl_strndup(const char *text, size_t length)
 {
-	return granted(strndup(text, length));
+	return or_abort(strndup(text, length));
 }
 
 char *fl_format(const char *format, ...)
@@ -57,7 +57,7 @@ char *fl_format(const char *format, ...)
 	if (vasprintf(&text, format, args) < 0)
 		text = NULL;
 	va_end(args);
-	return granted(text);
+	return or_abort(text);
 }
 
 static void advise_whole_pages(char *memory, size_t size, int advice)
@@ -83,7 +83,7 @@ void fl_prefer_huge_pages(void *allocation)
 	madvise((char *)allocation - lead, lead + malloc_usable_size(allocation), MADV_HUGEPAGE);
 }
 
-void fl_give_up(void *memory, size_t size)
+void fl_discard_pages(void *memory, size_t size)
 {
 	advise_whole_pages(memory, size, MADV_DONTNEED);
 }

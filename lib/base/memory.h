@@ -23,7 +23,7 @@ void fl_prefault(void *memory, size_t size);
 /* A hint for an allocation of many megabytes: larger pages save faults and misses of the TLB. */
 void fl_prefer_huge_pages(void *allocation);
 /* A hint that these bytes are never read again. Their whole pages go back to the kernel. */
-void fl_give_up(void *memory, size_t size);
+void fl_discard_pages(void *memory, size_t size);
 
 #define FL_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define FL_MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -39,7 +39,7 @@ static char named_separator(struct fl_line line)
 	return line.text[4 + quote];
 }
 
-static void weigh_cells(struct candidate *row, const struct fl_cells *cells,
+static void score_cells(struct candidate *row, const struct fl_cells *cells,
 			const struct fl_key *keys)
 {
 	for (size_t i = 0; i < cells->count; i++) {
@@ -57,7 +57,7 @@ static void weigh_cells(struct candidate *row, const struct fl_cells *cells,
 }
 
 /* Fill in a candidate that has its start and separator. */
-static enum fl_code weigh(struct search *search, struct candidate *row, struct fl_error *err)
+static enum fl_code score_row(struct search *search, struct candidate *row, struct fl_error *err)
 {
 	size_t offset = row->start;
 	struct fl_line line;
@@ -74,7 +74,7 @@ static enum fl_code weigh(struct search *search, struct candidate *row, struct f
 	if (fl_cells_split(&cells, search->copy.data + row->is_comment, row->separator, &ignored) ==
 		    FL_OK ||
 	    cells.count > 0)
-		weigh_cells(row, &cells, search->keys);
+		score_cells(row, &cells, search->keys);
 	return FL_OK;
 }
 
@@ -106,7 +106,7 @@ static enum fl_code find_best(struct search *search, const char *separators, str
 		for (const char *separator = separators; *separator; separator++) {
 			struct candidate row = { start, *separator };
 
-			FL_TRY(weigh(search, &row, err));
+			FL_TRY(score_row(search, &row, err));
 			if (is_better(&row, best, lines == 0))
 				*best = row;
 		}
@@ -124,7 +124,7 @@ static enum fl_code skip_title(struct search *search, const struct candidate *he
 		struct fl_line line;
 		size_t size = 0;
 
-		FL_TRY(weigh(search, &row, err));
+		FL_TRY(score_row(search, &row, err));
 		FL_TRY(fl_source_peek(search->source, &size, &line, err));
 		FL_TRY(fl_source_take(search->source, &line, err));
 		left -= size;

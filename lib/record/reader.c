@@ -173,7 +173,7 @@ static bool is_regular(const char *path)
 	       S_ISREG(status.st_mode);
 }
 
-bool fl_input_is_at_hand(const struct fl_input *input)
+bool fl_input_never_blocks(const struct fl_input *input)
 {
 	for (size_t i = 0; i < input->operand_count; i++)
 		if (!is_field(input, input->operands[i]) && !is_regular(input->operands[i]))

@@ -4,7 +4,7 @@
 #include "record/record.h"
 
 /* Whether it is all regular files and fields, so that reading it waits for nobody. */
-bool fl_input_is_at_hand(const struct fl_input *input);
+bool fl_input_never_blocks(const struct fl_input *input);
 
 struct fl_reader;
 

@@ -10,7 +10,7 @@
 #define CHARACTER_MAX 4 /* Bytes, in every encoding here. */
 #define BYTE_ORDER_MARK 0xfeff
 /* Western words have few accents in a row. Cyrillic or Chinese code pages have nothing else. */
-#define FOREIGN_RUN_MAX 3
+#define NON_ASCII_RUN_MAX 3
 
 enum fl_code fl_source_open(struct fl_source *source, const char *path, struct fl_error *err)
 {
@@ -118,7 +118,7 @@ static enum fl_code settle_encoding(struct fl_source *source, enum fl_encoding s
 		return refuse(source, "UTF-8 is mixed with another encoding", err);
 	source->encoding = shown;
 	if (shown == FL_ENCODING_WINDOWS_1252 &&
-	    (!character || ++source->foreign_run > FOREIGN_RUN_MAX))
+	    (!character || ++source->non_ascii_run > NON_ASCII_RUN_MAX))
 		return refuse(source, "this is neither UTF-8 nor Windows-1252", err);
 	return FL_OK;
 }
@@ -189,7 +189,7 @@ static enum fl_code decode(struct fl_source *source, struct fl_error *err)
 		length = is_utf16(source) || source->after_return ? 0 : plain_length(bytes, size);
 		if (length) {
 			fl_buffer_add(&source->text, bytes, length);
-			source->foreign_run = 0;
+			source->non_ascii_run = 0;
 		} else {
 			FL_TRY(decode_character(source, bytes, size, &length, err));
 		}

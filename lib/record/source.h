@@ -24,7 +24,7 @@ struct fl_source {
 	size_t taken; /* The bytes of `text` that are done with. */
 	uint64_t line, place; /* The line that comes next, and the one last spoken of. */
 	enum fl_encoding encoding;
-	unsigned foreign_run; /* Characters beyond ASCII in a row. */
+	unsigned non_ascii_run; /* Characters beyond ASCII in a row. */
 	bool after_return, has_ended;
 };
 

@@ -9,7 +9,7 @@
 #include "select/register.h"
 #include "select/timing.h"
 
-struct seat {
+struct row {
 	const struct fl_member *member;
 	uint32_t client, host;
 	double share, duration;
@@ -17,14 +17,14 @@ struct seat {
 
 static int compare_members(const void *a, const void *b)
 {
-	const struct seat *x = a, *y = b;
+	const struct row *x = a, *y = b;
 
 	return (x->member > y->member) - (x->member < y->member);
 }
 
 static int compare_longest_first(const void *a, const void *b)
 {
-	const struct seat *x = a, *y = b;
+	const struct row *x = a, *y = b;
 
 	if (x->duration != y->duration)
 		return x->duration < y->duration ? 1 : -1;
@@ -32,43 +32,42 @@ static int compare_longest_first(const void *a, const void *b)
 }
 
 /* The longest job goes to the least loaded host, which ends within 4/3 of the best. */
-static void spread(struct seat *seats, size_t count, size_t hosts)
+static void assign_hosts(struct row *rows, size_t count, size_t hosts)
 {
 	double *loads = fl_alloc(hosts, sizeof(*loads));
 
-	qsort(seats, count, sizeof(*seats), compare_longest_first);
-	for (struct seat *seat = seats; seat < seats + count; seat++) {
+	qsort(rows, count, sizeof(*rows), compare_longest_first);
+	for (struct row *row = rows; row < rows + count; row++) {
 		for (uint32_t host = 1; host < hosts; host++)
-			if (loads[host] < loads[seat->host])
-				seat->host = host;
-		loads[seat->host] += seat->duration;
+			if (loads[host] < loads[row->host])
+				row->host = host;
+		loads[row->host] += row->duration;
 	}
-	qsort(seats, count, sizeof(*seats), compare_members);
+	qsort(rows, count, sizeof(*rows), compare_members);
 	free(loads);
 }
 
-static enum fl_code put_seat(struct fl_buffer *lines, struct fl_tables *tables,
-			     const struct fl_round *round, const struct seat *seat, bool has_hosts,
-			     struct fl_error *err)
+static enum fl_code put_row(struct fl_buffer *lines, struct fl_tables *tables,
+			    const struct fl_round *round, const struct row *row, bool has_hosts,
+			    struct fl_error *err)
 {
-	const bool stays =
-		fl_client_is_online(tables, seat->client, round->opened + seat->duration);
-	char *drawn = fl_strdup(seat->member->chosen), room[3][FL_NUMBER_SIZE];
+	const bool stays = fl_client_is_online(tables, row->client, round->opened + row->duration);
+	char *drawn = fl_strdup(row->member->chosen), room[3][FL_NUMBER_SIZE];
 	struct fl_record record, more;
 	enum fl_code code = fl_record_parse(&more, drawn, FL_DEMANDS_MAX, err);
 
-	fl_record_set(&more, "share", fl_print_real(room[0], seat->share));
-	fl_record_set(&more, "duration", fl_print_real(room[1], seat->duration));
+	fl_record_set(&more, "share", fl_print_real(room[0], row->share));
+	fl_record_set(&more, "duration", fl_print_real(room[1], row->duration));
 	fl_record_set(&more, "online_at_end", stays ? "yes" : "no");
 	if (has_hosts)
-		fl_record_set(&more, "host", fl_print_u64(room[2], seat->host));
-	fl_entry_load(tables, fl_client_entry(tables, seat->client), &record);
+		fl_record_set(&more, "host", fl_print_u64(room[2], row->host));
+	fl_entry_load(tables, fl_client_entry(tables, row->client), &record);
 	fl_record_remove(&record, "round");
 	for (size_t i = 0; i < more.count; i++)
 		fl_record_remove(&record, more.fields[i].key);
 	if (code == FL_OK && 1 + record.count + more.count > FL_FIELDS_MAX)
 		code = fl_fail(err, FL_EDATA, "client %s: more than %d keys in its long record",
-			       seat->member->id, FL_FIELDS_MAX);
+			       row->member->id, FL_FIELDS_MAX);
 	fl_put_u64(lines, "round", round->number);
 	fl_put_record(lines, &record);
 	fl_put_record(lines, &more);
@@ -90,8 +89,8 @@ enum fl_code fl_cohort_check_field(void *tables, const char *key, struct fl_erro
 	return fl_text_starts(key, "take_") ? FL_OK : fl_check_key(tables, "--fields", key, err);
 }
 
-static size_t find_seats(struct seat *seats, struct fl_tables *tables,
-			 const struct fl_settings *settings, const struct fl_round *round)
+static size_t make_rows(struct row *rows, struct fl_tables *tables,
+			const struct fl_settings *settings, const struct fl_round *round)
 {
 	double samples = 0;
 	size_t count = 0;
@@ -101,17 +100,17 @@ static size_t find_seats(struct seat *seats, struct fl_tables *tables,
 
 		if (!round->members[i].chosen || client == FL_NO_CLIENT)
 			continue;
-		seats[count] = (struct seat){
+		rows[count] = (struct row){
 			.member = &round->members[i],
 			.client = client,
 			.share = fl_if_nan(fl_client_samples(tables, client), 0),
 			.duration =
 				fl_if_nan(fl_client_expected_duration(tables, settings, client), 1),
 		};
-		samples += seats[count++].share;
+		samples += rows[count++].share;
 	}
 	for (size_t i = 0; i < count; i++)
-		seats[i].share = samples > 0 ? seats[i].share / samples : 1 / (double)count;
+		rows[i].share = samples > 0 ? rows[i].share / samples : 1 / (double)count;
 	return count;
 }
 
@@ -125,13 +124,13 @@ enum fl_code fl_cohort_put_lines(struct fl_buffer *lines, struct fl_tables *tabl
 	FL_TRY(fl_settings_load(&settings, tables,
 				options->is_dry_run ? &options->assignments : NULL, err));
 
-	struct seat *seats = fl_alloc(round->count, sizeof(*seats));
-	const size_t count = find_seats(seats, tables, &settings, round);
+	struct row *rows = fl_alloc(round->count, sizeof(*rows));
+	const size_t count = make_rows(rows, tables, &settings, round);
 
 	if (hosts)
-		spread(seats, count, FL_MIN(hosts, count));
+		assign_hosts(rows, count, FL_MIN(hosts, count));
 	for (size_t i = 0; i < count && code == FL_OK; i++)
-		code = put_seat(lines, tables, round, &seats[i], hosts, err);
-	free(seats);
+		code = put_row(lines, tables, round, &rows[i], hosts, err);
+	free(rows);
 	return code;
 }

@@ -69,25 +69,25 @@ void fl_filter_free(struct fl_filter *filter)
 	*filter = (struct fl_filter){ 0 };
 }
 
-static void judge_flags(struct fl_census *census, const struct fl_view *view)
+static void filter_by_flags(struct fl_census *census, const struct fl_view *view)
 {
 	const uint8_t *flags = FL_ROWS(uint8_t, view->tables, FL_FLAGS, 0, census->end);
-	uint8_t *standings = census->standings;
+	uint8_t *statuses = census->statuses;
 	uint8_t seen = 0;
 
 	for (uint32_t i = 0, end = census->end; i < end; i++) {
-		standings[i] = flags[i] & FL_CLIENT_REMOVED ? 0 :
-			       flags[i] & FL_CLIENT_OFFLINE ? FL_ADMITTED | FL_WANTED :
-							      FL_ELIGIBLE;
+		statuses[i] = flags[i] & FL_CLIENT_REMOVED ? 0 :
+			      flags[i] & FL_CLIENT_OFFLINE ? FL_ADMITTED | FL_WANTED :
+							     FL_ELIGIBLE;
 		seen |= flags[i];
 	}
 	for (uint32_t i = 0; seen & FL_CLIENT_TRACED && i < census->end; i++)
 		if (flags[i] & FL_CLIENT_TRACED &&
 		    !fl_client_is_online(view->tables, i, view->time))
-			standings[i] &= ~FL_IDLE;
+			statuses[i] &= ~FL_IDLE;
 }
 
-static void judge_samples(struct fl_census *census, const struct fl_view *view)
+static void filter_by_samples(struct fl_census *census, const struct fl_view *view)
 {
 	const double least = view->settings->min_samples, most = view->settings->max_samples;
 
@@ -99,48 +99,48 @@ static void judge_samples(struct fl_census *census, const struct fl_view *view)
 	for (uint32_t i = 0; i < census->end; i++) {
 		const double count = fl_if_nan(samples[i], 0);
 
-		census->standings[i] &= ~(((count < least) | (count > most)) * FL_ADMITTED);
+		census->statuses[i] &= ~(((count < least) | (count > most)) * FL_ADMITTED);
 	}
 }
 
-static void judge_leases(struct fl_census *census, const struct fl_view *view)
+static void filter_by_leases(struct fl_census *census, const struct fl_view *view)
 {
 	if (view->time >= fl_totals(view->tables)->last_lease_end)
 		return;
 
 	const uint32_t *places;
 
-	fl_history_settle(view->tables);
-	places = FL_ROWS(uint32_t, view->tables, FL_HISTORY_PLACES, 0, census->end);
+	fl_history_catch_up(view->tables);
+	places = FL_ROWS(uint32_t, view->tables, FL_HISTORY_ROWS, 0, census->end);
 	for (uint32_t i = 0; i < census->end; i++)
 		if (places[i] && fl_is_leased(fl_history_of(view->tables, i), view->time))
-			census->standings[i] &= ~FL_IDLE;
+			census->statuses[i] &= ~FL_IDLE;
 }
 
-static void judge_ids(struct fl_census *census, struct fl_tables *tables,
-		      const struct fl_filter *filter)
+static void filter_by_ids(struct fl_census *census, struct fl_tables *tables,
+			  const struct fl_filter *filter)
 {
 	if (!filter->id_count)
 		return;
 	for (uint32_t i = 0; i < census->end; i++)
-		census->standings[i] &= ~FL_WANTED;
+		census->statuses[i] &= ~FL_WANTED;
 	for (size_t i = 0; i < filter->id_count; i++) {
 		const uint32_t client = fl_client_find(tables, filter->ids[i]);
 
 		if (client != FL_NO_CLIENT)
-			census->standings[client] |= FL_WANTED;
+			census->statuses[client] |= FL_WANTED;
 	}
 }
 
-static void judge_condition(struct fl_census *census, const struct fl_view *view,
-			    const struct fl_condition *condition)
+static void filter_by_condition(struct fl_census *census, const struct fl_view *view,
+				const struct fl_condition *condition)
 {
 	const struct fl_derived_key *derived = find_derived(condition->key);
 	const char *absent = fl_text_is(condition->key, "online") ? "yes" : NULL;
 	char room[FL_NUMBER_SIZE];
 
 	for (uint32_t i = 0; i < census->end; i++) {
-		if (!(census->standings[i] & FL_WANTED))
+		if (!(census->statuses[i] & FL_WANTED))
 			continue;
 
 		const char *value =
@@ -149,7 +149,7 @@ static void judge_condition(struct fl_census *census, const struct fl_view *view
 					       condition->key);
 
 		if (!fl_condition_test(condition, value ? value : absent))
-			census->standings[i] &= ~FL_WANTED;
+			census->statuses[i] &= ~FL_WANTED;
 	}
 }
 
@@ -175,35 +175,35 @@ enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view
 		if (!find_derived(key) && !fl_text_is(key, "online"))
 			FL_TRY(fl_check_key(view->tables, "--where", key, err));
 	}
-	census->standings = fl_alloc(census->end, 1);
-	fl_prefault(census->standings, census->end);
-	judge_flags(census, view);
-	judge_samples(census, view);
-	judge_leases(census, view);
-	judge_ids(census, view->tables, filter);
+	census->statuses = fl_alloc(census->end, 1);
+	fl_prefault(census->statuses, census->end);
+	filter_by_flags(census, view);
+	filter_by_samples(census, view);
+	filter_by_leases(census, view);
+	filter_by_ids(census, view->tables, filter);
 	for (size_t i = 0; i < filter->condition_count; i++)
-		judge_condition(census, view, &filter->conditions[i]);
+		filter_by_condition(census, view, &filter->conditions[i]);
 	census->eligible = fl_census_count(census, FL_ELIGIBLE);
 	return FL_OK;
 }
 
-uint32_t fl_census_count(const struct fl_census *census, unsigned standing)
+uint32_t fl_census_count(const struct fl_census *census, unsigned status)
 {
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < census->end; i++)
-		count += (census->standings[i] & (uint8_t)standing) == (uint8_t)standing;
+		count += (census->statuses[i] & (uint8_t)status) == (uint8_t)status;
 	return count;
 }
 
-uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables,
-			 unsigned standing, uint32_t *count)
+uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables, unsigned status,
+			 uint32_t *count)
 {
-	uint32_t *clients = fl_alloc(fl_census_count(census, standing), sizeof(*clients));
+	uint32_t *clients = fl_alloc(fl_census_count(census, status), sizeof(*clients));
 
 	*count = 0;
 	for (uint32_t i = 0; i < census->end; i++)
-		if ((census->standings[i] & standing) == standing)
+		if ((census->statuses[i] & status) == status)
 			clients[(*count)++] = i;
 	fl_sort_clients(tables, clients, *count);
 	return clients;

@@ -22,7 +22,7 @@ enum fl_code fl_check_key(struct fl_tables *tables, const char *flag, const char
 			  struct fl_error *err) FL_MUST_USE;
 
 /* What is true of a client, as bits. */
-enum fl_standing {
+enum fl_client_status {
 	FL_ADMITTED = 1, /* Registered, and within the sample bounds. */
 	FL_WANTED = 2, /* Registered, and passed by the filter. */
 	FL_IDLE = 4, /* Online, and not leased. */
@@ -30,14 +30,14 @@ enum fl_standing {
 };
 
 struct fl_census {
-	uint8_t *standings; /* By client. The caller frees them. */
+	uint8_t *statuses; /* By client. The caller frees them. */
 	uint32_t end, eligible;
 };
 
 enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view,
 			    const struct fl_filter *filter, struct fl_error *err) FL_MUST_USE;
 /* How many have all of these bits. */
-uint32_t fl_census_count(const struct fl_census *census, unsigned standing);
+uint32_t fl_census_count(const struct fl_census *census, unsigned status);
 /* Those who do, in the order of their ids. The caller frees them. */
-uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables,
-			 unsigned standing, uint32_t *count);
+uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables, unsigned status,
+			 uint32_t *count);

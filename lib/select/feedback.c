@@ -191,7 +191,7 @@ static int compare_reports(const void *a, const void *b)
 }
 
 /* One round's reports, on their way into the log. */
-struct filing {
+struct batch {
 	struct fl_tables *tables;
 	struct fl_timing timing;
 	struct fl_round round;
@@ -200,79 +200,79 @@ struct filing {
 };
 
 /* The reward of a report that gives none. NaN leaves the client's as it is. */
-static double implied_reward(const struct filing *filing, const struct fl_report *report,
+static double implied_reward(const struct batch *batch, const struct fl_report *report,
 			     enum fl_outcome was)
 {
 	const struct fl_member *member = &report->member;
 	const double samples =
-		fl_if_nan(member->samples, fl_client_samples(filing->tables, report->client));
+		fl_if_nan(member->samples, fl_client_samples(batch->tables, report->client));
 
 	if (!isnan(member->reward))
 		return NAN;
 	if (member->outcome == FL_REPORT_FAILED)
 		return 0;
 
-	const double trained = fl_samples_trained(filing->timing, samples);
-	const double reward = fl_if_nan(fabs(member->loss) * trained, filing->late_reward);
+	const double trained = fl_samples_trained(batch->timing, samples);
+	const double reward = fl_if_nan(fabs(member->loss) * trained, batch->late_reward);
 
 	if (!isnan(reward) || member->outcome != FL_REPORT_OK)
 		return reward;
 
 	/* Or a client that never gives a figure would keep the 0 of one failure for ever. */
-	const struct fl_history *history = fl_history_of(filing->tables, report->client);
+	const struct fl_history *history = fl_history_of(batch->tables, report->client);
 	const bool replaces_last = history->last_reported == report->round;
 	const double before = replaces_last ? history->earlier.reward : history->last.reward;
 
 	return history->failed > (was == FL_REPORT_FAILED) && before == 0 ? trained : NAN;
 }
 
-static enum fl_code file_report(struct filing *filing, const struct fl_report *report,
-				struct fl_error *err)
+static enum fl_code put_report(struct batch *batch, const struct fl_report *report,
+			       struct fl_error *err)
 {
-	const struct fl_member *old = fl_round_member(&filing->round, report->member.id);
+	const struct fl_member *old = fl_round_member(&batch->round, report->member.id);
 	const enum fl_outcome was = old ? old->outcome : FL_NO_REPORT;
 	struct fl_member member = report->member;
 
 	/* One that was removed in mid-round may still answer for it. */
-	if (!old && fl_client_flags(filing->tables, report->client) & FL_CLIENT_REMOVED)
+	if (!old && fl_client_flags(batch->tables, report->client) & FL_CLIENT_REMOVED)
 		return fail_unknown(report, err);
 	if (was != FL_NO_REPORT &&
-	    (filing->round.is_closed ||
+	    (batch->round.is_closed ||
 	     (was == member.outcome && fl_text_is(old->report, member.report))))
 		return FL_OK;
-	if (filing->round.is_closed && member.outcome == FL_REPORT_OK)
+	if (batch->round.is_closed && member.outcome == FL_REPORT_OK)
 		member.outcome = FL_REPORT_LATE;
-	fl_put_report_line(&filing->lines, report->round, &member,
-			   implied_reward(filing, report, was), was);
+	fl_put_report_line(&batch->lines, report->round, &member,
+			   implied_reward(batch, report, was), was);
 	return FL_OK;
 }
 
 /* Sorted reports for one round. Of several from one client, the last counts. */
-static enum fl_code file_round(struct fl_state *state, const struct fl_report *reports,
-			       size_t count, double time, struct fl_error *err)
+static enum fl_code record_round(struct fl_state *state, const struct fl_report *reports,
+				 size_t count, double time, struct fl_error *err)
 {
 	const struct fl_round_row *row = fl_round_find(&state->tables, reports->round);
-	struct filing filing = { &state->tables };
+	struct batch batch = { &state->tables };
 	struct fl_settings settings;
 	enum fl_code code = FL_OK;
 
 	FL_TRY(fl_settings_load(&settings, &state->tables, NULL, err));
-	FL_TRY(fl_round_load(&filing.round, state, reports->round, err));
-	filing.timing = fl_timing_of(&settings);
-	filing.late_reward = fl_entry_real(&state->tables, row ? row->entry : 0, "reward");
+	FL_TRY(fl_round_load(&batch.round, state, reports->round, err));
+	batch.timing = fl_timing_of(&settings);
+	batch.late_reward = fl_entry_real(&state->tables, row ? row->entry : 0, "reward");
 	if (!row) {
-		fl_put(&filing.lines, "@", "round");
-		fl_put_u64(&filing.lines, "round", reports->round);
-		fl_put_real(&filing.lines, "opened", time);
-		fl_put_end(&filing.lines);
+		fl_put(&batch.lines, "@", "round");
+		fl_put_u64(&batch.lines, "round", reports->round);
+		fl_put_real(&batch.lines, "opened", time);
+		fl_put_end(&batch.lines);
 	}
 	for (size_t i = 0; i < count && code == FL_OK; i++)
 		if (i + 1 == count || reports[i + 1].client != reports[i].client)
-			code = file_report(&filing, &reports[i], err);
+			code = put_report(&batch, &reports[i], err);
 	if (code == FL_OK)
-		code = fl_state_add(state, fl_buffer_text(&filing.lines), filing.lines.size, err);
-	fl_round_free(&filing.round);
-	fl_buffer_free(&filing.lines);
+		code = fl_state_add(state, fl_buffer_text(&batch.lines), batch.lines.size, err);
+	fl_round_free(&batch.round);
+	fl_buffer_free(&batch.lines);
 	return code;
 }
 
@@ -290,7 +290,7 @@ enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, dou
 	for (size_t first = 0, end = 0; first < reports->count; first = end) {
 		while (end < reports->count && items[end].round == items[first].round)
 			end++;
-		FL_TRY(file_round(state, items + first, end - first, time, err));
+		FL_TRY(record_round(state, items + first, end - first, time, err));
 	}
 	return FL_OK;
 }

@@ -111,7 +111,7 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 {
 	struct intake intake = { state,
 				 only_new,
-				 fl_input_is_at_hand(input),
+				 fl_input_never_blocks(input),
 				 .mutex = PTHREAD_MUTEX_INITIALIZER,
 				 .change = PTHREAD_COND_INITIALIZER,
 				 .end = &intake.first };

@@ -20,7 +20,7 @@ enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *que
 	if (code == FL_OK)
 		code = fl_census_take(&census, &view, &query->filter, err);
 	*count = code == FL_OK ? fl_census_count(&census, query->status) : 0;
-	free(census.standings);
+	free(census.statuses);
 	return fl_state_end(state, code, err);
 }
 
@@ -71,6 +71,6 @@ enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *quer
 	}
 	fl_writer_end(writer, code);
 	free(clients);
-	free(census.standings);
+	free(census.statuses);
 	return code;
 }

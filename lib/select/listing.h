@@ -6,7 +6,8 @@
 
 struct fl_query {
 	struct fl_filter filter;
-	enum fl_standing status; /* The bits that a client must have: FL_WANTED or FL_ELIGIBLE. */
+	enum fl_client_status
+		status; /* The bits that a client must have: FL_WANTED or FL_ELIGIBLE. */
 	double time;
 };
 

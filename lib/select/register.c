@@ -35,7 +35,7 @@ static const enum fl_value_kind kinds[AVAILABLE] = {
 	[ONLINE] = FL_VALUE_YES_OR_NO,	   [PERIOD] = FL_VALUE_PERIOD,
 };
 
-static size_t meaning_of(const char *key)
+static size_t known_key_index(const char *key)
 {
 	size_t i;
 
@@ -50,14 +50,14 @@ static size_t meaning_of(const char *key)
 
 static enum fl_code put_field(struct fl_buffer *rows, struct fl_field field, struct fl_error *err)
 {
-	const size_t meaning = meaning_of(field.key);
+	const size_t known = known_key_index(field.key);
 	char room[FL_NUMBER_SIZE];
 
-	if (meaning == ID)
+	if (known == ID)
 		return FL_OK;
-	if (meaning < AVAILABLE)
-		FL_TRY(fl_value_check(&field, kinds[meaning], room, err));
-	if (meaning == AVAILABLE)
+	if (known < AVAILABLE)
+		FL_TRY(fl_value_check(&field, kinds[known], room, err));
+	if (known == AVAILABLE)
 		FL_TRY(fl_trace_parse(field.value, NULL, err));
 	fl_put(rows, field.key, field.value);
 	return FL_OK;
@@ -97,7 +97,7 @@ static void look_ahead(struct fl_tables *tables, const char *line)
 
 	while (*end != ' ' && *end != '\n')
 		end++;
-	fl_client_expect(tables, fl_checksum(id, (size_t)(end - id), 0));
+	fl_client_prefetch(tables, fl_checksum(id, (size_t)(end - id), 0));
 }
 
 enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,

@@ -126,7 +126,7 @@ static void free_draw(struct fl_draw *draw)
 	for (uint32_t i = 0; i < draw->pick_count; i++)
 		free(draw->picks[i].fields);
 	free(draw->picks);
-	free(draw->census.standings);
+	free(draw->census.statuses);
 	free(draw->scores);
 	free(draw->pools);
 	fl_buffer_free(&draw->figures);

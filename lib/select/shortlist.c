@@ -7,16 +7,16 @@
 #include "base/memory.h"
 #include "base/random.h"
 
-struct fl_shortlist fl_shortlist_new(uint32_t room)
+struct fl_shortlist fl_shortlist_new(uint32_t capacity)
 {
 	return (struct fl_shortlist){
-		.entrants = fl_alloc(room, sizeof(struct fl_entrant)),
-		.room = room,
-		.bar = { room ? INFINITY : -INFINITY, UINT64_MAX },
+		.entrants = fl_alloc(capacity, sizeof(struct fl_entrant)),
+		.capacity = capacity,
+		.bar = { capacity ? INFINITY : -INFINITY, UINT64_MAX },
 	};
 }
 
-static void sink(struct fl_shortlist *list, uint32_t at, struct fl_entrant entrant)
+static void sift_down(struct fl_shortlist *list, uint32_t at, struct fl_entrant entrant)
 {
 	struct fl_entrant *heap = list->entrants;
 
@@ -31,16 +31,16 @@ static void sink(struct fl_shortlist *list, uint32_t at, struct fl_entrant entra
 
 void fl_shortlist_admit(struct fl_shortlist *list, struct fl_entrant entrant)
 {
-	if (list->room == 0)
+	if (list->capacity == 0)
 		return;
-	if (list->count == list->room) {
-		sink(list, 0, entrant);
+	if (list->count == list->capacity) {
+		sift_down(list, 0, entrant);
 	} else {
 		list->entrants[list->count++] = entrant;
-		if (list->count < list->room)
+		if (list->count < list->capacity)
 			return;
 		for (uint32_t at = list->count / 2; at-- > 0;)
-			sink(list, at, list->entrants[at]);
+			sift_down(list, at, list->entrants[at]);
 	}
 	list->bar = list->entrants[0];
 }
@@ -58,14 +58,14 @@ void fl_shortlist_sort(struct fl_shortlist *list)
 }
 
 void fl_shortlist_offer_weighted(struct fl_shortlist *list, uint32_t client, double weight,
-				 uint64_t lot)
+				 uint64_t bits)
 {
-	const double unit = fl_unit_from_bits(lot);
+	const double unit = fl_unit_from_bits(bits);
 
 	/* As -ln(U) >= 1 - U, nearly all lose without a logarithm. Half is for the rounding. */
 	if (weight > 0 && (1 - unit) / 2 > list->bar.key * weight)
 		return;
-	fl_shortlist_offer(
-		list,
-		(struct fl_entrant){ weight > 0 ? -fl_log(unit) / weight : INFINITY, lot, client });
+	fl_shortlist_offer(list,
+			   (struct fl_entrant){ weight > 0 ? -fl_log(unit) / weight : INFINITY,
+						bits, client });
 }

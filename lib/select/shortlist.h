@@ -11,11 +11,11 @@ struct fl_entrant {
 
 struct fl_shortlist {
 	struct fl_entrant *entrants; /* A heap, with the worst first. The caller frees it. */
-	uint32_t count, room;
+	uint32_t count, capacity;
 	struct fl_entrant bar; /* What an entrant has to beat. */
 };
 
-struct fl_shortlist fl_shortlist_new(uint32_t room);
+struct fl_shortlist fl_shortlist_new(uint32_t capacity);
 void fl_shortlist_admit(struct fl_shortlist *list, struct fl_entrant entrant);
 /* Best first. No more may be offered then. */
 void fl_shortlist_sort(struct fl_shortlist *list);
@@ -32,6 +32,6 @@ static inline void fl_shortlist_offer(struct fl_shortlist *list, struct fl_entra
 }
 
 /* To draw in proportion to weight and without replacement is to keep the smallest of
- * -ln(U) / weight. `lot` is the entrant's random bits. Weight 0 comes last, and uniformly. */
+ * -ln(U) / weight. `bits` is the entrant's random bits. Weight 0 comes last, and uniformly. */
 void fl_shortlist_offer_weighted(struct fl_shortlist *list, uint32_t client, double weight,
-				 uint64_t lot);
+				 uint64_t bits);

@@ -35,8 +35,8 @@ struct cover {
 	bool *is_taken;
 };
 
-static enum fl_code holding(struct fl_tables *tables, uint32_t client, const char *key,
-			    uint64_t *count, struct fl_error *err)
+static enum fl_code samples_held(struct fl_tables *tables, uint32_t client, const char *key,
+				 uint64_t *count, struct fl_error *err)
 {
 	const char *value = fl_entry_get(tables, fl_client_entry(tables, client), key);
 
@@ -51,7 +51,7 @@ static enum fl_code holding(struct fl_tables *tables, uint32_t client, const cha
 static enum fl_code rank(struct cover *cover, struct fl_shortlist *list, struct fl_error *err)
 {
 	struct fl_draw *draw = cover->draw;
-	const struct fl_lots ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
+	const struct fl_client_bits ties = fl_bits_for(draw, FL_BITS_TO_BREAK_TIES);
 
 	for (uint32_t i = 0; i < draw->census.end; i++) {
 		uint64_t total = 0, count;
@@ -59,13 +59,14 @@ static enum fl_code rank(struct cover *cover, struct fl_shortlist *list, struct 
 		if (!fl_is_eligible(draw, i) || cover->is_taken[i])
 			continue;
 		for (size_t j = 0; j < cover->unmet_count; j++) {
-			FL_TRY(holding(draw->view.tables, i, cover->unmet[j].key, &count, err));
+			FL_TRY(samples_held(draw->view.tables, i, cover->unmet[j].key, &count,
+					    err));
 			total += count;
 		}
 		fl_explain(draw, i, (double)total, total ? FL_POOL_ALL : FL_POOL_NONE);
 		if (total)
-			fl_shortlist_offer(
-				list, (struct fl_entrant){ -(double)total, fl_lot(ties, i), i });
+			fl_shortlist_offer(list, (struct fl_entrant){ -(double)total,
+								      fl_bits_of(ties, i), i });
 	}
 	fl_shortlist_sort(list);
 	return FL_OK;
@@ -82,7 +83,7 @@ static enum fl_code take(struct cover *cover, uint32_t client, struct fl_error *
 		struct fl_demand demand = cover->unmet[j];
 		uint64_t count;
 
-		code = holding(draw->view.tables, client, demand.key, &count, err);
+		code = samples_held(draw->view.tables, client, demand.key, &count, err);
 		count = FL_MIN(count, demand.count);
 		if (count)
 			fl_buffer_printf(&fields, " take_%s=%" PRIu64, demand.key, count);

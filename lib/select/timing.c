@@ -11,7 +11,7 @@ double fl_client_expected_duration(struct fl_tables *tables, const struct fl_set
 				   uint32_t client)
 {
 	return fl_expected_duration(fl_timing_of(settings), fl_client_flags(tables, client),
-				    *FL_ROW(double, tables, FL_PACES, client),
+				    *FL_ROW(double, tables, FL_TIMES, client),
 				    *FL_ROW(double, tables, FL_BANDWIDTHS, client));
 }
 
@@ -36,5 +36,5 @@ bool fl_client_is_online(struct fl_tables *tables, uint32_t client, double time)
 
 	return !(flags & (FL_CLIENT_REMOVED | FL_CLIENT_OFFLINE)) &&
 	       (!(flags & FL_CLIENT_TRACED) ||
-		fl_trace_covers(tables, *FL_ROW(uint32_t, tables, FL_TRACE_PLACES, client), time));
+		fl_trace_covers(tables, *FL_ROW(uint32_t, tables, FL_TRACE_ROWS, client), time));
 }

@@ -8,7 +8,7 @@
 /* What the formulas need of the settings. */
 struct fl_timing {
 	double batches; /* Samples trained in a round, at most. */
-	double seconds_per_pace; /* For each millisecond that a sample takes forwards. */
+	double seconds_per_compute; /* For each millisecond that a sample takes forwards. */
 	double kilobits; /* The model, down and up. */
 };
 
@@ -22,12 +22,12 @@ static inline struct fl_timing fl_timing_of(const struct fl_settings *settings)
 }
 
 /* The registered duration, or FedScale's model. */
-static inline double fl_expected_duration(struct fl_timing timing, uint8_t flags, double pace,
+static inline double fl_expected_duration(struct fl_timing timing, uint8_t flags, double time,
 					  double bandwidth)
 {
-	return flags & FL_CLIENT_MODELLED ? timing.seconds_per_pace * fl_if_nan(pace, 1) +
+	return flags & FL_CLIENT_MODELLED ? timing.seconds_per_compute * fl_if_nan(time, 1) +
 						    timing.kilobits / fl_if_nan(bandwidth, 1) :
-					    pace;
+					    time;
 }
 
 /* The samples that a round trains on. It is also the reward of a client not yet tried. */

@@ -25,7 +25,7 @@ static void stop_checking(struct fl_array *array)
 	array->is_checked = NULL;
 }
 
-static bool are_sound(struct fl_array *array, size_t offset, size_t size)
+static bool pages_match(struct fl_array *array, size_t offset, size_t size)
 {
 	const size_t end = fl_page_count(FL_MIN(offset + size, array->stored));
 
@@ -45,24 +45,24 @@ static bool are_sound(struct fl_array *array, size_t offset, size_t size)
 void fl_array_check_ahead(struct fl_array *array)
 {
 	if (array->is_checked)
-		are_sound(array, 0, array->stored);
+		pages_match(array, 0, array->stored);
 }
 
 void fl_array_check(struct fl_array *array, size_t offset, size_t size)
 {
-	if (!are_sound(array, offset, size))
-		array->mend(array->owner);
+	if (!pages_match(array, offset, size))
+		array->repair(array->owner);
 }
 
-void fl_array_mend(struct fl_array *array, const struct fl_array *right)
+void fl_array_repair(struct fl_array *array, const struct fl_array *rebuilt)
 {
 	for (size_t page = 0; array->is_checked && page < fl_page_count(array->stored); page++) {
 		const size_t offset = page * FL_PAGE, size = page_size(array->stored, page);
 
 		if (array->is_checked[page])
 			continue;
-		if (right)
-			memcpy(array->data + offset, right->data + offset, size);
+		if (rebuilt)
+			memcpy(array->data + offset, rebuilt->data + offset, size);
 		else
 			memset(array->data + offset, 0, size);
 	}

@@ -20,7 +20,7 @@ struct fl_array {
 	bool *is_checked; /* By page of those. NULL once all are. */
 	const uint64_t *checksums;
 	uint64_t seed;
-	void (*mend)(void *owner); /* Calls fl_array_mend. */
+	void (*repair)(void *owner); /* Calls fl_array_repair. */
 	void *owner;
 };
 
@@ -54,7 +54,7 @@ static inline void *fl_array_extend(struct fl_array *array, size_t size)
 	return memset(array->data + array->size - size, 0, size);
 }
 
-/* Take the unchecked pages from `right`, or zero them if that is NULL. */
-void fl_array_mend(struct fl_array *array, const struct fl_array *right);
+/* Take the unchecked pages from `rebuilt`, or zero them if that is NULL. */
+void fl_array_repair(struct fl_array *array, const struct fl_array *rebuilt);
 /* Leaves it empty. */
 void fl_array_free(struct fl_array *array);

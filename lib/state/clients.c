@@ -58,7 +58,7 @@ uint32_t fl_client_find(struct fl_tables *tables, const char *id)
 		       client;
 }
 
-void fl_client_expect(const struct fl_tables *tables, uint64_t hash)
+void fl_client_prefetch(const struct fl_tables *tables, uint64_t hash)
 {
 	const uint32_t count = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS);
 
@@ -92,7 +92,7 @@ static void make_room_for_one(struct fl_tables *tables)
 	const uint64_t *hashes = FL_ROWS(uint64_t, tables, FL_ID_HASHES, 0, count);
 
 	for (uint32_t client = 0; client < count; client++) {
-		fl_client_expect(tables, hashes[FL_MIN(client + 16, count - 1)]);
+		fl_client_prefetch(tables, hashes[FL_MIN(client + 16, count - 1)]);
 		take_slot(tables, client, hashes[client]);
 	}
 }
@@ -109,14 +109,14 @@ static uint32_t add_row(struct fl_tables *tables, uint64_t hash)
 	*FL_NEW_ROW(uint64_t, tables, FL_ID_HASHES) = hash;
 	FL_NEW_ROW(uint64_t, tables, FL_CLIENT_ENTRIES);
 	FL_NEW_ROW(double, tables, FL_SAMPLES);
-	FL_NEW_ROW(double, tables, FL_PACES);
+	FL_NEW_ROW(double, tables, FL_TIMES);
 	FL_NEW_ROW(double, tables, FL_BANDWIDTHS);
-	FL_NEW_ROW(uint32_t, tables, FL_TRACE_PLACES);
-	FL_NEW_ROW(uint32_t, tables, FL_HISTORY_PLACES);
+	FL_NEW_ROW(uint32_t, tables, FL_TRACE_ROWS);
+	FL_NEW_ROW(uint32_t, tables, FL_HISTORY_ROWS);
 	return client;
 }
 
-struct meaning {
+struct known_values {
 	const char *samples, *duration, *compute, *bandwidth, *online, *available, *period;
 };
 
@@ -125,9 +125,9 @@ static bool is_key(const struct fl_field *field, const char *key)
 	return field->key[0] == key[0] && field->key[1] == key[1] && strcmp(field->key, key) == 0;
 }
 
-static struct meaning meaning_of(const struct fl_field *fields, size_t count)
+static struct known_values known_values_of(const struct fl_field *fields, size_t count)
 {
-	struct meaning keys = { 0 };
+	struct known_values keys = { 0 };
 
 	for (const struct fl_field *field = fields; field < fields + count; field++) {
 		if (is_key(field, "samples"))
@@ -150,7 +150,7 @@ static struct meaning meaning_of(const struct fl_field *fields, size_t count)
 
 /* Copy the keys that selection reads into their columns. */
 static enum fl_code fill_columns(struct fl_tables *tables, uint32_t client,
-				 const struct meaning *keys, bool has_new_trace,
+				 const struct known_values *keys, bool has_new_trace,
 				 struct fl_error *err)
 {
 	const bool is_modelled = !keys->duration && (keys->compute || keys->bandwidth);
@@ -159,17 +159,17 @@ static enum fl_code fill_columns(struct fl_tables *tables, uint32_t client,
 		(fl_text_is(keys->online, "no") ? FL_CLIENT_OFFLINE : 0) |
 		(keys->available ? FL_CLIENT_TRACED : 0) | (is_modelled ? FL_CLIENT_MODELLED : 0);
 	*FL_ROW(double, tables, FL_SAMPLES, client) = fl_stored_real(keys->samples);
-	*FL_ROW(double, tables, FL_PACES, client) =
+	*FL_ROW(double, tables, FL_TIMES, client) =
 		fl_stored_real(is_modelled ? keys->compute : keys->duration);
 	*FL_ROW(double, tables, FL_BANDWIDTHS, client) = fl_stored_real(keys->bandwidth);
 	if (!keys->available || !has_new_trace)
 		return FL_OK;
 	return fl_trace_store(tables, keys->available, fl_stored_real(keys->period),
-			      FL_ROW(uint32_t, tables, FL_TRACE_PLACES, client), err);
+			      FL_ROW(uint32_t, tables, FL_TRACE_ROWS, client), err);
 }
 
 /* After these keys of the client's entry have changed. */
-static enum fl_code refill_columns(struct fl_tables *tables, const struct meaning changed,
+static enum fl_code refill_columns(struct fl_tables *tables, const struct known_values changed,
 				   struct fl_client_change *change, struct fl_error *err)
 {
 	struct fl_record record;
@@ -178,7 +178,7 @@ static enum fl_code refill_columns(struct fl_tables *tables, const struct meanin
 	change->has_new_timing = changed.duration || changed.compute || changed.bandwidth;
 	fl_entry_load(tables, fl_client_entry(tables, change->client), &record);
 
-	const struct meaning keys = meaning_of(record.fields, record.count);
+	const struct known_values keys = known_values_of(record.fields, record.count);
 
 	return fill_columns(tables, change->client, &keys, changed.available || changed.period,
 			    err);
@@ -198,7 +198,7 @@ static enum fl_code update(struct fl_tables *tables, const struct fl_field *fiel
 		return FL_OK;
 	if (fl_entry_merge(tables, entry, record.fields, record.count, err) != FL_OK)
 		return fl_fail_at(err, "client %s", fields[0].value);
-	return refill_columns(tables, meaning_of(record.fields, record.count), change, err);
+	return refill_columns(tables, known_values_of(record.fields, record.count), change, err);
 }
 
 enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
@@ -212,7 +212,8 @@ enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
 		return FL_OK;
 	fl_record_remove(&record, key);
 	*entry = fl_entry_store(tables, *entry, record.fields, record.count);
-	return refill_columns(tables, meaning_of(&(struct fl_field){ key, "" }, 1), change, err);
+	return refill_columns(tables, known_values_of(&(struct fl_field){ key, "" }, 1), change,
+			      err);
 }
 
 enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,
@@ -230,7 +231,7 @@ enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fiel
 		return update(tables, fields, count, change, err);
 
 	uint64_t *entry = FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, change->client);
-	const struct meaning keys = meaning_of(fields, count);
+	const struct known_values keys = known_values_of(fields, count);
 
 	change->is_new = change->has_changed = true;
 	fl_totals(tables)->clients++;

@@ -39,7 +39,7 @@ uint32_t fl_client_find(struct fl_tables *tables, const char *id);
  * alone finds it, and the entries, which are most of the index, stay unread. */
 uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id);
 /* A hint that this id is soon to be looked up. */
-void fl_client_expect(const struct fl_tables *tables, uint64_t hash);
+void fl_client_prefetch(const struct fl_tables *tables, uint64_t hash);
 
 /* What a line did to a client. */
 struct fl_client_change {

@@ -18,12 +18,12 @@ void fl_history_add_blank(struct fl_tables *tables)
 static struct fl_history *row_of(struct fl_tables *tables, uint32_t client)
 {
 	return FL_ROW(struct fl_history, tables, FL_HISTORIES,
-		      *FL_ROW(uint32_t, tables, FL_HISTORY_PLACES, client));
+		      *FL_ROW(uint32_t, tables, FL_HISTORY_ROWS, client));
 }
 
 static struct fl_history *own_row_of(struct fl_tables *tables, uint32_t client)
 {
-	uint32_t *place = FL_ROW(uint32_t, tables, FL_HISTORY_PLACES, client);
+	uint32_t *place = FL_ROW(uint32_t, tables, FL_HISTORY_ROWS, client);
 
 	if (!*place) {
 		*place = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
@@ -86,7 +86,7 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 	return FL_OK;
 }
 
-void fl_history_settle(struct fl_tables *tables)
+void fl_history_catch_up(struct fl_tables *tables)
 {
 	struct fl_buffer *lines = &tables->deferred;
 	struct fl_error error;
@@ -95,9 +95,9 @@ void fl_history_settle(struct fl_tables *tables)
 		char *text = lines->data + at + sizeof(uint64_t), *end = rawmemchr(text, '\n');
 
 		*end = '\0';
-		if (apply(tables, text, &error) != FL_OK && !tables->trouble.code) {
-			memcpy(&tables->trouble_offset, lines->data + at, sizeof(uint64_t));
-			tables->trouble = error;
+		if (apply(tables, text, &error) != FL_OK && !tables->failure.code) {
+			memcpy(&tables->failure_offset, lines->data + at, sizeof(uint64_t));
+			tables->failure = error;
 		}
 		at = (size_t)(end + 1 - lines->data);
 	}
@@ -109,12 +109,12 @@ void fl_history_defer(struct fl_tables *tables, const struct fl_log_line *line)
 	fl_buffer_add(&tables->deferred, &line->offset, sizeof(line->offset));
 	fl_buffer_add(&tables->deferred, line->text, line->size);
 	if (tables->deferred.size > DEFERRED_MAX)
-		fl_history_settle(tables);
+		fl_history_catch_up(tables);
 }
 
 const struct fl_history *fl_history_of(struct fl_tables *tables, uint32_t client)
 {
-	fl_history_settle(tables);
+	fl_history_catch_up(tables);
 	return row_of(tables, client);
 }
 

@@ -24,8 +24,8 @@ struct fl_history {
 
 /* Valid until the state next changes. */
 const struct fl_history *fl_history_of(struct fl_tables *tables, uint32_t client);
-/* Call before reading FL_HISTORY_PLACES or FL_HISTORIES directly. */
-void fl_history_settle(struct fl_tables *tables);
+/* Call before reading FL_HISTORY_ROWS or FL_HISTORIES directly. */
+void fl_history_catch_up(struct fl_tables *tables);
 
 static inline bool fl_is_leased(const struct fl_history *history, double time)
 {

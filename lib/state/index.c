@@ -57,33 +57,33 @@ static uint64_t column_seed(const struct header *header, const struct plan *plan
 	return header->checksum + plan->first_page[column];
 }
 
-static void mend_from_log(void *context)
+static void repair_from_log(void *context)
 {
 	struct fl_index *index = context;
-	struct fl_tables right, *tables = index->tables;
-	struct fl_replay replay = { &right };
+	struct fl_tables rebuilt, *tables = index->tables;
+	struct fl_replay replay = { &rebuilt };
 	struct fl_error error = { FL_OK };
 
-	fl_replay_empty_log(&right);
+	fl_replay_empty_log(&rebuilt);
 	if (fl_log_scan(index->log, (struct fl_mark){ 0 }, index->mark.offset, fl_replay_line,
 			&replay, &error) == FL_OK) {
-		fl_history_settle(&right);
-		fl_tables_check(&right, index->log, &error);
+		fl_history_catch_up(&rebuilt);
+		fl_tables_check(&rebuilt, index->log, &error);
 	}
 	pthread_mutex_lock(&tables->checking);
 	for (size_t i = 0; i < FL_COLUMN_COUNT && !error.code; i++)
 		if (tables->columns[i].is_checked &&
-		    tables->columns[i].stored != right.columns[i].size)
+		    tables->columns[i].stored != rebuilt.columns[i].size)
 			fl_error_set(&error, FL_EDATA, "%s.idx does not fit its log; remove it",
 				     index->log->path);
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
-		fl_array_mend(&tables->columns[i], error.code ? NULL : &right.columns[i]);
+		fl_array_repair(&tables->columns[i], error.code ? NULL : &rebuilt.columns[i]);
 	pthread_mutex_unlock(&tables->checking);
-	if (error.code && !tables->trouble.code)
-		tables->trouble = error;
+	if (error.code && !tables->failure.code)
+		tables->failure = error;
 	index->saved = 0;
 	fl_buffer_free(&replay.copy);
-	fl_tables_free(&right);
+	fl_tables_free(&rebuilt);
 }
 
 static bool read_header(int fd, const struct fl_log *log, struct header *header)
@@ -112,7 +112,7 @@ static void point_columns(struct fl_index *index, const struct header *header,
 			.is_checked = fl_alloc(fl_page_count(header->sizes[i]), sizeof(bool)),
 			.checksums = checksums + plan->first_page[i],
 			.seed = column_seed(header, plan, i),
-			.mend = mend_from_log,
+			.repair = repair_from_log,
 			.owner = index,
 		};
 }
@@ -229,7 +229,7 @@ static enum fl_code write_column(struct writing *writing, struct fl_array *colum
 		FL_TRY(write_piece(writing, column, name, offset, size, err));
 		/* From a little earlier, for the page that the last piece ended in. */
 		if (writing->is_last_use && !column->is_mapped && offset >= SMALL_PIECE)
-			fl_give_up(column->data + offset - SMALL_PIECE, SMALL_PIECE + size);
+			fl_discard_pages(column->data + offset - SMALL_PIECE, SMALL_PIECE + size);
 	}
 	return FL_OK;
 }
@@ -298,10 +298,10 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK) {
 		if (fstat(log->fd, &status) == 0) /* It tells as much as the log does. */
 			fchmod(output.fd, status.st_mode & 0666);
-		fl_history_settle(tables);
+		fl_history_catch_up(tables);
 		if (write_tables(index, &output, log->end, tables, is_last_use, &ignored) ==
 			    FL_OK &&
-		    !tables->trouble.code && fl_output_commit(&output, &ignored) == FL_OK)
+		    !tables->failure.code && fl_output_commit(&output, &ignored) == FL_OK)
 			index->saved = log->end.offset;
 	}
 	fl_output_close(&output);

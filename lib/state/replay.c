@@ -29,7 +29,7 @@ void fl_replay_empty_log(struct fl_tables *tables)
 	fl_history_add_blank(tables);
 }
 
-static void follow_change(const struct event *event, const struct fl_client_change *change)
+static void record_change(const struct event *event, const struct fl_client_change *change)
 {
 	if (change->has_new_timing)
 		fl_history_forget_duration(event->tables, change->client);
@@ -41,7 +41,7 @@ static enum fl_code put_client(const struct event *event, struct fl_error *err)
 	struct fl_client_change change;
 
 	FL_TRY(fl_client_put(event->tables, event->fields, event->count, &change, err));
-	follow_change(event, &change);
+	record_change(event, &change);
 	return FL_OK;
 }
 
@@ -54,7 +54,7 @@ static enum fl_code unset_key(const struct event *event, struct fl_error *err)
 		return fl_fail(err, FL_EDATA, "no key that can be unset");
 	if (change.client != FL_NO_CLIENT)
 		FL_TRY(fl_client_unset(event->tables, key, &change, err));
-	follow_change(event, &change);
+	record_change(event, &change);
 	return FL_OK;
 }
 

@@ -121,14 +121,14 @@ enum fl_code fl_state_add(struct fl_state *state, const char *lines, size_t size
 void fl_state_abort(struct fl_state *state)
 {
 	fl_log_release(&state->log);
-	if (state->has_changes || state->tables.trouble.code)
+	if (state->has_changes || state->tables.failure.code)
 		state->is_loaded = false;
 	state->has_changes = false;
 }
 
 enum fl_code fl_state_end(struct fl_state *state, enum fl_code code, struct fl_error *err)
 {
-	if (state->tables.trouble.code) /* It would be the cause of any other failure. */
+	if (state->tables.failure.code) /* It would be the cause of any other failure. */
 		code = fl_tables_check(&state->tables, &state->log, err);
 	if (code == FL_OK && state->log.is_locked)
 		code = fl_log_commit(&state->log, !(state->flags & FL_STATE_NO_SYNC), err);
@@ -160,7 +160,7 @@ enum fl_code fl_state_read_whole(struct fl_state *state, struct fl_error *err)
 		if (column->is_checked)
 			fl_array_check(column, 0, column->size);
 	}
-	fl_history_settle(&state->tables);
+	fl_history_catch_up(&state->tables);
 	return fl_state_commit(state, err);
 }
 

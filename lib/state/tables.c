@@ -6,8 +6,8 @@ void fl_tables_free(struct fl_tables *tables)
 		fl_array_free(&tables->columns[i]);
 	fl_buffer_free(&tables->deferred);
 	fl_buffer_free(&tables->scratch);
-	tables->trouble.code = FL_OK;
-	tables->trouble_offset = 0;
+	tables->failure.code = FL_OK;
+	tables->failure_offset = 0;
 }
 
 void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name)
@@ -20,9 +20,9 @@ void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name)
 enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
 			     struct fl_error *err)
 {
-	if (!tables->trouble.code)
+	if (!tables->failure.code)
 		return FL_OK;
-	*err = tables->trouble;
-	return tables->trouble_offset ? fl_log_fail_at(log, tables->trouble_offset, err) :
+	*err = tables->failure;
+	return tables->failure_offset ? fl_log_fail_at(log, tables->failure_offset, err) :
 					err->code;
 }

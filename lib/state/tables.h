@@ -18,10 +18,10 @@ enum fl_column_name {
 	FL_ID_HASHES, /* uint64_t */
 	FL_CLIENT_ENTRIES, /* uint64_t */
 	FL_SAMPLES, /* double, NaN if unknown, as are the next two */
-	FL_PACES, /* The duration, or with FL_CLIENT_MODELLED the compute time. */
+	FL_TIMES, /* The duration, or with FL_CLIENT_MODELLED the compute time. */
 	FL_BANDWIDTHS,
-	FL_TRACE_PLACES, /* uint32_t, in FL_TRACES */
-	FL_HISTORY_PLACES, /* uint32_t, in FL_HISTORIES */
+	FL_TRACE_ROWS, /* uint32_t, in FL_TRACES */
+	FL_HISTORY_ROWS, /* uint32_t, in FL_HISTORIES */
 
 	FL_SLOTS, /* uint32_t: the hash table of ids. */
 	FL_TRACES, /* double */
@@ -47,8 +47,8 @@ struct fl_tables {
 	struct fl_buffer deferred; /* Lines not yet in the histories, each after its offset. */
 	struct fl_buffer scratch;
 	pthread_mutex_t checking; /* Held to check ahead and to mend. Zeroed, it is free. */
-	struct fl_error trouble; /* The first failure met where none could be returned. */
-	uint64_t trouble_offset; /* Of the line to blame, or 0 if the message has its place. */
+	struct fl_error failure; /* The first failure met where none could be returned. */
+	uint64_t failure_offset; /* Of the line to blame, or 0 if the message has its place. */
 };
 
 /* Accepts zeroed tables, and leaves them so. */

@@ -9,37 +9,38 @@
 #define BARS_MAX 40
 #define FIGURE(name) offsetof(struct fl_plot_round, name)
 
-struct subject {
+struct quantity {
 	const char *name, *if_empty;
 	size_t figure;
 	bool starts_at_zero;
 };
 
-static const struct subject loss = { "Loss", "No client has reported a loss", FIGURE(loss) };
-static const struct subject metric = { "Metric", "No client has reported a metric",
-				       FIGURE(metric) };
-static const struct subject seconds = { "Round time (s)", "No round has been timed",
-					FIGURE(seconds), true };
+static const struct quantity loss = { "Loss", "No client has reported a loss", FIGURE(loss) };
+static const struct quantity metric = { "Metric", "No client has reported a metric",
+					FIGURE(metric) };
+static const struct quantity seconds = { "Round time (s)", "No round has been timed",
+					 FIGURE(seconds), true };
 
 /* Okabe and Ito's, which the colour-blind can tell apart, with grey for their yellow. */
 static const char *const colours[FL_PLOTS_MAX] = { "#d55e00", "#0072b2", "#009e73", "#cc79a7",
 						   "#e69f00", "#56b4e9", "#000000", "#999999" };
 
 /* What a panel shows. */
-struct theme {
-	const struct subject *subject;
+struct content {
+	const struct quantity *quantity;
 	bool is_by_clock;
 };
 
 static void add_stretch(struct fl_curve *curve, const struct fl_plot_round *rounds, size_t count,
-			struct theme theme)
+			struct content content)
 {
 	struct fl_point point = { .least = INFINITY, .most = -INFINITY };
 	double known = 0;
 
 	for (const struct fl_plot_round *round = rounds; round < rounds + count; round++) {
-		const double value = *(const double *)((const char *)round + theme.subject->figure);
-		const double x = theme.is_by_clock ? round->clock : (double)round->number;
+		const double value =
+			*(const double *)((const char *)round + content.quantity->figure);
+		const double x = content.is_by_clock ? round->clock : (double)round->number;
 
 		if (!(fabs(value) <= FL_CHART_VALUE_MAX && x >= 0 && x <= FL_CHART_VALUE_MAX))
 			continue;
@@ -58,23 +59,24 @@ static void add_stretch(struct fl_curve *curve, const struct fl_plot_round *roun
 	curve->is_averaged |= known > 1;
 }
 
-static void gather(struct fl_curve *curve, const struct fl_plot *plot, struct theme theme)
+static void gather(struct fl_curve *curve, const struct fl_plot *plot, struct content content)
 {
 	const size_t stretch = (plot->round_count + FL_CHART_POINTS_MAX - 1) / FL_CHART_POINTS_MAX;
 
 	*curve = (struct fl_curve){ .least = INFINITY, .most = -INFINITY };
 	for (size_t i = 0; i < plot->round_count; i += stretch)
-		add_stretch(curve, plot->rounds + i, FL_MIN(stretch, plot->round_count - i), theme);
+		add_stretch(curve, plot->rounds + i, FL_MIN(stretch, plot->round_count - i),
+			    content);
 }
 
 /* Gather each plot's curve, and draw axes that hold them all. False if they have no points. */
 static bool lay_out(struct fl_panel *panel, struct fl_curve *curves, const struct fl_plot *plots,
-		    size_t count, struct theme theme)
+		    size_t count, struct content content)
 {
 	double first = INFINITY, last = 0, latest = 0, least = INFINITY, most = -INFINITY;
 
 	for (size_t i = 0; i < count; i++) {
-		gather(&curves[i], &plots[i], theme);
+		gather(&curves[i], &plots[i], content);
 		least = fmin(least, curves[i].least);
 		most = fmax(most, curves[i].most);
 		for (size_t k = 0; k < curves[i].count; k++)
@@ -86,24 +88,25 @@ static bool lay_out(struct fl_panel *panel, struct fl_curve *curves, const struc
 	}
 	if (least > most) {
 		fl_panel_draw_nothing(panel->svg,
-				      first > last ? "No rounds yet" : theme.subject->if_empty);
+				      first > last ? "No rounds yet" : content.quantity->if_empty);
 		return false;
 	}
-	panel->x = theme.is_by_clock ? fl_value_axis(0, latest, 0) : fl_count_axis(first, last);
-	panel->y = fl_value_axis(theme.subject->starts_at_zero ? fmin(0, least) : least, most, 0);
-	fl_panel_draw_axes(panel, theme.is_by_clock ? "clock (s)" : "round");
+	panel->x = content.is_by_clock ? fl_value_axis(0, latest, 0) : fl_count_axis(first, last);
+	panel->y =
+		fl_value_axis(content.quantity->starts_at_zero ? fmin(0, least) : least, most, 0);
+	fl_panel_draw_axes(panel, content.is_by_clock ? "clock (s)" : "round");
 	return true;
 }
 
 static void draw_one(struct fl_buffer *svg, int place, const struct fl_plot *plot,
-		     const struct subject *subject)
+		     const struct quantity *quantity)
 {
 	struct fl_panel panel = { svg, colours[place] };
 	struct fl_curve curve;
 	char note[64];
 
-	fl_panel_open(svg, place, subject->name);
-	if (lay_out(&panel, &curve, plot, 1, (struct theme){ subject })) {
+	fl_panel_open(svg, place, quantity->name);
+	if (lay_out(&panel, &curve, plot, 1, (struct content){ quantity })) {
 		snprintf(note, sizeof(note), "%slast %.4g",
 			 curve.is_averaged ? "mean and range; " : "", curve.last);
 		fl_panel_put_note(svg, note);
@@ -115,13 +118,13 @@ static void draw_one(struct fl_buffer *svg, int place, const struct fl_plot *plo
 }
 
 static void draw_several(struct fl_buffer *svg, int place, const struct fl_plot *plots,
-			 size_t count, struct theme theme)
+			 size_t count, struct content content)
 {
 	struct fl_curve curves[FL_PLOTS_MAX];
 	struct fl_panel panel = { svg };
 
-	fl_panel_open(svg, place, theme.subject->name);
-	if (lay_out(&panel, curves, plots, count, theme))
+	fl_panel_open(svg, place, content.quantity->name);
+	if (lay_out(&panel, curves, plots, count, content))
 		for (size_t i = 0; i < count; i++) {
 			panel.colour = colours[i];
 			fl_panel_draw_line(&panel, &curves[i]);
@@ -199,7 +202,7 @@ void fl_plot_draw(const struct fl_plot *plots, size_t count, struct fl_buffer *s
 			fl_chart_put_legend(svg, i, colours[i], plots[i].title);
 		for (int place = 0; place < 4; place++)
 			draw_several(svg, place, plots, count,
-				     (struct theme){ place % 2 ? &metric : &loss, place >= 2 });
+				     (struct content){ place % 2 ? &metric : &loss, place >= 2 });
 	}
 	fl_chart_close(svg);
 }

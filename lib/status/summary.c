@@ -26,7 +26,7 @@ static enum fl_code put_clients(struct fl_buffer *text, const struct fl_view *vi
 
 	FL_TRY(fl_census_take(&census, view, &(struct fl_filter){ 0 }, err));
 	for (uint32_t i = 0; i < census.end; i++)
-		if (census.standings[i] & FL_ADMITTED) {
+		if (census.statuses[i] & FL_ADMITTED) {
 			samples += fl_if_nan(fl_client_samples(view->tables, i), 0);
 			tried += fl_history_of(view->tables, i)->tried > 0;
 			leased += fl_is_leased(fl_history_of(view->tables, i), view->time);
@@ -43,7 +43,7 @@ static enum fl_code put_clients(struct fl_buffer *text, const struct fl_view *vi
 	fl_buffer_add_text(text, ")");
 	put_count(text, outside, "more outside the sample bounds");
 	fl_buffer_printf(text, "\nsamples   %.0f\n", samples);
-	free(census.standings);
+	free(census.statuses);
 	return FL_OK;
 }
 

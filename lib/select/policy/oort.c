@@ -15,9 +15,9 @@
 struct oort {
 	struct fl_draw *draw;
 	const struct fl_settings *settings;
-	struct fl_pace pace;
+	struct fl_pacer pacer;
 	struct fl_population population;
-	struct fl_lots lots, ties;
+	struct fl_client_bits bits, ties;
 
 	uint32_t scored_count, blacklisted;
 	uint32_t exploit_count, explore_count;
@@ -45,20 +45,21 @@ static void apply_blacklist(struct oort *oort)
 	struct fl_shortlist list =
 		fl_shortlist_new((uint32_t)(oort->settings->blacklist_max_len * admitted));
 
-	for (uint32_t i = 0; i < population->veteran_count; i++) {
+	for (uint32_t i = 0; i < population->tried_count; i++) {
 		const double tried =
-			fl_history_of(oort->draw->view.tables, population->veterans[i].client)
+			fl_history_of(oort->draw->view.tables, population->tried_clients[i].client)
 				->tried;
 
 		if (tried > oort->settings->blacklist_rounds)
 			fl_shortlist_offer(&list, (struct fl_entrant){ -tried, i, i });
 	}
 	for (uint32_t i = 0; i < list.count; i++) {
-		const struct fl_veteran *veteran = &population->veterans[list.entrants[i].client];
+		const struct fl_tried_client *one =
+			&population->tried_clients[list.entrants[i].client];
 
-		oort->blacklisted += fl_is_scored(population, veteran);
-		population->standings[veteran->client] |= FL_BLACKLISTED;
-		fl_explain(oort->draw, veteran->client, 0, FL_POOL_BLACKLIST);
+		oort->blacklisted += fl_is_scored(population, one);
+		population->statuses[one->client] |= FL_BLACKLISTED;
+		fl_explain(oort->draw, one->client, 0, FL_POOL_BLACKLIST);
 	}
 	fl_put_u64(&oort->draw->figures, "blacklisted", list.count);
 	free(list.entrants);
@@ -72,10 +73,10 @@ static void measure_spread(void *context, unsigned half)
 	if (half == 0)
 		oort->rewards = fl_spread_of(fl_population_rewards(population),
 					     oort->settings->clip_bound, 1);
-	else if (oort->pace.threshold < 100)
-		oort->preferred_duration =
-			fl_spread_of(fl_population_durations(population), oort->pace.threshold, 100)
-				.quantile;
+	else if (oort->pacer.threshold < 100)
+		oort->preferred_duration = fl_spread_of(fl_population_durations(population),
+							oort->pacer.threshold, 100)
+						   .quantile;
 }
 
 static void score_tried(struct oort *oort)
@@ -83,10 +84,10 @@ static void score_tried(struct oort *oort)
 	const struct fl_population *population = &oort->population;
 	const struct fl_spread rewards = oort->rewards;
 	const double bottom = 0.999 * rewards.least, range = FL_MAX(rewards.most - bottom, 0.0001);
-	const double uncertainty = 0.1 * fl_log(oort->pace.step);
+	const double uncertainty = 0.1 * fl_log(oort->pacer.step);
 
-	for (uint32_t i = 0; i < population->veteran_count; i++) {
-		struct fl_veteran *one = &population->veterans[i];
+	for (uint32_t i = 0; i < population->tried_count; i++) {
+		struct fl_tried_client *one = &population->tried_clients[i];
 
 		if (!fl_is_scored(population, one)) {
 			one->score = -INFINITY;
@@ -107,7 +108,7 @@ static void score_tried(struct oort *oort)
 
 static struct fl_entrant by_weight(const struct oort *oort, uint32_t client, double weight)
 {
-	return (struct fl_entrant){ -weight, fl_lot(oort->ties, client), client };
+	return (struct fl_entrant){ -weight, fl_bits_of(oort->ties, client), client };
 }
 
 /* Weights go as shares of the greatest, so that tiny ones draw like any others. */
@@ -115,7 +116,7 @@ static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, uint3
 			    double weight, double greatest, enum fl_pool pool)
 {
 	fl_shortlist_offer_weighted(drawn, client, weight > 0 ? weight / greatest : 0,
-				    fl_lot(oort->lots, client));
+				    fl_bits_of(oort->bits, client));
 	fl_explain(oort->draw, client, weight, pool);
 }
 
@@ -123,13 +124,13 @@ static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, uint3
 static void exploit(struct oort *oort)
 {
 	const uint32_t count = oort->exploit_count;
-	const struct fl_veteran *first = oort->population.veterans;
-	const struct fl_veteran *end = first + oort->population.veteran_count;
+	const struct fl_tried_client *first = oort->population.tried_clients;
+	const struct fl_tried_client *end = first + oort->population.tried_count;
 	struct fl_shortlist best = fl_shortlist_new(FL_MIN(10 * count + 1, oort->scored_count));
 	struct fl_shortlist drawn = fl_shortlist_new(count);
 	uint32_t pool_size = 0;
 
-	for (const struct fl_veteran *one = first; one < end; one++)
+	for (const struct fl_tried_client *one = first; one < end; one++)
 		if (-one->score <= best.bar.key && one->score >= 0)
 			fl_shortlist_offer(&best, by_weight(oort, one->client, one->score));
 	fl_shortlist_sort(&best);
@@ -137,8 +138,8 @@ static void exploit(struct oort *oort)
 	const double cutoff =
 		count < best.count ? oort->settings->cut_off_util * -best.entrants[count].key : 0;
 
-	for (const struct fl_veteran *one = first; one < end; one++) {
-		__builtin_prefetch(&oort->lots.id_hashes[one[FL_MIN(16, end - one - 1)].client]);
+	for (const struct fl_tried_client *one = first; one < end; one++) {
+		__builtin_prefetch(&oort->bits.id_hashes[one[FL_MIN(16, end - one - 1)].client]);
 		if (one->score < 0 ||
 		    (one->score < cutoff &&
 		     fl_entrant_beats(best.bar, by_weight(oort, one->client, one->score))))
@@ -157,12 +158,12 @@ static void exploit(struct oort *oort)
 /* The first client from `client` on that could make the pool. A penalty only lowers a weight, so
  * nearly all are out by their samples. If the pool is full of the highest weight, they are out
  * by their lots. */
-static uint32_t next_hopeful(const struct oort *oort, uint32_t client, struct fl_entrant bar)
+static uint32_t next_contender(const struct oort *oort, uint32_t client, struct fl_entrant bar)
 {
 	const struct fl_population *population = &oort->population;
 
 	if (-bar.key >= population->timing.batches)
-		while (client < population->end && fl_lot(oort->ties, client) > bar.tie)
+		while (client < population->end && fl_bits_of(oort->ties, client) > bar.tie)
 			client++;
 	else
 		while (client < population->end &&
@@ -178,7 +179,7 @@ static void fill_explore_pool(struct oort *oort)
 	const struct fl_entrant no_bar = { INFINITY },
 				*bar = oort->draw->scores ? &no_bar : &pool.bar;
 
-	for (uint32_t i = 0; (i = next_hopeful(oort, i, *bar)) < population->end; i++) {
+	for (uint32_t i = 0; (i = next_contender(oort, i, *bar)) < population->end; i++) {
 		if (!fl_is_eligible(oort->draw, i))
 			continue;
 
@@ -205,18 +206,18 @@ static void explore(struct oort *oort)
 	fl_pick_all(oort->draw, &drawn, FL_POOL_EXPLORE);
 }
 
-static void share_out_places(struct oort *oort)
+static void split_cohort(struct oort *oort)
 {
 	const struct fl_population *population = &oort->population;
 	const uint32_t k = oort->draw->k;
 
-	for (uint32_t i = 0; i < population->veteran_count; i++)
-		oort->scored_count += fl_is_scored(population, &population->veterans[i]);
+	for (uint32_t i = 0; i < population->tried_count; i++)
+		oort->scored_count += fl_is_scored(population, &population->tried_clients[i]);
 
 	const uint32_t untried =
 		oort->draw->census.eligible - oort->blacklisted - oort->scored_count;
 	const uint32_t planned =
-		FL_MIN(k - (uint32_t)(k * oort->pace.exploration), oort->scored_count);
+		FL_MIN(k - (uint32_t)(k * oort->pacer.exploration), oort->scored_count);
 
 	oort->explore_count = FL_MIN(untried, k - planned);
 	oort->exploit_count = FL_MIN(oort->scored_count, k - oort->explore_count);
@@ -243,17 +244,17 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
 		return fl_choose_random(draw, err);
 	fl_population_gather(&oort.population, draw);
-	if (fl_pace_advance(&oort.pace, draw, err) != FL_OK) {
+	if (fl_pacer_advance(&oort.pacer, draw, err) != FL_OK) {
 		fl_population_free(&oort.population);
 		return fl_failure(err);
 	}
-	oort.lots = fl_lots_for(draw, FL_LOTS_TO_DRAW);
-	oort.ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
+	oort.bits = fl_bits_for(draw, FL_BITS_TO_DRAW);
+	oort.ties = fl_bits_for(draw, FL_BITS_TO_BREAK_TIES);
 	if (oort.settings->blacklist_rounds >= 0)
 		apply_blacklist(&oort);
-	share_out_places(&oort);
+	split_cohort(&oort);
 	fl_population_split_work(&oort.population, measure_spread, &oort);
-	if (oort.pace.threshold < 100)
+	if (oort.pacer.threshold < 100)
 		fl_put_real(&draw->figures, "preferred_duration", oort.preferred_duration);
 	fl_population_split_work(&oort.population, weigh, &oort);
 	explore(&oort);

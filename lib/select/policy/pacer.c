@@ -17,7 +17,7 @@ static uint64_t previous_step(struct fl_tables *tables, uint32_t *place)
 	return 0;
 }
 
-static enum fl_code measure_utility(struct fl_pace *pace, struct fl_draw *draw, uint32_t number,
+static enum fl_code measure_utility(struct fl_pacer *pacer, struct fl_draw *draw, uint32_t number,
 				    struct fl_error *err)
 {
 	struct fl_tables *tables = draw->view.tables;
@@ -37,30 +37,30 @@ static enum fl_code measure_utility(struct fl_pace *pace, struct fl_draw *draw, 
 			count++;
 		}
 	}
-	pace->utility = sum / (count + 0.0001);
+	pacer->utility = sum / (count + 0.0001);
 	fl_round_free(&round);
 	return FL_OK;
 }
 
 /* Compare the last two windows of utility. If it has gone flat, let slower clients in; if it
  * has surged, ask for faster ones. */
-static void move_threshold(struct fl_pace *pace, struct fl_tables *tables,
+static void move_threshold(struct fl_pacer *pacer, struct fl_tables *tables,
 			   const struct fl_settings *settings)
 {
 	const uint32_t window = (uint32_t)settings->pacer_step;
 	uint32_t place = fl_round_count(tables);
-	double older = 0, newer = pace->utility;
+	double older = 0, newer = pacer->utility;
 
-	if (pace->step < 2 * window || pace->step % window != 0)
+	if (pacer->step < 2 * window || pacer->step % window != 0)
 		return;
 	for (uint32_t back = 1; back < 2 * window; back++)
 		*(back < window ? &newer : &older) += fl_if_nan(
 			fl_entry_real(tables, previous_step(tables, &place), "utility"), 0);
 	if (fabs(newer - older) <= 0.1 * older)
-		pace->threshold = FL_MIN(100, pace->threshold + settings->pacer_delta);
+		pacer->threshold = FL_MIN(100, pacer->threshold + settings->pacer_delta);
 	else if (fabs(newer - older) >= 5 * older)
-		pace->threshold =
-			FL_MAX(settings->pacer_delta, pace->threshold - settings->pacer_delta);
+		pacer->threshold =
+			FL_MAX(settings->pacer_delta, pacer->threshold - settings->pacer_delta);
 }
 
 static double exploration_at(const struct fl_settings *settings, uint32_t step)
@@ -72,30 +72,30 @@ static double exploration_at(const struct fl_settings *settings, uint32_t step)
 	return FL_MAX(share, settings->exploration_min);
 }
 
-enum fl_code fl_pace_advance(struct fl_pace *pace, struct fl_draw *draw, struct fl_error *err)
+enum fl_code fl_pacer_advance(struct fl_pacer *pacer, struct fl_draw *draw, struct fl_error *err)
 {
 	const struct fl_settings *settings = draw->view.settings;
 	struct fl_tables *tables = draw->view.tables;
 	uint32_t place = fl_round_count(tables);
 	const uint64_t last = previous_step(tables, &place);
 
-	*pace = (struct fl_pace){ .step = 1, .threshold = settings->round_threshold };
+	*pacer = (struct fl_pacer){ .step = 1, .threshold = settings->round_threshold };
 	if (last) {
 		const double threshold = fl_entry_real(tables, last, "threshold");
 
-		pace->step += fl_round_number(fl_entry_get(tables, last, "step"));
+		pacer->step += fl_round_number(fl_entry_get(tables, last, "step"));
 		if (fl_entry_real(tables, last, "round_threshold") == settings->round_threshold &&
 		    threshold >= 0 && threshold <= 100) /* It becomes a rank. */
-			pace->threshold = threshold;
-		FL_TRY(measure_utility(pace, draw, fl_round_at(tables, place)->number, err));
+			pacer->threshold = threshold;
+		FL_TRY(measure_utility(pacer, draw, fl_round_at(tables, place)->number, err));
 	}
-	pace->exploration = exploration_at(settings, pace->step);
-	move_threshold(pace, tables, settings);
+	pacer->exploration = exploration_at(settings, pacer->step);
+	move_threshold(pacer, tables, settings);
 
-	fl_put_u64(&draw->figures, "step", pace->step);
-	fl_put_real(&draw->figures, "exploration", pace->exploration);
-	fl_put_real(&draw->figures, "utility", pace->utility);
+	fl_put_u64(&draw->figures, "step", pacer->step);
+	fl_put_real(&draw->figures, "exploration", pacer->exploration);
+	fl_put_real(&draw->figures, "utility", pacer->utility);
 	fl_put_real(&draw->figures, "round_threshold", settings->round_threshold);
-	fl_put_real(&draw->figures, "threshold", pace->threshold);
+	fl_put_real(&draw->figures, "threshold", pacer->threshold);
 	return FL_OK;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "select/policy/policy.h"
 
-struct fl_pace {
+struct fl_pacer {
 	uint32_t step; /* This is Oort's step'th draw, from 1. */
 	double exploration; /* The share of the cohort that goes to the untried. */
 	double utility; /* The mean reward of those that the last draw exploited. */
@@ -10,5 +10,5 @@ struct fl_pace {
 };
 
 /* Take one step on from the last of Oort's draws, and add the result to the draw's figures. */
-enum fl_code fl_pace_advance(struct fl_pace *pace, struct fl_draw *draw,
-			     struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_pacer_advance(struct fl_pacer *pacer, struct fl_draw *draw,
+			      struct fl_error *err) FL_MUST_USE;

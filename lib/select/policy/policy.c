@@ -32,11 +32,11 @@ enum fl_code fl_policy_find(const char *name, const struct fl_policy **policy, s
 	return fl_failure(err);
 }
 
-struct fl_lots fl_lots_for(const struct fl_draw *draw, enum fl_lot_purpose purpose)
+struct fl_client_bits fl_bits_for(const struct fl_draw *draw, enum fl_bits_purpose purpose)
 {
 	struct fl_random random = fl_random_stream(draw->seed, purpose);
 
-	return (struct fl_lots){
+	return (struct fl_client_bits){
 		FL_ROWS(uint64_t, draw->view.tables, FL_ID_HASHES, 0, draw->census.end),
 		fl_random_next(&random),
 	};

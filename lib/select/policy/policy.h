@@ -54,25 +54,25 @@ enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *er
 
 /* Each client's random bits for one purpose. They come from its id and not from its place, so
  * that the order in which clients registered changes no draw. */
-struct fl_lots {
+struct fl_client_bits {
 	const uint64_t *id_hashes;
 	uint64_t salt;
 };
 
-enum fl_lot_purpose {
-	FL_LOTS_TO_DRAW,
-	FL_LOTS_TO_BREAK_TIES
+enum fl_bits_purpose {
+	FL_BITS_TO_DRAW,
+	FL_BITS_TO_BREAK_TIES
 };
-struct fl_lots fl_lots_for(const struct fl_draw *draw, enum fl_lot_purpose purpose);
+struct fl_client_bits fl_bits_for(const struct fl_draw *draw, enum fl_bits_purpose purpose);
 
-static inline uint64_t fl_lot(struct fl_lots lots, uint32_t client)
+static inline uint64_t fl_bits_of(struct fl_client_bits bits, uint32_t client)
 {
-	return fl_random_next(&(struct fl_random){ lots.id_hashes[client] ^ lots.salt });
+	return fl_random_next(&(struct fl_random){ bits.id_hashes[client] ^ bits.salt });
 }
 
 static inline bool fl_is_eligible(const struct fl_draw *draw, uint32_t client)
 {
-	return draw->census.standings[client] == FL_ELIGIBLE;
+	return draw->census.statuses[client] == FL_ELIGIBLE;
 }
 
 static inline void fl_explain(struct fl_draw *draw, uint32_t client, double score,

@@ -26,19 +26,19 @@ static void prepare_columns(void *context, unsigned half)
 	struct fl_tables *tables = context;
 
 	if (half == 0) {
-		fl_history_settle(tables);
-		fl_array_check_ahead(&tables->columns[FL_HISTORY_PLACES]);
+		fl_history_catch_up(tables);
+		fl_array_check_ahead(&tables->columns[FL_HISTORY_ROWS]);
 		fl_array_check_ahead(&tables->columns[FL_HISTORIES]);
 	} else {
 		fl_tables_check_ahead(tables, FL_SAMPLES);
-		fl_tables_check_ahead(tables, FL_PACES);
+		fl_tables_check_ahead(tables, FL_TIMES);
 		fl_tables_check_ahead(tables, FL_BANDWIDTHS);
 	}
 }
 
 /* A word of marks at a time, since who has a history is as good as random. */
-FL_WIDE static uint32_t find_histories(const uint32_t *places, uint32_t first, uint32_t end,
-				       uint32_t *clients)
+FL_ALSO_AVX2 static uint32_t find_histories(const uint32_t *places, uint32_t first, uint32_t end,
+					    uint32_t *clients)
 {
 	uint32_t count = 0;
 
@@ -66,10 +66,10 @@ static void gather_block(struct fl_population *population, uint32_t first)
 
 		__builtin_prefetch(
 			&population->histories[places[clients[FL_MIN(i + LOOK_AHEAD, count - 1)]]]);
-		if (!history->tried || !(population->standings[client] & FL_ADMITTED))
+		if (!history->tried || !(population->statuses[client] & FL_ADMITTED))
 			continue;
-		population->standings[client] |= FL_TRIED;
-		population->veterans[population->veteran_count++] = (struct fl_veteran){
+		population->statuses[client] |= FL_TRIED;
+		population->tried_clients[population->tried_count++] = (struct fl_tried_client){
 			.client = client,
 			.stamp = history->stamp,
 			.reward = isnan(history->last.reward) ?
@@ -83,7 +83,7 @@ static void gather_block(struct fl_population *population, uint32_t first)
 }
 
 /* The second half is short, so it first takes the page faults off the other. */
-static void gather_veterans(void *context, unsigned half)
+static void gather_tried(void *context, unsigned half)
 {
 	struct fl_population *population = context;
 
@@ -91,7 +91,8 @@ static void gather_veterans(void *context, unsigned half)
 		for (uint32_t first = 0; first < population->end; first += BLOCK)
 			gather_block(population, first);
 	} else {
-		fl_prefault(population->veterans, population->room * sizeof(struct fl_veteran));
+		fl_prefault(population->tried_clients,
+			    population->capacity * sizeof(struct fl_tried_client));
 		fl_tables_check_ahead(population->tables, FL_ID_HASHES);
 	}
 }
@@ -104,77 +105,75 @@ void fl_population_gather(struct fl_population *population, struct fl_draw *draw
 	population->end = end;
 	fl_population_split_work(population, prepare_columns, tables);
 
-	const uint32_t room = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
+	const uint32_t capacity = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
 
 	*population = (struct fl_population){
 		.tables = tables,
-		.standings = draw->census.standings,
+		.statuses = draw->census.statuses,
 		.end = end,
 		.timing = fl_timing_of(draw->view.settings),
 		.flags = FL_ROWS(uint8_t, tables, FL_FLAGS, 0, end),
 		.samples = FL_ROWS(double, tables, FL_SAMPLES, 0, end),
-		.paces = FL_ROWS(double, tables, FL_PACES, 0, end),
+		.times = FL_ROWS(double, tables, FL_TIMES, 0, end),
 		.bandwidths = FL_ROWS(double, tables, FL_BANDWIDTHS, 0, end),
-		.places = FL_ROWS(uint32_t, tables, FL_HISTORY_PLACES, 0, end),
-		.histories = FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, room),
-		.veterans = fl_resize(NULL, room, sizeof(struct fl_veteran)),
-		.room = room,
+		.places = FL_ROWS(uint32_t, tables, FL_HISTORY_ROWS, 0, end),
+		.histories = FL_ROWS(struct fl_history, tables, FL_HISTORIES, 0, capacity),
+		.tried_clients = fl_resize(NULL, capacity, sizeof(struct fl_tried_client)),
+		.capacity = capacity,
 	};
-	fl_population_split_work(population, gather_veterans, population);
+	fl_population_split_work(population, gather_tried, population);
 }
 
 void fl_population_free(struct fl_population *population)
 {
-	for (uint32_t i = 0; i < population->veteran_count; i++)
-		population->standings[population->veterans[i].client] &=
+	for (uint32_t i = 0; i < population->tried_count; i++)
+		population->statuses[population->tried_clients[i].client] &=
 			~(FL_TRIED | FL_BLACKLISTED);
-	free(population->veterans);
+	free(population->tried_clients);
 }
 
 /* A series has a place for each client, in which the tried have no value, and then one for each
  * veteran. Both fills work on a copy, which the compiler can keep in registers. */
-FL_WIDE static void fill_durations(const void *context, uint32_t first, uint32_t count,
-				   double *restrict values)
+FL_ALSO_AVX2 static void fill_durations(const void *context, uint32_t first, uint32_t count,
+					double *restrict values)
 {
 	const struct fl_population all = *(const struct fl_population *)context;
 
 	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
 		const double duration = fl_untried_duration(&all, i);
 
-		*values++ = (all.standings[i] & (FL_ADMITTED | FL_TRIED)) == FL_ADMITTED ?
-				    duration :
-				    NAN;
+		*values++ = (all.statuses[i] & (FL_ADMITTED | FL_TRIED)) == FL_ADMITTED ? duration :
+											  NAN;
 	}
 	for (size_t i = FL_MAX(first, all.end); i < first + count; i++)
-		*values++ = all.veterans[i - all.end].duration;
+		*values++ = all.tried_clients[i - all.end].duration;
 }
 
-FL_WIDE static void fill_rewards(const void *context, uint32_t first, uint32_t count,
-				 double *restrict values)
+FL_ALSO_AVX2 static void fill_rewards(const void *context, uint32_t first, uint32_t count,
+				      double *restrict values)
 {
 	const struct fl_population all = *(const struct fl_population *)context;
 
 	for (size_t i = first, end = FL_MIN(first + count, all.end); i < end; i++) {
 		const double reward = fl_untried_reward(&all, i);
 
-		*values++ = ((all.standings[i] == FL_ELIGIBLE) & (reward > 0)) ? reward : NAN;
+		*values++ = ((all.statuses[i] == FL_ELIGIBLE) & (reward > 0)) ? reward : NAN;
 	}
 	for (size_t i = FL_MAX(first, all.end); i < first + count; i++) {
-		const struct fl_veteran *veteran = &all.veterans[i - all.end];
+		const struct fl_tried_client *one = &all.tried_clients[i - all.end];
 
-		*values++ =
-			fl_is_scored(&all, veteran) && veteran->reward > 0 ? veteran->reward : NAN;
+		*values++ = fl_is_scored(&all, one) && one->reward > 0 ? one->reward : NAN;
 	}
 }
 
 struct fl_series fl_population_durations(const struct fl_population *population)
 {
 	return (struct fl_series){ fill_durations, population,
-				   population->end + population->veteran_count };
+				   population->end + population->tried_count };
 }
 
 struct fl_series fl_population_rewards(const struct fl_population *population)
 {
 	return (struct fl_series){ fill_rewards, population,
-				   population->end + population->veteran_count };
+				   population->end + population->tried_count };
 }

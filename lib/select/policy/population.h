@@ -10,7 +10,7 @@
 #define FL_TRIED 0x40
 #define FL_BLACKLISTED 0x80
 
-struct fl_veteran {
+struct fl_tried_client {
 	uint32_t client, stamp;
 	double reward;
 	union {
@@ -21,17 +21,17 @@ struct fl_veteran {
 
 struct fl_population {
 	struct fl_tables *tables;
-	uint8_t *standings;
+	uint8_t *statuses;
 	uint32_t end;
 	struct fl_timing timing;
 	const uint8_t *flags;
-	const double *samples, *paces, *bandwidths;
+	const double *samples, *times, *bandwidths;
 	const uint32_t *places;
 	const struct fl_history *histories;
 
 	/* The admitted who were tried, in the order of registration. */
-	struct fl_veteran *veterans;
-	uint32_t veteran_count, room;
+	struct fl_tried_client *tried_clients;
+	uint32_t tried_count, capacity;
 };
 
 void fl_population_gather(struct fl_population *population, struct fl_draw *draw);
@@ -46,9 +46,9 @@ struct fl_series fl_population_durations(const struct fl_population *population)
 struct fl_series fl_population_rewards(const struct fl_population *population);
 
 static inline bool fl_is_scored(const struct fl_population *population,
-				const struct fl_veteran *veteran)
+				const struct fl_tried_client *one)
 {
-	return population->standings[veteran->client] == (FL_ELIGIBLE | FL_TRIED);
+	return population->statuses[one->client] == (FL_ELIGIBLE | FL_TRIED);
 }
 
 static inline double fl_untried_reward(const struct fl_population *population, size_t client)
@@ -59,7 +59,7 @@ static inline double fl_untried_reward(const struct fl_population *population, s
 static inline double fl_untried_duration(const struct fl_population *population, size_t client)
 {
 	return fl_if_nan(fl_expected_duration(population->timing, population->flags[client],
-					      population->paces[client],
+					      population->times[client],
 					      population->bandwidths[client]),
 			 1);
 }

@@ -21,7 +21,7 @@ enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *er
 	const double wanted = floor(draw->k * draw->view.settings->candidates);
 	const struct fl_shortlist candidates =
 		fl_draw_by_samples(draw, (uint32_t)FL_MIN(wanted, draw->census.eligible));
-	const struct fl_lots ties = fl_lots_for(draw, FL_LOTS_TO_BREAK_TIES);
+	const struct fl_client_bits ties = fl_bits_for(draw, FL_BITS_TO_BREAK_TIES);
 	struct fl_shortlist list = fl_shortlist_new(draw->k);
 
 	for (uint32_t i = 0; draw->scores && i < draw->census.end; i++)
@@ -31,7 +31,7 @@ enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *er
 		const double loss = last_loss(tables, client);
 
 		fl_shortlist_offer(&list,
-				   (struct fl_entrant){ -loss, fl_lot(ties, client), client });
+				   (struct fl_entrant){ -loss, fl_bits_of(ties, client), client });
 		fl_explain(draw, client, loss, FL_POOL_CANDIDATE);
 	}
 	fl_put_u64(&draw->figures, "candidates", candidates.count);

@@ -89,7 +89,7 @@ static void take_notable(struct pass *pass, double value)
 
 /* The first loop has no branch, so that it runs on vectors, and marks the few values that need
  * a closer look. No comparison holds for NaN. */
-FL_WIDE static void take_block(struct pass *pass, const double *values, size_t count)
+FL_ALSO_AVX2 static void take_block(struct pass *pass, const double *values, size_t count)
 {
 	const double low = pass->low, high = pass->high;
 	const double least = pass->spread.least, most = pass->spread.most;

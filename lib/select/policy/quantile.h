@@ -7,9 +7,9 @@
 /* For a loop over every client: compile it for AVX2 too, and choose when the program starts.
  * That is before ThreadSanitizer has started, and would crash it. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define FL_WIDE __attribute__((target_clones("avx2", "default")))
+#define FL_ALSO_AVX2 __attribute__((target_clones("avx2", "default")))
 #else
-#define FL_WIDE
+#define FL_ALSO_AVX2
 #endif
 
 /* Values that are worked out on demand, one for each place below `end`. */

@@ -5,13 +5,13 @@
 struct fl_shortlist fl_draw_by_samples(struct fl_draw *draw, uint32_t count)
 {
 	const double *samples = FL_ROWS(double, draw->view.tables, FL_SAMPLES, 0, draw->census.end);
-	const struct fl_lots lots = fl_lots_for(draw, FL_LOTS_TO_DRAW);
+	const struct fl_client_bits bits = fl_bits_for(draw, FL_BITS_TO_DRAW);
 	struct fl_shortlist list = fl_shortlist_new(count);
 
 	for (uint32_t i = 0; i < draw->census.end; i++)
 		if (fl_is_eligible(draw, i))
 			fl_shortlist_offer_weighted(&list, i, fl_if_nan(samples[i], 1),
-						    fl_lot(lots, i));
+						    fl_bits_of(bits, i));
 	return list;
 }
 
