@@ -98,7 +98,8 @@ static enum fl_code record(struct fl_state *state, const struct options *options
 	return code;
 }
 
-/* A slip in --fields shows only now, as reports may have any keys. A repeat prints them again. */
+/* A typo in --fields shows only after the close, as reports may have any keys. Repeating the
+ * command prints the results again. */
 static enum fl_code print_results(const struct fl_round *round, const struct fl_listing *listing,
 				  struct fl_error *err)
 {
@@ -128,7 +129,7 @@ int main(int argc, char **argv)
 	struct fl_reports reports = { .round = options.round };
 	struct fl_state *state = fl_cli_state(&options.state);
 
-	/* Somebody who types a bare --close is not about to type reports. */
+	/* A bare --close typed at a terminal does not wait for reports on stdin. */
 	if (!options.closes || options.input.operand_count || !isatty(STDIN_FILENO))
 		code = fl_reports_read(&reports, &options.input, &error);
 	if (code == FL_OK)

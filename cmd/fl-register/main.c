@@ -114,7 +114,8 @@ static const struct argp argp = {
 				     { 0 } },
 };
 
-/* The other forms take id=a and files, and an unknown id would hide that slip. */
+/* Refuse an unknown id that looks like id=a or names a file. Other modes take such operands, and
+ * ignoring it like any unknown id would hide the mistake. */
 static enum fl_code check_operands(struct fl_state *state, const struct fl_input *input,
 				   struct fl_error *err)
 {
@@ -135,7 +136,7 @@ static enum fl_code check_operands(struct fl_state *state, const struct fl_input
 	return FL_OK;
 }
 
-/* A key that none has is no error, as the command may be a repeat. It goes on the summary. */
+/* A key that no client has is no error, as the command may be a repeat. It is added to `absent`. */
 static enum fl_code unset_keys(struct fl_state *state, const struct fl_buffer *keys,
 			       const struct fl_buffer *ids, struct fl_name_summary *absent,
 			       struct fl_error *err)

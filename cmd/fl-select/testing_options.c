@@ -26,7 +26,7 @@ static void add_demand(struct fl_select_options *options, char *text)
 {
 	char *key = strsep(&text, "=");
 
-	for (char *letter = key; *letter; letter++) /* As the registry has its keys. */
+	for (char *letter = key; *letter; letter++) /* The registry's keys are lower case. */
 		*letter = (char)tolower((unsigned char)*letter);
 	if (!text || !fl_key_valid(key))
 		fl_cli_usage("--cover: \"%s\" is not KEY=N", key);

@@ -97,7 +97,7 @@ static const struct argp argp = {
 				     { 0 } },
 };
 
-/* What the states have to say. Nothing is printed until all are read. */
+/* The output gathered from all states. Nothing is printed until all are read. */
 struct report {
 	const struct options *options;
 	struct fl_buffer text;
@@ -182,7 +182,7 @@ static enum fl_code print(struct report *report, struct fl_error *err)
 		fl_plot_draw(report->plots, report->plot_count, text);
 		return fl_write_file(options->plot, text->data, text->size, 0, err);
 	}
-	/* Without a listing, which the summary cannot have, the text goes out as it is. */
+	/* The summary never has --format or --fields, so its text is printed unchanged. */
 	FL_TRY(fl_listing_check_lines(&options->listing,
 				      options->endpoint.server ? server_keys : fl_round_keys,
 				      fl_buffer_text(text), err));

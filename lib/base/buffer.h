@@ -1,4 +1,4 @@
-/* Growing bytes. A zeroed buffer is empty; once it has data, a NUL always follows them. */
+/* A growable byte buffer. A zeroed one is empty; once it has data, a NUL always follows them. */
 #pragma once
 #include <stddef.h>
 #include <string.h>

@@ -13,7 +13,7 @@ uint64_t fl_checksum(const void *bytes, size_t size, uint64_t seed);
 /* The checksum of a string, for hash tables. 0 for NULL. */
 uint64_t fl_hash_text(const char *text);
 
-/* The same value from bytes that come in parts. */
+/* A hasher computes the same checksum from bytes that arrive in parts. */
 struct fl_hasher;
 struct fl_hasher *fl_hasher_new(uint64_t seed);
 void fl_hasher_reset(struct fl_hasher *hasher, uint64_t seed);

@@ -1,9 +1,9 @@
-/* Time, in seconds. */
+/* Clocks and sleeping. Times are in seconds. */
 #pragma once
 
-/* For deadlines: it never steps back. */
+/* The clock for deadlines, which never steps back. */
 double fl_monotonic(void);
-/* For records: Unix time, to the millisecond. */
+/* The clock for records: Unix time, to the millisecond. */
 double fl_wall_clock(void);
 void fl_sleep(double seconds);
 /* What is left until a deadline on fl_monotonic, as poll() wants it: 0 once it has passed. */

@@ -27,7 +27,7 @@ void fl_error_set(struct fl_error *err, enum fl_code code, const char *format, .
 	err->code = code;
 }
 
-/* A long place gives way, so that the cause is never what is cut off. */
+/* Set "WHERE: cause". A long WHERE is shortened, so that it never pushes the cause out. */
 FL_PRINTF(3, 0)
 static void place_cause(struct fl_error *err, const char *cause, const char *where, va_list args)
 {

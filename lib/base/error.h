@@ -9,7 +9,7 @@
 /* A code is also the exit status of the command that meets it. */
 enum fl_code {
 	FL_OK = 0,
-	FL_NO = 1, /* A plain "no". */
+	FL_NO = 1, /* The answer to a question is no; nothing went wrong. */
 	FL_EUSAGE = 64,
 	FL_EDATA = 65,
 	FL_ENOINPUT = 66,
@@ -27,7 +27,7 @@ struct fl_error {
 };
 
 void fl_error_set(struct fl_error *err, enum fl_code code, const char *format, ...) FL_PRINTF(3, 4);
-/* The message is "WHERE: strerror(errno)"; fl_fail_errno chooses the code. */
+/* Set "WHERE: strerror(errno)", and a code from errno: `missing` if the path names no file. */
 void fl_error_set_errno(struct fl_error *err, enum fl_code missing, const char *where, ...)
 	FL_PRINTF(3, 4);
 /* Put "WHERE: " before the message that *err holds. */
@@ -58,8 +58,8 @@ static inline enum fl_code fl_failure(const struct fl_error *err)
 			return fl_tried;        \
 	} while (0)
 
-/* How long work speaks without failing. The observer and either callback may be NULL, and
- * the callbacks may run on any thread. */
+/* Receives the warnings and progress of long operations. The observer and either callback may be
+ * NULL, and the callbacks may run on any thread. */
 struct fl_observer {
 	void (*warn)(void *context, const char *message);
 	void (*progress)(void *context, const char *what, uint64_t done, uint64_t total);

@@ -165,7 +165,7 @@ enum fl_code fl_scratch_file(int *fd, struct fl_error *err)
 	if (!folder || !*folder)
 		folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 	*fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	if (*fd < 0 && errno == EOPNOTSUPP) { /* NFS, for one. */
+	if (*fd < 0 && errno == EOPNOTSUPP) { /* NFS, for example, has no O_TMPFILE. */
 		char *path = fl_format("%s/flpipe-XXXXXX", folder);
 
 		*fd = mkostemp(path, O_CLOEXEC);
@@ -218,7 +218,7 @@ static enum fl_code make_folder(const char *path, bool sync, struct fl_error *er
 
 	const int cause = errno == EEXIST ? ENOTDIR : errno;
 
-	/* Whoever made an empty one may have failed, or been killed, before its sync. */
+	/* An empty folder is synced too: its maker may have failed or died before syncing. */
 	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
 		return sync && is_empty(path) ? fl_sync_parent(path, err) : FL_OK;
 	errno = cause;
@@ -244,7 +244,7 @@ enum fl_code fl_sync_parent(const char *path, struct fl_error *err)
 {
 	char *parent = fl_path_parent(path);
 	int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	/* A drop box cannot be opened, and some file systems cannot sync a folder. */
+	/* A write-only folder cannot be opened, and some file systems cannot sync a folder. */
 	const bool failed = fd < 0 ? errno != EACCES : fsync(fd) != 0 && errno != EINVAL;
 	const enum fl_code code = failed ? fl_fail_errno(err, "%s", parent) : FL_OK;
 

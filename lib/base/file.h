@@ -8,17 +8,17 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#define FL_BLOCK_SIZE ((size_t)256 << 10) /* For copying: it stays in the cache. */
+#define FL_BLOCK_SIZE ((size_t)256 << 10) /* For copying: it fits in the CPU cache. */
 #define FL_LOCK_TIMEOUT 60.0
 
 /* "standard input" for "-", else the path. */
 const char *fl_input_name(const char *path);
 /* Open for reading; "-" gives a duplicate of stdin. *fd is -1 on failure. */
 enum fl_code fl_open_input(const char *path, int *fd, struct fl_error *err) FL_MUST_USE;
-/* The same, but a pipe is first copied to a scratch file, so that *fd takes pread. */
+/* The same, but a pipe is first copied to a scratch file, so that pread works on *fd. */
 enum fl_code fl_open_seekable(const char *path, int *fd, uint64_t *size,
 			      struct fl_error *err) FL_MUST_USE;
-/* Close *fd unless it is -1, and make it so. */
+/* Close *fd unless it is -1, and set it to -1. */
 void fl_close(int *fd);
 
 /* One read(): *got is 0 only at the end. */
@@ -47,7 +47,7 @@ enum fl_code fl_scratch_file(int *fd, struct fl_error *err) FL_MUST_USE;
 /* The folder that holds `path`, which the caller frees, and what follows the last slash. */
 char *fl_path_parent(const char *path);
 const char *fl_path_name(const char *path);
-/* As mkdir -p. With `sync`, what it made is durable. */
+/* As mkdir -p. With `sync`, the new folders are made durable. */
 enum fl_code fl_make_folders(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
 /* Make a new or renamed entry durable. */
 enum fl_code fl_sync_parent(const char *path, struct fl_error *err) FL_MUST_USE;

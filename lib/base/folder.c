@@ -76,7 +76,7 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
 	return walk_folder(&walk, folder, err);
 }
 
-/* Through a symbolic link, as for files, and without a slash at the end. */
+/* The folder to replace: `path` with its symbolic links followed, and no slash at the end. */
 static char *target_of(const char *path)
 {
 	char *target = realpath(path, NULL);
@@ -87,7 +87,8 @@ static char *target_of(const char *path)
 	return target ? target : fl_strndup(path, length);
 }
 
-/* The lock is on a file, since NFS cannot lock a folder. Its holder may remove the part. */
+/* Make and lock the .part folder. The lock is on a file, since NFS cannot lock a folder. The
+ * previous holder may remove both while we wait, so this tries again until they stay. */
 static enum fl_code claim_part(struct fl_folder_output *output, const char *lock_path,
 			       struct fl_error *err)
 {
@@ -119,7 +120,8 @@ static bool may_exist(const char *path)
 	return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
-/* The part may hold the earlier folder, which must stay until one is safely in its place. */
+/* The .part folder may hold the previous target. Before that is deleted, put it back if the target
+ * is missing, and make sure that the target is durable. */
 static enum fl_code restore_target(const struct fl_folder_output *output, const char *old,
 				   struct fl_error *err)
 {
@@ -230,7 +232,7 @@ static enum fl_code sync_entry(void *context, const char *path, const struct sta
 	return code;
 }
 
-/* Where folders cannot be exchanged, as on NFS, there is a moment with none. */
+/* Without RENAME_EXCHANGE, as on NFS, it takes two renames, and the target is briefly missing. */
 static bool swap_in_steps(const struct fl_folder_output *output)
 {
 	char *old = fl_format("%s/old", output->part_path);

@@ -1,7 +1,7 @@
-/* Folders that appear whole or not at all.
+/* Writing a folder so that it appears whole or not at all.
  *
- * The files go into ".NAME.part/new" beside the target, which then takes the target's place in
- * one step. The part is locked meanwhile, and the next run clears what a killed one left. */
+ * The files go into ".NAME.part/new" beside the target, and that folder then replaces the target in
+ * one step. ".NAME.part" is locked meanwhile. The next run clears what a killed one left. */
 #pragma once
 #include <stdbool.h>
 
@@ -23,7 +23,7 @@ struct fl_folder_output {
 /* `flags` are enum fl_output_flags. */
 enum fl_code fl_folder_output_open(struct fl_folder_output *output, const char *path,
 				   unsigned flags, struct fl_error *err) FL_MUST_USE;
-/* FL_EUSAGE if the old folder may not be replaced. The commit checks too; this can say it early. */
+/* FL_EUSAGE if the old folder may not be replaced. The commit checks too; this fails sooner. */
 enum fl_code fl_folder_output_check(const struct fl_folder_output *output,
 				    struct fl_error *err) FL_MUST_USE;
 /* Make all that is staged durable, and put it in place. */

@@ -67,7 +67,7 @@ double fl_pow(double base, double exponent)
 	return power;
 }
 
-/* Fold into the first quarter turn, and sum the series of sin for what is left to that turn. */
+/* cos(2 pi t) = sin(x) for x = 2 pi (1/4 - |t|) and |t| <= 1/2. Sum Taylor's series of sin. */
 double fl_cos_turns(double turns)
 {
 	static const double steps[] = { 1.0 / 6,   1.0 / 20,  1.0 / 42,	 1.0 / 72,

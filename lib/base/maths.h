@@ -1,5 +1,5 @@
-/* Functions that give the same bits on every CPU, which glibc's do not. They use only
- * operations that IEEE 754 rounds exactly (sqrt and floor are such, so use those freely). */
+/* Maths functions that give the same bits on every CPU, which glibc's do not. They use only
+ * operations that IEEE 754 rounds exactly. sqrt and floor are among those, so use them freely. */
 #pragma once
 #include <math.h>
 
@@ -8,7 +8,7 @@ double fl_log(double x);
 double fl_exp(double x);
 /* For base >= 0. Whole exponents multiply; others go through fl_exp and fl_log. */
 double fl_pow(double base, double exponent);
-/* cos(2 pi turns), within 1e-15. In turns, the argument reduces exactly. */
+/* cos(2 pi turns), within 1e-15. An angle in turns, unlike one in radians, reduces exactly. */
 double fl_cos_turns(double turns);
 
 /* NaN stands for a value that is not known, so this supplies a default. */

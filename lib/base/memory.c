@@ -70,12 +70,12 @@ static void advise_whole_pages(char *memory, size_t size, int advice)
 
 void fl_prefault(void *memory, size_t size)
 {
-#ifdef MADV_POPULATE_WRITE /* Since glibc 2.35. A kernel before 5.14 refuses it, to no harm. */
+#ifdef MADV_POPULATE_WRITE /* Since glibc 2.35. Kernels before 5.14 refuse it, harmlessly. */
 	advise_whole_pages(memory, size, MADV_POPULATE_WRITE);
 #endif
 }
 
-/* For all of its mapping, since realloc would have to copy one that is split. */
+/* Advise the whole mapping. Advice on a part would split it, and realloc would have to copy. */
 void fl_prefer_huge_pages(void *allocation)
 {
 	const size_t lead = (uintptr_t)allocation % (size_t)getpagesize();

@@ -6,7 +6,7 @@
 
 #define FL_ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
 
-/* Called, never to return, when memory runs out: abort() unless a program sets its own. */
+/* Called when memory runs out, and must not return. It is abort() unless a program replaces it. */
 extern void (*fl_out_of_memory)(void);
 
 /* `count` zeroed items. Everything here is released with free(). */
@@ -18,7 +18,7 @@ void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size) FL_ALLO
 char *fl_strdup(const char *text) FL_ALLOCATES;
 char *fl_strndup(const char *text, size_t length) FL_ALLOCATES;
 char *fl_format(const char *format, ...) FL_PRINTF(1, 2) FL_ALLOCATES;
-/* A hint that all of this fresh memory will be written: one call is cheaper than its faults. */
+/* Hint that all this fresh memory will be written: one call is cheaper than its page faults. */
 void fl_prefault(void *memory, size_t size);
 /* A hint for an allocation of many megabytes: larger pages save faults and misses of the TLB. */
 void fl_prefer_huge_pages(void *allocation);

@@ -84,7 +84,7 @@ static void add_path_name(struct fl_buffer *path, const char *value)
 	for (const char *at = value; *at; at++) {
 		const unsigned char byte = (unsigned char)*at;
 		const bool letter = (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
-		/* In first place, a dot hides or climbs, and a dash makes an option. */
+		/* A leading dot would hide the file or mean "..", and a dash make an option. */
 		const bool mark = byte == '_' || (at != value && (byte == '.' || byte == '-'));
 
 		if (letter || mark || is_digit(*at) || byte >= 0x80)

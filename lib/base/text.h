@@ -1,4 +1,4 @@
-/* UTF-8, ids and the paths made from them. */
+/* Comparing strings, checking ids, and making paths from ids. */
 #pragma once
 #include <string.h>
 

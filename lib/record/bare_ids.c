@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 struct round_trip {
-	const char *next; /* The first line that has not come back as it is. */
+	const char *next; /* The first line that has not been read back unchanged. */
 	bool has_differed;
 };
 

@@ -73,7 +73,7 @@ static enum fl_code undo_apostrophe(char **cell, struct fl_error *err)
 	return FL_OK;
 }
 
-/* *at moves from the opening quote to the cell's end. */
+/* Unquote a cell in place, and move *at from its opening quote to its end. */
 static enum fl_code scan_quoted(char **at, char separator, struct fl_line *cell,
 				struct fl_error *err)
 {
@@ -161,7 +161,7 @@ static bool needs_escapes(const char *text)
 
 static void put_plain(struct fl_buffer *row, const char *text, char separator, bool must_quote)
 {
-	/* Where lists are separated by semicolons, a spreadsheet splits CSV at those too. */
+	/* In locales that separate lists by semicolons, a spreadsheet splits CSV at those too. */
 	const bool has_special = separator == '\t' ? *text == '"' : strpbrk(text, ",;\"") != NULL;
 	const bool is_remark =
 		*text && fl_line_is_remark((struct fl_line){ (char *)text, strlen(text) });

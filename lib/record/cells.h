@@ -1,8 +1,8 @@
-/* The rows of CSV and TSV, in and out.
+/* Splitting and writing the rows of CSV and TSV.
  *
- * Text that cannot stand in a cell goes behind an apostrophe, as in a spreadsheet: '=1+1 for
- * what would be a formula, and '"a\tb", quoted as in a record, for control characters and
- * padding. So a row is one inert line, and still reads back exactly. */
+ * Text that is unsafe in a cell is written after an apostrophe, as in a spreadsheet: '=1+1 for what
+ * would be a formula, and '"a\tb", quoted as in a record, for control characters and padding. So a
+ * row is always one line, runs no formula, and still reads back exactly. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,13 +19,13 @@ struct fl_cells {
 	bool is_quoted[FL_CELLS_MAX];
 };
 
-/* As fl_source_peek, but a row goes on over the line ends inside quotes. */
+/* As fl_source_peek, but a newline inside quotes does not end the row. */
 enum fl_code fl_row_peek(struct fl_source *source, char separator, size_t *offset,
 			 struct fl_line *row, struct fl_error *err) FL_MUST_USE;
 /* Split a NUL-terminated row in place into trimmed, unquoted cells. */
 enum fl_code fl_cells_split(struct fl_cells *cells, char *row, char separator,
 			    struct fl_error *err) FL_MUST_USE;
-/* Whether a row with this id, unless it is quoted, is taken for a spreadsheet's sums. */
+/* Whether an unquoted id of this text, such as "Total", marks a spreadsheet's row of sums. */
 bool fl_cell_means_total(const char *text);
 /* Append a cell, in quotes if it needs them or if `must_quote`. */
 void fl_put_cell(struct fl_buffer *row, const char *text, char separator, bool must_quote);

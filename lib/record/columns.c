@@ -10,7 +10,7 @@ static char lower(char byte)
 	return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
 }
 
-/* What follows in `spelling` after the first word of `names`, or NULL if it starts otherwise. */
+/* If `spelling` starts with the first word of `names`, return the rest of it; otherwise NULL. */
 static const char *after_name(const char *spelling, const char *names)
 {
 	for (;; spelling++, names++) {
@@ -65,7 +65,7 @@ void fl_key_fold(char *key)
 			*to++ = '_';
 	}
 	*to = '\0';
-	if (*key == '#') /* Printed first, it would make a remark of its line. */
+	if (*key == '#') /* A line that started with this key would be a comment. */
 		*key = 'n';
 }
 
@@ -86,7 +86,8 @@ static enum fl_code check_last(const struct fl_columns *columns, struct fl_error
 		return fl_fail(err, FL_EDATA,
 			       "the key \"%.60s\" has =, a quote or a control character",
 			       last->spelling);
-	/* As an attribute it would be ignored, and as the key it might be off by a thousand. */
+	/* Refuse "Duration (ms)". Kept as a plain attribute it would be ignored, and taken as the
+	 * duration it might be off by a thousand. */
 	if (with_unit && with_unit->is_number)
 		return fl_fail(
 			err, FL_EDATA,

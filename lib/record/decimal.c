@@ -14,7 +14,7 @@ static size_t count_digits(const char *text)
 	return count;
 }
 
-/* The size of the thousands mark that starts `text`, where `decimal` is not one. */
+/* The size in bytes of the thousands mark that starts `text`, or 0. `decimal` is never one. */
 static size_t thousands_mark_size(const char *text, char decimal)
 {
 	/* No-break space, narrow no-break space, and the apostrophe of Switzerland. */
@@ -50,7 +50,7 @@ static bool reads_with(const char *text, char decimal)
 	return !*at || (!is_grouped && is_exponent(at));
 }
 
-/* The commonest case by far: a point and digits end the text, and cannot be a group of three. */
+/* The commonest case by far: a point, then digits that cannot be a thousands group of three. */
 static bool is_plain_fraction(const char *text)
 {
 	const size_t digits = *text == '.' ? count_digits(text + 1) : 0;

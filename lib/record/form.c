@@ -9,13 +9,13 @@
 #include "record/columns.h"
 #include "record/json.h"
 
-/* Remarks are kept for a while, since one of the last may be a header. */
+/* This many bytes of leading remarks stay in the source, since the last may be a header. */
 #define REMARKS_KEPT ((size_t)64 << 10)
 #define TITLE_LINES_MAX 32
-#define ID_SCORE 4 /* A title may say "round" or "size", but hardly "id". */
+#define ID_SCORE 4 /* The id scores most, since a title may say "round" but hardly "id". */
 
 struct candidate {
-	size_t start; /* Of the row, in the source's rest. */
+	size_t start; /* The row's offset in the source's unread text. */
 	char separator;
 	unsigned score;
 	size_t filled, numbers; /* Counts of cells. */
@@ -78,7 +78,7 @@ static enum fl_code score_row(struct search *search, struct candidate *row, stru
 	return FL_OK;
 }
 
-/* NumPy writes its header as a comment, but any header in the open is better than that. */
+/* NumPy writes its header as a comment, so a comment can win, but only if no other row does. */
 static bool is_better(const struct candidate *row, const struct candidate *best, bool is_first)
 {
 	if (row->is_comment)
@@ -115,7 +115,7 @@ static enum fl_code find_best(struct search *search, const char *separators, str
 	return FL_OK;
 }
 
-/* Pass over what stands above the header, unless some of it may be data. */
+/* Skip the lines above the header. Fail if one of them looks like data. */
 static enum fl_code skip_title(struct search *search, const struct candidate *header,
 			       struct fl_error *err)
 {
@@ -138,8 +138,8 @@ static enum fl_code skip_title(struct search *search, const struct candidate *he
 	return FL_OK;
 }
 
-/* Move the source to the header: the early row that names the most `keys`, under one of the
- * `separators`. Where no row names any, *separator is 0, and the source stays before them. */
+/* Move the source to the header: the early row that names the most `keys` when split by one of
+ * `separators`. If no row names any, *separator is 0 and the source does not move. */
 static enum fl_code find_header(struct fl_source *source, const struct fl_key *keys,
 				const char *separators, char *separator, struct fl_error *err)
 {
@@ -154,7 +154,7 @@ static enum fl_code find_header(struct fl_source *source, const struct fl_key *k
 	return code;
 }
 
-/* The first line that is no remark, and how far the rest goes to its end. */
+/* Peek at the first line that is not a remark. *end is the offset just past that line. */
 static enum fl_code peek_content(struct fl_source *source, struct fl_line *line, size_t *end,
 				 struct fl_error *err)
 {

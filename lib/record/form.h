@@ -1,4 +1,4 @@
-/* Telling the forms of input apart by their content. */
+/* Detecting an input's format from its content, and finding a table's header and separator. */
 #pragma once
 #include "record/input.h"
 #include "record/source.h"
@@ -11,7 +11,7 @@ struct fl_form {
 /* For a table, this also moves the source to its header. */
 enum fl_code fl_form_detect(struct fl_source *source, const struct fl_input *input,
 			    struct fl_form *form, struct fl_error *err) FL_MUST_USE;
-/* Bare ids are what is left when nothing else fits. Refuse a line that may be something else. */
+/* Input that fits no other format is read as bare ids. Refuse a line that looks like more. */
 enum fl_code fl_form_check_id(const char *line, const struct fl_key *keys,
 			      struct fl_error *err) FL_MUST_USE;
 /* Whether a word of `text` after its first is KEY=VALUE, for one of the `keys`. */

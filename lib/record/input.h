@@ -13,8 +13,8 @@ enum fl_input_format {
 	FL_INPUT_IDS,
 };
 
-/* A key with a meaning. In any letter case, and under any alias, it is given as `name`: that
- * very pointer, so a caller may compare addresses. */
+/* A key that the caller gives a meaning to. In any letter case, and under any alias, the reader
+ * returns it as `name`: that very pointer, so a caller may compare addresses. */
 struct fl_key {
 	const char *name;
 	const char *aliases; /* Separated by spaces, or NULL. */
@@ -24,7 +24,7 @@ struct fl_key {
 #define FL_ID_ALIASES "client_id cid"
 #define FL_SAMPLES_ALIASES "size num_examples"
 
-/* What it points to must outlive the reader. */
+/* Everything that this points to must outlive the reader. */
 struct fl_input {
 	/* Files, "-", and KEY=VALUE operands, which together form one record. None: stdin. */
 	char *const *operands;

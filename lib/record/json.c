@@ -73,7 +73,7 @@ struct scan {
 	bool in_string, is_escaped, is_whole;
 };
 
-/* Go on towards the end of the object, string or word that starts `text`. */
+/* Continue a scan for the end of the object, string or word that starts `text`. */
 static enum fl_code scan_item(const char *text, struct scan *scan, struct fl_error *err)
 {
 	for (char byte; !scan->is_whole && (byte = text[scan->size]); scan->size++) {
@@ -121,7 +121,7 @@ static enum fl_code take_item(struct fl_json *json, struct fl_error *err)
 	return FL_OK;
 }
 
-/* A word moves one byte back, over the colon, to make room for its NUL. */
+/* An unquoted value is moved one byte back, over the colon, to make room for its NUL. */
 static enum fl_code parse_value(char **at, char **value, struct fl_error *err)
 {
 	/* Python writes the last three. They pass as text, for the caller to refuse by key. */
@@ -191,7 +191,7 @@ static enum fl_code parse_item(struct fl_json *json, struct fl_record *record, s
 	return FL_OK;
 }
 
-/* Pass the array's brackets and commas. *first starts an item, or is NUL at the end. */
+/* Skip the array's brackets and commas. *first is an item's first byte, or NUL at the end. */
 static enum fl_code find_item(struct fl_json *json, char *first, struct fl_error *err)
 {
 	for (;; fl_source_skip(json->source, 1)) {

@@ -10,11 +10,11 @@ struct fl_json {
 		FL_JSON_OUTSIDE,
 		FL_JSON_BEFORE_ITEM,
 		FL_JSON_AFTER_ITEM
-	} position; /* In an array. */
+	} position; /* Relative to the enclosing array. */
 	struct fl_buffer item; /* The caller frees it. */
 };
 
-/* Whether a file that starts so is JSON, and not an id such as [::1]:80. */
+/* Whether a file with this first line is JSON, and not a list of ids such as [::1]:80. */
 bool fl_json_starts(struct fl_line line);
 /* *found is false at the end. A null is an empty value, and a lone value in the array an id. */
 enum fl_code fl_json_next(struct fl_json *json, struct fl_record *record, bool *found,

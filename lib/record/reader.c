@@ -51,7 +51,7 @@ static enum fl_code rewrite_number(const char *key, char *value, struct fl_error
 	return FL_OK;
 }
 
-/* Give the fields of a record that is not a table's row their proper keys and numbers. */
+/* Normalise the keys and numbers of a record that is not a table's row, and drop empty values. */
 static enum fl_code tidy_record(struct fl_reader *reader, struct fl_error *err)
 {
 	struct fl_record *record = &reader->record;
@@ -59,7 +59,7 @@ static enum fl_code tidy_record(struct fl_reader *reader, struct fl_error *err)
 
 	for (size_t i = 0; i < record->count; i++) {
 		const struct fl_column *column = &reader->columns.at[i];
-		char *value = (char *)record->fields[i].value; /* It lies in a buffer of ours. */
+		char *value = (char *)record->fields[i].value; /* The reader's own buffer. */
 
 		FL_TRY(fl_columns_name(&reader->columns, i, record->fields[i].key, err));
 		if (!column->name)
@@ -84,7 +84,7 @@ static enum fl_code next_line(struct fl_reader *reader, bool *found, struct fl_e
 	return *found ? fl_record_parse(&reader->record, line.text, FL_KEYS_MAX, err) : FL_OK;
 }
 
-/* Whether a line among guessed ids is surely none. One word after a # may be. */
+/* Whether a line in a guessed list of ids is surely a remark. "#word" might be an id. */
 static bool is_no_id(struct fl_line line)
 {
 	return fl_line_is_remark(line) &&
@@ -204,7 +204,7 @@ static enum fl_code read_fields(struct fl_reader *reader, struct fl_error *err)
 		FL_TRY(check_field(input, input->operands[i], err));
 		fl_buffer_add(&reader->fields, input->operands[i], strlen(input->operands[i]) + 1);
 	}
-	if (reader->fields.size > FL_LINE_MAX + 1) /* As a line, they would have no last NUL. */
+	if (reader->fields.size > FL_LINE_MAX + 1) /* One line would not count the last NUL. */
 		return fl_fail(err, FL_EDATA, "the fields are longer than 1 MiB");
 	record->count = 0;
 	for (size_t at = 0; at < reader->fields.size;) {

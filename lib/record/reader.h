@@ -3,7 +3,7 @@
 #include "record/input.h"
 #include "record/record.h"
 
-/* Whether it is all regular files and fields, so that reading it waits for nobody. */
+/* Whether the input is only regular files and fields, so that reading it cannot block. */
 bool fl_input_never_blocks(const struct fl_input *input);
 
 struct fl_reader;

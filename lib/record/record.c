@@ -26,7 +26,7 @@ bool fl_key_valid(const char *key)
 	for (; is_key_byte(*at); at++)
 		if ((unsigned char)at[0] == 0xc2 && (unsigned char)at[1] < 0xa0) /* A C1 control. */
 			return false;
-	return at != key && !*at && *key != '#' && *key != '`'; /* These may start a remark. */
+	return at != key && !*at && *key != '#' && *key != '`'; /* Those start a remark. */
 }
 
 /* The code unit of the \uXXXX at *text, or 0, which no value may hold anyway. */
@@ -88,7 +88,7 @@ static enum fl_code scan_field(char **text, struct fl_field *field, struct fl_er
 {
 	char *key = *text, *at = key, *value;
 
-	while (*at >= 'a' && *at <= 'z') /* Most keys, at one comparison a byte. */
+	while (*at >= 'a' && *at <= 'z') /* A fast path: most keys are lower-case letters. */
 		at++;
 	while (is_key_byte(*at))
 		at++;
@@ -119,7 +119,7 @@ static enum fl_code scan_field(char **text, struct fl_field *field, struct fl_er
 enum fl_code fl_record_parse(struct fl_record *record, char *line, size_t max_keys,
 			     struct fl_error *err)
 {
-	uint64_t seen = 0; /* A bit for how each key starts, which spares most searches. */
+	uint64_t seen = 0; /* A Bloom filter of the keys so far, which spares most searches. */
 
 	for (record->count = 0;; record->count++) {
 		struct fl_field *field = &record->fields[record->count];
@@ -140,7 +140,7 @@ enum fl_code fl_record_parse(struct fl_record *record, char *line, size_t max_ke
 	}
 }
 
-/* The key's place, or the count. */
+/* The index of the key's field, or `count` if there is none. */
 static size_t find(const struct fl_record *record, const char *key)
 {
 	size_t i = 0;
@@ -199,7 +199,7 @@ void fl_put_quoted(struct fl_buffer *line, const char *text)
 	fl_buffer_add_byte(line, '"');
 }
 
-/* The length of a value that can stand bare, or 0. */
+/* The length of a value that needs no quotes, or 0 if it needs them. */
 static size_t bare_length(const char *value)
 {
 	const char *at = value;

@@ -9,7 +9,7 @@
 #define READ_SIZE ((size_t)64 << 10)
 #define CHARACTER_MAX 4 /* Bytes, in every encoding here. */
 #define BYTE_ORDER_MARK 0xfeff
-/* Western words have few accents in a row. Cyrillic or Chinese code pages have nothing else. */
+/* Western words have few accents in a row. A longer run suggests another code page. */
 #define NON_ASCII_RUN_MAX 3
 
 enum fl_code fl_source_open(struct fl_source *source, const char *path, struct fl_error *err)
@@ -60,7 +60,7 @@ static enum fl_code sniff_encoding(struct fl_source *source, struct fl_error *er
 	for (size_t i = 0; i < FL_COUNT(binaries); i++)
 		if (fl_text_starts(start, binaries[i].magic))
 			return refuse(source, binaries[i].cause, err);
-	/* Without a mark, UTF-16 shows by its NULs. Ids that end in NUL must not pass for it. */
+	/* Unmarked UTF-16 shows by its NULs. Needing a newline rules out NUL-separated ids. */
 	const bool has_line = memchr(start, '\n', source->raw.size) != NULL;
 
 	if (fl_text_starts(start, "\xff\xfe") || (has_pair && has_line && start[0] && !start[1]))
@@ -97,7 +97,7 @@ static size_t decode_utf16(const struct fl_source *source, const char *bytes, si
 	return *character ? 4 : 0;
 }
 
-/* 0 for the five bytes that it leaves undefined. */
+/* Returns 0 for the five bytes that Windows-1252 leaves undefined. */
 static uint32_t from_windows_1252(unsigned char byte)
 {
 	static const uint16_t row_8_and_9[32] = {
@@ -110,7 +110,7 @@ static uint32_t from_windows_1252(unsigned char byte)
 	return byte < 0xa0 ? row_8_and_9[byte - 0x80] : byte;
 }
 
-/* A character beyond ASCII shows which encoding the file has, and all must show the same. */
+/* The first non-ASCII character decides the file's encoding, and all later ones must agree. */
 static enum fl_code settle_encoding(struct fl_source *source, enum fl_encoding shown,
 				    uint32_t character, struct fl_error *err)
 {
@@ -162,7 +162,7 @@ static enum fl_code decode_character(struct fl_source *source, const char *bytes
 	return add_character(source, character, err);
 }
 
-/* How many bytes are ASCII but for NUL and CR, and so stand for themselves. */
+/* How many leading bytes need no decoding: ASCII other than NUL and CR. Tests eight at a time. */
 static size_t plain_length(const char *bytes, size_t size)
 {
 	const uint64_t ones = 0x0101010101010101;

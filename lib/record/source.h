@@ -1,4 +1,4 @@
-/* A file as UTF-8 text with \n line ends, whatever it was saved as. */
+/* Reading a file as UTF-8 text with \n line ends, whatever its own encoding and line ends. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,15 +16,15 @@ enum fl_encoding {
 	FL_ENCODING_UTF16BE,
 };
 
-/* Here and in the parsers above, FL_EDATA messages have no place: it is the line `place`. */
+/* FL_EDATA messages from a source or its parsers have no place. The reader adds line `place`. */
 struct fl_source {
 	int fd;
 	const char *name;
-	struct fl_buffer raw, text; /* Read, and decoded. */
-	size_t taken; /* The bytes of `text` that are done with. */
-	uint64_t line, place; /* The line that comes next, and the one last spoken of. */
+	struct fl_buffer raw, text; /* Bytes not yet decoded, and the decoded text. */
+	size_t taken; /* How many bytes of `text` have been consumed. */
+	uint64_t line, place; /* The numbers of the next line, and of the one that messages name. */
 	enum fl_encoding encoding;
-	unsigned non_ascii_run; /* Characters beyond ASCII in a row. */
+	unsigned non_ascii_run; /* How many came in a row. */
 	bool after_return, has_ended;
 };
 
@@ -41,7 +41,7 @@ enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffe
 				 struct fl_error *err) FL_MUST_USE;
 void fl_source_close(struct fl_source *source);
 
-/* The text not yet taken, which a NUL follows. */
+/* "The rest": the decoded text that is not yet consumed. A NUL follows it. */
 static inline struct fl_line fl_source_rest(const struct fl_source *source)
 {
 	return (struct fl_line){ source->text.data + source->taken,
@@ -50,8 +50,8 @@ static inline struct fl_line fl_source_rest(const struct fl_source *source)
 
 /* Read once more, adding to the rest or setting `has_ended`. */
 enum fl_code fl_source_read(struct fl_source *source, struct fl_error *err) FL_MUST_USE;
-/* Look at the line that starts *offset bytes into the rest, and move *offset past it. One that
- * is longer than FL_LINE_MAX may be cut short, but is still longer than that. */
+/* Look at the line that starts *offset bytes into the rest, and move *offset past it. A line over
+ * FL_LINE_MAX may be cut short, but its size still exceeds FL_LINE_MAX. */
 enum fl_code fl_source_peek(struct fl_source *source, size_t *offset, struct fl_line *line,
 			    struct fl_error *err) FL_MUST_USE;
 /* Pass over `size` bytes of the rest. */
@@ -62,7 +62,7 @@ enum fl_code fl_source_take(struct fl_source *source, struct fl_line *line,
 
 /* FL_EDATA for a line longer than FL_LINE_MAX. */
 enum fl_code fl_line_check(struct fl_line line, struct fl_error *err) FL_MUST_USE;
-/* Without the padding at its ends: spaces, tabs and what looks like them or like nothing. */
+/* The line less its padding: spaces, tabs, no-break and zero-width spaces, byte order marks. */
 struct fl_line fl_line_trim(struct fl_line line);
-/* Whether it is blank, a comment or a Markdown code fence. */
+/* Whether the line is a remark: blank, a comment or a Markdown code fence. */
 bool fl_line_is_remark(struct fl_line line);

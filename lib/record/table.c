@@ -77,8 +77,8 @@ static void note_marks(struct fl_table *table, const struct fl_cells *cells)
 	}
 }
 
-/* Learn the decimal mark from the lines that are already read. To read more would move the row
- * in hand, so fl_table_next has read well ahead for as long as the mark is unknown. */
+/* Learn the decimal mark from the later lines that are already buffered. Reading more would move
+ * the current row in memory, so fl_table_next reads well ahead while the mark is unknown. */
 static void look_ahead(struct fl_table *table)
 {
 	char *copy = fl_strdup(fl_source_rest(table->source).text);
@@ -134,7 +134,7 @@ static enum fl_code rewrite_numbers(struct fl_table *table, struct fl_error *err
 	return FL_OK;
 }
 
-/* In quotes, any id is taken at its word. */
+/* Refuse a row whose id suggests totals or another header. A quoted id is always accepted. */
 static enum fl_code check_id(const struct fl_table *table, struct fl_error *err)
 {
 	const size_t column = table->id_column;
@@ -178,7 +178,7 @@ static enum fl_code check_row(const struct fl_table *table, struct fl_error *err
 	return check_id(table, err);
 }
 
-/* A whole row that starts "#7," may be one put aside, or have an id that starts with #. */
+/* Refuse a full row that starts like "#7,": it may be commented out, or have the id #7. */
 static enum fl_code check_remark(struct fl_table *table, char *row, struct fl_error *err)
 {
 	struct fl_error ignored;

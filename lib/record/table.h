@@ -7,17 +7,18 @@ struct fl_table {
 	struct fl_source *source;
 	struct fl_columns *columns;
 	char separator;
-	struct fl_buffer header; /* As it was written: files joined by cat repeat it. */
+	/* The header's text, to skip its repeats in joined files. The caller frees it. */
+	struct fl_buffer header;
 	size_t width; /* Up to the last column with a name. */
 	size_t id_column; /* SIZE_MAX if there is none. */
-	unsigned marks; /* The decimal marks that numbers have shown. */
-	bool has_looked_ahead; /* For such numbers. */
-	bool has_assumed; /* The separator's usual mark, for want of any. */
+	unsigned marks; /* The decimal marks that unambiguous numbers have used so far. */
+	bool has_looked_ahead; /* Later rows have been searched for such numbers. */
+	bool has_assumed; /* None was found, so the separator's usual mark was assumed. */
 	struct fl_cells cells;
 };
 
 /* Read the header, which is the source's next row. The first three members must be set. */
 enum fl_code fl_table_start(struct fl_table *table, struct fl_error *err) FL_MUST_USE;
-/* The record has no fields at the end. */
+/* Read the next row. At the end of the table, the record has no fields. */
 enum fl_code fl_table_next(struct fl_table *table, struct fl_record *record,
 			   struct fl_error *err) FL_MUST_USE;

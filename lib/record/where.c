@@ -12,7 +12,7 @@
 
 #define EXACT_LIMIT 0x1p53 /* From here on, different whole numbers share a double. */
 
-/* An operator stands before those that it starts with. */
+/* The first match wins, so "<=" must come before "<". */
 static const struct {
 	const char *text;
 	enum fl_comparison comparison;
@@ -26,7 +26,7 @@ static bool is_equality(enum fl_comparison comparison)
 	return comparison == FL_EQUAL || comparison == FL_UNEQUAL;
 }
 
-/* The rest of the condition, or what it holds in quotes. */
+/* Parse the text after the operator, which may be in double quotes. */
 static enum fl_code parse_value(struct fl_condition *condition, const char *text,
 				struct fl_error *err)
 {
@@ -105,7 +105,7 @@ enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text
 	return fl_fail(err, FL_EUSAGE, "--where '%.200s': %s", text, err->message);
 }
 
-/* `order` is the sign of the value less the condition's. */
+/* `order` is negative, zero or positive as the value is below, at or above the condition's. */
 static bool allows(enum fl_comparison comparison, int order)
 {
 	switch (comparison) {

@@ -18,7 +18,7 @@ enum fl_comparison {
 struct fl_condition {
 	char *key, *value;
 	enum fl_comparison comparison;
-	bool is_number; /* The value is compared as `number`. Never so for = and != on `id`. */
+	bool is_number; /* Compare with `number`. Always false for = and != on `id`. */
 	double number;
 	regex_t *pattern;
 };

@@ -10,7 +10,7 @@
 #include "record/columns.h"
 #include "record/json.h"
 
-/* Distinct keys, in the order of their first sight. */
+/* A set of keys that keeps the order in which they were added. */
 struct keys {
 	char **at;
 	size_t count, capacity;
@@ -21,7 +21,7 @@ struct fl_writer {
 	FILE *stream;
 	enum fl_output_format format;
 	struct keys fields, declared, seen;
-	struct fl_buffer line, held; /* `held` has the records of a table without columns yet. */
+	struct fl_buffer line, held; /* `held`: a table's records, until its columns are known. */
 	bool has_header;
 };
 
@@ -137,7 +137,7 @@ static void put_member(struct fl_buffer *line, const char *key, const char *valu
 		fl_put_quoted(line, value);
 }
 
-/* The forms in which each line names its own keys. */
+/* Write a record as a line of fields or of JSON, where each value comes with its key. */
 static void write_keyed(struct fl_writer *writer, const struct fl_record *record)
 {
 	const bool is_json = writer->format == FL_FORMAT_JSONL;
@@ -168,7 +168,7 @@ static const struct keys *table_columns(const struct fl_writer *writer)
 	return writer->fields.count ? &writer->fields : &writer->declared;
 }
 
-/* Without a record, the header. */
+/* Write a table's row, or its header if `record` is NULL. */
 static void write_row(struct fl_writer *writer, const struct fl_record *record)
 {
 	const struct keys *columns = table_columns(writer);
@@ -183,7 +183,7 @@ static void write_row(struct fl_writer *writer, const struct fl_record *record)
 			fl_buffer_add_byte(&writer->line, separator);
 		if (!value)
 			continue;
-		/* Bare, these would read as the header again, or as a row of totals. */
+		/* Quote a value that would otherwise read as a header or a row of totals. */
 		fl_put_cell(&writer->line, value, separator,
 			    record && (strcasecmp(value, key) == 0 || fl_cell_means_total(value)));
 	}
@@ -221,7 +221,7 @@ static void visit_lines(struct fl_writer *writer, const char *lines,
 
 	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
 		if (fl_record_parse(&record, line, FL_FIELDS_MAX, &err) != FL_OK)
-			abort(); /* fl_put made it. */
+			abort(); /* Lines from fl_put always parse. */
 		if (record.count)
 			visit(writer, &record);
 	}

@@ -1,4 +1,4 @@
-/* Records out, as lines, tables or JSON. Whatever is written here, the reader reads back. */
+/* Writing records as lines, tables or JSON. The reader can read back all that is written here. */
 #pragma once
 #include <stdio.h>
 
@@ -12,7 +12,7 @@ enum fl_output_format {
 	FL_FORMAT_JSONL
 };
 
-/* Zeroed, it means whole records as lines. */
+/* How to print records. Zeroed, it means whole records as lines. */
 struct fl_listing {
 	enum fl_output_format format;
 	const char *fields; /* "a,b": only these keys, in this order. NULL: all. */
@@ -45,5 +45,5 @@ void fl_writer_put(struct fl_writer *writer, const struct fl_record *record);
 void fl_writer_put_lines(struct fl_writer *writer, const char *lines);
 /* Write what is held, and free the writer. Accepts NULL. */
 void fl_writer_close(struct fl_writer *writer);
-/* The same if `code` is FL_OK. After a failure it writes no more, not even a header. */
+/* As fl_writer_close if `code` is FL_OK. Otherwise free it and write nothing, not even a header. */
 void fl_writer_end(struct fl_writer *writer, enum fl_code code);

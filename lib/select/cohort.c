@@ -31,7 +31,7 @@ static int compare_longest_first(const void *a, const void *b)
 	return compare_members(a, b);
 }
 
-/* The longest job goes to the least loaded host, which ends within 4/3 of the best. */
+/* Longest first, each client goes to the least loaded host. That is within 4/3 of the optimum. */
 static void assign_hosts(struct row *rows, size_t count, size_t hosts)
 {
 	double *loads = fl_alloc(hosts, sizeof(*loads));

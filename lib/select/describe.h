@@ -4,7 +4,7 @@
 #include "record/record.h"
 #include "select/view.h"
 
-/* A key whose value is worked out. It hides an attribute of the same name. */
+/* A key whose value is computed. It hides a registered key of the same name. */
 struct fl_derived_key {
 	const char *name;
 	/* NULL if the client has none. */

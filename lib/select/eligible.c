@@ -18,7 +18,7 @@ static const struct fl_derived_key *find_derived(const char *key)
 	return NULL;
 }
 
-/* The value of a key with a meaning is read as that key's are: as text, 30 would be over 1m. */
+/* Parse the condition's value as its key's type. Compared as text, 30 would be over 1m. */
 static enum fl_code read_value(struct fl_condition *condition, struct fl_error *err)
 {
 	const struct fl_key *known = fl_key_find(fl_client_keys, condition->key);

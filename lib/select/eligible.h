@@ -1,15 +1,15 @@
-/* Who may be chosen. */
+/* Deciding which clients are eligible to be chosen. */
 #pragma once
 #include "record/where.h"
 #include "select/describe.h"
 
-/* What the caller asks of a client. Zeroed, it asks nothing. */
+/* The caller's conditions on clients. A zeroed filter passes them all. */
 struct fl_filter {
 	struct fl_condition *conditions;
 	size_t condition_count;
 	const char *const *ids; /* If there are any, only these clients. */
 	size_t id_count;
-	bool allows_unknown_keys; /* A client that has the key may be yet to come. */
+	bool allows_unknown_keys; /* Accept a key that no client has: one may register later. */
 };
 
 /* Add a condition of --where, whose key may be an alias. */
@@ -17,11 +17,11 @@ enum fl_code fl_filter_add(struct fl_filter *filter, const char *text,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_filter_free(struct fl_filter *filter);
 
-/* FL_EUSAGE if there are clients and none has the key, which is then most likely a slip. */
+/* FL_EUSAGE if there are clients and none has the key, which is then most likely a typo. */
 enum fl_code fl_check_key(struct fl_tables *tables, const char *flag, const char *key,
 			  struct fl_error *err) FL_MUST_USE;
 
-/* What is true of a client, as bits. */
+/* The tests that a client passes, as bits. A census holds them for every client. */
 enum fl_client_status {
 	FL_ADMITTED = 1, /* Registered, and within the sample bounds. */
 	FL_WANTED = 2, /* Registered, and passed by the filter. */
@@ -30,14 +30,14 @@ enum fl_client_status {
 };
 
 struct fl_census {
-	uint8_t *statuses; /* By client. The caller frees them. */
+	uint8_t *statuses; /* Bits of enum fl_client_status, by client. The caller frees them. */
 	uint32_t end, eligible;
 };
 
 enum fl_code fl_census_take(struct fl_census *census, const struct fl_view *view,
 			    const struct fl_filter *filter, struct fl_error *err) FL_MUST_USE;
-/* How many have all of these bits. */
+/* How many clients have all the bits of `status`. */
 uint32_t fl_census_count(const struct fl_census *census, unsigned status);
-/* Those who do, in the order of their ids. The caller frees them. */
+/* List those clients, in the order of their ids. The caller frees the list. */
 uint32_t *fl_census_list(const struct fl_census *census, struct fl_tables *tables, unsigned status,
 			 uint32_t *count);

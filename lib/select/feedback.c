@@ -190,16 +190,16 @@ static int compare_reports(const void *a, const void *b)
 	return order ? order : (x->arrival > y->arrival) - (x->arrival < y->arrival);
 }
 
-/* One round's reports, on their way into the log. */
+/* The log lines being made from one round's reports. */
 struct batch {
 	struct fl_tables *tables;
 	struct fl_timing timing;
 	struct fl_round round;
-	double late_reward; /* NaN while the round is open. */
+	double late_reward; /* The closed round's mean reward, or NaN while it is open. */
 	struct fl_buffer lines;
 };
 
-/* The reward of a report that gives none. NaN leaves the client's as it is. */
+/* Compute a reward for a report that gives none. NaN leaves the client's reward unchanged. */
 static double implied_reward(const struct batch *batch, const struct fl_report *report,
 			     enum fl_outcome was)
 {
@@ -218,7 +218,8 @@ static double implied_reward(const struct batch *batch, const struct fl_report *
 	if (!isnan(reward) || member->outcome != FL_REPORT_OK)
 		return reward;
 
-	/* Or a client that never gives a figure would keep the 0 of one failure for ever. */
+	/* An ok report clears the 0 left by a failure, or a client that never gives a figure would
+	 * keep it for ever. */
 	const struct fl_history *history = fl_history_of(batch->tables, report->client);
 	const bool replaces_last = history->last_reported == report->round;
 	const double before = replaces_last ? history->earlier.reward : history->last.reward;
@@ -233,7 +234,7 @@ static enum fl_code put_report(struct batch *batch, const struct fl_report *repo
 	const enum fl_outcome was = old ? old->outcome : FL_NO_REPORT;
 	struct fl_member member = report->member;
 
-	/* One that was removed in mid-round may still answer for it. */
+	/* A client that was removed in mid-round may still report for that round. */
 	if (!old && fl_client_flags(batch->tables, report->client) & FL_CLIENT_REMOVED)
 		return fail_unknown(report, err);
 	if (was != FL_NO_REPORT &&
@@ -247,7 +248,7 @@ static enum fl_code put_report(struct batch *batch, const struct fl_report *repo
 	return FL_OK;
 }
 
-/* Sorted reports for one round. Of several from one client, the last counts. */
+/* Record the sorted reports of one round. Of several from one client, the last counts. */
 static enum fl_code record_round(struct fl_state *state, const struct fl_report *reports,
 				 size_t count, double time, struct fl_error *err)
 {
@@ -285,7 +286,7 @@ enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, dou
 		return FL_OK;
 	for (size_t i = 0; i < reports->count; i++)
 		FL_TRY(identify(&state->tables, &items[i], err));
-	/* The log then depends on what was reported, and not on who finished first. */
+	/* Sort, so that the log depends on what was reported and not on who finished first. */
 	qsort(items, reports->count, sizeof(*items), compare_reports);
 	for (size_t first = 0, end = 0; first < reports->count; first = end) {
 		while (end < reports->count && items[end].round == items[first].round)

@@ -1,5 +1,5 @@
-/* Clients' reports. They are checked and gathered first, so that no lock is held while they are
- * read, and one bad report rejects them all. */
+/* Recording clients' reports. They are checked and gathered first, so that no lock is held while
+ * they are read, and one bad report rejects them all. */
 #pragma once
 #include "record/reader.h"
 #include "select/round.h"
@@ -7,28 +7,28 @@
 /* The keys of a report that have a meaning, for struct fl_input. */
 extern const struct fl_key fl_report_keys[];
 
-/* Zeroed, there are none. */
+/* Gathered reports. A zeroed struct holds none. */
 struct fl_reports {
 	struct fl_report *items;
 	size_t count, capacity;
 	uint32_t round; /* For reports that name none. 0: the last round that chose the client. */
 };
 
-/* Keys go by their own names, not by aliases. `place` leads every message about the report. */
+/* The record's keys must not be aliases. `place` starts every message about the report. */
 enum fl_code fl_reports_add(struct fl_reports *reports, const struct fl_record *record,
 			    const char *place, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *input,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_reports_free(struct fl_reports *reports);
 
-/* Record them in a state that is open for writing. A round that they open, opens at `time`. */
+/* Record the reports in a state that is open for writing. A round that is new opens at `time`. */
 enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, double time,
 			 struct fl_error *err) FL_MUST_USE;
 /* After fl_feedback: the round that they were for. With no reports, the state's last. */
 enum fl_code fl_reports_round(const struct fl_reports *reports, struct fl_state *state,
 			      uint32_t *round, struct fl_error *err) FL_MUST_USE;
 
-/* Append a report's line for the log. `reward` is one worked out for it, or NaN, and `was` the
- * outcome of the report that it replaces. */
+/* Append a report's line for the log. `reward` is a computed reward, or NaN for none, and `was` is
+ * the outcome of the report that this one replaces. */
 void fl_put_report_line(struct fl_buffer *lines, uint32_t round, const struct fl_member *member,
 			double reward, enum fl_outcome was);

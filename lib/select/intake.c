@@ -1,6 +1,6 @@
-/* To read a large table takes about as long as to apply it, so one thread gathers rows into chunks
- * while another applies them. That one holds the lock, so it starts early only if the input is
- * files: a pipe can keep its reader waiting for ever, and is gathered whole. */
+/* Reading a large table takes about as long as applying it, so one thread gathers rows into chunks
+ * while another applies them. The applier holds the state's lock, so it starts early only if the
+ * input is regular files. A pipe could block for ever, so it is read whole first. */
 #include "select/intake.h"
 
 #include <pthread.h>
@@ -23,7 +23,7 @@ struct intake {
 	struct fl_state *state;
 	bool only_new, may_overlap, has_thread, was_absent;
 	struct fl_buffer rows; /* Being gathered. */
-	struct fl_error error; /* The applier's. */
+	struct fl_error error; /* The applying thread's failure. */
 	pthread_t thread;
 
 	pthread_mutex_t mutex; /* Guards the rest. */
@@ -33,7 +33,7 @@ struct intake {
 	bool is_read;
 };
 
-/* NULL after the last. */
+/* Wait for the next chunk. Returns NULL after the last. */
 static struct chunk *take_chunk(struct intake *intake)
 {
 	pthread_mutex_lock(&intake->mutex);
@@ -56,7 +56,7 @@ static void free_chunk(struct chunk *chunk)
 	free(chunk);
 }
 
-/* After a failure it still takes the chunks, so that a bad row is found wherever it stands. */
+/* After a failure this keeps draining chunks, so that the reader can go on to find a bad row. */
 static void *apply_chunks(void *context)
 {
 	struct intake *intake = context;
@@ -117,7 +117,8 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 				 .end = &intake.first };
 	enum fl_code code = fl_read_records(input, gather, &intake, err);
 
-	if (code == FL_OK && !intake.rows.size && input->operand_count) /* A failed export? */
+	/* Perhaps an export failed. */
+	if (code == FL_OK && !intake.rows.size && input->operand_count)
 		fl_warn(observer, "%s: no clients in it", fl_input_name(input->operands[0]));
 	give_chunk(&intake, true);
 	if (intake.has_thread)
@@ -128,8 +129,7 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 		free_chunk(chunk);
 	if (code == FL_OK && (code = intake.error.code) != FL_OK)
 		*err = intake.error;
-	/* A refused table makes no state. Whoever waits for the lock sees that the file has gone.
-	 */
+	/* Remove a state made only for this refused input. Lock waiters notice that it has gone. */
 	if (code != FL_OK && intake.was_absent && state->log.is_locked && !state->log.end.offset)
 		unlink(state->log.path);
 	return fl_state_end(state, code, err);

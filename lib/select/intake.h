@@ -3,7 +3,7 @@
 #include "record/reader.h"
 #include "state/state.h"
 
-/* The state is outside a transaction, before and after. With `only_new`, a known id is FL_NO. */
+/* Begins and ends its own transaction. With `only_new`, an id already registered is FL_NO. */
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
 			       const struct fl_observer *observer,
 			       struct fl_error *err) FL_MUST_USE;

@@ -24,8 +24,8 @@ enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *que
 	return fl_state_end(state, code, err);
 }
 
-/* A table is written as it comes only if its columns are known first. They are those of all the
- * clients, so that they do not depend on who is asked for. */
+/* Declare the columns, so that the writer can stream a table. They are the keys of all clients, so
+ * that they do not depend on the filter. */
 static void declare_columns(struct fl_writer *writer, struct fl_tables *tables, bool has_fields)
 {
 	struct fl_record record;

@@ -11,9 +11,9 @@ struct fl_query {
 	double time;
 };
 
-/* Both read the state themselves. */
+/* Both functions begin and end their own transaction. */
 enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *query, uint32_t *count,
 			      struct fl_error *err) FL_MUST_USE;
-/* In the order of their ids. */
+/* Print the clients in the order of their ids. */
 enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *query, FILE *stream,
 			     const struct fl_listing *listing, struct fl_error *err) FL_MUST_USE;

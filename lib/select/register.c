@@ -39,7 +39,7 @@ static size_t known_key_index(const char *key)
 {
 	size_t i;
 
-	for (i = 0; i < KEY_COUNT; i++) /* The reader gives these very pointers. */
+	for (i = 0; i < KEY_COUNT; i++) /* Fast path: the reader returns these very pointers. */
 		if (key == fl_client_keys[i].name)
 			return i;
 	for (i = 0; i < KEY_COUNT; i++)
@@ -90,7 +90,7 @@ static enum fl_code fail_known(struct fl_state *state, const struct fl_log_line 
 	return fl_fail(err, FL_NO, "%s: already registered", fl_record_get(&record, "id"));
 }
 
-/* Each id misses the cache in the hash table, unless it is asked for a line early. */
+/* Prefetch the next line's slot of the hash table, since each look-up would miss the CPU cache. */
 static void look_ahead(struct fl_tables *tables, const char *line)
 {
 	const char *id = line + strlen("@=client id="), *end = id;

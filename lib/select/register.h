@@ -7,8 +7,8 @@
 /* The keys of a client that have a meaning, for struct fl_input. */
 extern const struct fl_key fl_client_keys[];
 
-/* A record visitor, whose context is a struct fl_buffer of rows. Keys go by their own names,
- * not by aliases. The message has no place. */
+/* A record visitor that checks a client and appends its log line to `context`, a struct fl_buffer.
+ * The record's keys must not be aliases. The message has no place. */
 enum fl_code fl_gather_client(void *context, struct fl_record *record,
 			      struct fl_error *err) FL_MUST_USE;
 
@@ -22,6 +22,6 @@ enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, b
 /* These do nothing for an unknown id. */
 enum fl_code fl_remove(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_release(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;
-/* `key` goes by its own name, and is not the id. */
+/* `key` must not be an alias, or "id". */
 enum fl_code fl_unset(struct fl_state *state, const char *id, const char *key,
 		      struct fl_error *err) FL_MUST_USE;

@@ -15,7 +15,7 @@ struct loader {
 	struct fl_buffer copy;
 };
 
-/* Less the state's own, and those that a member's line is written with again. */
+/* The record's fields, less the state's own (@...) and those that fl_put_report adds back. */
 static char *own_fields(const struct fl_record *record, bool is_report)
 {
 	struct fl_buffer text = { 0 };
@@ -100,7 +100,7 @@ static int compare_places(const void *a, const void *b, void *context)
 	return order ? order : (x > y) - (x < y);
 }
 
-/* Lay a later line for an id over what the earlier ones said. */
+/* Merge a later line for the same id into the member. Takes over the strings of `later`. */
 static void overlay(struct fl_member *member, struct fl_member later)
 {
 	if (later.report) {

@@ -16,7 +16,7 @@ extern const char *const fl_outcome_names[FL_OUTCOME_COUNT];
 /* A client that was chosen, or that reported. Figures are NaN where unknown. */
 struct fl_member {
 	char *id;
-	char *chosen; /* What the draw said of it, often nothing. NULL if it was not chosen. */
+	char *chosen; /* Extra fields of its `chosen` line, often "". NULL if it was not chosen. */
 	bool was_exploited;
 
 	enum fl_outcome outcome;
@@ -45,7 +45,7 @@ const struct fl_member *fl_round_member(const struct fl_round *round, const char
 
 struct fl_tally {
 	size_t cohort;
-	size_t outcomes[FL_OUTCOME_COUNT]; /* FL_NO_REPORT counts the chosen who are silent. */
+	size_t outcomes[FL_OUTCOME_COUNT]; /* FL_NO_REPORT: chosen, but no report yet. */
 	size_t chosen_and_ok;
 };
 

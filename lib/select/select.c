@@ -7,7 +7,7 @@
 #include "state/clients.h"
 #include "state/history.h"
 
-/* A draw, with what it points to. */
+/* A draw, with the options and settings that it is made from. */
 struct selection {
 	const struct fl_select_options *options;
 	struct fl_settings settings;
@@ -208,8 +208,8 @@ static enum fl_code check_free(struct fl_tables *tables, const char *id, uint32_
 	return FL_OK;
 }
 
-/* Lease those who have not reported for `length` from `time`. If one has gone to another round
- * since, or is removed, nothing is renewed and it is FL_ELATER: no client is leased twice. */
+/* Lease the members that have not reported for `length` from `time`. If one has since been removed
+ * or leased to another round, renew nothing and fail with FL_ELATER: no client has two leases. */
 static enum fl_code renew_leases(struct fl_state *state, const struct fl_round *round, double time,
 				 double length, struct fl_error *err)
 {

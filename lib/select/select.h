@@ -6,7 +6,7 @@
 
 /* Zero means "not given" throughout. */
 struct fl_select_options {
-	/* How many: one of these four. With none, all of the eligible. */
+	/* The cohort's size comes from one of these four. With none, it is all the eligible. */
 	uint32_t k;
 	double fraction;
 	double deviation, confidence;
@@ -16,7 +16,7 @@ struct fl_select_options {
 	uint32_t min;
 	double overcommit;
 
-	uint32_t round; /* Without it or a key, the next one. */
+	uint32_t round; /* With neither `round` nor `key`, the next round is drawn. */
 	const char *key;
 	double lease;
 
@@ -27,8 +27,8 @@ struct fl_select_options {
 	bool has_seed, is_dry_run;
 };
 
-/* The round that the options name, drawn now unless it was before. Too few clients are
- * FL_ELATER. The state is open for writing, or for a dry run reading. Free *round in any case. */
+/* Draw the round that the options name, or load it if it is already drawn. Too few clients are
+ * FL_ELATER. The state must be open for writing, unless it is a dry run. Always free *round. */
 enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *options,
 		       struct fl_round *round, const struct fl_observer *observer,
 		       struct fl_error *err) FL_MUST_USE;

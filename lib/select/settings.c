@@ -64,7 +64,7 @@ static bool parse_number(const struct setting *setting, const char *text, double
 	       (setting->kind != WHOLE || *value == floor(*value));
 }
 
-/* Set one, and spell its value in the one way that is stored. */
+/* Parse and set one setting. `spelling` gets the canonical text of the value, for storing. */
 static enum fl_code set(struct fl_settings *settings, const struct setting *setting,
 			const char *text, char spelling[FL_NUMBER_SIZE], struct fl_error *err)
 {

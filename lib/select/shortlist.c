@@ -62,7 +62,7 @@ void fl_shortlist_offer_weighted(struct fl_shortlist *list, uint32_t client, dou
 {
 	const double unit = fl_unit_from_bits(bits);
 
-	/* As -ln(U) >= 1 - U, nearly all lose without a logarithm. Half is for the rounding. */
+	/* As -ln(U) >= 1 - U, most entrants lose without a logarithm. Halving covers rounding. */
 	if (weight > 0 && (1 - unit) / 2 > list->bar.key * weight)
 		return;
 	fl_shortlist_offer(list,

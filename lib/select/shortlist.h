@@ -1,4 +1,4 @@
-/* The few entrants with the smallest keys, out of any number. Every draw is made with it. */
+/* A bounded heap that keeps the entrants with the smallest keys. Every policy chooses with it. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,12 +12,13 @@ struct fl_entrant {
 struct fl_shortlist {
 	struct fl_entrant *entrants; /* A heap, with the worst first. The caller frees it. */
 	uint32_t count, capacity;
-	struct fl_entrant bar; /* What an entrant has to beat. */
+	/* The worst entrant once the list is full: a new one must beat it. */
+	struct fl_entrant bar;
 };
 
 struct fl_shortlist fl_shortlist_new(uint32_t capacity);
 void fl_shortlist_admit(struct fl_shortlist *list, struct fl_entrant entrant);
-/* Best first. No more may be offered then. */
+/* Sort the entrants, best first. No more may be offered afterwards. */
 void fl_shortlist_sort(struct fl_shortlist *list);
 
 static inline bool fl_entrant_beats(struct fl_entrant a, struct fl_entrant b)
@@ -31,7 +32,7 @@ static inline void fl_shortlist_offer(struct fl_shortlist *list, struct fl_entra
 		fl_shortlist_admit(list, entrant);
 }
 
-/* To draw in proportion to weight and without replacement is to keep the smallest of
- * -ln(U) / weight. `bits` is the entrant's random bits. Weight 0 comes last, and uniformly. */
+/* Sample in proportion to weight, without replacement, by keeping the smallest -ln(U) / weight. U
+ * comes from the entrant's random `bits`. Entrants of weight 0 come last, in random order. */
 void fl_shortlist_offer_weighted(struct fl_shortlist *list, uint32_t client, double weight,
 				 uint64_t bits);

@@ -4,7 +4,7 @@
 
 #define FL_SITE_KEYS_MAX 4096 /* Bytes. */
 
-/* Append its row for fl_register. `keys` is one line of the fields that the site gave, which may
- * not set its id or whether it is online. The message has no place. */
+/* Append the site's row for fl_register. `keys` is one line of the fields that the site gave, which
+ * may not set its id or whether it is online. The message has no place. */
 enum fl_code fl_gather_site(struct fl_buffer *rows, const char *id, const char *keys,
 			    bool is_online, struct fl_error *err) FL_MUST_USE;

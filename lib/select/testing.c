@@ -47,7 +47,7 @@ static enum fl_code samples_held(struct fl_tables *tables, uint32_t client, cons
 	return FL_OK;
 }
 
-/* Those not yet taken, by how much they hold of the unmet categories. */
+/* Rank the clients not yet taken by how many samples they hold of the unmet categories. */
 static enum fl_code rank(struct cover *cover, struct fl_shortlist *list, struct fl_error *err)
 {
 	struct fl_draw *draw = cover->draw;

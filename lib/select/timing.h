@@ -1,27 +1,27 @@
-/* A client's figures: how long it takes, and what it is worth. */
+/* A client's samples, duration, reward and availability. */
 #pragma once
 #include "base/maths.h"
 #include "select/view.h"
 #include "state/clients.h"
 #include "state/history.h"
 
-/* What the formulas need of the settings. */
+/* The constants that the formulas below derive from the settings. */
 struct fl_timing {
 	double batches; /* Samples trained in a round, at most. */
-	double seconds_per_compute; /* For each millisecond that a sample takes forwards. */
-	double kilobits; /* The model, down and up. */
+	double seconds_per_compute; /* A round's seconds for each millisecond of `compute`. */
+	double kilobits; /* The model's size, counted twice: download and upload. */
 };
 
 static inline struct fl_timing fl_timing_of(const struct fl_settings *settings)
 {
 	const double batches = settings->batch_size * settings->local_steps;
 
-	/* A pass backwards costs two forwards. */
+	/* A backward pass costs two forward passes, so training a sample costs three. */
 	return (struct fl_timing){ batches, 3 * batches / 1000,
 				   2 * (settings->model_size * 8 / 1024) };
 }
 
-/* The registered duration, or FedScale's model. */
+/* The registered duration, or else FedScale's estimate from compute time and bandwidth. */
 static inline double fl_expected_duration(struct fl_timing timing, uint8_t flags, double time,
 					  double bandwidth)
 {
@@ -37,12 +37,12 @@ static inline double fl_samples_trained(struct fl_timing timing, double samples)
 	return samples < timing.batches ? samples : timing.batches;
 }
 
-/* Each of these three is NaN if nothing says. */
+/* Each of these three returns NaN if the value is unknown. */
 double fl_client_samples(struct fl_tables *tables, uint32_t client);
-/* From what was registered alone: what a simulation takes to be the truth. */
+/* The duration from the registered keys alone. A simulation takes it as the true one. */
 double fl_client_expected_duration(struct fl_tables *tables, const struct fl_settings *settings,
 				   uint32_t client);
-/* The last that it reported, else the expected one. */
+/* The duration that the client last reported, or else the expected one. */
 double fl_client_duration(struct fl_tables *tables, const struct fl_settings *settings,
 			  uint32_t client);
 

@@ -1,5 +1,4 @@
-/* Checks of the values in a client's row or a report. Each gives the spelling to store, which
- * may be in `room`. The messages name the key, but not the place. */
+/* Checks of the values in a client's row or a report. The messages name the key, not the place. */
 #pragma once
 #include "base/error.h"
 #include "base/number.h"
@@ -17,6 +16,6 @@ enum fl_value_kind {
 
 enum fl_code fl_value_check(struct fl_field *field, enum fl_value_kind kind,
 			    char room[FL_NUMBER_SIZE], struct fl_error *err) FL_MUST_USE;
-/* The record has a valid id, and no key of the kind that the state keeps for itself. */
+/* Check that the record has a valid id, and no key that starts with @, which the log reserves. */
 enum fl_code fl_record_check_id(const struct fl_record *record, const char **id,
 				struct fl_error *err) FL_MUST_USE;

@@ -11,7 +11,8 @@ struct fl_settings {
 	double candidates;
 
 	double exploration_factor, exploration_decay, exploration_min, sample_window;
-	double exploration_alpha; /* FedScale only logs it. Its configurations may still set it. */
+	/* Unused, as in FedScale, whose configurations may still set it. */
+	double exploration_alpha;
 	double clip_bound, round_penalty, cut_off_util, round_threshold;
 	double pacer_step, pacer_delta, blacklist_rounds, blacklist_max_len;
 };

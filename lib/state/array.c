@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 
-/* Below this, small pages do better where a hypervisor takes back the free huge ones. */
+/* Smaller arrays are faster in small pages, under a hypervisor that reclaims free huge pages. */
 #define WORTH_HUGE_PAGES ((size_t)64 << 20)
 
 static size_t page_size(size_t size, size_t page)
@@ -15,7 +15,7 @@ static size_t page_size(size_t size, size_t page)
 
 uint64_t fl_page_checksum(const char *data, size_t size, size_t page, uint64_t seed)
 {
-	/* A seed given to XXH3 would cost as much as half the page. */
+	/* The seed is mixed in afterwards: given to XXH3, it would cost as much as half a page. */
 	return fl_checksum(data + page * FL_PAGE, page_size(size, page), 0) ^ (seed + page);
 }
 

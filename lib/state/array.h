@@ -1,7 +1,7 @@
-/* A growing array of bytes that may start out as a private mapping of the index.
+/* A growable array of bytes that may start out as a private mapping of the index.
  *
- * Checking a whole index would cost more than most commands do, so each page is checked when
- * it is first used. If one is bad, the owner mends all that are unchecked from the log. */
+ * Checking a whole index would cost more than most commands do, so each page is checked when it is
+ * first used. If one is bad, the owner repairs all unchecked pages from the log. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,7 +17,7 @@ struct fl_array {
 	bool is_mapped;
 
 	size_t stored; /* The bytes that came from the index. */
-	bool *is_checked; /* By page of those. NULL once all are. */
+	bool *is_checked; /* A flag for each stored page. NULL once all are checked. */
 	const uint64_t *checksums;
 	uint64_t seed;
 	void (*repair)(void *owner); /* Calls fl_array_repair. */
@@ -31,11 +31,11 @@ static inline size_t fl_page_count(size_t size)
 
 /* The checksum of a page of the first `size` bytes. */
 uint64_t fl_page_checksum(const char *data, size_t size, size_t page, uint64_t seed);
-/* Check ahead of use, up to the first bad page. It mends nothing. */
+/* Check the pages before they are used, stopping at the first bad one. Nothing is repaired. */
 void fl_array_check_ahead(struct fl_array *array);
 void fl_array_check(struct fl_array *array, size_t offset, size_t size);
 
-/* These bytes, to read or to change, until the array next grows. */
+/* A pointer to these bytes, checked. It is valid for reads and writes until the array grows. */
 static inline void *fl_array_at(struct fl_array *array, size_t offset, size_t size)
 {
 	if (array->is_checked)
@@ -45,7 +45,7 @@ static inline void *fl_array_at(struct fl_array *array, size_t offset, size_t si
 
 void fl_array_grow(struct fl_array *array, size_t needed);
 
-/* `size` more bytes at the end, zeroed. */
+/* Append `size` zeroed bytes, and return them. */
 static inline void *fl_array_extend(struct fl_array *array, size_t size)
 {
 	if (array->capacity - array->size < size)
@@ -54,7 +54,7 @@ static inline void *fl_array_extend(struct fl_array *array, size_t size)
 	return memset(array->data + array->size - size, 0, size);
 }
 
-/* Take the unchecked pages from `rebuilt`, or zero them if that is NULL. */
+/* Copy the unchecked pages from `rebuilt`, or zero them if that is NULL. */
 void fl_array_repair(struct fl_array *array, const struct fl_array *rebuilt);
-/* Leaves it empty. */
+/* Leaves the array empty and usable. */
 void fl_array_free(struct fl_array *array);

@@ -9,17 +9,17 @@ const char *fl_client_id(struct fl_tables *tables, uint32_t client)
 {
 	const char *id = fl_entry_get(tables, fl_client_entry(tables, client), "id");
 
-	return id ? id : ""; /* Only if the tables are in trouble. */
+	return id ? id : ""; /* The id is missing only after tables->failure. */
 }
 
-/* A slot is 0 if free. Otherwise its low bits, as many as number the slots, hold the client
- * plus one, and the others hold bits of the hash, which spare most looks at an id. */
+/* A slot of the hash table is 0 if free. Otherwise its bits under `mask` hold the client plus one,
+ * and the rest hold a tag from the hash, which spares most comparisons of ids. */
 static uint32_t slot_tag(uint64_t hash, uint32_t mask)
 {
 	return (uint32_t)(hash >> 32) & ~mask;
 }
 
-/* The client with this hash and, unless that is NULL, this id. */
+/* Find the client with this hash, and with this id too unless `id` is NULL. */
 static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t hash)
 {
 	const uint32_t mask = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS) - 1;
@@ -97,7 +97,7 @@ static void make_room_for_one(struct fl_tables *tables)
 	}
 }
 
-/* A row that stands for a removed client, until it is filled. */
+/* Add a client to every column. It is marked as removed until fill_columns fills it in. */
 static uint32_t add_row(struct fl_tables *tables, uint64_t hash)
 {
 	const uint32_t client = fl_client_end(tables);
@@ -168,7 +168,7 @@ static enum fl_code fill_columns(struct fl_tables *tables, uint32_t client,
 			      FL_ROW(uint32_t, tables, FL_TRACE_ROWS, client), err);
 }
 
-/* After these keys of the client's entry have changed. */
+/* Update the columns after the keys in `changed` have changed in the client's entry. */
 static enum fl_code refill_columns(struct fl_tables *tables, const struct known_values changed,
 				   struct fl_client_change *change, struct fl_error *err)
 {

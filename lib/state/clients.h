@@ -1,4 +1,4 @@
-/* The registry. A client is its place in the order of registration. */
+/* The registry of clients. A client is known by its index in the order of registration. */
 #pragma once
 #include "state/entry.h"
 
@@ -23,7 +23,7 @@ static inline uint8_t fl_client_flags(struct fl_tables *tables, uint32_t client)
 	return *FL_ROW(uint8_t, tables, FL_FLAGS, client);
 }
 
-/* Its keys as they were registered, with `id` first. */
+/* The entry that holds the client's registered keys, with `id` first. */
 static inline uint64_t fl_client_entry(struct fl_tables *tables, uint32_t client)
 {
 	return *FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, client);
@@ -35,10 +35,10 @@ uint32_t fl_client_recall(struct fl_tables *tables, const char *id);
 /* The same, but FL_NO_CLIENT for a removed one. */
 uint32_t fl_client_find(struct fl_tables *tables, const char *id);
 
-/* As fl_client_recall, for an id from a round's own lines. Such a client exists, so its hash
- * alone finds it, and the entries, which are most of the index, stay unread. */
+/* As fl_client_recall, for an id from a round's lines in the log. That client must exist, so its
+ * hash is enough to find it, and the entries, which are most of the index, stay unread. */
 uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id);
-/* A hint that this id is soon to be looked up. */
+/* Hint that the id with this hash is about to be looked up. */
 void fl_client_prefetch(const struct fl_tables *tables, uint64_t hash);
 
 /* What a line did to a client. */
@@ -50,7 +50,7 @@ struct fl_client_change {
 /* For the replay: add or update the client whose id is the first field. */
 enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,
 			   struct fl_client_change *change, struct fl_error *err) FL_MUST_USE;
-/* Take a key other than the id from change->client. */
+/* Remove a key other than the id from change->client. */
 enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
 			     struct fl_client_change *change, struct fl_error *err) FL_MUST_USE;
 void fl_client_remove(struct fl_tables *tables, uint32_t client);

@@ -1,5 +1,5 @@
-/* An entry is a head, then its values, each with its NUL. Its keys stand apart in a list, which
- * like entries share: the size of its text, then each key with its NUL, then an empty key. */
+/* An entry is a head, then its values, each with a NUL. Entries with the same keys share a key list
+ * in another column: the size of its text, then each key with a NUL, then an empty key. */
 #include "state/entry.h"
 
 #include <math.h>
@@ -9,7 +9,7 @@
 
 struct __attribute__((packed, may_alias)) head {
 	uint64_t keys; /* Their offset in FL_KEY_LISTS. */
-	uint32_t room; /* For the values. */
+	uint32_t room; /* The bytes reserved for the values. */
 };
 
 static const char *keys_at(struct fl_tables *tables, uint64_t offset)
@@ -48,7 +48,7 @@ static bool are_keys_of(const char *keys, const struct fl_field *fields, size_t 
 static uint64_t store_keys(struct fl_tables *tables, const struct fl_field *fields, size_t count)
 {
 	struct fl_array *column = &tables->columns[FL_KEY_LISTS];
-	struct fl_buffer *text = &tables->scratch; /* The keys may point into the column. */
+	struct fl_buffer *text = &tables->scratch; /* A copy, as the keys may be in the column. */
 	uint32_t hash = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -75,7 +75,8 @@ uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_
 			size_t count)
 {
 	struct fl_array *column = &tables->columns[FL_ENTRIES];
-	struct fl_buffer *values = &tables->scratch; /* They may point into the column. */
+	/* A copy, as they may point into the column. */
+	struct fl_buffer *values = &tables->scratch;
 	const uint64_t keys = store_keys(tables, fields, count);
 	struct head *head = head_of(tables, old);
 

@@ -1,12 +1,12 @@
-/* Records kept in the tables: a client's keys, a round's figures, the settings, a note.
- * Entry 0 is the empty one. Strings are valid until the state next changes. */
+/* An entry is a record kept in the tables: a client's keys, a round's figures, the settings or a
+ * note. It is known by its offset; entry 0 is empty. Strings last until the state next changes. */
 #pragma once
 #include "record/record.h"
 #include "state/tables.h"
 
-/* For new tables. */
+/* Add entry 0 to new tables. */
 void fl_entry_add_empty(struct fl_tables *tables);
-/* Keep these fields in place of the entry `old`, and return their entry. */
+/* Store these fields, over the entry `old` if they fit there, and return their entry. */
 uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_field *fields,
 			size_t count);
 void fl_entry_load(struct fl_tables *tables, uint64_t entry, struct fl_record *record);

@@ -41,7 +41,7 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	history->failed -= fl_text_is(was, "failed");
 	if (history->lease_round == round)
 		history->lease_round = 0;
-	if (round < history->last_reported) /* It counts, but newer figures stand. */
+	if (round < history->last_reported) /* An old report is counted, but sets no figures. */
 		return;
 	if (round == history->last_reported)
 		history->last = history->earlier;
@@ -50,7 +50,7 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	history->stamp = round + fl_text_is(status, "late");
 	history->last.reward = fl_if_nan(fl_record_real(line, "reward"), history->last.reward);
 	history->last.reward = fl_if_nan(fl_record_real(line, "@reward"), history->last.reward);
-	if (fl_text_is(status, "failed")) /* To crash at once is not to be fast. */
+	if (fl_text_is(status, "failed")) /* A quick crash must not look like a fast client. */
 		return;
 	history->last.duration =
 		fl_if_nan(fl_record_real(line, "duration"), history->last.duration);
@@ -127,7 +127,7 @@ void fl_history_end_lease(struct fl_tables *tables, uint32_t client)
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client)
 {
 	if (isnan(fl_history_of(tables, client)->last.duration))
-		return; /* Then there is no earlier one either. */
+		return; /* Then earlier.duration is NaN too. */
 
 	struct fl_history *history = row_of(tables, client);
 

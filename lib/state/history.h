@@ -1,11 +1,11 @@
-/* What each client has done.
+/* Each client's history: the rounds that chose it, its reports and its lease.
  *
- * To apply a line touches pages all over the index, and many commands never ask for a history.
- * So the lines wait, and are applied when somebody does. */
+ * Applying a log line to a history touches pages all over the index, and many commands never read a
+ * history. So those lines are deferred, and applied when a history is first read. */
 #pragma once
 #include "state/tables.h"
 
-/* The last of each that a client reported, or NaN. */
+/* The last value of each that a client reported, or NaN. */
 struct fl_figures {
 	double reward, duration, loss;
 };
@@ -17,14 +17,14 @@ struct fl_history {
 	uint32_t tried, failed; /* Rounds in which it reported, and those that it failed. */
 	uint32_t chosen; /* Rounds that chose it. */
 	uint32_t last_chosen, last_reported; /* Rounds, or 0. */
-	uint32_t stamp; /* The round of its last report, plus 1 if that was late. */
-	uint32_t unused; /* No padding: every byte is in a checksum. */
+	uint32_t stamp; /* Oort's time stamp: the round of its last report, plus 1 if late. */
+	uint32_t unused; /* Explicit padding, since every byte goes into a checksum. */
 	struct fl_figures earlier; /* `last` without the last report, in case that is replaced. */
 };
 
 /* Valid until the state next changes. */
 const struct fl_history *fl_history_of(struct fl_tables *tables, uint32_t client);
-/* Call before reading FL_HISTORY_ROWS or FL_HISTORIES directly. */
+/* Apply the deferred lines. Call it before reading FL_HISTORY_ROWS or FL_HISTORIES directly. */
 void fl_history_catch_up(struct fl_tables *tables);
 
 static inline bool fl_is_leased(const struct fl_history *history, double time)
@@ -32,9 +32,9 @@ static inline bool fl_is_leased(const struct fl_history *history, double time)
 	return history->lease_round && time < history->lease_end;
 }
 
-/* For the replay. */
+/* The rest is for the replay. */
 void fl_history_add_blank(struct fl_tables *tables);
-/* Take a line of the kind chosen, lease or report. */
+/* Defer a `chosen`, `lease` or `report` line. */
 void fl_history_defer(struct fl_tables *tables, const struct fl_log_line *line);
 void fl_history_end_lease(struct fl_tables *tables, uint32_t client);
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client);

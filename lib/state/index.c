@@ -15,7 +15,7 @@
 #include "state/history.h"
 #include "state/replay.h"
 
-/* Raise it with any change to the columns or to the replay. It tells byte orders apart too. */
+/* Raise this with any change to the columns or the replay. It also tells byte orders apart. */
 #define INDEX_MAGIC 0x0004786469706c66
 
 struct header {
@@ -26,7 +26,7 @@ struct header {
 };
 
 struct plan {
-	size_t first_page[FL_COLUMN_COUNT + 1]; /* Among the checksums. */
+	size_t first_page[FL_COLUMN_COUNT + 1]; /* Each column's first index in the checksums. */
 	size_t offsets[FL_COLUMN_COUNT + 1];
 };
 
@@ -51,7 +51,7 @@ static uint64_t header_checksum(const struct header *header)
 	return fl_checksum(header, offsetof(struct header, checksum), 0);
 }
 
-/* It ties a page to its place and to its index. */
+/* The seed makes a page's checksum valid only at its own position in this very index. */
 static uint64_t column_seed(const struct header *header, const struct plan *plan, size_t column)
 {
 	return header->checksum + plan->first_page[column];
@@ -181,8 +181,8 @@ static bool is_untouched(const struct fl_array *column, size_t page)
 	return column->is_checked && page < column->stored / FL_PAGE && !column->is_checked[page];
 }
 
-/* Untouched pages go from the old file to the new with their old checksums. That keeps them out
- * of our memory, and any damage in them still shows. */
+/* Untouched pages are copied from the old file with their old checksums, reseeded. They stay out of
+ * the mapping's memory, and any damage in them can still be detected. */
 static enum fl_code write_piece(struct writing *writing, const struct fl_array *column, size_t name,
 				size_t offset, size_t size, struct fl_error *err)
 {
@@ -214,20 +214,20 @@ static enum fl_code write_piece(struct writing *writing, const struct fl_array *
 }
 
 /* The kernel caches a file in pieces as large as its writes, and maps a piece at a time. Large
- * ones make a column cheap to scan, and small ones keep a few probes from mapping it all. */
+ * pieces make a column cheap to scan; small ones keep a few look-ups from mapping all of it. */
 static enum fl_code write_column(struct writing *writing, struct fl_array *column, size_t name,
 				 struct fl_error *err)
 {
 	const bool is_probed = name == FL_ENTRIES || name == FL_CLIENT_ENTRIES || name == FL_SLOTS;
 	const size_t piece = is_probed ? SMALL_PIECE : LARGE_PIECE;
 
-	if (column->is_checked && column->stored % FL_PAGE) /* Rows may have been added to it. */
+	if (column->is_checked && column->stored % FL_PAGE) /* Its last page may have new rows. */
 		fl_array_check(column, column->stored - 1, 1);
 	for (size_t offset = 0, size; offset < column->size; offset += size) {
 		size = FL_MIN(column->size - offset,
 			      piece - (writing->plan.offsets[name] + offset) % piece);
 		FL_TRY(write_piece(writing, column, name, offset, size, err));
-		/* From a little earlier, for the page that the last piece ended in. */
+		/* Start a little earlier, to include the page that the last piece ended in. */
 		if (writing->is_last_use && !column->is_mapped && offset >= SMALL_PIECE)
 			fl_discard_pages(column->data + offset - SMALL_PIECE, SMALL_PIECE + size);
 	}
@@ -263,7 +263,7 @@ static enum fl_code write_tables(const struct fl_index *index, struct fl_output 
 	return code;
 }
 
-/* To write the index costs about as much as 20 replays of a tail of this share of its size. */
+/* Writing the index costs about as much as 20 replays of a log tail of 1/512 of its size. */
 static bool is_far_behind(const struct fl_index *index, const struct fl_log *log,
 			  const struct fl_tables *tables)
 {
@@ -296,7 +296,7 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 	char *path = fl_format("%s.idx", log->path);
 
 	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK) {
-		if (fstat(log->fd, &status) == 0) /* It tells as much as the log does. */
+		if (fstat(log->fd, &status) == 0) /* The index reveals as much as the log does. */
 			fchmod(output.fd, status.st_mode & 0666);
 		fl_history_catch_up(tables);
 		if (write_tables(index, &output, log->end, tables, is_last_use, &ignored) ==

@@ -1,5 +1,5 @@
-/* FILE.idx: the tables as they were at a mark of the log. It is only a cache, so nothing here
- * can fail: an index that cannot be used or written is done without. */
+/* The index, FILE.idx: a copy of the tables as they were at a mark of the log. It is only a cache,
+ * so nothing here fails: if it cannot be read or written, commands go on without it. */
 #pragma once
 #include "state/log.h"
 #include "state/tables.h"
@@ -10,15 +10,15 @@ struct fl_index {
 	int fd; /* Open while there is a map. */
 	const struct fl_log *log;
 	struct fl_tables *tables;
-	struct fl_mark mark; /* Of the map. */
-	uint64_t saved; /* How far the file is known to reach into the log. 0: it is no use. */
+	struct fl_mark mark; /* Where in the log the mapped tables stand. */
+	uint64_t saved; /* The log offset that the file is known to cover. 0 if it is unusable. */
 };
 
-/* Point zeroed `tables` into the log's index, if it has a fitting one. None of the three may
- * move until fl_index_close, which comes after the tables are freed. */
+/* Map the log's index into zeroed `tables`, or return false if none fits the log. The three structs
+ * must not move until fl_index_close, which comes after the tables are freed. */
 bool fl_index_map(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables);
-/* Replace the file by the tables, which stand at the log's end, if it has fallen far behind.
- * With `is_last_use` the file's cache gets their memory as they go, and they can only be freed. */
+/* If the index is far behind the log, rewrite it from the tables, which must be up to date. With
+ * `is_last_use` their memory is released as it is written, and they can then only be freed. */
 void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct fl_tables *tables,
 		      bool is_last_use);
 void fl_index_close(struct fl_index *index);

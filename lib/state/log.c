@@ -71,7 +71,7 @@ void fl_log_release(struct fl_log *log)
 {
 	struct fl_error ignored;
 
-	/* Should the cut fail, what stays is a torn tail or a whole batch, and either is sound. */
+	/* If trimming fails, a torn tail or a whole batch remains, and readers accept both. */
 	if (log->flushed && fl_log_trim(log, &ignored) != FL_OK)
 		fl_close(&log->fd);
 	log->flushed = 0;
@@ -105,7 +105,7 @@ static enum fl_code write_pending(struct fl_log *log, struct fl_error *err)
 	const enum fl_code code = fl_pwrite_all(log->fd, log->path, log->pending.data,
 						log->pending.size, offset, err);
 
-	log->flushed += log->pending.size; /* Even on failure, as a part may need cutting off. */
+	log->flushed += log->pending.size; /* Even on failure: a part may need trimming. */
 	fl_buffer_resize(&log->pending, 0);
 	return code;
 }
@@ -131,7 +131,7 @@ enum fl_code fl_log_commit(struct fl_log *log, bool sync, struct fl_error *err)
 	uint64_t chain = log->end.chain;
 	char text[FL_CHECKSUM_SIZE];
 
-	/* The name first: only the first batch's writer knows that it may not be durable yet. */
+	/* Sync a new file's name first. Later writers cannot tell that it may not be durable. */
 	if (sync && log->end.offset == 0)
 		FL_TRY(fl_sync_parent(log->path, err));
 	if (fl_log_size(log) > log->end.offset) {
@@ -158,7 +158,7 @@ struct scan {
 	struct fl_hasher *hasher;
 	struct fl_buffer window;
 	uint64_t window_offset;
-	size_t hashed; /* How much of the window the hasher is done with. */
+	size_t hashed; /* How many bytes of the window have been hashed. */
 };
 
 /* Only for messages, so it may be slow, and does its best if a read fails. */
@@ -241,8 +241,8 @@ static enum fl_code take_lines(struct scan *scan, struct fl_error *err)
 		FL_TRY(take_line(scan, start, size, err));
 		start += size;
 	}
-	if (window->size - start >
-	    FL_LOG_LINE_MAX) /* Not ours: it is torn, or fails its checksum. */
+	/* flpipe writes no line this long. Skip it: it is torn, or will fail its checksum. */
+	if (window->size - start > FL_LOG_LINE_MAX)
 		start = window->size;
 	fl_hasher_add(scan->hasher, window->data + scan->hashed, start - scan->hashed);
 	fl_buffer_drop(window, start);
@@ -283,7 +283,7 @@ enum fl_code fl_log_scan(const struct fl_log *log, struct fl_mark from, uint64_t
 	if (run_scan(&scan, err) != FL_OK) {
 		const struct fl_error first = *err;
 
-		/* If a visitor met nonsense, damage is the likely cause, and the better message. */
+		/* A visitor may have failed on damaged data. If so, report the damage instead. */
 		scan = (struct scan){ log, until, .batch = from };
 		if (run_scan(&scan, err) == FL_OK)
 			*err = first;
@@ -295,7 +295,7 @@ enum fl_code fl_log_scan(const struct fl_log *log, struct fl_mark from, uint64_t
 	return FL_OK;
 }
 
-/* A beginning of the header is a torn first batch. Any other file is never to be trimmed. */
+/* Accept the header, or a prefix of it left by a torn write. Other files must never be trimmed. */
 static enum fl_code check_header(const struct fl_log *log, struct fl_error *err)
 {
 	const size_t prefix = strlen(FL_LOG_HEADER);
@@ -318,8 +318,8 @@ static enum fl_code check_header(const struct fl_log *log, struct fl_error *err)
 	return FL_OK;
 }
 
-/* A cut never leaves a last line that is one byte away from a commit line. A flipped bit does,
- * and to trim that would lose a batch in silence. */
+/* Refuse a tail that differs from a commit line in at most one byte. A torn write never leaves one,
+ * but a flipped bit does, and trimming it would silently lose a committed batch. */
 static enum fl_code check_tail(const struct scan *scan, struct fl_error *err)
 {
 	static const char shape[] = "\n" FL_LOG_COMMIT "################\n";

@@ -1,5 +1,6 @@
-/* The state's file: batches of lines, each closed by a commit line whose checksum covers the
- * batch and is seeded with the one before. What follows the last commit line is torn. */
+/* Reading and writing the log, which is the state's file. It holds batches of lines, each closed by
+ * a commit line whose checksum covers the batch and is seeded with the previous checksum. Anything
+ * after the last commit line is a torn tail, left by an interrupted write. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -13,7 +14,7 @@
 #define FL_LOG_COMMIT "@=commit xxh3="
 #define FL_LOG_COMMIT_SIZE (sizeof(FL_LOG_COMMIT) - 1 + 16 + 1)
 
-/* A place between batches. As checksums chain, it stands for all that comes before it. */
+/* A position between batches. Since checksums chain, it identifies all that comes before it. */
 struct fl_mark {
 	uint64_t offset, chain;
 };
@@ -23,7 +24,7 @@ struct fl_log {
 	const char *path;
 	int fd;
 	bool is_writable, is_locked;
-	struct fl_mark end; /* Of the batches known to be whole. */
+	struct fl_mark end; /* The end of the batches that are known to be whole. */
 
 	/* The open batch: `flushed` bytes of it are in the file, and `pending` follows them. */
 	uint64_t flushed;
@@ -41,14 +42,14 @@ enum fl_log_access {
 /* Open the file that the path names now, unless it is open already, and lock it. */
 enum fl_code fl_log_open(struct fl_log *log, enum fl_log_access access,
 			 struct fl_error *err) FL_MUST_USE;
-/* Take back the open batch, if there is one, and unlock. */
+/* Discard the open batch, if there is one, and unlock. */
 void fl_log_release(struct fl_log *log);
 void fl_log_close(struct fl_log *log);
 
 /* Add whole lines to the open batch. Nothing else may follow `end` (see fl_log_trim). */
 enum fl_code fl_log_append(struct fl_log *log, const char *lines, size_t size,
 			   struct fl_error *err) FL_MUST_USE;
-/* Let scans see the open batch. */
+/* Write the pending lines to the file, so that scans see the open batch. */
 enum fl_code fl_log_flush(struct fl_log *log, struct fl_error *err) FL_MUST_USE;
 /* Close the open batch. With `sync` the whole log is then durable, even without a batch: a
  * repeated command may be acting on lines whose writer was killed before its sync. */
@@ -75,12 +76,12 @@ typedef enum fl_code fl_line_visitor(void *context, const struct fl_log_line *li
 
 /* Put the place of the line at `offset` before the message. */
 enum fl_code fl_log_fail_at(const struct fl_log *log, uint64_t offset, struct fl_error *err);
-/* Whether the log leads up to this mark. */
+/* Whether the log has a commit line with this checksum, ending at this offset. */
 bool fl_log_has_mark(const struct fl_log *log, struct fl_mark mark);
 /* Check all that follows `from`, and find the end of the last whole batch. */
 enum fl_code fl_log_find_end(const struct fl_log *log, struct fl_mark from, struct fl_mark *end,
 			     struct fl_error *err) FL_MUST_USE;
-/* Visit the batches that start at `from` or later and before the offset `until`. A visitor's
- * failure gets the line's place. Believe the lines only once the scan has succeeded. */
+/* Visit the lines of the batches that start from `from` and before the offset `until`. A visitor's
+ * failure gets the line's place. The lines are verified only once the scan has succeeded. */
 enum fl_code fl_log_scan(const struct fl_log *log, struct fl_mark from, uint64_t until,
 			 fl_line_visitor *visit, void *context, struct fl_error *err) FL_MUST_USE;

@@ -1,5 +1,5 @@
-/* Named records that the state keeps for others, such as a run's progress. A newer note
- * replaces the one of its name. */
+/* Notes are named records that the state keeps for other code, such as a run's progress. A new note
+ * replaces the old one of the same name. */
 #pragma once
 #include "state/entry.h"
 
@@ -12,7 +12,7 @@ static inline uint32_t fl_note_count(const struct fl_tables *tables)
 	return FL_ROW_COUNT(struct fl_note_row, tables, FL_NOTES);
 }
 
-/* Both give an entry, whose first field is `name`. Finding is linear, and gives 0 for none. */
+/* Both return an entry whose first field is `name`. The search is linear, and gives 0 for none. */
 uint64_t fl_note_at(struct fl_tables *tables, uint32_t place);
 uint64_t fl_note_find(struct fl_tables *tables, const char *name);
 

@@ -139,7 +139,7 @@ static const struct kind {
 	{ "@=unset id=", false, unset_key },
 };
 
-/* The row of the line's round, stretched over the line. */
+/* Find or add the row of the line's round, and extend its range of the log over the line. */
 static enum fl_code enter_round(struct event *event, struct fl_error *err)
 {
 	const uint32_t number = fl_round_of_line(event->line);

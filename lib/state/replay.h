@@ -6,7 +6,7 @@
 struct fl_replay {
 	struct fl_tables *tables;
 	struct fl_buffer copy; /* The caller frees it. */
-	bool has_changed; /* By the last line. One that changes nothing need not be logged. */
+	bool has_changed; /* Whether the last line changed the tables. If not, it is not logged. */
 };
 
 /* Make `tables` those of an empty log. */

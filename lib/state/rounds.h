@@ -1,4 +1,4 @@
-/* The rounds. Their members and reports stay in the log, so the index does not grow by them. */
+/* The table of rounds. Their members and reports stay in the log, to keep the index small. */
 #pragma once
 #include "state/tables.h"
 
@@ -6,11 +6,11 @@
 
 struct fl_round_row {
 	uint32_t number;
-	uint16_t is_drawn, is_closed; /* A round that reports opened has no cohort yet. */
+	uint16_t is_drawn, is_closed; /* A round that a report opened is not drawn: no cohort. */
 	uint64_t key_hash;
 	uint64_t entry; /* The fields of its `round` and `close` lines. */
-	struct fl_mark from; /* Its lines stand between here */
-	uint64_t until; /* and here. */
+	struct fl_mark from; /* The round's lines lie in the log between `from` and `until`. */
+	uint64_t until;
 };
 
 static inline uint32_t fl_round_count(const struct fl_tables *tables)
@@ -18,7 +18,7 @@ static inline uint32_t fl_round_count(const struct fl_tables *tables)
 	return FL_ROW_COUNT(struct fl_round_row, tables, FL_ROUNDS);
 }
 
-/* By the order of opening. Rows are valid until the state next changes. */
+/* `place` counts in the order of opening. Rows are valid until the state next changes. */
 static inline struct fl_round_row *fl_round_at(struct fl_tables *tables, uint32_t place)
 {
 	return FL_ROW(struct fl_round_row, tables, FL_ROUNDS, place);

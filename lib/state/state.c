@@ -6,7 +6,7 @@
 #include "state/history.h"
 #include "state/notes.h"
 
-/* To check a log this short costs less than to start a process, so the index does not hide it. */
+/* A log this short is checked whole even with an index: that costs less than starting a process. */
 #define ALWAYS_CHECKED ((uint64_t)256 << 10)
 
 struct fl_state *fl_state_new(const char *path, unsigned flags)
@@ -36,8 +36,7 @@ void fl_state_free(struct fl_state *state)
 	free(state);
 }
 
-/* Bring the tables to the end of the log: from where they stand, from the index, or from nothing.
- */
+/* Replay to the log's end, starting from the loaded tables, else the index, else nothing. */
 static enum fl_code catch_up(struct fl_state *state, struct fl_error *err)
 {
 	struct fl_log *log = &state->log;
@@ -62,7 +61,8 @@ static enum fl_code catch_up(struct fl_state *state, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Without a lock, a writer that trims a torn tail can make a sound log look damaged. */
+/* Read without a lock first. A writer that trims a torn tail meanwhile can make a sound log look
+ * damaged, so after a failure read again under the lock. */
 static enum fl_code take_snapshot(struct fl_state *state, struct fl_error *err)
 {
 	FL_TRY(fl_log_open(&state->log, FL_LOG_PEEK, err));
@@ -100,7 +100,8 @@ enum fl_code fl_state_add(struct fl_state *state, const char *lines, size_t size
 	struct fl_log *log = &state->log;
 
 	for (const char *end = lines + size; lines < end;) {
-		if (fl_log_size(log) == 0) /* The header comes first, and moves the line. */
+		/* Add the header first, so the line's offset is right. */
+		if (fl_log_size(log) == 0)
 			FL_TRY(fl_log_append(log, "", 0, err));
 
 		const size_t length = (size_t)((char *)rawmemchr(lines, '\n') + 1 - lines);
@@ -128,7 +129,7 @@ void fl_state_abort(struct fl_state *state)
 
 enum fl_code fl_state_end(struct fl_state *state, enum fl_code code, struct fl_error *err)
 {
-	if (state->tables.failure.code) /* It would be the cause of any other failure. */
+	if (state->tables.failure.code) /* This is the likely cause of any other failure. */
 		code = fl_tables_check(&state->tables, &state->log, err);
 	if (code == FL_OK && state->log.is_locked)
 		code = fl_log_commit(&state->log, !(state->flags & FL_STATE_NO_SYNC), err);

@@ -11,13 +11,12 @@
 enum fl_state_flags {
 	FL_STATE_NO_SYNC = 1,
 	FL_STATE_NO_INDEX = 2, /* Replay the whole log, and so check all of it. */
-	FL_STATE_LAST_USE =
-		4, /* Nobody reads the tables after the commit, which may use them up. */
+	FL_STATE_LAST_USE = 4, /* The commit may destroy the tables, to save memory. */
 };
 
 enum fl_state_access {
 	FL_STATE_READ, /* A snapshot, which keeps no writer waiting. */
-	FL_STATE_WRITE, /* Holds the lock: do no waiting, and no reading or writing of pipes. */
+	FL_STATE_WRITE, /* Holds the lock, so the caller must not wait or use pipes. */
 	FL_STATE_CREATE, /* The same, where a missing file is an empty state. */
 };
 
@@ -40,8 +39,8 @@ enum fl_code fl_state_begin(struct fl_state *state, enum fl_state_access access,
 /* Apply whole lines to the tables and add them to the batch. After a failure, abort. */
 enum fl_code fl_state_add(struct fl_state *state, const char *lines, size_t size,
 			  struct fl_error *err) FL_MUST_USE;
-/* Make the batch durable and unlock, or fail and abort. Readers call it too, and nobody trusts
- * what the tables said before it has succeeded. They can be read on until the next begin. */
+/* Make the batch durable and unlock, or fail and abort. Readers call it too: what they read from
+ * the tables can be trusted only once it succeeds. The tables last until the next begin. */
 enum fl_code fl_state_commit(struct fl_state *state, struct fl_error *err) FL_MUST_USE;
 /* Forget the batch and unlock. Harmless outside a transaction. */
 void fl_state_abort(struct fl_state *state);
@@ -49,8 +48,8 @@ void fl_state_abort(struct fl_state *state);
 enum fl_code fl_state_end(struct fl_state *state, enum fl_code code,
 			  struct fl_error *err) FL_MUST_USE;
 
-/* Begin and commit a snapshot of which every page is checked, to print from as it is read. */
+/* Take a snapshot and check all its pages at once, so that the caller can print as it reads. */
 enum fl_code fl_state_read_whole(struct fl_state *state, struct fl_error *err) FL_MUST_USE;
-/* Keep a note (see notes.h), unless it is kept already. `fields` is a line without its end. */
+/* Store a note (see notes.h), unless it is unchanged. `fields` is a line without its newline. */
 enum fl_code fl_state_note(struct fl_state *state, const char *name, const char *fields,
 			   struct fl_error *err) FL_MUST_USE;

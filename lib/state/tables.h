@@ -1,5 +1,5 @@
-/* What the log adds up to, as columns. Their bytes depend on the log's lines alone, however the
- * replay was split among processes: that is what lets a damaged page be mended in place. */
+/* The result of replaying the log, as columns. Their bytes depend only on the log's lines, however
+ * the replay was split among processes, so a damaged page can be repaired in place. */
 #pragma once
 #include <pthread.h>
 
@@ -11,13 +11,13 @@
 enum fl_column_name {
 	FL_TOTALS, /* One struct fl_totals. */
 	FL_ENTRIES, /* Records, found by their offset. */
-	FL_KEY_LISTS, /* Their keys. */
+	FL_KEY_LISTS, /* The keys of those records. */
 
 	/* By client, in the order of registration. A removed client keeps its place. */
 	FL_FLAGS, /* uint8_t */
 	FL_ID_HASHES, /* uint64_t */
 	FL_CLIENT_ENTRIES, /* uint64_t */
-	FL_SAMPLES, /* double, NaN if unknown, as are the next two */
+	FL_SAMPLES, /* double, as are the next two. NaN if unknown. */
 	FL_TIMES, /* The duration, or with FL_CLIENT_MODELLED the compute time. */
 	FL_BANDWIDTHS,
 	FL_TRACE_ROWS, /* uint32_t, in FL_TRACES */
@@ -25,7 +25,7 @@ enum fl_column_name {
 
 	FL_SLOTS, /* uint32_t: the hash table of ids. */
 	FL_TRACES, /* double */
-	FL_HISTORIES, /* struct fl_history. The first is that of every client without one. */
+	FL_HISTORIES, /* struct fl_history. Row 0 is shared by all clients that have none. */
 	FL_ROUNDS, /* struct fl_round_row, in the order of opening. */
 	FL_NOTES, /* struct fl_note_row */
 	FL_COLUMN_COUNT,
@@ -37,26 +37,26 @@ struct fl_totals {
 	uint64_t clients; /* Not counting the removed. */
 	uint64_t shared_hashes; /* Clients whose id has the hash of an earlier one's. */
 	uint64_t last_round; /* The highest number. */
-	uint64_t settings; /* An entry. */
+	uint64_t settings; /* The entry of the stored settings. */
 	double last_lease_end; /* No lease outlasts it. */
-	uint64_t key_lists[FL_RECENT_KEY_LISTS]; /* The last stored, by a hash of the keys. */
+	uint64_t key_lists[FL_RECENT_KEY_LISTS]; /* Recent key lists, by a hash of the keys. */
 };
 
 struct fl_tables {
 	struct fl_array columns[FL_COLUMN_COUNT];
 	struct fl_buffer deferred; /* Lines not yet in the histories, each after its offset. */
 	struct fl_buffer scratch;
-	pthread_mutex_t checking; /* Held to check ahead and to mend. Zeroed, it is free. */
-	struct fl_error failure; /* The first failure met where none could be returned. */
-	uint64_t failure_offset; /* Of the line to blame, or 0 if the message has its place. */
+	pthread_mutex_t checking; /* Held to check ahead and to repair. Zeroed, it is unlocked. */
+	struct fl_error failure; /* The first error met by a function that cannot return one. */
+	uint64_t failure_offset; /* The log line to blame, or 0 if the message has its place. */
 };
 
 /* Accepts zeroed tables, and leaves them so. */
 void fl_tables_free(struct fl_tables *tables);
 
-/* Check a column, up to its first bad page. One other thread may meanwhile use the others. */
+/* Check a column up to its first bad page. One other thread may meanwhile use other columns. */
 void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name);
-/* FL_OK, or the trouble, with its place in the log. */
+/* FL_OK, or tables->failure with its place in the log. */
 enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
 			     struct fl_error *err);
 

@@ -16,7 +16,7 @@ int fl_watch_open(const char *path)
 	const int watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 	char *folder = fl_path_parent(path);
 
-	/* Without the file, its folder has to do, though a busy one wakes us in vain. */
+	/* If the file is missing, watch its folder, though other files then wake us too. */
 	if (watch >= 0 && inotify_add_watch(watch, path, IN_MODIFY | IN_ATTRIB) < 0)
 		inotify_add_watch(watch, folder, IN_MODIFY | IN_MOVED_TO);
 	free(folder);

@@ -26,11 +26,11 @@ enum {
 	LEGEND_NAME_MAX = 26
 };
 
-#define SLACK 1e-6 /* Of a step, for rounding errors. */
+#define SLACK 1e-6 /* A fraction of a step, allowed for rounding errors. */
 #define GREY "#666"
 
-/* The end of a long text, since that is where paths differ. XML has no way to write control
- * characters, U+FFFE or U+FFFF. */
+/* Append escaped text. A long text keeps its end, since that is where paths differ. XML cannot hold
+ * control characters, U+FFFE or U+FFFF, so those become question marks. */
 static void put_text(struct fl_buffer *svg, const char *text, size_t most)
 {
 	size_t size = strlen(text);

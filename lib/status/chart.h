@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 
 #define FL_CHART_VALUE_MAX 1e300 /* So that no range overflows. */
-#define FL_CHART_POINTS_MAX 185 /* One to two pixels. */
+#define FL_CHART_POINTS_MAX 185 /* One point for every two pixels of a panel. */
 #define FL_PLOTS_MAX 8 /* As many as the legend has room for. */
 
 struct fl_axis {
@@ -19,7 +19,7 @@ struct fl_panel {
 	struct fl_axis x, y;
 };
 
-/* Each point stands for a stretch of values. */
+/* A curve. Each point sums up a run of consecutive values. */
 struct fl_curve {
 	size_t count;
 	struct fl_point {
@@ -34,20 +34,20 @@ struct fl_axis fl_value_axis(double low, double high, double least_step);
 /* An axis of whole numbers, with half a unit to spare at each end. */
 struct fl_axis fl_count_axis(double first, double last);
 
-/* A page has a title or a legend. Both take any text, which stays text. */
+/* A page has a title or a legend. Both accept any text, and escape it. */
 void fl_chart_open(struct fl_buffer *svg);
 void fl_chart_put_title(struct fl_buffer *svg, const char *title);
 void fl_chart_put_legend(struct fl_buffer *svg, size_t place, const char *colour, const char *name);
 void fl_chart_close(struct fl_buffer *svg);
 
-/* Places go from 0 to 3, as one reads. */
+/* Places go from 0 to 3: left to right, then top to bottom. */
 void fl_panel_open(struct fl_buffer *svg, int place, const char *name);
 void fl_panel_close(struct fl_buffer *svg);
 void fl_panel_put_note(struct fl_buffer *svg, const char *note);
 void fl_panel_draw_nothing(struct fl_buffer *svg, const char *why);
 void fl_panel_draw_axes(const struct fl_panel *panel, const char *x_name);
 void fl_panel_draw_line(const struct fl_panel *panel, const struct fl_curve *curve);
-/* The extremes of each stretch, so that no spike is averaged away. */
+/* Shade between each point's extremes, so that no spike is averaged away. */
 void fl_panel_draw_band(const struct fl_panel *panel, const struct fl_curve *curve);
 /* Bars from the left, each of which is `span` wide on the axis. */
 void fl_panel_draw_bars(const struct fl_panel *panel, const uint64_t *bars, size_t count,

@@ -21,7 +21,7 @@ static const struct quantity metric = { "Metric", "No client has reported a metr
 static const struct quantity seconds = { "Round time (s)", "No round has been timed",
 					 FIGURE(seconds), true };
 
-/* Okabe and Ito's, which the colour-blind can tell apart, with grey for their yellow. */
+/* Okabe and Ito's palette, which the colour-blind can tell apart, with grey for its yellow. */
 static const char *const colours[FL_PLOTS_MAX] = { "#d55e00", "#0072b2", "#009e73", "#cc79a7",
 						   "#e69f00", "#56b4e9", "#000000", "#999999" };
 
@@ -132,7 +132,7 @@ static void draw_several(struct fl_buffer *svg, int place, const struct fl_plot 
 	fl_panel_close(svg);
 }
 
-/* Bar i counts the clients chosen from first + i * span times on. */
+/* Bar i counts the clients that were chosen first + i * span times, or up to span - 1 more. */
 struct histogram {
 	size_t first, span, count;
 	uint64_t bars[BARS_MAX], tallest, clients;

@@ -1,4 +1,4 @@
-/* The picture of a run, or of several side by side. */
+/* Plotting one run, or comparing several, as SVG. */
 #pragma once
 #include "status/chart.h"
 
@@ -9,7 +9,7 @@ struct fl_plot_round {
 };
 
 struct fl_plot {
-	const char *title; /* Any text; it stays text. */
+	const char *title; /* Any text; it is escaped. */
 	struct fl_plot_round *rounds; /* By rising number. */
 	size_t round_count;
 	uint64_t *usage; /* usage[n] clients were chosen n times. */

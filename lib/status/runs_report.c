@@ -9,7 +9,7 @@
 
 #define SITES_SHOWN 20
 
-/* The round that is under way, else the last one. */
+/* Load the run's round that is under way, or else its last one. */
 static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct fl_state *state,
 				const char *run, struct fl_error *err)
 {
@@ -62,7 +62,7 @@ static void put_member(struct fl_buffer *text, const struct fl_member *member, u
 	free(report);
 }
 
-/* Those who need looking after come first, and once the run is complete, alone. */
+/* List the members with problems first. Once the run is complete, list only those. */
 static void put_members(struct fl_buffer *text, const struct fl_round *round, uint32_t number,
 			bool is_complete)
 {

@@ -31,7 +31,7 @@ static void add_batch(struct fl_mark *batch, unsigned round)
 	fl_buffer_free(&lines);
 }
 
-/* The index is left a batch behind. */
+/* Make a state whose index is one batch behind its log. */
 static void make_state(void)
 {
 	struct fl_mark batch = { 0 };

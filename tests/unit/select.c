@@ -1,4 +1,4 @@
-/* Selection's two kernels, against sorting. */
+/* The quantiles and the shortlist, checked against sorting. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,7 +73,7 @@ static void quantiles_are_exact(void **unused)
 	}
 }
 
-/* Tells a sample, which asks for short runs, values far from the true ones. */
+/* Gives false values to the sampling step, which it knows by its short runs. */
 static void fill_misleading(const void *context, uint32_t first, uint32_t count, double *values)
 {
 	for (uint32_t i = 0; i < count; i++)

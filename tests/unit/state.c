@@ -131,8 +131,8 @@ static void assert_same_files(const char *a, const char *b)
 	fl_buffer_free(&y);
 }
 
-/* One history is lived twice: by fresh handles on an index that keeps being harmed, and by one
- * lasting handle that has none. */
+/* Apply one history twice: through fresh handles whose index keeps being damaged, and through one
+ * lasting handle without an index. */
 static void the_index_changes_no_answer(void **unused)
 {
 	for (unsigned seed = 0; seed < 6; seed++) {

@@ -29,15 +29,15 @@ struct oort {
 static double penalty(const struct oort *oort, double duration)
 {
 	const double ratio = oort->preferred_duration / duration;
-	const double share = ratio < 1 ? ratio : 1; /* Also for 0 / 0. */
+	const double share = ratio < 1 ? ratio : 1; /* The NaN of 0 / 0 also gives 1. */
 
-	/* The default, without a call or a branch on the client. */
+	/* The default exponent needs no call, and no branch that depends on the client. */
 	if (oort->settings->round_penalty == 2)
 		return share * share;
 	return fl_pow(share, oort->settings->round_penalty);
 }
 
-/* Leave out those tried most often, if that was too often. */
+/* Blacklist the most tried clients among those tried over blacklist_rounds times. */
 static void apply_blacklist(struct oort *oort)
 {
 	const struct fl_population *population = &oort->population;
@@ -111,7 +111,7 @@ static struct fl_entrant by_weight(const struct oort *oort, uint32_t client, dou
 	return (struct fl_entrant){ -weight, fl_bits_of(oort->ties, client), client };
 }
 
-/* Weights go as shares of the greatest, so that tiny ones draw like any others. */
+/* Weights are divided by the greatest, so that the draw works even if all of them are tiny. */
 static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, uint32_t client,
 			    double weight, double greatest, enum fl_pool pool)
 {
@@ -120,7 +120,8 @@ static void offer_from_pool(struct oort *oort, struct fl_shortlist *drawn, uint3
 	fl_explain(oort->draw, client, weight, pool);
 }
 
-/* The pool is the best 10 x count + 1, and all that come near the best of those left over. */
+/* Draw from the tried clients. The pool is the best 10 x count + 1, and any others that score at
+ * least cut_off_util times the score at rank count + 1. */
 static void exploit(struct oort *oort)
 {
 	const uint32_t count = oort->exploit_count;
@@ -155,9 +156,9 @@ static void exploit(struct oort *oort)
 	free(best.entrants);
 }
 
-/* The first client from `client` on that could make the pool. A penalty only lowers a weight, so
- * nearly all are out by their samples. If the pool is full of the highest weight, they are out
- * by their lots. */
+/* The first client from `client` on that could enter the exploration pool. A penalty only lowers a
+ * weight, so too few samples rule out nearly all. Once the pool is full of clients with the highest
+ * possible weight, the tie-breaking bits rule them out instead. */
 static uint32_t next_contender(const struct oort *oort, uint32_t client, struct fl_entrant bar)
 {
 	const struct fl_population *population = &oort->population;
@@ -225,7 +226,7 @@ static void split_cohort(struct oort *oort)
 		(uint32_t)FL_MIN(oort->settings->sample_window * oort->explore_count, untried));
 }
 
-/* The tried and the untried are different clients, and only the first half adds to the draw. */
+/* The halves can run in parallel: they touch different clients, and only half 0 adds picks. */
 static void weigh(void *oort, unsigned half)
 {
 	if (half == 0) {
@@ -240,7 +241,7 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 {
 	struct oort oort = { draw, draw->view.settings, .preferred_duration = INFINITY };
 
-	/* With nothing learnt yet, or nothing to choose, Oort takes no step. */
+	/* In the first round, or if all the eligible are needed, the pacer takes no step. */
 	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
 		return fl_choose_random(draw, err);
 	fl_population_gather(&oort.population, draw);

@@ -5,7 +5,7 @@
 #include "select/round.h"
 #include "select/timing.h"
 
-/* The entry of the last of Oort's draws before *place, which moves there. 0 if there is none. */
+/* Move *place back to the previous round that Oort drew, and return its entry, or 0 for none. */
 static uint64_t previous_step(struct fl_tables *tables, uint32_t *place)
 {
 	while (*place > 0) {
@@ -85,7 +85,7 @@ enum fl_code fl_pacer_advance(struct fl_pacer *pacer, struct fl_draw *draw, stru
 
 		pacer->step += fl_round_number(fl_entry_get(tables, last, "step"));
 		if (fl_entry_real(tables, last, "round_threshold") == settings->round_threshold &&
-		    threshold >= 0 && threshold <= 100) /* It becomes a rank. */
+		    threshold >= 0 && threshold <= 100) /* It must be a valid percentile. */
 			pacer->threshold = threshold;
 		FL_TRY(measure_utility(pacer, draw, fl_round_at(tables, place)->number, err));
 	}

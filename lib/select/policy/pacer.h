@@ -1,9 +1,9 @@
-/* What Oort carries from one draw to the next. It lives in the rounds' own lines. */
+/* Oort's pacer: what carries from one draw to the next. It is kept in the `round` lines. */
 #pragma once
 #include "select/policy/policy.h"
 
 struct fl_pacer {
-	uint32_t step; /* This is Oort's step'th draw, from 1. */
+	uint32_t step; /* The number of this draw among Oort's, from 1. */
 	double exploration; /* The share of the cohort that goes to the untried. */
 	double utility; /* The mean reward of those that the last draw exploited. */
 	double threshold; /* The percentile of durations past which clients are penalised. */

@@ -18,7 +18,7 @@ extern const char *const fl_pool_names[];
 struct fl_pick {
 	uint32_t client;
 	enum fl_pool pool;
-	char *fields; /* More for its line in the log, or NULL. */
+	char *fields; /* Extra fields for its `chosen` line, or NULL. */
 };
 
 struct fl_draw {
@@ -26,7 +26,7 @@ struct fl_draw {
 	struct fl_view view;
 	struct fl_census census;
 	uint32_t k; /* At most the number of the eligible. */
-	uint64_t seed; /* Of this round. */
+	uint64_t seed; /* This round's seed. */
 
 	struct fl_pick *picks; /* Room for k. */
 	uint32_t pick_count;
@@ -52,8 +52,8 @@ enum fl_code fl_choose_weighted(struct fl_draw *draw, struct fl_error *err);
 enum fl_code fl_choose_round_robin(struct fl_draw *draw, struct fl_error *err);
 enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *err);
 
-/* Each client's random bits for one purpose. They come from its id and not from its place, so
- * that the order in which clients registered changes no draw. */
+/* Each client's random bits for one purpose. They come from its id and not from its index, so that
+ * the order in which clients registered changes no draw. */
 struct fl_client_bits {
 	const uint64_t *id_hashes;
 	uint64_t salt;
@@ -84,7 +84,7 @@ static inline void fl_explain(struct fl_draw *draw, uint32_t client, double scor
 	}
 }
 
-/* Choose all on the list, and free it. */
+/* Add every entrant of the list to the draw's picks, and free the list. */
 void fl_pick_all(struct fl_draw *draw, struct fl_shortlist *list, enum fl_pool pool);
 /* `count` of the eligible, drawn in proportion to their samples. */
 struct fl_shortlist fl_draw_by_samples(struct fl_draw *draw, uint32_t count);

@@ -20,7 +20,7 @@ void fl_population_split_work(const struct fl_population *population,
 	}
 }
 
-/* The histories take about as long as the registry's figures, and need none of them. */
+/* Check the columns in two halves, which take about equally long and do not need each other. */
 static void prepare_columns(void *context, unsigned half)
 {
 	struct fl_tables *tables = context;
@@ -36,7 +36,7 @@ static void prepare_columns(void *context, unsigned half)
 	}
 }
 
-/* A word of marks at a time, since who has a history is as good as random. */
+/* List the clients that have a history, by masks of 32: a branch on each would mispredict. */
 FL_ALSO_AVX2 static uint32_t find_histories(const uint32_t *places, uint32_t first, uint32_t end,
 					    uint32_t *clients)
 {
@@ -82,7 +82,7 @@ static void gather_block(struct fl_population *population, uint32_t first)
 	}
 }
 
-/* The second half is short, so it first takes the page faults off the other. */
+/* Half 1 has little to do, so it first prefaults the array that half 0 fills. */
 static void gather_tried(void *context, unsigned half)
 {
 	struct fl_population *population = context;
@@ -132,8 +132,8 @@ void fl_population_free(struct fl_population *population)
 	free(population->tried_clients);
 }
 
-/* A series has a place for each client, in which the tried have no value, and then one for each
- * veteran. Both fills work on a copy, which the compiler can keep in registers. */
+/* A series has a position for each client, NaN for the tried, and then one for each tried client.
+ * Both fills work on a copy of the population, which the compiler can keep in registers. */
 FL_ALSO_AVX2 static void fill_durations(const void *context, uint32_t first, uint32_t count,
 					double *restrict values)
 {

@@ -1,12 +1,13 @@
-/* All clients as Oort sees them. The tried, who are the few, are gathered with their histories,
- * and the untried are read straight from the registry's columns, so that a pass over a million
- * takes a millisecond or two. */
+/* All clients as Oort sees them. The tried clients, who are few, are gathered with their histories.
+ * The untried are read straight from the registry's columns, so that a pass over a million takes a
+ * millisecond or two. */
 #pragma once
 #include "select/policy/policy.h"
 #include "select/policy/quantile.h"
 #include "select/timing.h"
 
-/* Marks on a standing, which then is not FL_ELIGIBLE, until the population is freed. */
+/* Extra bits in a client's status, until the population is freed. With one, it is not
+ * FL_ELIGIBLE. */
 #define FL_TRIED 0x40
 #define FL_BLACKLISTED 0x80
 
@@ -15,7 +16,7 @@ struct fl_tried_client {
 	double reward;
 	union {
 		double duration;
-		double score; /* Once it is scored. -inf if it cannot be chosen. */
+		double score; /* Replaces the duration once scored. -inf if it cannot be chosen. */
 	};
 };
 
@@ -29,20 +30,20 @@ struct fl_population {
 	const uint32_t *places;
 	const struct fl_history *histories;
 
-	/* The admitted who were tried, in the order of registration. */
+	/* The admitted clients that have been tried, in the order of registration. */
 	struct fl_tried_client *tried_clients;
 	uint32_t tried_count, capacity;
 };
 
 void fl_population_gather(struct fl_population *population, struct fl_draw *draw);
 void fl_population_free(struct fl_population *population);
-/* Do both halves of some work: side by side, if there are clients enough to pay for a thread. */
+/* Call work for half 0 and half 1, in parallel if there are enough clients to repay a thread. */
 void fl_population_split_work(const struct fl_population *population,
 			      void (*work)(void *context, unsigned half), void *context);
 
-/* Those of all the admitted, whether or not they could be chosen. */
+/* The durations of all admitted clients, whether or not they could be chosen. */
 struct fl_series fl_population_durations(const struct fl_population *population);
-/* The positive ones of the eligible who are not blacklisted. */
+/* The positive rewards of the eligible clients that are not blacklisted. */
 struct fl_series fl_population_rewards(const struct fl_population *population);
 
 static inline bool fl_is_scored(const struct fl_population *population,

@@ -4,18 +4,18 @@
 
 #define FL_QUANTILE_BLOCK 1024
 
-/* For a loop over every client: compile it for AVX2 too, and choose when the program starts.
- * That is before ThreadSanitizer has started, and would crash it. */
+/* Compile a loop over all clients for AVX2 too, and choose a version as the program loads. That
+ * choice runs before ThreadSanitizer starts and would crash it, so such builds do without. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FL_ALSO_AVX2 __attribute__((target_clones("avx2", "default")))
 #else
 #define FL_ALSO_AVX2
 #endif
 
-/* Values that are worked out on demand, one for each place below `end`. */
+/* Values that are computed on demand, one for each position below `end`. */
 struct fl_series {
-	/* Write those of `count` places from `first`, which is at most a block. Each is finite, or
-	 * NaN for a place that has none. */
+	/* Write the values at `count` positions from `first`; `count` is at most FL_QUANTILE_BLOCK.
+	 * Each is finite, or NaN for a position without a value. */
 	void (*fill)(const void *context, uint32_t first, uint32_t count, double *values);
 	const void *context;
 	uint32_t end;
@@ -26,6 +26,6 @@ struct fl_spread {
 	double least, quantile, most;
 };
 
-/* Of n values in ascending order, the quantile is that at floor(n * parts / whole) from 0, or
- * the last. */
+/* Of n values in ascending order, the quantile is the one at index floor(n * parts / whole), or the
+ * last if that index is too large. */
 struct fl_spread fl_spread_of(struct fl_series series, double parts, double whole);

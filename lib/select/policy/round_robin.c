@@ -1,5 +1,5 @@
-/* Those who have waited longest go first; then those chosen least often; then the first to have
- * registered. So a fixed set takes turns exactly, and one who was away is next on its return. */
+/* Clients that have waited longest go first, then the least chosen, then the first registered. So a
+ * fixed set takes turns exactly, and a client that was away is next on its return. */
 #include "select/policy/policy.h"
 #include "state/history.h"
 
