@@ -76,7 +76,7 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
 	return walk_folder(&walk, folder, err);
 }
 
-/* Through a symbolic link, as for files, and without a slash at the end. */
+/* The folder to replace: `path` with its symbolic links followed, and no slash at the end. */
 static char *target_of(const char *path)
 {
 	char *target = realpath(path, NULL);
@@ -87,7 +87,8 @@ static char *target_of(const char *path)
 	return target ? target : fl_strndup(path, length);
 }
 
-/* The lock is on a file, since NFS cannot lock a folder. Its holder may remove the part. */
+/* Make and lock the .part folder. The lock is on a file, since NFS cannot lock a folder. The
+ * previous holder may remove both while we wait, so this tries again until they stay. */
 static enum fl_code claim_part(struct fl_folder_output *output, const char *lock_path,
 			       struct fl_error *err)
 {
@@ -114,21 +115,22 @@ static enum fl_code claim_part(struct fl_folder_output *output, const char *lock
 	return fl_fail(err, FL_ELATER, "%s: other processes keep writing it", output->name);
 }
 
-static bool is_there(const char *path)
+static bool may_exist(const char *path)
 {
 	return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
-/* The part may hold the earlier folder, which must stay until one is safely in its place. */
-static enum fl_code secure_target(const struct fl_folder_output *output, const char *old,
-				  struct fl_error *err)
+/* The .part folder may hold the previous target. Before that is deleted, put it back if the target
+ * is missing, and make sure that the target is durable. */
+static enum fl_code restore_target(const struct fl_folder_output *output, const char *old,
+				   struct fl_error *err)
 {
-	const bool has_old = is_there(old);
+	const bool has_old = may_exist(old);
 
-	if (has_old && !is_there(output->path) && rename(old, output->path) != 0)
+	if (has_old && !may_exist(output->path) && rename(old, output->path) != 0)
 		return fl_fail_errno(err, "%s: cannot put %s back", output->name, old);
 	if (output->flags & FL_OUTPUT_NO_SYNC || output->is_durable ||
-	    !(has_old || is_there(output->staging)))
+	    !(has_old || may_exist(output->staging)))
 		return FL_OK;
 	return fl_sync_parent(output->path, err);
 }
@@ -136,7 +138,7 @@ static enum fl_code secure_target(const struct fl_folder_output *output, const c
 static enum fl_code clear_part(const struct fl_folder_output *output, struct fl_error *err)
 {
 	char *old = fl_format("%s/old", output->part_path); /* From swap_in_steps. */
-	enum fl_code code = secure_target(output, old, err);
+	enum fl_code code = restore_target(output, old, err);
 
 	if (code == FL_OK)
 		code = fl_remove_tree(old, err);
@@ -230,7 +232,7 @@ static enum fl_code sync_entry(void *context, const char *path, const struct sta
 	return code;
 }
 
-/* Where folders cannot be exchanged, as on NFS, there is a moment with none. */
+/* Without RENAME_EXCHANGE, as on NFS, it takes two renames, and the target is briefly missing. */
 static bool swap_in_steps(const struct fl_folder_output *output)
 {
 	char *old = fl_format("%s/old", output->part_path);

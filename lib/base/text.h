@@ -1,11 +1,9 @@
-/* UTF-8, ids and the paths made from them. */
+/* Comparing strings, checking ids, and making paths from ids. */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/utf8.h"
 
 #define FL_ID_MAX 255
 
@@ -14,21 +12,16 @@ static inline bool fl_text_is(const char *a, const char *b)
 	return a && b && strcmp(a, b) == 0;
 }
 
-bool fl_text_starts(const char *text, const char *prefix);
-bool fl_text_ends(const char *text, const char *suffix);
-
-/* The length of the character that starts `text`, or 0 if that is not well-formed UTF-8. */
-size_t fl_utf8_decode(const char *text, size_t size, uint32_t *character);
-void fl_utf8_add(struct fl_buffer *buffer, uint32_t character);
-bool fl_utf8_valid(const char *text, size_t size);
-
-static inline bool fl_is_control(uint32_t character)
+/* In a list of strings that each end with a NUL, the one after `text`. */
+static inline const char *fl_text_next(const char *text)
 {
-	return character < 0x20 || (character >= 0x7f && character < 0xa0);
+	return text + strlen(text) + 1;
 }
 
-/* Overwrite control characters and broken UTF-8 with question marks. */
-void fl_text_make_printable(char *text);
+bool fl_text_starts(const char *text, const char *prefix);
+bool fl_text_ends(const char *text, const char *suffix);
+/* Append one character, encoded as UTF-8. */
+void fl_utf8_add(struct fl_buffer *buffer, uint32_t character);
 
 /* Order with runs of digits compared as numbers: 2 before 10. Only equal strings tie. */
 int fl_natural_compare(const char *a, const char *b);

@@ -47,12 +47,6 @@ static enum fl_code expected(const char *what, const char *found, struct fl_erro
 		       length < 20 ? (int)length : 20, found);
 }
 
-static enum fl_code refuse_nesting(struct fl_error *err)
-{
-	return fl_fail(err, FL_EDATA,
-		       "the JSON is nested; give flat objects, one a line or in one array");
-}
-
 /* Move to the next token, past spaces and comments. *first is its first byte, or NUL. */
 static enum fl_code find_token(struct fl_source *source, char *first, struct fl_error *err)
 {
@@ -79,7 +73,7 @@ struct scan {
 	bool in_string, is_escaped, is_whole;
 };
 
-/* Go on towards the end of the object, string or word that starts `text`. */
+/* Continue a scan for the end of the object, string or word that starts `text`. */
 static enum fl_code scan_item(const char *text, struct scan *scan, struct fl_error *err)
 {
 	for (char byte; !scan->is_whole && (byte = text[scan->size]); scan->size++) {
@@ -93,7 +87,9 @@ static enum fl_code scan_item(const char *text, struct scan *scan, struct fl_err
 			if (byte == '\n')
 				return fl_fail(err, FL_EDATA, "a quote is not closed");
 		} else if (byte == '[' || (byte == '{' && scan->size > 0)) {
-			return refuse_nesting(err);
+			return fl_fail(err, FL_EDATA,
+				       "the JSON is nested; give flat objects, "
+				       "one a line or in one array");
 		} else if (*text == '{') {
 			scan->is_whole = byte == '}';
 		} else if (scan->size > 0 && strchr(word_ends, byte)) {
@@ -125,7 +121,7 @@ static enum fl_code take_item(struct fl_json *json, struct fl_error *err)
 	return FL_OK;
 }
 
-/* A word moves one byte back, over the colon, to make room for its NUL. */
+/* An unquoted value is moved one byte back, over the colon, to make room for its NUL. */
 static enum fl_code parse_value(char **at, char **value, struct fl_error *err)
 {
 	/* Python writes the last three. They pass as text, for the caller to refuse by key. */
@@ -195,7 +191,7 @@ static enum fl_code parse_item(struct fl_json *json, struct fl_record *record, s
 	return FL_OK;
 }
 
-/* Pass the array's brackets and commas. *first starts an item, or is NUL at the end. */
+/* Skip the array's brackets and commas. *first is an item's first byte, or NUL at the end. */
 static enum fl_code find_item(struct fl_json *json, char *first, struct fl_error *err)
 {
 	for (;; fl_source_skip(json->source, 1)) {
@@ -236,10 +232,4 @@ enum fl_code fl_json_next(struct fl_json *json, struct fl_record *record, bool *
 		return FL_OK;
 	FL_TRY(take_item(json, err));
 	return parse_item(json, record, err);
-}
-
-void fl_json_free(struct fl_json *json)
-{
-	fl_buffer_free(&json->item);
-	*json = (struct fl_json){ 0 };
 }

@@ -30,12 +30,6 @@ static enum fl_code take_row(struct fl_table *table, struct fl_line *row, struct
 	return FL_OK;
 }
 
-/* pandas writes its index under no name, and calls that "Unnamed: 0" when it has read it. */
-static bool is_index(const struct fl_column *column, size_t place)
-{
-	return !column->name && (place == 0 || *column->spelling);
-}
-
 static enum fl_code name_columns(struct fl_table *table, struct fl_error *err)
 {
 	size_t named = 0;
@@ -83,8 +77,8 @@ static void note_marks(struct fl_table *table, const struct fl_cells *cells)
 	}
 }
 
-/* Learn the decimal mark from the lines that are already read. To read more would move the row
- * in hand, so fl_table_next has read well ahead for as long as the mark is unknown. */
+/* Learn the decimal mark from the later lines that are already buffered. Reading more would move
+ * the current row in memory, so fl_table_next reads well ahead while the mark is unknown. */
 static void look_ahead(struct fl_table *table)
 {
 	char *copy = fl_strdup(fl_source_rest(table->source).text);
@@ -140,7 +134,7 @@ static enum fl_code rewrite_numbers(struct fl_table *table, struct fl_error *err
 	return FL_OK;
 }
 
-/* In quotes, any id is taken at its word. */
+/* Refuse a row whose id suggests totals or another header. A quoted id is always accepted. */
 static enum fl_code check_id(const struct fl_table *table, struct fl_error *err)
 {
 	const size_t column = table->id_column;
@@ -176,14 +170,15 @@ static enum fl_code check_row(const struct fl_table *table, struct fl_error *err
 				       "the row has %zu cells, but the header has %zu; "
 				       "quote a cell that holds the separator",
 				       cells->count, table->columns->count);
-		if (!column->name && !is_index(column, i))
+		/* pandas writes its index first, with no name, and later calls it "Unnamed: 0". */
+		if (!column->name && i > 0 && !*column->spelling)
 			return fl_fail(err, FL_EDATA, "column %zu holds \"%.40s\" but has no name",
 				       i + 1, cells->at[i]);
 	}
 	return check_id(table, err);
 }
 
-/* A whole row that starts "#7," may be one put aside, or have an id that starts with #. */
+/* Refuse a full row that starts like "#7,": it may be commented out, or have the id #7. */
 static enum fl_code check_remark(struct fl_table *table, char *row, struct fl_error *err)
 {
 	struct fl_error ignored;
@@ -239,10 +234,4 @@ enum fl_code fl_table_next(struct fl_table *table, struct fl_record *record, str
 		FL_TRY(read_row(table, row, record, err));
 	}
 	return FL_OK;
-}
-
-void fl_table_free(struct fl_table *table)
-{
-	fl_buffer_free(&table->header);
-	*table = (struct fl_table){ 0 };
 }

@@ -12,7 +12,7 @@
 
 #define EXACT_LIMIT 0x1p53 /* From here on, different whole numbers share a double. */
 
-/* An operator stands before those that it starts with. */
+/* The first match wins, so "<=" must come before "<". */
 static const struct {
 	const char *text;
 	enum fl_comparison comparison;
@@ -26,7 +26,7 @@ static bool is_equality(enum fl_comparison comparison)
 	return comparison == FL_EQUAL || comparison == FL_UNEQUAL;
 }
 
-/* The rest of the condition, or what it holds in quotes. */
+/* Parse the text after the operator, which may be in double quotes. */
 static enum fl_code parse_value(struct fl_condition *condition, const char *text,
 				struct fl_error *err)
 {
@@ -105,7 +105,7 @@ enum fl_code fl_condition_parse(struct fl_condition *condition, const char *text
 	return fl_fail(err, FL_EUSAGE, "--where '%.200s': %s", text, err->message);
 }
 
-/* `order` is the sign of the value less the condition's. */
+/* `order` is negative, zero or positive as the value is below, at or above the condition's. */
 static bool allows(enum fl_comparison comparison, int order)
 {
 	switch (comparison) {
@@ -122,12 +122,6 @@ static bool allows(enum fl_comparison comparison, int order)
 	default:
 		return order != 0;
 	}
-}
-
-static bool test_number(const struct fl_condition *condition, double value)
-{
-	return allows(condition->comparison,
-		      (value > condition->number) - (value < condition->number));
 }
 
 /* An attribute is stored as it was written, so it may still have a decimal comma. */
@@ -156,9 +150,11 @@ bool fl_condition_test(const struct fl_condition *condition, const char *value)
 		       allows(condition->comparison, *condition->value != '\0');
 	if (condition->pattern)
 		return regexec(condition->pattern, value, 0, NULL, 0) == 0;
+	if (condition->is_number && !parse_number(value, &number))
+		return condition->comparison == FL_UNEQUAL;
 	if (condition->is_number)
-		return parse_number(value, &number) ? test_number(condition, number) :
-						      condition->comparison == FL_UNEQUAL;
+		return allows(condition->comparison,
+			      (number > condition->number) - (number < condition->number));
 	return allows(condition->comparison, is_equality(condition->comparison) ?
 						     strcmp(value, condition->value) :
 						     fl_natural_compare(value, condition->value));

@@ -3,7 +3,7 @@
 #include <regex.h>
 #include <stdbool.h>
 
-#include "record/reader.h"
+#include "record/input.h"
 
 enum fl_comparison {
 	FL_EQUAL,
@@ -18,7 +18,7 @@ enum fl_comparison {
 struct fl_condition {
 	char *key, *value;
 	enum fl_comparison comparison;
-	bool is_number; /* The value is compared as `number`. Never so for = and != on `id`. */
+	bool is_number; /* Compare with `number`. Always false for = and != on `id`. */
 	double number;
 	regex_t *pattern;
 };

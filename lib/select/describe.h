@@ -1,16 +1,10 @@
 /* A client as --list shows it and --where sees it: its keys, and those that its history gives. */
 #pragma once
 #include "base/number.h"
-#include "select/settings.h"
+#include "record/record.h"
+#include "select/view.h"
 
-/* The registry at one moment. */
-struct fl_view {
-	struct fl_tables *tables;
-	const struct fl_settings *settings;
-	double time;
-};
-
-/* A key whose value is worked out. It hides an attribute of the same name. */
+/* A key whose value is computed. It hides a registered key of the same name. */
 struct fl_derived_key {
 	const char *name;
 	/* NULL if the client has none. */

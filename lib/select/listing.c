@@ -3,12 +3,8 @@
 #include <stdlib.h>
 
 #include "select/register.h"
+#include "select/settings.h"
 #include "state/clients.h"
-
-static unsigned standing_of(const struct fl_query *query)
-{
-	return query->only_eligible ? FL_ELIGIBLE : FL_WANTED;
-}
 
 enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *query, uint32_t *count,
 			      struct fl_error *err)
@@ -23,13 +19,13 @@ enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *que
 
 	if (code == FL_OK)
 		code = fl_census_take(&census, &view, &query->filter, err);
-	*count = code == FL_OK ? fl_census_count(&census, standing_of(query)) : 0;
-	free(census.standings);
+	*count = code == FL_OK ? fl_census_count(&census, query->status) : 0;
+	free(census.statuses);
 	return fl_state_end(state, code, err);
 }
 
-/* A table is written as it comes only if its columns are known first. They are those of all the
- * clients, so that they do not depend on who is asked for. */
+/* Declare the columns, so that the writer can stream a table. They are the keys of all clients, so
+ * that they do not depend on the filter. */
 static void declare_columns(struct fl_writer *writer, struct fl_tables *tables, bool has_fields)
 {
 	struct fl_record record;
@@ -61,7 +57,7 @@ enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *quer
 	FL_TRY(fl_settings_load(&settings, view.tables, NULL, err));
 	FL_TRY(fl_census_take(&census, &view, &query->filter, err));
 
-	uint32_t *clients = fl_census_list(&census, view.tables, standing_of(query), &count);
+	uint32_t *clients = fl_census_list(&census, view.tables, query->status, &count);
 	struct fl_writer *writer = fl_writer_new(stream, listing);
 
 	if (listing->is_chosen)
@@ -75,6 +71,6 @@ enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *quer
 	}
 	fl_writer_end(writer, code);
 	free(clients);
-	free(census.standings);
+	free(census.statuses);
 	return code;
 }

@@ -2,16 +2,18 @@
 #pragma once
 #include "record/writer.h"
 #include "select/eligible.h"
+#include "state/state.h"
 
 struct fl_query {
 	struct fl_filter filter;
-	bool only_eligible;
+	enum fl_client_status
+		status; /* The bits that a client must have: FL_WANTED or FL_ELIGIBLE. */
 	double time;
 };
 
-/* Both read the state themselves. */
+/* Both functions begin and end their own transaction. */
 enum fl_code fl_count_clients(struct fl_state *state, const struct fl_query *query, uint32_t *count,
 			      struct fl_error *err) FL_MUST_USE;
-/* In the order of their ids. */
+/* Print the clients in the order of their ids. */
 enum fl_code fl_list_clients(struct fl_state *state, const struct fl_query *query, FILE *stream,
 			     const struct fl_listing *listing, struct fl_error *err) FL_MUST_USE;

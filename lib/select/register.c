@@ -1,5 +1,6 @@
 #include "select/register.h"
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "select/values.h"
 #include "state/clients.h"
@@ -34,11 +35,11 @@ static const enum fl_value_kind kinds[AVAILABLE] = {
 	[ONLINE] = FL_VALUE_YES_OR_NO,	   [PERIOD] = FL_VALUE_PERIOD,
 };
 
-static size_t meaning_of(const char *key)
+static size_t known_key_index(const char *key)
 {
 	size_t i;
 
-	for (i = 0; i < KEY_COUNT; i++) /* The reader gives these very pointers. */
+	for (i = 0; i < KEY_COUNT; i++) /* Fast path: the reader returns these very pointers. */
 		if (key == fl_client_keys[i].name)
 			return i;
 	for (i = 0; i < KEY_COUNT; i++)
@@ -49,14 +50,14 @@ static size_t meaning_of(const char *key)
 
 static enum fl_code put_field(struct fl_buffer *rows, struct fl_field field, struct fl_error *err)
 {
-	const size_t meaning = meaning_of(field.key);
+	const size_t known = known_key_index(field.key);
 	char room[FL_NUMBER_SIZE];
 
-	if (meaning == ID)
+	if (known == ID)
 		return FL_OK;
-	if (meaning < AVAILABLE)
-		FL_TRY(fl_value_check(&field, kinds[meaning], room, err));
-	if (meaning == AVAILABLE)
+	if (known < AVAILABLE)
+		FL_TRY(fl_value_check(&field, kinds[known], room, err));
+	if (known == AVAILABLE)
 		FL_TRY(fl_trace_parse(field.value, NULL, err));
 	fl_put(rows, field.key, field.value);
 	return FL_OK;
@@ -89,14 +90,14 @@ static enum fl_code fail_known(struct fl_state *state, const struct fl_log_line 
 	return fl_fail(err, FL_NO, "%s: already registered", fl_record_get(&record, "id"));
 }
 
-/* Each id misses the cache in the hash table, unless it is asked for a line early. */
+/* Prefetch the next line's slot of the hash table, since each look-up would miss the CPU cache. */
 static void look_ahead(struct fl_tables *tables, const char *line)
 {
 	const char *id = line + strlen("@=client id="), *end = id;
 
 	while (*end != ' ' && *end != '\n')
 		end++;
-	fl_client_expect(tables, id, (size_t)(end - id));
+	fl_client_prefetch(tables, fl_checksum(id, (size_t)(end - id), 0));
 }
 
 enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,

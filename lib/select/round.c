@@ -15,12 +15,7 @@ struct loader {
 	struct fl_buffer copy;
 };
 
-static double real_of(const struct fl_record *record, const char *key)
-{
-	return fl_stored_real(fl_record_get(record, key));
-}
-
-/* Less the state's own, and those that a member's line is written with again. */
+/* The record's fields, less the state's own (@...) and those that fl_put_report adds back. */
 static char *own_fields(const struct fl_record *record, bool is_report)
 {
 	struct fl_buffer text = { 0 };
@@ -42,11 +37,12 @@ static void take_report(struct fl_member *member, const struct fl_record *record
 	       !fl_text_is(fl_record_get(record, "status"), fl_outcome_names[member->outcome]))
 		member->outcome--;
 	member->report = own_fields(record, true);
-	member->reward = real_of(record, fl_record_get(record, "@reward") ? "@reward" : "reward");
-	member->samples = real_of(record, "samples");
-	member->duration = real_of(record, "duration");
-	member->loss = real_of(record, "loss");
-	member->metric = real_of(record, "metric");
+	member->reward =
+		fl_record_real(record, fl_record_get(record, "@reward") ? "@reward" : "reward");
+	member->samples = fl_record_real(record, "samples");
+	member->duration = fl_record_real(record, "duration");
+	member->loss = fl_record_real(record, "loss");
+	member->metric = fl_record_real(record, "metric");
 }
 
 /* Each line becomes a member. fold_members joins those of one id. */
@@ -85,7 +81,7 @@ static enum fl_code take_line(void *context, const struct fl_log_line *line, str
 	const char *kind = record.fields[0].value;
 
 	if (fl_text_is(kind, "round")) {
-		round->opened = real_of(&record, "opened");
+		round->opened = fl_record_real(&record, "opened");
 		round->is_drawn = fl_record_get(&record, "cohort") != NULL;
 	} else if (fl_text_is(kind, "close")) {
 		round->is_closed = true;
@@ -104,7 +100,7 @@ static int compare_places(const void *a, const void *b, void *context)
 	return order ? order : (x > y) - (x < y);
 }
 
-/* Lay a later line for an id over what the earlier ones said. */
+/* Merge a later line for the same id into the member. Takes over the strings of `later`. */
 static void overlay(struct fl_member *member, struct fl_member later)
 {
 	if (later.report) {

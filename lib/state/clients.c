@@ -1,32 +1,25 @@
 #include "state/clients.h"
 
-#include <math.h>
-
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "state/trace.h"
 
-static uint64_t hash_id(const char *id)
-{
-	return fl_checksum(id, strlen(id), 0);
-}
-
 const char *fl_client_id(struct fl_tables *tables, uint32_t client)
 {
 	const char *id = fl_entry_get(tables, fl_client_entry(tables, client), "id");
 
-	return id ? id : ""; /* Only if the tables are in trouble. */
+	return id ? id : ""; /* The id is missing only after tables->failure. */
 }
 
-/* A slot is 0 if free. Otherwise its low bits, as many as number the slots, hold the client
- * plus one, and the others hold bits of the hash, which spare most looks at an id. */
+/* A slot of the hash table is 0 if free. Otherwise its bits under `mask` hold the client plus one,
+ * and the rest hold a tag from the hash, which spares most comparisons of ids. */
 static uint32_t slot_tag(uint64_t hash, uint32_t mask)
 {
 	return (uint32_t)(hash >> 32) & ~mask;
 }
 
-/* The client with this hash and, unless that is NULL, this id. */
+/* Find the client with this hash, and with this id too unless `id` is NULL. */
 static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t hash)
 {
 	const uint32_t mask = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS) - 1;
@@ -48,12 +41,12 @@ static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t h
 
 uint32_t fl_client_recall(struct fl_tables *tables, const char *id)
 {
-	return find_hashed(tables, id, hash_id(id));
+	return find_hashed(tables, id, fl_hash_text(id));
 }
 
 uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id)
 {
-	return find_hashed(tables, fl_totals(tables)->shared_hashes ? id : NULL, hash_id(id));
+	return find_hashed(tables, fl_totals(tables)->shared_hashes ? id : NULL, fl_hash_text(id));
 }
 
 uint32_t fl_client_find(struct fl_tables *tables, const char *id)
@@ -65,18 +58,13 @@ uint32_t fl_client_find(struct fl_tables *tables, const char *id)
 		       client;
 }
 
-static void expect_hash(const struct fl_tables *tables, uint64_t hash)
+void fl_client_prefetch(const struct fl_tables *tables, uint64_t hash)
 {
 	const uint32_t count = FL_ROW_COUNT(uint32_t, tables, FL_SLOTS);
 
 	if (count)
 		__builtin_prefetch((const uint32_t *)tables->columns[FL_SLOTS].data +
 				   (hash & (count - 1)));
-}
-
-void fl_client_expect(const struct fl_tables *tables, const char *id, size_t length)
-{
-	expect_hash(tables, fl_checksum(id, length, 0));
 }
 
 static void take_slot(struct fl_tables *tables, uint32_t client, uint64_t hash)
@@ -104,12 +92,12 @@ static void make_room_for_one(struct fl_tables *tables)
 	const uint64_t *hashes = FL_ROWS(uint64_t, tables, FL_ID_HASHES, 0, count);
 
 	for (uint32_t client = 0; client < count; client++) {
-		expect_hash(tables, hashes[FL_MIN(client + 16, count - 1)]);
+		fl_client_prefetch(tables, hashes[FL_MIN(client + 16, count - 1)]);
 		take_slot(tables, client, hashes[client]);
 	}
 }
 
-/* A row that stands for a removed client, until it is filled. */
+/* Add a client to every column. It is marked as removed until fill_columns fills it in. */
 static uint32_t add_row(struct fl_tables *tables, uint64_t hash)
 {
 	const uint32_t client = fl_client_end(tables);
@@ -121,14 +109,14 @@ static uint32_t add_row(struct fl_tables *tables, uint64_t hash)
 	*FL_NEW_ROW(uint64_t, tables, FL_ID_HASHES) = hash;
 	FL_NEW_ROW(uint64_t, tables, FL_CLIENT_ENTRIES);
 	FL_NEW_ROW(double, tables, FL_SAMPLES);
-	FL_NEW_ROW(double, tables, FL_PACES);
+	FL_NEW_ROW(double, tables, FL_TIMES);
 	FL_NEW_ROW(double, tables, FL_BANDWIDTHS);
-	FL_NEW_ROW(uint32_t, tables, FL_TRACE_PLACES);
-	FL_NEW_ROW(uint32_t, tables, FL_HISTORY_PLACES);
+	FL_NEW_ROW(uint32_t, tables, FL_TRACE_ROWS);
+	FL_NEW_ROW(uint32_t, tables, FL_HISTORY_ROWS);
 	return client;
 }
 
-struct meaning {
+struct known_values {
 	const char *samples, *duration, *compute, *bandwidth, *online, *available, *period;
 };
 
@@ -137,9 +125,9 @@ static bool is_key(const struct fl_field *field, const char *key)
 	return field->key[0] == key[0] && field->key[1] == key[1] && strcmp(field->key, key) == 0;
 }
 
-static struct meaning meaning_of(const struct fl_field *fields, size_t count)
+static struct known_values known_values_of(const struct fl_field *fields, size_t count)
 {
-	struct meaning keys = { 0 };
+	struct known_values keys = { 0 };
 
 	for (const struct fl_field *field = fields; field < fields + count; field++) {
 		if (is_key(field, "samples"))
@@ -162,7 +150,7 @@ static struct meaning meaning_of(const struct fl_field *fields, size_t count)
 
 /* Copy the keys that selection reads into their columns. */
 static enum fl_code fill_columns(struct fl_tables *tables, uint32_t client,
-				 const struct meaning *keys, bool has_new_trace,
+				 const struct known_values *keys, bool has_new_trace,
 				 struct fl_error *err)
 {
 	const bool is_modelled = !keys->duration && (keys->compute || keys->bandwidth);
@@ -171,17 +159,17 @@ static enum fl_code fill_columns(struct fl_tables *tables, uint32_t client,
 		(fl_text_is(keys->online, "no") ? FL_CLIENT_OFFLINE : 0) |
 		(keys->available ? FL_CLIENT_TRACED : 0) | (is_modelled ? FL_CLIENT_MODELLED : 0);
 	*FL_ROW(double, tables, FL_SAMPLES, client) = fl_stored_real(keys->samples);
-	*FL_ROW(double, tables, FL_PACES, client) =
+	*FL_ROW(double, tables, FL_TIMES, client) =
 		fl_stored_real(is_modelled ? keys->compute : keys->duration);
 	*FL_ROW(double, tables, FL_BANDWIDTHS, client) = fl_stored_real(keys->bandwidth);
 	if (!keys->available || !has_new_trace)
 		return FL_OK;
 	return fl_trace_store(tables, keys->available, fl_stored_real(keys->period),
-			      FL_ROW(uint32_t, tables, FL_TRACE_PLACES, client), err);
+			      FL_ROW(uint32_t, tables, FL_TRACE_ROWS, client), err);
 }
 
-/* After these keys of the client's entry have changed. */
-static enum fl_code refill_columns(struct fl_tables *tables, const struct meaning changed,
+/* Update the columns after the keys in `changed` have changed in the client's entry. */
+static enum fl_code refill_columns(struct fl_tables *tables, const struct known_values changed,
 				   struct fl_client_change *change, struct fl_error *err)
 {
 	struct fl_record record;
@@ -190,7 +178,7 @@ static enum fl_code refill_columns(struct fl_tables *tables, const struct meanin
 	change->has_new_timing = changed.duration || changed.compute || changed.bandwidth;
 	fl_entry_load(tables, fl_client_entry(tables, change->client), &record);
 
-	const struct meaning keys = meaning_of(record.fields, record.count);
+	const struct known_values keys = known_values_of(record.fields, record.count);
 
 	return fill_columns(tables, change->client, &keys, changed.available || changed.period,
 			    err);
@@ -208,9 +196,9 @@ static enum fl_code update(struct fl_tables *tables, const struct fl_field *fiel
 			record.fields[record.count++] = fields[i];
 	if (!record.count)
 		return FL_OK;
-	if (fl_entry_merge(tables, entry, record.fields, record.count, FL_KEYS_MAX, err) != FL_OK)
+	if (fl_entry_merge(tables, entry, record.fields, record.count, err) != FL_OK)
 		return fl_fail_at(err, "client %s", fields[0].value);
-	return refill_columns(tables, meaning_of(record.fields, record.count), change, err);
+	return refill_columns(tables, known_values_of(record.fields, record.count), change, err);
 }
 
 enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
@@ -224,13 +212,14 @@ enum fl_code fl_client_unset(struct fl_tables *tables, const char *key,
 		return FL_OK;
 	fl_record_remove(&record, key);
 	*entry = fl_entry_store(tables, *entry, record.fields, record.count);
-	return refill_columns(tables, meaning_of(&(struct fl_field){ key, "" }, 1), change, err);
+	return refill_columns(tables, known_values_of(&(struct fl_field){ key, "" }, 1), change,
+			      err);
 }
 
 enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fields, size_t count,
 			   struct fl_client_change *change, struct fl_error *err)
 {
-	const uint64_t hash = hash_id(fields[0].value);
+	const uint64_t hash = fl_hash_text(fields[0].value);
 
 	*change = (struct fl_client_change){ find_hashed(tables, fields[0].value, hash) };
 	if (change->client == FL_NO_CLIENT) {
@@ -242,7 +231,7 @@ enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fiel
 		return update(tables, fields, count, change, err);
 
 	uint64_t *entry = FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, change->client);
-	const struct meaning keys = meaning_of(fields, count);
+	const struct known_values keys = known_values_of(fields, count);
 
 	change->is_new = change->has_changed = true;
 	fl_totals(tables)->clients++;

@@ -1,20 +1,16 @@
-/* An entry is a head, then its values, each with its NUL. Its keys stand apart in a list, which
- * like entries share: the size of its text, then each key with its NUL, then an empty key. */
+/* An entry is a head, then its values, each with a NUL. Entries with the same keys share a key list
+ * in another column: the size of its text, then each key with a NUL, then an empty key. */
 #include "state/entry.h"
 
 #include <math.h>
 
 #include "base/number.h"
+#include "base/text.h"
 
 struct __attribute__((packed, may_alias)) head {
 	uint64_t keys; /* Their offset in FL_KEY_LISTS. */
-	uint32_t room; /* For the values. */
+	uint32_t room; /* The bytes reserved for the values. */
 };
-
-static const char *after(const char *text)
-{
-	return text + strlen(text) + 1;
-}
 
 static const char *keys_at(struct fl_tables *tables, uint64_t offset)
 {
@@ -52,7 +48,7 @@ static bool are_keys_of(const char *keys, const struct fl_field *fields, size_t 
 static uint64_t store_keys(struct fl_tables *tables, const struct fl_field *fields, size_t count)
 {
 	struct fl_array *column = &tables->columns[FL_KEY_LISTS];
-	struct fl_buffer *text = &tables->scratch; /* The keys may point into the column. */
+	struct fl_buffer *text = &tables->scratch; /* A copy, as the keys may be in the column. */
 	uint32_t hash = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -79,7 +75,8 @@ uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_
 			size_t count)
 {
 	struct fl_array *column = &tables->columns[FL_ENTRIES];
-	struct fl_buffer *values = &tables->scratch; /* They may point into the column. */
+	/* A copy, as they may point into the column. */
+	struct fl_buffer *values = &tables->scratch;
 	const uint64_t keys = store_keys(tables, fields, count);
 	struct head *head = head_of(tables, old);
 
@@ -104,9 +101,9 @@ void fl_entry_load(struct fl_tables *tables, uint64_t entry, struct fl_record *r
 	const char *value = (const char *)(head + 1);
 
 	record->count = 0;
-	for (const char *key = keys_at(tables, head->keys); *key; key = after(key)) {
+	for (const char *key = keys_at(tables, head->keys); *key; key = fl_text_next(key)) {
 		record->fields[record->count++] = (struct fl_field){ key, value };
-		value = after(value);
+		value = fl_text_next(value);
 	}
 }
 
@@ -115,10 +112,10 @@ const char *fl_entry_get(struct fl_tables *tables, uint64_t entry, const char *w
 	const struct head *head = head_of(tables, entry);
 	const char *value = (const char *)(head + 1);
 
-	for (const char *key = keys_at(tables, head->keys); *key; key = after(key)) {
+	for (const char *key = keys_at(tables, head->keys); *key; key = fl_text_next(key)) {
 		if (*key == *wanted && strcmp(key, wanted) == 0)
 			return value;
-		value = after(value);
+		value = fl_text_next(value);
 	}
 	return NULL;
 }
@@ -130,23 +127,27 @@ double fl_stored_real(const char *value)
 	return value && fl_parse_real(value, &real) ? real : NAN;
 }
 
+double fl_record_real(const struct fl_record *record, const char *key)
+{
+	return fl_stored_real(fl_record_get(record, key));
+}
+
 double fl_entry_real(struct fl_tables *tables, uint64_t entry, const char *key)
 {
 	return fl_stored_real(fl_entry_get(tables, entry, key));
 }
 
 enum fl_code fl_entry_merge(struct fl_tables *tables, uint64_t *entry,
-			    const struct fl_field *fields, size_t count, size_t max_keys,
-			    struct fl_error *err)
+			    const struct fl_field *fields, size_t count, struct fl_error *err)
 {
 	struct fl_record merged;
 
 	fl_entry_load(tables, *entry, &merged);
 	for (size_t i = 0; i < count; i++)
 		if (!fl_record_set(&merged, fields[i].key, fields[i].value) ||
-		    merged.count > max_keys)
-			return fl_fail(err, FL_EDATA, "more than %zu keys, with those that it has",
-				       max_keys);
+		    merged.count > FL_KEYS_MAX)
+			return fl_fail(err, FL_EDATA, "more than %d keys, with those that it has",
+				       FL_KEYS_MAX);
 	*entry = fl_entry_store(tables, *entry, merged.fields, merged.count);
 	return FL_OK;
 }

@@ -1,7 +1,6 @@
 #include "state/history.h"
 
-#include <math.h>
-
+#include "base/maths.h"
 #include "base/text.h"
 #include "state/clients.h"
 #include "state/rounds.h"
@@ -19,26 +18,18 @@ void fl_history_add_blank(struct fl_tables *tables)
 static struct fl_history *row_of(struct fl_tables *tables, uint32_t client)
 {
 	return FL_ROW(struct fl_history, tables, FL_HISTORIES,
-		      *FL_ROW(uint32_t, tables, FL_HISTORY_PLACES, client));
+		      *FL_ROW(uint32_t, tables, FL_HISTORY_ROWS, client));
 }
 
 static struct fl_history *own_row_of(struct fl_tables *tables, uint32_t client)
 {
-	uint32_t *place = FL_ROW(uint32_t, tables, FL_HISTORY_PLACES, client);
+	uint32_t *place = FL_ROW(uint32_t, tables, FL_HISTORY_ROWS, client);
 
 	if (!*place) {
 		*place = FL_ROW_COUNT(struct fl_history, tables, FL_HISTORIES);
 		fl_history_add_blank(tables);
 	}
 	return row_of(tables, client);
-}
-
-static void set_if_given(double *figure, const struct fl_record *line, const char *key)
-{
-	const double value = fl_stored_real(fl_record_get(line, key));
-
-	if (!isnan(value))
-		*figure = value;
 }
 
 static void apply_report(struct fl_history *history, uint32_t round, const struct fl_record *line)
@@ -50,19 +41,20 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	history->failed -= fl_text_is(was, "failed");
 	if (history->lease_round == round)
 		history->lease_round = 0;
-	if (round < history->last_reported) /* It counts, but newer figures stand. */
+	if (round < history->last_reported) /* An old report is counted, but sets no figures. */
 		return;
 	if (round == history->last_reported)
 		history->last = history->earlier;
 	history->earlier = history->last;
 	history->last_reported = round;
 	history->stamp = round + fl_text_is(status, "late");
-	set_if_given(&history->last.reward, line, "reward");
-	set_if_given(&history->last.reward, line, "@reward");
-	if (fl_text_is(status, "failed")) /* To crash at once is not to be fast. */
+	history->last.reward = fl_if_nan(fl_record_real(line, "reward"), history->last.reward);
+	history->last.reward = fl_if_nan(fl_record_real(line, "@reward"), history->last.reward);
+	if (fl_text_is(status, "failed")) /* A quick crash must not look like a fast client. */
 		return;
-	set_if_given(&history->last.duration, line, "duration");
-	set_if_given(&history->last.loss, line, "loss");
+	history->last.duration =
+		fl_if_nan(fl_record_real(line, "duration"), history->last.duration);
+	history->last.loss = fl_if_nan(fl_record_real(line, "loss"), history->last.loss);
 }
 
 static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error *err)
@@ -74,7 +66,7 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 	const char *kind = line.fields[0].value, *id = fl_record_get(&line, "id");
 	const uint32_t client = id ? fl_client_of_logged_id(tables, id) : FL_NO_CLIENT;
 	const uint32_t round = fl_round_number(fl_record_get(&line, "round"));
-	const double until = fl_stored_real(fl_record_get(&line, "until"));
+	const double until = fl_record_real(&line, "until");
 
 	if (client == FL_NO_CLIENT)
 		return fl_fail(err, FL_EDATA, "unknown client %.255s", id ? id : "without an id");
@@ -94,7 +86,7 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 	return FL_OK;
 }
 
-void fl_history_settle(struct fl_tables *tables)
+void fl_history_catch_up(struct fl_tables *tables)
 {
 	struct fl_buffer *lines = &tables->deferred;
 	struct fl_error error;
@@ -103,9 +95,9 @@ void fl_history_settle(struct fl_tables *tables)
 		char *text = lines->data + at + sizeof(uint64_t), *end = rawmemchr(text, '\n');
 
 		*end = '\0';
-		if (apply(tables, text, &error) != FL_OK && !tables->trouble.code) {
-			memcpy(&tables->trouble_offset, lines->data + at, sizeof(uint64_t));
-			tables->trouble = error;
+		if (apply(tables, text, &error) != FL_OK && !tables->failure.code) {
+			memcpy(&tables->failure_offset, lines->data + at, sizeof(uint64_t));
+			tables->failure = error;
 		}
 		at = (size_t)(end + 1 - lines->data);
 	}
@@ -117,12 +109,12 @@ void fl_history_defer(struct fl_tables *tables, const struct fl_log_line *line)
 	fl_buffer_add(&tables->deferred, &line->offset, sizeof(line->offset));
 	fl_buffer_add(&tables->deferred, line->text, line->size);
 	if (tables->deferred.size > DEFERRED_MAX)
-		fl_history_settle(tables);
+		fl_history_catch_up(tables);
 }
 
 const struct fl_history *fl_history_of(struct fl_tables *tables, uint32_t client)
 {
-	fl_history_settle(tables);
+	fl_history_catch_up(tables);
 	return row_of(tables, client);
 }
 
@@ -135,7 +127,7 @@ void fl_history_end_lease(struct fl_tables *tables, uint32_t client)
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client)
 {
 	if (isnan(fl_history_of(tables, client)->last.duration))
-		return; /* Then there is no earlier one either. */
+		return; /* Then earlier.duration is NaN too. */
 
 	struct fl_history *history = row_of(tables, client);
 

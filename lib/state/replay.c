@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "state/clients.h"
@@ -20,7 +21,15 @@ struct event {
 	struct fl_round_row *round;
 };
 
-static void follow_change(const struct event *event, const struct fl_client_change *change)
+void fl_replay_empty_log(struct fl_tables *tables)
+{
+	*tables = (struct fl_tables){ 0 };
+	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;
+	fl_entry_add_empty(tables);
+	fl_history_add_blank(tables);
+}
+
+static void record_change(const struct event *event, const struct fl_client_change *change)
 {
 	if (change->has_new_timing)
 		fl_history_forget_duration(event->tables, change->client);
@@ -32,7 +41,7 @@ static enum fl_code put_client(const struct event *event, struct fl_error *err)
 	struct fl_client_change change;
 
 	FL_TRY(fl_client_put(event->tables, event->fields, event->count, &change, err));
-	follow_change(event, &change);
+	record_change(event, &change);
 	return FL_OK;
 }
 
@@ -45,7 +54,7 @@ static enum fl_code unset_key(const struct event *event, struct fl_error *err)
 		return fl_fail(err, FL_EDATA, "no key that can be unset");
 	if (change.client != FL_NO_CLIENT)
 		FL_TRY(fl_client_unset(event->tables, key, &change, err));
-	follow_change(event, &change);
+	record_change(event, &change);
 	return FL_OK;
 }
 
@@ -76,13 +85,13 @@ static enum fl_code release_client(const struct event *event, struct fl_error *e
 static enum fl_code store_settings(const struct event *event, struct fl_error *err)
 {
 	return fl_entry_merge(event->tables, &fl_totals(event->tables)->settings, event->fields,
-			      event->count, FL_KEYS_MAX, err);
+			      event->count, err);
 }
 
 static void note_lease_end(const struct event *event)
 {
 	struct fl_totals *totals = fl_totals(event->tables);
-	const double until = fl_stored_real(fl_record_get(event->record, "until"));
+	const double until = fl_record_real(event->record, "until");
 
 	if (until > totals->last_lease_end)
 		totals->last_lease_end = until;
@@ -92,16 +101,16 @@ static enum fl_code open_round(const struct event *event, struct fl_error *err)
 {
 	note_lease_end(event);
 	event->round->is_drawn = fl_record_get(event->record, "cohort") != NULL;
-	event->round->key_hash = fl_round_key_hash(fl_record_get(event->record, "key"));
+	event->round->key_hash = fl_hash_text(fl_record_get(event->record, "key"));
 	return fl_entry_merge(event->tables, &event->round->entry, event->fields, event->count,
-			      FL_KEYS_MAX, err);
+			      err);
 }
 
 static enum fl_code close_round(const struct event *event, struct fl_error *err)
 {
 	event->round->is_closed = true;
 	return fl_entry_merge(event->tables, &event->round->entry, event->fields, event->count,
-			      FL_KEYS_MAX, err);
+			      err);
 }
 
 static enum fl_code renew_lease(const struct event *event, struct fl_error *err)
@@ -130,7 +139,7 @@ static const struct kind {
 	{ "@=unset id=", false, unset_key },
 };
 
-/* The row of the line's round, stretched over the line. */
+/* Find or add the row of the line's round, and extend its range of the log over the line. */
 static enum fl_code enter_round(struct event *event, struct fl_error *err)
 {
 	const uint32_t number = fl_round_of_line(event->line);

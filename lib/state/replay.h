@@ -1,15 +1,16 @@
 /* What each kind of line does to the tables. flpipe-state(5) describes the lines. */
 #pragma once
 #include "record/record.h"
-#include "state/scan.h"
 #include "state/tables.h"
 
 struct fl_replay {
 	struct fl_tables *tables;
 	struct fl_buffer copy; /* The caller frees it. */
-	bool has_changed; /* By the last line. One that changes nothing need not be logged. */
+	bool has_changed; /* Whether the last line changed the tables. If not, it is not logged. */
 };
 
+/* Make `tables` those of an empty log. */
+void fl_replay_empty_log(struct fl_tables *tables);
 /* A line visitor, whose context is a struct fl_replay. The message has no place. */
 enum fl_code fl_replay_line(void *context, const struct fl_log_line *line,
 			    struct fl_error *err) FL_MUST_USE;

@@ -1,26 +1,13 @@
 #include "state/tables.h"
 
-#include <math.h>
-
-#include "state/entry.h"
-#include "state/history.h"
-
-void fl_tables_init(struct fl_tables *tables)
-{
-	*tables = (struct fl_tables){ 0 };
-	FL_NEW_ROW(struct fl_totals, tables, FL_TOTALS)->last_lease_end = -INFINITY;
-	fl_entry_add_empty(tables);
-	fl_history_add_blank(tables);
-}
-
 void fl_tables_free(struct fl_tables *tables)
 {
 	for (size_t i = 0; i < FL_COLUMN_COUNT; i++)
 		fl_array_free(&tables->columns[i]);
 	fl_buffer_free(&tables->deferred);
 	fl_buffer_free(&tables->scratch);
-	tables->trouble.code = FL_OK;
-	tables->trouble_offset = 0;
+	tables->failure.code = FL_OK;
+	tables->failure_offset = 0;
 }
 
 void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name)
@@ -33,9 +20,9 @@ void fl_tables_check_ahead(struct fl_tables *tables, enum fl_column_name name)
 enum fl_code fl_tables_check(const struct fl_tables *tables, const struct fl_log *log,
 			     struct fl_error *err)
 {
-	if (!tables->trouble.code)
+	if (!tables->failure.code)
 		return FL_OK;
-	*err = tables->trouble;
-	return tables->trouble_offset ? fl_log_fail_at(log, tables->trouble_offset, err) :
+	*err = tables->failure;
+	return tables->failure_offset ? fl_log_fail_at(log, tables->failure_offset, err) :
 					err->code;
 }

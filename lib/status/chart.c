@@ -5,16 +5,14 @@
 
 #include "base/maths.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "base/utf8.h"
 
 /* In pixels. The page has two rows of two panels, and a panel's size is that of its frame. */
 enum {
 	PAGE_WIDTH = 960,
 	PAGE_HEIGHT = 660,
 	WIDTH = 370,
-	HEIGHT = 190
-};
-enum {
+	HEIGHT = 190,
 	LEFT = 84,
 	TOP = 104,
 	COLUMN_STEP = 466,
@@ -28,11 +26,11 @@ enum {
 	LEGEND_NAME_MAX = 26
 };
 
-#define SLACK 1e-6 /* Of a step, for rounding errors. */
+#define SLACK 1e-6 /* A fraction of a step, allowed for rounding errors. */
 #define GREY "#666"
 
-/* The end of a long text, since that is where paths differ. XML has no way to write control
- * characters, U+FFFE or U+FFFF. */
+/* Append escaped text. A long text keeps its end, since that is where paths differ. XML cannot hold
+ * control characters, U+FFFE or U+FFFF, so those become question marks. */
 static void put_text(struct fl_buffer *svg, const char *text, size_t most)
 {
 	size_t size = strlen(text);
