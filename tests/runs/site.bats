@@ -57,10 +57,9 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 
 @test "heartbeats go on while a trainer outlasts the silence" {
 	serve
-	echo 'sleep 2.5' >a.hook
-	site a --silence 2s
-	# A busy machine may stall the site once. Without heartbeats, every try would fail.
-	train --sites a --rounds 1 || train --sites a --rounds 1 || train --sites a --rounds 1
+	echo 'sleep 7' >a.hook
+	site a --silence 6s # Long enough for a busy machine to stall the site for some seconds.
+	train --sites a --rounds 1
 	same "$(<out/last.txt)" 1
 }
 

@@ -145,9 +145,12 @@ start_family() {
 }
 
 @test "what a trainer leaves running is ended, but a tee may finish" {
-	family "" 'echo 4 >"$FL_OUTPUT"; (sleep 0.05; echo samples=1) & exit'
-	try_it() { rm -f pids && train --sites a; }
-	try_it || try_it || try_it # A busy machine may stall the tee for its whole second.
+	# The tee gets one second after the trainer's exit, so it must not spend that on starting
+	# programs. The trainer exits once the tee has opened the pipe, and the tee reports 50 ms later.
+	mkfifo pipe
+	echo 'read -r <pipe; read -rt 0.05 <>pipe; echo samples=1' >late-tee
+	family "" 'echo 4 >"$FL_OUTPUT"; bash late-tee & exec 5>pipe; exit'
+	train --sites a
 	all_gone pids
 	same "$(<out/last.txt)" 4
 }
