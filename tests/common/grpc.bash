@@ -36,8 +36,8 @@ all_print() {
 
 # four_calls COMMAND...: three ranks make each call, with that before the command's name.
 four_calls() {
-	echo 1 2 >0.txt && echo 30 40 >1.txt && echo 5 -6 >2.txt
-	printf a >0.part && printf '' >1.part && printf ccc >2.part
+	echo 1 2 >0.txt; echo 30 40 >1.txt; echo 5 -6 >2.txt
+	printf a >0.part; printf '' >1.part; printf ccc >2.part
 	all_print "36 36" "$@" fl-allreduce --live --seq 0 --op sum '{rank}.txt'
 	all_print "30 40" "$@" fl-broadcast --live --seq 1 --root 1 '{rank}.txt'
 	all_print aaa "$@" fl-allgather --live --seq 2 --equal 0.part

@@ -10,13 +10,42 @@ unset FL_STATE FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT
 # shellcheck source=../bats/flpipe/load.bash
 source "$ROOT/tests/bats/flpipe/load.bash"
 
-# A file with a setup or teardown of its own calls these from it.
+# No failure may pass unseen. BATS stops a test at a failed command, pipefail extends that to each
+# part of a pipeline, and these two functions extend it to subshells whose status nothing reads, as
+# in `same "$(fl-status)" ""` or `cmp <(fl-status) file`. Like errexit, they ignore conditions, so a
+# command that may fail is followed by `|| true`.
+set -o pipefail
+
+note_subshell_failures() {
+	local bats_handler
+	eval "bats_handler=($(trap -p ERR))" # trap -- HANDLER ERR
+	# BATS's handler must come first to find the right line. $_ carries the status past it.
+	# shellcheck disable=SC2064 # Only the handler's name is expanded here.
+	trap "${bats_handler[2]} \$?; note_failure \$_" ERR
+}
+
+note_failure() {
+	((BASH_SUBSHELL == 0)) ||
+		echo "${BASH_SOURCE[1]}:${BASH_LINENO[0]}: status $1 in a subshell: $BASH_COMMAND" \
+			>>"$BATS_TEST_TMPDIR/failures"
+}
+
+no_subshell_failed() { ! grep -s '' "$BATS_TEST_TMPDIR/failures"; }
+
+# A file with its own setup calls enter_scratch from it. Its own teardown must call end_spawned, and
+# fail if that does.
 enter_scratch() {
+	note_subshell_failures
 	mkdir -p "$BATS_TEST_TMPDIR/work"
 	cd "$BATS_TEST_TMPDIR/work" || return
 }
 
-end_spawned() { fl_teardown; }
+end_spawned() {
+	local code=0
+	no_subshell_failed || code=$? # First, since the kills may make more subshells fail.
+	fl_teardown
+	return "$code"
+}
 
 setup() { enter_scratch; }
 teardown() { end_spawned; }
@@ -26,6 +55,9 @@ spawn() { fl_spawn "$@"; }
 
 # eventually COMMAND...: wait until it succeeds.
 eventually() { fl_eventually "$@"; }
+
+# until_cut COMMAND...: run an endless writer, which fails when its reader has had enough.
+until_cut() { "$@" 2>/dev/null || true; }
 
 # same GOT WANTED
 same() {
@@ -40,6 +72,13 @@ matches() {
 	[[ $1 == $2 ]] && return
 	printf 'wanted: %s\n   got: %s\n' "$2" "$1" >&2
 	return 1
+}
+
+# exits STATUS COMMAND...: COMMAND must exit with STATUS. Its output is passed on, as for `$(...)`.
+exits() {
+	local code=0
+	"${@:2}" || code=$?
+	same "status $code" "status $1"
 }
 
 # refuses STATUS GLOB COMMAND...: it exits so, prints no data, and says one line that holds GLOB.
@@ -82,7 +121,7 @@ needs_namespaces() {
 # on_small_disk SIZE SCRIPT: run the bash script with ./disk as a file system of that size.
 on_small_disk() {
 	mkdir -p disk
-	unshare --mount bash -ec "mount -t tmpfs -o size=$1 small disk; $2"
+	unshare --mount bash -o pipefail -ec "mount -t tmpfs -o size=$1 small disk; $2"
 }
 
 # make_built ARGUMENT...: make a target from what is built, without building any of it again.

@@ -28,7 +28,7 @@ teardown() {
 	if [[ ${FL_SERVER_PID-} && ${BATS_TEST_COMPLETED-} ]] && kill -0 "$FL_SERVER_PID" 2>/dev/null; then
 		stop_server || code=$?
 	fi
-	end_spawned
+	end_spawned || code=$?
 	[[ ! -e serve.log ]] || cat serve.log
 	return "$code"
 }

@@ -6,7 +6,7 @@ teardown() {
 	if [[ ${FL_SERVER_PID-} && ${BATS_TEST_COMPLETED-} ]] && kill "$FL_SERVER_PID" 2>/dev/null; then
 		wait "$FL_SERVER_PID" || code=$?
 	fi
-	end_spawned
+	end_spawned || code=$?
 	return "$code"
 }
 

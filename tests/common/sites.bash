@@ -85,7 +85,7 @@ start_training() {
 	RUN_PID=$!
 }
 
-server_shows() { fl-status --server "$FL_SERVER" | grep -q -- "$1"; }
+server_shows() { fl-status --server "$FL_SERVER" | grep -- "$1" >/dev/null; }
 
 # item PATTERN: the spool's files whose first line matches.
 item() {

@@ -38,7 +38,7 @@ long_options() {
 @test "each --help fits a terminal, has no gaps, and names its page" {
 	for command in "$FL_BUILD"/bin/*; do
 		"$command" --help >help
-		same "$(grep -E '^ +$|.{80}' help)" ""
+		run -1 grep -E '^ +$|.{80}' help
 		same "$(cat -s help)" "$(<help)"
 		same "$(tail -n 1 help)" "More in: man ${command##*/}"
 	done

@@ -4,6 +4,7 @@ load ../common/helpers
 load ../common/cron
 
 setup() {
+	enter_scratch
 	enter_cron_home
 	SETTINGS=(ROUNDS=1 COHORT=3 QUORUM=2)
 }
@@ -20,7 +21,7 @@ quietly() {
 # Open the first round, whose sites become A, B and C.
 open_round() {
 	quietly hub
-	{ read -r A && read -r B && read -r C; } <cohort
+	{ read -r A; read -r B; read -r C; } <cohort
 }
 
 @test "the crontab trains the digits with ticks that overlap, as the plain demo does" {
@@ -94,7 +95,7 @@ open_round() {
 	for id in "$A" "$B" "$C"; do site "$id"; done
 	mv "inbox/$C" sent
 	mkdir "inbox/$C"
-	is_missing() { quietly hub && matches "$(<waiting)" "*missing: $C"; }
+	is_missing() { quietly hub; matches "$(<waiting)" "*missing: $C"; }
 
 	cp sent/1.report "inbox/$C"
 	is_missing

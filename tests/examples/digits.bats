@@ -11,7 +11,10 @@ enter_demo() {
 	ln -s "$FL_BUILD/examples/digits/train" train
 }
 
-setup() { enter_demo work; }
+setup() {
+	enter_scratch
+	enter_demo work
+}
 
 prepare() {
 	"$DIGITS/deal" >clients.csv

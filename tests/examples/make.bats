@@ -17,7 +17,10 @@ setup_file() {
 	"${MAKE[@]}" -j1 >/dev/null
 }
 
-setup() { enter work; }
+setup() {
+	enter_scratch
+	enter work
+}
 
 has_the_models_of_j1() { diff -r "$BATS_FILE_TMPDIR/models" models; }
 

@@ -3,7 +3,7 @@ load ../common/live
 
 @test "the Python example shares a group with C and a command, even when the transfer starts over" {
 	serve
-	mapfile -t ones < <(yes 1 | head -n 60000)
+	mapfile -t ones < <(until_cut yes 1 | head -n 60000)
 	export FL_SIZE=3
 	FL_RANK=0 start python python3 "$ROOT/examples/ranks/rank.py" "${ones[@]}"
 	FL_RANK=1 start c "$FL_BUILD/examples/ranks/rank" "${ones[@]/1/2}"

@@ -16,6 +16,7 @@ setup_file() {
 teardown_file() { rm -rf "$SHARED"; }
 
 setup() {
+	enter_scratch
 	needs_namespaces
 	mkdir -m 777 "$SHARED/$BATS_TEST_NUMBER"
 	cd "$SHARED/$BATS_TEST_NUMBER" || return

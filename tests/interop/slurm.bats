@@ -35,7 +35,7 @@ is_the_demos() {
 
 @test "short of its quorum the chain stops, and the next submit trains only the missing" {
 	mkdir away
-	fl-select -k 10 --round 1 | head -n 3 | xargs -I '{}' mv 'data/{}.csv' away
+	fl-select -k 10 --round 1 | sed -n 1,3p | xargs -I '{}' mv 'data/{}.csv' away
 	on_slurm '"$EXAMPLES/slurm/submit" 2; drain'
 	matches "$(<rounds/1/close.log)" "fl-feedback: round 1: 7 ok of the 8 needed; missing: *"
 	[[ ! -e models/1.safetensors ]]
@@ -51,7 +51,7 @@ is_the_demos() {
 	mv train real-train
 	printf '#!/bin/sh\necho $SLURM_STEP_ID >>steps\nexec ./real-train\n' >train
 	chmod +x train
-	on_slurm 'sbatch --wait "$EXAMPLES/slurm/fl-run.job" 2 || cat fl-run.log'
+	on_slurm 'sbatch --wait "$EXAMPLES/slurm/fl-run.job" 2 || { cat fl-run.log; exit 1; }'
 	same "$(sort -n steps | xargs)" "$(seq 0 19 | xargs)"
 	is_the_demos run/last.safetensors 2
 }

@@ -64,7 +64,9 @@ logged_no_fault() { run -1 grep -E 'event=(failed|refused)' log; }
 			-keyout $end-key.pem -out $end-cert.pem 2>/dev/null
 	done
 	mkdir pem
-	cp server-cert.pem pem/ca.pem && cp client-key.pem pem/key.pem && cp client-cert.pem pem/cert.pem
+	cp server-cert.pem pem/ca.pem
+	cp client-key.pem pem/key.pem
+	cp client-cert.pem pem/cert.pem
 	serve_grpc 3 --grpc-key server-key.pem --grpc-cert server-cert.pem --grpc-trust client-cert.pem
 	train env no_grpc_proxy=localhost "$XGBOOST" "$ROOT/examples/xgboost/train.py" \
 		"localhost:${ADDRESS#*:}" RANK --pem pem

@@ -17,7 +17,7 @@ load ../common/allreduce
 	refuses 65 'list:100001: more than 100000 inputs' capped fl-allreduce --from list
 	refuses 64 '--keep: "100001" is not a whole number from 1 to 100000' \
 		capped fl-allreduce --op krum --keep 100001 absent
-	mapfile -t names < <(yes x | head -100001)
+	mapfile -t names < <(until_cut yes x | head -100001)
 	run -64 capped fl-allreduce "${names[@]}"
 	same "$output" 'fl-allreduce: more than 100000 inputs'
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The limits of flpipe-models(5), each met and passed. The largest are met in slow/.
+# The limits of flpipe-models(5), each met and passed. The largest are met in tests/slow/.
 load ../common/helpers
 load ../common/models
 
@@ -65,7 +65,7 @@ tensor_of_rank() {
 @test "an entry of a header cannot fill the memory" {
 	{
 		printf '%b{"w":[' "$(le 8 99000000)"
-		yes '{},' | head -c 4M
+		until_cut yes '{},' | head -c 4M
 	} >m.safetensors
 	truncate -s 100M m.safetensors
 	past_limit m.safetensors 'the header has an entry of over 1000000 values'
@@ -107,7 +107,7 @@ long_tuple() { { printf %b "($(tensor 0 2 1)" && repeated N $(($1 - 1)) && print
 
 # padded_pickle SIZE: a tensor, and zeros that deflate well. The file has 10,000 bytes.
 padded_pickle() {
-	{ printf %b "$(tensor 0 2 1)." && cat /dev/zero; } | head -c "$1" | checkpoint -9
+	{ printf %b "$(tensor 0 2 1)." && until_cut cat /dev/zero; } | head -c "$1" | checkpoint -9
 	truncate -s 10000 m.pt
 }
 

@@ -37,7 +37,7 @@ padded() { echo "$1$(repeat x $(($3 - ${#1} - ${#2})))$2"; }
 	same "$output" "fl-register: command line: the fields are longer than 1 MiB"
 }
 
-endless() { printf %s "$1" && yes "$2" | tr -d '\n'; }
+endless() { printf %s "$1" && until_cut yes "$2" | until_cut tr -d '\n'; }
 
 @test "an endless line is refused at once, in little memory" {
 	for start in '' 'id=a x=' $'id,x\na,' '{"id":"' '# '; do
@@ -45,7 +45,7 @@ endless() { printf %s "$1" && yes "$2" | tr -d '\n'; }
 			within_memory 16 prlimit --cpu=30 fl-register < <(endless "$start" x)
 	done
 	refuses 65 "standard input:2: a quote is not closed" \
-		within_memory 16 prlimit --cpu=30 fl-register < <(printf 'id,x\na,"' && yes)
+		within_memory 16 prlimit --cpu=30 fl-register < <(printf 'id,x\na,"' && until_cut yes)
 }
 
 @test "JSON nested without end is refused at once, in little memory" {
@@ -79,8 +79,8 @@ endless() { printf %s "$1" && yes "$2" | tr -d '\n'; }
 
 @test "a client holds 256 keys, however they come, and no more" {
 	echo "id=a $(printf 'k%s=1 ' {1..255})" | fl-register
-	fl-select -k 1 -l --hosts 1 | grep -q 'k255=1 .*host=0'
-	fl-register --list | grep -q 'k255=1 .*last_round=1'
+	fl-select -k 1 -l --hosts 1 | grep 'k255=1 .*host=0'
+	fl-register --list | grep 'k255=1 .*last_round=1'
 	unchanged refuses 65 "client a: more than 256 keys" capped fl-register id=a another=1
 }
 

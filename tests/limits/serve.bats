@@ -47,7 +47,8 @@ load ../common/server
 @test "a letter has up to 16 MiB, and a card 2,048 bytes" {
 	serve_capped
 	same "$(coordinator "kind=put $R letter=x length=16777216" "await send")" "kind=send offset=0"
-	matches "$(coordinator "kind=put $R letter=x length=16777217" "await send")" "*length=*16777216"
+	matches "$(exits 65 coordinator "kind=put $R letter=x length=16777217" "await send")" "*length=*16777216"
 	same "$(talk "site=a token=0000000000000001 card=$(printf %02048d 0)")" ""
-	matches "$(talk "site=b token=0000000000000001 card=$(printf %02049d 0)")" "*longer than 2048 bytes"
+	matches "$(exits 65 talk "site=b token=0000000000000001 card=$(printf %02049d 0)")" \
+		"*longer than 2048 bytes"
 }

@@ -199,7 +199,7 @@ quarrel() {
 @test "with a kit, gRPC is mutual TLS, and a worker can be only its own rank" {
 	issue_kits a b c
 	serve_grpc 3 --kit hub.kit
-	cp a.kit 0.kit && cp b.kit 1.kit && cp c.kit 2.kit
+	cp a.kit 0.kit; cp b.kit 1.kit; cp c.kit 2.kit
 	# shellcheck disable=SC2016 # The inner shell expands it.
 	four_calls sh -c 'FL_KIT=$FL_RANK.kit "$@"' sh
 	refuses 77 "PERMISSION_DENIED: the kit of a is for rank 0, not rank 1" "${SUM[@]}" --kit a.kit --rank 1 two.txt
@@ -230,7 +230,7 @@ quarrel() {
 	issue_kits a
 	fl-keys export hub.kit hub
 	serve_grpc 1 --grpc-key hub/key.pem --grpc-cert hub/cert.pem --grpc-trust hub/ca.pem
-	mv ca old.ca && mv a.kit old.kit && rm hub.kit
+	mv ca old.ca; mv a.kit old.kit; rm hub.kit
 	issue_kits a
 	fl-keys export hub.kit new
 	cp new/* hub

@@ -110,14 +110,16 @@ load ../common/live
 	tar -C make -cf hard.tar escaped hard
 	tar -C make --hard-dereference -cf twice.tar escaped escaped
 	tar -C make --transform 's|hard|escaped/in|' --hard-dereference -cf under.tar escaped hard
-	truncate -s 1M make/holes && tar -C make -cSf sparse.tar holes
+	truncate -s 1M make/holes
+	tar -C make -cSf sparse.tar holes
 	head -c 514 twice.tar >cut.tar
 	for kind in up absolute link hard twice under sparse cut; do
 		dial
 		printf 'kind=broadcast wire=1 rank=0 size=2 root=0 folder=yes length=%d bytes=%d\n' \
 			"$(wc -c <$kind.tar)"{,} | cat - $kind.tar >&5
 		refuses 65 'here/out: ' fl-broadcast --live --rank 1 --size 2 --root 0 -o here/out
-		same "$(find here escaped 2>/dev/null)" here
+		same "$(find here)" here
+		[[ ! -e escaped ]]
 	done
 }
 
@@ -187,7 +189,7 @@ load ../common/live
 
 @test "ranks come from each launcher's variables, both from one" {
 	serve
-	place() { env "$@" fl-allgather --timeout 0 /dev/null 2>&1 | sed 's/.*: //'; }
+	place() { exits 75 env "$@" fl-allgather --timeout 0 /dev/null 2>&1 | sed 's/.*: //'; }
 	local others='waited 0s for ranks 0-1,3'
 	same "$(place RANK=2 WORLD_SIZE=4 PMI_RANK=0 PMI_SIZE=9)" "$others"
 	same "$(place RANK=7 OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4)" "$others"
@@ -271,7 +273,7 @@ load ../common/live
 		diff symbols -
 	same "$(grep -o 'flpipe_[a-z_]*(' "$ROOT/lib/flpipe.h" | tr -d '(' | sort)" \
 		"$(cut -d @ -f 1 symbols | sort)"
-	readelf -d "$FL_BUILD/lib/libflpipe.so" | grep -qF 'soname: [libflpipe.so.0]'
+	readelf -d "$FL_BUILD/lib/libflpipe.so" | grep -F 'soname: [libflpipe.so.0]'
 	export PKG_CONFIG_PATH=$FL_BUILD/lib/pkgconfig
 	# shellcheck disable=SC2046 # They are several words.
 	cc -std=c99 -pedantic -Werror -c "$ROOT/examples/ranks/rank.c" $(pkg-config --cflags flpipe)

@@ -11,7 +11,8 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 	works --seq 1
 	kill "${pids[server]}"
 	ends 0 server
-	same "$(find . "$TMPDIR"/fl-serve* -mindepth 1 2>/dev/null | sort | xargs)" './server.err ./server.out'
+	same "$(find . -mindepth 1 | sort | xargs)" './server.err ./server.out'
+	same "$(find "$TMPDIR" -path "$TMPDIR/fl-serve*/*")" ""
 	same "$(cut -d' ' -f2 server.err | xargs)" 'event=listening event=committed event=stopping'
 }
 

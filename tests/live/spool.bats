@@ -73,7 +73,7 @@ spoil() {
 		spoil "$file" "${SPOIL_STEP:-5}" store
 		cp "$file" "$file.bak"
 	done
-	grep -rlE '^format=flpipe-mail version=0*[2-9]' spool | xargs -r rm
+	find spool -type f -exec grep -qE '^format=flpipe-mail version=0*[2-9]' {} \; -delete
 	find spool -name '*.*' -printf '%p\n' | sort >spoilt
 	serve
 	sed -n 's/.* event=failed message="\([^ ]*\): set aside in mail.damaged: ..*/\1/p' serve.log | sort | diff - spoilt

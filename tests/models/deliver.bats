@@ -103,7 +103,7 @@ id=b base=outbox/b/m.bin base_xxh3=78af5f94892f3950"
 @test "after a kill in mid-copy the earlier copy stands, and the next run clears up" {
 	fl-broadcast m.safetensors --into 'out/{id}' id=a
 	model efgh >m.safetensors
-	run strace -o /dev/null -e inject=fsync:signal=KILL \
+	run -137 strace -o /dev/null -e inject=fsync:signal=KILL \
 		fl-broadcast m.safetensors --into 'out/{id}' id=a
 	[[ -e out/.a.part ]]
 	cmp <(model abcd) out/a

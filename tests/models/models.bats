@@ -267,7 +267,7 @@ fl-model: in/vocab.txt: left out, since it is not a file of that folder"
 	make-model big.npy w:F32:4Kx4K=1,2,3,4,5,6
 	printf 'True, ' | dd of=big.npy bs=1 seek=44 conv=notrunc status=none # fortran_order
 	within_memory 24 fl-model convert --no-sync big.npy big.pt
-	same "$(fl-model cat big.pt | head -c 11)" '1 5 3 1 5 3'
+	same "$(until_cut fl-model cat big.pt | head -c 11)" '1 5 3 1 5 3'
 	zip -q -1 big.npz big.npy
 	within_memory 24 fl-model convert --no-sync big.npz big.raw
 	same "$(od -An -N12 -f big.raw | xargs)" '1 5 3'
@@ -275,7 +275,7 @@ fl-model: in/vocab.txt: left out, since it is not a file of that folder"
 
 @test "thousands of inputs in mixed formats need few descriptors" {
 	local inputs
-	mapfile -t inputs < <(yes "$(printf '%s\n' forms/{savez_compressed.npz,state_dict.pt,sharded})" | head -2000)
+	mapfile -t inputs < <(until_cut yes "$(printf '%s\n' forms/{savez_compressed.npz,state_dict.pt,sharded})" | head -2000)
 	ln -s "$FORMS" forms
 	(ulimit -n 64 && within_memory 32 fl-allreduce -j64 "${inputs[@]}" -o mean.safetensors)
 	fl-model diff mean.safetensors forms/f32.safetensors

@@ -186,7 +186,7 @@ load ../common/allreduce
 @test "a full disk leaves the earlier output" {
 	needs_namespaces
 	make-model a.safetensors w:F32:100K
-	run --separate-stderr on_small_disk 64k '
+	run -0 --separate-stderr on_small_disk 64k '
 		echo earlier >disk/out.safetensors
 		fl-allreduce a.safetensors -o disk/out.safetensors || echo $?
 		ls -A disk; cat disk/out.safetensors'

@@ -183,7 +183,7 @@ load ../common/allreduce
 @test "--explain says who was used and why not, with or without writing the model" {
 	texts '3 4' '3 5' '30 40' 'inf 0'
 	printf 'id=%s model=%s.txt samples=%s\n' a 1 10 b 2 20 c 3 30 d 4 40 >list
-	run --separate-stderr fl-allreduce --op krum --skip-bad --explain --from list
+	run -0 --separate-stderr fl-allreduce --op krum --skip-bad --explain --from list
 	same "${lines[0]}" 'id=a model=1.txt weight=10 norm=5 score=1 used=yes'
 	same "${lines[2]}" 'id=c model=3.txt weight=30 norm=50 score=1954 used=no why="not chosen"'
 	same "${lines[3]}" 'id=d model=4.txt weight=40 used=no why="4.txt: element 0 is infinite"'

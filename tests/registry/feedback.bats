@@ -9,7 +9,7 @@ setup() {
 
 @test "closing prints the ok reports in id order, and the same ones again" {
 	printf '%s\n' 'id=3 loss=0.3 model="my model"' 'id=1 loss=0.1' id=2 >reports
-	run fl-feedback --close reports
+	run -0 fl-feedback --close reports
 	same "$output" 'round=1 id=1 status=ok loss=0.1 of=3
 round=1 id=2 status=ok of=3
 round=1 id=3 status=ok loss=0.3 model="my model" of=3'

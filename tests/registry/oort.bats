@@ -91,7 +91,7 @@ report_all() { seq "$1" | sed "s/.*/id=& $2/" | fl-feedback --round "${3-1}"; }
 	fl-select -k 2
 	fl-select -k 2
 	printf 'id=%s reward=5 duration=%s\n' 1 1 2 2 | fl-feedback --round 2 --close --fastest 1
-	table fl-select -k 2 --explain --fields score --set round_threshold=100 | head -n 2 >got
+	table fl-select -k 2 --explain --fields score --set round_threshold=100 | sed -n 1,2p >got
 	awk 'BEGIN { for (stamp = 2; stamp <= 3; stamp++) printf "%.12g\n", 1 + sqrt(0.1 * log(2) / stamp) }' >wanted
 	agree got wanted
 }

@@ -76,5 +76,5 @@ setup() {
 	same "$status $(grep -c ' ran on ' <<<"$output")" "0 12"
 	same "$(grep -c 'learn-[0-9]* ran on learner' <<<"$output")" 4
 	same "$(fl-register --count --eligible)" 5
-	same "$(unchanged "$ROOT/examples/pool/run" | grep -c ' ran on ')" 0
+	same "$(unchanged "$ROOT/examples/pool/run" | exits 1 grep -c ' ran on ')" 0
 }

@@ -102,7 +102,7 @@ load ../common/selection
 	printf 'id=%s samples=%s\n' a 9 b 10 c 20 d 21 | fl-register
 	fl-select --set min_samples=10 --set max_samples=20
 	same "$(fl-register --count) $(line fl-select --all)" "4 b c"
-	same "$(fl-status | head -n 2)" $'clients   2 (2 eligible, 0 tried), 2 more outside the sample bounds\nsamples   30'
+	same "$(fl-status | sed -n 1,2p)" $'clients   2 (2 eligible, 0 tried), 2 more outside the sample bounds\nsamples   30'
 }
 
 @test "an untried client's reward is the samples that a round trains" {

@@ -11,7 +11,7 @@ chi_squared() { awk -v limit="$1" '{ sum += ($1 - $2) ^ 2 / $2 } END { print sum
 	clients 200
 	unchanged fl-select -k 9 --round 7 --seed 5 >again
 	cmp first again
-	run --separate-stderr unchanged fl-select -k 5 --round 7 --set policy=oort
+	unchanged run -0 --separate-stderr fl-select -k 5 --round 7 --set policy=oort
 	same "$stderr" "fl-select: round 7: already chosen, so this was not set: policy=oort"
 	same "$(fl-select -k 1 --fields round)" round=8
 }
@@ -104,7 +104,7 @@ chi_squared() { awk -v limit="$1" '{ sum += ($1 - $2) ^ 2 / $2 } END { print sum
 		id=a samples=30 duration=5 site="St. Mary's" available=0-20 period=100
 		id=b samples=10 duration=15 available=0-20 period=100
 	END
-	run fl-select --all -l --time 110 --round 1
+	run -0 fl-select --all -l --time 110 --round 1
 	same "$output" "round=1 id=a samples=30 site=\"St. Mary's\" available=0-20 period=100 share=0.75 duration=5 online_at_end=yes
 round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_at_end=no"
 	fl-feedback id=a duration=50
@@ -128,7 +128,7 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 
 @test "--cover meets the demands with few clients, or says what is lacking" {
 	printf 'id,cat,dog\na,50,0\nb,30,30\nc,0,45\nd,5,5\n' | fl-register
-	run fl-select --cover cat=70,dog=40 --fields id,take_cat,take_dog
+	run -0 fl-select --cover cat=70,dog=40 --fields id,take_cat,take_dog
 	same "$output" $'id=a take_cat=40\nid=b take_cat=30 take_dog=30\nid=c take_dog=10'
 	unchanged refuses 75 "the best 2 clients leave unmet: dog=10" fl-select --cover cat=70,dog=40 -k 2
 	unchanged refuses 75 "unmet: cat=15" fl-select --cover cat=100
@@ -179,7 +179,7 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 		same "$(fl-register --count)" 0
 	done
 	printf '%s\n' id x 'y,z' | fl-register --input-format ids
-	run --separate-stderr fl-select --all --where 'id!=y,z'
+	run -0 --separate-stderr fl-select --all --where 'id!=y,z'
 	same "$output" $'id\nx'
 	matches "$stderr" 'fl-select: the id "id" does not read back from a bare list; give -l*'
 	same "$(fl-select --all --where 'id!=id' 2>&1)" $'x\ny,z'
@@ -190,7 +190,7 @@ round=1 id=b samples=10 available=0-20 period=100 share=0.25 duration=15 online_
 	refuses 75 "too few clients" fl-select -k 9 --explain --format csv --wait 10ms
 	refuses 64 "smaples" fl-register --list --format csv --fields smaples
 	fl-select -k 1 --key job
-	run --separate-stderr fl-select -k 1 --key job --explain
+	run -0 --separate-stderr fl-select -k 1 --key job --explain
 	matches "$stderr" "fl-select: round 1: already chosen; this is a new draw*"
 	fl-feedback --round 2 --close id=1
 	same "$(fl-select -k 1 --round 2 2>&1)" "fl-select: round 2: it was closed without a cohort"

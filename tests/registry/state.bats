@@ -100,7 +100,7 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 @test "a full disk is 74, and leaves the earlier state whole" {
 	needs_namespaces
 	seq 90000 >many
-	run on_small_disk 300k 'cp fl.state disk; cd disk
+	run -0 on_small_disk 300k 'cp fl.state disk; cd disk
 		fl-register ../many || echo "status $?"
 		cmp fl.state ../fl.state
 		fl-register id=fits; fl-register --count'
@@ -109,7 +109,7 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 
 @test "on a full disk, the index still has room for the rows of the log's tail" {
 	needs_namespaces
-	run on_small_disk 2m 'cd disk; seq 8192 | fl-register
+	run -0 on_small_disk 2m 'cd disk; seq 8192 | fl-register
 		cat /dev/zero >filler 2>/dev/null || true
 		seq 9000 9400 | fl-register || echo "status $?"'
 	same "$output" $'fl-register: fl.state: No space left on device\nstatus 74'

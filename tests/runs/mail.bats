@@ -69,12 +69,12 @@ kind=reply status=stale"
 
 @test "bad lines are refused by name, and the server goes on" {
 	serve
-	matches "$(talk token=0000000000000001)" "*one of site= and run= is needed"
-	matches "$(talk 'site=a token=0000000000000001 keys="online=no"')" "*not for a site to set"
-	matches "$(coordinator kind=dance "await reply")" "*kind=dance is not a request*"
-	matches "$(coordinator "kind=put $R" "await reply")" "*letter= or model= is missing"
-	matches "$(coordinator "kind=put $R letter=x length=99999999999" "await reply")" "*length=*16777216"
-	matches "$(coordinator "kind=put $R model=x $(about one)	three" "await reply")" "*more data than length=3"
+	matches "$(exits 65 talk token=0000000000000001)" "*one of site= and run= is needed"
+	matches "$(exits 65 talk 'site=a token=0000000000000001 keys="online=no"')" "*not for a site to set"
+	matches "$(exits 65 coordinator kind=dance "await reply")" "*kind=dance is not a request*"
+	matches "$(exits 65 coordinator "kind=put $R" "await reply")" "*letter= or model= is missing"
+	matches "$(exits 65 coordinator "kind=put $R letter=x length=99999999999" "await reply")" "*length=*16777216"
+	matches "$(exits 65 coordinator "kind=put $R model=x $(about one)	three" "await reply")" "*more data than length=3"
 	same "$(coordinator "$(put "to=../../x letter=../y" one)")" "kind=reply status=stored"
 	same "$(find spool -type f | sort | xargs)" "spool/mail/items/2 spool/mail/runs/r"
 }

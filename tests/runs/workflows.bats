@@ -162,7 +162,7 @@ rounds() { fl-status --rounds --fields opened,closed,ok,failed,late --format csv
 		done
 		cmp whole/last.safetensors parts/last.safetensors
 		diff <(fl-status --rounds -s "$policy.whole") <(fl-status --rounds)
-		fl-status --rounds | grep -q "^round=4 .* ok=3 failed=0 late=3 .* policy=$policy "
+		fl-status --rounds | grep "^round=4 .* ok=3 failed=0 late=3 .* policy=$policy "
 	done
 }
 

@@ -21,7 +21,7 @@ enrol() {
 	same "$(field hub.kit name,role,hosts,status)" \
 		"name=hub role=server hosts=hub.example.org,::1 status=valid"
 	same "$(field a.kit name,role,rank)" "name=\"St. Mary's\" role=site rank=0"
-	same "$(fl-keys list ca)" "$(fl-keys list hub.kit && fl-keys list a.kit)"
+	same "$(fl-keys list ca)" "$(fl-keys list hub.kit; fl-keys list a.kit)"
 	same "$(stat -c %a hub.kit ca/key.pem | sort -u)" 600
 }
 
@@ -36,7 +36,8 @@ enrol() {
 	fl-keys issue ca a -o a.kit
 	rm before/{key,issued}.pem
 	refuses 65 "before/ca.pem: damaged, or another CA's" fl-keys init before
-	mkdir mine && echo secret >mine/key.pem
+	mkdir mine
+	echo secret >mine/key.pem
 	refuses 64 "mine: holds other files" fl-keys init mine
 	refuses 66 "mine: not a CA" fl-keys issue mine a -o a.kit
 	refuses 64 "ca: is a CA" fl-keys export a.kit ca
@@ -144,7 +145,9 @@ enrol() {
 	for name in a b; do fl-keys issue ca $name -o $name.kit; done
 	head -c 1800 a.kit >cut.kit
 	refuses 65 "cut.kit: the kit is cut short" fl-keys list cut.kit
-	tar -xf a.kit && tar -xf b.kit key.pem && tar -cf mixed.kit format -- *.pem
+	tar -xf a.kit
+	tar -xf b.kit key.pem
+	tar -cf mixed.kit format -- *.pem
 	refuses 65 "mixed.kit: the kit's key.pem is missing or damaged" fl-keys list mixed.kit
 	cp key.pem ca
 	refuses 65 "ca/key.pem: damaged" fl-keys issue ca c -o c.kit
@@ -158,7 +161,8 @@ enrol() {
 	same "$(field reply name)" name=newcomer
 	echo format=flpipe-ca version=2 >ca-1/format
 	refuses 65 "version 2 of flpipe-ca needs a newer flpipe" fl-keys list ca-1
-	echo format=flpipe-kit version=2 >format && tar -cf new.kit format
+	echo format=flpipe-kit version=2 >format
+	tar -cf new.kit format
 	refuses 65 "new.kit: version 2 of flpipe-kit needs a newer flpipe" fl-keys list new.kit
 }
 

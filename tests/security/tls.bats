@@ -21,7 +21,7 @@ setup() {
 teardown() {
 	local code=0
 	kill "$SERVER" && wait "$SERVER" || code=$?
-	end_spawned
+	end_spawned || code=$?
 	return "$code"
 }
 

@@ -21,7 +21,7 @@ load ../common/allreduce
 @test "a thread holds 4 KiB for each of 10,000 inputs" {
 	local inputs
 	make-model m w{1..20}:F32:4K
-	mapfile -t inputs < <(yes m | head -10000)
+	mapfile -t inputs < <(until_cut yes m | head -10000)
 	within_memory 100 fl-allreduce -j2 "${inputs[@]}" -o out
 	cmp m out
 }

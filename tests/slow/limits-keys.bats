@@ -4,7 +4,7 @@ load ../common/helpers
 
 @test "a CA stops issuing before its record passes 64 MiB, and can still revoke" {
 	fl-keys init ca
-	yes "$(printf %063d 0)" | head -c $(((64 << 20) - 1024)) >ca/issued.pem
+	until_cut yes "$(printf %063d 0)" | head -c $(((64 << 20) - 1024)) >ca/issued.pem
 	fl-keys issue ca a -o a.kit
 	refuses 65 "ca/issued.pem: would pass 64 MiB" capped fl-keys issue ca b -o b.kit
 	[[ ! -e b.kit ]]

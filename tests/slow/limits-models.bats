@@ -6,7 +6,7 @@ load ../common/models
 # with_header SIZE <HEADER: writes m.safetensors, whose header is padded to that size.
 with_header() {
 	printf %b "$(le 8 "$1")" >m.safetensors
-	{ cat && tr '\0' ' ' </dev/zero; } | head -c "$1" >>m.safetensors
+	{ cat && until_cut tr '\0' ' ' </dev/zero; } | head -c "$1" >>m.safetensors
 }
 
 # many_tensors COUNT: one byte each, in a header of the greatest size.
@@ -25,7 +25,7 @@ many_tensors() {
 	mv m.safetensors m/1.safetensors
 	{
 		seq 1000000 | sed 's/.*/,"&":"1.safetensors"/; 1s/^,/{"weight_map":{/; $s/$/}}/'
-		tr '\0' ' ' </dev/zero
+		until_cut tr '\0' ' ' </dev/zero
 	} | head -c 100000000 >m/model.safetensors.index.json
 	same "$(capped fl-model cat m 1000000)" 7
 	many_tensors 1000001
@@ -62,7 +62,9 @@ legacy() {
 	past_limit m.pt 'its pickle is over 67108864 bytes'
 }
 
-many_values() { { yes ']0' | head -n "$1" | tr -d '\n' && printf %b "$(tensor 0 2 1)."; } | checkpoint; }
+many_values() {
+	{ until_cut yes ']0' | head -n "$1" | tr -d '\n' && printf %b "$(tensor 0 2 1)."; } | checkpoint
+}
 
 @test "a pickle has up to 4 million values" {
 	many_values 4000000

@@ -21,7 +21,7 @@ load ../common/server
 		print "format=flpipe-mail version=1 online=no site=" $1 >file; close(file) }'
 	serve_capped
 	same "$(caller a)" ""
-	matches "$(caller b)" "*the server knows 10000 sites already*"
+	matches "$(exits 75 caller b)" "*the server knows 10000 sites already*"
 	fl-serve --forget site=1
 	same "$(caller b)" ""
 	same "$(fl-status --server "$FL_SERVER" | grep -c kind=site)" 10000
