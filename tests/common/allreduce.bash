@@ -3,7 +3,7 @@
 CLIENTS=$DATA/reduce
 SAMPLES=(100 134 216 297 819 367 116)
 
-# reports NUMBER...: the records of those clients.
+# reports NUMBER...: print a report for each of these sample clients.
 reports() {
 	local i
 	for i; do
@@ -11,7 +11,7 @@ reports() {
 	done
 }
 
-# values MODEL [TENSOR]: on one line.
+# values MODEL [TENSOR]: print the values on one line.
 values() {
 	fl-model cat "$@" | xargs
 }
@@ -37,7 +37,7 @@ texts() {
 	done
 }
 
-# reduced ARGUMENT...: the values of the result.
+# reduced ARGUMENT...: run fl-allreduce, and print the values of its result.
 reduced() {
 	fl-allreduce --no-sync "$@" -o reduced.safetensors && values reduced.safetensors
 }
@@ -47,7 +47,7 @@ listing() {
 	find . -mindepth 1 -printf '%P\n' | LC_ALL=C sort | xargs
 }
 
-# keeps_output STATUS GLOB ARGUMENT...: it is refused so, and leaves the folder as it was.
+# keeps_output STATUS GLOB ARGUMENT...: fl-allreduce must refuse, and leave the folder unchanged.
 keeps_output() {
 	local status=$1 message=$2 before
 	shift 2
@@ -58,7 +58,7 @@ keeps_output() {
 	same "$(listing)" "$before"
 }
 
-# many_inputs COUNT: writes the list of as many texts, of which number I holds I and -I.
+# many_inputs COUNT: write COUNT text models, of which I.txt holds I and -I, and name them in ./list.
 many_inputs() {
 	seq "$1" | awk '{ f = $1 ".txt"; print $1, -$1 >f; close(f); print "model=" f }' >list
 }

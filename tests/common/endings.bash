@@ -7,8 +7,8 @@ ends_with() {
 	same "$code" "$1"
 }
 
-# falls_silent ID: a site that is not connected goes offline now. A short --silence would do so too,
-# but might also do it too early on a busy machine.
+# falls_silent ID: make a disconnected site go offline, by calling in its name with a silence of
+# 0.1 s. A short --silence on the site itself could run out too early on a busy machine.
 falls_silent() {
 	eventually calls_briefly "$1"
 }

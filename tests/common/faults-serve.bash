@@ -1,5 +1,5 @@
-# As faults/commands.bats, for the server. A caller hears the cause, and no answer that promises something
-# leaves before that would outlast a power cut.
+# The checks of tests/faults/commands.bats, for the server. A caller must hear why the disk failed,
+# and the server must acknowledge nothing until it would survive a power cut.
 # shellcheck disable=SC2016 # The views and the callers are scripts.
 # shellcheck source=mail.bash
 source "${BASH_SOURCE[0]%/*}/mail.bash"
@@ -12,7 +12,8 @@ setup() {
 	SERVE=(fl-serve -q --listen "$BATS_TEST_TMPDIR/fl.sock" --spool spool)
 }
 
-# survives VIEW CALLER OPTION...: the caller's own disk is sound.
+# survives VIEW CALLER OPTION...: fail each of the server's writes while the script CALLER runs.
+# The caller's own writes do not fail. tests/faults/try explains VIEW.
 survives() {
 	"$ROOT/tests/faults/try" "$1" "${SERVE[@]}" "${@:3}" -- env -u LD_PRELOAD bash -ec "$2"
 }
@@ -23,13 +24,13 @@ gather() {
 	echo "echo $1 | fl-allgather --connect-timeout 0 --group g --seq $1 --rank 0 --size 1 -"
 }
 
-# script NAME FIELDS LINE...: a caller, whose lines are kept in the file NAME.
+# script NAME FIELDS LINE...: write the lines to the file NAME, and print a CALLER that sends them.
 script() {
 	printf '%s\n' "kind=mailbox wire=1 $2" "await open" "${@:3}" >"$1"
 	echo "(exec -a fl-probe mail-probe --connect-timeout 0 <$1 >/dev/null)"
 }
 
-# held NAME: a view of the newest item of that name.
+# held NAME: print a VIEW that shows the payload of the newest item of that name.
 held() { echo "grep -sl '=$1 ' spool/mail/items/* | sort -V | tail -n 1 | xargs -r tail -n 1; echo"; }
 
 try_first_result() {

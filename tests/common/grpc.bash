@@ -13,28 +13,29 @@ serve_grpc() {
 	export FL_SERVER=grpc://$ADDRESS FL_SIZE=$1
 }
 
-# as RANK COMMAND...: start it as that rank. It leaves out.RANK, err.RANK and then status.RANK.
+# as RANK COMMAND...: start COMMAND as that rank. It writes out.RANK, err.RANK and, last, status.RANK.
 as() {
 	rm -f "status.$1"
 	# shellcheck disable=SC2016 # The inner shell expands these.
 	spawn bash -c 'FL_RANK=${0%[a-z]} "$@" >out.$0 2>err.$0; echo $? >.$0; mv .$0 status.$0' "$@"
 }
 
-# ends RANK STATUS GLOB: it exits so, and GLOB is all that it printed or a part of its message.
+# ends RANK STATUS GLOB: the rank must exit with STATUS. GLOB must match its whole output if STATUS
+# is 0, and otherwise a part of its message.
 ends() {
 	eventually test -e "status.$1"
 	same "$(<"status.$1") ($(<"err.$1"))" "$2 ($(<"err.$1"))"
 	if (($2 == 0)); then matches "$(<"out.$1")" "$3"; else matches "$(<"err.$1")" "*$3*"; fi
 }
 
-# all_print GLOB COMMAND...: every rank runs it, and succeeds.
+# all_print GLOB COMMAND...: every rank runs COMMAND, and must succeed and print GLOB.
 all_print() {
 	local rank
 	for ((rank = 0; rank < FL_SIZE; rank++)); do as $rank "${@:2}"; done
 	for ((rank = 0; rank < FL_SIZE; rank++)); do ends $rank 0 "$1"; done
 }
 
-# four_calls COMMAND...: three ranks make each call, with that before the command's name.
+# four_calls PREFIX...: three ranks make each of the protocol's calls, with PREFIX before each command.
 four_calls() {
 	echo 1 2 >0.txt; echo 30 40 >1.txt; echo 5 -6 >2.txt
 	printf a >0.part; printf '' >1.part; printf ccc >2.part
@@ -55,5 +56,5 @@ issue_kits() {
 	for name; do fl-keys issue ca "$name" --rank $((rank++)) -o "$name.kit"; done
 }
 
-# present RANKS: they, and no others, wait in a collective.
+# present RANKS: true if exactly these ranks wait in a collective.
 present() { fl-status --server ./fl.sock --fields present | grep -qx "present=$1"; }

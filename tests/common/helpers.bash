@@ -50,10 +50,10 @@ end_spawned() {
 setup() { enter_scratch; }
 teardown() { end_spawned; }
 
-# spawn COMMAND...: start it in a process group of its own, which ends with the test. Its id is $!.
+# spawn COMMAND...: start COMMAND in a process group that ends with the test. Its id is $!.
 spawn() { fl_spawn "$@"; }
 
-# eventually COMMAND...: wait until it succeeds.
+# eventually COMMAND...: wait until COMMAND succeeds.
 eventually() { fl_eventually "$@"; }
 
 # until_cut COMMAND...: run an endless writer, which fails when its reader has had enough.
@@ -81,7 +81,8 @@ exits() {
 	same "status $code" "status $1"
 }
 
-# refuses STATUS GLOB COMMAND...: it exits so, prints no data, and says one line that holds GLOB.
+# refuses STATUS GLOB COMMAND...: COMMAND must exit with STATUS, print nothing on stdout, and print
+# one line that holds GLOB on stderr.
 refuses() {
 	local wanted=$1 message=$2
 	shift 2
@@ -92,7 +93,8 @@ refuses() {
 	matches "$stderr" "fl-*$message*"
 }
 
-# within_memory MIB COMMAND...: run it, and fail if it grew larger. Sanitizers void the measure.
+# within_memory MIB COMMAND...: run COMMAND, and fail if its peak memory was over MIB. The peak is
+# not checked under sanitizers, which inflate it.
 within_memory() {
 	local limit=$1 report=$BATS_TEST_TMPDIR/peak.$BASHPID code=0
 	shift
@@ -129,7 +131,7 @@ make_built() {
 	make --silent -C "$ROOT" BUILD="$FL_BUILD" --old-file=all "$@"
 }
 
-# outside_bats COMMAND...: for what may start a BATS of its own.
+# outside_bats COMMAND...: hide this BATS from COMMAND, so that it can start a BATS of its own.
 outside_bats() (
 	PATH=${PATH//"$BATS_LIBEXEC:"/}
 	unset "${!BATS_@}" 2>/dev/null

@@ -11,13 +11,13 @@ setup() {
 	export TMPDIR=$BATS_TEST_TMPDIR
 }
 
-# serve [OPTION]...: on FL_SERVER and on the address TCP, with its log in serve.log.
+# serve [OPTION]...: start a server that listens at $FL_SERVER and $TCP, and logs to serve.log.
 serve() {
 	fl_start_server --listen 127.0.0.1:0 "$@" 2>>serve.log
 	TCP=$(sed -n 2p "$BATS_TEST_TMPDIR/fl.ready")
 }
 
-# stop_server: so that a sanitized one looks for leaks.
+# stop_server: ask the server to stop, since a sanitized server looks for leaks only when it exits.
 stop_server() {
 	kill "$FL_SERVER_PID"
 	wait "$FL_SERVER_PID"
@@ -62,7 +62,7 @@ slay() {
 	wait "$1" 2>/dev/null || true
 }
 
-# together SIZE COMMAND...: run it as every rank, named by their numbers. All must succeed.
+# together SIZE COMMAND...: start COMMAND as each rank, with the rank as its NAME. All must succeed.
 together() {
 	local rank ranks=()
 	for ((rank = 0; rank < $1; rank++)); do
@@ -78,7 +78,7 @@ status_has() { [[ $(fl-status --server "$FL_SERVER" --format records) == *$1* ]]
 # until_status GLOB
 until_status() { eventually status_has "$1"; }
 
-# models COUNT TENSOR...: 0.safetensors and so on, with different values.
+# models COUNT TENSOR...: write 0.safetensors and so on, with different values.
 models() {
 	local rank
 	for ((rank = 0; rank < $1; rank++)); do
@@ -94,17 +94,17 @@ all_are() {
 	done
 }
 
-# dial: a bare connection to the test's server, as descriptor 5.
+# dial: open a bare connection to the test's server, as descriptor 5.
 dial() { exec 5<>"/dev/tcp/${TCP/://}"; }
 
-# hears GLOB: the next line on descriptor 5.
+# hears GLOB: the next line on descriptor 5 must match GLOB.
 hears() {
 	local line
 	read -r -t 60 line <&5
 	matches "$line" "$1"
 }
 
-# server_within MIB: its peak so far. Sanitizers void the measure.
+# server_within MIB: the server's peak memory so far must be at most MIB, except under sanitizers.
 server_within() {
 	local peak
 	peak=$(awk '/^VmHWM/ { print $2 }' "/proc/$FL_SERVER_PID/status")

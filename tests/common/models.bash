@@ -8,7 +8,7 @@ rejects() {
 	[[ ! -e out.pt && ! -e .out.pt.part ]]
 }
 
-# le SIZE NUMBER: its little-endian bytes, as escapes for printf %b.
+# le SIZE NUMBER: print NUMBER as SIZE little-endian bytes, in escapes for printf %b.
 le() {
 	local i
 	for ((i = 0; i < $1; i++)); do printf '\\x%02x' $(($2 >> 8 * i & 255)); done
@@ -17,7 +17,7 @@ le() {
 # poke FILE OFFSET ESCAPES
 poke() { printf %b "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none; }
 
-# offset_of FILE REGEX: where it last occurs.
+# offset_of FILE REGEX: print the offset of the last match.
 offset_of() { LC_ALL=C grep -obUaP "$2" "$1" | tail -1 | cut -d: -f1; }
 
 # safetensors HEADER DATA_SIZE: writes m.safetensors.
@@ -36,7 +36,7 @@ checkpoint() {
 	zip -qr "${1--0}" m.pt a
 }
 
-# tensor OFFSET SIZE STRIDE: a view of that storage, as escapes for printf %b.
+# tensor OFFSET SIZE STRIDE: print the pickle of a view of checkpoint's storage, for printf %b.
 tensor() {
 	printf '%s' 'ctorch._utils\n_rebuild_tensor_v2\n((U\x07storagectorch\nFloatStorage\n' \
 		"U\\x010U\\x03cpuK\\x02tQJ$(le 4 "$1")J$(le 4 "$2")\\x85J$(le 4 "$3")\\x85\\x89}tR"
@@ -52,7 +52,7 @@ npy() {
 	printf '\223NUMPY\1\0%b%-*s\n%b' "$(le 2 $size)" $((size - 1)) "$1" "$2" >m.npy
 }
 
-# array DESCR SHAPE: such a DICT.
+# array DESCR SHAPE: print a DICT for npy.
 array() { echo "{'descr': $1, 'fortran_order': False, 'shape': ($2), }"; }
 
 # past_limit MODEL GLOB

@@ -27,19 +27,19 @@ setup() {
 
 RUN=(fl-run --model zero.txt --out out --no-sync)
 
-# train OPTION...: one round of a, b and c, unless the options say otherwise.
+# train OPTION...: run one round with a, b and c, unless the options say otherwise.
 train() {
 	local sites=(--sites "a,b,c")
 	[[ " $* " != *" --sites "* ]] || sites=()
 	"${RUN[@]}" --rounds 1 "${sites[@]}" "$@" -- ./train
 }
 
-# called [TASK]: who was asked to, in order, with a slash between rounds.
+# called [TASK]: print the clients that were given TASK, in order, with a slash between rounds.
 called() {
 	awk -v task="${1:-train}" '$1 == task { printf "%s%s", n++ && $2 != round ? "/" : "", $3; round = $2 }' calls
 }
 
-# outcome ROUND ID: the status of its last report, and the reason if there is one.
+# outcome ROUND ID: print the status of the client's last report, and the reason if there is one.
 outcome() {
 	grep "^@=report round=$1 id=$2 " fl.state | tail -n 1 |
 		sed -E 's/.* status=([a-z]+).* reason="(.*)".*/\1: \2/; t; s/.* status=([a-z]+).*/\1/'
@@ -48,7 +48,7 @@ outcome() {
 is_gone() { [[ ! -e /proc/$1 || $(cut -d ' ' -f 3 "/proc/$1/stat" 2>/dev/null) == Z ]]; }
 has_lines() { [[ -e $1 ]] && (($(wc -l <"$1") >= $2)); }
 
-# all_gone FILE: none of the processes that it lists is left.
+# all_gone FILE: true if every process that FILE lists has ended.
 all_gone() {
 	local pid
 	while read -r pid; do

@@ -3,19 +3,19 @@
 # clients COUNT [FIELDS]: register the ids from 1 to COUNT.
 clients() { seq "$1" | sed "s/.*/id=& ${2-}/" | fl-register; }
 
-# table COMMAND...: its records' --fields as rows, without the header.
+# table COMMAND...: print COMMAND's records as TSV, without the header.
 table() { "$@" --format tsv | tail -n +2; }
 
-# line COMMAND...: its output on one line.
+# line COMMAND...: print COMMAND's output on one line.
 line() { "$@" | paste -sd ' '; }
 
-# client ID KEYS [OPTION...]: that client's fields.
+# client ID KEYS [OPTION...]: print these fields of the client.
 client() { fl-register --list --where "id=$1" --fields "$2" "${@:3}"; }
 
-# figures ROUND KEYS: that round's fields.
+# figures ROUND KEYS: print these fields of the round.
 figures() { fl-status --rounds --fields "$2" | sed -n "$1p"; }
 
-# agree GOT WANTED: two files of cells are equal, their numbers to 1e-9, and not empty.
+# agree GOT WANTED: the two TSV files must be equal and not empty. Numbers may differ by a part in 1e9.
 agree() {
 	same "$(wc -l <"$1") rows" "$(wc -l <"$2") rows"
 	paste "$1" "$2" | awk -F '\t' '
@@ -32,7 +32,7 @@ agree() {
 		END { exit bad || NR == 0 || NF % 2 }'
 }
 
-# unchanged COMMAND...: it succeeds, and leaves the state's bytes as they were.
+# unchanged COMMAND...: COMMAND must succeed, and leave the state's bytes as they were.
 unchanged() {
 	cp fl.state "$BATS_TEST_TMPDIR/before"
 	"$@"

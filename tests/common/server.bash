@@ -1,6 +1,6 @@
 # For files whose tests leave a server running as FL_SERVER_PID.
 
-# It is asked to stop, so that a sanitized one looks for leaks, and must then exit 0.
+# Ask the server to stop, since a sanitized server looks for leaks only when it exits. It must exit 0.
 teardown() {
 	local code=0
 	if [[ ${FL_SERVER_PID-} && ${BATS_TEST_COMPLETED-} ]] && kill "$FL_SERVER_PID" 2>/dev/null; then

@@ -6,7 +6,7 @@ source "${BASH_SOURCE[0]%/*}/endings.bash"
 
 declare -gA SITE_PID
 
-# ./add N adds N to each number of the model. ID.hook, if there is one, runs inside it first.
+# The trainer ./add N adds N to each number of the model. It first sources ID.hook, if there is one.
 setup() {
 	enter_scratch
 	cat >add <<'END'
@@ -22,13 +22,13 @@ END
 
 serve() { fl_start_server --no-sync --spool spool "$@" 2>>serve.log; }
 
-# end PID [SIGNAL]: and wait until it has gone.
+# end PID [SIGNAL]: signal the process, and wait until it has gone.
 end() {
 	kill "-${2:-KILL}" "$1"
 	wait "$1" 2>/dev/null || true
 }
 
-# serve_tls NAME...: on loopback, with kits for the hub, the admin "lead" and these sites.
+# serve_tls NAME...: issue kits for the hub, the admin "lead" and these sites, and serve at $TLS too.
 serve_tls() {
 	issue "$@"
 	fl-keys issue ca hub --role server --host 127.0.0.1 -o hub.kit
@@ -43,7 +43,8 @@ issue() {
 	for name; do fl-keys issue ca "$name" -o "$name.kit"; done
 }
 
-# site_command ID OPTION...: the site adds 1, 10, 100 or 1000 by its id. It uses ID.kit if there is one.
+# site_command ID OPTION...: set COMMAND to a site that adds 1, 10, 100 or 1000 if ID is a, b, c or d.
+# The site uses ID.kit if there is one.
 site_command() {
 	local -A amounts=([a]=1 [b]=10 [c]=100 [d]=1000)
 	COMMAND=(fl-site --no-sync --name "$1" "${@:2}")
@@ -73,7 +74,7 @@ run_command() {
 	[[ ! -e lead.kit ]] || RUN+=(--kit lead.kit)
 }
 
-# train OPTION...: a run from first.txt into out/.
+# train OPTION...: run fl-run through the server, from first.txt into out/.
 train() {
 	run_command --model first.txt --out out "$@"
 	"${RUN[@]}"
@@ -87,7 +88,7 @@ start_training() {
 
 server_shows() { fl-status --server "$FL_SERVER" | grep -- "$1" >/dev/null; }
 
-# item PATTERN: the spool's files whose first line matches.
+# item PATTERN: print the spool's items whose first line matches, and fail if there are none.
 item() {
 	local file
 	for file in spool/mail/items/*; do
@@ -95,8 +96,8 @@ item() {
 	done | grep .
 }
 
-# has_orders ID: a task waits for it. The spool shows a letter before the server has filed it, and
-# after it was acknowledged, so the two must agree.
+# has_orders ID: true if a task waits for the site. A letter's file appears before the server counts
+# the letter, and stays briefly after it is acknowledged, so the files must match the server's count.
 has_orders() {
 	local letters filed
 	letters=$(item " letter=") && item "to=$1 letter=orders .*encloses=" >/dev/null || return
@@ -104,13 +105,13 @@ has_orders() {
 	[[ $(item " letter=") == "$letters" ]] && (($(wc -l <<<"$letters") == ${filed:-0}))
 }
 
-# tick ID: wait for its next task, and do it.
+# tick ID: wait for the site's next task, and do it with fl-site --once.
 tick() {
 	eventually has_orders "$1"
 	once "$@"
 }
 
-# outcomes ROUND: "ID=STATUS" for each report in the state.
+# outcomes ROUND: print "ID=STATUS" for each of the round's reports.
 outcomes() {
 	grep "^@=report round=$1 " fl.state | sed -E 's/.* id=([^ ]*) status=([^ ]*).*/\1=\2/' |
 		sort -u | xargs

@@ -22,7 +22,8 @@ with() {
 	esac
 }
 
-# all_agree FILES FUNCTION: run it in a folder for each build. It leaves at least FILES, the same.
+# all_agree COUNT FUNCTION: run FUNCTION with each build, in a folder of its own. The folders must be
+# equal, and hold at least COUNT files.
 all_agree() {
 	local build
 	for build in gcc clang aarch64; do

@@ -8,7 +8,7 @@ setup() {
 	echo 1 2 >m.txt
 }
 
-# finds GLOB SCRIPT: the check of this trainer fails, and says so.
+# finds GLOB SCRIPT: fl_check_trainer must fail on this trainer, with a message that holds GLOB.
 finds() {
 	run -1 fl_check_trainer "St. Mary's" m.txt sh -c "$2"
 	matches "$output" "*$1*"

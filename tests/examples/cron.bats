@@ -12,7 +12,7 @@ setup() {
 hub() { as_cron "${SETTINGS[@]}" "$@" dash hub-tick; }
 site() { as_cron dash site-tick "$1"; }
 
-# quietly COMMAND...: it succeeds, and cron has nothing to mail.
+# quietly COMMAND...: COMMAND must succeed and print nothing, since cron would mail any output.
 quietly() {
 	run -0 "$@"
 	same "$output" ""

@@ -4,7 +4,7 @@ load ../common/helpers
 
 DIGITS=$ROOT/examples/digits
 
-# A folder in which the script finds the trainer that make built.
+# enter_demo NAME: enter a folder in which the demo finds the trainer that make built.
 enter_demo() {
 	mkdir -p "$BATS_TEST_TMPDIR/$1"
 	cd "$BATS_TEST_TMPDIR/$1" || return
@@ -90,8 +90,8 @@ prepare() {
 	cmp models/2.safetensors ../work/models/2.safetensors
 }
 
-# kill_demo MILLISECONDS: kill it that long after it has caught up with the finished rounds, or,
-# one time in four, after its start.
+# kill_demo MILLISECONDS: start the demo, and kill it that long after it has caught up with the
+# finished rounds or, one time in four, after its start.
 kill_demo() {
 	local code=0 finished
 	finished=$(find models -name '[1-9]*' | wc -l)

@@ -8,7 +8,7 @@ three_models() {
 	fl-allreduce ./?.safetensors -o mean.safetensors --no-sync
 }
 
-# rank R [OPTION]...: one of three, in a numbered call.
+# rank R [OPTION]...: start rank R of three, in an allreduce with --seq 1.
 rank() {
 	start "$1" fl-allreduce --live --group g --seq 1 --rank "$1" --size 3 --no-sync \
 		'{rank}.safetensors' -o 'out{rank}.safetensors' "${@:2}"
@@ -311,8 +311,8 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 	all_are two.safetensors out?.safetensors
 }
 
-# quarrel GLOB 'FIRST COMMAND' 'SECOND COMMAND'
-quarrel() {
+# mismatch GLOB 'FIRST COMMAND' 'SECOND COMMAND': ranks 0 and 1 run these, and both must fail with GLOB.
+mismatch() {
 	local first second
 	read -ra first <<<"$2"
 	read -ra second <<<"$3"
@@ -329,18 +329,18 @@ quarrel() {
 	make-model type.npz w:F16:2x3
 	make-model shape.npz w:F32:3x2
 	make-model name.npz v:F32:2x3
-	quarrel 'rank 1 has operation allgather, but rank 0 has allreduce' \
+	mismatch 'rank 1 has operation allgather, but rank 0 has allreduce' \
 		'fl-allreduce a.npz' 'fl-allgather a.npz'
-	quarrel 'rank 1 has op max, but rank 0 has mean' 'fl-allreduce a.npz' 'fl-allreduce --op max a.npz'
-	quarrel 'rank 1 has root 1, but rank 0 has 0' 'fl-broadcast --root 0 a.npz' 'fl-broadcast --root 1 a.npz'
-	quarrel 'rank 1: tensor w has type F16, but F32 in rank 0' 'fl-allreduce a.npz' 'fl-allreduce type.npz'
-	quarrel 'rank 1: tensor w has shape ?3,2?, but ?2,3? in rank 0' \
+	mismatch 'rank 1 has op max, but rank 0 has mean' 'fl-allreduce a.npz' 'fl-allreduce --op max a.npz'
+	mismatch 'rank 1 has root 1, but rank 0 has 0' 'fl-broadcast --root 0 a.npz' 'fl-broadcast --root 1 a.npz'
+	mismatch 'rank 1: tensor w has type F16, but F32 in rank 0' 'fl-allreduce a.npz' 'fl-allreduce type.npz'
+	mismatch 'rank 1: tensor w has shape ?3,2?, but ?2,3? in rank 0' \
 		'fl-allreduce a.npz' 'fl-allreduce shape.npz'
-	quarrel 'rank 1: tensor w is missing' 'fl-allreduce a.npz' 'fl-allreduce name.npz'
-	quarrel 'rank 1 has weight given, but rank 0 has none' \
+	mismatch 'rank 1: tensor w is missing' 'fl-allreduce a.npz' 'fl-allreduce name.npz'
+	mismatch 'rank 1 has weight given, but rank 0 has none' \
 		'fl-allreduce a.npz' 'fl-allreduce --weight 2 a.npz'
-	quarrel 'rank 1 has length 0, but rank 0 has *' 'fl-allgather a.npz' 'fl-allgather --equal /dev/null'
-	quarrel 'rank 1 has size 3, but rank 0 has 2' 'fl-allgather a.npz' 'fl-allgather --size 3 a.npz'
+	mismatch 'rank 1 has length 0, but rank 0 has *' 'fl-allgather a.npz' 'fl-allgather --equal /dev/null'
+	mismatch 'rank 1 has size 3, but rank 0 has 2' 'fl-allgather a.npz' 'fl-allgather --size 3 a.npz'
 }
 
 @test "a rank of a larger size, who comes after the others have finished, is told so" {
@@ -350,9 +350,9 @@ quarrel() {
 		fl-allgather --group g --seq 1 --rank 1 --size 2 /dev/null
 }
 
-@test "a rank that comes after a quarrel fails too, but a corrected job runs" {
+@test "a rank that comes after a mismatch fails too, but a corrected job runs" {
 	serve
-	quarrel 'rank 1 has size 4' 'fl-allgather /dev/null' 'fl-allgather --size 4 /dev/null'
+	mismatch 'rank 1 has size 4' 'fl-allgather /dev/null' 'fl-allgather --size 4 /dev/null'
 	refuses 65 'rank 1 has size 4' fl-allgather --rank 2 --size 4 --timeout 100ms /dev/null
 	dial
 	exec 6<>"/dev/tcp/${TCP/://}"
@@ -367,9 +367,9 @@ quarrel() {
 	serve
 	make-model 0.npz a:I8:3=1 w:F32:100000=1
 	make-model 1.npz a:I8:3=1 w:F32:100000=1,2,nan
-	quarrel 'rank 1: tensor w: element 2 is NaN' 'fl-allreduce 0.npz' 'fl-allreduce 1.npz'
+	mismatch 'rank 1: tensor w: element 2 is NaN' 'fl-allreduce 0.npz' 'fl-allreduce 1.npz'
 	make-model 0.npz a:I8:3=1,100
-	quarrel 'tensor a: element 1 overflows' 'fl-allreduce --op sum 0.npz' 'fl-allreduce --op sum 0.npz'
+	mismatch 'tensor a: element 1 overflows' 'fl-allreduce --op sum 0.npz' 'fl-allreduce --op sum 0.npz'
 }
 
 @test "a file that changes while it is sent is not committed" {

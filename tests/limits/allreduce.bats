@@ -1,4 +1,4 @@
-# The limits of fl-allreduce(1), each met and passed. The largest are met in slow/.
+# The limits of fl-allreduce(1), at each and just past it. The largest are in tests/slow/.
 load ../common/helpers
 load ../common/allreduce
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The limits of fl-keys(1), each met and passed. That of a CA's record is in slow/.
+# The limits of fl-keys(1), at each and just past it. That of a CA's record is in tests/slow/.
 load ../common/live
 
 setup() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# The limits of flpipe-live(7) as a caller meets them, each met and passed. The server's own are
-# with those of fl-serve(1).
+# The limits of flpipe-live(7) that a caller meets, at each and just past it. The server's own are
+# in serve.bats.
 # shellcheck disable=SC2030,SC2031 # Each test has its own variables.
 load ../common/live
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The limits of flpipe-models(5), each met and passed. The largest are met in tests/slow/.
+# The limits of flpipe-models(5), at each and just past it. The largest are in tests/slow/.
 load ../common/helpers
 load ../common/models
 
@@ -42,7 +42,7 @@ tensor_of_rank() {
 	past_limit m.safetensors 'its name is over 4096 bytes'
 }
 
-# No disk holds so many, so the tensor is emptied by another dimension.
+# No disk holds 2^56 elements, so a second dimension of 0 keeps the tensor empty.
 @test "a shape spans up to 2^56 elements, and a model as many bytes" {
 	safetensors "{$(entry w U8 0,$((1 << 56)) 0,0)}" 0
 	same "$(fl-model info --fields shape m.safetensors)" "shape=[0,$((1 << 56))]"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What nobody uses leaves the server, after --expire or by --forget.
+# The server drops unused groups, runs and sites, after --expire or on --forget.
 load ../common/helpers
 load ../common/sites
 load ../common/mail
@@ -11,7 +11,7 @@ forgot() { grep -qx "time=.* event=forgot $1" serve.log; }
 files() { (cd spool && find . -mindepth 2 ! -regex './mail/[a-z]*' | cut -c 3- | sort | xargs); }
 has_files() { [[ $(files) == "$1" ]]; }
 
-# A run that has ended, and owes a model to site a, which has gone.
+# Leave an ended run whose last model still waits for site a, which has disconnected.
 owe() {
 	caller a
 	coordinator "$(put model=last x)" "$(put "to=a letter=orders lasting=yes encloses=last" x)" \

@@ -6,7 +6,7 @@ load ../common/grpc
 SERVICE=/xgboost.collective.federated.Federated
 LEGACY=/xgboost.federated.Federated
 
-# raw HEX: the bytes. message HEX: the same behind gRPC's flag and length.
+# raw HEX prints the bytes, and message HEX puts gRPC's flag and length before them.
 raw() { printf %b "$(tr -d ' ' <<<"$1" | sed 's/../\\x&/g')"; }
 message() { raw "$(printf 00%08x "$(raw "$1" | wc -c)")$1"; }
 

@@ -150,8 +150,8 @@ next_job_runs() { all_print "$FL_SIZE $((2 * FL_SIZE))" "${SUM[@]}" two.txt; }
 	next_job_runs
 }
 
-# quarrel GLOB COMMAND...: rank 2 runs that while the others sum two.txt, and all are told.
-quarrel() {
+# mismatch GLOB COMMAND...: rank 2 runs COMMAND while the others sum two.txt. All must fail with GLOB.
+mismatch() {
 	as 0 "${SUM[@]}" two.txt
 	eventually present 0
 	as 2 "${@:2}"
@@ -162,11 +162,11 @@ quarrel() {
 @test "workers that differ in length, type, operation, method, size or root are all told how" {
 	make-model ints.npy a:I64:2=1,2
 	serve_grpc 3
-	quarrel "length 24, but rank 0 has 16" "${SUM[@]}" three.txt
-	quarrel "type INT64, but rank 0 has DOUBLE" "${SUM[@]}" ints.npy -o out.npy
-	quarrel "op max, but rank 0 has sum" fl-allreduce --live --op max two.txt
-	quarrel "method AllgatherV, but rank 0 has Allreduce" fl-allgather --live two.txt
-	quarrel "size 4, but the server has --grpc-size 3" "${SUM[@]}" --size 4 two.txt
+	mismatch "length 24, but rank 0 has 16" "${SUM[@]}" three.txt
+	mismatch "type INT64, but rank 0 has DOUBLE" "${SUM[@]}" ints.npy -o out.npy
+	mismatch "op max, but rank 0 has sum" fl-allreduce --live --op max two.txt
+	mismatch "method AllgatherV, but rank 0 has Allreduce" fl-allgather --live two.txt
+	mismatch "size 4, but the server has --grpc-size 3" "${SUM[@]}" --size 4 two.txt
 	for rank in 0 1 2; do as $rank fl-broadcast --live --root $((rank / 2)) two.txt; done
 	for rank in 0 1 2; do ends $rank 65 "rank ? has root ?, but rank ? has ?"; done
 	next_job_runs

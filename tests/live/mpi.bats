@@ -10,7 +10,7 @@ needs_mpi() {
 
 mpi() { "$ROOT/tests/mpi/run" mpirun -n "$@"; }
 
-# on_ranks N SCRIPT: it sees $rank. Each rank's status and messages end up in `said`, in order.
+# on_ranks N SCRIPT: run SCRIPT on N ranks, with $rank set. Their statuses and messages go to ./said.
 on_ranks() {
 	mpi "$1" sh -c 'rank=$OMPI_COMM_WORLD_RANK; ('"$2"') 2>said.$rank; echo $? >status.$rank'
 	for ((rank = 0; rank < $1; rank++)); do

@@ -1,4 +1,4 @@
-# The server's own life, and what it does with callers that are wrong.
+# How the server starts and stops, and what it does with callers that break the protocol.
 # shellcheck disable=SC2016,SC2030,SC2031 # Inner shells expand; each test has its own variables.
 load ../common/live
 

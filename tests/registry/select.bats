@@ -1,7 +1,7 @@
 load ../common/helpers
 load ../common/selection
 
-# chi_squared LIMIT: lines of a count and what was expected of it fit that well.
+# chi_squared LIMIT: read lines of "OBSERVED EXPECTED". Their chi-squared must be under LIMIT.
 chi_squared() { awk -v limit="$1" '{ sum += ($1 - $2) ^ 2 / $2 } END { print sum; exit !(NR && sum < limit) }'; }
 
 @test "a recorded round prints its cohort again and changes nothing" {

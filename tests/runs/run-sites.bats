@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# fl-run's options at sites. Each must mean there what it means on one machine.
+# Each of fl-run's options must mean the same with remote sites as on one machine.
 # shellcheck disable=SC2016 # The trainers expand their own variables.
 load ../common/helpers
 load ../common/runs
@@ -9,7 +9,7 @@ serve() {
 	eventually test -e ready
 }
 
-# sites ID...: $! is the last of them.
+# sites ID...: start these sites. $! is the last one's process.
 sites() {
 	local id
 	echo 500 >own.txt

@@ -178,7 +178,7 @@ HANG='echo $$ >"$FL_ID.pid"; exec sleep 600'
 	same "$(outcomes 2)" "a=ok b=ok"
 }
 
-# doom ID: it goes for good in the middle of its first task.
+# doom ID: start a site whose first task hangs, so that `strike ID` can kill it in mid-task.
 doom() {
 	echo "$HANG" >"$1.hook"
 	site "$1"

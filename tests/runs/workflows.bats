@@ -178,7 +178,7 @@ kill_at_every_step() {
 }
 
 @test "killed at one write after another, each workflow ends with the same bytes" {
-	[[ -z ${FL_SANITIZED-} ]] || export ASAN_OPTIONS=detect_leaks=0 # It cannot, under strace.
+	[[ -z ${FL_SANITIZED-} ]] || export ASAN_OPTIONS=detect_leaks=0 # The leak checker fails under strace.
 	strace -qq -o /dev/null true || skip "needs ptrace"
 	trainer <<<'report="samples=$((FL_ROUND % 2 + 1)) metric=$((FL_ROUND % 3))"'
 	for options in "fedavg --optimizer adam --best max -k 2 -j 2" "cyclic --order random" \

@@ -4,7 +4,7 @@
 load ../common/helpers
 load ../common/sites
 
-# fix_checksum FILE: as the server's owner could, after changing an item.
+# fix_checksum FILE: give a changed item the right checksum, as the server's owner could.
 fix_checksum() {
 	LC_ALL=C sed -i "1s/xxh3=[0-9a-f]*/xxh3=$(tail -n +2 "$1" | mail-probe --sum)/" "$1"
 }
@@ -19,7 +19,7 @@ forge() {
 	done
 }
 
-# with_spool COMMAND...: run it while fl-run and the server are away.
+# with_spool COMMAND...: kill fl-run and the server, run COMMAND, and start the server again.
 with_spool() {
 	end "$RUN_PID"
 	end "$FL_SERVER_PID"

@@ -17,7 +17,7 @@ setup() {
 	eventually present 0
 }
 
-# In good order, so that a sanitized server looks for leaks.
+# Ask the server to stop, since a sanitized server looks for leaks only when it exits.
 teardown() {
 	local code=0
 	kill "$SERVER" && wait "$SERVER" || code=$?
@@ -32,7 +32,7 @@ other_group_goes_on() {
 
 ALONE=(fl-allreduce --live --rank 0 --size 1 in.txt)
 
-# both_say WORDS OPTION...
+# both_say WORDS OPTION...: the call must be refused, with WORDS in its message and in the server's log.
 both_say() {
 	refuses 77 "$1" "${ALONE[@]}" "${@:2}"
 	eventually grep -q "event=refused .*$1" log
