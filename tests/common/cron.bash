@@ -10,7 +10,8 @@ enter_cron_home() {
 	fl-select --set seed=1
 }
 
-# as_cron [NAME=VALUE]... COMMAND...: run COMMAND with only these variables, cron's and the sanitizers'.
+# as_cron [NAME=VALUE]... COMMAND...: run COMMAND with no variables but these, those that cron
+# sets, and the sanitizers' options.
 as_cron() {
 	env -i HOME="$BATS_TEST_TMPDIR" LOGNAME=nobody SHELL=/bin/sh \
 		PATH="$FL_BUILD/bin:/usr/bin:/bin" ASAN_OPTIONS="${ASAN_OPTIONS-}" \

@@ -11,9 +11,9 @@ unset FL_STATE FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT
 source "$ROOT/tests/bats/flpipe/load.bash"
 
 # No failure may pass unseen. BATS stops a test at a failed command, pipefail extends that to each
-# part of a pipeline, and these two functions extend it to subshells whose status nothing reads, as
-# in `same "$(fl-status)" ""` or `cmp <(fl-status) file`. Like errexit, they ignore conditions, so a
-# command that may fail is followed by `|| true`.
+# part of a pipeline, and the next functions extend it to subshells whose status nothing reads, as
+# in `same "$(fl-status)" ""` or `cmp <(fl-status) file`. Like errexit, they ignore conditions, which
+# is how `exits` and `until_cut` allow a failure.
 set -o pipefail
 
 note_subshell_failures() {

@@ -311,7 +311,7 @@ say() { fl-allreduce --live --rank "$1" "${@:3}" - <<<"$2"; }
 	all_are two.safetensors out?.safetensors
 }
 
-# mismatch GLOB 'FIRST COMMAND' 'SECOND COMMAND': ranks 0 and 1 run these, and both must fail with GLOB.
+# mismatch GLOB 'FIRST COMMAND' 'SECOND COMMAND': ranks 0 and 1 run these. Both must fail with GLOB.
 mismatch() {
 	local first second
 	read -ra first <<<"$2"

@@ -32,7 +32,7 @@ other_group_goes_on() {
 
 ALONE=(fl-allreduce --live --rank 0 --size 1 in.txt)
 
-# both_say WORDS OPTION...: the call must be refused, with WORDS in its message and in the server's log.
+# both_say WORDS OPTION...: the call must be refused, with WORDS in its message and in the log.
 both_say() {
 	refuses 77 "$1" "${ALONE[@]}" "${@:2}"
 	eventually grep -q "event=refused .*$1" log
