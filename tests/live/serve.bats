@@ -1,4 +1,4 @@
-# The server's own life, and what it does with callers that are wrong.
+# How the server starts and stops, and what it does with callers that break the protocol.
 # shellcheck disable=SC2016,SC2030,SC2031 # Inner shells expand; each test has its own variables.
 load ../common/live
 
@@ -11,7 +11,8 @@ works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" 
 	works --seq 1
 	kill "${pids[server]}"
 	ends 0 server
-	same "$(find . "$TMPDIR"/fl-serve* -mindepth 1 2>/dev/null | sort | xargs)" './server.err ./server.out'
+	same "$(find . -mindepth 1 | sort | xargs)" './server.err ./server.out'
+	same "$(find "$TMPDIR" -path "$TMPDIR/fl-serve*/*")" ""
 	same "$(cut -d' ' -f2 server.err | xargs)" 'event=listening event=committed event=stopping'
 }
 

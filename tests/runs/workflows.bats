@@ -162,7 +162,7 @@ rounds() { fl-status --rounds --fields opened,closed,ok,failed,late --format csv
 		done
 		cmp whole/last.safetensors parts/last.safetensors
 		diff <(fl-status --rounds -s "$policy.whole") <(fl-status --rounds)
-		fl-status --rounds | grep -q "^round=4 .* ok=3 failed=0 late=3 .* policy=$policy "
+		fl-status --rounds | grep "^round=4 .* ok=3 failed=0 late=3 .* policy=$policy "
 	done
 }
 
@@ -178,7 +178,7 @@ kill_at_every_step() {
 }
 
 @test "killed at one write after another, each workflow ends with the same bytes" {
-	[[ -z ${FL_SANITIZED-} ]] || export ASAN_OPTIONS=detect_leaks=0 # It cannot, under strace.
+	[[ -z ${FL_SANITIZED-} ]] || export ASAN_OPTIONS=detect_leaks=0 # The leak checker fails under strace.
 	strace -qq -o /dev/null true || skip "needs ptrace"
 	trainer <<<'report="samples=$((FL_ROUND % 2 + 1)) metric=$((FL_ROUND % 3))"'
 	for options in "fedavg --optimizer adam --best max -k 2 -j 2" "cyclic --order random" \
