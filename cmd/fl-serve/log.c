@@ -57,7 +57,7 @@ static void note_dropped(void)
 	dropped = 0;
 }
 
-void fl_cli_log(const char *line)
+void fl_stderr_log(const char *line)
 {
 	note_dropped();
 	if (dropped == 0 && backlog.size < BACKLOG_MAX)
@@ -76,13 +76,13 @@ static void warn(void *context, const char *message)
 {
 	char *line = fl_format("%s: %s\n", program_invocation_short_name, message);
 
-	fl_cli_log(line);
+	fl_stderr_log(line);
 	free(line);
 }
 
-const struct fl_observer fl_cli_log_observer = { .warn = warn };
+const struct fl_observer fl_stderr_log_observer = { .warn = warn };
 
-void fl_cli_log_close(void)
+void fl_stderr_log_close(void)
 {
 	const double deadline = fl_monotonic() + LAST_WAIT;
 

@@ -4,8 +4,8 @@
 #include "base/error.h"
 
 /* A whole line, or "" to go on with those that are kept. */
-void fl_cli_log(const char *line);
+void fl_stderr_log(const char *line);
 /* Its warnings go the same way. */
-extern const struct fl_observer fl_cli_log_observer;
+extern const struct fl_observer fl_stderr_log_observer;
 /* Give stderr a last second to take the rest. */
-void fl_cli_log_close(void);
+void fl_stderr_log_close(void);

@@ -157,7 +157,7 @@ static int run_server(struct arguments *arguments)
 
 	const enum fl_code code = fl_serve(serve, &status, &err);
 
-	fl_cli_log_close();
+	fl_stderr_log_close();
 	return code == FL_OK ? status : fl_cli_status(code, &err);
 }
 
@@ -180,8 +180,8 @@ int main(int argc, char **argv)
 						  .silence = FL_DEFAULT_SILENCE,
 						  .expire = FL_DEFAULT_EXPIRE,
 						  .quota = FL_DEFAULT_QUOTA,
-						  .log = fl_cli_log,
-						  .observer = &fl_cli_log_observer } };
+						  .log = fl_stderr_log,
+						  .observer = &fl_stderr_log_observer } };
 
 	fl_cli_parse(&argp, argc, argv, &arguments);
 	return arguments.forget_kind ? forget(&arguments) : run_server(&arguments);

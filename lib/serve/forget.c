@@ -15,13 +15,13 @@ const char *const fl_forget_kinds[] = { "group", "run", "site", NULL };
 
 /* In the same order. FL_NO if there is no such thing. After FL_OK, the asker is answered later. */
 static enum fl_code (*const forgetters[])(struct fl_server *server, const char *name,
-					  struct fl_forgetting *asker, struct fl_error *err) = {
+					  struct fl_forget_request *asker, struct fl_error *err) = {
 	fl_groups_forget,
-	fl_office_forget_run,
-	fl_office_forget_site,
+	fl_mailboxes_forget_run,
+	fl_mailboxes_forget_site,
 };
 
-struct fl_forgetting {
+struct fl_forget_request {
 	struct fl_connection *connection; /* NULL once it has gone. */
 };
 
@@ -31,7 +31,7 @@ void fl_server_log_forgotten(struct fl_server *server, const char *kind, const c
 	fl_server_log_end(server);
 }
 
-void fl_forgetting_end(struct fl_forgetting *asker, const struct fl_error *failure)
+void fl_forget_answer(struct fl_forget_request *asker, const struct fl_error *failure)
 {
 	if (asker && asker->connection) {
 		if (failure)
@@ -45,7 +45,7 @@ void fl_forgetting_end(struct fl_forgetting *asker, const struct fl_error *failu
 
 static void on_closed(void *asker, const struct fl_error *why)
 {
-	((struct fl_forgetting *)asker)->connection = NULL;
+	((struct fl_forget_request *)asker)->connection = NULL;
 }
 
 static enum fl_code find_kind(const struct fl_record *line, size_t *kind, struct fl_error *err)
@@ -76,7 +76,7 @@ static enum fl_code request(void *self, struct fl_connection *connection,
 	FL_TRY(find_kind(line, &kind, err));
 
 	const char *name = fl_record_get(line, fl_forget_kinds[kind]);
-	struct fl_forgetting *asker = fl_alloc(1, sizeof(*asker));
+	struct fl_forget_request *asker = fl_alloc(1, sizeof(*asker));
 	const enum fl_code code =
 		forgetters[kind](((struct expiry *)self)->server, name, asker, err);
 
@@ -98,7 +98,7 @@ static void look(int fd, short what, void *context)
 	const double before = fl_wall_clock() - server->options->expire;
 
 	fl_groups_expire(server->groups, before);
-	fl_office_expire(server->office, before);
+	fl_mailboxes_expire(server->mailboxes, before);
 }
 
 static enum fl_code open_expiry(struct fl_server *server, void **self, struct fl_error *err)

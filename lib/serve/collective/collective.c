@@ -22,9 +22,9 @@ static bool is_quorum(const struct fl_collective *collective, uint32_t count)
 	return collective->terms.quorum > 0 && count >= collective->terms.quorum;
 }
 
-static bool owes(const struct fl_participant *member)
+static bool is_pending(const struct fl_participant *member)
 {
-	return member && (member->owes_input || member->owes_room);
+	return member && (member->input_pending || member->room_pending);
 }
 
 /* A slow link moves too, although its steps are far apart. */
@@ -33,18 +33,18 @@ static double moved_at(const struct fl_collective *collective)
 	double latest = fl_transfer_stepped_at(collective->transfer);
 
 	for (uint32_t rank = 0; rank < collective->size; rank++)
-		if (owes(collective->seats[rank].member))
-			latest = fl_participant_moved_at(collective->seats[rank].member, latest);
+		if (is_pending(collective->slots[rank].member))
+			latest = fl_participant_moved_at(collective->slots[rank].member, latest);
 	return latest;
 }
 
 void fl_collective_fail(struct fl_collective *collective, const struct fl_error *why)
 {
-	if (!collective->quarrel)
+	if (!collective->mismatch)
 		fl_collective_log_failure(collective, why);
 	for (uint32_t rank = 0; rank < collective->size; rank++)
-		if (collective->seats[rank].member)
-			fl_host_fail(fl_seat_vacate(collective, rank), why);
+		if (collective->slots[rank].member)
+			fl_driver_fail(fl_rank_slot_vacate(collective, rank), why);
 	fl_transfer_drop(collective->transfer);
 	fl_collective_free(collective);
 }
@@ -59,20 +59,20 @@ void fl_collective_commit(struct fl_collective *collective, const struct fl_rece
 		fl_put_u64(line, "ranks", receipt->ranks);
 		fl_put_checksum(line, "xxh3", receipt->checksum);
 		fl_server_log_end(group->server);
-		fl_shelf_add(&group->shelf, collective->terms.seq);
+		fl_kept_results_add(&group->results, collective->terms.seq);
 	} else {
 		group->last_size = collective->size;
 		group->last_size_until =
 			fl_monotonic() + FL_MIN(collective->terms.timeout, FL_CALL_TIMEOUT);
 	}
 	for (uint32_t rank = 0; rank < collective->size; rank++) {
-		const struct fl_seat *seat = &collective->seats[rank];
+		const struct fl_rank_slot *slot = &collective->slots[rank];
 
-		if (seat->takes_part) {
-			fl_host_commit(seat->member, receipt);
-		} else if (seat->member) {
-			fl_host_release(seat->member);
-			fl_replay_start(group, seat->member);
+		if (slot->takes_part) {
+			fl_driver_commit(slot->member, receipt);
+		} else if (slot->member) {
+			fl_driver_release(slot->member);
+			fl_replay_start(group, slot->member);
 		}
 	}
 	fl_transfer_drop(collective->transfer);
@@ -83,15 +83,15 @@ void fl_collective_commit(struct fl_collective *collective, const struct fl_rece
 static enum fl_code compare_lengths(const struct fl_collective *collective, struct fl_error *err)
 {
 	const struct fl_call *terms = &collective->terms;
-	const struct fl_seat *seats = collective->seats;
+	const struct fl_rank_slot *slots = collective->slots;
 
 	for (uint32_t rank = 0; rank < collective->size; rank++) {
-		const struct fl_call *call = &seats[rank].member->call;
+		const struct fl_call *call = &slots[rank].member->call;
 
-		FL_TRY(fl_call_compare_length(call, &seats[terms->root].member->call, err));
+		FL_TRY(fl_call_compare_length(call, &slots[terms->root].member->call, err));
 		if (terms->kind == FL_ALLGATHER && call->is_fixed) {
 			for (uint32_t other = 0; other < collective->size; other++)
-				FL_TRY(fl_call_compare_length(call, &seats[other].member->call,
+				FL_TRY(fl_call_compare_length(call, &slots[other].member->call,
 							      err));
 			break;
 		}
@@ -107,10 +107,10 @@ static void start(struct fl_collective *collective, bool with_stalled)
 		fl_collective_fail(collective, &why);
 		return;
 	}
-	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
-	     seat++) {
-		seat->is_stalled &= !with_stalled;
-		seat->takes_part = seat->member && !seat->is_stalled;
+	for (struct fl_rank_slot *slot = collective->slots;
+	     slot < collective->slots + collective->size; slot++) {
+		slot->is_stalled &= !with_stalled;
+		slot->takes_part = slot->member && !slot->is_stalled;
 	}
 	if (collective->terms.quorum)
 		fl_event_after(collective->timer, stall_limit(collective));
@@ -118,15 +118,15 @@ static void start(struct fl_collective *collective, bool with_stalled)
 }
 
 /* After a rank has come or gone. */
-static void review(struct fl_collective *collective)
+static void start_if_ready(struct fl_collective *collective)
 {
 	if (collective->transfer)
 		return;
-	if (collective->seated == 0)
+	if (collective->present == 0)
 		fl_collective_free(collective);
-	else if (collective->seated == collective->size)
+	else if (collective->present == collective->size)
 		start(collective, true);
-	else if (!is_quorum(collective, collective->seated))
+	else if (!is_quorum(collective, collective->present))
 		event_del(collective->timer);
 	else if (!evtimer_pending(collective->timer, NULL))
 		fl_event_after(collective->timer, collective->terms.grace);
@@ -138,13 +138,13 @@ static void drop_transfer(struct fl_collective *collective, const char *reason)
 
 	fl_put(fl_collective_log(collective, "interrupted"), "message", reason);
 	fl_server_log_end(collective->group->server);
-	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
-	     seat++) {
-		if (seat->member)
-			seat->member->waits_since = FL_MAX(seat->member->waits_since, last_moved);
-		if (seat->takes_part)
-			fl_host_halt(seat->member);
-		seat->takes_part = false;
+	for (struct fl_rank_slot *slot = collective->slots;
+	     slot < collective->slots + collective->size; slot++) {
+		if (slot->member)
+			slot->member->waits_since = FL_MAX(slot->member->waits_since, last_moved);
+		if (slot->takes_part)
+			fl_driver_halt(slot->member);
+		slot->takes_part = false;
 	}
 	event_del(collective->timer);
 	fl_transfer_drop(collective->transfer);
@@ -152,24 +152,24 @@ static void drop_transfer(struct fl_collective *collective, const char *reason)
 }
 
 /* The member is still to be released or failed, and the collective to be reviewed. */
-static void unseat(struct fl_collective *collective, uint32_t rank, const char *what_it_did)
+static void remove_rank(struct fl_collective *collective, uint32_t rank, const char *what_it_did)
 {
-	const bool took_part = collective->seats[rank].takes_part;
+	const bool took_part = collective->slots[rank].takes_part;
 	char reason[64];
 
-	fl_seat_vacate(collective, rank);
-	if (took_part && !fl_transfer_is_closing(collective->transfer)) {
+	fl_rank_slot_vacate(collective, rank);
+	if (took_part && !fl_transfer_is_committing(collective->transfer)) {
 		snprintf(reason, sizeof(reason), "rank %" PRIu32 " %s", rank, what_it_did);
 		drop_transfer(collective, reason);
 	}
 }
 
-static void on_left(struct fl_host *host, struct fl_participant *member)
+static void on_left(struct fl_driver *driver, struct fl_participant *member)
 {
-	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
+	struct fl_collective *collective = FL_OWNER(driver, struct fl_collective, driver);
 
-	unseat(collective, member->call.rank, "left");
-	review(collective);
+	remove_rank(collective, member->call.rank, "left");
+	start_if_ready(collective);
 }
 
 /* Returns how many are left. */
@@ -178,13 +178,13 @@ static uint32_t mark_stalled(struct fl_collective *collective, double still_sinc
 	const double stepped_at = fl_transfer_stepped_at(collective->transfer);
 	uint32_t others = 0;
 
-	for (struct fl_seat *seat = collective->seats; seat < collective->seats + collective->size;
-	     seat++) {
-		if (seat->takes_part)
-			seat->is_stalled =
-				owes(seat->member) &&
-				fl_participant_moved_at(seat->member, stepped_at) <= still_since;
-		others += seat->member && !seat->is_stalled;
+	for (struct fl_rank_slot *slot = collective->slots;
+	     slot < collective->slots + collective->size; slot++) {
+		if (slot->takes_part)
+			slot->is_stalled =
+				is_pending(slot->member) &&
+				fl_participant_moved_at(slot->member, stepped_at) <= still_since;
+		others += slot->member && !slot->is_stalled;
 	}
 	return others;
 }
@@ -192,7 +192,7 @@ static uint32_t mark_stalled(struct fl_collective *collective, double still_sinc
 static bool has_stalled_part(const struct fl_collective *collective)
 {
 	for (uint32_t rank = 0; rank < collective->size; rank++)
-		if (collective->seats[rank].takes_part && collective->seats[rank].is_stalled)
+		if (collective->slots[rank].takes_part && collective->slots[rank].is_stalled)
 			return true;
 	return false;
 }
@@ -205,8 +205,8 @@ static bool leave_stalled_behind(struct fl_collective *collective, double still_
 		return false;
 	drop_transfer(collective, "the quorum goes on without stalled ranks");
 	for (uint32_t rank = 0; rank < collective->size; rank++)
-		if (collective->seats[rank].member)
-			collective->seats[rank].member->waits_since = fl_monotonic();
+		if (collective->slots[rank].member)
+			collective->slots[rank].member->waits_since = fl_monotonic();
 	start(collective, false);
 	return true;
 }
@@ -221,48 +221,48 @@ static void on_timer(int fd, short what, void *context)
 		fl_event_after(collective->timer, stall_limit(collective) / 4);
 }
 
-static void on_overdue(struct fl_host *host, struct fl_participant *member)
+static void on_overdue(struct fl_driver *driver, struct fl_participant *member)
 {
-	struct fl_collective *collective = FL_OWNER(host, struct fl_collective, host);
+	struct fl_collective *collective = FL_OWNER(driver, struct fl_collective, driver);
 	const uint32_t rank = member->call.rank;
 	const double since = collective->transfer ? moved_at(collective) : 0;
 	struct fl_error why;
 
-	if (fl_host_extend(member, FL_MAX(since, member->waits_since)))
+	if (fl_driver_extend(member, FL_MAX(since, member->waits_since)))
 		return;
 	/* Rather than fail a rank that a quorum could serve, cut the grace short. */
 	fl_event_after(member->timer, FL_MAX(member->call.timeout, SHORTEST_STALL));
 	if (collective->transfer && leave_stalled_behind(collective, member->call.timeout))
 		return;
-	if (!collective->transfer && is_quorum(collective, collective->seated)) {
+	if (!collective->transfer && is_quorum(collective, collective->present)) {
 		start(collective, true);
 		return;
 	}
 
-	const bool is_to_blame = collective->seats[rank].is_stalled;
+	const bool is_to_blame = collective->slots[rank].is_stalled;
 
 	fl_collective_explain_wait(collective, member, &why);
 	fl_collective_log_failure(collective, &why);
-	unseat(collective, rank, "gave up");
-	collective->seats[rank].gave_up = !is_to_blame;
-	fl_host_fail(member, &why);
-	review(collective);
+	remove_rank(collective, rank, "gave up");
+	collective->slots[rank].gave_up = !is_to_blame;
+	fl_driver_fail(member, &why);
+	start_if_ready(collective);
 }
 
 static void displace(struct fl_collective *collective, uint32_t rank)
 {
-	struct fl_participant *old = collective->seats[rank].member;
+	struct fl_participant *old = collective->slots[rank].member;
 	struct fl_error why;
 
 	fl_error_set(&why, FL_EDATA, "another caller has taken rank %" PRIu32, rank);
 	fl_collective_log_failure(collective, &why);
-	unseat(collective, rank, "was taken by another caller");
-	fl_host_fail(old, &why);
+	remove_rank(collective, rank, "was taken by another caller");
+	fl_driver_fail(old, &why);
 }
 
 static struct fl_collective *open_for(struct fl_group *group, struct fl_participant *first)
 {
-	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
+	static const struct fl_driver_calls calls = { .left = on_left, .overdue = on_overdue };
 	struct fl_collective *collective =
 		fl_collective_open(group, &first->call, &calls, fl_transfer_advance, on_timer);
 
@@ -275,22 +275,22 @@ static struct fl_collective *open_for(struct fl_group *group, struct fl_particip
 static bool admits(struct fl_collective **collective, struct fl_participant *member)
 {
 	const uint32_t rank = member->call.rank;
-	const bool is_taken = rank < (*collective)->size && (*collective)->seats[rank].member;
+	const bool is_taken = rank < (*collective)->size && (*collective)->slots[rank].member;
 	struct fl_error why;
 	const bool agrees = fl_call_compare(&member->call, &(*collective)->terms, &why) == FL_OK;
 
 	if (!agrees && (*collective)->transfer) {
 		fl_collective_log_failure(*collective, &why);
-		fl_host_fail(member, &why);
+		fl_driver_fail(member, &why);
 		return false;
 	}
 	if (is_taken)
 		displace(*collective, rank);
-	if ((*collective)->seated == 0 && !(*collective)->transfer) {
+	if ((*collective)->present == 0 && !(*collective)->transfer) {
 		fl_collective_free(*collective);
 		*collective = NULL;
 	} else if (!agrees) {
-		fl_quarrel_start(*collective, member, &why);
+		fl_mismatch_start(*collective, member, &why);
 		return false;
 	}
 	return true;
@@ -304,7 +304,7 @@ void fl_collective_join(struct fl_group *group, struct fl_collective *collective
 	if (!collective)
 		collective = open_for(group, member);
 	fl_layout_free(&member->layout);
-	member->is_vetted = true;
-	fl_seat_take(collective, member, member->call.timeout);
-	review(collective);
+	member->is_checked = true;
+	fl_rank_slot_fill(collective, member, member->call.timeout);
+	start_if_ready(collective);
 }

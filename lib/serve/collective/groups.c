@@ -48,7 +48,7 @@ static struct fl_group *group_named(struct fl_groups *groups, const char *name)
 	group = fl_alloc(1, sizeof(*group));
 	group->name = fl_strdup(name);
 	group->server = groups->server;
-	fl_shelf_init(&group->shelf, group->server, group->name);
+	fl_kept_results_init(&group->results, group->server, group->name);
 	TAILQ_INIT(&group->collectives);
 	TAILQ_INSERT_TAIL(&groups->all, group, all);
 	if (!tsearch(group, &groups->by_name, by_name))
@@ -60,8 +60,8 @@ static struct fl_group *group_named(struct fl_groups *groups, const char *name)
 static struct fl_group *group_of(struct fl_groups *groups, const struct fl_participant *member)
 {
 	/* No shelf's name has a slash. */
-	char *name = member->front_end->keeps_apart ? fl_format("/%s", member->call.group) :
-						      fl_shelf_name(member->call.group);
+	char *name = member->front_end->has_own_groups ? fl_format("/%s", member->call.group) :
+							 fl_group_folder_name(member->call.group);
 	struct fl_group *group = group_named(groups, name);
 
 	free(name);
@@ -78,7 +78,7 @@ static void free_group(struct fl_groups *groups, struct fl_group *group)
 	}
 	tdelete(group, &groups->by_name, by_name);
 	TAILQ_REMOVE(&groups->all, group, all);
-	fl_shelf_free(&group->shelf);
+	fl_kept_results_free(&group->results);
 	free(group->name);
 	free(group);
 }
@@ -92,9 +92,9 @@ static void sweep(int fd, short what, void *context)
 
 	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
 		next = TAILQ_NEXT(group, all);
-		if (group->shelf.has_folder)
+		if (group->results.has_folder)
 			continue;
-		if (TAILQ_EMPTY(&group->collectives) && fl_shelf_is_bare(&group->shelf) &&
+		if (TAILQ_EMPTY(&group->collectives) && fl_kept_results_is_empty(&group->results) &&
 		    now > group->last_size_until)
 			free_group(groups, group);
 		else
@@ -108,7 +108,7 @@ static bool is_in_use(const struct fl_group *group)
 	const struct fl_collective *collective;
 
 	TAILQ_FOREACH(collective, &group->collectives, all)
-		if (!collective->quarrel)
+		if (!collective->mismatch)
 			return true;
 	return false;
 }
@@ -118,30 +118,31 @@ void fl_groups_expire(struct fl_groups *groups, double before)
 	struct fl_group *group;
 
 	TAILQ_FOREACH(group, &groups->all, all)
-		if (group->shelf.has_folder && group->shelf.used_at < before && !is_in_use(group))
-			fl_shelf_forget(&group->shelf, NULL);
+		if (group->results.has_folder && group->results.used_at < before &&
+		    !is_in_use(group))
+			fl_kept_results_forget(&group->results, NULL);
 	plan_sweep(groups);
 }
 
 enum fl_code fl_groups_forget(struct fl_server *server, const char *name,
-			      struct fl_forgetting *asker, struct fl_error *err)
+			      struct fl_forget_request *asker, struct fl_error *err)
 {
-	char *folder = fl_shelf_name(name);
+	char *folder = fl_group_folder_name(name);
 	struct fl_group *group = find_group(server->groups, folder);
 
 	free(folder);
 	if (group && is_in_use(group))
 		return fl_fail(err, FL_ELATER, "its ranks are in a call");
-	if (!group || !group->shelf.has_folder)
+	if (!group || !group->results.has_folder)
 		return FL_NO;
-	fl_shelf_forget(&group->shelf, asker);
+	fl_kept_results_forget(&group->results, asker);
 	plan_sweep(server->groups);
 	return FL_OK;
 }
 
-static struct fl_shelf *shelf_named(void *groups, const char *name)
+static struct fl_kept_results *results_named(void *groups, const char *name)
 {
-	return &group_named(groups, name)->shelf;
+	return &group_named(groups, name)->results;
 }
 
 enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err)
@@ -151,7 +152,7 @@ enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err)
 	groups->server = server;
 	groups->sweep = fl_event_new(server->loop, -1, 0, sweep, groups);
 	TAILQ_INIT(&groups->all);
-	if (fl_shelves_load(server, shelf_named, groups, err) != FL_OK) {
+	if (fl_kept_results_load(server, results_named, groups, err) != FL_OK) {
 		fl_groups_close(groups);
 		return fl_failure(err);
 	}
@@ -179,30 +180,30 @@ static bool is_for(const struct fl_collective *collective, const struct fl_call 
 	       (!call->has_seq || collective->terms.seq == call->seq);
 }
 
-static struct fl_collective *open_collective(const struct fl_group *group,
+static struct fl_collective *find_collective(const struct fl_group *group,
 					     const struct fl_call *call)
 {
 	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
 
-	while (collective && (collective->quarrel || !is_for(collective, call)))
+	while (collective && (collective->mismatch || !is_for(collective, call)))
 		collective = TAILQ_NEXT(collective, all);
 	return collective;
 }
 
-static bool meets_quarrel(struct fl_group *group, struct fl_participant *member)
+static bool offer_to_mismatches(struct fl_group *group, struct fl_participant *member)
 {
 	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
 
 	while (collective) {
-		const enum fl_quarrel_verdict verdict =
-			collective->quarrel && is_for(collective, &member->call) ?
-				fl_quarrel_meet(collective, member) :
-				FL_QUARREL_PASSES;
+		const enum fl_mismatch_outcome outcome =
+			collective->mismatch && is_for(collective, &member->call) ?
+				fl_mismatch_offer(collective, member) :
+				FL_MISMATCH_IGNORES_CALL;
 
-		if (verdict == FL_QUARREL_TAKES_IT)
+		if (outcome == FL_MISMATCH_TAKES_CALL)
 			return true;
-		collective = verdict == FL_QUARREL_ENDS ? TAILQ_FIRST(&group->collectives) :
-							  TAILQ_NEXT(collective, all);
+		collective = outcome == FL_MISMATCH_IS_OVER ? TAILQ_FIRST(&group->collectives) :
+							      TAILQ_NEXT(collective, all);
 	}
 	return false;
 }
@@ -210,23 +211,23 @@ static bool meets_quarrel(struct fl_group *group, struct fl_participant *member)
 void fl_group_route(struct fl_group *group, struct fl_participant *member)
 {
 	const struct fl_call *call = &member->call;
-	const struct fl_shelf *shelf = &group->shelf;
+	const struct fl_kept_results *results = &group->results;
 	struct fl_error why;
 
-	if (call->has_seq && fl_shelf_has(shelf, call->seq)) {
+	if (call->has_seq && fl_kept_results_has(results, call->seq)) {
 		fl_replay_start(group, member);
-	} else if (call->has_seq && shelf->has_gone && call->seq <= shelf->gone &&
-		   !open_collective(group, call)) {
+	} else if (call->has_seq && results->has_gone && call->seq <= results->gone &&
+		   !find_collective(group, call)) {
 		fl_error_set(&why, FL_EDATA,
 			     "too old: the server keeps no result up to seq %" PRIu64
 			     "; a new job needs a new group",
-			     shelf->gone);
-		fl_host_fail(member, &why);
+			     results->gone);
+		fl_driver_fail(member, &why);
 	} else if (call->fetch) {
 		fl_error_set(&why, FL_NO, "no result yet");
-		fl_host_fail(member, &why);
-	} else if (!meets_quarrel(group, member)) {
-		fl_collective_join(group, open_collective(group, call), member);
+		fl_driver_fail(member, &why);
+	} else if (!offer_to_mismatches(group, member)) {
+		fl_collective_join(group, find_collective(group, call), member);
 	}
 }
 
@@ -236,7 +237,7 @@ void fl_participant_join(struct fl_groups *groups, struct fl_participant *member
 
 	member->call.layout = &member->layout;
 	if (fl_call_check(&member->call, &why) != FL_OK)
-		fl_host_fail(member, &why);
+		fl_driver_fail(member, &why);
 	else
 		fl_group_route(group_of(groups, member), member);
 }
@@ -247,7 +248,7 @@ void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *line
 	     group = TAILQ_NEXT(group, all)) {
 		for (const struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
 		     collective; collective = TAILQ_NEXT(collective, all)) {
-			if (collective->quarrel)
+			if (collective->mismatch)
 				continue;
 			fl_collective_put_status(collective, lines);
 			if (collective->transfer)

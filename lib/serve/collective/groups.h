@@ -10,6 +10,6 @@ void fl_groups_close(struct fl_groups *groups);
 void fl_groups_expire(struct fl_groups *groups, double before);
 /* FL_NO, with no message, for one without results. FL_ELATER while ranks are calling. */
 enum fl_code fl_groups_forget(struct fl_server *server, const char *name,
-			      struct fl_forgetting *asker, struct fl_error *err) FL_MUST_USE;
+			      struct fl_forget_request *asker, struct fl_error *err) FL_MUST_USE;
 /* Append a record for each open collective. */
 void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines);

@@ -17,7 +17,7 @@
 #define GONE ".gone"
 #define NAME_SIZE_MAX 200
 
-char *fl_shelf_name(const char *group)
+char *fl_group_folder_name(const char *group)
 {
 	char *name = *group ? fl_path_expand("{group}", "{group}", group) : fl_strdup("");
 
@@ -27,60 +27,61 @@ char *fl_shelf_name(const char *group)
 	return name;
 }
 
-void fl_shelf_init(struct fl_shelf *shelf, struct fl_server *server, const char *name)
+void fl_kept_results_init(struct fl_kept_results *results, struct fl_server *server,
+			  const char *name)
 {
-	*shelf = (struct fl_shelf){ .server = server, .name = name };
-	STAILQ_INIT(&shelf->clearings);
+	*results = (struct fl_kept_results){ .server = server, .name = name };
+	STAILQ_INIT(&results->clearings);
 }
 
-bool fl_shelf_is_bare(const struct fl_shelf *shelf)
+bool fl_kept_results_is_empty(const struct fl_kept_results *results)
 {
-	return !shelf->has_folder && STAILQ_EMPTY(&shelf->clearings);
+	return !results->has_folder && STAILQ_EMPTY(&results->clearings);
 }
 
-void fl_shelf_free(struct fl_shelf *shelf)
+void fl_kept_results_free(struct fl_kept_results *results)
 {
-	free(shelf->kept);
+	free(results->seqs);
 }
 
-static char *path_with(const struct fl_shelf *shelf, uint64_t seq, const char *suffix)
+static char *path_with(const struct fl_kept_results *results, uint64_t seq, const char *suffix)
 {
-	return fl_format("%s/" FOLDER "/%s/%" PRIu64 "%s", shelf->server->spool.path, shelf->name,
-			 seq, suffix);
+	return fl_format("%s/" FOLDER "/%s/%" PRIu64 "%s", results->server->spool.path,
+			 results->name, seq, suffix);
 }
 
-char *fl_shelf_use(struct fl_shelf *shelf, uint64_t seq)
+char *fl_kept_results_use(struct fl_kept_results *results, uint64_t seq)
 {
-	shelf->has_folder = true;
-	shelf->used_at = fl_wall_clock();
-	return path_with(shelf, seq, "");
+	results->has_folder = true;
+	results->used_at = fl_wall_clock();
+	return path_with(results, seq, "");
 }
 
-bool fl_shelf_has(const struct fl_shelf *shelf, uint64_t seq)
+bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq)
 {
-	for (size_t i = shelf->count; i-- > 0 && shelf->kept[i] >= seq;)
-		if (shelf->kept[i] == seq)
+	for (size_t i = results->count; i-- > 0 && results->seqs[i] >= seq;)
+		if (results->seqs[i] == seq)
 			return true;
 	return false;
 }
 
-static void insert(struct fl_shelf *shelf, uint64_t seq)
+static void insert(struct fl_kept_results *results, uint64_t seq)
 {
-	size_t place = shelf->count++;
+	size_t place = results->count++;
 
-	shelf->kept = fl_grow(shelf->kept, &shelf->capacity, shelf->count, sizeof(seq));
-	for (; place > 0 && shelf->kept[place - 1] > seq; place--)
-		shelf->kept[place] = shelf->kept[place - 1];
-	shelf->kept[place] = seq;
+	results->seqs = fl_grow(results->seqs, &results->capacity, results->count, sizeof(seq));
+	for (; place > 0 && results->seqs[place - 1] > seq; place--)
+		results->seqs[place] = results->seqs[place - 1];
+	results->seqs[place] = seq;
 }
 
 struct fl_clearing {
 	struct fl_job job;
-	struct fl_shelf *shelf;
+	struct fl_kept_results *results;
 	char *path; /* Of a result, or of the whole folder. */
 	char *marker, *old_marker; /* Without a marker, the old one still covers the result. */
 	bool is_removal, sync;
-	struct fl_forgetting *asker;
+	struct fl_forget_request *asker;
 	struct fl_error error;
 	STAILQ_ENTRY(fl_clearing) all;
 };
@@ -111,17 +112,18 @@ static void cleared(struct fl_job *job)
 {
 	struct fl_clearing *clearing = FL_OWNER(job, struct fl_clearing, job);
 	const struct fl_error *failure = clearing->error.code ? &clearing->error : NULL;
-	struct fl_shelf *shelf = clearing->shelf;
+	struct fl_kept_results *results = clearing->results;
 
-	STAILQ_REMOVE_HEAD(&shelf->clearings, all);
-	if (!STAILQ_EMPTY(&shelf->clearings))
-		fl_workers_submit(shelf->server->workers, &STAILQ_FIRST(&shelf->clearings)->job);
-	shelf->removals -= clearing->is_removal;
+	STAILQ_REMOVE_HEAD(&results->clearings, all);
+	if (!STAILQ_EMPTY(&results->clearings))
+		fl_workers_submit(results->server->workers,
+				  &STAILQ_FIRST(&results->clearings)->job);
+	results->removals -= clearing->is_removal;
 	if (failure) {
-		shelf->has_folder = true; /* To be tried again. */
-		fl_server_log_failure(shelf->server, failure);
+		results->has_folder = true; /* To be tried again. */
+		fl_server_log_failure(results->server, failure);
 	}
-	fl_forgetting_end(clearing->asker, failure);
+	fl_forget_answer(clearing->asker, failure);
 	free(clearing->path);
 	free(clearing->marker);
 	free(clearing->old_marker);
@@ -129,62 +131,62 @@ static void cleared(struct fl_job *job)
 }
 
 /* One at a time, since each removes the marker of the one before. */
-static void enqueue(struct fl_shelf *shelf, const struct fl_clearing *what)
+static void enqueue(struct fl_kept_results *results, const struct fl_clearing *what)
 {
 	struct fl_clearing *clearing = fl_alloc(1, sizeof(*clearing));
-	const bool is_first = STAILQ_EMPTY(&shelf->clearings);
+	const bool is_first = STAILQ_EMPTY(&results->clearings);
 
 	*clearing = *what;
 	clearing->job = (struct fl_job){ .run = clear, .done = cleared };
-	clearing->shelf = shelf;
-	clearing->sync = shelf->server->spool.sync;
-	STAILQ_INSERT_TAIL(&shelf->clearings, clearing, all);
+	clearing->results = results;
+	clearing->sync = results->server->spool.sync;
+	STAILQ_INSERT_TAIL(&results->clearings, clearing, all);
 	if (is_first)
-		fl_workers_submit(shelf->server->workers, &clearing->job);
+		fl_workers_submit(results->server->workers, &clearing->job);
 }
 
-static void clear_oldest(struct fl_shelf *shelf)
+static void clear_oldest(struct fl_kept_results *results)
 {
-	const uint64_t seq = shelf->kept[0];
-	struct fl_clearing clearing = { .path = path_with(shelf, seq, "") };
+	const uint64_t seq = results->seqs[0];
+	struct fl_clearing clearing = { .path = path_with(results, seq, "") };
 
-	memmove(shelf->kept, shelf->kept + 1, --shelf->count * sizeof(seq));
-	if (!shelf->has_gone || seq > shelf->gone) {
-		clearing.marker = path_with(shelf, seq, GONE);
-		if (shelf->has_gone)
-			clearing.old_marker = path_with(shelf, shelf->gone, GONE);
-		shelf->has_gone = true;
-		shelf->gone = seq;
+	memmove(results->seqs, results->seqs + 1, --results->count * sizeof(seq));
+	if (!results->has_gone || seq > results->gone) {
+		clearing.marker = path_with(results, seq, GONE);
+		if (results->has_gone)
+			clearing.old_marker = path_with(results, results->gone, GONE);
+		results->has_gone = true;
+		results->gone = seq;
 	}
-	enqueue(shelf, &clearing);
+	enqueue(results, &clearing);
 }
 
-void fl_shelf_add(struct fl_shelf *shelf, uint64_t seq)
+void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq)
 {
-	insert(shelf, seq);
-	shelf->used_at = fl_wall_clock();
-	while (shelf->count > shelf->server->options->retain)
-		clear_oldest(shelf);
+	insert(results, seq);
+	results->used_at = fl_wall_clock();
+	while (results->count > results->server->options->retain)
+		clear_oldest(results);
 }
 
-void fl_shelf_forget(struct fl_shelf *shelf, struct fl_forgetting *asker)
+void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *asker)
 {
-	shelf->count = shelf->gone = 0;
-	shelf->has_gone = shelf->has_folder = shelf->is_inherited = false;
-	shelf->removals++;
-	enqueue(shelf,
-		&(struct fl_clearing){ .path = fl_format("%s/" FOLDER "/%s",
-							 shelf->server->spool.path, shelf->name),
-				       .is_removal = true,
-				       .asker = asker });
-	fl_server_log_forgotten(shelf->server, "group", shelf->name);
+	results->count = results->gone = 0;
+	results->has_gone = results->has_folder = results->is_inherited = false;
+	results->removals++;
+	enqueue(results, &(struct fl_clearing){ .path = fl_format("%s/" FOLDER "/%s",
+								  results->server->spool.path,
+								  results->name),
+						.is_removal = true,
+						.asker = asker });
+	fl_server_log_forgotten(results->server, "group", results->name);
 }
 
 struct loading {
-	struct fl_shelf *(*shelf_named)(void *context, const char *name);
+	struct fl_kept_results *(*results_named)(void *context, const char *name);
 	void *context;
 	const char *folder;
-	struct fl_shelf *shelf; /* Whose files the walk is at. */
+	struct fl_kept_results *results; /* Whose files the walk is at. */
 };
 
 static void remove_file(char *path)
@@ -194,16 +196,16 @@ static void remove_file(char *path)
 }
 
 /* The walk goes by name, which is not by number. */
-static void load_marker(struct fl_shelf *shelf, uint64_t seq)
+static void load_marker(struct fl_kept_results *results, uint64_t seq)
 {
-	if (shelf->has_gone)
-		remove_file(path_with(shelf, FL_MIN(seq, shelf->gone), GONE));
-	shelf->gone = FL_MAX(seq, shelf->gone);
-	shelf->has_gone = true;
+	if (results->has_gone)
+		remove_file(path_with(results, FL_MIN(seq, results->gone), GONE));
+	results->gone = FL_MAX(seq, results->gone);
+	results->has_gone = true;
 }
 
 /* Only a name that the server would write counts: 007 is not the result 7. */
-static void load_file(struct fl_shelf *shelf, const char *file)
+static void load_file(struct fl_kept_results *results, const char *file)
 {
 	const uint64_t seq = strtoull(file, NULL, 10);
 	char digits[FL_NUMBER_SIZE];
@@ -211,9 +213,9 @@ static void load_file(struct fl_shelf *shelf, const char *file)
 	if (!fl_text_starts(file, fl_print_u64(digits, seq)))
 		return;
 	if (!file[strlen(digits)])
-		insert(shelf, seq);
+		insert(results, seq);
 	else if (fl_text_is(file + strlen(digits), GONE))
-		load_marker(shelf, seq);
+		load_marker(results, seq);
 }
 
 static enum fl_code load_entry(void *context, const char *path, const struct stat *status,
@@ -223,9 +225,9 @@ static enum fl_code load_entry(void *context, const char *path, const struct sta
 	const char *file = fl_path_name(path);
 
 	if (file == path && S_ISDIR(status->st_mode)) {
-		loading->shelf = loading->shelf_named(loading->context, path);
-		loading->shelf->has_folder = loading->shelf->is_inherited = true;
-		loading->shelf->used_at = fl_spool_changed_at(status);
+		loading->results = loading->results_named(loading->context, path);
+		loading->results->has_folder = loading->results->is_inherited = true;
+		loading->results->used_at = fl_spool_changed_at(status);
 		return FL_OK;
 	}
 	if (file == path || !S_ISREG(status->st_mode))
@@ -233,18 +235,19 @@ static enum fl_code load_entry(void *context, const char *path, const struct sta
 	if (fl_text_starts(file, ".part."))
 		remove_file(fl_format("%s/%s", loading->folder, path));
 	else
-		load_file(loading->shelf, file);
+		load_file(loading->results, file);
 	return FL_OK;
 }
 
-enum fl_code fl_shelves_load(struct fl_server *server,
-			     struct fl_shelf *(*shelf_named)(void *context, const char *name),
-			     void *context, struct fl_error *err)
+enum fl_code fl_kept_results_load(struct fl_server *server,
+				  struct fl_kept_results *(*results_named)(void *context,
+									   const char *name),
+				  void *context, struct fl_error *err)
 {
 	char *folder = fl_format("%s/" FOLDER, server->spool.path);
 	const enum fl_code code =
 		fl_spool_walk(folder, server->spool.sync, load_entry,
-			      &(struct loading){ shelf_named, context, folder }, err);
+			      &(struct loading){ results_named, context, folder }, err);
 
 	free(folder);
 	return code;

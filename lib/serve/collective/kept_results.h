@@ -5,10 +5,10 @@
 
 #include "serve/forget.h"
 
-struct fl_shelf {
+struct fl_kept_results {
 	struct fl_server *server;
 	const char *name;
-	uint64_t *kept; /* Rising. */
+	uint64_t *seqs; /* Rising. */
 	size_t count, capacity;
 	bool has_gone;
 	uint64_t gone; /* Numbers up to this one are too old. */
@@ -21,24 +21,26 @@ struct fl_shelf {
 };
 
 /* The name of a group's folder. The caller frees it. */
-char *fl_shelf_name(const char *group);
+char *fl_group_folder_name(const char *group);
 /* It keeps `name`. */
-void fl_shelf_init(struct fl_shelf *shelf, struct fl_server *server, const char *name);
+void fl_kept_results_init(struct fl_kept_results *results, struct fl_server *server,
+			  const char *name);
 /* Whether it has neither files nor jobs. */
-bool fl_shelf_is_bare(const struct fl_shelf *shelf);
-void fl_shelf_free(struct fl_shelf *shelf);
+bool fl_kept_results_is_empty(const struct fl_kept_results *results);
+void fl_kept_results_free(struct fl_kept_results *results);
 
 /* Fill the shelf that `shelf_named` gives for each folder in the spool. It waits for the
  * disk, and clears what a killed server left. */
-enum fl_code fl_shelves_load(struct fl_server *server,
-			     struct fl_shelf *(*shelf_named)(void *context, const char *name),
-			     void *context, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_kept_results_load(struct fl_server *server,
+				  struct fl_kept_results *(*results_named)(void *context,
+									   const char *name),
+				  void *context, struct fl_error *err) FL_MUST_USE;
 
 /* The path of a result that is to be read or written, which counts as a use. The caller frees it.
  */
-char *fl_shelf_use(struct fl_shelf *shelf, uint64_t seq);
-bool fl_shelf_has(const struct fl_shelf *shelf, uint64_t seq);
+char *fl_kept_results_use(struct fl_kept_results *results, uint64_t seq);
+bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq);
 /* Note a new file, and have those beyond --retain removed. */
-void fl_shelf_add(struct fl_shelf *shelf, uint64_t seq);
+void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq);
 /* Empty it, and have its folder removed. `asker` may be NULL. */
-void fl_shelf_forget(struct fl_shelf *shelf, struct fl_forgetting *asker);
+void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *asker);

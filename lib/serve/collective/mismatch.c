@@ -6,100 +6,100 @@
 #include "serve/collective/collective.h"
 
 /* A rank that was not told may be the first of a corrected job. The others then follow soon. */
-#define BENEFIT_OF_THE_DOUBT 1.0
+#define RESTART_WAIT 1.0
 
-static bool is_settled(const struct fl_collective *quarrel)
+static bool all_were_told(const struct fl_collective *mismatch)
 {
-	for (uint32_t rank = 0; rank < quarrel->size; rank++)
-		if (!quarrel->seats[rank].was_told)
+	for (uint32_t rank = 0; rank < mismatch->size; rank++)
+		if (!mismatch->slots[rank].was_told)
 			return false;
 	return true;
 }
 
-static void on_left(struct fl_host *host, struct fl_participant *member)
+static void on_left(struct fl_driver *driver, struct fl_participant *member)
 {
-	fl_seat_vacate(FL_OWNER(host, struct fl_collective, host), member->call.rank);
+	fl_rank_slot_vacate(FL_OWNER(driver, struct fl_collective, driver), member->call.rank);
 }
 
-static void tell(struct fl_collective *quarrel, struct fl_participant *member)
+static void tell(struct fl_collective *mismatch, struct fl_participant *member)
 {
-	quarrel->seats[member->call.rank].was_told = true;
-	fl_host_fail(member, quarrel->quarrel);
+	mismatch->slots[member->call.rank].was_told = true;
+	fl_driver_fail(member, mismatch->mismatch);
 }
 
-static void on_overdue(struct fl_host *host, struct fl_participant *member)
+static void on_overdue(struct fl_driver *driver, struct fl_participant *member)
 {
-	struct fl_collective *quarrel = FL_OWNER(host, struct fl_collective, host);
+	struct fl_collective *mismatch = FL_OWNER(driver, struct fl_collective, driver);
 
-	tell(quarrel, fl_seat_vacate(quarrel, member->call.rank));
-	if (is_settled(quarrel))
-		fl_collective_free(quarrel);
+	tell(mismatch, fl_rank_slot_vacate(mismatch, member->call.rank));
+	if (all_were_told(mismatch))
+		fl_collective_free(mismatch);
 }
 
 static void on_expiry(int fd, short what, void *context)
 {
-	struct fl_collective *quarrel = context;
+	struct fl_collective *mismatch = context;
 
-	if (quarrel->seated > 0)
-		fl_event_after(quarrel->timer, BENEFIT_OF_THE_DOUBT);
+	if (mismatch->present > 0)
+		fl_event_after(mismatch->timer, RESTART_WAIT);
 	else
-		fl_collective_free(quarrel);
+		fl_collective_free(mismatch);
 }
 
-void fl_quarrel_start(struct fl_collective *collective, struct fl_participant *newcomer,
-		      const struct fl_error *why)
+void fl_mismatch_start(struct fl_collective *collective, struct fl_participant *newcomer,
+		       const struct fl_error *why)
 {
-	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
+	static const struct fl_driver_calls calls = { .left = on_left, .overdue = on_overdue };
 	struct fl_call terms = collective->terms;
 
 	terms.size = FL_MAX(terms.size, newcomer ? newcomer->call.size : 0);
 
-	struct fl_collective *quarrel =
+	struct fl_collective *mismatch =
 		fl_collective_open(collective->group, &terms, &calls, on_expiry, on_expiry);
 
-	quarrel->quarrel = fl_alloc(1, sizeof(*why));
-	*quarrel->quarrel = *why;
+	mismatch->mismatch = fl_alloc(1, sizeof(*why));
+	*mismatch->mismatch = *why;
 	for (uint32_t rank = 0; rank < collective->size; rank++)
-		quarrel->seats[rank].was_told = collective->seats[rank].member != NULL;
+		mismatch->slots[rank].was_told = collective->slots[rank].member != NULL;
 	fl_collective_fail(collective, why);
 	if (newcomer)
-		tell(quarrel, newcomer);
-	if (is_settled(quarrel))
-		fl_collective_free(quarrel);
+		tell(mismatch, newcomer);
+	if (all_were_told(mismatch))
+		fl_collective_free(mismatch);
 	else
-		fl_event_after(quarrel->timer, terms.timeout);
+		fl_event_after(mismatch->timer, terms.timeout);
 }
 
-static void end(struct fl_collective *quarrel)
+static void end(struct fl_collective *mismatch)
 {
-	struct fl_group *group = quarrel->group;
-	struct fl_seat *seats = quarrel->seats;
-	const uint32_t size = quarrel->size;
+	struct fl_group *group = mismatch->group;
+	struct fl_rank_slot *slots = mismatch->slots;
+	const uint32_t size = mismatch->size;
 
 	for (uint32_t rank = 0; rank < size; rank++)
-		if (seats[rank].member)
-			fl_host_release(seats[rank].member);
-	quarrel->seats = NULL;
-	fl_collective_free(quarrel);
+		if (slots[rank].member)
+			fl_driver_release(slots[rank].member);
+	mismatch->slots = NULL;
+	fl_collective_free(mismatch);
 	for (uint32_t rank = 0; rank < size; rank++)
-		if (seats[rank].member)
-			fl_group_route(group, seats[rank].member);
-	free(seats);
+		if (slots[rank].member)
+			fl_group_route(group, slots[rank].member);
+	free(slots);
 }
 
-enum fl_quarrel_verdict fl_quarrel_meet(struct fl_collective *quarrel,
-					struct fl_participant *member)
+enum fl_mismatch_outcome fl_mismatch_offer(struct fl_collective *mismatch,
+					   struct fl_participant *member)
 {
 	const uint32_t rank = member->call.rank;
 
-	if (rank < quarrel->size && quarrel->seats[rank].member)
-		tell(quarrel, fl_seat_vacate(quarrel, rank));
-	if (rank < quarrel->size && !quarrel->seats[rank].was_told) {
-		fl_seat_take(quarrel, member, FL_MIN(BENEFIT_OF_THE_DOUBT, member->call.timeout));
-		return FL_QUARREL_TAKES_IT;
+	if (rank < mismatch->size && mismatch->slots[rank].member)
+		tell(mismatch, fl_rank_slot_vacate(mismatch, rank));
+	if (rank < mismatch->size && !mismatch->slots[rank].was_told) {
+		fl_rank_slot_fill(mismatch, member, FL_MIN(RESTART_WAIT, member->call.timeout));
+		return FL_MISMATCH_TAKES_CALL;
 	}
-	if (member->call.continues || rank >= quarrel->size)
-		return FL_QUARREL_PASSES;
-	end(quarrel);
-	return FL_QUARREL_ENDS;
+	if (member->call.continues || rank >= mismatch->size)
+		return FL_MISMATCH_IGNORES_CALL;
+	end(mismatch);
+	return FL_MISMATCH_IS_OVER;
 }

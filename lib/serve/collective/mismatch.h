@@ -4,14 +4,14 @@
 #include "serve/collective/rank_slots.h"
 
 /* Fail all who are seated and the `newcomer`, if any. The collective is freed. */
-void fl_quarrel_start(struct fl_collective *collective, struct fl_participant *newcomer,
-		      const struct fl_error *why);
+void fl_mismatch_start(struct fl_collective *collective, struct fl_participant *newcomer,
+		       const struct fl_error *why);
 
-enum fl_quarrel_verdict {
-	FL_QUARREL_TAKES_IT,
-	FL_QUARREL_PASSES,
-	FL_QUARREL_ENDS, /* The group's list of collectives has changed. */
+enum fl_mismatch_outcome {
+	FL_MISMATCH_TAKES_CALL,
+	FL_MISMATCH_IGNORES_CALL,
+	FL_MISMATCH_IS_OVER, /* The group's list of collectives has changed. */
 };
 
-enum fl_quarrel_verdict fl_quarrel_meet(struct fl_collective *quarrel,
-					struct fl_participant *member);
+enum fl_mismatch_outcome fl_mismatch_offer(struct fl_collective *mismatch,
+					   struct fl_participant *member);

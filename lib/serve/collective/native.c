@@ -10,7 +10,7 @@
 #include "serve/collective/participant.h"
 #include "serve/core/connection.h"
 
-#define PATIENCE_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
+#define TIMEOUT_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
 
 #define SHARED_HEAD_RANKS 256
 
@@ -184,7 +184,7 @@ static double moved_at(const struct fl_participant *member)
 	return fl_connection_moved_at(caller_of(member)->connection);
 }
 
-static void reassure(struct fl_participant *member)
+static void keep_alive(struct fl_participant *member)
 {
 	fl_buffer_add_text(fl_connection_lines(caller_of(member)->connection), "kind=wait\n");
 }
@@ -196,7 +196,7 @@ static const struct fl_front_end front_end = { .begin = begin,
 					       .commit = commit,
 					       .fail = fail,
 					       .moved_at = moved_at,
-					       .reassure = reassure };
+					       .keep_alive = keep_alive };
 
 static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_error *err)
 {
@@ -297,7 +297,7 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 	fl_connection_attach(connection, &handler, caller);
 	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
 	FL_TRY(check_request(caller, err));
-	fl_connection_set_patience(connection, caller->member.call.timeout + PATIENCE_MARGIN);
+	fl_connection_set_timeout(connection, caller->member.call.timeout + TIMEOUT_MARGIN);
 	fl_connection_collect(connection, &caller->announced);
 	return FL_OK;
 }

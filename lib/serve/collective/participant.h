@@ -27,9 +27,9 @@ struct fl_front_end {
 	/* When its bytes last moved, on fl_monotonic. NULL if whole steps are fine enough. */
 	double (*moved_at)(const struct fl_participant *member);
 	/* Its timeout has come, but the transfer moves, so it stays. May be NULL. */
-	void (*reassure)(struct fl_participant *member);
+	void (*keep_alive)(struct fl_participant *member);
 	/* Its groups are not the native ones of the same names. Its calls must have no seq. */
-	bool keeps_apart;
+	bool has_own_groups;
 };
 
 struct fl_participant {
@@ -42,12 +42,12 @@ struct fl_participant {
 		*payload; /* All of it, or NULL to be asked for it in parts. Not released. */
 
 	/* The groups' own. */
-	struct fl_host *host;
+	struct fl_driver *driver;
 	struct event *timer;
 	double waits_since;
-	bool owes_input, owes_room;
+	bool input_pending, room_pending;
 	bool is_full; /* Since `result` said so. Unlike the debt, this outlasts a halt. */
-	bool is_vetted; /* Its call agrees with the others', and its layout is gone. */
+	bool is_checked; /* Its call agrees with the others', and its layout is gone. */
 };
 
 /* A caller that holds the same rank in the same collective fails, and this one takes its place. */
@@ -56,6 +56,6 @@ void fl_participant_join(struct fl_groups *groups, struct fl_participant *member
 void fl_participant_filled(struct fl_participant *member);
 void fl_participant_drained(struct fl_participant *member);
 /* Start its wait afresh, as a rank that it waits for is on its way. */
-void fl_participant_prolong(struct fl_participant *member);
+void fl_participant_restart_wait(struct fl_participant *member);
 /* Its caller has gone. It hears no more, and the others wait for the rank to come again. */
 void fl_participant_leave(struct fl_participant *member);

@@ -10,20 +10,20 @@
 #define RANKS_IN_A_MESSAGE 300 /* Bytes. */
 
 struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl_call *terms,
-					 const struct fl_host_calls *calls, event_callback_fn on_go,
-					 event_callback_fn on_timer)
+					 const struct fl_driver_calls *calls,
+					 event_callback_fn on_advance, event_callback_fn on_timer)
 {
 	struct fl_collective *collective = fl_alloc(1, sizeof(*collective));
 	struct event_base *loop = group->server->loop;
 
-	collective->host = (struct fl_host){ .calls = calls, .loop = loop };
-	collective->host.go = fl_event_new(loop, -1, 0, on_go, collective);
+	collective->driver = (struct fl_driver){ .calls = calls, .loop = loop };
+	collective->driver.advance = fl_event_new(loop, -1, 0, on_advance, collective);
 	collective->timer = fl_event_new(loop, -1, 0, on_timer, collective);
 	collective->group = group;
 	collective->terms = *terms;
 	collective->terms.layout = &collective->layout;
 	collective->size = terms->size;
-	collective->seats = fl_alloc(terms->size, sizeof(*collective->seats));
+	collective->slots = fl_alloc(terms->size, sizeof(*collective->slots));
 	collective->opened_at = fl_monotonic();
 	if (!terms->has_seq && collective->opened_at <= group->last_size_until)
 		collective->size_before = group->last_size;
@@ -34,51 +34,52 @@ struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl
 void fl_collective_free(struct fl_collective *collective)
 {
 	TAILQ_REMOVE(&collective->group->collectives, collective, all);
-	fl_event_free(collective->host.go);
+	fl_event_free(collective->driver.advance);
 	fl_event_free(collective->timer);
 	fl_layout_free(&collective->layout);
-	free(collective->seats);
-	free(collective->quarrel);
+	free(collective->slots);
+	free(collective->mismatch);
 	free(collective);
 }
 
-void fl_seat_take(struct fl_collective *collective, struct fl_participant *member, double patience)
+void fl_rank_slot_fill(struct fl_collective *collective, struct fl_participant *member,
+		       double timeout)
 {
-	collective->seats[member->call.rank] = (struct fl_seat){ .member = member };
-	collective->seated++;
-	fl_host_admit(&collective->host, member, patience);
+	collective->slots[member->call.rank] = (struct fl_rank_slot){ .member = member };
+	collective->present++;
+	fl_driver_admit(&collective->driver, member, timeout);
 }
 
-struct fl_participant *fl_seat_vacate(struct fl_collective *collective, uint32_t rank)
+struct fl_participant *fl_rank_slot_vacate(struct fl_collective *collective, uint32_t rank)
 {
-	struct fl_seat *seat = &collective->seats[rank];
-	struct fl_participant *member = seat->member;
+	struct fl_rank_slot *slot = &collective->slots[rank];
+	struct fl_participant *member = slot->member;
 
-	collective->seated -= member != NULL;
-	seat->member = NULL;
-	seat->takes_part = seat->is_stalled = false;
+	collective->present -= member != NULL;
+	slot->member = NULL;
+	slot->takes_part = slot->is_stalled = false;
 	return member;
 }
 
-static bool is_seated(const void *collective, uint32_t rank)
+static bool is_present(const void *collective, uint32_t rank)
 {
-	return ((const struct fl_collective *)collective)->seats[rank].member != NULL;
+	return ((const struct fl_collective *)collective)->slots[rank].member != NULL;
 }
 
 static bool is_absent(const void *collective, uint32_t rank)
 {
-	return !is_seated(collective, rank);
+	return !is_present(collective, rank);
 }
 
 /* A rank that gave up was waiting too, and is not the one to look for. */
 static bool is_awaited(const void *context, uint32_t rank)
 {
 	const struct fl_collective *collective = context;
-	const struct fl_seat *seat = &collective->seats[rank];
+	const struct fl_rank_slot *slot = &collective->slots[rank];
 
 	if (collective->transfer)
-		return seat->member && (seat->member->owes_input || seat->member->owes_room);
-	return seat->member ? seat->is_stalled : !seat->gave_up;
+		return slot->member && (slot->member->input_pending || slot->member->room_pending);
+	return slot->member ? slot->is_stalled : !slot->gave_up;
 }
 
 static void put_awaited(const struct fl_collective *collective, struct fl_buffer *ranks,
@@ -139,7 +140,7 @@ void fl_collective_put_status(const struct fl_collective *collective, struct fl_
 	put_name(&collective->terms, line);
 	fl_put_u64(line, "size", collective->size);
 	fl_put(line, "state", collective->transfer ? "moving" : "waiting");
-	fl_put_ranks(&ranks, collective->size, is_seated, collective, SIZE_MAX);
+	fl_put_ranks(&ranks, collective->size, is_present, collective, SIZE_MAX);
 	fl_put(line, "present", fl_buffer_text(&ranks));
 	fl_buffer_resize(&ranks, 0);
 	fl_put_ranks(&ranks, collective->size, collective->transfer ? is_awaited : is_absent,

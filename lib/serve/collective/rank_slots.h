@@ -1,10 +1,10 @@
 /* A group, its open collectives, and who sits in them. */
 #pragma once
-#include "serve/collective/host.h"
+#include "serve/collective/driver.h"
 #include "serve/collective/kept_results.h"
 #include "serve/core/server.h"
 
-struct fl_seat {
+struct fl_rank_slot {
 	struct fl_participant *member;
 	bool takes_part;
 	bool is_stalled; /* It held up the last transfer. */
@@ -16,7 +16,7 @@ struct fl_group {
 	char *name; /* That of its shelf. */
 	struct fl_server *server;
 	TAILQ_HEAD(, fl_collective) collectives; /* The oldest first. */
-	struct fl_shelf shelf;
+	struct fl_kept_results results;
 	/* The size of its last collective without a seq, and until when a rank that was left out of
 	 * that may still come, on fl_monotonic. */
 	uint32_t last_size;
@@ -25,15 +25,15 @@ struct fl_group {
 };
 
 struct fl_collective {
-	struct fl_host host;
+	struct fl_driver driver;
 	struct fl_group *group;
 	struct fl_call terms; /* A call that all the others agree with. */
 	struct fl_layout layout;
-	struct fl_seat *seats;
-	uint32_t size, seated;
+	struct fl_rank_slot *slots;
+	uint32_t size, present;
 	struct fl_transfer *transfer;
 	/* Set once ranks have disagreed. It then stays only to tell those still to come. */
-	struct fl_error *quarrel;
+	struct fl_error *mismatch;
 	struct event *timer; /* For the grace, for stalls under a quorum, or for a quarrel's end. */
 	double opened_at;
 	uint32_t size_before; /* The group's last_size, if that counted when it opened. */
@@ -42,12 +42,13 @@ struct fl_collective {
 
 /* With empty seats, and no layout yet. Both callbacks are given the collective. */
 struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl_call *terms,
-					 const struct fl_host_calls *calls, event_callback_fn on_go,
-					 event_callback_fn on_timer);
+					 const struct fl_driver_calls *calls,
+					 event_callback_fn on_advance, event_callback_fn on_timer);
 void fl_collective_free(struct fl_collective *collective);
-void fl_seat_take(struct fl_collective *collective, struct fl_participant *member, double patience);
+void fl_rank_slot_fill(struct fl_collective *collective, struct fl_participant *member,
+		       double timeout);
 /* Returns who sat there, or NULL. */
-struct fl_participant *fl_seat_vacate(struct fl_collective *collective, uint32_t rank);
+struct fl_participant *fl_rank_slot_vacate(struct fl_collective *collective, uint32_t rank);
 
 /* "waited 10s for ranks 2,5-7" */
 void fl_collective_explain_wait(const struct fl_collective *collective,

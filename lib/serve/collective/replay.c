@@ -14,7 +14,7 @@
 #define BLOCK_MIN ((size_t)4 << 10)
 
 struct replay {
-	struct fl_host host;
+	struct fl_driver driver;
 	struct fl_participant *member; /* NULL once it has left. */
 	struct fl_server *server;
 	struct fl_job job;
@@ -33,7 +33,7 @@ struct replay {
 static void destroy(struct replay *replay)
 {
 	replay->server->replays--;
-	fl_event_free(replay->host.go);
+	fl_event_free(replay->driver.advance);
 	fl_stored_close(&replay->stored);
 	fl_hasher_free(replay->hasher);
 	fl_chunk_release(replay->chunk);
@@ -41,9 +41,9 @@ static void destroy(struct replay *replay)
 	free(replay);
 }
 
-static void on_left(struct fl_host *host, struct fl_participant *member)
+static void on_left(struct fl_driver *driver, struct fl_participant *member)
 {
-	struct replay *replay = FL_OWNER(host, struct replay, host);
+	struct replay *replay = FL_OWNER(driver, struct replay, driver);
 
 	replay->member = NULL;
 	if (!replay->is_on_worker)
@@ -52,17 +52,17 @@ static void on_left(struct fl_host *host, struct fl_participant *member)
 
 static void fail(struct replay *replay)
 {
-	fl_host_fail(replay->member, &replay->err);
+	fl_driver_fail(replay->member, &replay->err);
 	destroy(replay);
 }
 
-static void on_overdue(struct fl_host *host, struct fl_participant *member)
+static void on_overdue(struct fl_driver *driver, struct fl_participant *member)
 {
-	struct replay *replay = FL_OWNER(host, struct replay, host);
+	struct replay *replay = FL_OWNER(driver, struct replay, driver);
 
-	if (host->debts == 0) {
+	if (driver->pending == 0) {
 		fl_event_after(member->timer, FL_MAX(member->call.timeout, 1));
-	} else if (!fl_host_extend(member, fl_participant_moved_at(member, replay->stepped_at))) {
+	} else if (!fl_driver_extend(member, fl_participant_moved_at(member, replay->stepped_at))) {
 		fl_error_set(&replay->err, FL_ELATER, "nothing moved for %gs",
 			     member->call.timeout);
 		fail(replay);
@@ -125,11 +125,11 @@ static void give_result(struct fl_job *job)
 
 	if (!replay)
 		return;
-	fl_host_give(replay->member, replay->chunk);
-	fl_event_soon(replay->host.go);
+	fl_driver_give(replay->member, replay->chunk);
+	fl_event_soon(replay->driver.advance);
 }
 
-static enum fl_code refuse_payload(struct replay *replay, const char *what)
+static enum fl_code refuse_changed(struct replay *replay, const char *what)
 {
 	return fl_fail(&replay->err, FL_EDATA,
 		       "rank %" PRIu32
@@ -149,11 +149,11 @@ static bool check_payload(struct replay *replay)
 	}
 	if (replay->done < replay->given.length) {
 		new_chunk(replay, replay->given.length);
-		fl_host_want(replay->member, replay->chunk->bytes, replay->chunk->size);
+		fl_driver_want(replay->member, replay->chunk->bytes, replay->chunk->size);
 		return true;
 	}
 	if (fl_hasher_value(replay->hasher) != replay->given.checksum) {
-		refuse_payload(replay, "payload");
+		refuse_changed(replay, "payload");
 		fail(replay);
 		return false;
 	}
@@ -167,7 +167,7 @@ static void advance(int fd, short what, void *context)
 {
 	struct replay *replay = context;
 
-	if (replay->is_on_worker || replay->host.debts > 0)
+	if (replay->is_on_worker || replay->driver.pending > 0)
 		return;
 	replay->stepped_at = fl_monotonic();
 	if (replay->given.is_used && (!check_payload(replay) || replay->given.is_used))
@@ -176,7 +176,7 @@ static void advance(int fd, short what, void *context)
 		new_chunk(replay, replay->stored.head.length);
 		submit(replay, read_result, give_result);
 	} else {
-		fl_host_commit(replay->member, &replay->stored.receipt);
+		fl_driver_commit(replay->member, &replay->stored.receipt);
 		destroy(replay);
 	}
 }
@@ -207,7 +207,7 @@ static enum fl_code check_call(struct replay *replay)
 		return FL_OK;
 	}
 	stored->terms.quorum = call->quorum; /* It has no bearing any more. */
-	if (!replay->member->is_vetted && fl_call_compare(call, &stored->terms, err) != FL_OK)
+	if (!replay->member->is_checked && fl_call_compare(call, &stored->terms, err) != FL_OK)
 		return fl_fail_at(err, "committed already");
 	FL_TRY(check_lengths(replay));
 
@@ -217,9 +217,9 @@ static enum fl_code check_call(struct replay *replay)
 	if (!given->is_used)
 		return FL_OK;
 	if (given->length != fl_call_payload(call))
-		return refuse_payload(replay, "payload");
+		return refuse_changed(replay, "payload");
 	if (given->weight != (call->has_weight ? call->weight : 1))
-		return refuse_payload(replay, "weight");
+		return refuse_changed(replay, "weight");
 	replay->given = *given;
 	return FL_OK;
 }
@@ -249,25 +249,25 @@ static void begin(struct fl_job *job)
 	struct fl_participant *member = replay->member;
 
 	fl_layout_free(&member->layout);
-	fl_host_begin(member, &replay->stored.head, replay->given.length > 0 && !member->payload);
-	fl_stored_forget_notes(&replay->stored);
-	fl_event_soon(replay->host.go);
+	fl_driver_begin(member, &replay->stored.head, replay->given.length > 0 && !member->payload);
+	fl_stored_free_notes(&replay->stored);
+	fl_event_soon(replay->driver.advance);
 }
 
 void fl_replay_start(struct fl_group *group, struct fl_participant *member)
 {
-	static const struct fl_host_calls calls = { .left = on_left, .overdue = on_overdue };
+	static const struct fl_driver_calls calls = { .left = on_left, .overdue = on_overdue };
 	struct fl_server *server = group->server;
 	struct replay *replay = fl_alloc(1, sizeof(*replay));
 
-	replay->host = (struct fl_host){ .calls = &calls, .loop = server->loop };
-	replay->host.go = fl_event_new(server->loop, -1, 0, advance, replay);
+	replay->driver = (struct fl_driver){ .calls = &calls, .loop = server->loop };
+	replay->driver.advance = fl_event_new(server->loop, -1, 0, advance, replay);
 	replay->member = member;
 	replay->server = server;
 	server->replays++;
-	replay->path = fl_shelf_use(&group->shelf, member->call.seq);
-	replay->must_sync = server->spool.sync && group->shelf.is_inherited;
+	replay->path = fl_kept_results_use(&group->results, member->call.seq);
+	replay->must_sync = server->spool.sync && group->results.is_inherited;
 	replay->hasher = fl_hasher_new(0);
-	fl_host_admit(&replay->host, member, member->call.timeout);
+	fl_driver_admit(&replay->driver, member, member->call.timeout);
 	submit(replay, open_result, begin);
 }

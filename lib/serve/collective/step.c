@@ -10,20 +10,20 @@
 #define WINDOW_MIN ((size_t)2 << 10)
 #define WINDOWS_TOTAL ((size_t)8 << 20) /* Large groups get smaller windows. */
 
-static void list_stretches(struct fl_steps *steps, const struct fl_layout *layout)
+static void list_spans(struct fl_steps *steps, const struct fl_layout *layout)
 {
 	size_t count = 0;
 
-	steps->stretch = steps->stretches = fl_alloc(layout->count, sizeof(*steps->stretches));
+	steps->span = steps->spans = fl_alloc(layout->count, sizeof(*steps->spans));
 	for (const struct fl_tensor *tensor = layout->tensors;
 	     tensor < layout->tensors + layout->count; tensor++) {
 		if (tensor->count == 0)
 			continue;
-		if (count == 0 || steps->stretches[count - 1].dtype != tensor->dtype)
+		if (count == 0 || steps->spans[count - 1].dtype != tensor->dtype)
 			count++;
-		steps->stretches[count - 1] =
-			(struct fl_stretch){ tensor->dtype,
-					     tensor->offset + fl_tensor_bytes(tensor) };
+		steps->spans[count - 1] =
+			(struct fl_dtype_span){ tensor->dtype,
+						tensor->offset + fl_tensor_bytes(tensor) };
 	}
 }
 
@@ -45,7 +45,7 @@ static enum fl_code open_reduction(struct fl_steps *steps, const struct fl_call 
 	steps->window_size = FL_MIN(FL_MIN(window, STEP_MAX), steps->length);
 	steps->windows = fl_resize(NULL, steps->count, steps->window_size);
 	steps->rows = fl_alloc(steps->count, sizeof(*steps->rows));
-	list_stretches(steps, terms->layout);
+	list_spans(steps, terms->layout);
 	return code;
 }
 
@@ -67,16 +67,16 @@ enum fl_code fl_steps_open(struct fl_steps *steps, const struct fl_call *terms,
 static size_t reduction_size(const struct fl_steps *steps)
 {
 	const uint64_t end = steps->done + steps->window_size;
-	const struct fl_stretch *stretch = steps->stretch;
+	const struct fl_dtype_span *span = steps->span;
 
 	if (end >= steps->length)
 		return steps->length - steps->done;
-	while (stretch->end < end)
-		stretch++;
+	while (span->end < end)
+		span++;
 
-	const size_t element = fl_dtype_size(stretch->dtype);
+	const size_t element = fl_dtype_size(span->dtype);
 
-	return steps->window_size - (element - (stretch->end - end) % element) % element;
+	return steps->window_size - (element - (span->end - end) % element) % element;
 }
 
 static void plan_reduction(struct fl_steps *steps)
@@ -92,7 +92,7 @@ static void plan_reduction(struct fl_steps *steps)
 }
 
 /* Each share is read straight into its place in the chunk. */
-static void plan_joining(struct fl_steps *steps)
+static void plan_concatenation(struct fl_steps *steps)
 {
 	size_t filled = 0;
 
@@ -115,7 +115,7 @@ void fl_steps_plan(struct fl_steps *steps)
 	if (steps->reducer)
 		plan_reduction(steps);
 	else
-		plan_joining(steps);
+		plan_concatenation(steps);
 }
 
 bool fl_steps_is_last(const struct fl_steps *steps)
@@ -126,12 +126,12 @@ bool fl_steps_is_last(const struct fl_steps *steps)
 static bool reduce(struct fl_steps *steps)
 {
 	for (size_t at = 0, size; at < steps->chunk->size; at += size) {
-		if (steps->stretch->end == steps->done + at)
-			steps->stretch++;
+		if (steps->span->end == steps->done + at)
+			steps->span++;
 
-		const enum fl_dtype dtype = steps->stretch->dtype;
+		const enum fl_dtype dtype = steps->span->dtype;
 
-		size = FL_MIN(steps->stretch->end - steps->done, steps->chunk->size) - at;
+		size = FL_MIN(steps->span->end - steps->done, steps->chunk->size) - at;
 		for (size_t i = 0; i < steps->count; i++)
 			steps->rows[i] = steps->inputs[i].bytes + at;
 		if (!fl_reduce_block(steps->reducer, dtype, steps->rows,
@@ -153,7 +153,7 @@ static enum fl_code store(struct fl_steps *steps, struct fl_error *err)
 		return FL_OK;
 	for (struct fl_rank_input *input = steps->inputs; input < steps->inputs + steps->count;
 	     input++)
-		fl_draft_credit(
+		fl_draft_add_contribution(
 			&steps->draft, input->rank,
 			&(struct fl_contribution){ .length = input->length,
 						   .checksum = fl_hasher_value(input->hasher),
@@ -207,7 +207,7 @@ void fl_steps_close(struct fl_steps *steps)
 	fl_hasher_free(steps->hasher);
 	fl_draft_close(&steps->draft);
 	fl_reducer_free(steps->reducer);
-	free(steps->stretches);
+	free(steps->spans);
 	free(steps->windows);
 	free((void *)steps->rows);
 }

@@ -18,7 +18,7 @@ struct fl_rank_input {
 };
 
 /* Neighbouring tensors of one type, which reduce as one. */
-struct fl_stretch {
+struct fl_dtype_span {
 	enum fl_dtype dtype;
 	uint64_t end;
 };
@@ -35,7 +35,7 @@ struct fl_steps {
 	/* For an allreduce. The others join their inputs end to end. */
 	struct fl_method method;
 	struct fl_reducer *reducer;
-	struct fl_stretch *stretches, *stretch;
+	struct fl_dtype_span *spans, *span;
 	char *windows;
 	size_t window_size;
 	const void **rows;

@@ -35,7 +35,8 @@ void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 	fl_put_end(&draft->notes);
 }
 
-void fl_draft_credit(struct fl_draft *draft, uint32_t rank, const struct fl_contribution *given)
+void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
+			       const struct fl_contribution *given)
 {
 	fl_put(&draft->notes, "kind", "input");
 	fl_put_u64(&draft->notes, "rank", rank);
@@ -216,7 +217,7 @@ enum fl_code fl_stored_open(struct fl_stored *stored, const char *path, struct f
 	return code;
 }
 
-void fl_stored_forget_notes(struct fl_stored *stored)
+void fl_stored_free_notes(struct fl_stored *stored)
 {
 	fl_layout_free(&stored->layout);
 	free(stored->lengths);
@@ -228,5 +229,5 @@ void fl_stored_forget_notes(struct fl_stored *stored)
 void fl_stored_close(struct fl_stored *stored)
 {
 	fl_close(&stored->fd);
-	fl_stored_forget_notes(stored);
+	fl_stored_free_notes(stored);
 }

@@ -22,7 +22,8 @@ struct fl_draft {
 /* The notes are a call that all agreed with and the head, then each contribution. */
 void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 		       const struct fl_head *head);
-void fl_draft_credit(struct fl_draft *draft, uint32_t rank, const struct fl_contribution *given);
+void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
+			       const struct fl_contribution *given);
 enum fl_code fl_draft_append(struct fl_draft *draft, const void *bytes, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_draft_commit(struct fl_draft *draft, const struct fl_receipt *receipt,
@@ -46,5 +47,5 @@ struct fl_stored {
 enum fl_code fl_stored_open(struct fl_stored *stored, const char *path,
 			    struct fl_error *err) FL_MUST_USE;
 /* Free what grows with the ranks and the tensors. The length and the receipt stay. */
-void fl_stored_forget_notes(struct fl_stored *stored);
+void fl_stored_free_notes(struct fl_stored *stored);
 void fl_stored_close(struct fl_stored *stored);

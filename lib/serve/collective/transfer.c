@@ -53,10 +53,10 @@ void fl_transfer_drop(struct fl_transfer *transfer)
 /* NULL for one that left during the last step. */
 static struct fl_participant *member_of(const struct fl_transfer *transfer, size_t input)
 {
-	const struct fl_seat *seat =
-		&transfer->collective->seats[transfer->steps.inputs[input].rank];
+	const struct fl_rank_slot *slot =
+		&transfer->collective->slots[transfer->steps.inputs[input].rank];
 
-	return seat->takes_part ? seat->member : NULL;
+	return slot->takes_part ? slot->member : NULL;
 }
 
 static void want_next_step(struct fl_transfer *transfer)
@@ -67,8 +67,8 @@ static void want_next_step(struct fl_transfer *transfer)
 	fl_steps_plan(steps);
 	for (size_t i = 0; i < steps->count; i++)
 		if (!steps->inputs[i].payload && steps->inputs[i].size > 0)
-			fl_host_want(member_of(transfer, i), steps->inputs[i].bytes,
-				     steps->inputs[i].size);
+			fl_driver_want(member_of(transfer, i), steps->inputs[i].bytes,
+				       steps->inputs[i].size);
 }
 
 static void run_step(struct fl_job *job)
@@ -98,14 +98,14 @@ static void finish_step(struct fl_job *job)
 	}
 	for (size_t i = 0; i < steps->count; i++)
 		if (member_of(transfer, i))
-			fl_host_give(member_of(transfer, i), steps->chunk);
+			fl_driver_give(member_of(transfer, i), steps->chunk);
 	if (fl_steps_is_last(steps)) {
 		fl_collective_commit(collective, &steps->receipt);
 		return;
 	}
 	want_next_step(transfer);
-	if (collective->host.debts == 0)
-		fl_event_after(collective->host.go, 0);
+	if (collective->driver.pending == 0)
+		fl_event_after(collective->driver.advance, 0);
 }
 
 void fl_transfer_advance(int fd, short what, void *context)
@@ -113,10 +113,10 @@ void fl_transfer_advance(int fd, short what, void *context)
 	struct fl_collective *collective = context;
 	struct fl_transfer *transfer = collective->transfer;
 
-	if (!transfer || transfer->is_on_worker || collective->host.debts > 0)
+	if (!transfer || transfer->is_on_worker || collective->driver.pending > 0)
 		return;
-	if (collective->group->shelf.removals > 0) {
-		fl_event_after(collective->host.go, REMOVAL_POLL);
+	if (collective->group->results.removals > 0) {
+		fl_event_after(collective->driver.advance, REMOVAL_POLL);
 		return;
 	}
 
@@ -136,11 +136,11 @@ void fl_transfer_advance(int fd, short what, void *context)
 
 static void list_inputs(struct fl_steps *steps, const struct fl_collective *collective)
 {
-	steps->inputs = fl_alloc(collective->seated, sizeof(*steps->inputs));
+	steps->inputs = fl_alloc(collective->present, sizeof(*steps->inputs));
 	for (uint32_t rank = 0; rank < collective->size; rank++) {
-		const struct fl_participant *member = collective->seats[rank].member;
+		const struct fl_participant *member = collective->slots[rank].member;
 
-		if (collective->seats[rank].takes_part)
+		if (collective->slots[rank].takes_part)
 			steps->inputs[steps->count++] = (struct fl_rank_input){
 				.rank = rank,
 				.weight = member->call.has_weight ? member->call.weight : 1,
@@ -169,7 +169,7 @@ static void begin(struct fl_transfer *transfer)
 	for (size_t i = 0; i < steps->count; i++) {
 		struct fl_participant *member = member_of(transfer, i);
 
-		fl_host_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
+		fl_driver_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
 	}
 	free(lengths);
 }
@@ -185,26 +185,26 @@ void fl_transfer_start(struct fl_collective *collective)
 	list_inputs(&transfer->steps, collective);
 	if (terms->has_seq)
 		transfer->steps.draft =
-			(struct fl_draft){ .path = fl_shelf_use(&group->shelf, terms->seq),
+			(struct fl_draft){ .path = fl_kept_results_use(&group->results, terms->seq),
 					   .sync = group->server->spool.sync };
 	if (fl_steps_open(&transfer->steps, terms, &transfer->err) != FL_OK) {
 		fl_collective_fail(collective, &transfer->err);
 		return;
 	}
 	/* Ahead of the writes that `begin` sets off, so that a small result shares their packet. */
-	fl_event_soon(collective->host.go);
+	fl_event_soon(collective->driver.advance);
 	begin(transfer);
 	want_next_step(transfer);
 }
 
-bool fl_transfer_is_closing(const struct fl_transfer *transfer)
+bool fl_transfer_is_committing(const struct fl_transfer *transfer)
 {
 	return transfer->is_on_worker && fl_steps_is_last(&transfer->steps);
 }
 
 double fl_transfer_stepped_at(const struct fl_transfer *transfer)
 {
-	return transfer->collective->host.debts == 0 ? fl_monotonic() : transfer->stepped_at;
+	return transfer->collective->driver.pending == 0 ? fl_monotonic() : transfer->stepped_at;
 }
 
 void fl_transfer_put_status(const struct fl_transfer *transfer, struct fl_buffer *line)

@@ -15,7 +15,7 @@ void fl_transfer_advance(int fd, short what, void *context);
 void fl_transfer_drop(struct fl_transfer *transfer);
 
 /* Whether the last step is under way, so that nobody's leaving can stop the commit. */
-bool fl_transfer_is_closing(const struct fl_transfer *transfer);
+bool fl_transfer_is_committing(const struct fl_transfer *transfer);
 /* When it last made a step; now, if it is making one. */
 double fl_transfer_stepped_at(const struct fl_transfer *transfer);
 void fl_transfer_put_status(const struct fl_transfer *transfer, struct fl_buffer *line);

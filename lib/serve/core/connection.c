@@ -123,9 +123,9 @@ bool fl_connection_is_full(const struct fl_connection *connection)
 	return fl_outbox_is_full(&connection->outbox);
 }
 
-void fl_connection_set_patience(struct fl_connection *connection, double seconds)
+void fl_connection_set_timeout(struct fl_connection *connection, double seconds)
 {
-	connection->patience = seconds;
+	connection->timeout = seconds;
 }
 
 static void begin_ending(struct fl_connection *connection, const struct fl_error *why)

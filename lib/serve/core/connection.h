@@ -48,7 +48,7 @@ void fl_connection_send(struct fl_connection *connection, struct fl_chunk *chunk
 /* If so, queue no more until `drained`. */
 bool fl_connection_is_full(const struct fl_connection *connection);
 /* Close it if the peer takes nothing of what is queued for this long (default: 10 minutes). */
-void fl_connection_set_patience(struct fl_connection *connection, double seconds);
+void fl_connection_set_timeout(struct fl_connection *connection, double seconds);
 /* Send the error after what is queued, then close. The handler hears only `closed`, soon. */
 void fl_connection_end(struct fl_connection *connection, const struct fl_error *why);
 /* The same, with a line in the log. */

@@ -54,7 +54,7 @@ static enum fl_code read_line(struct fl_connection *connection, struct fl_error 
 	FL_TRY(fl_link_line(&connection->link, &line, &got, err));
 	if (!got)
 		return FL_OK;
-	connection->has_asked = true;
+	connection->has_request = true;
 	if (!handler)
 		code = fl_services_request(connection->server, connection, &line, err);
 	else if (handler->line)

@@ -20,14 +20,14 @@ struct fl_connection {
 	struct fl_outbox outbox;
 	struct event *readable, *writable;
 	enum phase phase;
-	bool needs_tls, is_secure, has_asked;
+	bool needs_tls, is_secure, has_request;
 	const struct fl_handler *handler;
 	void *self;
 	char *expected;
 	size_t expected_size;
 	struct fl_buffer *collected;
 	size_t held;
-	double opened_at, moved_at, wrote_at, patience;
+	double opened_at, moved_at, wrote_at, timeout;
 	struct fl_error *why; /* While ENDING. */
 	TAILQ_ENTRY(fl_connection) all;
 };

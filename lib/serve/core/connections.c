@@ -6,7 +6,7 @@
 #include "serve/core/connection_state.h"
 
 #define FIRST_REQUEST_TIMEOUT 60.0
-#define DEFAULT_PATIENCE 600.0
+#define DEFAULT_TIMEOUT 600.0
 #define LINGER 10.0
 #define SHED_AFTER 1.0
 
@@ -19,7 +19,7 @@ void fl_connection_accept(void *context, int fd, const struct fl_address *addres
 	connection->link.fd = fd;
 	connection->needs_tls = server->tls && !address->is_path;
 	connection->opened_at = connection->moved_at = fl_monotonic();
-	connection->patience = DEFAULT_PATIENCE;
+	connection->timeout = DEFAULT_TIMEOUT;
 	fl_outbox_init(&connection->outbox);
 	connection->readable = fl_event_new(server->loop, fd, EV_READ | EV_PERSIST,
 					    fl_connection_on_readable, connection);
@@ -29,24 +29,25 @@ void fl_connection_accept(void *context, int fd, const struct fl_address *addres
 	TAILQ_INSERT_TAIL(&server->connections, connection, all);
 }
 
-static enum fl_code check_life(struct fl_connection *connection, double now, struct fl_error *err)
+static enum fl_code check_deadlines(struct fl_connection *connection, double now,
+				    struct fl_error *err)
 {
 	struct pollfd hang_up = { .fd = connection->link.fd, .events = POLLRDHUP };
 
 	if (connection->phase == HOLDING && poll(&hang_up, 1, 0) > 0)
 		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
 	if (!fl_outbox_is_empty(&connection->outbox)) {
-		if (now - connection->wrote_at > connection->patience)
+		if (now - connection->wrote_at > connection->timeout)
 			return fl_fail(err, FL_ELATER, "it read nothing for %gs",
-				       connection->patience);
+				       connection->timeout);
 	} else if (connection->phase == ENDING && now - connection->moved_at > LINGER) {
 		return fl_fail(err, FL_EUNREACHABLE, "it did not close the connection");
 	}
 	if ((connection->phase == COLLECTING || connection->link.searched > 0) &&
-	    connection->phase != HOLDING && now - connection->moved_at > connection->patience)
+	    connection->phase != HOLDING && now - connection->moved_at > connection->timeout)
 		return fl_fail(err, FL_ELATER, "its request stood unfinished for %gs",
-			       connection->patience);
-	if (!connection->has_asked && now - connection->opened_at > FIRST_REQUEST_TIMEOUT)
+			       connection->timeout);
+	if (!connection->has_request && now - connection->opened_at > FIRST_REQUEST_TIMEOUT)
 		return fl_fail(err, FL_EUNREACHABLE, "it asked for nothing");
 	return FL_OK;
 }
@@ -61,7 +62,7 @@ void fl_connections_check(struct fl_server *server)
 		fl_tls_refresh(server->tls);
 	for (connection = TAILQ_FIRST(&server->connections); connection; connection = next) {
 		next = TAILQ_NEXT(connection, all);
-		if (check_life(connection, now, &err) != FL_OK) {
+		if (check_deadlines(connection, now, &err) != FL_OK) {
 			if (err.code == FL_ELATER)
 				fl_server_log_refusal(server, connection->link.fd,
 						      fl_connection_identity(connection), &err);
@@ -78,7 +79,7 @@ bool fl_connections_shed(struct fl_server *server)
 	const double latest = fl_monotonic() - SHED_AFTER;
 	struct fl_connection *oldest = TAILQ_FIRST(&server->connections);
 
-	while (oldest && oldest->has_asked)
+	while (oldest && oldest->has_request)
 		oldest = TAILQ_NEXT(oldest, all);
 	if (!oldest || oldest->opened_at > latest)
 		return false;

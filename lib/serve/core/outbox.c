@@ -80,7 +80,7 @@ static void add_part(struct parts *parts, char *bytes, size_t size)
 	}
 }
 
-static void forget_sent(struct fl_outbox *outbox)
+static void drop_sent(struct fl_outbox *outbox)
 {
 	const struct fl_piece *first;
 
@@ -114,7 +114,7 @@ enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, boo
 		FL_TRY(fl_link_write(link, parts.items, parts.count, &sent, err));
 		*moved |= sent > 0;
 		outbox->sent += sent;
-		forget_sent(outbox);
+		drop_sent(outbox);
 		/* Under TLS a short write need not mean that the socket is full. */
 		if (sent == 0 || (sent < parts.size && !link->tls))
 			break;

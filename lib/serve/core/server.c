@@ -16,7 +16,7 @@
 static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
 
 /* A server from its start to its stop. */
-struct life {
+struct process {
 	struct fl_server server;
 	struct event *on_signal[FL_COUNT(signals)], *every_second;
 	pid_t child;
@@ -62,15 +62,15 @@ void fl_server_log_refusal(struct fl_server *server, int fd, const struct fl_ide
 /* With a command, a request to stop goes to it, and the server stays for its last calls. */
 static void on_signal(int number, short what, void *context)
 {
-	struct life *life = context;
+	struct process *process = context;
 
 	if (number == SIGCHLD) {
-		if (life->child && (life->status = fl_command_status(life->child)) >= 0)
-			event_base_loopbreak(life->server.loop);
-	} else if (life->child) {
-		kill(life->child, number);
+		if (process->child && (process->status = fl_command_status(process->child)) >= 0)
+			event_base_loopbreak(process->server.loop);
+	} else if (process->child) {
+		kill(process->child, number);
 	} else {
-		event_base_loopbreak(life->server.loop);
+		event_base_loopbreak(process->server.loop);
 	}
 }
 
@@ -91,38 +91,38 @@ static bool is_nohup(int number)
 	       action.sa_handler == SIG_IGN;
 }
 
-static enum fl_code open_loop(struct life *life, struct fl_error *err)
+static enum fl_code open_loop(struct process *process, struct fl_error *err)
 {
-	struct fl_server *server = &life->server;
+	struct fl_server *server = &process->server;
 
 	if (!(server->loop = event_base_new()))
 		return fl_fail_errno(err, "event loop");
 	signal(SIGPIPE, SIG_IGN); /* The log's reader may go away. */
 	for (size_t i = 0; i < FL_COUNT(signals); i++) {
-		life->on_signal[i] = fl_event_new(server->loop, signals[i], EV_SIGNAL | EV_PERSIST,
-						  on_signal, life);
+		process->on_signal[i] = fl_event_new(server->loop, signals[i],
+						     EV_SIGNAL | EV_PERSIST, on_signal, process);
 		if (!is_nohup(signals[i]))
-			event_add(life->on_signal[i], NULL);
+			event_add(process->on_signal[i], NULL);
 	}
-	life->every_second = fl_event_new(server->loop, -1, EV_PERSIST, on_second, server);
-	fl_event_after(life->every_second, 1);
+	process->every_second = fl_event_new(server->loop, -1, EV_PERSIST, on_second, server);
+	fl_event_after(process->every_second, 1);
 	return fl_workers_open(&server->workers, server->loop, err);
 }
 
-static enum fl_code announce(struct life *life, struct fl_error *err)
+static enum fl_code announce(struct process *process, struct fl_error *err)
 {
-	const struct fl_serve_options *options = life->server.options;
+	const struct fl_serve_options *options = process->server.options;
 	struct fl_buffer addresses = { 0 };
 	enum fl_code code = FL_OK;
 
-	fl_doors_list(&life->server, &addresses);
+	fl_acceptors_list(&process->server, &addresses);
 	if (options->ready_file)
 		code = fl_write_file(options->ready_file, addresses.data, addresses.size,
 				     FL_OUTPUT_NO_SYNC, err);
-	life->is_ready = code == FL_OK;
+	process->is_ready = code == FL_OK;
 	if (code == FL_OK && options->command) {
 		fl_buffer_resize(&addresses, strcspn(fl_buffer_text(&addresses), "\n"));
-		code = fl_command_start(&life->child, options->command, addresses.data, err);
+		code = fl_command_start(&process->child, options->command, addresses.data, err);
 	}
 	fl_buffer_free(&addresses);
 	return code;
@@ -151,9 +151,9 @@ static void prepare_for_load(void)
 	mallopt(M_TRIM_THRESHOLD, 16 << 20);
 }
 
-static enum fl_code start(struct life *life, struct fl_error *err)
+static enum fl_code start(struct process *process, struct fl_error *err)
 {
-	struct fl_server *server = &life->server;
+	struct fl_server *server = &process->server;
 	const struct fl_serve_options *options = server->options;
 	const struct fl_tls_options tls = { .kit = options->kit,
 					    .server = true,
@@ -161,33 +161,33 @@ static enum fl_code start(struct life *life, struct fl_error *err)
 
 	if (options->kit)
 		FL_TRY(fl_tls_open(&server->tls, &tls, err));
-	FL_TRY(open_loop(life, err));
+	FL_TRY(open_loop(process, err));
 	FL_TRY(fl_spool_open(&server->spool, options->spool, !options->no_sync, err));
 	for (size_t i = 0; i < options->listen_count; i++)
-		FL_TRY(fl_door_open(server, options->listen[i], server->tls != NULL,
-				    fl_connection_accept, server, err));
+		FL_TRY(fl_acceptor_open(server, options->listen[i], server->tls != NULL,
+					fl_connection_accept, server, err));
 	remove_ready_file(options->ready_file);
 	FL_TRY(fl_services_open(server, err));
-	FL_TRY(announce(life, err));
+	FL_TRY(announce(process, err));
 	prepare_for_load();
 	return FL_OK;
 }
 
-static void stop(struct life *life)
+static void stop(struct process *process)
 {
-	struct fl_server *server = &life->server;
+	struct fl_server *server = &process->server;
 
-	if (life->is_ready)
+	if (process->is_ready)
 		remove_ready_file(server->options->ready_file);
-	fl_doors_close(server);
+	fl_acceptors_close(server);
 	fl_connections_close(server);
 	fl_services_close(server);
 	fl_workers_close(server->workers);
 	fl_spool_close(&server->spool);
 	fl_tls_free(server->tls);
 	for (size_t i = 0; i < FL_COUNT(signals); i++)
-		fl_event_free(life->on_signal[i]);
-	fl_event_free(life->every_second);
+		fl_event_free(process->on_signal[i]);
+	fl_event_free(process->every_second);
 	if (server->loop)
 		event_base_free(server->loop);
 	fl_buffer_free(&server->log_line);
@@ -195,20 +195,20 @@ static void stop(struct life *life)
 
 enum fl_code fl_serve(const struct fl_serve_options *options, int *status, struct fl_error *err)
 {
-	struct life life = { .server.options = options };
+	struct process process = { .server.options = options };
 
-	TAILQ_INIT(&life.server.connections);
-	STAILQ_INIT(&life.server.doors);
+	TAILQ_INIT(&process.server.connections);
+	STAILQ_INIT(&process.server.acceptors);
 
-	enum fl_code code = start(&life, err);
+	enum fl_code code = start(&process, err);
 
-	if (code == FL_OK && event_base_dispatch(life.server.loop) < 0)
+	if (code == FL_OK && event_base_dispatch(process.server.loop) < 0)
 		code = fl_fail_errno(err, "event loop");
 	if (code == FL_OK) {
-		fl_server_log_begin(&life.server, "stopping");
-		fl_server_log_end(&life.server);
+		fl_server_log_begin(&process.server, "stopping");
+		fl_server_log_end(&process.server);
 	}
-	stop(&life);
-	*status = life.status;
+	stop(&process);
+	*status = process.status;
 	return code;
 }

@@ -13,7 +13,7 @@
 #include "serve/serve.h"
 
 struct fl_connection;
-struct fl_door;
+struct fl_acceptor;
 
 struct fl_server {
 	const struct fl_serve_options *options;
@@ -22,11 +22,11 @@ struct fl_server {
 	struct fl_spool spool;
 	struct fl_tls *tls; /* NULL without a kit. */
 	struct fl_groups *groups;
-	struct fl_office *office;
+	struct fl_mailboxes *mailboxes;
 	void **services; /* Each one's own state, in the order of the table. */
 	size_t service_count; /* Of those that are open. */
 	TAILQ_HEAD(, fl_connection) connections; /* The oldest first. */
-	STAILQ_HEAD(, fl_door) doors;
+	STAILQ_HEAD(, fl_acceptor) acceptors;
 	size_t held; /* Bytes of unfinished lines and payloads, over all connections. */
 	size_t replays; /* Of stored results, under way. */
 	struct fl_buffer log_line;
@@ -59,11 +59,12 @@ void fl_services_close(struct fl_server *server);
 /* Listen on `address`, and hand each new socket to `accepted`. The ready file lists addresses in
  * the order of these calls. Unless `has_tls` or --insecure, only this host's are allowed. */
 typedef void fl_accepted(void *context, int fd, const struct fl_address *address);
-enum fl_code fl_door_open(struct fl_server *server, const char *address, bool has_tls,
-			  fl_accepted *accepted, void *context, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_acceptor_open(struct fl_server *server, const char *address, bool has_tls,
+			      fl_accepted *accepted, void *context,
+			      struct fl_error *err) FL_MUST_USE;
 /* Append each door's address and a newline. */
-void fl_doors_list(const struct fl_server *server, struct fl_buffer *lines);
-void fl_doors_close(struct fl_server *server);
+void fl_acceptors_list(const struct fl_server *server, struct fl_buffer *lines);
+void fl_acceptors_close(struct fl_server *server);
 
 /* A line of the log: begin it, add fields with fl_put, and end it. Only one is open at a time. */
 struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *event);

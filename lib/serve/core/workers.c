@@ -21,8 +21,8 @@ struct fl_workers {
 	struct jobs waiting, finished; /* These and is_closing are under the lock. */
 	bool is_closing;
 	size_t unfinished; /* Submitted, and not yet done. */
-	int bell; /* An eventfd, rung when `finished` gains a job. */
-	struct event *on_bell;
+	int wakeup_fd; /* An eventfd, rung when `finished` gains a job. */
+	struct event *on_wakeup;
 	pthread_t threads[THREADS_MAX];
 	size_t thread_count, thread_limit;
 };
@@ -36,7 +36,7 @@ static void run_first(struct fl_workers *workers)
 	job->run(job);
 	pthread_mutex_lock(&workers->lock);
 	STAILQ_INSERT_TAIL(&workers->finished, job, queue);
-	eventfd_write(workers->bell, 1);
+	eventfd_write(workers->wakeup_fd, 1);
 }
 
 static void *work(void *context)
@@ -54,14 +54,14 @@ static void *work(void *context)
 	return NULL;
 }
 
-static void collect(int bell, short what, void *context)
+static void collect(int wakeup_fd, short what, void *context)
 {
 	struct fl_workers *workers = context;
 	struct jobs finished = STAILQ_HEAD_INITIALIZER(finished);
 	struct fl_job *job;
-	eventfd_t rings;
+	eventfd_t count;
 
-	eventfd_read(bell, &rings);
+	eventfd_read(wakeup_fd, &count);
 	pthread_mutex_lock(&workers->lock);
 	STAILQ_CONCAT(&finished, &workers->finished);
 	pthread_mutex_unlock(&workers->lock);
@@ -74,9 +74,9 @@ static void collect(int bell, short what, void *context)
 
 enum fl_code fl_workers_open(struct fl_workers **out, struct event_base *loop, struct fl_error *err)
 {
-	const int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	const int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	if (bell < 0)
+	if (wakeup_fd < 0)
 		return fl_fail_errno(err, "eventfd");
 
 	struct fl_workers *workers = *out = fl_alloc(1, sizeof(*workers));
@@ -86,9 +86,9 @@ enum fl_code fl_workers_open(struct fl_workers **out, struct event_base *loop, s
 	STAILQ_INIT(&workers->waiting);
 	STAILQ_INIT(&workers->finished);
 	workers->thread_limit = FL_MIN(fl_cpu_count() + THREADS_FOR_THE_DISK, THREADS_MAX);
-	workers->bell = bell;
-	workers->on_bell = fl_event_new(loop, bell, EV_READ | EV_PERSIST, collect, workers);
-	event_add(workers->on_bell, NULL);
+	workers->wakeup_fd = wakeup_fd;
+	workers->on_wakeup = fl_event_new(loop, wakeup_fd, EV_READ | EV_PERSIST, collect, workers);
+	event_add(workers->on_wakeup, NULL);
 	return FL_OK;
 }
 
@@ -120,8 +120,8 @@ void fl_workers_submit(struct fl_workers *workers, struct fl_job *job)
 void fl_workers_drain(struct fl_workers *workers)
 {
 	while (workers->unfinished > 0) {
-		poll(&(struct pollfd){ .fd = workers->bell, .events = POLLIN }, 1, -1);
-		collect(workers->bell, 0, workers);
+		poll(&(struct pollfd){ .fd = workers->wakeup_fd, .events = POLLIN }, 1, -1);
+		collect(workers->wakeup_fd, 0, workers);
 	}
 }
 
@@ -136,8 +136,8 @@ void fl_workers_close(struct fl_workers *workers)
 	pthread_mutex_unlock(&workers->lock);
 	for (size_t i = 0; i < workers->thread_count; i++)
 		pthread_join(workers->threads[i], NULL);
-	fl_event_free(workers->on_bell);
-	fl_close(&workers->bell);
+	fl_event_free(workers->on_wakeup);
+	fl_close(&workers->wakeup_fd);
 	pthread_cond_destroy(&workers->has_work);
 	pthread_mutex_destroy(&workers->lock);
 	free(workers);

@@ -106,7 +106,7 @@ static enum fl_code look_at_first_byte(struct fl_grpc_channel *channel, struct f
 }
 
 /* The settings go out before anything is read: a caller waits for them to call itself ready. */
-static enum fl_code greet(struct fl_grpc_channel *channel, struct fl_error *err)
+static enum fl_code start_session(struct fl_grpc_channel *channel, struct fl_error *err)
 {
 	struct fl_http2 *http2 = &channel->http2;
 	bool is_done;
@@ -139,7 +139,7 @@ static enum fl_code receive(struct fl_grpc_channel *channel, struct fl_error *er
 	bool moved;
 
 	if (!http2->session)
-		FL_TRY(greet(channel, err));
+		FL_TRY(start_session(channel, err));
 	if (!http2->session)
 		return flush(channel, err);
 	FL_TRY(fl_http2_receive(http2, &moved, err));
@@ -209,13 +209,13 @@ static bool is_idle(const struct fl_grpc_channel *channel)
 	       !fl_http2_is_blocked(&channel->http2);
 }
 
-static bool has_had_its_time(struct fl_grpc_channel *channel, double now)
+static bool has_timed_out(struct fl_grpc_channel *channel, double now)
 {
 	const double timeout = channel->front->options->timeout;
 
 	if (!fl_http2_is_blocked(&channel->http2))
 		channel->wrote_at = now;
-	if (!channel->has_asked || channel->refusal)
+	if (!channel->has_request || channel->refusal)
 		return now - channel->used_at > (channel->refusal ? LINGER : FIRST_CALL_TIMEOUT);
 	if (!is_idle(channel))
 		channel->used_at = now;
@@ -224,7 +224,7 @@ static bool has_had_its_time(struct fl_grpc_channel *channel, double now)
 }
 
 /* GOAWAY tells a gRPC library that a call which crosses it may be made again. */
-static void dismiss(struct fl_grpc_channel *channel)
+static void hang_up(struct fl_grpc_channel *channel)
 {
 	struct fl_error ignored;
 
@@ -243,7 +243,7 @@ bool fl_grpc_channels_shed(struct fl_grpc_front *front)
 			idlest = channel;
 	if (!idlest || fl_monotonic() - idlest->used_at < SHED_AFTER)
 		return false;
-	dismiss(idlest);
+	hang_up(idlest);
 	return true;
 }
 
@@ -267,8 +267,8 @@ void fl_grpc_channels_check(struct fl_grpc_front *front)
 
 	for (channel = LIST_FIRST(&front->channels); channel; channel = next) {
 		next = LIST_NEXT(channel, all);
-		if (has_had_its_time(channel, now))
-			dismiss(channel);
+		if (has_timed_out(channel, now))
+			hang_up(channel);
 		else
 			check(channel);
 	}

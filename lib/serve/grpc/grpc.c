@@ -44,7 +44,7 @@ static void close_front(void *self)
 }
 
 /* With the server's kit, the native side gives the warnings about it. */
-static enum fl_code open_door(struct fl_grpc_front *front, struct fl_error *err)
+static enum fl_code start_listening(struct fl_grpc_front *front, struct fl_error *err)
 {
 	const struct fl_grpc_options *options = front->options;
 	const struct fl_tls_options tls = {
@@ -59,8 +59,8 @@ static enum fl_code open_door(struct fl_grpc_front *front, struct fl_error *err)
 
 	if (tls.kit || tls.key)
 		FL_TRY(fl_tls_open(&front->tls, &tls, err));
-	return fl_door_open(front->server, options->address, front->tls != NULL,
-			    fl_grpc_channel_accept, front, err);
+	return fl_acceptor_open(front->server, options->address, front->tls != NULL,
+				fl_grpc_channel_accept, front, err);
 }
 
 static enum fl_code open_front(struct fl_server *server, void **self, struct fl_error *err)
@@ -79,7 +79,7 @@ static enum fl_code open_front(struct fl_server *server, void **self, struct fl_
 	front->every_second = fl_event_new(server->loop, -1, EV_PERSIST, on_second, front);
 	fl_event_after(front->every_second, 1);
 	LIST_INIT(&front->channels);
-	if (open_door(front, err) != FL_OK) {
+	if (start_listening(front, err) != FL_OK) {
 		close_front(front);
 		return fl_failure(err);
 	}

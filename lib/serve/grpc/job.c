@@ -17,46 +17,46 @@ static void set_channel(struct rank *rank, struct fl_grpc_channel *channel)
 		channel->rank_count++;
 }
 
-static bool is_seated(const struct fl_grpc_job *job, const struct fl_grpc_stream *stream)
+static bool is_active(const struct fl_grpc_job *job, const struct fl_grpc_stream *stream)
 {
-	return job->ranks[stream->request.rank].seated == stream;
+	return job->ranks[stream->request.rank].active == stream;
 }
 
 void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 {
-	if (!is_seated(job, stream)) {
+	if (!is_active(job, stream)) {
 		TAILQ_REMOVE(&job->early, stream, early);
 		return;
 	}
 	fl_grpc_leave_group(stream);
-	job->ranks[stream->request.rank].seated = NULL;
-	job->seated--;
+	job->ranks[stream->request.rank].active = NULL;
+	job->active--;
 	if (job->first == stream)
 		job->first = NULL;
 }
 
-static void dismiss(struct fl_grpc_job *job, struct fl_grpc_stream *stream,
-		    const struct fl_grpc_fault *why)
+static void fail_call(struct fl_grpc_job *job, struct fl_grpc_stream *stream,
+		      const struct fl_grpc_fault *why)
 {
 	fl_grpc_job_withdraw(job, stream);
-	job->ranks[stream->request.rank].is_untold = false;
+	job->ranks[stream->request.rank].missed_end = false;
 	fl_grpc_reply_fail(stream, why);
 }
 
 void fl_grpc_job_end(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	job->last_end = job->is_condemned ? job->verdict : *why;
+	job->last_end = job->is_failing ? job->fault : *why;
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
-		rank->is_untold |= job->next > 0;
+		rank->missed_end |= job->next > 0;
 		set_channel(rank, NULL);
 		rank->has_left = false;
-		if (rank->seated)
-			dismiss(job, rank->seated, &job->last_end);
+		if (rank->active)
+			fail_call(job, rank->active, &job->last_end);
 	}
 	while (!TAILQ_EMPTY(&job->early))
-		dismiss(job, TAILQ_FIRST(&job->early), &job->last_end);
+		fail_call(job, TAILQ_FIRST(&job->early), &job->last_end);
 	job->next = job->left = 0;
-	job->is_condemned = false;
+	job->is_failing = false;
 	event_del(job->grace_timer);
 }
 
@@ -70,47 +70,47 @@ static void log_fault(const struct fl_grpc_job *job, const struct fl_grpc_fault 
 	fl_server_log_end(job->server);
 }
 
-bool fl_grpc_job_pass_verdict(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+bool fl_grpc_job_set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	if (job->is_condemned && !job->lacks_cause)
+	if (job->is_failing && !job->lacks_cause)
 		return false;
-	job->is_condemned = true;
+	job->is_failing = true;
 	job->lacks_cause = false;
-	job->verdict = *why;
-	fl_error_prefix(&job->verdict.error, "seq %" PRIu64, job->seq);
+	job->fault = *why;
+	fl_error_prefix(&job->fault.error, "seq %" PRIu64, job->seq);
 	return true;
 }
 
-void fl_grpc_job_condemn(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	if (fl_grpc_job_pass_verdict(job, why))
-		log_fault(job, &job->verdict);
+	if (fl_grpc_job_set_fault(job, why))
+		log_fault(job, &job->fault);
 }
 
-static void condemn_for_loss(struct fl_grpc_job *job, int32_t rank, const char *reason)
+static void report_lost_rank(struct fl_grpc_job *job, int32_t rank, const char *reason)
 {
 	struct fl_grpc_fault why;
 
 	(void)fl_grpc_fail(&why, FL_GRPC_ABORTED, "rank %" PRId32 " left: %s", rank, reason);
-	fl_grpc_job_condemn(job, &why);
+	fl_grpc_job_report_fault(job, &why);
 }
 
 void fl_grpc_job_drop(struct fl_grpc_job *job, struct fl_grpc_stream *stream, const char *reason)
 {
-	condemn_for_loss(job, stream->request.rank, reason);
+	report_lost_rank(job, stream->request.rank, reason);
 	fl_grpc_job_withdraw(job, stream);
-	fl_grpc_job_end(job, &job->verdict);
+	fl_grpc_job_end(job, &job->fault);
 }
 
 static void on_grace_over(int fd, short what, void *context)
 {
 	struct fl_grpc_job *job = context;
 
-	for (uint32_t rank = 0; job->seated > 0 && rank < job->size; rank++)
+	for (uint32_t rank = 0; job->active > 0 && rank < job->size; rank++)
 		if (job->ranks[rank].has_left)
-			condemn_for_loss(job, (int32_t)rank, "its connection closed");
-	if (job->is_condemned)
-		fl_grpc_job_end(job, &job->verdict);
+			report_lost_rank(job, (int32_t)rank, "its connection closed");
+	if (job->is_failing)
+		fl_grpc_job_end(job, &job->fault);
 }
 
 static void start_grace(struct fl_grpc_job *job)
@@ -119,39 +119,38 @@ static void start_grace(struct fl_grpc_job *job)
 		fl_event_after(job->grace_timer, job->grace);
 }
 
-static void seat(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
+static void activate(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 {
 	const struct fl_grpc_request *request = &stream->request;
 	struct fl_grpc_fault fault;
 
-	job->ranks[request->rank].seated = stream;
-	job->seated++;
+	job->ranks[request->rank].active = stream;
+	job->active++;
 	job->seq = request->seq;
 	job->grace = FL_MIN(GRACE, request->timeout / 2); /* The cause beats a mere timeout. */
 	if (!job->first)
 		job->first = stream;
-	if (!job->is_condemned &&
-	    (!fl_grpc_request_check(request, job->size, &fault) ||
-	     !fl_grpc_request_agrees(request, &job->first->request, &fault))) {
-		fl_grpc_job_condemn(job, &fault);
+	if (!job->is_failing && (!fl_grpc_request_check(request, job->size, &fault) ||
+				 !fl_grpc_request_agrees(request, &job->first->request, &fault))) {
+		fl_grpc_job_report_fault(job, &fault);
 		for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
-			if (rank->seated)
-				fl_grpc_leave_group(rank->seated);
+			if (rank->active)
+				fl_grpc_leave_group(rank->active);
 	}
-	if (job->is_condemned || job->left > 0)
+	if (job->is_failing || job->left > 0)
 		start_grace(job);
 	else
 		event_del(job->grace_timer);
-	if (!job->is_condemned)
+	if (!job->is_failing)
 		fl_grpc_join_group(job, stream);
-	else if (job->seated == job->size)
-		fl_grpc_job_end(job, &job->verdict);
+	else if (job->active == job->size)
+		fl_grpc_job_end(job, &job->fault);
 }
 
-static void put_off_seated(struct fl_grpc_job *job)
+static void defer_active(struct fl_grpc_job *job)
 {
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
-		struct fl_grpc_stream *stream = rank->seated;
+		struct fl_grpc_stream *stream = rank->active;
 
 		if (stream) {
 			fl_grpc_job_withdraw(job, stream);
@@ -161,10 +160,10 @@ static void put_off_seated(struct fl_grpc_job *job)
 }
 
 /* A retry takes the place of the call that it repeats. */
-static bool make_room(struct fl_grpc_job *job, const struct fl_grpc_request *request,
-		      struct fl_grpc_fault *fault)
+static bool replace_retried_call(struct fl_grpc_job *job, const struct fl_grpc_request *request,
+				 struct fl_grpc_fault *fault)
 {
-	struct fl_grpc_stream *holder = job->ranks[request->rank].seated;
+	struct fl_grpc_stream *holder = job->ranks[request->rank].active;
 
 	if (!holder)
 		return true;
@@ -178,7 +177,7 @@ static bool make_room(struct fl_grpc_job *job, const struct fl_grpc_request *req
 			   "seq %" PRIu64 ": another caller has taken rank %" PRId32, request->seq,
 			   request->rank);
 	fl_grpc_channel_log(holder->channel, fault);
-	dismiss(job, holder, fault);
+	fail_call(job, holder, fault);
 	return true;
 }
 
@@ -197,14 +196,14 @@ static void place(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 	const struct fl_grpc_request *request = &stream->request;
 	struct fl_grpc_fault fault;
 
-	if (job->seated > 0 && request->seq > job->seq) {
+	if (job->active > 0 && request->seq > job->seq) {
 		TAILQ_INSERT_TAIL(&job->early, stream, early);
 		return;
 	}
-	if (job->seated > 0 && request->seq < job->seq && request->seq >= job->next)
-		put_off_seated(job);
-	if (check_number(job, request, &fault) && make_room(job, request, &fault)) {
-		seat(job, stream);
+	if (job->active > 0 && request->seq < job->seq && request->seq >= job->next)
+		defer_active(job);
+	if (check_number(job, request, &fault) && replace_retried_call(job, request, &fault)) {
+		activate(job, stream);
 		return;
 	}
 	fl_error_prefix(&fault.error, "seq %" PRIu64, request->seq);
@@ -227,7 +226,7 @@ static void on_resume(int fd, short what, void *context)
 	struct fl_grpc_job *job = context;
 	struct fl_grpc_stream *stream;
 
-	while ((stream = earliest(job)) && (job->seated == 0 || stream->request.seq <= job->seq)) {
+	while ((stream = earliest(job)) && (job->active == 0 || stream->request.seq <= job->seq)) {
 		TAILQ_REMOVE(&job->early, stream, early);
 		place(job, stream);
 	}
@@ -239,8 +238,8 @@ static void start_over(struct fl_grpc_job *job, int32_t rank)
 
 	(void)fl_grpc_fail(&why, FL_GRPC_ABORTED, "rank %" PRId32 " has started over at seq 0",
 			   rank);
-	if (job->seated > 0)
-		fl_grpc_job_condemn(job, &why);
+	if (job->active > 0)
+		fl_grpc_job_report_fault(job, &why);
 	fl_grpc_job_end(job, &why);
 }
 
@@ -252,11 +251,11 @@ void fl_grpc_job_take(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 	if (request->seq == 0 && job->next > 0)
 		start_over(job, request->rank);
 
-	const bool is_of_last_job = rank->is_untold && request->seq > 0 &&
-				    !(job->seated > 0 && job->seq == request->seq);
+	const bool is_of_last_job = rank->missed_end && request->seq > 0 &&
+				    !(job->active > 0 && job->seq == request->seq);
 
 	job->left -= rank->has_left;
-	rank->has_left = rank->is_untold = false;
+	rank->has_left = rank->missed_end = false;
 	if (is_of_last_job) {
 		fl_grpc_reply_fail(stream, &job->last_end);
 		return;
@@ -273,8 +272,8 @@ void fl_grpc_job_note_upload(struct fl_grpc_job *job, double now)
 		return;
 	job->uploaded_at = now;
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
-		if (rank->seated)
-			fl_participant_prolong(&rank->seated->member);
+		if (rank->active)
+			fl_participant_restart_wait(&rank->active->member);
 }
 
 void fl_grpc_job_note_closed(struct fl_grpc_job *job, const struct fl_grpc_channel *channel)
@@ -288,7 +287,7 @@ void fl_grpc_job_note_closed(struct fl_grpc_job *job, const struct fl_grpc_chann
 		rank->has_left = !was_idle;
 		job->left += rank->has_left;
 	}
-	if (job->left > 0 && job->seated > 0)
+	if (job->left > 0 && job->active > 0)
 		start_grace(job);
 }
 
@@ -296,7 +295,7 @@ void fl_grpc_job_put_status(const struct fl_grpc_job *job, struct fl_buffer *lin
 {
 	fl_put(lines, "kind", "grpc");
 	fl_put_u64(lines, "size", job->size);
-	fl_put_u64(lines, "seq", job->seated > 0 ? job->seq : job->next);
+	fl_put_u64(lines, "seq", job->active > 0 ? job->seq : job->next);
 	fl_put_end(lines);
 }
 

@@ -30,7 +30,7 @@ void fl_grpc_leave_group(struct fl_grpc_stream *stream)
 /* The group's calls may not call it back, so the job ends once they have returned. */
 static void end_soon(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	fl_grpc_job_condemn(job, why);
+	fl_grpc_job_report_fault(job, why);
 	fl_event_soon(job->grace_timer);
 }
 
@@ -43,7 +43,7 @@ static void on_fail(struct fl_participant *member, const struct fl_error *why)
 		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
 	fl_grpc_adopt_error(&fault);
 	stop_reading(stream_of(member));
-	fl_grpc_job_pass_verdict(job_of(member), &fault); /* The group has logged it. */
+	fl_grpc_job_set_fault(job_of(member), &fault); /* The group has logged it. */
 	end_soon(job_of(member), &fault);
 }
 
@@ -59,7 +59,7 @@ static void on_begin(struct fl_participant *member, const struct fl_head *head, 
 				   head->length, FL_GRPC_PAYLOAD_MAX);
 		end_soon(job, &fault);
 	}
-	if (!job->is_condemned)
+	if (!job->is_failing)
 		fl_grpc_reply_begin(stream_of(member), head->length);
 }
 
@@ -91,7 +91,7 @@ static void on_want(struct fl_participant *member, void *bytes, size_t size)
 
 static bool on_result(struct fl_participant *member, struct fl_chunk *chunk)
 {
-	return job_of(member)->is_condemned || fl_grpc_reply_add(stream_of(member), chunk);
+	return job_of(member)->is_failing || fl_grpc_reply_add(stream_of(member), chunk);
 }
 
 /* A reply cannot start over. The cause is known already, or is about to be told. */
@@ -102,7 +102,7 @@ static void on_halt(struct fl_participant *member)
 
 	stop_reading(stream_of(member));
 	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
-	job->lacks_cause = fl_grpc_job_pass_verdict(job, &fault);
+	job->lacks_cause = fl_grpc_job_set_fault(job, &fault);
 	fl_event_soon(job->grace_timer);
 }
 
@@ -110,7 +110,7 @@ static void on_commit(struct fl_participant *member, const struct fl_receipt *re
 {
 	struct fl_grpc_job *job = job_of(member);
 
-	if (job->is_condemned)
+	if (job->is_failing)
 		return;
 	fl_grpc_job_withdraw(job, stream_of(member));
 	fl_grpc_reply_end(stream_of(member));
@@ -124,7 +124,7 @@ static double moved_at(const struct fl_participant *member)
 	return stream_of(member)->moved_at;
 }
 
-static void reassure(struct fl_participant *member)
+static void keep_alive(struct fl_participant *member)
 {
 	struct fl_grpc_channel *channel = stream_of(member)->channel;
 
@@ -140,8 +140,8 @@ static const struct fl_front_end front_end = {
 	.commit = on_commit,
 	.fail = on_fail,
 	.moved_at = moved_at,
-	.reassure = reassure,
-	.keeps_apart = true,
+	.keep_alive = keep_alive,
+	.has_own_groups = true,
 };
 
 void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)

@@ -20,7 +20,7 @@ void fl_grpc_memory_trim(struct fl_grpc_memory *memory, double seconds)
 	*memory = (struct fl_grpc_memory){ .left = memory->left };
 }
 
-static struct fl_chunk *take_room(struct fl_grpc_memory *memory, size_t size)
+static struct fl_chunk *take_chunk(struct fl_grpc_memory *memory, size_t size)
 {
 	struct fl_chunk *spare =
 		memory->spare_count ? memory->spares[memory->spare_count - 1] : NULL;
@@ -40,7 +40,7 @@ static struct fl_chunk *take_room(struct fl_grpc_memory *memory, size_t size)
 	return fl_chunk_adopt(bytes, size);
 }
 
-static void return_room(struct fl_grpc_memory *memory, struct fl_chunk *chunk, size_t room)
+static void return_chunk(struct fl_grpc_memory *memory, struct fl_chunk *chunk, size_t room)
 {
 	memory->left += room;
 	if (room < HUGE_PAGE) {
@@ -62,7 +62,7 @@ bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 		return false;
 	if (size > 0) {
 		payload->memory = memory;
-		payload->chunk = take_room(memory, size);
+		payload->chunk = take_chunk(memory, size);
 		payload->room = payload->chunk->size;
 		payload->chunk->size = size;
 		memory->left -= payload->room;
@@ -70,7 +70,7 @@ bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 	return true;
 }
 
-void fl_grpc_payload_spool(struct fl_grpc_payload *payload, struct fl_scratch *scratch)
+void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch)
 {
 	payload->scratch = scratch;
 	payload->hasher = fl_hasher_new(0);
@@ -117,6 +117,6 @@ void fl_grpc_payload_free(struct fl_grpc_payload *payload)
 	fl_scratch_free(payload->scratch);
 	fl_hasher_free(payload->hasher);
 	if (payload->chunk)
-		return_room(payload->memory, payload->chunk, payload->room);
+		return_chunk(payload->memory, payload->chunk, payload->room);
 	*payload = (struct fl_grpc_payload){ 0 };
 }

@@ -36,7 +36,7 @@ struct fl_grpc_payload {
 bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 			   struct fl_grpc_memory *memory);
 /* Then they go to this file, which the payload frees. */
-void fl_grpc_payload_spool(struct fl_grpc_payload *payload, struct fl_scratch *scratch);
+void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch);
 enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
 				 struct fl_error *err) FL_MUST_USE;
 /* Keep only that part. */

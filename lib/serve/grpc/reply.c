@@ -45,8 +45,8 @@ static void send_next(struct fl_http2_body *body)
 		body->bytes = stream->sending->bytes;
 		body->size = stream->sending->size;
 		fl_participant_drained(&stream->member);
-	} else if (stream->owes_trailers) {
-		stream->owes_trailers = false;
+	} else if (stream->trailers_pending) {
+		stream->trailers_pending = false;
 		submit(stream, "0", NULL);
 	}
 }
@@ -82,7 +82,7 @@ static void finish(struct fl_grpc_stream *stream)
 void fl_grpc_reply_end(struct fl_grpc_stream *stream)
 {
 	finish(stream);
-	stream->owes_trailers = true;
+	stream->trailers_pending = true;
 	if (stream->body.size == 0)
 		send_next(&stream->body);
 }

@@ -20,8 +20,8 @@ static bool begin_payload(struct fl_grpc_reader *reader, size_t size, struct fl_
 	struct fl_grpc_payload *payload = &stream_of(reader)->request.payload;
 
 	if (!fl_grpc_payload_begin(payload, size, &channel->front->memory))
-		fl_grpc_payload_spool(payload, fl_scratch_new(channel->front->server->workers,
-							      fl_grpc_channel_resume, channel));
+		fl_grpc_payload_use_file(payload, fl_scratch_new(channel->front->server->workers,
+								 fl_grpc_channel_resume, channel));
 	return true;
 }
 
@@ -48,7 +48,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 	stream->reader = (struct fl_grpc_reader){ .message.payload_field = FL_REQUEST_PAYLOAD,
 						  .payload_begins = begin_payload,
 						  .payload_part = add_to_payload };
-	channel->has_asked = true;
+	channel->has_request = true;
 	if (!channel->refusal)
 		channel->used_at = stream->moved_at;
 	LIST_INSERT_HEAD(&channel->streams, stream, of_channel);

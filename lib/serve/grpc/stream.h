@@ -26,7 +26,7 @@ struct fl_grpc_stream {
 	struct fl_grpc_request request;
 
 	bool has_replied; /* Its headers are sent. */
-	bool owes_trailers;
+	bool trailers_pending;
 	struct fl_buffer head;
 	struct fl_http2_body body;
 	struct fl_chunk *sending, *queue[FL_GRPC_QUEUE];

@@ -11,7 +11,7 @@
 
 struct fl_download {
 	struct fl_job job;
-	struct fl_visitor *visitor; /* NULL once it has gone. */
+	struct fl_mail_peer *peer; /* NULL once it has gone. */
 	bool is_working;
 	char *path;
 	int fd;
@@ -22,8 +22,8 @@ struct fl_download {
 
 static void destroy(struct fl_download *download)
 {
-	if (download->visitor)
-		download->visitor->download = NULL;
+	if (download->peer)
+		download->peer->download = NULL;
 	fl_chunk_release(download->chunk);
 	fl_close(&download->fd);
 	free(download->path);
@@ -33,7 +33,7 @@ static void destroy(struct fl_download *download)
 void fl_download_abandon(struct fl_download *download)
 {
 	if (download && download->is_working)
-		download->visitor = NULL;
+		download->peer = NULL;
 	else if (download)
 		destroy(download);
 }
@@ -53,109 +53,110 @@ static void run(struct fl_job *job)
 	download->error.code = read_chunk(download, &download->error);
 }
 
-static void go_on(struct fl_download *download)
+static void read_next(struct fl_download *download)
 {
-	struct fl_visitor *visitor = download->visitor;
+	struct fl_mail_peer *peer = download->peer;
 
-	visitor->heard_at = fl_monotonic(); /* Taking bytes is a sign of life. */
+	peer->heard_at = fl_monotonic(); /* Taking bytes is a sign of life. */
 	if (download->offset == download->end) {
 		destroy(download);
-	} else if (!fl_connection_is_full(visitor->connection)) {
+	} else if (!fl_connection_is_full(peer->connection)) {
 		download->chunk =
 			fl_chunk_new(FL_MIN(download->end - download->offset, FL_BLOCK_SIZE));
 		download->is_working = true;
-		fl_workers_submit(visitor->office->server->workers, &download->job);
+		fl_workers_submit(peer->mailboxes->server->workers, &download->job);
 	}
 }
 
 void fl_download_drained(struct fl_download *download)
 {
 	if (!download->is_working)
-		go_on(download);
+		read_next(download);
 }
 
 /* A file that is missing was replaced or swept just now, which is no fault. */
 static void done(struct fl_job *job)
 {
 	struct fl_download *download = FL_OWNER(job, struct fl_download, job);
-	struct fl_visitor *visitor = download->visitor;
+	struct fl_mail_peer *peer = download->peer;
 
 	download->is_working = false;
-	if (visitor && download->error.code != FL_OK) {
+	if (peer && download->error.code != FL_OK) {
 		if (download->error.code != FL_ENOINPUT)
-			fl_server_log_failure(visitor->office->server, &download->error);
-		fl_visitor_reply(visitor, FL_MAIL_ABSENT);
+			fl_server_log_failure(peer->mailboxes->server, &download->error);
+		fl_mail_peer_reply(peer, FL_MAIL_ABSENT);
 	}
-	if (!visitor || download->error.code != FL_OK) {
+	if (!peer || download->error.code != FL_OK) {
 		destroy(download);
 		return;
 	}
-	fl_wire_end(fl_visitor_line(visitor, "data"), download->chunk->size);
-	fl_connection_send(visitor->connection, download->chunk);
+	fl_wire_end(fl_mail_peer_line(peer, "data"), download->chunk->size);
+	fl_connection_send(peer->connection, download->chunk);
 	download->offset += download->chunk->size;
 	fl_chunk_release(download->chunk);
 	download->chunk = NULL;
-	go_on(download);
+	read_next(download);
 }
 
-static void start(struct fl_visitor *visitor, const struct fl_held *held, uint64_t offset)
+static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry, uint64_t offset)
 {
-	struct fl_buffer *line = fl_visitor_line(visitor, "item");
+	struct fl_buffer *line = fl_mail_peer_line(peer, "item");
 
-	fl_mail_item_put(line, held->item);
+	fl_mail_item_put(line, entry->item);
 	fl_put_u64(line, "offset", offset);
 	fl_put_end(line);
-	visitor->download = fl_alloc(1, sizeof(*visitor->download));
-	*visitor->download = (struct fl_download){
+	peer->download = fl_alloc(1, sizeof(*peer->download));
+	*peer->download = (struct fl_download){
 		.job = { .run = run, .done = done },
-		.visitor = visitor,
-		.path = fl_item_path(visitor->office, held->item->serial),
+		.peer = peer,
+		.path = fl_item_path(peer->mailboxes, entry->item->serial),
 		.fd = -1,
-		.offset = held->payload_at + offset,
-		.end = held->payload_at + held->item->length,
+		.offset = entry->payload_at + offset,
+		.end = entry->payload_at + entry->item->length,
 	};
-	go_on(visitor->download);
+	read_next(peer->download);
 }
 
-static enum fl_code check_right(const struct fl_visitor *visitor, const struct fl_mail_item *item,
+static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl_mail_item *item,
 				struct fl_error *err)
 {
-	const char *site = fl_visitor_party(visitor);
+	const char *site = fl_mail_peer_site_id(peer);
 
 	if (!item->is_model && !fl_mail_same_party(item->to, site))
 		return fl_fail(err, FL_EDENIED, "%s cannot read the mailbox of %s",
 			       site ? site : "a coordinator",
 			       item->to ? item->to : "the coordinator");
-	if (!site && !fl_text_is(item->run, visitor->run->name))
+	if (!site && !fl_text_is(item->run, peer->run->name))
 		return fl_fail(err, FL_EDENIED, "the coordinator of %s cannot read in %s",
-			       visitor->run->name, item->run);
+			       peer->run->name, item->run);
 	return FL_OK;
 }
 
 /* A site does not learn even of the existence of a model that was not sent to it. */
-static const struct fl_held *find(const struct fl_visitor *visitor, const struct fl_mail_item *item)
+static const struct fl_spooled_item *find(const struct fl_mail_peer *peer,
+					  const struct fl_mail_item *item)
 {
-	const struct fl_mail_run *run = fl_run_of(visitor->office, item);
-	const char *site = fl_visitor_party(visitor);
+	const struct fl_mail_run *run = fl_run_of(peer->mailboxes, item);
+	const char *site = fl_mail_peer_site_id(peer);
 
 	if (!run || (site && item->is_model && !fl_run_encloses(run, site, item->name)))
 		return NULL;
 	return fl_run_find(run, item);
 }
 
-enum fl_code fl_download_begin(struct fl_visitor *visitor, const struct fl_record *line,
+enum fl_code fl_download_begin(struct fl_mail_peer *peer, const struct fl_record *line,
 			       struct fl_error *err)
 {
-	const struct fl_held *held;
+	const struct fl_spooled_item *entry;
 	struct fl_mail_item item;
 	uint64_t offset = 0;
 
 	FL_TRY(fl_mail_item_parse(&item, line, err));
 	FL_TRY(fl_field_count(line, "offset", FL_OPTIONAL, INT64_MAX, &offset, err));
-	FL_TRY(check_right(visitor, &item, err));
-	if ((held = find(visitor, &item)))
-		start(visitor, held, offset <= held->item->length ? offset : 0);
+	FL_TRY(check_right(peer, &item, err));
+	if ((entry = find(peer, &item)))
+		start(peer, entry, offset <= entry->item->length ? offset : 0);
 	else
-		fl_visitor_reply(visitor, FL_MAIL_ABSENT);
+		fl_mail_peer_reply(peer, FL_MAIL_ABSENT);
 	return FL_OK;
 }

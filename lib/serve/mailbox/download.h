@@ -2,7 +2,7 @@
 #pragma once
 #include "serve/mailbox/mailboxes.h"
 
-enum fl_code fl_download_begin(struct fl_visitor *visitor, const struct fl_record *line,
+enum fl_code fl_download_begin(struct fl_mail_peer *peer, const struct fl_record *line,
 			       struct fl_error *err) FL_MUST_USE;
 /* The connection has room again. */
 void fl_download_drained(struct fl_download *download);

@@ -13,17 +13,16 @@
 
 const struct fl_stored_format fl_mail_format = { "flpipe-mail", 1 };
 
-char *fl_office_path(const struct fl_office *office, const char *folder, const char *name)
+char *fl_mail_path(const struct fl_mailboxes *mailboxes, const char *folder, const char *name)
 {
 	char *file = fl_mail_file_name(name);
-	char *path = fl_format("%s/mail/%s/%s", office->server->spool.path, folder, file);
+	char *path = fl_format("%s/mail/%s/%s", mailboxes->server->spool.path, folder, file);
 
 	free(file);
 	return path;
 }
 
-enum fl_code fl_office_check_path(const struct fl_office_file *file, char *wanted,
-				  struct fl_error *err)
+enum fl_code fl_mail_check_path(const struct fl_mail_file *file, char *wanted, struct fl_error *err)
 {
 	const bool is_there = fl_text_is(file->path, wanted);
 
@@ -32,10 +31,10 @@ enum fl_code fl_office_check_path(const struct fl_office_file *file, char *wante
 }
 
 struct loading {
-	struct fl_office *office;
+	struct fl_mailboxes *mailboxes;
 	const char *folder;
 	char *folder_path;
-	fl_office_visit *visit;
+	fl_mail_visit *visit;
 	struct fl_buffer line;
 };
 
@@ -61,7 +60,7 @@ static enum fl_code read_line(struct fl_buffer *line, const char *path, struct f
 
 static enum fl_code set_aside(const struct loading *loading, const char *path, struct fl_error *err)
 {
-	struct fl_server *server = loading->office->server;
+	struct fl_server *server = loading->mailboxes->server;
 	char *aside = fl_format("%s/mail/damaged/%s/%s", server->spool.path, loading->folder,
 				fl_path_name(path));
 
@@ -83,10 +82,10 @@ static enum fl_code load_file(struct loading *loading, const char *path, const s
 
 	FL_TRY(read_line(&loading->line, path, err));
 
-	struct fl_office_file file = { .path = path,
-				       .line_size = loading->line.size + 1,
-				       .size = (uint64_t)status->st_size,
-				       .changed_at = fl_spool_changed_at(status) };
+	struct fl_mail_file file = { .path = path,
+				     .line_size = loading->line.size + 1,
+				     .size = (uint64_t)status->st_size,
+				     .changed_at = fl_spool_changed_at(status) };
 	enum fl_code code = fl_record_parse(&file.line, loading->line.data, FL_KEYS_MAX, err);
 
 	if (code == FL_OK)
@@ -97,7 +96,7 @@ static enum fl_code load_file(struct loading *loading, const char *path, const s
 			       (unsigned)version, fl_mail_format.name, fl_mail_format.version);
 	if (code == FL_OK && file.line_size > file.size)
 		code = fl_fail(err, FL_EDATA, "it ends early");
-	if (code == FL_OK && (code = loading->visit(loading->office, &file, err)) == FL_OK)
+	if (code == FL_OK && (code = loading->visit(loading->mailboxes, &file, err)) == FL_OK)
 		return FL_OK;
 	return code == FL_NO ? fl_remove_tree(path, err) : set_aside(loading, path, err);
 }
@@ -119,13 +118,13 @@ static enum fl_code visit_entry(void *context, const char *name, const struct st
 	return code;
 }
 
-enum fl_code fl_office_load(struct fl_office *office, const char *folder, fl_office_visit *visit,
-			    struct fl_error *err)
+enum fl_code fl_mail_load(struct fl_mailboxes *mailboxes, const char *folder, fl_mail_visit *visit,
+			  struct fl_error *err)
 {
-	struct loading loading = { office, folder,
-				   fl_format("%s/mail/%s", office->server->spool.path, folder),
+	struct loading loading = { mailboxes, folder,
+				   fl_format("%s/mail/%s", mailboxes->server->spool.path, folder),
 				   visit };
-	const enum fl_code code = fl_spool_walk(loading.folder_path, office->server->spool.sync,
+	const enum fl_code code = fl_spool_walk(loading.folder_path, mailboxes->server->spool.sync,
 						visit_entry, &loading, err);
 
 	fl_buffer_free(&loading.line);

@@ -4,12 +4,12 @@
 #include "serve/mailbox/mailboxes.h"
 
 /* mail/FOLDER/NAME in the spool, where NAME may be any id. The caller frees it. */
-char *fl_office_path(const struct fl_office *office, const char *folder, const char *name);
+char *fl_mail_path(const struct fl_mailboxes *mailboxes, const char *folder, const char *name);
 /* The format that the first line of each of the service's files states. */
 extern const struct fl_stored_format fl_mail_format;
 
 /* A file as the server finds it at its start. */
-struct fl_office_file {
+struct fl_mail_file {
 	const char *path;
 	struct fl_record line;
 	uint64_t line_size, size;
@@ -18,10 +18,10 @@ struct fl_office_file {
 
 /* Visit each file in mail/FOLDER. A damaged one is logged and set aside, as all that it held can be
  * sent again. FL_NO removes one without a word. A newer version is an error. */
-typedef enum fl_code fl_office_visit(struct fl_office *office, const struct fl_office_file *file,
-				     struct fl_error *err);
-enum fl_code fl_office_load(struct fl_office *office, const char *folder, fl_office_visit *visit,
-			    struct fl_error *err) FL_MUST_USE;
+typedef enum fl_code fl_mail_visit(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
+				   struct fl_error *err);
+enum fl_code fl_mail_load(struct fl_mailboxes *mailboxes, const char *folder, fl_mail_visit *visit,
+			  struct fl_error *err) FL_MUST_USE;
 /* For a visit: the file must be where what it states would be written. It frees `wanted`. */
-enum fl_code fl_office_check_path(const struct fl_office_file *file, char *wanted,
-				  struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_mail_check_path(const struct fl_mail_file *file, char *wanted,
+				struct fl_error *err) FL_MUST_USE;

@@ -3,41 +3,41 @@
 #include "base/clock.h"
 #include "serve/mailbox/sites.h"
 
-const char *fl_visitor_party(const struct fl_visitor *visitor)
+const char *fl_mail_peer_site_id(const struct fl_mail_peer *peer)
 {
-	return visitor->site ? visitor->site->id : NULL;
+	return peer->site ? peer->site->id : NULL;
 }
 
-struct fl_buffer *fl_visitor_line(struct fl_visitor *visitor, const char *kind)
+struct fl_buffer *fl_mail_peer_line(struct fl_mail_peer *peer, const char *kind)
 {
-	struct fl_buffer *line = fl_connection_lines(visitor->connection);
+	struct fl_buffer *line = fl_connection_lines(peer->connection);
 
 	fl_put(line, "kind", kind);
 	return line;
 }
 
-void fl_visitor_reply(struct fl_visitor *visitor, enum fl_mail_reply reply)
+void fl_mail_peer_reply(struct fl_mail_peer *peer, enum fl_mail_reply reply)
 {
-	struct fl_buffer *line = fl_visitor_line(visitor, "reply");
+	struct fl_buffer *line = fl_mail_peer_line(peer, "reply");
 
 	fl_put(line, "status", fl_mail_reply_names[reply]);
 	fl_put_end(line);
 }
 
-void fl_visitor_pause(struct fl_visitor *visitor)
+void fl_mail_peer_pause(struct fl_mail_peer *peer)
 {
-	visitor->is_paused = true;
-	fl_connection_hold(visitor->connection);
+	peer->is_paused = true;
+	fl_connection_hold(peer->connection);
 }
 
-void fl_visitor_resume(struct fl_visitor *visitor)
+void fl_mail_peer_resume(struct fl_mail_peer *peer)
 {
-	visitor->is_paused = false;
-	visitor->heard_at = fl_monotonic();
-	fl_connection_next_line(visitor->connection);
+	peer->is_paused = false;
+	peer->heard_at = fl_monotonic();
+	fl_connection_next_line(peer->connection);
 }
 
-double fl_visitor_silence(const struct fl_visitor *visitor)
+double fl_mail_peer_silence(const struct fl_mail_peer *peer)
 {
-	return visitor->is_paused ? 0 : fl_monotonic() - visitor->heard_at;
+	return peer->is_paused ? 0 : fl_monotonic() - peer->heard_at;
 }

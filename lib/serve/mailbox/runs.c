@@ -11,57 +11,57 @@
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/sites.h"
 
-char *fl_item_path(const struct fl_office *office, uint64_t serial)
+char *fl_item_path(const struct fl_mailboxes *mailboxes, uint64_t serial)
 {
 	char name[FL_NUMBER_SIZE];
 
-	return fl_office_path(office, "items", fl_print_u64(name, serial));
+	return fl_mail_path(mailboxes, "items", fl_print_u64(name, serial));
 }
 
-char *fl_parts_path(const struct fl_office *office, uint64_t token)
+char *fl_parts_path(const struct fl_mailboxes *mailboxes, uint64_t token)
 {
 	char name[FL_CHECKSUM_SIZE];
 
-	return fl_office_path(office, "parts", fl_print_checksum(name, token));
+	return fl_mail_path(mailboxes, "parts", fl_print_checksum(name, token));
 }
 
-struct fl_mail_run *fl_run_named(const struct fl_office *office, const char *name)
+struct fl_mail_run *fl_run_named(const struct fl_mailboxes *mailboxes, const char *name)
 {
 	struct fl_mail_run *run;
 
-	STAILQ_FOREACH(run, &office->runs, all)
+	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		if (fl_text_is(run->name, name))
 			break;
 	return run;
 }
 
-struct fl_mail_run *fl_run_of(const struct fl_office *office, const struct fl_mail_item *item)
+struct fl_mail_run *fl_run_of(const struct fl_mailboxes *mailboxes, const struct fl_mail_item *item)
 {
-	struct fl_mail_run *run = fl_run_named(office, item->run);
+	struct fl_mail_run *run = fl_run_named(mailboxes, item->run);
 
 	return run && run->token == item->token ? run : NULL;
 }
 
-struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item)
+struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item)
 {
-	struct fl_held *held;
+	struct fl_spooled_item *entry;
 
-	STAILQ_FOREACH(held, &run->items, all)
-		if (fl_mail_items_match(held->item, item))
+	STAILQ_FOREACH(entry, &run->items, all)
+		if (fl_mail_items_match(entry->item, item))
 			break;
-	return held;
+	return entry;
 }
 
 size_t fl_run_count_from(const struct fl_mail_run *run, const char *site, uint64_t *length)
 {
-	const struct fl_held *held;
+	const struct fl_spooled_item *entry;
 	size_t count = 0;
 
 	*length = 0;
-	STAILQ_FOREACH(held, &run->items, all)
-		if (fl_text_is(held->item->from, site)) {
+	STAILQ_FOREACH(entry, &run->items, all)
+		if (fl_text_is(entry->item->from, site)) {
 			count++;
-			*length += held->item->length;
+			*length += entry->item->length;
 		}
 	return count;
 }
@@ -69,117 +69,124 @@ size_t fl_run_count_from(const struct fl_mail_run *run, const char *site, uint64
 /* A NULL `site` stands for any. */
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model)
 {
-	const struct fl_held *held;
+	const struct fl_spooled_item *entry;
 
-	STAILQ_FOREACH(held, &run->items, all)
-		if (held->item->to && (!site || fl_text_is(held->item->to, site)) &&
-		    fl_mail_lists(held->item->encloses, model))
+	STAILQ_FOREACH(entry, &run->items, all)
+		if (entry->item->to && (!site || fl_text_is(entry->item->to, site)) &&
+		    fl_mail_lists(entry->item->encloses, model))
 			return true;
 	return false;
 }
 
-static void unlist(struct fl_mail_run *run, struct fl_held *held)
+static void unlist(struct fl_mail_run *run, struct fl_spooled_item *entry)
 {
-	STAILQ_REMOVE(&run->items, held, fl_held, all);
-	free(held->item);
-	free(held);
+	STAILQ_REMOVE(&run->items, entry, fl_spooled_item, all);
+	free(entry->item);
+	free(entry);
 }
 
-static void drop(struct fl_office *office, struct fl_mail_run *run, struct fl_held *held)
+static void drop(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
+		 struct fl_spooled_item *entry)
 {
-	fl_chore_add(office, NULL, fl_chore_remove, fl_item_path(office, held->item->serial), NULL);
-	unlist(run, held);
+	fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_item_path(mailboxes, entry->item->serial),
+		     NULL);
+	unlist(run, entry);
 }
 
-static void announce_letter(struct fl_visitor *visitor, const struct fl_mail_item *item)
+static void announce_letter(struct fl_mail_peer *peer, const struct fl_mail_item *item)
 {
-	if (!visitor || !visitor->is_welcomed || item->is_model)
+	if (!peer || !peer->is_open || item->is_model)
 		return;
 
-	struct fl_buffer *line = fl_visitor_line(visitor, "mail");
+	struct fl_buffer *line = fl_mail_peer_line(peer, "mail");
 
 	fl_mail_item_put_address(line, item);
 	fl_put_end(line);
 }
 
 /* Of two that match, the later one stays, whichever reached the disk first. */
-void fl_run_add(struct fl_office *office, struct fl_mail_run *run, struct fl_mail_item *item,
+void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
 		uint64_t payload_at)
 {
-	struct fl_held *other = fl_run_find(run, item), *held = fl_alloc(1, sizeof(*held));
-	const struct fl_mail_site *site = item->to ? fl_site_named(office, item->to) : NULL;
+	struct fl_spooled_item *other = fl_run_find(run, item),
+			       *entry = fl_alloc(1, sizeof(*entry));
+	const struct fl_mail_site *site = item->to ? fl_site_named(mailboxes, item->to) : NULL;
 
-	*held = (struct fl_held){ .item = item, .payload_at = payload_at };
-	STAILQ_INSERT_TAIL(&run->items, held, all);
+	*entry = (struct fl_spooled_item){ .item = item, .payload_at = payload_at };
+	STAILQ_INSERT_TAIL(&run->items, entry, all);
 	if (site || !item->to)
-		announce_letter(site ? site->visitor : run->coordinator, item);
+		announce_letter(site ? site->peer : run->coordinator, item);
 	if (other)
-		drop(office, run, other->item->serial < item->serial ? other : held);
+		drop(mailboxes, run, other->item->serial < item->serial ? other : entry);
 }
 
-static void drop_letters(struct fl_office *office, struct fl_mail_run *run, bool lasting_too)
+static void drop_letters(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, bool lasting_too)
 {
-	for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
-		next = STAILQ_NEXT(held, all);
-		if (!held->item->is_model && (lasting_too || !held->item->is_lasting))
-			drop(office, run, held);
+	for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
+	     entry = next) {
+		next = STAILQ_NEXT(entry, all);
+		if (!entry->item->is_model && (lasting_too || !entry->item->is_lasting))
+			drop(mailboxes, run, entry);
 	}
 }
 
-static void drop_parts(struct fl_office *office, uint64_t token)
+static void drop_parts(struct fl_mailboxes *mailboxes, uint64_t token)
 {
-	fl_chore_add(office, NULL, fl_chore_remove, fl_parts_path(office, token), NULL);
+	fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_parts_path(mailboxes, token), NULL);
 }
 
-void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept)
+void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept)
 {
-	for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
-		next = STAILQ_NEXT(held, all);
-		if (held->item->is_model && !fl_mail_lists(kept, held->item->name) &&
-		    !fl_run_encloses(run, NULL, held->item->name))
-			drop(office, run, held);
+	for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
+	     entry = next) {
+		next = STAILQ_NEXT(entry, all);
+		if (entry->item->is_model && !fl_mail_lists(kept, entry->item->name) &&
+		    !fl_run_encloses(run, NULL, entry->item->name))
+			drop(mailboxes, run, entry);
 	}
-	drop_parts(office, run->token);
+	drop_parts(mailboxes, run->token);
 }
 
-void fl_run_clear_ended(struct fl_office *office, struct fl_mail_run *run)
+void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
 {
-	drop_letters(office, run, false);
+	drop_letters(mailboxes, run, false);
 	if (run->keeps_models)
-		drop_parts(office, run->token);
+		drop_parts(mailboxes, run->token);
 	else
-		fl_run_sweep(office, run, NULL);
+		fl_run_sweep(mailboxes, run, NULL);
 }
 
-static void drop_all(struct fl_office *office, struct fl_mail_run *run)
+static void drop_all(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
 {
-	drop_letters(office, run, true);
-	fl_run_sweep(office, run, NULL);
+	drop_letters(mailboxes, run, true);
+	fl_run_sweep(mailboxes, run, NULL);
 }
 
-void fl_run_forget(struct fl_office *office, struct fl_mail_run *run, struct fl_forgetting *asker)
+void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
+		   struct fl_forget_request *asker)
 {
-	drop_all(office, run);
-	fl_chore_forget(office, fl_office_path(office, "runs", run->name), asker);
-	fl_server_log_forgotten(office->server, "run", run->name);
-	STAILQ_REMOVE(&office->runs, run, fl_mail_run, all);
+	drop_all(mailboxes, run);
+	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "runs", run->name), asker);
+	fl_server_log_forgotten(mailboxes->server, "run", run->name);
+	STAILQ_REMOVE(&mailboxes->runs, run, fl_mail_run, all);
 	free(run->name);
 	free(run);
 }
 
-void fl_runs_drop_owed(struct fl_office *office, const char *site)
+void fl_runs_drop_mail_to(struct fl_mailboxes *mailboxes, const char *site)
 {
 	struct fl_mail_run *run;
 
-	STAILQ_FOREACH(run, &office->runs, all) {
+	STAILQ_FOREACH(run, &mailboxes->runs, all) {
 		if (!run->has_ended)
 			continue;
-		for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
-			next = STAILQ_NEXT(held, all);
-			if (fl_text_is(held->item->to, site))
-				drop(office, run, held);
+		for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
+		     entry = next) {
+			next = STAILQ_NEXT(entry, all);
+			if (fl_text_is(entry->item->to, site))
+				drop(mailboxes, run, entry);
 		}
-		fl_run_clear_ended(office, run);
+		fl_run_clear_ended(mailboxes, run);
 	}
 }
 
@@ -192,37 +199,37 @@ static void put_run(struct fl_buffer *line, const struct fl_mail_run *run)
 		fl_put(line, "keep", "yes");
 }
 
-static void save(struct fl_visitor *coordinator, const struct fl_mail_run *run)
+static void save(struct fl_mail_peer *coordinator, const struct fl_mail_run *run)
 {
-	struct fl_office *office = coordinator->office;
+	struct fl_mailboxes *mailboxes = coordinator->mailboxes;
 	struct fl_buffer line = { 0 };
 
 	fl_put_format(&line, &fl_mail_format);
 	put_run(&line, run);
 	fl_put_end(&line);
-	fl_chore_add(office, coordinator, fl_chore_write, fl_office_path(office, "runs", run->name),
-		     line.data);
-	put_run(fl_server_log_begin(office->server, "run"), run);
-	fl_server_log_end(office->server);
+	fl_chore_add(mailboxes, coordinator, fl_chore_write,
+		     fl_mail_path(mailboxes, "runs", run->name), line.data);
+	put_run(fl_server_log_begin(mailboxes->server, "run"), run);
+	fl_server_log_end(mailboxes->server);
 }
 
-struct fl_mail_run *fl_run_new(struct fl_office *office, const char *name, uint64_t token)
+struct fl_mail_run *fl_run_new(struct fl_mailboxes *mailboxes, const char *name, uint64_t token)
 {
 	struct fl_mail_run *run = fl_alloc(1, sizeof(*run));
 
 	*run = (struct fl_mail_run){ .name = fl_strdup(name), .token = token };
 	STAILQ_INIT(&run->items);
-	STAILQ_INSERT_TAIL(&office->runs, run, all);
+	STAILQ_INSERT_TAIL(&mailboxes->runs, run, all);
 	return run;
 }
 
-struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name, uint64_t token)
+struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *name, uint64_t token)
 {
-	struct fl_office *office = coordinator->office;
-	struct fl_mail_run *run = fl_run_named(office, name);
+	struct fl_mailboxes *mailboxes = coordinator->mailboxes;
+	struct fl_mail_run *run = fl_run_named(mailboxes, name);
 
 	if (!run)
-		run = fl_run_new(office, name, token);
+		run = fl_run_new(mailboxes, name, token);
 
 	const uint64_t old_token = run->token;
 
@@ -230,110 +237,111 @@ struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name
 	run->has_ended = false;
 	save(coordinator, run);
 	if (token != old_token) {
-		fl_chores_chain(office, true);
-		drop_all(office, run);
-		drop_parts(office, old_token);
-		fl_chores_chain(office, false);
+		fl_chores_chain(mailboxes, true);
+		drop_all(mailboxes, run);
+		drop_parts(mailboxes, old_token);
+		fl_chores_chain(mailboxes, false);
 	}
 	return run;
 }
 
-static void announce_end(struct fl_visitor *visitor, const struct fl_mail_run *run)
+static void announce_end(struct fl_mail_peer *peer, const struct fl_mail_run *run)
 {
-	if (!visitor || !visitor->is_welcomed)
+	if (!peer || !peer->is_open)
 		return;
 
-	struct fl_buffer *line = fl_visitor_line(visitor, "ended");
+	struct fl_buffer *line = fl_mail_peer_line(peer, "ended");
 
 	fl_put(line, "run", run->name);
-	fl_put_u64(line, "serial", visitor->office->last_serial);
+	fl_put_u64(line, "serial", peer->mailboxes->last_serial);
 	fl_put_end(line);
 }
 
-void fl_run_announce_end(const struct fl_office *office, const struct fl_mail_run *run)
+void fl_run_announce_end(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run)
 {
 	const struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &office->sites, all)
-		announce_end(site->visitor, run);
+	STAILQ_FOREACH(site, &mailboxes->sites, all)
+		announce_end(site->peer, run);
 }
 
-void fl_run_end(struct fl_visitor *coordinator, bool keeps_models)
+void fl_run_end(struct fl_mail_peer *coordinator, bool keeps_models)
 {
-	struct fl_office *office = coordinator->office;
+	struct fl_mailboxes *mailboxes = coordinator->mailboxes;
 	struct fl_mail_run *run = coordinator->run;
 
 	run->has_ended = true;
 	run->keeps_models = keeps_models;
 	save(coordinator, run);
-	fl_chores_chain(office, true);
-	fl_run_clear_ended(office, run);
-	fl_chores_chain(office, false);
-	fl_run_announce_end(office, run);
+	fl_chores_chain(mailboxes, true);
+	fl_run_clear_ended(mailboxes, run);
+	fl_chores_chain(mailboxes, false);
+	fl_run_announce_end(mailboxes, run);
 }
 
-static bool is_for(const struct fl_visitor *visitor, const struct fl_mail_run *run,
+static bool is_for(const struct fl_mail_peer *peer, const struct fl_mail_run *run,
 		   const struct fl_mail_item *item)
 {
-	return !item->is_model && (visitor->site || visitor->run == run) &&
-	       fl_mail_same_party(item->to, fl_visitor_party(visitor));
+	return !item->is_model && (peer->site || peer->run == run) &&
+	       fl_mail_same_party(item->to, fl_mail_peer_site_id(peer));
 }
 
-void fl_runs_announce(struct fl_visitor *visitor)
+void fl_runs_announce(struct fl_mail_peer *peer)
 {
 	const struct fl_mail_run *run;
-	const struct fl_held *held;
+	const struct fl_spooled_item *entry;
 
-	STAILQ_FOREACH(run, &visitor->office->runs, all) {
-		STAILQ_FOREACH(held, &run->items, all)
-			if (is_for(visitor, run, held->item))
-				announce_letter(visitor, held->item);
-		if (visitor->site && run->has_ended)
-			announce_end(visitor, run);
+	STAILQ_FOREACH(run, &peer->mailboxes->runs, all) {
+		STAILQ_FOREACH(entry, &run->items, all)
+			if (is_for(peer, run, entry->item))
+				announce_letter(peer, entry->item);
+		if (peer->site && run->has_ended)
+			announce_end(peer, run);
 	}
 }
 
-void fl_runs_acknowledge(struct fl_visitor *visitor, uint64_t serial)
+void fl_runs_acknowledge(struct fl_mail_peer *peer, uint64_t serial)
 {
 	struct fl_mail_run *run;
-	struct fl_held *held;
+	struct fl_spooled_item *entry;
 
-	STAILQ_FOREACH(run, &visitor->office->runs, all)
-		STAILQ_FOREACH(held, &run->items, all) {
-			if (held->item->serial != serial || !is_for(visitor, run, held->item))
+	STAILQ_FOREACH(run, &peer->mailboxes->runs, all)
+		STAILQ_FOREACH(entry, &run->items, all) {
+			if (entry->item->serial != serial || !is_for(peer, run, entry->item))
 				continue;
-			drop(visitor->office, run, held);
+			drop(peer->mailboxes, run, entry);
 			run->used_at = fl_wall_clock();
 			if (run->has_ended)
-				fl_run_clear_ended(visitor->office, run);
+				fl_run_clear_ended(peer->mailboxes, run);
 			return;
 		}
 }
 
-void fl_runs_free(struct fl_office *office)
+void fl_runs_free(struct fl_mailboxes *mailboxes)
 {
-	for (struct fl_mail_run *run = STAILQ_FIRST(&office->runs), *later; run; run = later) {
+	for (struct fl_mail_run *run = STAILQ_FIRST(&mailboxes->runs), *later; run; run = later) {
 		later = STAILQ_NEXT(run, all);
-		for (struct fl_held *held = STAILQ_FIRST(&run->items), *next; held; held = next) {
-			next = STAILQ_NEXT(held, all);
-			unlist(run, held);
+		for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
+		     entry = next) {
+			next = STAILQ_NEXT(entry, all);
+			unlist(run, entry);
 		}
 		free(run->name);
 		free(run);
 	}
 }
 
-void fl_runs_put_status(const struct fl_office *office, struct fl_buffer *lines)
+void fl_runs_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *lines)
 {
 	const struct fl_mail_run *run;
-	const struct fl_held *held;
+	const struct fl_spooled_item *entry;
 
-	STAILQ_FOREACH(run, &office->runs, all) {
+	STAILQ_FOREACH(run, &mailboxes->runs, all) {
 		uint64_t letters = 0, models = 0, size = 0;
 
-		STAILQ_FOREACH(held, &run->items, all) {
-			++*(held->item->is_model ? &models : &letters);
-			size += held->item->length;
+		STAILQ_FOREACH(entry, &run->items, all) {
+			++*(entry->item->is_model ? &models : &letters);
+			size += entry->item->length;
 		}
 		fl_put(lines, "kind", "run");
 		fl_put(lines, "run", run->name);

@@ -3,44 +3,46 @@
 #include "serve/forget.h"
 #include "serve/mailbox/mailboxes.h"
 
-enum fl_code fl_runs_load(struct fl_office *office, struct fl_error *err) FL_MUST_USE;
-void fl_runs_free(struct fl_office *office);
-void fl_runs_put_status(const struct fl_office *office, struct fl_buffer *lines);
+enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err) FL_MUST_USE;
+void fl_runs_free(struct fl_mailboxes *mailboxes);
+void fl_runs_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *lines);
 
-struct fl_mail_run *fl_run_new(struct fl_office *office, const char *name, uint64_t token);
-struct fl_mail_run *fl_run_named(const struct fl_office *office, const char *name);
+struct fl_mail_run *fl_run_new(struct fl_mailboxes *mailboxes, const char *name, uint64_t token);
+struct fl_mail_run *fl_run_named(const struct fl_mailboxes *mailboxes, const char *name);
 /* The item's run, unless another has taken its name. */
-struct fl_mail_run *fl_run_of(const struct fl_office *office, const struct fl_mail_item *item);
+struct fl_mail_run *fl_run_of(const struct fl_mailboxes *mailboxes,
+			      const struct fl_mail_item *item);
 
 /* These three leave chores for the coordinator to await. Opening with a new token drops all that
  * the name held before. */
-struct fl_mail_run *fl_run_open(struct fl_visitor *coordinator, const char *name, uint64_t token);
+struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *name, uint64_t token);
 /* Drop unfinished uploads, and each model that is neither in the list `kept` nor enclosed. */
-void fl_run_sweep(struct fl_office *office, struct fl_mail_run *run, const char *kept);
+void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept);
 /* Clear it as below, and tell the sites. */
-void fl_run_end(struct fl_visitor *coordinator, bool keeps_models);
+void fl_run_end(struct fl_mail_peer *coordinator, bool keeps_models);
 
 /* Drop all but the lasting letters and what they enclose. */
-void fl_run_clear_ended(struct fl_office *office, struct fl_mail_run *run);
-void fl_run_announce_end(const struct fl_office *office, const struct fl_mail_run *run);
+void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run);
+void fl_run_announce_end(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run);
 /* Drop it with all that it holds. It has no coordinator, and `asker` may be NULL. */
-void fl_run_forget(struct fl_office *office, struct fl_mail_run *run, struct fl_forgetting *asker);
+void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
+		   struct fl_forget_request *asker);
 /* Drop what runs that have ended still hold for the site. */
-void fl_runs_drop_owed(struct fl_office *office, const char *site);
+void fl_runs_drop_mail_to(struct fl_mailboxes *mailboxes, const char *site);
 
 /* The item that this one would replace, or NULL. */
-struct fl_held *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);
+struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);
 /* How many items it holds from the site, and in *length their bytes. */
 size_t fl_run_count_from(const struct fl_mail_run *run, const char *site, uint64_t *length);
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model);
 /* Take over an item whose file is in place, and tell its recipient. */
-void fl_run_add(struct fl_office *office, struct fl_mail_run *run, struct fl_mail_item *item,
+void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
 		uint64_t payload_at);
 /* An item's file, and the folder for a run's uploads. The caller frees them. */
-char *fl_item_path(const struct fl_office *office, uint64_t serial);
-char *fl_parts_path(const struct fl_office *office, uint64_t token);
+char *fl_item_path(const struct fl_mailboxes *mailboxes, uint64_t serial);
+char *fl_parts_path(const struct fl_mailboxes *mailboxes, uint64_t token);
 
 /* Tell a new visitor of each letter that waits for it, and a site of each run that has ended. */
-void fl_runs_announce(struct fl_visitor *visitor);
+void fl_runs_announce(struct fl_mail_peer *peer);
 /* Drop the visitor's letter of this number, if it is still there. */
-void fl_runs_acknowledge(struct fl_visitor *visitor, uint64_t serial);
+void fl_runs_acknowledge(struct fl_mail_peer *peer, uint64_t serial);

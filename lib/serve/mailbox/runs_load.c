@@ -9,7 +9,7 @@
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/runs.h"
 
-static enum fl_code load_run(struct fl_office *office, const struct fl_office_file *file,
+static enum fl_code load_run(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 			     struct fl_error *err)
 {
 	const char *name;
@@ -19,9 +19,9 @@ static enum fl_code load_run(struct fl_office *office, const struct fl_office_fi
 	FL_TRY(fl_field_checksum(&file->line, "token", FL_REQUIRED, &token, err));
 	if (!name)
 		return fl_fail(err, FL_EDATA, "run= is missing");
-	FL_TRY(fl_office_check_path(file, fl_office_path(office, "runs", name), err));
+	FL_TRY(fl_mail_check_path(file, fl_mail_path(mailboxes, "runs", name), err));
 
-	struct fl_mail_run *run = fl_run_new(office, name, token);
+	struct fl_mail_run *run = fl_run_new(mailboxes, name, token);
 
 	run->has_ended = fl_field_yes(&file->line, "ended");
 	run->keeps_models = fl_field_yes(&file->line, "keep");
@@ -29,7 +29,7 @@ static enum fl_code load_run(struct fl_office *office, const struct fl_office_fi
 	return FL_OK;
 }
 
-static enum fl_code load_item(struct fl_office *office, const struct fl_office_file *file,
+static enum fl_code load_item(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 			      struct fl_error *err)
 {
 	struct fl_mail_item item;
@@ -38,12 +38,12 @@ static enum fl_code load_item(struct fl_office *office, const struct fl_office_f
 	FL_TRY(fl_mail_item_parse(&item, &file->line, err));
 	if (file->line_size + item.length != file->size)
 		return fl_fail(err, FL_EDATA, "its size is not the one that it states");
-	FL_TRY(fl_office_check_path(file, fl_item_path(office, item.serial), err));
-	office->last_serial = FL_MAX(office->last_serial, item.serial);
-	if (!(run = fl_run_of(office, &item)))
+	FL_TRY(fl_mail_check_path(file, fl_item_path(mailboxes, item.serial), err));
+	mailboxes->last_serial = FL_MAX(mailboxes->last_serial, item.serial);
+	if (!(run = fl_run_of(mailboxes, &item)))
 		return FL_NO;
 	run->used_at = FL_MAX(run->used_at, file->changed_at);
-	fl_run_add(office, run, fl_mail_item_copy(&item), file->line_size);
+	fl_run_add(mailboxes, run, fl_mail_item_copy(&item), file->line_size);
 	return FL_OK;
 }
 
@@ -51,44 +51,44 @@ static enum fl_code load_item(struct fl_office *office, const struct fl_office_f
 static enum fl_code drop_if_stray(void *context, const char *name, const struct stat *status,
 				  struct fl_error *err)
 {
-	struct fl_office *office = context;
+	struct fl_mailboxes *mailboxes = context;
 	const struct fl_mail_run *run;
 	char token[FL_CHECKSUM_SIZE];
 
-	STAILQ_FOREACH(run, &office->runs, all)
+	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		if (fl_text_is(name, fl_print_checksum(token, run->token)))
 			return FL_NO;
 
-	char *path = fl_office_path(office, "parts", name);
+	char *path = fl_mail_path(mailboxes, "parts", name);
 	const enum fl_code code = fl_spool_remove(path, false, err);
 
 	free(path);
 	return code == FL_OK ? FL_NO : code;
 }
 
-static enum fl_code drop_stray_parts(struct fl_office *office, struct fl_error *err)
+static enum fl_code drop_stray_parts(struct fl_mailboxes *mailboxes, struct fl_error *err)
 {
-	char *folder = fl_format("%s/mail/parts", office->server->spool.path);
-	const enum fl_code code = fl_spool_walk(folder, false, drop_if_stray, office, err);
+	char *folder = fl_format("%s/mail/parts", mailboxes->server->spool.path);
+	const enum fl_code code = fl_spool_walk(folder, false, drop_if_stray, mailboxes, err);
 
 	free(folder);
 	return code;
 }
 
-enum fl_code fl_runs_load(struct fl_office *office, struct fl_error *err)
+enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err)
 {
 	struct fl_mail_run *run;
 
-	FL_TRY(fl_office_load(office, "runs", load_run, err));
-	FL_TRY(fl_office_load(office, "items", load_item, err));
-	FL_TRY(drop_stray_parts(office, err));
-	STAILQ_FOREACH(run, &office->runs, all)
+	FL_TRY(fl_mail_load(mailboxes, "runs", load_run, err));
+	FL_TRY(fl_mail_load(mailboxes, "items", load_item, err));
+	FL_TRY(drop_stray_parts(mailboxes, err));
+	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		if (run->has_ended) /* A kill may have cut its clearing short. */
-			fl_run_clear_ended(office, run);
+			fl_run_clear_ended(mailboxes, run);
 	/* Sites remember serials whose files have gone, and compare them with that of a run's end.
 	 */
-	if (!STAILQ_EMPTY(&office->runs))
-		office->last_serial =
-			FL_MAX(office->last_serial, (uint64_t)(fl_wall_clock() * 1e6));
+	if (!STAILQ_EMPTY(&mailboxes->runs))
+		mailboxes->last_serial =
+			FL_MAX(mailboxes->last_serial, (uint64_t)(fl_wall_clock() * 1e6));
 	return FL_OK;
 }

@@ -14,24 +14,24 @@
 #define SITES_MAX 10000
 #define WORDS_PAUSE 1.0 /* A fast run would otherwise fill the state with words. */
 
-struct fl_mail_site *fl_site_named(const struct fl_office *office, const char *id)
+struct fl_mail_site *fl_site_named(const struct fl_mailboxes *mailboxes, const char *id)
 {
 	struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &office->sites, all)
+	STAILQ_FOREACH(site, &mailboxes->sites, all)
 		if (fl_text_is(site->id, id))
 			break;
 	return site;
 }
 
-double fl_site_limit(const struct fl_mail_site *site)
+double fl_site_silence_limit(const struct fl_mail_site *site)
 {
-	return site->silence ? site->silence : site->office->server->options->silence;
+	return site->silence ? site->silence : site->mailboxes->server->options->silence;
 }
 
 static double silence_of(const struct fl_mail_site *site)
 {
-	return site->visitor ? fl_visitor_silence(site->visitor) : fl_monotonic() - site->heard_at;
+	return site->peer ? fl_mail_peer_silence(site->peer) : fl_monotonic() - site->heard_at;
 }
 
 static void put_site(struct fl_buffer *line, const struct fl_mail_site *site)
@@ -44,31 +44,31 @@ static void put_site(struct fl_buffer *line, const struct fl_mail_site *site)
 		fl_put(line, "card", site->card);
 }
 
-static void announce(struct fl_visitor *coordinator, const struct fl_mail_site *site)
+static void announce(struct fl_mail_peer *coordinator, const struct fl_mail_site *site)
 {
-	if (!coordinator || !coordinator->is_welcomed)
+	if (!coordinator || !coordinator->is_open)
 		return;
 
-	struct fl_buffer *line = fl_visitor_line(coordinator, "site");
+	struct fl_buffer *line = fl_mail_peer_line(coordinator, "site");
 
 	put_site(line, site);
 	fl_put_end(line);
 }
 
-void fl_sites_announce(struct fl_visitor *coordinator)
+void fl_sites_announce(struct fl_mail_peer *coordinator)
 {
 	const struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &coordinator->office->sites, all)
+	STAILQ_FOREACH(site, &coordinator->mailboxes->sites, all)
 		announce(coordinator, site);
 }
 
-static enum fl_code add_to_state(const struct fl_office *office, const char *path,
+static enum fl_code add_to_state(const struct fl_mailboxes *mailboxes, const char *path,
 				 const char *lines, struct fl_error *err)
 {
-	FL_TRY(fl_state_begin(office->state, FL_STATE_CREATE, err));
-	return fl_state_end(office->state, fl_state_add(office->state, lines, strlen(lines), err),
-			    err);
+	FL_TRY(fl_state_begin(mailboxes->state, FL_STATE_CREATE, err));
+	return fl_state_end(mailboxes->state,
+			    fl_state_add(mailboxes->state, lines, strlen(lines), err), err);
 }
 
 static void register_site(const struct fl_mail_site *site)
@@ -76,9 +76,9 @@ static void register_site(const struct fl_mail_site *site)
 	struct fl_buffer row = { 0 };
 	struct fl_error unused; /* The keys were checked when they came. */
 
-	if (site->office->state &&
+	if (site->mailboxes->state &&
 	    fl_gather_site(&row, site->id, site->keys, site->is_online, &unused) == FL_OK)
-		fl_chore_add(site->office, site->visitor, add_to_state, NULL, row.data);
+		fl_chore_add(site->mailboxes, site->peer, add_to_state, NULL, row.data);
 	else
 		fl_buffer_free(&row);
 }
@@ -98,25 +98,25 @@ static char *describe(const struct fl_mail_site *site)
 
 static void save(struct fl_mail_site *site)
 {
-	struct fl_office *office = site->office;
+	struct fl_mailboxes *mailboxes = site->mailboxes;
 
 	site->changed_at = fl_wall_clock();
-	site->failed_chores = office->failed_chores;
-	fl_chore_add(office, site->visitor, fl_chore_write,
-		     fl_office_path(office, "sites", site->id), describe(site));
+	site->disk_failures = mailboxes->disk_failures;
+	fl_chore_add(mailboxes, site->peer, fl_chore_write,
+		     fl_mail_path(mailboxes, "sites", site->id), describe(site));
 }
 
 static void publish(struct fl_mail_site *site)
 {
-	struct fl_office *office = site->office;
+	struct fl_mailboxes *mailboxes = site->mailboxes;
 	const struct fl_mail_run *run;
 
 	save(site);
-	STAILQ_FOREACH(run, &office->runs, all)
+	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		announce(run->coordinator, site);
-	fl_put(fl_server_log_begin(office->server, site->is_online ? "online" : "offline"), "site",
-	       site->id);
-	fl_server_log_end(office->server);
+	fl_put(fl_server_log_begin(mailboxes->server, site->is_online ? "online" : "offline"),
+	       "site", site->id);
+	fl_server_log_end(mailboxes->server);
 }
 
 static void set_offline(struct fl_mail_site *site)
@@ -129,29 +129,31 @@ static void set_offline(struct fl_mail_site *site)
 static void on_watchdog(int fd, short what, void *context)
 {
 	struct fl_mail_site *site = context;
-	const double left = fl_site_limit(site) - silence_of(site);
+	const double left = fl_site_silence_limit(site) - silence_of(site);
 	struct fl_error why;
 
 	if (left > 0) {
 		fl_event_after(site->watchdog, left);
 		return;
 	}
-	fl_error_set(&why, FL_EUNREACHABLE, "nothing was heard for %gs", fl_site_limit(site));
-	if (site->visitor)
-		fl_connection_end(site->visitor->connection, &why);
+	fl_error_set(&why, FL_EUNREACHABLE, "nothing was heard for %gs",
+		     fl_site_silence_limit(site));
+	if (site->peer)
+		fl_connection_end(site->peer->connection, &why);
 	set_offline(site);
 }
 
-static struct fl_mail_site *add_site(struct fl_office *office, const char *id)
+static struct fl_mail_site *add_site(struct fl_mailboxes *mailboxes, const char *id)
 {
 	struct fl_mail_site *site = fl_alloc(1, sizeof(*site));
 
-	*site = (struct fl_mail_site){
-		.office = office, .id = fl_strdup(id), .keys = fl_strdup(""), .card = fl_strdup("")
-	};
-	site->watchdog = fl_event_new(office->server->loop, -1, 0, on_watchdog, site);
-	STAILQ_INSERT_TAIL(&office->sites, site, all);
-	office->site_count++;
+	*site = (struct fl_mail_site){ .mailboxes = mailboxes,
+				       .id = fl_strdup(id),
+				       .keys = fl_strdup(""),
+				       .card = fl_strdup("") };
+	site->watchdog = fl_event_new(mailboxes->server->loop, -1, 0, on_watchdog, site);
+	STAILQ_INSERT_TAIL(&mailboxes->sites, site, all);
+	mailboxes->site_count++;
 	return site;
 }
 
@@ -184,7 +186,7 @@ static enum fl_code parse_profile(struct profile *profile, const struct fl_recor
 	return code;
 }
 
-static void adopt(struct fl_mail_site *site, const struct profile *profile, bool is_online)
+static void apply_profile(struct fl_mail_site *site, const struct profile *profile, bool is_online)
 {
 	free(site->keys);
 	free(site->card);
@@ -194,34 +196,34 @@ static void adopt(struct fl_mail_site *site, const struct profile *profile, bool
 	site->is_online = is_online;
 	site->heard_at = fl_monotonic();
 	if (is_online)
-		fl_event_after(site->watchdog, fl_site_limit(site));
+		fl_event_after(site->watchdog, fl_site_silence_limit(site));
 }
 
-enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *line,
-			    struct fl_error *err)
+enum fl_code fl_site_connect(struct fl_mail_peer *peer, const struct fl_record *line,
+			     struct fl_error *err)
 {
-	struct fl_office *office = visitor->office;
+	struct fl_mailboxes *mailboxes = peer->mailboxes;
 	struct profile profile;
 
 	FL_TRY(parse_profile(&profile, line, err));
 
-	struct fl_mail_site *site = fl_site_named(office, profile.id);
+	struct fl_mail_site *site = fl_site_named(mailboxes, profile.id);
 
-	if (!site && office->site_count >= SITES_MAX)
+	if (!site && mailboxes->site_count >= SITES_MAX)
 		return fl_fail(err, FL_ELATER,
 			       "the server knows %d sites already; see fl-serve --forget",
 			       SITES_MAX);
 	if (!site)
-		site = add_site(office, profile.id);
+		site = add_site(mailboxes, profile.id);
 
 	char *before = describe(site), *after;
 
-	adopt(site, &profile, true);
-	site->visitor = visitor;
-	visitor->site = site;
+	apply_profile(site, &profile, true);
+	site->peer = peer;
+	peer->site = site;
 	if (!fl_text_is(before, after = describe(site)))
 		publish(site);
-	else if (site->failed_chores != office->failed_chores)
+	else if (site->disk_failures != mailboxes->disk_failures)
 		save(site);
 	register_site(site);
 	free(before);
@@ -229,14 +231,14 @@ enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *
 	return FL_OK;
 }
 
-void fl_site_leave(struct fl_visitor *visitor)
+void fl_site_disconnect(struct fl_mail_peer *peer)
 {
-	struct fl_mail_site *site = visitor->site;
+	struct fl_mail_site *site = peer->site;
 
-	if (site->visitor != visitor)
+	if (site->peer != peer)
 		return;
-	site->heard_at = fl_monotonic() - fl_visitor_silence(visitor);
-	site->visitor = NULL;
+	site->heard_at = fl_monotonic() - fl_mail_peer_silence(peer);
+	site->peer = NULL;
 }
 
 static void free_site(struct fl_mail_site *site)
@@ -250,29 +252,29 @@ static void free_site(struct fl_mail_site *site)
 	free(site);
 }
 
-void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker)
+void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *asker)
 {
-	struct fl_office *office = site->office;
+	struct fl_mailboxes *mailboxes = site->mailboxes;
 
 	if (site->is_online)
 		set_offline(site);
 	if (site->part)
-		fl_chore_add(office, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
-	fl_chore_forget(office, fl_office_path(office, "sites", site->id), asker);
-	fl_server_log_forgotten(office->server, "site", site->id);
-	STAILQ_REMOVE(&office->sites, site, fl_mail_site, all);
-	office->site_count--;
+		fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
+	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "sites", site->id), asker);
+	fl_server_log_forgotten(mailboxes->server, "site", site->id);
+	STAILQ_REMOVE(&mailboxes->sites, site, fl_mail_site, all);
+	mailboxes->site_count--;
 	free_site(site);
 }
 
 static void note_words(int fd, short what, void *context)
 {
-	struct fl_office *office = context;
+	struct fl_mailboxes *mailboxes = context;
 	struct fl_buffer lines = { 0 };
 	struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &office->sites, all) {
-		if (!site->has_new_word || !office->state)
+	STAILQ_FOREACH(site, &mailboxes->sites, all) {
+		if (!site->has_new_word || !mailboxes->state)
 			continue;
 
 		char *name = fl_format("site %s", site->id);
@@ -285,13 +287,13 @@ static void note_words(int fd, short what, void *context)
 		free(name);
 	}
 	if (lines.data)
-		fl_chore_add(office, NULL, add_to_state, NULL, lines.data);
+		fl_chore_add(mailboxes, NULL, add_to_state, NULL, lines.data);
 }
 
 enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
 			  struct fl_error *err)
 {
-	struct event *soon = site->office->note_words;
+	struct event *soon = site->mailboxes->note_words;
 
 	FL_TRY(fl_word_hear(&site->word, line, &site->has_new_word, err));
 	if (site->has_new_word && !evtimer_pending(soon, NULL))
@@ -300,66 +302,67 @@ enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *lin
 }
 
 /* One that was online gets its whole time again: the server's absence is not its silence. */
-static enum fl_code load_site(struct fl_office *office, const struct fl_office_file *file,
+static enum fl_code load_site(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 			      struct fl_error *err)
 {
 	struct profile profile;
 
 	FL_TRY(parse_profile(&profile, &file->line, err));
-	FL_TRY(fl_office_check_path(file, fl_office_path(office, "sites", profile.id), err));
+	FL_TRY(fl_mail_check_path(file, fl_mail_path(mailboxes, "sites", profile.id), err));
 
-	struct fl_mail_site *site = add_site(office, profile.id);
+	struct fl_mail_site *site = add_site(mailboxes, profile.id);
 
-	adopt(site, &profile, fl_field_yes(&file->line, "online"));
+	apply_profile(site, &profile, fl_field_yes(&file->line, "online"));
 	site->changed_at = file->changed_at;
 	return FL_OK;
 }
 
-enum fl_code fl_sites_open(struct fl_office *office, struct fl_error *err)
+enum fl_code fl_sites_open(struct fl_mailboxes *mailboxes, struct fl_error *err)
 {
-	const struct fl_serve_options *options = office->server->options;
+	const struct fl_serve_options *options = mailboxes->server->options;
 
-	office->note_words = fl_event_new(office->server->loop, -1, 0, note_words, office);
+	mailboxes->note_words = fl_event_new(mailboxes->server->loop, -1, 0, note_words, mailboxes);
 	if (options->state) {
-		office->state =
+		mailboxes->state =
 			fl_state_new(options->state, options->no_sync ? FL_STATE_NO_SYNC : 0);
-		FL_TRY(add_to_state(office, NULL, "", err)); /* A bad state is told of now. */
+		FL_TRY(add_to_state(mailboxes, NULL, "", err)); /* A bad state is told of now. */
 	}
-	return fl_office_load(office, "sites", load_site, err);
+	return fl_mail_load(mailboxes, "sites", load_site, err);
 }
 
 /* Without a lasting spool, no later server would know whom to wait for. */
-void fl_sites_stop(struct fl_office *office)
+void fl_sites_stop(struct fl_mailboxes *mailboxes)
 {
 	struct fl_mail_site *site;
 
-	note_words(-1, 0, office);
-	STAILQ_FOREACH(site, &office->sites, all)
-		if (office->server->spool.is_temporary && site->is_online) {
+	note_words(-1, 0, mailboxes);
+	STAILQ_FOREACH(site, &mailboxes->sites, all)
+		if (mailboxes->server->spool.is_temporary && site->is_online) {
 			site->is_online = false;
 			register_site(site);
 		}
 }
 
-void fl_sites_free(struct fl_office *office)
+void fl_sites_free(struct fl_mailboxes *mailboxes)
 {
-	for (struct fl_mail_site *site = STAILQ_FIRST(&office->sites), *next; site; site = next) {
+	for (struct fl_mail_site *site = STAILQ_FIRST(&mailboxes->sites), *next; site;
+	     site = next) {
 		next = STAILQ_NEXT(site, all);
 		free_site(site);
 	}
-	fl_event_free(office->note_words);
-	fl_state_free(office->state);
+	fl_event_free(mailboxes->note_words);
+	fl_state_free(mailboxes->state);
 }
 
-void fl_sites_put_status(const struct fl_office *office, struct fl_buffer *lines)
+void fl_sites_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *lines)
 {
 	const struct fl_mail_site *site;
 
-	STAILQ_FOREACH(site, &office->sites, all) {
+	STAILQ_FOREACH(site, &mailboxes->sites, all) {
 		fl_put(lines, "kind", "site");
 		fl_put(lines, "id", site->id);
 		fl_put(lines, "online", site->is_online ? "yes" : "no");
-		fl_put(lines, "connected", site->visitor ? "yes" : "no");
+		fl_put(lines, "connected", site->peer ? "yes" : "no");
 		fl_put_real(lines, "silent", round(silence_of(site) * 1000) / 1000);
 		fl_word_put(lines, &site->word);
 		fl_put_end(lines);

@@ -6,38 +6,38 @@
 #include "serve/mailbox/word.h"
 
 struct fl_mail_site {
-	struct fl_office *office;
+	struct fl_mailboxes *mailboxes;
 	char *id;
 	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
 	double silence; /* Its own limit, or 0 for the server's. */
 	bool is_online;
 	double heard_at; /* While it has no visitor. */
 	double changed_at; /* When its file was written, in Unix time. */
-	uint64_t failed_chores; /* The office's, then. After another, the file is in doubt. */
+	uint64_t disk_failures; /* The office's, then. After another, the file is in doubt. */
 	char *part; /* The upload that it last broke off, or NULL. */
 	struct event *watchdog;
-	struct fl_visitor *visitor;
+	struct fl_mail_peer *peer;
 	struct fl_word word;
 	bool has_new_word; /* Which the state lacks. */
 	STAILQ_ENTRY(fl_mail_site) all;
 };
 
-enum fl_code fl_sites_open(struct fl_office *office, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_sites_open(struct fl_mailboxes *mailboxes, struct fl_error *err) FL_MUST_USE;
 /* Leave chores that bring the state up to date. */
-void fl_sites_stop(struct fl_office *office);
-void fl_sites_free(struct fl_office *office);
-void fl_sites_put_status(const struct fl_office *office, struct fl_buffer *lines);
+void fl_sites_stop(struct fl_mailboxes *mailboxes);
+void fl_sites_free(struct fl_mailboxes *mailboxes);
+void fl_sites_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *lines);
 /* Tell a coordinator of each. It hears of later changes by itself. */
-void fl_sites_announce(struct fl_visitor *coordinator);
+void fl_sites_announce(struct fl_mail_peer *coordinator);
 
-struct fl_mail_site *fl_site_named(const struct fl_office *office, const char *id);
-double fl_site_limit(const struct fl_mail_site *site);
+struct fl_mail_site *fl_site_named(const struct fl_mailboxes *mailboxes, const char *id);
+double fl_site_silence_limit(const struct fl_mail_site *site);
 /* Make the visitor the site that its first line describes, leaving chores for it to await. */
-enum fl_code fl_site_arrive(struct fl_visitor *visitor, const struct fl_record *line,
-			    struct fl_error *err) FL_MUST_USE;
-void fl_site_leave(struct fl_visitor *visitor);
+enum fl_code fl_site_connect(struct fl_mail_peer *peer, const struct fl_record *line,
+			     struct fl_error *err) FL_MUST_USE;
+void fl_site_disconnect(struct fl_mail_peer *peer);
 /* It has no visitor, and `asker` may be NULL. */
-void fl_site_forget(struct fl_mail_site *site, struct fl_forgetting *asker);
+void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *asker);
 /* Take in a kind=word line. */
 enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
 			  struct fl_error *err) FL_MUST_USE;

@@ -27,8 +27,8 @@
 
 struct fl_upload {
 	struct fl_job job;
-	struct fl_office *office;
-	struct fl_visitor *visitor; /* NULL once it has gone. */
+	struct fl_mailboxes *mailboxes;
+	struct fl_mail_peer *peer; /* NULL once it has gone. */
 	bool is_working;
 	struct fl_mail_item *item;
 	struct fl_buffer head; /* The file's first line. */
@@ -45,8 +45,8 @@ struct fl_upload {
 
 static void destroy(struct fl_upload *upload)
 {
-	if (upload->visitor)
-		upload->visitor->upload = NULL;
+	if (upload->peer)
+		upload->peer->upload = NULL;
 	fl_close(&upload->fd);
 	fl_hasher_free(upload->hasher);
 	fl_buffer_free(&upload->head);
@@ -62,7 +62,7 @@ static void replace_last_part(struct fl_mail_site *site, const char *part)
 	if (fl_text_is(site->part, part))
 		return;
 	if (site->part)
-		fl_chore_add(site->office, NULL, fl_chore_remove, site->part, NULL);
+		fl_chore_add(site->mailboxes, NULL, fl_chore_remove, site->part, NULL);
 	site->part = fl_strdup(part);
 }
 
@@ -70,10 +70,10 @@ void fl_upload_abandon(struct fl_upload *upload)
 {
 	if (!upload)
 		return;
-	if (upload->visitor->site)
-		replace_last_part(upload->visitor->site, upload->part);
+	if (upload->peer->site)
+		replace_last_part(upload->peer->site, upload->part);
 	if (upload->is_working)
-		upload->visitor = NULL;
+		upload->peer = NULL;
 	else
 		destroy(upload);
 }
@@ -106,7 +106,7 @@ static enum fl_code open_part(struct fl_upload *upload, struct fl_error *err)
 static enum fl_code move_into_place(struct fl_upload *upload, const char *path,
 				    struct fl_error *err)
 {
-	const bool sync = upload->office->server->spool.sync;
+	const bool sync = upload->mailboxes->server->spool.sync;
 
 	FL_TRY(fl_spool_make_parent(path, sync, err));
 	if (fl_spool_commit(upload->fd, upload->part, path, sync, err) == FL_OK)
@@ -116,7 +116,7 @@ static enum fl_code move_into_place(struct fl_upload *upload, const char *path,
 
 static enum fl_code commit(struct fl_upload *upload, struct fl_error *err)
 {
-	char *path = fl_item_path(upload->office, upload->item->serial);
+	char *path = fl_item_path(upload->mailboxes, upload->item->serial);
 	const enum fl_code code = fl_hasher_value(upload->hasher) == upload->item->checksum ?
 					  move_into_place(upload, path, err) :
 					  FL_NO;
@@ -146,25 +146,25 @@ static void run(struct fl_job *job)
 }
 
 /* Its run may have ended meanwhile. */
-static enum fl_mail_reply file_away(struct fl_upload *upload)
+static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 {
-	struct fl_office *office = upload->office;
-	struct fl_mail_run *run = fl_run_of(office, upload->item);
+	struct fl_mailboxes *mailboxes = upload->mailboxes;
+	struct fl_mail_run *run = fl_run_of(mailboxes, upload->item);
 
 	if (!run || run->has_ended) {
-		fl_chore_add(office, NULL, fl_chore_remove,
-			     fl_item_path(office, upload->item->serial), NULL);
+		fl_chore_add(mailboxes, NULL, fl_chore_remove,
+			     fl_item_path(mailboxes, upload->item->serial), NULL);
 		return FL_MAIL_STALE;
 	}
 	run->used_at = fl_wall_clock();
-	fl_run_add(office, run, upload->item, upload->head.size);
+	fl_run_add(mailboxes, run, upload->item, upload->head.size);
 	upload->item = NULL;
 	return FL_MAIL_STORED;
 }
 
 static void read_block(struct fl_upload *upload)
 {
-	struct fl_connection *connection = upload->visitor->connection;
+	struct fl_connection *connection = upload->peer->connection;
 
 	upload->block_size = FL_MIN(fl_connection_payload_left(connection), FL_BLOCK_SIZE);
 	if (upload->block_size > 0)
@@ -174,7 +174,7 @@ static void read_block(struct fl_upload *upload)
 static void ask_for_more(struct fl_upload *upload)
 {
 	if (upload->is_resumable) {
-		struct fl_buffer *line = fl_visitor_line(upload->visitor, "send");
+		struct fl_buffer *line = fl_mail_peer_line(upload->peer, "send");
 
 		fl_put_u64(line, "offset", upload->size);
 		fl_put_end(line);
@@ -186,21 +186,21 @@ static void ask_for_more(struct fl_upload *upload)
 static void done(struct fl_job *job)
 {
 	struct fl_upload *upload = FL_OWNER(job, struct fl_upload, job);
-	struct fl_visitor *visitor = upload->visitor;
+	struct fl_mail_peer *peer = upload->peer;
 	const bool is_whole = upload->code == FL_OK && upload->size == upload->item->length;
-	const enum fl_mail_reply reply = is_whole ? file_away(upload) : FL_MAIL_INVALID;
+	const enum fl_mail_reply reply = is_whole ? add_to_run(upload) : FL_MAIL_INVALID;
 
 	upload->is_working = false;
-	if (visitor) {
-		fl_visitor_resume(visitor);
+	if (peer) {
+		fl_mail_peer_resume(peer);
 		if (upload->code == FL_OK && !is_whole) {
 			ask_for_more(upload);
 			return;
 		}
 		if (upload->code == FL_OK || upload->code == FL_NO)
-			fl_visitor_reply(visitor, reply);
+			fl_mail_peer_reply(peer, reply);
 		else
-			fl_connection_refuse(visitor->connection, &upload->error);
+			fl_connection_refuse(peer->connection, &upload->error);
 	}
 	destroy(upload);
 }
@@ -208,13 +208,13 @@ static void done(struct fl_job *job)
 void fl_upload_filled(struct fl_upload *upload)
 {
 	upload->is_working = true;
-	fl_visitor_pause(upload->visitor);
-	fl_workers_submit(upload->office->server->workers, &upload->job);
+	fl_mail_peer_pause(upload->peer);
+	fl_workers_submit(upload->mailboxes->server->workers, &upload->job);
 }
 
 enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err)
 {
-	if (fl_connection_payload_left(upload->visitor->connection) >
+	if (fl_connection_payload_left(upload->peer->connection) >
 	    upload->item->length - upload->size)
 		return fl_fail(err, FL_EDATA, "more data than length=%" PRIu64,
 			       upload->item->length);
@@ -225,98 +225,98 @@ enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err)
 /* The serial comes last and has a fixed width, so each attempt's line fits over the one before. */
 static void name_part(struct fl_upload *upload)
 {
-	char *folder = fl_parts_path(upload->office, upload->item->token);
+	char *folder = fl_parts_path(upload->mailboxes, upload->item->token);
 	char name[FL_CHECKSUM_SIZE];
 
 	fl_put_format(&upload->head, &fl_mail_format);
 	fl_mail_item_put(&upload->head, upload->item);
 	fl_print_checksum(name, fl_checksum(upload->head.data, upload->head.size, 0));
 	upload->part = fl_format("%s/%s", folder, name);
-	upload->item->serial = ++upload->office->last_serial;
+	upload->item->serial = ++upload->mailboxes->last_serial;
 	fl_buffer_printf(&upload->head, " serial=%019" PRIu64 "\n", upload->item->serial);
 	free(folder);
 }
 
-static struct fl_upload *new_upload(struct fl_visitor *visitor, const struct fl_mail_item *item)
+static struct fl_upload *new_upload(struct fl_mail_peer *peer, const struct fl_mail_item *item)
 {
 	struct fl_upload *upload = fl_alloc(1, sizeof(*upload));
 
 	*upload = (struct fl_upload){
 		.job = { .run = run, .done = done },
-		.office = visitor->office,
-		.visitor = visitor,
+		.mailboxes = peer->mailboxes,
+		.peer = peer,
 		.item = fl_mail_item_copy(item),
 		.fd = -1,
 		.hasher = fl_hasher_new(0),
 		.block = fl_resize(NULL, FL_MIN(item->length + 1, FL_BLOCK_SIZE), 1),
-		.is_resumable = fl_connection_payload_left(visitor->connection) == 0,
+		.is_resumable = fl_connection_payload_left(peer->connection) == 0,
 	};
 	name_part(upload);
 	return upload;
 }
 
-static enum fl_code check_right(const struct fl_visitor *visitor, const struct fl_mail_item *item,
+static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl_mail_item *item,
 				struct fl_error *err)
 {
-	const char *site = fl_visitor_party(visitor);
+	const char *site = fl_mail_peer_site_id(peer);
 
 	if (item->from && !fl_text_is(item->from, site))
 		return fl_fail(err, FL_EDENIED, "%s cannot send in the name of %s",
 			       site ? site : "a coordinator", item->from);
 	if (site && (item->to || item->is_lasting || item->encloses || item->card))
 		return fl_fail(err, FL_EDENIED, "%s is a site, which gives no orders", site);
-	if (!site && !fl_text_is(item->run, visitor->run->name))
+	if (!site && !fl_text_is(item->run, peer->run->name))
 		return fl_fail(err, FL_EDENIED, "the coordinator of %s cannot send in %s",
-			       visitor->run->name, item->run);
+			       peer->run->name, item->run);
 	return FL_OK;
 }
 
-static bool has_room(const struct fl_office *office, const struct fl_mail_run *run,
-		     const struct fl_mail_item *item, const struct fl_held *replaced)
+static bool has_room(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run,
+		     const struct fl_mail_item *item, const struct fl_spooled_item *replaced)
 {
 	uint64_t length;
 
 	if (fl_run_count_from(run, item->from, &length) >= ITEMS_MAX && !replaced)
 		return false;
 	length += item->length - (replaced ? replaced->item->length : 0);
-	return length <= office->server->options->quota ||
+	return length <= mailboxes->server->options->quota ||
 	       (!item->is_model && item->length <= SMALL_LETTER);
 }
 
 /* FL_MAIL_STORED: it is to be. */
-static enum fl_mail_reply judge(const struct fl_office *office, const struct fl_mail_item *item,
-				bool must_replace)
+static enum fl_mail_reply choose_reply(const struct fl_mailboxes *mailboxes,
+				       const struct fl_mail_item *item, bool must_replace)
 {
-	const struct fl_mail_run *run = fl_run_of(office, item);
+	const struct fl_mail_run *run = fl_run_of(mailboxes, item);
 
 	if (!run || run->has_ended)
 		return FL_MAIL_STALE;
 
-	const struct fl_held *held = fl_run_find(run, item);
+	const struct fl_spooled_item *entry = fl_run_find(run, item);
 
-	if (held && held->item->checksum == item->checksum && !must_replace)
+	if (entry && entry->item->checksum == item->checksum && !must_replace)
 		return FL_MAIL_DUPLICATE;
-	return !item->from || has_room(office, run, item, held) ? FL_MAIL_STORED : FL_MAIL_BUSY;
+	return !item->from || has_room(mailboxes, run, item, entry) ? FL_MAIL_STORED : FL_MAIL_BUSY;
 }
 
-enum fl_code fl_upload_begin(struct fl_visitor *visitor, const struct fl_record *line,
+enum fl_code fl_upload_begin(struct fl_mail_peer *peer, const struct fl_record *line,
 			     struct fl_error *err)
 {
 	struct fl_mail_item item;
 	enum fl_mail_reply reply;
 
 	FL_TRY(fl_mail_item_parse(&item, line, err));
-	FL_TRY(check_right(visitor, &item, err));
-	item.from = fl_visitor_party(visitor);
+	FL_TRY(check_right(peer, &item, err));
+	item.from = fl_mail_peer_site_id(peer);
 	item.serial = 0;
-	if ((reply = judge(visitor->office, &item, fl_field_yes(line, "replace"))) !=
+	if ((reply = choose_reply(peer->mailboxes, &item, fl_field_yes(line, "replace"))) !=
 	    FL_MAIL_STORED) {
-		fl_visitor_reply(visitor, reply);
+		fl_mail_peer_reply(peer, reply);
 		return FL_OK;
 	}
-	visitor->upload = new_upload(visitor, &item);
-	if (!visitor->upload->is_resumable)
-		return fl_upload_data(visitor->upload, err);
-	fl_upload_filled(visitor->upload);
+	peer->upload = new_upload(peer, &item);
+	if (!peer->upload->is_resumable)
+		return fl_upload_data(peer->upload, err);
+	fl_upload_filled(peer->upload);
 	return FL_OK;
 }

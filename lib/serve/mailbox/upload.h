@@ -2,7 +2,7 @@
 #pragma once
 #include "serve/mailbox/mailboxes.h"
 
-enum fl_code fl_upload_begin(struct fl_visitor *visitor, const struct fl_record *line,
+enum fl_code fl_upload_begin(struct fl_mail_peer *peer, const struct fl_record *line,
 			     struct fl_error *err) FL_MUST_USE;
 /* A kind=data line has come. */
 enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err) FL_MUST_USE;
