@@ -125,14 +125,22 @@ static enum fl_code copy_to_stream(struct fl_output *output, struct fl_error *er
 	return code;
 }
 
+enum fl_code fl_sync_and_rename(int fd, const char *name, const char *from, const char *to,
+				bool sync, struct fl_error *err)
+{
+	if ((sync && fsync(fd) != 0) || rename(from, to) != 0)
+		return fl_fail_errno(err, "%s", name);
+	return FL_OK;
+}
+
 enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err)
 {
 	const bool sync = !(output->flags & FL_OUTPUT_NO_SYNC);
 
 	if (!output->part_path)
 		return copy_to_stream(output, err);
-	if ((sync && fsync(output->fd) != 0) || rename(output->part_path, output->path) != 0)
-		return fl_fail_errno(err, "%s", output->name);
+	FL_TRY(fl_sync_and_rename(output->fd, output->name, output->part_path, output->path, sync,
+				  err));
 	free(output->part_path);
 	output->part_path = NULL;
 	return sync ? fl_sync_parent(output->path, err) : FL_OK;

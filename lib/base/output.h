@@ -33,6 +33,10 @@ void fl_output_close(struct fl_output *output);
 /* Where an output to `path` is built. The caller frees it. */
 char *fl_part_path(const char *path);
 bool fl_is_stdout(const char *path);
+/* Sync the open file `from`, if `sync`, and rename it. The caller syncs the folder afterwards.
+ * `name` is for messages. */
+enum fl_code fl_sync_and_rename(int fd, const char *name, const char *from, const char *to,
+				bool sync, struct fl_error *err) FL_MUST_USE;
 
 /* All three steps, for bytes in memory. */
 enum fl_code fl_write_file(const char *path, const void *bytes, size_t size, unsigned flags,

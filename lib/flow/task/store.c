@@ -167,8 +167,7 @@ static enum fl_code move_file(const char *path, const char *target, bool sync, s
 	fl_backdate(path);
 
 	int fd = sync ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	const bool failed = (sync && fsync(fd) != 0) || rename(path, target) != 0;
-	const enum fl_code code = failed ? fl_fail_errno(err, "%s", target) : FL_OK;
+	const enum fl_code code = fl_sync_and_rename(fd, target, path, target, sync, err);
 
 	fl_close(&fd);
 	return code;

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -11,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 
 #define TEMPORARY_NAME "fl-serve-spool."
 #define LOCK_TIMEOUT 2.0 /* A server that was just killed may take a moment to let go. */
@@ -148,8 +148,7 @@ enum fl_code fl_spool_make_parent(const char *path, bool sync, struct fl_error *
 enum fl_code fl_spool_commit(int fd, const char *part, const char *path, bool sync,
 			     struct fl_error *err)
 {
-	if ((sync && fsync(fd) != 0) || rename(part, path) != 0)
-		return fl_fail_errno(err, "%s", path);
+	FL_TRY(fl_sync_and_rename(fd, path, part, path, sync, err));
 	if (!sync || fl_sync_parent(path, err) == FL_OK)
 		return FL_OK;
 	unlink(path);
