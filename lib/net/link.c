@@ -38,6 +38,19 @@ static enum fl_code after_socket(ssize_t result, size_t *count, struct fl_error 
 	return fl_fail(err, FL_EUNREACHABLE, "%s", strerror(errno));
 }
 
+enum fl_code fl_link_accept(struct fl_link *link, struct fl_tls *tls, struct fl_error *err)
+{
+	unsigned char first;
+
+	if (recv(link->fd, &first, 1, MSG_PEEK) != 1)
+		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
+	if (fl_tls_starts(first) != (tls != NULL))
+		return FL_NO;
+	if (tls)
+		link->tls = fl_tls_start(tls, link->fd, NULL);
+	return FL_OK;
+}
+
 enum fl_code fl_link_handshake(struct fl_link *link, bool *is_done, struct fl_error *err)
 {
 	const enum fl_tls_step step = link->tls ? fl_tls_handshake(link->tls, err) : FL_TLS_DONE;

@@ -24,6 +24,11 @@ struct fl_link {
 
 /* Accepts a closed link. */
 void fl_link_close(struct fl_link *link);
+/* For a server, once a new link is readable: peek at the first byte, and start TLS unless `tls` is
+ * NULL. FL_NO, with no message, if the caller speaks plain text where TLS is needed or the other
+ * way round. The link then stays in plain text, so that a refusal can be sent. */
+enum fl_code fl_link_accept(struct fl_link *link, struct fl_tls *tls,
+			    struct fl_error *err) FL_MUST_USE;
 /* Until *is_done, call it again whenever the socket is ready for link->tls_waits_for. */
 enum fl_code fl_link_handshake(struct fl_link *link, bool *is_done,
 			       struct fl_error *err) FL_MUST_USE;

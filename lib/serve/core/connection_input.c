@@ -1,6 +1,5 @@
 /* From a connection's first byte to its lines and payloads. */
 #include <poll.h>
-#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -9,22 +8,18 @@
 #define HELD_MAX ((size_t)256 << 20) /* Over all connections. */
 #define HELD_FREELY ((size_t)32 << 10) /* By each, whatever the others hold. */
 
-static enum fl_code look_at_first_byte(struct fl_connection *connection, struct fl_error *err)
+static enum fl_code accept_link(struct fl_connection *connection, struct fl_error *err)
 {
-	unsigned char first;
+	const enum fl_code code = fl_link_accept(&connection->link, connection->tls, err);
 
-	if (recv(connection->link.fd, &first, 1, MSG_PEEK) != 1)
-		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
-	if (fl_tls_starts(first) != connection->needs_tls)
+	if (code == FL_NO)
 		return fl_fail(err, FL_EDENIED, "%s",
-			       connection->needs_tls ?
+			       connection->tls ?
 				       "the server takes only callers with a kit; give --kit" :
 				       "the caller speaks TLS, but the server has no kit");
-	if (connection->needs_tls)
-		connection->link.tls =
-			fl_tls_start(connection->server->tls, connection->link.fd, NULL);
-	connection->phase = connection->needs_tls ? IN_HANDSHAKE : AT_LINE;
-	return FL_OK;
+	if (code == FL_OK)
+		connection->phase = connection->tls ? IN_HANDSHAKE : AT_LINE;
+	return code;
 }
 
 static enum fl_code shake_hands(struct fl_connection *connection, struct fl_error *err)
@@ -124,7 +119,7 @@ static bool must_wait(const struct fl_connection *connection)
 static enum fl_code read_some(struct fl_connection *connection, struct fl_error *err)
 {
 	if (connection->phase == AT_FIRST_BYTE)
-		FL_TRY(look_at_first_byte(connection, err));
+		FL_TRY(accept_link(connection, err));
 	if (connection->phase == IN_HANDSHAKE)
 		FL_TRY(shake_hands(connection, err));
 	for (bool is_first = true;

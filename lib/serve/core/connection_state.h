@@ -20,7 +20,8 @@ struct fl_connection {
 	struct fl_outbox outbox;
 	struct event *readable, *writable;
 	enum phase phase;
-	bool needs_tls, is_secure, has_request;
+	struct fl_tls *tls; /* NULL if the caller must speak plain text. */
+	bool is_secure, has_request;
 	const struct fl_handler *handler;
 	void *self;
 	char *expected;

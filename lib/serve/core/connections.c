@@ -17,7 +17,7 @@ void fl_connection_accept(void *context, int fd, const struct fl_address *addres
 
 	connection->server = server;
 	connection->link.fd = fd;
-	connection->needs_tls = server->tls && !address->is_path;
+	connection->tls = address->is_path ? NULL : server->tls;
 	connection->opened_at = connection->moved_at = fl_monotonic();
 	connection->timeout = DEFAULT_TIMEOUT;
 	fl_outbox_init(&connection->outbox);

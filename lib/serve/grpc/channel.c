@@ -89,19 +89,15 @@ static void refuse_calls(struct fl_grpc_channel *channel, const char *why)
 		fl_grpc_stream_abort(stream, channel->refusal);
 }
 
-static enum fl_code look_at_first_byte(struct fl_grpc_channel *channel, struct fl_error *err)
+static enum fl_code accept_link(struct fl_grpc_channel *channel, struct fl_error *err)
 {
-	struct fl_link *link = &channel->http2.link;
-	unsigned char first;
+	const enum fl_code code = fl_link_accept(&channel->http2.link, channel->tls, err);
 
-	if (recv(link->fd, &first, 1, MSG_PEEK) != 1)
-		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
-	if (channel->needs_tls && fl_tls_starts(first))
-		link->tls = fl_tls_start(channel->front->tls, link->fd, NULL);
-	else if (channel->needs_tls)
-		refuse_calls(channel, "the server takes only callers with a kit, over mutual TLS");
-	else if (fl_tls_starts(first))
-		refuse_calls(channel, "the caller speaks TLS, but the server has no kit");
+	if (code != FL_NO)
+		return code;
+	refuse_calls(channel, channel->tls ?
+				      "the server takes only callers with a kit, over mutual TLS" :
+				      "the caller speaks TLS, but the server has no kit");
 	return FL_OK;
 }
 
@@ -112,7 +108,7 @@ static enum fl_code start_session(struct fl_grpc_channel *channel, struct fl_err
 	bool is_done;
 
 	if (!http2->link.tls)
-		FL_TRY(look_at_first_byte(channel, err));
+		FL_TRY(accept_link(channel, err));
 	FL_TRY(fl_link_handshake(&http2->link, &is_done, err));
 	if (!is_done)
 		return FL_OK;
@@ -193,7 +189,7 @@ void fl_grpc_channel_accept(void *context, int fd, const struct fl_address *addr
 
 	channel->front = front;
 	channel->http2.link.fd = fd;
-	channel->needs_tls = front->tls && !address->is_path;
+	channel->tls = address->is_path ? NULL : front->tls;
 	channel->used_at = fl_monotonic();
 	channel->readable = fl_event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, channel);
 	channel->writable = fl_event_new(loop, fd, EV_WRITE, on_writable, channel);

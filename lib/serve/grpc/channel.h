@@ -20,7 +20,8 @@ struct fl_grpc_channel {
 	struct fl_http2 http2; /* Started after the handshake, so that idle sockets cost little. */
 	struct event *readable, *writable;
 	struct event *read_ahead; /* A timer, for input that TLS holds and the socket does not. */
-	bool needs_tls, has_request, is_paused;
+	struct fl_tls *tls; /* NULL if the caller must speak plain text. */
+	bool has_request, is_paused;
 	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
 	uint32_t rank_count; /* Of the present job's ranks that last called through it. */
 	double used_at; /* When it opened, was refused, or last had a call. */
