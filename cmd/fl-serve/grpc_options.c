@@ -2,7 +2,7 @@
 
 #include "cli/cli.h"
 #include "net/call.h"
-#include "serve/grpc/grpc.h"
+#include "serve/core/options.h"
 
 enum {
 	ADDRESS = FL_FIRST_KEY,

@@ -7,6 +7,7 @@
 #include "cli/silence.h"
 #include "grpc_options.h"
 #include "log.h"
+#include "serve/core/forget.h"
 #include "serve/serve.h"
 
 enum {

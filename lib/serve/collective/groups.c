@@ -113,8 +113,9 @@ static bool is_in_use(const struct fl_group *group)
 	return false;
 }
 
-void fl_groups_expire(struct fl_groups *groups, double before)
+static void expire(void *self, double before)
 {
+	struct fl_groups *groups = self;
 	struct fl_group *group;
 
 	TAILQ_FOREACH(group, &groups->all, all)
@@ -124,54 +125,23 @@ void fl_groups_expire(struct fl_groups *groups, double before)
 	plan_sweep(groups);
 }
 
-enum fl_code fl_groups_forget(struct fl_server *server, const char *name,
-			      struct fl_forget_request *asker, struct fl_error *err)
+static enum fl_code forget(void *groups, const char *kind, const char *name,
+			   struct fl_forget_request *request, struct fl_error *err)
 {
+	if (!fl_text_is(kind, "group"))
+		return FL_NO;
+
 	char *folder = fl_group_folder_name(name);
-	struct fl_group *group = find_group(server->groups, folder);
+	struct fl_group *group = find_group(groups, folder);
 
 	free(folder);
 	if (group && is_in_use(group))
 		return fl_fail(err, FL_ELATER, "its ranks are in a call");
 	if (!group || !group->results.has_folder)
 		return FL_NO;
-	fl_kept_results_forget(&group->results, asker);
-	plan_sweep(server->groups);
+	fl_kept_results_forget(&group->results, request);
+	plan_sweep(groups);
 	return FL_OK;
-}
-
-static struct fl_kept_results *results_named(void *groups, const char *name)
-{
-	return &group_named(groups, name)->results;
-}
-
-enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err)
-{
-	struct fl_groups *groups = fl_alloc(1, sizeof(*groups));
-
-	groups->server = server;
-	groups->sweep = fl_event_new(server->loop, -1, 0, sweep, groups);
-	TAILQ_INIT(&groups->all);
-	if (fl_kept_results_load(server, results_named, groups, err) != FL_OK) {
-		fl_groups_close(groups);
-		return fl_failure(err);
-	}
-	server->groups = groups;
-	return FL_OK;
-}
-
-void fl_groups_close(struct fl_groups *groups)
-{
-	struct fl_group *group, *next;
-
-	if (!groups)
-		return;
-	for (group = TAILQ_FIRST(&groups->all); group; group = next) {
-		next = TAILQ_NEXT(group, all);
-		free_group(groups, group);
-	}
-	fl_event_free(groups->sweep);
-	free(groups);
 }
 
 static bool is_for(const struct fl_collective *collective, const struct fl_call *call)
@@ -231,7 +201,7 @@ void fl_group_route(struct fl_group *group, struct fl_participant *member)
 	}
 }
 
-void fl_participant_join(struct fl_groups *groups, struct fl_participant *member)
+void fl_groups_join(struct fl_groups *groups, struct fl_participant *member)
 {
 	struct fl_error why;
 
@@ -242,12 +212,14 @@ void fl_participant_join(struct fl_groups *groups, struct fl_participant *member
 		fl_group_route(group_of(groups, member), member);
 }
 
-void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines)
+static void put_status(void *self, struct fl_buffer *lines)
 {
-	for (const struct fl_group *group = TAILQ_FIRST(&groups->all); group;
-	     group = TAILQ_NEXT(group, all)) {
-		for (const struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
-		     collective; collective = TAILQ_NEXT(collective, all)) {
+	const struct fl_groups *groups = self;
+	const struct fl_group *group;
+	const struct fl_collective *collective;
+
+	TAILQ_FOREACH(group, &groups->all, all)
+		TAILQ_FOREACH(collective, &group->collectives, all) {
 			if (collective->mismatch)
 				continue;
 			fl_collective_put_status(collective, lines);
@@ -255,5 +227,42 @@ void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *line
 				fl_transfer_put_status(collective->transfer, lines);
 			fl_put_end(lines);
 		}
-	}
 }
+
+static void close_groups(void *self)
+{
+	struct fl_groups *groups = self;
+
+	for (struct fl_group *group = TAILQ_FIRST(&groups->all), *next; group; group = next) {
+		next = TAILQ_NEXT(group, all);
+		free_group(groups, group);
+	}
+	fl_event_free(groups->sweep);
+	free(groups);
+}
+
+static struct fl_kept_results *results_named(void *groups, const char *name)
+{
+	return &group_named(groups, name)->results;
+}
+
+static enum fl_code open_groups(struct fl_server *server, void **self, struct fl_error *err)
+{
+	struct fl_groups *groups = fl_alloc(1, sizeof(*groups));
+
+	groups->server = server;
+	groups->sweep = fl_event_new(server->loop, -1, 0, sweep, groups);
+	TAILQ_INIT(&groups->all);
+	if (fl_kept_results_load(server, results_named, groups, err) != FL_OK) {
+		close_groups(groups);
+		return fl_failure(err);
+	}
+	*self = server->groups = groups;
+	return FL_OK;
+}
+
+const struct fl_service fl_groups_service = { .open = open_groups,
+					      .status = put_status,
+					      .forget = forget,
+					      .expire = expire,
+					      .close = close_groups };

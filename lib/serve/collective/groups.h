@@ -1,15 +1,11 @@
-/* All groups of a server. Calls enter by fl_participant_join. */
+/* A server's groups, and the routing of each call to a collective, a mismatch or a replay. */
 #pragma once
-#include "serve/forget.h"
+#include "serve/collective/participant.h"
+#include "serve/core/server.h"
 
-/* Set server->groups, with the results that the spool holds. */
-enum fl_code fl_groups_open(struct fl_server *server, struct fl_error *err) FL_MUST_USE;
-/* After every member has left and every job is done. Accepts NULL. */
-void fl_groups_close(struct fl_groups *groups);
-/* Forget the results of those that have been out of use since `before`, in Unix time. */
-void fl_groups_expire(struct fl_groups *groups, double before);
-/* FL_NO, with no message, for one without results. FL_ELATER while ranks are calling. */
-enum fl_code fl_groups_forget(struct fl_server *server, const char *name,
-			      struct fl_forget_request *asker, struct fl_error *err) FL_MUST_USE;
-/* Append a record for each open collective. */
-void fl_groups_put_status(const struct fl_groups *groups, struct fl_buffer *lines);
+/* It sets server->groups, with the results that the spool holds. */
+extern const struct fl_service fl_groups_service;
+
+/* Enter a call. If another caller holds the same rank in the same collective, that one fails and
+ * this one takes its place. */
+void fl_groups_join(struct fl_groups *groups, struct fl_participant *member);

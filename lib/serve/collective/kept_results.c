@@ -81,7 +81,7 @@ struct fl_clearing {
 	char *path; /* Of a result, or of the whole folder. */
 	char *marker, *old_marker; /* Without a marker, the old one still covers the result. */
 	bool is_removal, sync;
-	struct fl_forget_request *asker;
+	struct fl_forget_request *request;
 	struct fl_error error;
 	STAILQ_ENTRY(fl_clearing) all;
 };
@@ -103,9 +103,9 @@ static void clear(struct fl_job *job)
 	struct fl_clearing *clearing = FL_OWNER(job, struct fl_clearing, job);
 	struct fl_error *err = &clearing->error;
 
-	err->code = clearing->marker ?
-			    turn_into_marker(clearing, err) :
-			    fl_spool_remove(clearing->path, clearing->sync && clearing->asker, err);
+	err->code = clearing->marker ? turn_into_marker(clearing, err) :
+				       fl_spool_remove(clearing->path,
+						       clearing->sync && clearing->request, err);
 }
 
 static void cleared(struct fl_job *job)
@@ -121,9 +121,10 @@ static void cleared(struct fl_job *job)
 	results->removals -= clearing->is_removal;
 	if (failure) {
 		results->has_folder = true; /* To be tried again. */
-		fl_server_log_failure(results->server, failure);
+		fl_server_log(results->server, "failed", "message", failure->message);
 	}
-	fl_forget_answer(clearing->asker, failure);
+	if (clearing->request)
+		fl_forget_answer(clearing->request, failure);
 	free(clearing->path);
 	free(clearing->marker);
 	free(clearing->old_marker);
@@ -169,7 +170,7 @@ void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq)
 		clear_oldest(results);
 }
 
-void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *asker)
+void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *request)
 {
 	results->count = results->gone = 0;
 	results->has_gone = results->has_folder = results->is_inherited = false;
@@ -178,8 +179,8 @@ void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_re
 								  results->server->spool.path,
 								  results->name),
 						.is_removal = true,
-						.asker = asker });
-	fl_server_log_forgotten(results->server, "group", results->name);
+						.request = request });
+	fl_server_log(results->server, "forgot", "group", results->name);
 }
 
 struct loading {

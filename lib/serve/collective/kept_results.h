@@ -3,7 +3,7 @@
 #pragma once
 #include <stdint.h>
 
-#include "serve/forget.h"
+#include "serve/core/forget.h"
 
 struct fl_kept_results {
 	struct fl_server *server;
@@ -43,4 +43,4 @@ bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq);
 /* Note a new file, and have those beyond --retain removed. */
 void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq);
 /* Empty it, and have its folder removed. `asker` may be NULL. */
-void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *asker);
+void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *request);

@@ -232,7 +232,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 	}
 	fl_buffer_free(&caller->announced);
 	caller->has_joined = true;
-	fl_participant_join(caller->service->groups, member);
+	fl_groups_join(caller->service->groups, member);
 	return FL_OK;
 }
 
@@ -304,7 +304,6 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 
 static enum fl_code open_service(struct fl_server *server, void **self, struct fl_error *err)
 {
-	FL_TRY(fl_groups_open(server, err));
 
 	struct service *service = *self = fl_alloc(1, sizeof(*service));
 
@@ -312,23 +311,15 @@ static enum fl_code open_service(struct fl_server *server, void **self, struct f
 	return FL_OK;
 }
 
-static void put_status(void *self, struct fl_buffer *lines)
-{
-	fl_groups_put_status(((struct service *)self)->groups, lines);
-}
-
 static void close_service(void *self)
 {
 	struct service *service = self;
 
-	fl_groups_close(service->groups);
 	fl_chunk_release(service->head);
 	fl_buffer_free(&service->head_lengths);
 	free(service);
 }
 
-const struct fl_service fl_collectives_service = { .kinds = fl_call_kinds,
-						   .open = open_service,
-						   .request = request,
-						   .status = put_status,
-						   .close = close_service };
+const struct fl_service fl_native_service = {
+	.kinds = fl_call_kinds, .open = open_service, .request = request, .close = close_service
+};

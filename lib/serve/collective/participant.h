@@ -7,10 +7,9 @@
 #include "net/call.h"
 #include "serve/core/chunk.h"
 
-struct fl_groups;
 struct fl_participant;
 
-/* These may come before fl_participant_join has returned, and must not call the functions below. */
+/* These may come before fl_groups_join has returned, and must not call the functions below. */
 struct fl_front_end {
 	/* `send`: its payload will be asked for, from the start. Never so for one that is whole. */
 	void (*begin)(struct fl_participant *member, const struct fl_head *head, bool send);
@@ -50,8 +49,6 @@ struct fl_participant {
 	bool is_checked; /* Its call agrees with the others', and its layout is gone. */
 };
 
-/* A caller that holds the same rank in the same collective fails, and this one takes its place. */
-void fl_participant_join(struct fl_groups *groups, struct fl_participant *member);
 /* Both may be called when nothing is owed. */
 void fl_participant_filled(struct fl_participant *member);
 void fl_participant_drained(struct fl_participant *member);

@@ -1,10 +1,11 @@
-/* Listening sockets on the loop. */
+#include "serve/core/acceptor.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "serve/core/connection.h"
-#include "serve/core/server.h"
+#include "serve/core/connections.h"
+#include "serve/core/services.h"
 
 #define ACCEPTS_PER_TURN 64
 #define PAUSE_WITHOUT_DESCRIPTORS 0.1
@@ -76,8 +77,7 @@ enum fl_code fl_acceptor_open(struct fl_server *server, const char *address, boo
 						   EV_READ | EV_PERSIST, accept_some, acceptor);
 	watch(-1, 0, acceptor);
 	STAILQ_INSERT_TAIL(&server->acceptors, acceptor, all);
-	fl_put(fl_server_log_begin(server, "listening"), "address", listener.address.text);
-	fl_server_log_end(server);
+	fl_server_log(server, "listening", "address", listener.address.text);
 	return FL_OK;
 }
 

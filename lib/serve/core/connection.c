@@ -1,3 +1,5 @@
+#include "serve/core/connection.h"
+
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>

@@ -4,7 +4,7 @@
  * handler, which gets the lines from then on. A payload that nobody asks for is skipped. No call
  * here calls a handler back before it has returned. */
 #pragma once
-#include "serve/core/outbox.h"
+#include "serve/core/chunk.h"
 #include "serve/core/server.h"
 
 /* A failure is sent, logged, and ends the connection. Only `closed` may not be NULL. */
@@ -53,11 +53,3 @@ void fl_connection_set_timeout(struct fl_connection *connection, double seconds)
 void fl_connection_end(struct fl_connection *connection, const struct fl_error *why);
 /* The same, with a line in the log. */
 void fl_connection_refuse(struct fl_connection *connection, const struct fl_error *why);
-
-/* For the server itself. The context of `accept` is the server. */
-fl_accepted fl_connection_accept;
-/* Once a second: see to deadlines, hang-ups and revoked kits. */
-void fl_connections_check(struct fl_server *server);
-/* Free a descriptor by closing the oldest connection that has asked for nothing, if any. */
-bool fl_connections_shed(struct fl_server *server);
-void fl_connections_close(struct fl_server *server);

@@ -3,7 +3,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "serve/core/connection.h"
 #include "serve/core/connection_state.h"
+#include "serve/core/services.h"
 
 #define HELD_MAX ((size_t)256 << 20) /* Over all connections. */
 #define HELD_FREELY ((size_t)32 << 10) /* By each, whatever the others hold. */

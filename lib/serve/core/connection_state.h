@@ -1,6 +1,7 @@
 /* The inside of a connection, for connection.c, connection_input.c and connections.c alone. */
 #pragma once
-#include "serve/core/connection.h"
+#include "serve/core/outbox.h"
+#include "serve/core/server.h"
 
 enum phase {
 	AT_FIRST_BYTE, /* Which tells whether the caller speaks TLS. */

@@ -1,8 +1,10 @@
-/* A server's connections as a whole: their coming, their deadlines and their end. */
+#include "serve/core/connections.h"
+
 #include <poll.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "serve/core/connection.h"
 #include "serve/core/connection_state.h"
 
 #define FIRST_REQUEST_TIMEOUT 60.0

@@ -53,10 +53,11 @@ static void tell(struct fl_chore *chore)
 {
 	struct fl_mail_peer *asker = chore->asker;
 
-	fl_forget_answer(chore->forgetting, chore->error.code ? &chore->error : NULL);
+	if (chore->forgetting)
+		fl_forget_answer(chore->forgetting, chore->error.code ? &chore->error : NULL);
 	if (chore->error.code != FL_OK) {
 		chore->mailboxes->disk_failures++;
-		fl_server_log_failure(chore->mailboxes->server, &chore->error);
+		fl_server_log(chore->mailboxes->server, "failed", "message", chore->error.message);
 		if (asker) {
 			fl_chores_disown(asker);
 			fl_connection_end(asker->connection, &chore->error);

@@ -1,7 +1,7 @@
 /* The mail service's small changes to the disk. They are done on a worker, one at a time and in
  * order, so that the disk passes through the same states as memory did. */
 #pragma once
-#include "serve/forget.h"
+#include "serve/core/forget.h"
 #include "serve/mailbox/mailboxes.h"
 
 typedef enum fl_code fl_chore_work(const struct fl_mailboxes *mailboxes, const char *path,

@@ -1,19 +1,19 @@
-/* What the parts of the server share. All of it belongs to the loop's thread.
+/* The state that the parts of the server share, the interface of a service, and the log. Only the
+ * loop's thread may use them.
  *
- * A service, such as the collectives, is a row of the table in services.c. A connection's first
- * line goes to the service that lists its kind. */
+ * A service, such as the mailboxes, is a row of the table in serve/serve.c. A request goes to the
+ * service that lists its kind. */
 #pragma once
 #include <sys/queue.h>
 
-#include "net/socket.h"
 #include "net/tls.h"
 #include "record/record.h"
+#include "serve/core/options.h"
 #include "serve/core/spool.h"
 #include "serve/core/workers.h"
-#include "serve/serve.h"
 
 struct fl_connection;
-struct fl_acceptor;
+struct fl_forget_request;
 
 struct fl_server {
 	const struct fl_serve_options *options;
@@ -21,10 +21,9 @@ struct fl_server {
 	struct fl_workers *workers;
 	struct fl_spool spool;
 	struct fl_tls *tls; /* NULL without a kit. */
-	struct fl_groups *groups;
-	struct fl_mailboxes *mailboxes;
-	void **services; /* Each one's own state, in the order of the table. */
-	size_t service_count; /* Of those that are open. */
+	struct fl_groups *groups; /* Set by the groups' service, for its front ends. */
+	struct fl_open_service *services; /* In the order of the table. */
+	size_t service_count;
 	TAILQ_HEAD(, fl_connection) connections; /* The oldest first. */
 	STAILQ_HEAD(, fl_acceptor) acceptors;
 	size_t held; /* Bytes of unfinished lines and payloads, over all connections. */
@@ -42,6 +41,13 @@ struct fl_service {
 				const struct fl_record *line, struct fl_error *err);
 	/* Append records for fl-status. */
 	void (*status)(void *self, struct fl_buffer *lines);
+	/* Start to forget the "group", "run" or "site" of that name, and answer `request` once it
+	 * has left the disk. FL_NO, with no message, if the service has no such thing; FL_ELATER if
+	 * it is in use. */
+	enum fl_code (*forget)(void *self, const char *kind, const char *name,
+			       struct fl_forget_request *request, struct fl_error *err);
+	/* Forget whatever has been unused since `before`, in Unix time. */
+	void (*expire)(void *self, double before);
 	/* Free a descriptor by closing an idle connection of its own, if it has any. */
 	bool (*shed)(void *self);
 	/* The loop has ended, and connections are closed. Jobs are still done. */
@@ -50,27 +56,16 @@ struct fl_service {
 	void (*close)(void *self);
 };
 
-enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err) FL_MUST_USE;
-enum fl_code fl_services_request(struct fl_server *server, struct fl_connection *connection,
-				 const struct fl_record *line, struct fl_error *err) FL_MUST_USE;
-bool fl_services_shed(struct fl_server *server);
-void fl_services_close(struct fl_server *server);
-
-/* Listen on `address`, and hand each new socket to `accepted`. The ready file lists addresses in
- * the order of these calls. Unless `has_tls` or --insecure, only this host's are allowed. */
-typedef void fl_accepted(void *context, int fd, const struct fl_address *address);
-enum fl_code fl_acceptor_open(struct fl_server *server, const char *address, bool has_tls,
-			      fl_accepted *accepted, void *context,
-			      struct fl_error *err) FL_MUST_USE;
-/* Append each door's address and a newline. */
-void fl_acceptors_list(const struct fl_server *server, struct fl_buffer *lines);
-void fl_acceptors_close(struct fl_server *server);
+struct fl_open_service {
+	const struct fl_service *calls;
+	void *self;
+};
 
 /* A line of the log: begin it, add fields with fl_put, and end it. Only one is open at a time. */
 struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *event);
 void fl_server_log_end(struct fl_server *server);
-/* A whole line on a file that could not be read or written. */
-void fl_server_log_failure(struct fl_server *server, const struct fl_error *why);
+/* Log an event that has one field. */
+void fl_server_log(struct fl_server *server, const char *event, const char *key, const char *value);
 /* A whole line on the caller at that socket. `identity` is NULL without TLS. */
 void fl_server_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
 			   const struct fl_error *why);

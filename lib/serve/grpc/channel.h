@@ -2,7 +2,7 @@
 #pragma once
 #include "net/grpc.h"
 #include "net/http2.h"
-#include "serve/core/server.h"
+#include "serve/core/acceptor.h"
 #include "serve/grpc/payload.h"
 
 struct fl_grpc_front {

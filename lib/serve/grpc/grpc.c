@@ -23,8 +23,6 @@ static void stop_front(void *self)
 	struct fl_grpc_front *front = self;
 	struct fl_grpc_fault why;
 
-	if (!front)
-		return;
 	(void)fl_grpc_fail(&why, FL_GRPC_UNAVAILABLE, "the server has stopped");
 	fl_grpc_job_end(front->job, &why);
 	fl_grpc_channels_close(front);
@@ -34,8 +32,6 @@ static void close_front(void *self)
 {
 	struct fl_grpc_front *front = self;
 
-	if (!front)
-		return;
 	fl_grpc_job_free(front->job);
 	fl_grpc_memory_trim(&front->memory, 0);
 	fl_event_free(front->every_second);
@@ -91,13 +87,12 @@ static void put_status(void *self, struct fl_buffer *lines)
 {
 	const struct fl_grpc_front *front = self;
 
-	if (front)
-		fl_grpc_job_put_status(front->job, lines);
+	fl_grpc_job_put_status(front->job, lines);
 }
 
 static bool shed(void *self)
 {
-	return self && fl_grpc_channels_shed(self);
+	return fl_grpc_channels_shed(self);
 }
 
 const struct fl_service fl_grpc_service = {

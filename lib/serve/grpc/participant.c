@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "serve/collective/groups.h"
 #include "serve/grpc/job_state.h"
 
 static struct fl_grpc_stream *stream_of(const struct fl_participant *member)
@@ -150,7 +151,7 @@ void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 
 	stream->member = (struct fl_participant){ .front_end = &front_end };
 	if (fl_grpc_request_to_member(&stream->request, job->size, &stream->member, &err) == FL_OK)
-		fl_participant_join(job->server->groups, &stream->member);
+		fl_groups_join(job->server->groups, &stream->member);
 	else
 		on_fail(&stream->member, &err);
 }

@@ -83,7 +83,8 @@ static void done(struct fl_job *job)
 	download->is_working = false;
 	if (peer && download->error.code != FL_OK) {
 		if (download->error.code != FL_ENOINPUT)
-			fl_server_log_failure(peer->mailboxes->server, &download->error);
+			fl_server_log(peer->mailboxes->server, "failed", "message",
+				      download->error.message);
 		fl_mail_peer_reply(peer, FL_MAIL_ABSENT);
 	}
 	if (!peer || download->error.code != FL_OK) {

@@ -32,8 +32,10 @@ static bool has_mail(const struct fl_mail_site *site)
 	return false;
 }
 
-void fl_mailboxes_expire(struct fl_mailboxes *mailboxes, double before)
+void fl_mailboxes_expire(void *self, double before)
 {
+	struct fl_mailboxes *mailboxes = self;
+
 	for (struct fl_mail_run *run = STAILQ_FIRST(&mailboxes->runs), *next; run; run = next) {
 		next = STAILQ_NEXT(run, all);
 		if (!run->coordinator && run->used_at < before && !is_awaited(mailboxes, run))
@@ -47,31 +49,25 @@ void fl_mailboxes_expire(struct fl_mailboxes *mailboxes, double before)
 	}
 }
 
-/* A run that merely expired may be taken up again, so only here are its sites told to let go. */
-enum fl_code fl_mailboxes_forget_run(struct fl_server *server, const char *name,
-				     struct fl_forget_request *asker, struct fl_error *err)
+enum fl_code fl_mailboxes_forget(void *self, const char *kind, const char *name,
+				 struct fl_forget_request *request, struct fl_error *err)
 {
-	struct fl_mail_run *run = fl_run_named(server->mailboxes, name);
+	struct fl_mailboxes *mailboxes = self;
+	struct fl_mail_run *run = fl_text_is(kind, "run") ? fl_run_named(mailboxes, name) : NULL;
+	struct fl_mail_site *site =
+		fl_text_is(kind, "site") ? fl_site_named(mailboxes, name) : NULL;
 
-	if (!run)
-		return FL_NO;
-	if (run->coordinator)
-		return fl_fail(err, FL_ELATER, "its coordinator is connected");
-	fl_run_announce_end(server->mailboxes, run);
-	fl_run_forget(server->mailboxes, run, asker);
-	return FL_OK;
-}
-
-enum fl_code fl_mailboxes_forget_site(struct fl_server *server, const char *id,
-				      struct fl_forget_request *asker, struct fl_error *err)
-{
-	struct fl_mail_site *site = fl_site_named(server->mailboxes, id);
-
-	if (!site)
-		return FL_NO;
-	if (site->peer)
-		return fl_fail(err, FL_ELATER, "it is connected");
-	fl_runs_drop_mail_to(server->mailboxes, id);
-	fl_site_forget(site, asker);
-	return FL_OK;
+	if (run) {
+		if (run->coordinator)
+			return fl_fail(err, FL_ELATER, "its coordinator is connected");
+		/* Expiry does not tell the sites, since an expired run may be resumed. */
+		fl_run_announce_end(mailboxes, run);
+		fl_run_forget(mailboxes, run, request);
+	} else if (site) {
+		if (site->peer)
+			return fl_fail(err, FL_ELATER, "it is connected");
+		fl_runs_drop_mail_to(mailboxes, name);
+		fl_site_forget(site, request);
+	}
+	return run || site ? FL_OK : FL_NO;
 }

@@ -65,7 +65,7 @@ static enum fl_code set_aside(const struct loading *loading, const char *path, s
 				fl_path_name(path));
 
 	fl_error_prefix(err, "%s: set aside in mail/damaged", path);
-	fl_server_log_failure(server, err);
+	fl_server_log(server, "failed", "message", err->message);
 
 	enum fl_code code = fl_spool_make_parent(aside, false, err);
 

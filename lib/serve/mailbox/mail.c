@@ -9,6 +9,7 @@
 #include "net/wire.h"
 #include "serve/core/disk_queue.h"
 #include "serve/mailbox/download.h"
+#include "serve/mailbox/expiry.h"
 #include "serve/mailbox/runs.h"
 #include "serve/mailbox/sites.h"
 #include "serve/mailbox/upload.h"
@@ -213,8 +214,7 @@ static void close_service(void *mailboxes)
 
 static enum fl_code open_service(struct fl_server *server, void **self, struct fl_error *err)
 {
-	struct fl_mailboxes *mailboxes = *self = server->mailboxes =
-		fl_alloc(1, sizeof(*mailboxes));
+	struct fl_mailboxes *mailboxes = *self = fl_alloc(1, sizeof(*mailboxes));
 
 	*mailboxes = (struct fl_mailboxes){ .server = server, .opened_at = fl_monotonic() };
 	STAILQ_INIT(&mailboxes->runs);
@@ -231,5 +231,7 @@ const struct fl_service fl_mail_service = { .kinds = (const char *const[]){ "mai
 					    .open = open_service,
 					    .request = request,
 					    .status = put_status,
+					    .forget = fl_mailboxes_forget,
+					    .expire = fl_mailboxes_expire,
 					    .stop = stop_service,
 					    .close = close_service };

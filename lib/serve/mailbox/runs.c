@@ -163,11 +163,11 @@ static void drop_all(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
 }
 
 void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
-		   struct fl_forget_request *asker)
+		   struct fl_forget_request *request)
 {
 	drop_all(mailboxes, run);
-	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "runs", run->name), asker);
-	fl_server_log_forgotten(mailboxes->server, "run", run->name);
+	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "runs", run->name), request);
+	fl_server_log(mailboxes->server, "forgot", "run", run->name);
 	STAILQ_REMOVE(&mailboxes->runs, run, fl_mail_run, all);
 	free(run->name);
 	free(run);

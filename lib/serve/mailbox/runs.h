@@ -1,6 +1,6 @@
 /* The runs that the server knows, with their letters and models. */
 #pragma once
-#include "serve/forget.h"
+#include "serve/core/forget.h"
 #include "serve/mailbox/mailboxes.h"
 
 enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err) FL_MUST_USE;
@@ -26,7 +26,7 @@ void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
 void fl_run_announce_end(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run);
 /* Drop it with all that it holds. It has no coordinator, and `asker` may be NULL. */
 void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
-		   struct fl_forget_request *asker);
+		   struct fl_forget_request *request);
 /* Drop what runs that have ended still hold for the site. */
 void fl_runs_drop_mail_to(struct fl_mailboxes *mailboxes, const char *site);
 

@@ -114,9 +114,7 @@ static void publish(struct fl_mail_site *site)
 	save(site);
 	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		announce(run->coordinator, site);
-	fl_put(fl_server_log_begin(mailboxes->server, site->is_online ? "online" : "offline"),
-	       "site", site->id);
-	fl_server_log_end(mailboxes->server);
+	fl_server_log(mailboxes->server, site->is_online ? "online" : "offline", "site", site->id);
 }
 
 static void set_offline(struct fl_mail_site *site)
@@ -252,7 +250,7 @@ static void free_site(struct fl_mail_site *site)
 	free(site);
 }
 
-void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *asker)
+void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *request)
 {
 	struct fl_mailboxes *mailboxes = site->mailboxes;
 
@@ -260,8 +258,8 @@ void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *asker)
 		set_offline(site);
 	if (site->part)
 		fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
-	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "sites", site->id), asker);
-	fl_server_log_forgotten(mailboxes->server, "site", site->id);
+	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "sites", site->id), request);
+	fl_server_log(mailboxes->server, "forgot", "site", site->id);
 	STAILQ_REMOVE(&mailboxes->sites, site, fl_mail_site, all);
 	mailboxes->site_count--;
 	free_site(site);

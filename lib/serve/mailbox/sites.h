@@ -1,7 +1,7 @@
 /* The sites that the server knows. One is online from when it connects until it has been silent
  * for too long. A broken connection alone changes nothing, so a restart costs no contribution. */
 #pragma once
-#include "serve/forget.h"
+#include "serve/core/forget.h"
 #include "serve/mailbox/mailboxes.h"
 #include "serve/mailbox/word.h"
 
@@ -37,7 +37,7 @@ enum fl_code fl_site_connect(struct fl_mail_peer *peer, const struct fl_record *
 			     struct fl_error *err) FL_MUST_USE;
 void fl_site_disconnect(struct fl_mail_peer *peer);
 /* It has no visitor, and `asker` may be NULL. */
-void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *asker);
+void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *request);
 /* Take in a kind=word line. */
 enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
 			  struct fl_error *err) FL_MUST_USE;

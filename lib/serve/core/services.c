@@ -1,51 +1,54 @@
-/* The table of services, and the one request that spans them all. */
+#include "serve/core/services.h"
+
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
-#include "serve/collective/native.h"
 #include "serve/core/connection.h"
-#include "serve/forget.h"
-#include "serve/mailbox/mail.h"
+#include "serve/core/forget.h"
 
-static const struct fl_service *const table[] = {
-	&fl_collectives_service,
-	&fl_grpc_service,
-	&fl_mail_service,
-	&fl_forget_service,
-};
-
-enum fl_code fl_services_open(struct fl_server *server, struct fl_error *err)
+enum fl_code fl_services_open(struct fl_server *server, const struct fl_service *const *table,
+			      size_t count, struct fl_error *err)
 {
-	server->services = fl_alloc(FL_COUNT(table), sizeof(*server->services));
-	for (; server->service_count < FL_COUNT(table); server->service_count++)
-		if (table[server->service_count]->open)
-			FL_TRY(table[server->service_count]->open(
-				server, &server->services[server->service_count], err));
+	server->services = fl_alloc(count, sizeof(*server->services));
+	for (size_t i = 0; i < count; i++) {
+		struct fl_open_service service = { .calls = table[i] };
+
+		FL_TRY(table[i]->open(server, &service.self, err));
+		if (service.self)
+			server->services[server->service_count++] = service;
+	}
 	return FL_OK;
+}
+
+void fl_services_expire(struct fl_server *server, double before)
+{
+	for (size_t i = 0; i < server->service_count; i++)
+		if (server->services[i].calls->expire)
+			server->services[i].calls->expire(server->services[i].self, before);
 }
 
 bool fl_services_shed(struct fl_server *server)
 {
-	for (size_t i = 0; i < FL_COUNT(table); i++)
-		if (table[i]->shed && table[i]->shed(server->services[i]))
+	for (size_t i = 0; i < server->service_count; i++)
+		if (server->services[i].calls->shed &&
+		    server->services[i].calls->shed(server->services[i].self))
 			return true;
 	return false;
 }
 
 void fl_services_close(struct fl_server *server)
 {
-	const size_t opened = FL_MIN(server->service_count, FL_COUNT(table));
 
-	for (size_t i = opened; i-- > 0;)
-		if (table[i]->stop)
-			table[i]->stop(server->services[i]);
+	for (size_t i = server->service_count; i-- > 0;)
+		if (server->services[i].calls->stop)
+			server->services[i].calls->stop(server->services[i].self);
 	if (server->workers)
 		fl_workers_drain(server->workers);
-	for (size_t i = opened; i-- > 0;)
-		if (table[i]->close)
-			table[i]->close(server->services[i]);
+	for (size_t i = server->service_count; i-- > 0;)
+		if (server->services[i].calls->close)
+			server->services[i].calls->close(server->services[i].self);
 	free(server->services);
 }
 
@@ -56,9 +59,9 @@ static enum fl_code send_status(struct fl_server *server, struct fl_connection *
 	struct fl_buffer records = { 0 };
 
 	FL_TRY(fl_connection_check_admin(connection, "status", err));
-	for (size_t i = 0; i < FL_COUNT(table); i++)
-		if (table[i]->status)
-			table[i]->status(server->services[i], &records);
+	for (size_t i = 0; i < server->service_count; i++)
+		if (server->services[i].calls->status)
+			server->services[i].calls->status(server->services[i].self, &records);
 
 	struct fl_buffer *lines = fl_connection_lines(connection);
 
@@ -93,8 +96,11 @@ enum fl_code fl_services_request(struct fl_server *server, struct fl_connection 
 			       (unsigned)version, FL_WIRE_VERSION);
 	if (fl_text_is(kind, "status"))
 		return send_status(server, connection, err);
-	for (size_t i = 0; i < FL_COUNT(table); i++)
-		if (lists(table[i], kind))
-			return table[i]->request(server->services[i], connection, line, err);
+	if (fl_text_is(kind, "forget"))
+		return fl_forget_begin(server, connection, line, err);
+	for (size_t i = 0; i < server->service_count; i++)
+		if (lists(server->services[i].calls, kind))
+			return server->services[i].calls->request(server->services[i].self,
+								  connection, line, err);
 	return fl_fail(err, FL_EDATA, "kind=%.40s is not a request that this server knows", kind);
 }

@@ -1,0 +1,205 @@
+#include "serve/serve.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/output.h"
+#include "serve/collective/groups.h"
+#include "serve/collective/native.h"
+#include "serve/command.h"
+#include "serve/core/acceptor.h"
+#include "serve/core/connections.h"
+#include "serve/core/services.h"
+#include "serve/grpc/grpc.h"
+#include "serve/mailbox/mail.h"
+
+/* The first check comes this long after the start, so that callers can return after a long stop. */
+#define EXPIRY_INTERVAL 3600.0
+
+/* The groups come before their two front ends, the native one and gRPC. */
+static const struct fl_service *const services[] = {
+	&fl_groups_service,
+	&fl_native_service,
+	&fl_grpc_service,
+	&fl_mail_service,
+};
+static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
+
+/* A server from its start to its stop. */
+struct process {
+	struct fl_server server;
+	struct event *on_signal[FL_COUNT(signals)], *every_second, *expiry;
+	pid_t child;
+	int status;
+	bool is_ready;
+};
+
+/* With a command, a request to stop goes to it, and the server stays for its last calls. */
+static void on_signal(int number, short what, void *context)
+{
+	struct process *process = context;
+
+	if (number == SIGCHLD) {
+		if (process->child && (process->status = fl_command_status(process->child)) >= 0)
+			event_base_loopbreak(process->server.loop);
+	} else if (process->child) {
+		kill(process->child, number);
+	} else {
+		event_base_loopbreak(process->server.loop);
+	}
+}
+
+static void on_second(int fd, short what, void *context)
+{
+	struct fl_server *server = context;
+
+	fl_connections_check(server);
+	if (server->options->log)
+		server->options->log("");
+}
+
+static void on_expiry(int fd, short what, void *context)
+{
+	struct fl_server *server = context;
+
+	fl_services_expire(server, fl_wall_clock() - server->options->expire);
+}
+
+static bool is_nohup(int number)
+{
+	struct sigaction action;
+
+	return number == SIGHUP && sigaction(number, NULL, &action) == 0 &&
+	       action.sa_handler == SIG_IGN;
+}
+
+static enum fl_code open_loop(struct process *process, struct fl_error *err)
+{
+	struct fl_server *server = &process->server;
+
+	if (!(server->loop = event_base_new()))
+		return fl_fail_errno(err, "event loop");
+	signal(SIGPIPE, SIG_IGN); /* The log's reader may go away. */
+	for (size_t i = 0; i < FL_COUNT(signals); i++) {
+		process->on_signal[i] = fl_event_new(server->loop, signals[i],
+						     EV_SIGNAL | EV_PERSIST, on_signal, process);
+		if (!is_nohup(signals[i]))
+			event_add(process->on_signal[i], NULL);
+	}
+	process->every_second = fl_event_new(server->loop, -1, EV_PERSIST, on_second, server);
+	fl_event_after(process->every_second, 1);
+	return fl_workers_open(&server->workers, server->loop, err);
+}
+
+static enum fl_code announce(struct process *process, struct fl_error *err)
+{
+	const struct fl_serve_options *options = process->server.options;
+	struct fl_buffer addresses = { 0 };
+	enum fl_code code = FL_OK;
+
+	fl_acceptors_list(&process->server, &addresses);
+	if (options->ready_file)
+		code = fl_write_file(options->ready_file, addresses.data, addresses.size,
+				     FL_OUTPUT_NO_SYNC, err);
+	process->is_ready = code == FL_OK;
+	if (code == FL_OK && options->command) {
+		fl_buffer_resize(&addresses, strcspn(fl_buffer_text(&addresses), "\n"));
+		code = fl_command_start(&process->child, options->command, addresses.data, err);
+	}
+	fl_buffer_free(&addresses);
+	return code;
+}
+
+/* It may be a pipe or a device, which is not ours to remove. */
+static void remove_ready_file(const char *path)
+{
+	struct stat file;
+
+	if (path && lstat(path, &file) == 0 && S_ISREG(file.st_mode))
+		unlink(path);
+}
+
+/* After the command has started, which keeps the user's limit. */
+static void prepare_for_load(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Blocks come and go all the time, and fresh pages cost more than the copy into them. */
+	mallopt(M_MMAP_THRESHOLD, 2 << 20);
+	mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
+static enum fl_code start(struct process *process, struct fl_error *err)
+{
+	struct fl_server *server = &process->server;
+	const struct fl_serve_options *options = server->options;
+	const struct fl_tls_options tls = { .kit = options->kit,
+					    .server = true,
+					    .observer = options->observer };
+
+	if (options->kit)
+		FL_TRY(fl_tls_open(&server->tls, &tls, err));
+	FL_TRY(open_loop(process, err));
+	FL_TRY(fl_spool_open(&server->spool, options->spool, !options->no_sync, err));
+	for (size_t i = 0; i < options->listen_count; i++)
+		FL_TRY(fl_acceptor_open(server, options->listen[i], server->tls != NULL,
+					fl_connection_accept, server, err));
+	remove_ready_file(options->ready_file);
+	FL_TRY(fl_services_open(server, services, FL_COUNT(services), err));
+	process->expiry = fl_event_new(server->loop, -1, EV_PERSIST, on_expiry, server);
+	fl_event_after(process->expiry, FL_MIN(options->expire, EXPIRY_INTERVAL));
+	FL_TRY(announce(process, err));
+	prepare_for_load();
+	return FL_OK;
+}
+
+static void stop(struct process *process)
+{
+	struct fl_server *server = &process->server;
+
+	if (process->is_ready)
+		remove_ready_file(server->options->ready_file);
+	fl_acceptors_close(server);
+	fl_connections_close(server);
+	fl_services_close(server);
+	fl_workers_close(server->workers);
+	fl_spool_close(&server->spool);
+	fl_tls_free(server->tls);
+	for (size_t i = 0; i < FL_COUNT(signals); i++)
+		fl_event_free(process->on_signal[i]);
+	fl_event_free(process->every_second);
+	fl_event_free(process->expiry);
+	if (server->loop)
+		event_base_free(server->loop);
+	fl_buffer_free(&server->log_line);
+}
+
+enum fl_code fl_serve(const struct fl_serve_options *options, int *status, struct fl_error *err)
+{
+	struct process process = { .server.options = options };
+
+	TAILQ_INIT(&process.server.connections);
+	STAILQ_INIT(&process.server.acceptors);
+
+	enum fl_code code = start(&process, err);
+
+	if (code == FL_OK && event_base_dispatch(process.server.loop) < 0)
+		code = fl_fail_errno(err, "event loop");
+	if (code == FL_OK) {
+		fl_server_log_begin(&process.server, "stopping");
+		fl_server_log_end(&process.server);
+	}
+	stop(&process);
+	*status = process.status;
+	return code;
+}
