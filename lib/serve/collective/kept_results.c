@@ -1,6 +1,7 @@
 #include "serve/collective/kept_results.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -31,12 +32,12 @@ void fl_kept_results_init(struct fl_kept_results *results, struct fl_server *ser
 			  const char *name)
 {
 	*results = (struct fl_kept_results){ .server = server, .name = name };
-	STAILQ_INIT(&results->clearings);
+	fl_disk_queue_init(&results->disk, server);
 }
 
 bool fl_kept_results_is_empty(const struct fl_kept_results *results)
 {
-	return !results->has_folder && STAILQ_EMPTY(&results->clearings);
+	return !results->has_folder && STAILQ_EMPTY(&results->disk.jobs);
 }
 
 void fl_kept_results_free(struct fl_kept_results *results)
@@ -75,91 +76,50 @@ static void insert(struct fl_kept_results *results, uint64_t seq)
 	results->seqs[place] = seq;
 }
 
-struct fl_clearing {
-	struct fl_job job;
-	struct fl_kept_results *results;
-	char *path; /* Of a result, or of the whole folder. */
-	char *marker, *old_marker; /* Without a marker, the old one still covers the result. */
-	bool is_removal, sync;
-	struct fl_forget_request *request;
-	struct fl_error error;
-	STAILQ_ENTRY(fl_clearing) all;
-};
-
-/* A rename takes no room, and leaves no moment at which the number looks unused. */
-static enum fl_code turn_into_marker(const struct fl_clearing *clearing, struct fl_error *err)
+/* Turn the result at job->path into the marker, then remove the old marker, job->text. A rename
+ * needs no free space, and leaves no moment at which the seq looks unused. */
+static enum fl_code turn_into_marker(const struct fl_disk_job *job, struct fl_error *err)
 {
-	if (rename(clearing->path, clearing->marker) != 0)
-		return fl_fail_errno(err, "%s", clearing->path);
-	if (clearing->sync)
-		FL_TRY(fl_sync_parent(clearing->marker, err));
-	if (truncate(clearing->marker, 0) != 0)
-		return fl_fail_errno(err, "%s", clearing->marker);
-	return clearing->old_marker ? fl_remove_tree(clearing->old_marker, err) : FL_OK;
+	char marker[PATH_MAX + sizeof(GONE)];
+
+	snprintf(marker, sizeof(marker), "%s" GONE, job->path);
+	if (rename(job->path, marker) != 0)
+		return fl_fail_errno(err, "%s", job->path);
+	if (job->queue->server->spool.sync)
+		FL_TRY(fl_sync_parent(marker, err));
+	if (truncate(marker, 0) != 0)
+		return fl_fail_errno(err, "%s", marker);
+	return job->text ? fl_remove_tree(job->text, err) : FL_OK;
 }
 
-static void clear(struct fl_job *job)
+static void on_file_removed(void *results, const struct fl_error *failure)
 {
-	struct fl_clearing *clearing = FL_OWNER(job, struct fl_clearing, job);
-	struct fl_error *err = &clearing->error;
-
-	err->code = clearing->marker ? turn_into_marker(clearing, err) :
-				       fl_spool_remove(clearing->path,
-						       clearing->sync && clearing->request, err);
+	if (failure) /* The folder is still there, and expiry will try again. */
+		((struct fl_kept_results *)results)->has_folder = true;
 }
 
-static void cleared(struct fl_job *job)
+static void on_folder_removed(void *results, const struct fl_error *failure)
 {
-	struct fl_clearing *clearing = FL_OWNER(job, struct fl_clearing, job);
-	const struct fl_error *failure = clearing->error.code ? &clearing->error : NULL;
-	struct fl_kept_results *results = clearing->results;
-
-	STAILQ_REMOVE_HEAD(&results->clearings, all);
-	if (!STAILQ_EMPTY(&results->clearings))
-		fl_workers_submit(results->server->workers,
-				  &STAILQ_FIRST(&results->clearings)->job);
-	results->removals -= clearing->is_removal;
-	if (failure) {
-		results->has_folder = true; /* To be tried again. */
-		fl_server_log(results->server, "failed", "message", failure->message);
-	}
-	if (clearing->request)
-		fl_forget_answer(clearing->request, failure);
-	free(clearing->path);
-	free(clearing->marker);
-	free(clearing->old_marker);
-	free(clearing);
+	((struct fl_kept_results *)results)->removals--;
+	on_file_removed(results, failure);
 }
 
-/* One at a time, since each removes the marker of the one before. */
-static void enqueue(struct fl_kept_results *results, const struct fl_clearing *what)
-{
-	struct fl_clearing *clearing = fl_alloc(1, sizeof(*clearing));
-	const bool is_first = STAILQ_EMPTY(&results->clearings);
-
-	*clearing = *what;
-	clearing->job = (struct fl_job){ .run = clear, .done = cleared };
-	clearing->results = results;
-	clearing->sync = results->server->spool.sync;
-	STAILQ_INSERT_TAIL(&results->clearings, clearing, all);
-	if (is_first)
-		fl_workers_submit(results->server->workers, &clearing->job);
-}
-
-static void clear_oldest(struct fl_kept_results *results)
+static void remove_oldest(struct fl_kept_results *results)
 {
 	const uint64_t seq = results->seqs[0];
-	struct fl_clearing clearing = { .path = path_with(results, seq, "") };
+	struct fl_disk_job job = { .work = fl_disk_remove,
+				   .path = path_with(results, seq, ""),
+				   .done = on_file_removed,
+				   .context = results };
 
 	memmove(results->seqs, results->seqs + 1, --results->count * sizeof(seq));
-	if (!results->has_gone || seq > results->gone) {
-		clearing.marker = path_with(results, seq, GONE);
-		if (results->has_gone)
-			clearing.old_marker = path_with(results, results->gone, GONE);
+	if (!results->has_gone || seq > results->gone) { /* Otherwise the old marker covers it. */
+		job.work = turn_into_marker;
+		job.text = results->has_gone ? path_with(results, results->gone, GONE) : NULL;
 		results->has_gone = true;
 		results->gone = seq;
 	}
-	enqueue(results, &clearing);
+	fl_disk_queue_add(&results->disk, &job);
 }
 
 void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq)
@@ -167,19 +127,19 @@ void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq)
 	insert(results, seq);
 	results->used_at = fl_wall_clock();
 	while (results->count > results->server->options->retain)
-		clear_oldest(results);
+		remove_oldest(results);
 }
 
 void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *request)
 {
+	char *folder = fl_format("%s/" FOLDER "/%s", results->server->spool.path, results->name);
+
 	results->count = results->gone = 0;
 	results->has_gone = results->has_folder = results->is_inherited = false;
 	results->removals++;
-	enqueue(results, &(struct fl_clearing){ .path = fl_format("%s/" FOLDER "/%s",
-								  results->server->spool.path,
-								  results->name),
-						.is_removal = true,
-						.request = request });
+	fl_disk_queue_add(&results->disk,
+			  &(struct fl_disk_job){ fl_disk_remove, folder, .request = request,
+						 .done = on_folder_removed, .context = results });
 	fl_server_log(results->server, "forgot", "group", results->name);
 }
 

@@ -1,10 +1,7 @@
 /* Which of a group's results the spool holds. Its folder has a file for each, named by the seq,
  * and an empty SEQ.gone for the highest number that was cleared away. */
 #pragma once
-#include <stdint.h>
-
-#include "serve/core/forget.h"
-
+#include "serve/core/disk_queue.h"
 struct fl_kept_results {
 	struct fl_server *server;
 	const char *name;
@@ -16,7 +13,7 @@ struct fl_kept_results {
 	bool is_inherited; /* From a server that may have been killed before it synced the folder.
 			    */
 	double used_at; /* Unix time. */
-	STAILQ_HEAD(, fl_clearing) clearings; /* The first is under way. */
+	struct fl_disk_queue disk; /* In order, since each job removes the marker of the last. */
 	size_t removals; /* Among those. Nothing may be written until they are done. */
 };
 

@@ -2,134 +2,87 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "serve/core/forget.h"
 
-struct fl_chore {
-	struct fl_job job;
-	struct fl_mailboxes *mailboxes;
-	struct fl_mail_peer *asker;
-	struct fl_forget_request *forgetting;
-	fl_chore_work *work; /* Or `then`. */
-	void (*then)(struct fl_mail_peer *peer);
-	char *path, *text;
-	bool is_chained, is_left_out;
-	struct fl_error error;
-	STAILQ_ENTRY(fl_chore) all;
-};
-
-enum fl_code fl_chore_write(const struct fl_mailboxes *mailboxes, const char *path,
-			    const char *text, struct fl_error *err)
+enum fl_code fl_disk_write(const struct fl_disk_job *job, struct fl_error *err)
 {
-	const bool sync = mailboxes->server->spool.sync;
+	const bool sync = job->queue->server->spool.sync;
 
-	FL_TRY(fl_spool_make_parent(path, sync, err));
-	return fl_write_file(path, text, strlen(text), sync ? 0 : FL_OUTPUT_NO_SYNC, err);
+	FL_TRY(fl_spool_make_parent(job->path, sync, err));
+	return fl_write_file(job->path, job->text, strlen(job->text), sync ? 0 : FL_OUTPUT_NO_SYNC,
+			     err);
 }
 
-enum fl_code fl_chore_remove(const struct fl_mailboxes *mailboxes, const char *path,
-			     const char *text, struct fl_error *err)
+enum fl_code fl_disk_remove(const struct fl_disk_job *job, struct fl_error *err)
 {
-	return fl_remove_tree(path, err);
+	return fl_spool_remove(job->path, job->request && job->queue->server->spool.sync, err);
 }
 
-static enum fl_code remove_for_good(const struct fl_mailboxes *mailboxes, const char *path,
-				    const char *text, struct fl_error *err)
+static void run(struct fl_job *worker_job)
 {
-	return fl_spool_remove(path, mailboxes->server->spool.sync, err);
+	struct fl_disk_job *job = FL_OWNER(worker_job, struct fl_disk_job, job);
+
+	if (job->work && !job->is_skipped)
+		job->error.code = job->work(job, &job->error);
 }
 
-static void run(struct fl_job *job)
+static void finish(struct fl_job *worker_job)
 {
-	struct fl_chore *chore = FL_OWNER(job, struct fl_chore, job);
+	struct fl_disk_job *job = FL_OWNER(worker_job, struct fl_disk_job, job);
+	struct fl_disk_job *next = STAILQ_NEXT(job, all);
+	struct fl_disk_queue *queue = job->queue;
+	const struct fl_error *failure = job->error.code ? &job->error : NULL;
 
-	if (chore->work && !chore->is_left_out)
-		chore->error.code =
-			chore->work(chore->mailboxes, chore->path, chore->text, &chore->error);
-}
-
-static void tell(struct fl_chore *chore)
-{
-	struct fl_mail_peer *asker = chore->asker;
-
-	if (chore->forgetting)
-		fl_forget_answer(chore->forgetting, chore->error.code ? &chore->error : NULL);
-	if (chore->error.code != FL_OK) {
-		chore->mailboxes->disk_failures++;
-		fl_server_log(chore->mailboxes->server, "failed", "message", chore->error.message);
-		if (asker) {
-			fl_chores_disown(asker);
-			fl_connection_end(asker->connection, &chore->error);
-		}
-	} else if (asker && chore->then) {
-		fl_mail_peer_resume(asker);
-		chore->then(asker);
-	}
-}
-
-static void done(struct fl_job *job)
-{
-	struct fl_chore *chore = FL_OWNER(job, struct fl_chore, job);
-	struct fl_chore *next = STAILQ_NEXT(chore, all);
-	struct fl_mailboxes *mailboxes = chore->mailboxes;
-
-	STAILQ_REMOVE_HEAD(&mailboxes->chores, all);
+	STAILQ_REMOVE_HEAD(&queue->jobs, all);
 	if (next) {
-		next->is_left_out = next->is_chained && (chore->error.code || chore->is_left_out);
-		fl_workers_submit(mailboxes->server->workers, &next->job);
+		next->is_skipped = next->is_chained && (failure || job->is_skipped);
+		fl_workers_submit(queue->server->workers, &next->job);
 	}
-	tell(chore);
-	free(chore->path);
-	free(chore->text);
-	free(chore);
+	if (failure) {
+		queue->failures++;
+		fl_server_log(queue->server, "failed", "message", failure->message);
+	}
+	if (job->request)
+		fl_forget_answer(job->request, failure);
+	if (job->context)
+		job->done(job->context, failure);
+	free(job->path);
+	free(job->text);
+	free(job);
 }
 
-static void enqueue(const struct fl_chore *what)
+void fl_disk_queue_init(struct fl_disk_queue *queue, struct fl_server *server)
 {
-	struct fl_mailboxes *mailboxes = what->mailboxes;
-	struct fl_chore *chore = fl_alloc(1, sizeof(*chore));
-	const bool is_first = STAILQ_EMPTY(&mailboxes->chores);
-
-	*chore = *what;
-	chore->job = (struct fl_job){ .run = run, .done = done };
-	chore->is_chained = mailboxes->is_chaining;
-	STAILQ_INSERT_TAIL(&mailboxes->chores, chore, all);
-	if (is_first)
-		fl_workers_submit(mailboxes->server->workers, &chore->job);
+	*queue = (struct fl_disk_queue){ .server = server };
+	STAILQ_INIT(&queue->jobs);
 }
 
-void fl_chore_add(struct fl_mailboxes *mailboxes, struct fl_mail_peer *asker, fl_chore_work *work,
-		  char *path, char *text)
+void fl_disk_queue_add(struct fl_disk_queue *queue, const struct fl_disk_job *job)
 {
-	enqueue(&(struct fl_chore){
-		.mailboxes = mailboxes, .asker = asker, .work = work, .path = path, .text = text });
+	struct fl_disk_job *copy = fl_alloc(1, sizeof(*copy));
+
+	*copy = *job;
+	copy->queue = queue;
+	copy->job = (struct fl_job){ .run = run, .done = finish };
+	copy->is_chained = queue->is_chaining;
+	STAILQ_INSERT_TAIL(&queue->jobs, copy, all);
+	if (copy == STAILQ_FIRST(&queue->jobs))
+		fl_workers_submit(queue->server->workers, &copy->job);
 }
 
-void fl_chore_forget(struct fl_mailboxes *mailboxes, char *path, struct fl_forget_request *asker)
+void fl_disk_queue_remove(struct fl_disk_queue *queue, char *path,
+			  struct fl_forget_request *request)
 {
-	enqueue(&(struct fl_chore){ .mailboxes = mailboxes,
-				    .forgetting = asker,
-				    .work = asker ? remove_for_good : fl_chore_remove,
-				    .path = path });
+	fl_disk_queue_add(queue, &(struct fl_disk_job){ fl_disk_remove, path, .request = request });
 }
 
-void fl_chores_chain(struct fl_mailboxes *mailboxes, bool is_on)
+void fl_disk_queue_detach(struct fl_disk_queue *queue, const void *context)
 {
-	mailboxes->is_chaining = is_on;
-}
+	struct fl_disk_job *job;
 
-void fl_chores_await(struct fl_mail_peer *peer, void (*then)(struct fl_mail_peer *peer))
-{
-	fl_mail_peer_pause(peer);
-	enqueue(&(struct fl_chore){ .mailboxes = peer->mailboxes, .asker = peer, .then = then });
-}
-
-void fl_chores_disown(const struct fl_mail_peer *peer)
-{
-	struct fl_chore *chore;
-
-	STAILQ_FOREACH(chore, &peer->mailboxes->chores, all)
-		if (chore->asker == peer)
-			chore->asker = NULL;
+	STAILQ_FOREACH(job, &queue->jobs, all)
+		if (job->context == context)
+			job->context = NULL;
 }

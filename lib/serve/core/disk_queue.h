@@ -1,23 +1,45 @@
-/* The mail service's small changes to the disk. They are done on a worker, one at a time and in
- * order, so that the disk passes through the same states as memory did. */
+/* Small changes to the disk. A worker makes them one at a time and in order, so that the disk
+ * passes through the same states as memory did. A failure is logged. */
 #pragma once
-#include "serve/core/forget.h"
-#include "serve/mailbox/mailboxes.h"
+#include "serve/core/server.h"
 
-typedef enum fl_code fl_chore_work(const struct fl_mailboxes *mailboxes, const char *path,
-				   const char *text, struct fl_error *err);
+struct fl_disk_job;
+typedef enum fl_code fl_disk_work(const struct fl_disk_job *job, struct fl_error *err);
+typedef void fl_disk_done(void *context, const struct fl_error *failure); /* NULL: success. */
 
-/* It takes over both strings, and either may be NULL. A failure is logged, and refuses `asker`
- * unless that is NULL. */
-void fl_chore_add(struct fl_mailboxes *mailboxes, struct fl_mail_peer *asker, fl_chore_work *work,
-		  char *path, char *text);
-fl_chore_work fl_chore_write, fl_chore_remove;
-/* Remove a file for good, then answer `asker` unless that is NULL. It takes over `path`. */
-void fl_chore_forget(struct fl_mailboxes *mailboxes, char *path, struct fl_forget_request *asker);
-/* While this is on, each new chore is left out unless the one before it succeeded. */
-void fl_chores_chain(struct fl_mailboxes *mailboxes, bool is_on);
+/* The caller may leave any of its fields NULL. */
+struct fl_disk_job {
+	fl_disk_work *work; /* Runs on a worker. */
+	char *path, *text; /* For `work`. The queue frees them. */
+	struct fl_forget_request *request; /* Answered when the job has ended. */
+	fl_disk_done *done; /* Then called on the loop, unless `context` is NULL. */
+	void *context;
 
-/* Read nothing from the visitor until the chores so far are done, then call `then`. */
-void fl_chores_await(struct fl_mail_peer *peer, void (*then)(struct fl_mail_peer *peer));
-/* The visitor is going. */
-void fl_chores_disown(const struct fl_mail_peer *peer);
+	/* The queue's own. */
+	struct fl_disk_queue *queue;
+	struct fl_job job;
+	bool is_chained, is_skipped;
+	struct fl_error error;
+	STAILQ_ENTRY(fl_disk_job) all;
+};
+
+struct fl_disk_queue {
+	struct fl_server *server;
+	STAILQ_HEAD(, fl_disk_job) jobs; /* The first is under way. */
+	uint64_t failures;
+	/* A job that is added while this is set is skipped unless the one before it succeeded. */
+	bool is_chaining;
+};
+
+void fl_disk_queue_init(struct fl_disk_queue *queue, struct fl_server *server);
+void fl_disk_queue_add(struct fl_disk_queue *queue, const struct fl_disk_job *job);
+/* Add a job that removes `path`, and frees it. `request` may be NULL. */
+void fl_disk_queue_remove(struct fl_disk_queue *queue, char *path,
+			  struct fl_forget_request *request);
+/* The jobs with this context still run, but do not call `done`. */
+void fl_disk_queue_detach(struct fl_disk_queue *queue, const void *context);
+
+/* Replace the file `path` with one that holds `text`. */
+fl_disk_work fl_disk_write;
+/* Remove the file or folder `path`. This is synced only if a request waits for it. */
+fl_disk_work fl_disk_remove;

@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
-#include "serve/core/disk_queue.h"
 #include "serve/mailbox/download.h"
 #include "serve/mailbox/expiry.h"
 #include "serve/mailbox/runs.h"
@@ -16,8 +15,17 @@
 
 #define BEATS_IN_A_SILENCE 6
 
-static void reply_done(struct fl_mail_peer *peer)
+/* Read nothing from the peer until the disk jobs so far have ended. `then` resumes it. */
+static void await_disk(struct fl_mail_peer *peer, fl_disk_done *then)
 {
+	fl_mail_peer_pause(peer);
+	fl_disk_queue_add(&peer->mailboxes->disk,
+			  &(struct fl_disk_job){ .done = then, .context = peer });
+}
+
+static void reply_done(void *peer, const struct fl_error *unused)
+{
+	fl_mail_peer_resume(peer);
 	fl_mail_peer_reply(peer, FL_MAIL_DONE);
 }
 
@@ -41,7 +49,7 @@ static enum fl_code on_request(struct fl_mail_peer *peer, const struct fl_record
 		fl_run_end(peer, fl_field_yes(line, "keep"));
 	else
 		fl_run_sweep(peer->mailboxes, peer->run, fl_record_get(line, "keep"));
-	fl_chores_await(peer, reply_done);
+	await_disk(peer, reply_done);
 	return FL_OK;
 }
 
@@ -84,7 +92,7 @@ static void on_closed(void *self, const struct fl_error *why)
 
 	fl_upload_abandon(peer->upload);
 	fl_download_abandon(peer->download);
-	fl_chores_disown(peer);
+	fl_disk_queue_detach(&peer->mailboxes->disk, peer);
 	if (peer->site)
 		fl_site_disconnect(peer);
 	if (peer->run && peer->run->coordinator == peer) {
@@ -115,12 +123,14 @@ static void on_beat(int fd, short what, void *context)
 	fl_event_after(peer->beat_timer, limit / BEATS_IN_A_SILENCE);
 }
 
-static void send_opening(struct fl_mail_peer *peer)
+static void send_opening(void *self, const struct fl_error *unused)
 {
+	struct fl_mail_peer *peer = self;
 	const struct fl_mailboxes *mailboxes = peer->mailboxes;
 	const double limit = mailboxes->server->options->silence;
 	const double own_limit = peer->site ? fl_site_silence_limit(peer->site) : limit;
 
+	fl_mail_peer_resume(peer);
 	peer->is_open = true;
 	if (peer->run)
 		fl_sites_announce(peer);
@@ -143,8 +153,7 @@ static enum fl_code displace(struct fl_mail_peer *holder, const struct fl_mail_p
 	fl_error_set(err, FL_ELATER, "another %s named %s is connected", what, name);
 	if (holder->token != peer->token)
 		return fl_failure(err);
-	fl_chores_disown(holder);
-	fl_connection_end(holder->connection, err);
+	fl_mail_peer_end(holder, err);
 	return FL_OK;
 }
 
@@ -189,7 +198,7 @@ static enum fl_code request(void *self, struct fl_connection *connection,
 	if (!site == !run)
 		return fl_fail(err, FL_EDATA, "one of site= and run= is needed");
 	FL_TRY(site ? admit_site(peer, site, line, err) : admit_coordinator(peer, run, err));
-	fl_chores_await(peer, send_opening);
+	await_disk(peer, send_opening);
 	fl_event_after(peer->beat_timer, mailboxes->server->options->silence / BEATS_IN_A_SILENCE);
 	return FL_OK;
 }
@@ -219,7 +228,7 @@ static enum fl_code open_service(struct fl_server *server, void **self, struct f
 	*mailboxes = (struct fl_mailboxes){ .server = server, .opened_at = fl_monotonic() };
 	STAILQ_INIT(&mailboxes->runs);
 	STAILQ_INIT(&mailboxes->sites);
-	STAILQ_INIT(&mailboxes->chores);
+	fl_disk_queue_init(&mailboxes->disk, server);
 	if (fl_sites_open(mailboxes, err) == FL_OK && fl_runs_load(mailboxes, err) == FL_OK)
 		return FL_OK;
 	fl_workers_drain(server->workers);

@@ -3,6 +3,26 @@
 #include "base/clock.h"
 #include "serve/mailbox/sites.h"
 
+static void on_written(void *peer, const struct fl_error *failure)
+{
+	if (failure)
+		fl_mail_peer_end(peer, failure);
+}
+
+void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *peer,
+			fl_disk_work *work, char *path, char *text)
+{
+	fl_disk_queue_add(
+		&mailboxes->disk,
+		&(struct fl_disk_job){ work, path, text, .done = on_written, .context = peer });
+}
+
+void fl_mail_peer_end(struct fl_mail_peer *peer, const struct fl_error *why)
+{
+	fl_disk_queue_detach(&peer->mailboxes->disk, peer);
+	fl_connection_end(peer->connection, why);
+}
+
 const char *fl_mail_peer_site_id(const struct fl_mail_peer *peer)
 {
 	return peer->site ? peer->site->id : NULL;

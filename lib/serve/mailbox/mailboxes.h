@@ -5,8 +5,8 @@
 #pragma once
 #include "net/mail_item.h"
 #include "serve/core/connection.h"
+#include "serve/core/disk_queue.h"
 
-struct fl_chore;
 struct fl_download;
 struct fl_mail_site;
 struct fl_upload;
@@ -33,10 +33,8 @@ struct fl_mailboxes {
 	struct fl_server *server;
 	STAILQ_HEAD(, fl_mail_run) runs;
 	STAILQ_HEAD(, fl_mail_site) sites;
-	STAILQ_HEAD(, fl_chore) chores; /* The first is under way. */
 	size_t site_count;
-	uint64_t disk_failures;
-	bool is_chaining;
+	struct fl_disk_queue disk;
 	uint64_t last_serial;
 	double opened_at;
 	struct fl_state *state; /* With -s. Only chores use it. */
@@ -57,6 +55,13 @@ struct fl_mail_peer {
 	struct event *beat_timer;
 };
 
+/* Queue a write to the spool or the state, as in struct fl_disk_job. If it fails, `peer` is sent
+ * the error and closed, unless it is NULL. */
+void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *peer,
+			fl_disk_work *work, char *path, char *text);
+
+/* Send it the error and close it. No disk job calls back about it afterwards. */
+void fl_mail_peer_end(struct fl_mail_peer *peer, const struct fl_error *why);
 /* The site's id, or NULL for a coordinator. */
 const char *fl_mail_peer_site_id(const struct fl_mail_peer *peer);
 /* Start a line to it. Add fields with fl_put, and end it. */

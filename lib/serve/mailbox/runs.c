@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "serve/core/disk_queue.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/sites.h"
 
@@ -88,8 +87,7 @@ static void unlist(struct fl_mail_run *run, struct fl_spooled_item *entry)
 static void drop(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
 		 struct fl_spooled_item *entry)
 {
-	fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_item_path(mailboxes, entry->item->serial),
-		     NULL);
+	fl_disk_queue_remove(&mailboxes->disk, fl_item_path(mailboxes, entry->item->serial), NULL);
 	unlist(run, entry);
 }
 
@@ -132,7 +130,7 @@ static void drop_letters(struct fl_mailboxes *mailboxes, struct fl_mail_run *run
 
 static void drop_parts(struct fl_mailboxes *mailboxes, uint64_t token)
 {
-	fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_parts_path(mailboxes, token), NULL);
+	fl_disk_queue_remove(&mailboxes->disk, fl_parts_path(mailboxes, token), NULL);
 }
 
 void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept)
@@ -166,7 +164,7 @@ void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
 		   struct fl_forget_request *request)
 {
 	drop_all(mailboxes, run);
-	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "runs", run->name), request);
+	fl_disk_queue_remove(&mailboxes->disk, fl_mail_path(mailboxes, "runs", run->name), request);
 	fl_server_log(mailboxes->server, "forgot", "run", run->name);
 	STAILQ_REMOVE(&mailboxes->runs, run, fl_mail_run, all);
 	free(run->name);
@@ -207,8 +205,8 @@ static void save(struct fl_mail_peer *coordinator, const struct fl_mail_run *run
 	fl_put_format(&line, &fl_mail_format);
 	put_run(&line, run);
 	fl_put_end(&line);
-	fl_chore_add(mailboxes, coordinator, fl_chore_write,
-		     fl_mail_path(mailboxes, "runs", run->name), line.data);
+	fl_mailboxes_write(mailboxes, coordinator, fl_disk_write,
+			   fl_mail_path(mailboxes, "runs", run->name), line.data);
 	put_run(fl_server_log_begin(mailboxes->server, "run"), run);
 	fl_server_log_end(mailboxes->server);
 }
@@ -237,10 +235,10 @@ struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *na
 	run->has_ended = false;
 	save(coordinator, run);
 	if (token != old_token) {
-		fl_chores_chain(mailboxes, true);
+		mailboxes->disk.is_chaining = true;
 		drop_all(mailboxes, run);
 		drop_parts(mailboxes, old_token);
-		fl_chores_chain(mailboxes, false);
+		mailboxes->disk.is_chaining = false;
 	}
 	return run;
 }
@@ -273,9 +271,9 @@ void fl_run_end(struct fl_mail_peer *coordinator, bool keeps_models)
 	run->has_ended = true;
 	run->keeps_models = keeps_models;
 	save(coordinator, run);
-	fl_chores_chain(mailboxes, true);
+	mailboxes->disk.is_chaining = true;
 	fl_run_clear_ended(mailboxes, run);
-	fl_chores_chain(mailboxes, false);
+	mailboxes->disk.is_chaining = false;
 	fl_run_announce_end(mailboxes, run);
 }
 

@@ -1,6 +1,5 @@
 /* The runs that the server knows, with their letters and models. */
 #pragma once
-#include "serve/core/forget.h"
 #include "serve/mailbox/mailboxes.h"
 
 enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err) FL_MUST_USE;

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "net/wire.h"
 #include "select/site_row.h"
-#include "serve/core/disk_queue.h"
 #include "serve/mailbox/files.h"
 
 #define SITES_MAX 10000
@@ -63,12 +62,15 @@ void fl_sites_announce(struct fl_mail_peer *coordinator)
 		announce(coordinator, site);
 }
 
-static enum fl_code add_to_state(const struct fl_mailboxes *mailboxes, const char *path,
-				 const char *lines, struct fl_error *err)
+static enum fl_code add_lines(struct fl_state *state, const char *lines, struct fl_error *err)
 {
-	FL_TRY(fl_state_begin(mailboxes->state, FL_STATE_CREATE, err));
-	return fl_state_end(mailboxes->state,
-			    fl_state_add(mailboxes->state, lines, strlen(lines), err), err);
+	FL_TRY(fl_state_begin(state, FL_STATE_CREATE, err));
+	return fl_state_end(state, fl_state_add(state, lines, strlen(lines), err), err);
+}
+
+static enum fl_code add_to_state(const struct fl_disk_job *job, struct fl_error *err)
+{
+	return add_lines(FL_OWNER(job->queue, struct fl_mailboxes, disk)->state, job->text, err);
 }
 
 static void register_site(const struct fl_mail_site *site)
@@ -78,7 +80,7 @@ static void register_site(const struct fl_mail_site *site)
 
 	if (site->mailboxes->state &&
 	    fl_gather_site(&row, site->id, site->keys, site->is_online, &unused) == FL_OK)
-		fl_chore_add(site->mailboxes, site->peer, add_to_state, NULL, row.data);
+		fl_mailboxes_write(site->mailboxes, site->peer, add_to_state, NULL, row.data);
 	else
 		fl_buffer_free(&row);
 }
@@ -101,9 +103,9 @@ static void save(struct fl_mail_site *site)
 	struct fl_mailboxes *mailboxes = site->mailboxes;
 
 	site->changed_at = fl_wall_clock();
-	site->disk_failures = mailboxes->disk_failures;
-	fl_chore_add(mailboxes, site->peer, fl_chore_write,
-		     fl_mail_path(mailboxes, "sites", site->id), describe(site));
+	site->disk_failures = mailboxes->disk.failures;
+	fl_mailboxes_write(mailboxes, site->peer, fl_disk_write,
+			   fl_mail_path(mailboxes, "sites", site->id), describe(site));
 }
 
 static void publish(struct fl_mail_site *site)
@@ -221,7 +223,7 @@ enum fl_code fl_site_connect(struct fl_mail_peer *peer, const struct fl_record *
 	peer->site = site;
 	if (!fl_text_is(before, after = describe(site)))
 		publish(site);
-	else if (site->disk_failures != mailboxes->disk_failures)
+	else if (site->disk_failures != mailboxes->disk.failures)
 		save(site);
 	register_site(site);
 	free(before);
@@ -257,8 +259,8 @@ void fl_site_forget(struct fl_mail_site *site, struct fl_forget_request *request
 	if (site->is_online)
 		set_offline(site);
 	if (site->part)
-		fl_chore_add(mailboxes, NULL, fl_chore_remove, fl_strdup(site->part), NULL);
-	fl_chore_forget(mailboxes, fl_mail_path(mailboxes, "sites", site->id), request);
+		fl_disk_queue_remove(&mailboxes->disk, fl_strdup(site->part), NULL);
+	fl_disk_queue_remove(&mailboxes->disk, fl_mail_path(mailboxes, "sites", site->id), request);
 	fl_server_log(mailboxes->server, "forgot", "site", site->id);
 	STAILQ_REMOVE(&mailboxes->sites, site, fl_mail_site, all);
 	mailboxes->site_count--;
@@ -285,7 +287,7 @@ static void note_words(int fd, short what, void *context)
 		free(name);
 	}
 	if (lines.data)
-		fl_chore_add(mailboxes, NULL, add_to_state, NULL, lines.data);
+		fl_mailboxes_write(mailboxes, NULL, add_to_state, NULL, lines.data);
 }
 
 enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *line,
@@ -323,7 +325,7 @@ enum fl_code fl_sites_open(struct fl_mailboxes *mailboxes, struct fl_error *err)
 	if (options->state) {
 		mailboxes->state =
 			fl_state_new(options->state, options->no_sync ? FL_STATE_NO_SYNC : 0);
-		FL_TRY(add_to_state(mailboxes, NULL, "", err)); /* A bad state is told of now. */
+		FL_TRY(add_lines(mailboxes->state, "", err)); /* A bad state is told of now. */
 	}
 	return fl_mail_load(mailboxes, "sites", load_site, err);
 }

@@ -1,7 +1,6 @@
 /* The sites that the server knows. One is online from when it connects until it has been silent
  * for too long. A broken connection alone changes nothing, so a restart costs no contribution. */
 #pragma once
-#include "serve/core/forget.h"
 #include "serve/mailbox/mailboxes.h"
 #include "serve/mailbox/word.h"
 

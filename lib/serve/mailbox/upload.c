@@ -16,7 +16,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
-#include "serve/core/disk_queue.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/runs.h"
 #include "serve/mailbox/sites.h"
@@ -62,7 +61,7 @@ static void replace_last_part(struct fl_mail_site *site, const char *part)
 	if (fl_text_is(site->part, part))
 		return;
 	if (site->part)
-		fl_chore_add(site->mailboxes, NULL, fl_chore_remove, site->part, NULL);
+		fl_disk_queue_remove(&site->mailboxes->disk, site->part, NULL);
 	site->part = fl_strdup(part);
 }
 
@@ -152,8 +151,8 @@ static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 	struct fl_mail_run *run = fl_run_of(mailboxes, upload->item);
 
 	if (!run || run->has_ended) {
-		fl_chore_add(mailboxes, NULL, fl_chore_remove,
-			     fl_item_path(mailboxes, upload->item->serial), NULL);
+		fl_disk_queue_remove(&mailboxes->disk,
+				     fl_item_path(mailboxes, upload->item->serial), NULL);
 		return FL_MAIL_STALE;
 	}
 	run->used_at = fl_wall_clock();
