@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "serve/collective/mismatch.h"
-#include "serve/collective/replay.h"
 #include "serve/collective/transfer.h"
 
 /* A quorum goes on without a rank that stands still for the grace, or for this if it is more. */
@@ -36,47 +35,6 @@ static double moved_at(const struct fl_collective *collective)
 		if (is_pending(collective->slots[rank].member))
 			latest = fl_participant_moved_at(collective->slots[rank].member, latest);
 	return latest;
-}
-
-void fl_collective_fail(struct fl_collective *collective, const struct fl_error *why)
-{
-	if (!collective->mismatch)
-		fl_collective_log_failure(collective, why);
-	for (uint32_t rank = 0; rank < collective->size; rank++)
-		if (collective->slots[rank].member)
-			fl_driver_fail(fl_rank_slot_vacate(collective, rank), why);
-	fl_transfer_drop(collective->transfer);
-	fl_collective_free(collective);
-}
-
-void fl_collective_commit(struct fl_collective *collective, const struct fl_receipt *receipt)
-{
-	struct fl_group *group = collective->group;
-
-	if (collective->terms.has_seq) {
-		struct fl_buffer *line = fl_collective_log(collective, "committed");
-
-		fl_put_u64(line, "ranks", receipt->ranks);
-		fl_put_checksum(line, "xxh3", receipt->checksum);
-		fl_server_log_end(group->server);
-		fl_kept_results_add(&group->results, collective->terms.seq);
-	} else {
-		group->last_size = collective->size;
-		group->last_size_until =
-			fl_monotonic() + FL_MIN(collective->terms.timeout, FL_CALL_TIMEOUT);
-	}
-	for (uint32_t rank = 0; rank < collective->size; rank++) {
-		const struct fl_rank_slot *slot = &collective->slots[rank];
-
-		if (slot->takes_part) {
-			fl_driver_commit(slot->member, receipt);
-		} else if (slot->member) {
-			fl_driver_release(slot->member);
-			fl_replay_start(group, slot->member);
-		}
-	}
-	fl_transfer_drop(collective->transfer);
-	fl_collective_free(collective);
 }
 
 /* Any one of them serves for the others: a broadcast's root, or an allgather's first. */

@@ -160,6 +160,27 @@ static struct fl_collective *find_collective(const struct fl_group *group,
 	return collective;
 }
 
+static void route(struct fl_group *group, struct fl_participant *member);
+
+/* The calls that it held back are routed again. */
+static void end_mismatch(struct fl_collective *mismatch)
+{
+	struct fl_group *group = mismatch->group;
+	struct fl_rank_slot *slots = mismatch->slots;
+	const uint32_t size = mismatch->size;
+
+	for (uint32_t rank = 0; rank < size; rank++)
+		if (slots[rank].member)
+			fl_driver_release(slots[rank].member);
+	mismatch->slots = NULL;
+	fl_collective_free(mismatch);
+	for (uint32_t rank = 0; rank < size; rank++)
+		if (slots[rank].member)
+			route(group, slots[rank].member);
+	free(slots);
+}
+
+/* Returns whether one of them took the call. */
 static bool offer_to_mismatches(struct fl_group *group, struct fl_participant *member)
 {
 	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);
@@ -172,13 +193,17 @@ static bool offer_to_mismatches(struct fl_group *group, struct fl_participant *m
 
 		if (outcome == FL_MISMATCH_TAKES_CALL)
 			return true;
-		collective = outcome == FL_MISMATCH_IS_OVER ? TAILQ_FIRST(&group->collectives) :
-							      TAILQ_NEXT(collective, all);
+		if (outcome == FL_MISMATCH_IS_OVER) {
+			end_mismatch(collective); /* This changes the list. */
+			collective = TAILQ_FIRST(&group->collectives);
+		} else {
+			collective = TAILQ_NEXT(collective, all);
+		}
 	}
 	return false;
 }
 
-void fl_group_route(struct fl_group *group, struct fl_participant *member)
+static void route(struct fl_group *group, struct fl_participant *member)
 {
 	const struct fl_call *call = &member->call;
 	const struct fl_kept_results *results = &group->results;
@@ -209,7 +234,7 @@ void fl_groups_join(struct fl_groups *groups, struct fl_participant *member)
 	if (fl_call_check(&member->call, &why) != FL_OK)
 		fl_driver_fail(member, &why);
 	else
-		fl_group_route(group_of(groups, member), member);
+		route(group_of(groups, member), member);
 }
 
 static void put_status(void *self, struct fl_buffer *lines)

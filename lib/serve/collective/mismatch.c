@@ -1,9 +1,6 @@
 #include "serve/collective/mismatch.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
-#include "serve/collective/collective.h"
 
 /* A rank that was not told may be the first of a corrected job. The others then follow soon. */
 #define RESTART_WAIT 1.0
@@ -52,7 +49,7 @@ void fl_mismatch_start(struct fl_collective *collective, struct fl_participant *
 	static const struct fl_driver_calls calls = { .left = on_left, .overdue = on_overdue };
 	struct fl_call terms = collective->terms;
 
-	terms.size = FL_MAX(terms.size, newcomer ? newcomer->call.size : 0);
+	terms.size = FL_MAX(terms.size, newcomer->call.size);
 
 	struct fl_collective *mismatch =
 		fl_collective_open(collective->group, &terms, &calls, on_expiry, on_expiry);
@@ -62,29 +59,11 @@ void fl_mismatch_start(struct fl_collective *collective, struct fl_participant *
 	for (uint32_t rank = 0; rank < collective->size; rank++)
 		mismatch->slots[rank].was_told = collective->slots[rank].member != NULL;
 	fl_collective_fail(collective, why);
-	if (newcomer)
-		tell(mismatch, newcomer);
+	tell(mismatch, newcomer);
 	if (all_were_told(mismatch))
 		fl_collective_free(mismatch);
 	else
 		fl_event_after(mismatch->timer, terms.timeout);
-}
-
-static void end(struct fl_collective *mismatch)
-{
-	struct fl_group *group = mismatch->group;
-	struct fl_rank_slot *slots = mismatch->slots;
-	const uint32_t size = mismatch->size;
-
-	for (uint32_t rank = 0; rank < size; rank++)
-		if (slots[rank].member)
-			fl_driver_release(slots[rank].member);
-	mismatch->slots = NULL;
-	fl_collective_free(mismatch);
-	for (uint32_t rank = 0; rank < size; rank++)
-		if (slots[rank].member)
-			fl_group_route(group, slots[rank].member);
-	free(slots);
 }
 
 enum fl_mismatch_outcome fl_mismatch_offer(struct fl_collective *mismatch,
@@ -100,6 +79,5 @@ enum fl_mismatch_outcome fl_mismatch_offer(struct fl_collective *mismatch,
 	}
 	if (member->call.continues || rank >= mismatch->size)
 		return FL_MISMATCH_IGNORES_CALL;
-	end(mismatch);
 	return FL_MISMATCH_IS_OVER;
 }

@@ -61,6 +61,15 @@ struct fl_participant *fl_rank_slot_vacate(struct fl_collective *collective, uin
 	return member;
 }
 
+void fl_collective_fail(struct fl_collective *collective, const struct fl_error *why)
+{
+	fl_collective_log_failure(collective, why);
+	for (uint32_t rank = 0; rank < collective->size; rank++)
+		if (collective->slots[rank].member)
+			fl_driver_fail(fl_rank_slot_vacate(collective, rank), why);
+	fl_collective_free(collective);
+}
+
 static bool is_present(const void *collective, uint32_t rank)
 {
 	return ((const struct fl_collective *)collective)->slots[rank].member != NULL;

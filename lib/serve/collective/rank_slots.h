@@ -45,6 +45,8 @@ struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl
 					 const struct fl_driver_calls *calls,
 					 event_callback_fn on_advance, event_callback_fn on_timer);
 void fl_collective_free(struct fl_collective *collective);
+/* Log the failure, fail every member and free the collective. The caller drops any transfer. */
+void fl_collective_fail(struct fl_collective *collective, const struct fl_error *why);
 void fl_rank_slot_fill(struct fl_collective *collective, struct fl_participant *member,
 		       double timeout);
 /* Returns who sat there, or NULL. */

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "serve/collective/collective.h"
+#include "serve/collective/replay.h"
 #include "serve/collective/step.h"
 
 /* A step that is quicker than this runs on the loop, while its bytes are in this CPU's cache. */
@@ -80,6 +80,43 @@ static void run_step(struct fl_job *job)
 	transfer->is_quick = fl_monotonic() - start < QUICK_STEP;
 }
 
+static void fail(struct fl_transfer *transfer)
+{
+	fl_collective_fail(transfer->collective, &transfer->err);
+	fl_transfer_drop(transfer);
+}
+
+/* Members that took no part are given the stored result. */
+static void commit(struct fl_collective *collective, const struct fl_receipt *receipt)
+{
+	struct fl_group *group = collective->group;
+
+	if (collective->terms.has_seq) {
+		struct fl_buffer *line = fl_collective_log(collective, "committed");
+
+		fl_put_u64(line, "ranks", receipt->ranks);
+		fl_put_checksum(line, "xxh3", receipt->checksum);
+		fl_server_log_end(group->server);
+		fl_kept_results_add(&group->results, collective->terms.seq);
+	} else {
+		group->last_size = collective->size;
+		group->last_size_until =
+			fl_monotonic() + FL_MIN(collective->terms.timeout, FL_CALL_TIMEOUT);
+	}
+	for (uint32_t rank = 0; rank < collective->size; rank++) {
+		const struct fl_rank_slot *slot = &collective->slots[rank];
+
+		if (slot->takes_part) {
+			fl_driver_commit(slot->member, receipt);
+		} else if (slot->member) {
+			fl_driver_release(slot->member);
+			fl_replay_start(group, slot->member);
+		}
+	}
+	fl_transfer_drop(collective->transfer);
+	fl_collective_free(collective);
+}
+
 static void finish_step(struct fl_job *job)
 {
 	struct fl_transfer *transfer = FL_OWNER(job, struct fl_transfer, job);
@@ -93,14 +130,14 @@ static void finish_step(struct fl_job *job)
 	}
 	if (transfer->code != FL_OK) {
 		fl_steps_explain(steps, &collective->layout, &transfer->err);
-		fl_collective_fail(collective, &transfer->err);
+		fail(transfer);
 		return;
 	}
 	for (size_t i = 0; i < steps->count; i++)
 		if (member_of(transfer, i))
 			fl_driver_give(member_of(transfer, i), steps->chunk);
 	if (fl_steps_is_last(steps)) {
-		fl_collective_commit(collective, &steps->receipt);
+		commit(collective, &steps->receipt);
 		return;
 	}
 	want_next_step(transfer);
@@ -188,7 +225,7 @@ void fl_transfer_start(struct fl_collective *collective)
 			(struct fl_draft){ .path = fl_kept_results_use(&group->results, terms->seq),
 					   .sync = group->server->spool.sync };
 	if (fl_steps_open(&transfer->steps, terms, &transfer->err) != FL_OK) {
-		fl_collective_fail(collective, &transfer->err);
+		fail(transfer);
 		return;
 	}
 	/* Ahead of the writes that `begin` sets off, so that a small result shares their packet. */

@@ -2,7 +2,7 @@
 #pragma once
 #include "net/grpc.h"
 #include "net/http2.h"
-#include "serve/core/acceptor.h"
+#include "serve/core/server.h"
 #include "serve/grpc/payload.h"
 
 struct fl_grpc_front {
@@ -30,8 +30,6 @@ struct fl_grpc_channel {
 	LIST_ENTRY(fl_grpc_channel) all;
 };
 
-/* Its context is the front. */
-fl_accepted fl_grpc_channel_accept;
 /* Write what the session has queued, once the present callback has returned. */
 void fl_grpc_channel_wake(struct fl_grpc_channel *channel);
 /* Read again, if the channel had stopped for the disk. */
@@ -40,10 +38,3 @@ void fl_grpc_channel_resume(void *context);
 const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel);
 void fl_grpc_channel_log(const struct fl_grpc_channel *channel,
 			 const struct fl_grpc_fault *refusal);
-
-/* Once a second: see to deadlines and revoked kits. */
-void fl_grpc_channels_check(struct fl_grpc_front *front);
-/* Close the one that has been idle longest, if any. */
-bool fl_grpc_channels_shed(struct fl_grpc_front *front);
-/* Write what the sockets take, and close them. */
-void fl_grpc_channels_close(struct fl_grpc_front *front);

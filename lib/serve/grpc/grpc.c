@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "serve/grpc/channel.h"
+#include "serve/core/acceptor.h"
+#include "serve/grpc/channels.h"
 #include "serve/grpc/job.h"
 
 #define SPARE_LIFE 10.0

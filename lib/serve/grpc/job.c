@@ -1,9 +1,11 @@
+#include "serve/grpc/job.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "serve/grpc/job_state.h"
+#include "serve/grpc/job_group.h"
 
 #define GRACE 5.0
 /* A live gRPC library hangs up after 30 minutes without a call, and dials again for the next. */
@@ -15,24 +17,6 @@ static void set_channel(struct rank *rank, struct fl_grpc_channel *channel)
 		rank->channel->rank_count--;
 	if ((rank->channel = channel))
 		channel->rank_count++;
-}
-
-static bool is_active(const struct fl_grpc_job *job, const struct fl_grpc_stream *stream)
-{
-	return job->ranks[stream->request.rank].active == stream;
-}
-
-void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
-{
-	if (!is_active(job, stream)) {
-		TAILQ_REMOVE(&job->early, stream, early);
-		return;
-	}
-	fl_grpc_leave_group(stream);
-	job->ranks[stream->request.rank].active = NULL;
-	job->active--;
-	if (job->first == stream)
-		job->first = NULL;
 }
 
 static void fail_call(struct fl_grpc_job *job, struct fl_grpc_stream *stream,
@@ -58,33 +42,6 @@ void fl_grpc_job_end(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 	job->next = job->left = 0;
 	job->is_failing = false;
 	event_del(job->grace_timer);
-}
-
-static void log_fault(const struct fl_grpc_job *job, const struct fl_grpc_fault *why)
-{
-	struct fl_buffer *line = fl_server_log_begin(job->server, "failed");
-
-	fl_put(line, "group", FL_GRPC_GROUP);
-	fl_put(line, "status", fl_grpc_status_name(why->status));
-	fl_put(line, "message", why->error.message);
-	fl_server_log_end(job->server);
-}
-
-bool fl_grpc_job_set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
-{
-	if (job->is_failing && !job->lacks_cause)
-		return false;
-	job->is_failing = true;
-	job->lacks_cause = false;
-	job->fault = *why;
-	fl_error_prefix(&job->fault.error, "seq %" PRIu64, job->seq);
-	return true;
-}
-
-void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
-{
-	if (fl_grpc_job_set_fault(job, why))
-		log_fault(job, &job->fault);
 }
 
 static void report_lost_rank(struct fl_grpc_job *job, int32_t rank, const char *reason)

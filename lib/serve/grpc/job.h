@@ -6,7 +6,6 @@
  * - A rank that disagrees is held for a grace with those seated, so that ranks which are a moment
  *   late fail with them, and are not taken for the start of the next job. */
 #pragma once
-#include "serve/core/server.h"
 #include "serve/grpc/stream.h"
 
 struct fl_grpc_job *fl_grpc_job_new(struct fl_server *server,

@@ -1,8 +1,6 @@
 /* One unary call on the server: its request as it comes, and its reply as it is made. */
 #pragma once
-#include <sys/queue.h>
-
-#include "net/http2.h"
+#include "serve/grpc/channel.h"
 #include "serve/grpc/request.h"
 
 #define FL_GRPC_QUEUE 4 /* Chunks of a reply that may wait for the socket. */
@@ -37,15 +35,6 @@ struct fl_grpc_stream {
 	size_t payload_taken;
 	TAILQ_ENTRY(fl_grpc_stream) early;
 };
-
-/* nghttp2's calls. They make and free the streams. */
-extern const struct fl_http2_calls fl_grpc_stream_calls;
-/* For a channel that closes. If it is in the job, that fails. */
-void fl_grpc_stream_free(struct fl_grpc_stream *stream);
-/* End a stream outside the job that has been still for `timeout`. */
-void fl_grpc_stream_check(struct fl_grpc_stream *stream, double timeout);
-/* Fail a stream wherever it is. If it is in the job, that fails too. */
-void fl_grpc_stream_abort(struct fl_grpc_stream *stream, const struct fl_grpc_fault *why);
 
 /* The reply, for the job. None of these frees the stream or calls the job back. */
 void fl_grpc_reply_begin(struct fl_grpc_stream *stream, uint64_t size);

@@ -1,7 +1,6 @@
 #include "serve/mailbox/mailboxes.h"
 
 #include "base/clock.h"
-#include "serve/mailbox/sites.h"
 
 static void on_written(void *peer, const struct fl_error *failure)
 {

@@ -6,9 +6,9 @@
 #include "net/mail_item.h"
 #include "serve/core/connection.h"
 #include "serve/core/disk_queue.h"
+#include "serve/mailbox/word.h"
 
 struct fl_download;
-struct fl_mail_site;
 struct fl_upload;
 
 /* A file of mail/items. */
@@ -27,6 +27,23 @@ struct fl_mail_run {
 	STAILQ_HEAD(, fl_spooled_item) items; /* The oldest first. */
 	struct fl_mail_peer *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;
+};
+
+struct fl_mail_site {
+	struct fl_mailboxes *mailboxes;
+	char *id;
+	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
+	double silence; /* Its own limit, or 0 for the server's. */
+	bool is_online;
+	double heard_at; /* While it has no visitor. */
+	double changed_at; /* When its file was written, in Unix time. */
+	uint64_t disk_failures; /* The office's, then. After another, the file is in doubt. */
+	char *part; /* The upload that it last broke off, or NULL. */
+	struct event *watchdog;
+	struct fl_mail_peer *peer;
+	struct fl_word word;
+	bool has_new_word; /* Which the state lacks. */
+	STAILQ_ENTRY(fl_mail_site) all;
 };
 
 struct fl_mailboxes {

@@ -2,24 +2,6 @@
  * for too long. A broken connection alone changes nothing, so a restart costs no contribution. */
 #pragma once
 #include "serve/mailbox/mailboxes.h"
-#include "serve/mailbox/word.h"
-
-struct fl_mail_site {
-	struct fl_mailboxes *mailboxes;
-	char *id;
-	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
-	double silence; /* Its own limit, or 0 for the server's. */
-	bool is_online;
-	double heard_at; /* While it has no visitor. */
-	double changed_at; /* When its file was written, in Unix time. */
-	uint64_t disk_failures; /* The office's, then. After another, the file is in doubt. */
-	char *part; /* The upload that it last broke off, or NULL. */
-	struct event *watchdog;
-	struct fl_mail_peer *peer;
-	struct fl_word word;
-	bool has_new_word; /* Which the state lacks. */
-	STAILQ_ENTRY(fl_mail_site) all;
-};
 
 enum fl_code fl_sites_open(struct fl_mailboxes *mailboxes, struct fl_error *err) FL_MUST_USE;
 /* Leave chores that bring the state up to date. */

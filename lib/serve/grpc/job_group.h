@@ -1,7 +1,6 @@
 /* The inside of a job, for grpc_job.c and grpc_member.c alone. */
 #pragma once
-#include "serve/grpc/channel.h"
-#include "serve/grpc/job.h"
+#include "serve/grpc/stream.h"
 
 struct rank {
 	struct fl_grpc_stream *active;

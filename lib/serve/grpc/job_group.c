@@ -1,9 +1,9 @@
-/* A seated call as a member of the group: the gRPC side of member.h. */
+#include "serve/grpc/job_group.h"
+
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "serve/collective/groups.h"
-#include "serve/grpc/job_state.h"
 
 static struct fl_grpc_stream *stream_of(const struct fl_participant *member)
 {
@@ -26,6 +26,43 @@ void fl_grpc_leave_group(struct fl_grpc_stream *stream)
 	stop_reading(stream);
 	fl_participant_leave(&stream->member);
 	fl_layout_free(&stream->member.layout);
+}
+
+void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
+{
+	if (job->ranks[stream->request.rank].active != stream) {
+		TAILQ_REMOVE(&job->early, stream, early);
+		return;
+	}
+	fl_grpc_leave_group(stream);
+	job->ranks[stream->request.rank].active = NULL;
+	job->active--;
+	if (job->first == stream)
+		job->first = NULL;
+}
+
+bool fl_grpc_job_set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+{
+	if (job->is_failing && !job->lacks_cause)
+		return false;
+	job->is_failing = true;
+	job->lacks_cause = false;
+	job->fault = *why;
+	fl_error_prefix(&job->fault.error, "seq %" PRIu64, job->seq);
+	return true;
+}
+
+void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+{
+	if (!fl_grpc_job_set_fault(job, why))
+		return;
+
+	struct fl_buffer *line = fl_server_log_begin(job->server, "failed");
+
+	fl_put(line, "group", FL_GRPC_GROUP);
+	fl_put(line, "status", fl_grpc_status_name(job->fault.status));
+	fl_put(line, "message", job->fault.error.message);
+	fl_server_log_end(job->server);
 }
 
 /* The group's calls may not call it back, so the job ends once they have returned. */
