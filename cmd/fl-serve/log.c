@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "record/record.h"
 
 #define BACKLOG_MAX ((size_t)1 << 20)

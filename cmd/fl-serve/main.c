@@ -1,7 +1,7 @@
 /* fl-serve: the meeting place of live collectives, and of sites and their runs. */
 #include <stdio.h>
+#include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
 #include "cli/silence.h"

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "net/wire.h"
+#include "record/field.h"
 
 #define READ_AHEAD 1000 /* Little, so that large payloads are read straight into place. */
 

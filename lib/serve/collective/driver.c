@@ -117,8 +117,7 @@ void fl_participant_restart_wait(struct fl_participant *member)
 
 double fl_participant_moved_at(const struct fl_participant *member, double since)
 {
-	const double moved_at =
-		member->front_end->moved_at ? member->front_end->moved_at(member) : 0;
+	const double moved_at = member->front_end->moved_at(member);
 
 	return FL_MAX(moved_at, since);
 }
@@ -131,7 +130,7 @@ bool fl_driver_extend(struct fl_participant *member, double moved_at)
 		return false;
 	fl_event_after(member->timer, left);
 	/* Words to one that holds the rest up would pass for its own progress. */
-	if (member->front_end->keep_alive && !member->input_pending && !member->room_pending)
+	if (!member->input_pending && !member->room_pending)
 		member->front_end->keep_alive(member);
 	return true;
 }

@@ -7,7 +7,6 @@
 #include "net/call_lines.h"
 #include "net/wire.h"
 #include "serve/collective/groups.h"
-#include "serve/collective/participant.h"
 #include "serve/core/connection.h"
 
 #define TIMEOUT_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
@@ -255,7 +254,7 @@ static void on_drained(void *self)
 	fl_participant_drained(&((struct caller *)self)->member);
 }
 
-static void on_closed(void *self, const struct fl_error *why)
+static void on_closed(void *self)
 {
 	struct caller *caller = self;
 

@@ -2,7 +2,6 @@
 #pragma once
 #include "serve/collective/driver.h"
 #include "serve/collective/kept_results.h"
-#include "serve/core/server.h"
 
 struct fl_rank_slot {
 	struct fl_participant *member;

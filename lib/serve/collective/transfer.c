@@ -38,8 +38,6 @@ static void discard_draft(struct fl_job *job)
 
 void fl_transfer_drop(struct fl_transfer *transfer)
 {
-	if (!transfer)
-		return;
 	transfer->collective = NULL;
 	if (transfer->is_on_worker)
 		return;

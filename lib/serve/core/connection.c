@@ -5,30 +5,28 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "base/memory.h"
 #include "net/wire.h"
 #include "serve/core/connection_state.h"
 
-static void tell_closed(struct fl_connection *connection, const struct fl_error *why)
+static void tell_closed(struct fl_connection *connection)
 {
 	const struct fl_handler *handler = connection->handler;
 
 	connection->handler = NULL;
 	if (handler)
-		handler->closed(connection->self, connection->why ? connection->why : why);
+		handler->closed(connection->self);
 }
 
-void fl_connection_destroy(struct fl_connection *connection, const struct fl_error *why)
+void fl_connection_destroy(struct fl_connection *connection)
 {
 	connection->phase = ENDING;
-	tell_closed(connection, why);
+	tell_closed(connection);
 	TAILQ_REMOVE(&connection->server->connections, connection, all);
 	connection->server->held -= connection->held;
 	fl_event_free(connection->readable);
 	fl_event_free(connection->writable);
 	fl_outbox_free(&connection->outbox);
 	fl_link_close(&connection->link);
-	free(connection->why);
 	free(connection);
 }
 
@@ -130,22 +128,15 @@ void fl_connection_set_timeout(struct fl_connection *connection, double seconds)
 	connection->timeout = seconds;
 }
 
-static void begin_ending(struct fl_connection *connection, const struct fl_error *why)
-{
-	connection->why = fl_alloc(1, sizeof(*why));
-	*connection->why = *why;
-	connection->moved_at = fl_monotonic();
-	enter(connection, ENDING);
-	fl_event_soon(connection->writable);
-}
-
 void fl_connection_end(struct fl_connection *connection, const struct fl_error *why)
 {
 	if (connection->phase == ENDING)
 		return;
 	if (connection->phase != IN_HANDSHAKE) /* There, TLS has sent an alert of its own. */
 		fl_wire_put_error(fl_connection_lines(connection), why);
-	begin_ending(connection, why);
+	connection->moved_at = fl_monotonic();
+	enter(connection, ENDING);
+	fl_event_soon(connection->writable);
 }
 
 void fl_connection_refuse(struct fl_connection *connection, const struct fl_error *why)
@@ -160,15 +151,14 @@ void fl_connection_on_writable(int fd, short what, void *context)
 {
 	struct fl_connection *connection = context;
 	const bool was_full = fl_outbox_is_full(&connection->outbox);
-	struct fl_error err;
 	bool moved;
 
 	if (connection->phase == ENDING)
-		tell_closed(connection, NULL);
+		tell_closed(connection);
 	else if (connection->link.tls_waits_for == POLLOUT)
 		fl_event_soon(connection->readable);
-	if (fl_outbox_flush(&connection->outbox, &connection->link, &moved, &err) != FL_OK) {
-		fl_connection_destroy(connection, &err);
+	if (!fl_outbox_flush(&connection->outbox, &connection->link, &moved)) {
+		fl_connection_destroy(connection);
 		return;
 	}
 	if (moved)

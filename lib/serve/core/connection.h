@@ -15,7 +15,7 @@ struct fl_handler {
 	/* fl_connection_is_full has turned false. */
 	void (*drained)(void *self);
 	/* It broke or failed, or the server stops. The connection must not be used again. */
-	void (*closed)(void *self, const struct fl_error *why);
+	void (*closed)(void *self);
 };
 
 void fl_connection_attach(struct fl_connection *connection, const struct fl_handler *handler,

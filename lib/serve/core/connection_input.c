@@ -152,13 +152,13 @@ void fl_connection_on_readable(int fd, short what, void *context)
 	}
 	if (connection->phase == ENDING) {
 		if (discard_input(connection, &err) != FL_OK)
-			fl_connection_destroy(connection, &err);
+			fl_connection_destroy(connection);
 		return;
 	}
 	if (what & EV_READ)
 		connection->moved_at = fl_monotonic();
 	if ((code = read_some(connection, &err)) == FL_EUNREACHABLE)
-		fl_connection_destroy(connection, &err);
+		fl_connection_destroy(connection);
 	else if (code != FL_OK)
 		fl_connection_refuse(connection, &err);
 	else if (connection->link.tls_waits_for == POLLOUT)

@@ -30,11 +30,10 @@ struct fl_connection {
 	struct fl_buffer *collected;
 	size_t held;
 	double opened_at, moved_at, wrote_at, timeout;
-	struct fl_error *why; /* While ENDING. */
 	TAILQ_ENTRY(fl_connection) all;
 };
 
 /* Tell its handler, close it and free it. */
-void fl_connection_destroy(struct fl_connection *connection, const struct fl_error *why);
+void fl_connection_destroy(struct fl_connection *connection);
 void fl_connection_on_readable(int fd, short what, void *context);
 void fl_connection_on_writable(int fd, short what, void *context);

@@ -68,7 +68,7 @@ void fl_connections_check(struct fl_server *server)
 			if (err.code == FL_ELATER)
 				fl_server_log_refusal(server, connection->link.fd,
 						      fl_connection_identity(connection), &err);
-			fl_connection_destroy(connection, &err);
+			fl_connection_destroy(connection);
 		} else if (connection->is_secure &&
 			   fl_tls_recheck(connection->link.tls, &err) != FL_OK) {
 			fl_connection_refuse(connection, &err);
@@ -85,14 +85,14 @@ bool fl_connections_shed(struct fl_server *server)
 		oldest = TAILQ_NEXT(oldest, all);
 	if (!oldest || oldest->opened_at > latest)
 		return false;
-	fl_connection_destroy(oldest, NULL);
+	fl_connection_destroy(oldest);
 	return true;
 }
 
 void fl_connections_close(struct fl_server *server)
 {
 	struct fl_connection *connection, *next;
-	struct fl_error why, ignored;
+	struct fl_error why;
 	bool moved;
 
 	fl_error_set(&why, FL_EUNREACHABLE, "the server has stopped");
@@ -100,10 +100,7 @@ void fl_connections_close(struct fl_server *server)
 		next = TAILQ_NEXT(connection, all);
 		if (connection->phase >= AT_LINE)
 			fl_connection_end(connection, &why);
-
-		const enum fl_code code =
-			fl_outbox_flush(&connection->outbox, &connection->link, &moved, &ignored);
-
-		fl_connection_destroy(connection, code == FL_OK ? &why : &ignored);
+		fl_outbox_flush(&connection->outbox, &connection->link, &moved);
+		fl_connection_destroy(connection);
 	}
 }

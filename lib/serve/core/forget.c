@@ -25,7 +25,7 @@ void fl_forget_answer(struct fl_forget_request *request, const struct fl_error *
 	fl_connection_detach(connection);
 }
 
-static void on_closed(void *request, const struct fl_error *why)
+static void on_closed(void *request)
 {
 	((struct fl_forget_request *)request)->connection = NULL;
 }

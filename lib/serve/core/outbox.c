@@ -97,9 +97,10 @@ static void drop_sent(struct fl_outbox *outbox)
 	outbox->sent = 0;
 }
 
-enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved,
-			     struct fl_error *err)
+bool fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved)
 {
+	struct fl_error unused;
+
 	*moved = false;
 	while (!fl_outbox_is_empty(outbox)) {
 		struct parts parts = { .to_skip = outbox->sent };
@@ -111,7 +112,8 @@ enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, boo
 			add_part(&parts, piece->chunk->bytes, piece->chunk->size);
 		}
 		add_part(&parts, outbox->lines.data, outbox->lines.size);
-		FL_TRY(fl_link_write(link, parts.items, parts.count, &sent, err));
+		if (fl_link_write(link, parts.items, parts.count, &sent, &unused) != FL_OK)
+			return false;
 		*moved |= sent > 0;
 		outbox->sent += sent;
 		drop_sent(outbox);
@@ -119,5 +121,5 @@ enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, boo
 		if (sent == 0 || (sent < parts.size && !link->tls))
 			break;
 	}
-	return FL_OK;
+	return true;
 }

@@ -19,6 +19,5 @@ void fl_outbox_add(struct fl_outbox *outbox, struct fl_chunk *chunk);
 bool fl_outbox_is_empty(const struct fl_outbox *outbox);
 /* Whether enough waits to keep the socket busy. */
 bool fl_outbox_is_full(const struct fl_outbox *outbox);
-/* Write what the socket takes. *moved says whether that was anything. */
-enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved,
-			     struct fl_error *err) FL_MUST_USE;
+/* Write what the socket takes; *moved says whether that was anything. False if the link broke. */
+bool fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved);

@@ -1,7 +1,6 @@
 #include "serve/grpc/request.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/number.h"
 #include "reduce/long_double.h"

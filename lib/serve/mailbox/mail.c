@@ -86,7 +86,7 @@ static void on_drained(void *self)
 		fl_download_drained(peer->download);
 }
 
-static void on_closed(void *self, const struct fl_error *why)
+static void on_closed(void *self)
 {
 	struct fl_mail_peer *peer = self;
 

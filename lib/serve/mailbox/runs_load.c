@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "net/wire.h"
+#include "record/field.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/runs.h"
 

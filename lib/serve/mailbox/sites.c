@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "net/wire.h"
+#include "record/field.h"
 #include "select/site_row.h"
 #include "serve/mailbox/files.h"
 

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
@@ -15,10 +14,9 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "net/wire.h"
+#include "record/field.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/runs.h"
-#include "serve/mailbox/sites.h"
 
 #define ITEMS_MAX 4096 /* From one site, in one run. */
 #define SMALL_LETTER ((uint64_t)64 << 10) /* It passes the quota, to say what went wrong. */

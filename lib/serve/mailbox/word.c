@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/mail_item.h"
-#include "net/wire.h"
+#include "record/field.h"
 
 #define TEXT_MAX 1024
 
