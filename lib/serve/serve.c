@@ -1,18 +1,21 @@
 #include "serve/serve.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "base/text.h"
 #include "serve/collective/groups.h"
 #include "serve/collective/native.h"
-#include "serve/command.h"
 #include "serve/core/acceptor.h"
 #include "serve/core/connections.h"
 #include "serve/core/services.h"
@@ -44,10 +47,14 @@ struct process {
 static void on_signal(int number, short what, void *context)
 {
 	struct process *process = context;
+	int status;
 
 	if (number == SIGCHLD) {
-		if (process->child && (process->status = fl_command_status(process->child)) >= 0)
+		if (process->child && waitpid(process->child, &status, WNOHANG) == process->child) {
+			process->status =
+				WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 			event_base_loopbreak(process->server.loop);
+		}
 	} else if (process->child) {
 		kill(process->child, number);
 	} else {
@@ -97,6 +104,44 @@ static enum fl_code open_loop(struct process *process, struct fl_error *err)
 	return fl_workers_open(&server->workers, server->loop, err);
 }
 
+/* A wildcard can be listened on, but not dialled. */
+static char *address_to_dial(const char *address)
+{
+	char *path = strchr(address, '/') ? realpath(address, NULL) : NULL;
+
+	if (path)
+		return path;
+	if (fl_text_starts(address, "0.0.0.0:"))
+		return fl_format("127.0.0.1%s", strrchr(address, ':'));
+	if (fl_text_starts(address, "[::]:"))
+		return fl_format("[::1]%s", strrchr(address, ':'));
+	return fl_strdup(address);
+}
+
+/* FL_SERVER tells the command the address, in a form that works from any folder. */
+static enum fl_code start_command(pid_t *child, char **command, const char *address,
+				  struct fl_error *err)
+{
+	char *server = address_to_dial(address);
+	posix_spawnattr_t attributes;
+	sigset_t ignored_here;
+
+	setenv("FL_SERVER", server, 1);
+	free(server);
+	sigemptyset(&ignored_here);
+	sigaddset(&ignored_here, SIGPIPE);
+	sigaddset(&ignored_here, SIGXFSZ);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigdefault(&attributes, &ignored_here);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+
+	const int error = posix_spawnp(child, command[0], NULL, &attributes, command, environ);
+
+	posix_spawnattr_destroy(&attributes);
+	errno = error;
+	return error ? fl_fail_input(err, "%s", command[0]) : FL_OK;
+}
+
 static enum fl_code announce(struct process *process, struct fl_error *err)
 {
 	const struct fl_serve_options *options = process->server.options;
@@ -110,7 +155,7 @@ static enum fl_code announce(struct process *process, struct fl_error *err)
 	process->is_ready = code == FL_OK;
 	if (code == FL_OK && options->command) {
 		fl_buffer_resize(&addresses, strcspn(fl_buffer_text(&addresses), "\n"));
-		code = fl_command_start(&process->child, options->command, addresses.data, err);
+		code = start_command(&process->child, options->command, addresses.data, err);
 	}
 	fl_buffer_free(&addresses);
 	return code;

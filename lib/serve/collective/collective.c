@@ -218,17 +218,6 @@ static void displace(struct fl_collective *collective, uint32_t rank)
 	fl_driver_fail(old, &why);
 }
 
-static struct fl_collective *open_for(struct fl_group *group, struct fl_participant *first)
-{
-	static const struct fl_driver_calls calls = { .left = on_left, .overdue = on_overdue };
-	struct fl_collective *collective =
-		fl_collective_open(group, &first->call, &calls, fl_transfer_advance, on_timer);
-
-	collective->layout = first->layout;
-	first->layout = (struct fl_layout){ 0 };
-	return collective;
-}
-
 /* A stray caller does not spoil a transfer, and one that replaces the only other sets new terms. */
 static bool admits(struct fl_collective **collective, struct fl_participant *member)
 {
@@ -257,10 +246,16 @@ static bool admits(struct fl_collective **collective, struct fl_participant *mem
 void fl_collective_join(struct fl_group *group, struct fl_collective *collective,
 			struct fl_participant *member)
 {
+	static const struct fl_driver_calls calls = { .left = on_left, .overdue = on_overdue };
+
 	if (collective && !admits(&collective, member))
 		return;
-	if (!collective)
-		collective = open_for(group, member);
+	if (!collective) {
+		collective = fl_collective_open(group, &member->call, &calls, fl_transfer_advance,
+						on_timer);
+		collective->layout = member->layout;
+		member->layout = (struct fl_layout){ 0 };
+	}
 	fl_layout_free(&member->layout);
 	member->is_checked = true;
 	fl_rank_slot_fill(collective, member, member->call.timeout);

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-#define RANKS_IN_A_MESSAGE 300 /* Bytes. */
+#define RANK_LIST_MAX 300 /* Bytes. */
 
 struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl_call *terms,
 					 const struct fl_driver_calls *calls,
@@ -91,14 +91,6 @@ static bool is_awaited(const void *context, uint32_t rank)
 	return slot->member ? slot->is_stalled : !slot->gave_up;
 }
 
-static void put_awaited(const struct fl_collective *collective, struct fl_buffer *ranks,
-			size_t limit)
-{
-	fl_put_ranks(ranks, collective->size, is_awaited, collective, limit);
-	if (ranks->size == 0 && !collective->transfer)
-		fl_put_ranks(ranks, collective->size, is_absent, collective, limit);
-}
-
 /* Until the wait is over, this looks the same as a new and larger job whose last ranks are first.
  */
 static bool was_left_out(const struct fl_collective *collective)
@@ -117,7 +109,9 @@ void fl_collective_explain_wait(const struct fl_collective *collective,
 {
 	struct fl_buffer ranks = { 0 };
 
-	put_awaited(collective, &ranks, RANKS_IN_A_MESSAGE);
+	fl_put_ranks(&ranks, collective->size, is_awaited, collective, RANK_LIST_MAX);
+	if (ranks.size == 0 && !collective->transfer)
+		fl_put_ranks(&ranks, collective->size, is_absent, collective, RANK_LIST_MAX);
 
 	const bool is_plural = strpbrk(fl_buffer_text(&ranks), ",-");
 	const bool sizes_differ = was_left_out(collective);

@@ -24,14 +24,6 @@ static enum fl_code accept_link(struct fl_connection *connection, struct fl_erro
 	return code;
 }
 
-static enum fl_code shake_hands(struct fl_connection *connection, struct fl_error *err)
-{
-	FL_TRY(fl_link_handshake(&connection->link, &connection->is_secure, err));
-	if (connection->is_secure)
-		connection->phase = AT_LINE;
-	return FL_OK;
-}
-
 /* A service's own FL_EUNREACHABLE is a refusal too, so it does not pass for a broken link. */
 static enum fl_code refuse_unless_ok(struct fl_connection *connection, enum fl_code code,
 				     const struct fl_error *err)
@@ -122,8 +114,10 @@ static enum fl_code read_some(struct fl_connection *connection, struct fl_error 
 {
 	if (connection->phase == AT_FIRST_BYTE)
 		FL_TRY(accept_link(connection, err));
-	if (connection->phase == IN_HANDSHAKE)
-		FL_TRY(shake_hands(connection, err));
+	if (connection->phase == IN_HANDSHAKE) {
+		FL_TRY(fl_link_handshake(&connection->link, &connection->is_secure, err));
+		connection->phase = connection->is_secure ? AT_LINE : IN_HANDSHAKE;
+	}
 	for (bool is_first = true;
 	     connection->phase >= AT_LINE && connection->phase != ENDING && !must_wait(connection);
 	     is_first = false) {

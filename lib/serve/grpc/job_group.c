@@ -41,7 +41,8 @@ void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream
 		job->first = NULL;
 }
 
-bool fl_grpc_job_set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+/* The first fault stands, unless it lacks a cause. Returns whether `why` became the fault. */
+static bool set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
 	if (job->is_failing && !job->lacks_cause)
 		return false;
@@ -54,7 +55,7 @@ bool fl_grpc_job_set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *
 
 void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	if (!fl_grpc_job_set_fault(job, why))
+	if (!set_fault(job, why))
 		return;
 
 	struct fl_buffer *line = fl_server_log_begin(job->server, "failed");
@@ -81,7 +82,7 @@ static void on_fail(struct fl_participant *member, const struct fl_error *why)
 		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
 	fl_grpc_adopt_error(&fault);
 	stop_reading(stream_of(member));
-	fl_grpc_job_set_fault(job_of(member), &fault); /* The group has logged it. */
+	set_fault(job_of(member), &fault); /* The group has logged it. */
 	end_soon(job_of(member), &fault);
 }
 
@@ -140,7 +141,7 @@ static void on_halt(struct fl_participant *member)
 
 	stop_reading(stream_of(member));
 	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
-	job->lacks_cause = fl_grpc_job_set_fault(job, &fault);
+	job->lacks_cause = set_fault(job, &fault);
 	fl_event_soon(job->grace_timer);
 }
 

@@ -29,8 +29,7 @@ struct fl_grpc_job {
 
 /* Take a stream out of its seat, or out of the queue. */
 void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream);
-/* The first verdict stands: returns whether this is it. To condemn is also to log it. */
-bool fl_grpc_job_set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why);
+/* Make the job fail with `why`, and log that, unless it has a fault already. */
 void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why);
 
 void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream);

@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "record/field.h"
 
 #define FIRST_READ 4096
 

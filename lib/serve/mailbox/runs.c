@@ -51,20 +51,6 @@ struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct 
 	return entry;
 }
 
-size_t fl_run_count_from(const struct fl_mail_run *run, const char *site, uint64_t *length)
-{
-	const struct fl_spooled_item *entry;
-	size_t count = 0;
-
-	*length = 0;
-	STAILQ_FOREACH(entry, &run->items, all)
-		if (fl_text_is(entry->item->from, site)) {
-			count++;
-			*length += entry->item->length;
-		}
-	return count;
-}
-
 /* A NULL `site` stands for any. */
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model)
 {

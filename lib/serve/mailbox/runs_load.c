@@ -66,22 +66,18 @@ static enum fl_code drop_if_stray(void *context, const char *name, const struct 
 	return code == FL_OK ? FL_NO : code;
 }
 
-static enum fl_code drop_stray_parts(struct fl_mailboxes *mailboxes, struct fl_error *err)
-{
-	char *folder = fl_format("%s/mail/parts", mailboxes->server->spool.path);
-	const enum fl_code code = fl_spool_walk(folder, false, drop_if_stray, mailboxes, err);
-
-	free(folder);
-	return code;
-}
-
 enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err)
 {
 	struct fl_mail_run *run;
 
 	FL_TRY(fl_mail_load(mailboxes, "runs", load_run, err));
 	FL_TRY(fl_mail_load(mailboxes, "items", load_item, err));
-	FL_TRY(drop_stray_parts(mailboxes, err));
+
+	char *parts = fl_format("%s/mail/parts", mailboxes->server->spool.path);
+	const enum fl_code code = fl_spool_walk(parts, false, drop_if_stray, mailboxes, err);
+
+	free(parts);
+	FL_TRY(code);
 	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		if (run->has_ended) /* A kill may have cut its clearing short. */
 			fl_run_clear_ended(mailboxes, run);

@@ -271,9 +271,15 @@ static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl
 static bool has_room(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run,
 		     const struct fl_mail_item *item, const struct fl_spooled_item *replaced)
 {
-	uint64_t length;
+	const struct fl_spooled_item *entry;
+	uint64_t count = 0, length = 0;
 
-	if (fl_run_count_from(run, item->from, &length) >= ITEMS_MAX && !replaced)
+	STAILQ_FOREACH(entry, &run->items, all)
+		if (fl_text_is(entry->item->from, item->from)) {
+			count++;
+			length += entry->item->length;
+		}
+	if (count >= ITEMS_MAX && !replaced)
 		return false;
 	length += item->length - (replaced ? replaced->item->length : 0);
 	return length <= mailboxes->server->options->quota ||
