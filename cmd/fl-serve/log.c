@@ -11,7 +11,7 @@
 #include "record/record.h"
 
 #define BACKLOG_MAX ((size_t)1 << 20)
-#define CATCH_UP 0.02 /* For a reader that takes lines again: a pipe holds few at a time. */
+#define CATCH_UP 0.02 /* Seconds to keep feeding a reader that has resumed. */
 #define LAST_WAIT 1.0
 
 static struct fl_buffer backlog;
@@ -25,8 +25,8 @@ static size_t next_piece(const char *text, size_t size)
 	return end ? (size_t)(end - text) + 1 : FL_MIN(size, PIPE_BUF);
 }
 
-/* O_NONBLOCK would reach all who share the descriptor. A pipe that polls as ready takes PIPE_BUF.
- */
+/* O_NONBLOCK would affect every process that shares stderr. Poll instead: a pipe that is ready
+ * takes PIPE_BUF bytes without blocking. */
 static void write_backlog(double deadline)
 {
 	struct pollfd log = { .fd = STDERR_FILENO, .events = POLLOUT };
@@ -44,7 +44,7 @@ static void write_backlog(double deadline)
 		fl_buffer_drop(&backlog, done);
 }
 
-/* Not before there is room for many lines, or each would alternate with such a note. */
+/* Wait until the backlog is half empty, or log lines would alternate with these notes. */
 static void note_dropped(void)
 {
 	if (dropped == 0 || backlog.size > BACKLOG_MAX / 2)

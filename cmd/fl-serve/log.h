@@ -3,9 +3,9 @@
 #pragma once
 #include "base/error.h"
 
-/* A whole line, or "" to go on with those that are kept. */
+/* Log a whole line. "" only writes more of the backlog. */
 void fl_stderr_log(const char *line);
-/* Its warnings go the same way. */
+/* An observer whose warnings go to this log. */
 extern const struct fl_observer fl_stderr_log_observer;
-/* Give stderr a last second to take the rest. */
+/* Wait up to a second for stderr to take the backlog. */
 void fl_stderr_log_close(void);

@@ -1,4 +1,4 @@
-/* fl-serve: the meeting place of live collectives, and of sites and their runs. */
+/* fl-serve: the server for live collectives, and for the mail between runs and their sites. */
 #include <stdio.h>
 #include <string.h>
 
@@ -25,7 +25,7 @@ struct arguments {
 	struct fl_serve_options serve;
 	struct fl_endpoint endpoint;
 	const char *forget_kind, *forget_name;
-	bool is_serving; /* It was given an option that only a server takes. */
+	bool is_serving; /* An option that only a server takes was given. */
 };
 
 static const struct argp_option options[] = {

@@ -20,13 +20,13 @@ char *fl_part_path(const char *path)
 	char digest[FL_CHECKSUM_SIZE];
 	const int folder_length = (int)(name - path);
 
-	if (strlen(name) > 240) /* No room left in a file name. */
+	if (strlen(name) > 240) /* The part's name would be too long. */
 		name = fl_print_checksum(digest, fl_checksum(name, strlen(name), 0));
 	return fl_format("%.*s.%s.part", folder_length, path, name);
 }
 
-/* Whoever holds the lock on the file that the part path names may remove or rename it. An old
- * part is never written to, since its owner and mode may not be ours. */
+/* Create and lock a new part file. Only the holder of a part's lock may remove or rename it. A
+ * leftover part is removed, not reused, since its owner and mode may not be ours. */
 static enum fl_code claim_part(struct fl_output *output, const char *part, struct fl_error *err)
 {
 	const double timeout = output->flags & FL_OUTPUT_NO_WAIT ? 0 : FL_LOCK_TIMEOUT;
@@ -40,7 +40,7 @@ static enum fl_code claim_part(struct fl_output *output, const char *part, struc
 		if (!is_new && errno == EEXIST) {
 			output->fd = open(part, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 			if (output->fd < 0 &&
-			    errno == EACCES) /* It took a read-only file's mode. */
+			    errno == EACCES) /* It copied a read-only target's mode. */
 				output->fd = open(part, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 			if (output->fd < 0 && errno == ENOENT)
 				continue;

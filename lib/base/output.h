@@ -19,7 +19,7 @@ enum fl_output_flags {
 struct fl_output {
 	int fd; /* A regular file, open for reading and writing. */
 	char *name; /* For messages. */
-	char *path, *part_path; /* No part_path: a stream, or already committed. */
+	char *path, *part_path; /* part_path is NULL for a stream, and after the commit. */
 	unsigned flags;
 };
 
@@ -30,7 +30,7 @@ enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err) FL
 /* Always call this. Without a commit, it discards what was written. */
 void fl_output_close(struct fl_output *output);
 
-/* Where an output to `path` is built. The caller frees it. */
+/* The ".NAME.part" path where an output to `path` is built. The caller frees it. */
 char *fl_part_path(const char *path);
 bool fl_is_stdout(const char *path);
 /* Sync the open file `from`, if `sync`, and rename it. The caller syncs the folder afterwards.
@@ -38,6 +38,6 @@ bool fl_is_stdout(const char *path);
 enum fl_code fl_sync_and_rename(int fd, const char *name, const char *from, const char *to,
 				bool sync, struct fl_error *err) FL_MUST_USE;
 
-/* All three steps, for bytes in memory. */
+/* Open, write, commit and close, for bytes in memory. */
 enum fl_code fl_write_file(const char *path, const void *bytes, size_t size, unsigned flags,
 			   struct fl_error *err) FL_MUST_USE;

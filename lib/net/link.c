@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "record/field.h"
 
-#define READ_AHEAD 1000 /* Little, so that large payloads are read straight into place. */
+#define READ_AHEAD 1000 /* Small, so that large payloads are read straight into place. */
 
 void fl_link_close(struct fl_link *link)
 {
@@ -18,7 +18,7 @@ void fl_link_close(struct fl_link *link)
 	*link = FL_LINK_CLOSED;
 }
 
-/* `expected` is the wait that the caller knows of already. */
+/* Note what TLS waits for, unless that is `expected`, which the caller polls for anyway. */
 static enum fl_code after_tls(struct fl_link *link, enum fl_tls_step step, short expected,
 			      const struct fl_error *err)
 {
@@ -73,7 +73,7 @@ enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t
 	return after_socket(result, got, err);
 }
 
-/* Short parts share a record, as each record costs a system call. */
+/* Short parts are copied into one TLS record, as each record costs a system call. */
 static enum fl_code write_tls(struct fl_link *link, const struct iovec *parts, size_t count,
 			      size_t *sent, struct fl_error *err)
 {
@@ -166,7 +166,7 @@ static enum fl_code read_ahead(struct fl_link *link, struct fl_error *err)
 	size_t got;
 
 	if (link->taken == input->size && input->capacity > 4 * READ_AHEAD)
-		fl_buffer_free(input); /* A long line's room is not kept. */
+		fl_buffer_free(input); /* Do not keep the memory of a long line. */
 	else if (link->taken > 0)
 		fl_buffer_drop(input, link->taken);
 	link->taken = 0;

@@ -2,8 +2,8 @@
  * followed by as many bytes of payload as its bytes= field says.
  *
  * Nothing here waits; net/dial.h has the calls that do. A link that closed or broke is
- * FL_EUNREACHABLE, a refused kit FL_EDENIED and a malformed line FL_EDATA. Messages have no
- * place. After a failure, only close the link. */
+ * FL_EUNREACHABLE, a refused kit FL_EDENIED and a malformed line FL_EDATA. Messages do not name the
+ * peer. After a failure, only close the link. */
 #pragma once
 #include <stdint.h>
 #include <sys/uio.h>
@@ -15,9 +15,11 @@ struct fl_link {
 	int fd;
 	struct fl_tls_session *tls; /* NULL in plain text. */
 	struct fl_buffer input; /* Read ahead of the caller. */
-	size_t taken, searched; /* How much of `input` is used up, and known to hold no newline. */
-	uint64_t payload_left; /* Of the last line. */
-	short tls_waits_for; /* POLLOUT if a read waits to write, and the other way round. */
+	/* How many bytes of `input` are consumed, and how many more are known to hold no
+	 * newline. */
+	size_t taken, searched;
+	uint64_t payload_left; /* Unread bytes of the last line's payload. */
+	short tls_waits_for; /* POLLOUT if a read must first write, POLLIN for the reverse. */
 };
 
 #define FL_LINK_CLOSED ((struct fl_link){ .fd = -1 })
@@ -33,7 +35,7 @@ enum fl_code fl_link_accept(struct fl_link *link, struct fl_tls *tls,
 enum fl_code fl_link_handshake(struct fl_link *link, bool *is_done,
 			       struct fl_error *err) FL_MUST_USE;
 
-/* Bare bytes, for other protocols. A count of 0 means "wait for the socket". After a short write,
+/* Raw bytes, for other protocols. A count of 0 means "wait for the socket". After a short write,
  * the next must start with the bytes that were left. */
 enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t *got,
 			  struct fl_error *err) FL_MUST_USE;
@@ -44,8 +46,8 @@ void fl_parts_advance(struct iovec *parts, size_t count, size_t sent);
 /* Whether reading may yield something although the socket has nothing. Ask before waiting. */
 bool fl_link_has_input(const struct fl_link *link);
 
-/* The next line, if *got. It skips what is left of the last payload, and sets payload_left. The
- * record is valid until the next call of this. */
+/* Read the next line; *got says whether it was whole. This skips the rest of the last payload, and
+ * sets payload_left. The record is valid until the next fl_link_line. */
 enum fl_code fl_link_line(struct fl_link *link, struct fl_record *line, bool *got,
 			  struct fl_error *err) FL_MUST_USE;
 /* Up to `size` bytes of the last line's payload. A count of 0 means "wait", unless none is left. */

@@ -1,4 +1,4 @@
-/* The caller's end of kind=forget. */
+/* The client side of kind=forget, for fl-serve --forget. */
 #include "net/wire.h"
 #include "serve/serve.h"
 

@@ -34,7 +34,7 @@ static const struct fl_service *const services[] = {
 };
 static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
 
-/* A server from its start to its stop. */
+/* The server, and the state that only its start-up and shutdown need. */
 struct process {
 	struct fl_server server;
 	struct event *on_signal[FL_COUNT(signals)], *every_second, *expiry;
@@ -43,7 +43,7 @@ struct process {
 	bool is_ready;
 };
 
-/* With a command, a request to stop goes to it, and the server stays for its last calls. */
+/* A stop signal goes to the command, if there is one, and the server stays for its last calls. */
 static void on_signal(int number, short what, void *context)
 {
 	struct process *process = context;
@@ -161,7 +161,7 @@ static enum fl_code announce(struct process *process, struct fl_error *err)
 	return code;
 }
 
-/* It may be a pipe or a device, which is not ours to remove. */
+/* Only a regular file is removed: the ready file may be a pipe or a device. */
 static void remove_ready_file(const char *path)
 {
 	struct stat file;
@@ -170,7 +170,7 @@ static void remove_ready_file(const char *path)
 		unlink(path);
 }
 
-/* After the command has started, which keeps the user's limit. */
+/* Call this after starting the command, so that the command keeps the user's limit on files. */
 static void prepare_for_load(void)
 {
 	struct rlimit files;
@@ -179,7 +179,7 @@ static void prepare_for_load(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* Blocks come and go all the time, and fresh pages cost more than the copy into them. */
+	/* Keep freed blocks for reuse, since fresh pages cost more than copying into them. */
 	mallopt(M_MMAP_THRESHOLD, 2 << 20);
 	mallopt(M_TRIM_THRESHOLD, 16 << 20);
 }

@@ -8,7 +8,7 @@
 #include "serve/collective/mismatch.h"
 #include "serve/collective/transfer.h"
 
-/* A quorum goes on without a rank that stands still for the grace, or for this if it is more. */
+/* A quorum goes on without a rank that stalls for the grace, or for this long if that is more. */
 #define SHORTEST_STALL 2.0
 
 static double stall_limit(const struct fl_collective *collective)
@@ -26,7 +26,7 @@ static bool is_pending(const struct fl_participant *member)
 	return member && (member->input_pending || member->room_pending);
 }
 
-/* A slow link moves too, although its steps are far apart. */
+/* When the transfer last moved. Bytes count too, since a slow link's steps are far apart. */
 static double moved_at(const struct fl_collective *collective)
 {
 	double latest = fl_transfer_stepped_at(collective->transfer);
@@ -37,7 +37,7 @@ static double moved_at(const struct fl_collective *collective)
 	return latest;
 }
 
-/* Any one of them serves for the others: a broadcast's root, or an allgather's first. */
+/* One rank's length stands for all: a broadcast's root's, or an allgather's first fixed one. */
 static enum fl_code compare_lengths(const struct fl_collective *collective, struct fl_error *err)
 {
 	const struct fl_call *terms = &collective->terms;
@@ -75,7 +75,7 @@ static void start(struct fl_collective *collective, bool with_stalled)
 	fl_transfer_start(collective);
 }
 
-/* After a rank has come or gone. */
+/* After a rank has come or gone: start, time the grace, or free a collective that is empty. */
 static void start_if_ready(struct fl_collective *collective)
 {
 	if (collective->transfer)
@@ -109,7 +109,7 @@ static void drop_transfer(struct fl_collective *collective, const char *reason)
 	collective->transfer = NULL;
 }
 
-/* The member is still to be released or failed, and the collective to be reviewed. */
+/* The caller must then release or fail the member, and call start_if_ready. */
 static void remove_rank(struct fl_collective *collective, uint32_t rank, const char *what_it_did)
 {
 	const bool took_part = collective->slots[rank].takes_part;
@@ -130,7 +130,7 @@ static void on_left(struct fl_driver *driver, struct fl_participant *member)
 	start_if_ready(collective);
 }
 
-/* Returns how many are left. */
+/* Mark the ranks that have held the transfer up since `still_since`. Returns how many remain. */
 static uint32_t mark_stalled(struct fl_collective *collective, double still_since)
 {
 	const double stepped_at = fl_transfer_stepped_at(collective->transfer);
@@ -155,7 +155,7 @@ static bool has_stalled_part(const struct fl_collective *collective)
 	return false;
 }
 
-/* True if the transfer has started over without the ranks that were still. */
+/* Restart the transfer without its stalled ranks, if a quorum remains. Returns whether it did. */
 static bool leave_stalled_behind(struct fl_collective *collective, double still_for)
 {
 	if (!is_quorum(collective, mark_stalled(collective, fl_monotonic() - still_for)) ||
@@ -218,7 +218,9 @@ static void displace(struct fl_collective *collective, uint32_t rank)
 	fl_driver_fail(old, &why);
 }
 
-/* A stray caller does not spoil a transfer, and one that replaces the only other sets new terms. */
+/* False if the member disagreed and has failed: alone during a transfer, else with all the others.
+ * If it replaces the only member, *collective is freed and set to NULL, so that it sets new
+ * terms. */
 static bool admits(struct fl_collective **collective, struct fl_participant *member)
 {
 	const uint32_t rank = member->call.rank;

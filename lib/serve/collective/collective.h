@@ -1,12 +1,12 @@
 /* One collective, from its first call to its commit.
  *
- * Ranks take seats until all are there, or a quorum and its grace. Those seated then take part in
- * a transfer. If one of them leaves before its last step, the transfer is dropped, and the rest
- * wait again. Ranks that come during a transfer are seated too: they take part in the next, or
- * are given the stored result. */
+ * Calls fill the ranks' slots until all are present, or a quorum is and its grace has passed. Those
+ * present then take part in a transfer. If one leaves before the last step, the transfer is dropped
+ * and the rest wait again. A rank that comes during a transfer gets its slot too: it takes part in
+ * the next transfer, or is given the stored result. */
 #pragma once
 #include "serve/collective/rank_slots.h"
 
-/* Seat the member, or fail it. Without a `collective`, it opens one in the group. */
+/* Give the member its slot, or fail it. If `collective` is NULL, open one in the group. */
 void fl_collective_join(struct fl_group *group, struct fl_collective *collective,
 			struct fl_participant *member);

@@ -129,7 +129,7 @@ bool fl_driver_extend(struct fl_participant *member, double moved_at)
 	if (left <= 0)
 		return false;
 	fl_event_after(member->timer, left);
-	/* Words to one that holds the rest up would pass for its own progress. */
+	/* Sending to a member that holds the others up would count as its own progress. */
 	if (!member->input_pending && !member->room_pending)
 		member->front_end->keep_alive(member);
 	return true;

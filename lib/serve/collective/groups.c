@@ -59,7 +59,7 @@ static struct fl_group *group_named(struct fl_groups *groups, const char *name)
 
 static struct fl_group *group_of(struct fl_groups *groups, const struct fl_participant *member)
 {
-	/* No shelf's name has a slash. */
+	/* No folder's name has a slash, so these names cannot clash with the native ones. */
 	char *name = member->front_end->has_own_groups ? fl_format("/%s", member->call.group) :
 							 fl_group_folder_name(member->call.group);
 	struct fl_group *group = group_named(groups, name);
@@ -83,7 +83,7 @@ static void free_group(struct fl_groups *groups, struct fl_group *group)
 	free(group);
 }
 
-/* Groups go here and nowhere else, so none vanishes under a caller. */
+/* While the server runs, only this timer frees groups, so none vanishes during a call. */
 static void sweep(int fd, short what, void *context)
 {
 	struct fl_groups *groups = context;
@@ -102,7 +102,7 @@ static void sweep(int fd, short what, void *context)
 	}
 }
 
-/* A quarrel has no use for the results. */
+/* A mismatch does not count, since it needs no stored results. */
 static bool is_in_use(const struct fl_group *group)
 {
 	const struct fl_collective *collective;

@@ -147,7 +147,7 @@ struct loading {
 	struct fl_kept_results *(*results_named)(void *context, const char *name);
 	void *context;
 	const char *folder;
-	struct fl_kept_results *results; /* Whose files the walk is at. */
+	struct fl_kept_results *results; /* Of the folder that the walk is in. */
 };
 
 static void remove_file(char *path)
@@ -156,7 +156,7 @@ static void remove_file(char *path)
 	free(path);
 }
 
-/* The walk goes by name, which is not by number. */
+/* Keep only the highest marker. The walk goes by name, so they come in any order of seq. */
 static void load_marker(struct fl_kept_results *results, uint64_t seq)
 {
 	if (results->has_gone)

@@ -2,7 +2,8 @@
 
 #include "base/memory.h"
 
-/* A rank that was not told may be the first of a corrected job. The others then follow soon. */
+/* A rank that was not told may be the first caller of a corrected job. Its call is held this long
+ * before it fails, in case a rank that was told starts afresh and so ends the mismatch. */
 #define RESTART_WAIT 1.0
 
 static bool all_were_told(const struct fl_collective *mismatch)

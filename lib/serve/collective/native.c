@@ -9,14 +9,14 @@
 #include "serve/collective/groups.h"
 #include "serve/core/connection.h"
 
-#define TIMEOUT_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
+#define TIMEOUT_MARGIN 5.0 /* So the call's timeout, whose message says more, fires first. */
 
 #define SHARED_HEAD_RANKS 256
 
 struct service {
 	struct fl_groups *groups;
-	/* The fields of the last large allgather's head. A copy for each rank would take room and
-	 * time by the square of their number. */
+	/* The fields of the last large allgather's head, which all its ranks share. A copy for each
+	 * would take memory and time quadratic in the number of ranks. */
 	struct fl_chunk *head;
 	struct fl_buffer head_lengths;
 };
@@ -30,12 +30,13 @@ struct caller {
 	struct fl_buffer announced; /* The payload of the call's line. */
 	bool has_joined;
 	uint64_t attempt; /* Data of other attempts are skipped. */
-	uint64_t unannounced; /* Of this attempt's payload: what no data line has brought yet. */
+	uint64_t unannounced; /* Bytes of this attempt's payload that no data line has announced. */
 	bool is_sending, is_in_data;
 	char *wanted;
 	size_t wanted_size, reading;
 	bool takes_echoes;
-	uint64_t given, own_start, own_end; /* In the result. Its own share need not go back. */
+	/* Offsets in the result. Its own share is not resent. */
+	uint64_t given, own_start, own_end;
 };
 
 static struct caller *caller_of(const struct fl_participant *member)
@@ -223,7 +224,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 
 	FL_TRY(fl_call_take_layout(&member->call, &member->layout, &caller->hint,
 				   caller->announced.data, err));
-	FL_TRY(fl_call_check(&member->call, err)); /* Here, so that the log names the peer. */
+	FL_TRY(fl_call_check(&member->call, err)); /* Check here, so the log names the peer. */
 	if (size > 0) {
 		member->payload = fl_chunk_new(size);
 		memcpy(member->payload->bytes, caller->announced.data + caller->hint.text_size,

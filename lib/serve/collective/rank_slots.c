@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-#define RANK_LIST_MAX 300 /* Bytes. */
+#define RANK_LIST_MAX 300 /* Bytes of a message that its list of ranks may take. */
 
 struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl_call *terms,
 					 const struct fl_driver_calls *calls,
@@ -80,7 +80,7 @@ static bool is_absent(const void *collective, uint32_t rank)
 	return !is_present(collective, rank);
 }
 
-/* A rank that gave up was waiting too, and is not the one to look for. */
+/* Whether the others wait for this rank. One that gave up was waiting too, so is not blamed. */
 static bool is_awaited(const void *context, uint32_t rank)
 {
 	const struct fl_collective *collective = context;
@@ -91,8 +91,8 @@ static bool is_awaited(const void *context, uint32_t rank)
 	return slot->member ? slot->is_stalled : !slot->gave_up;
 }
 
-/* Until the wait is over, this looks the same as a new and larger job whose last ranks are first.
- */
+/* Whether the missing ranks are just those of a smaller collective that went ahead. Ask only after
+ * the timeout: until then it may be a new, larger job whose high ranks came first. */
 static bool was_left_out(const struct fl_collective *collective)
 {
 	if (collective->transfer || collective->size_before == 0 ||

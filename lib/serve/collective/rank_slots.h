@@ -1,4 +1,4 @@
-/* A group, its open collectives, and who sits in them. */
+/* A group, its open collectives, and each collective's slot for each rank. */
 #pragma once
 #include "serve/collective/driver.h"
 #include "serve/collective/kept_results.h"
@@ -8,16 +8,16 @@ struct fl_rank_slot {
 	bool takes_part;
 	bool is_stalled; /* It held up the last transfer. */
 	bool gave_up; /* Its timeout passed. */
-	bool was_told; /* Of the quarrel. */
+	bool was_told; /* It has been told of the mismatch. */
 };
 
 struct fl_group {
-	char *name; /* That of its shelf. */
+	char *name; /* Also the name of its folder in the spool. */
 	struct fl_server *server;
 	TAILQ_HEAD(, fl_collective) collectives; /* The oldest first. */
 	struct fl_kept_results results;
-	/* The size of its last collective without a seq, and until when a rank that was left out of
-	 * that may still come, on fl_monotonic. */
+	/* The size of its last collective without a seq, and until when (on fl_monotonic) a rank
+	 * that was left out of that collective may still call. */
 	uint32_t last_size;
 	double last_size_until;
 	TAILQ_ENTRY(fl_group) all;
@@ -31,15 +31,16 @@ struct fl_collective {
 	struct fl_rank_slot *slots;
 	uint32_t size, present;
 	struct fl_transfer *transfer;
-	/* Set once ranks have disagreed. It then stays only to tell those still to come. */
+	/* Set if this is a mismatch, which exists only to give late ranks this error. */
 	struct fl_error *mismatch;
-	struct event *timer; /* For the grace, for stalls under a quorum, or for a quarrel's end. */
+	/* For the grace, for stalls under a quorum, or for a mismatch's end. */
+	struct event *timer;
 	double opened_at;
-	uint32_t size_before; /* The group's last_size, if that counted when it opened. */
+	uint32_t size_before; /* The group's last_size, if it still applied at the opening. */
 	TAILQ_ENTRY(fl_collective) all;
 };
 
-/* With empty seats, and no layout yet. Both callbacks are given the collective. */
+/* Open it with empty slots and no layout. Both callbacks are given the collective. */
 struct fl_collective *fl_collective_open(struct fl_group *group, const struct fl_call *terms,
 					 const struct fl_driver_calls *calls,
 					 event_callback_fn on_advance, event_callback_fn on_timer);
@@ -48,13 +49,13 @@ void fl_collective_free(struct fl_collective *collective);
 void fl_collective_fail(struct fl_collective *collective, const struct fl_error *why);
 void fl_rank_slot_fill(struct fl_collective *collective, struct fl_participant *member,
 		       double timeout);
-/* Returns who sat there, or NULL. */
+/* Returns the member that was in the slot, or NULL. */
 struct fl_participant *fl_rank_slot_vacate(struct fl_collective *collective, uint32_t rank);
 
-/* "waited 10s for ranks 2,5-7" */
+/* Set *why to a message such as "waited 10s for ranks 2,5-7". */
 void fl_collective_explain_wait(const struct fl_collective *collective,
 				const struct fl_participant *member, struct fl_error *why);
-/* The fields of fl-status, but for a transfer's. */
+/* Append its fields for fl-status, except those of a transfer. */
 void fl_collective_put_status(const struct fl_collective *collective, struct fl_buffer *line);
 /* Begin a line of the log about it. */
 struct fl_buffer *fl_collective_log(const struct fl_collective *collective, const char *event);

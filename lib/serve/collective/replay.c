@@ -21,10 +21,10 @@ struct replay {
 	bool is_on_worker, must_sync;
 	char *path;
 	struct fl_stored stored;
-	struct fl_contribution given; /* It is used until the payload has proved the same. */
+	struct fl_contribution given; /* is_used is cleared once the payload has matched. */
 	struct fl_hasher *hasher;
 	struct fl_chunk *chunk;
-	uint64_t done; /* Of the payload, and then of the result. */
+	uint64_t done; /* Bytes of the payload checked, and then of the result read. */
 	double stepped_at;
 	enum fl_code code;
 	struct fl_error err;
@@ -77,7 +77,7 @@ static void submit(struct replay *replay, void (*run)(struct fl_job *),
 	fl_workers_submit(replay->server->workers, &replay->job);
 }
 
-/* NULL if the replay has ended. */
+/* Returns NULL after freeing the replay, if its member has left or the job failed. */
 static struct replay *back_from_worker(struct fl_job *job)
 {
 	struct replay *replay = FL_OWNER(job, struct replay, job);
@@ -137,7 +137,7 @@ static enum fl_code refuse_changed(struct replay *replay, const char *what)
 		       replay->member->call.rank, what);
 }
 
-/* Takes the block that has come, and wants the next. Returns false if the replay has ended. */
+/* Hash the block that has come, and ask for the next. False if the replay failed and is freed. */
 static bool check_payload(struct replay *replay)
 {
 	const struct fl_chunk *block =
@@ -206,7 +206,7 @@ static enum fl_code check_call(struct replay *replay)
 		stored->head.layout = stored->terms.layout;
 		return FL_OK;
 	}
-	stored->terms.quorum = call->quorum; /* It has no bearing any more. */
+	stored->terms.quorum = call->quorum; /* After the commit, any quorum will do. */
 	if (!replay->member->is_checked && fl_call_compare(call, &stored->terms, err) != FL_OK)
 		return fl_fail_at(err, "committed already");
 	FL_TRY(check_lengths(replay));

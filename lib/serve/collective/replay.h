@@ -1,5 +1,5 @@
-/* A call to a collective that is over: it gets the stored result. A rank that took part sends its
- * payload again, to show that it is the same. */
+/* A replay answers a call to a committed collective with the stored result. A rank that took part
+ * sends its payload again, to show that it is the same. */
 #pragma once
 #include "serve/collective/rank_slots.h"
 

@@ -63,7 +63,7 @@ enum fl_code fl_steps_open(struct fl_steps *steps, const struct fl_call *terms,
 	return terms->kind == FL_ALLREDUCE ? open_reduction(steps, terms, err) : FL_OK;
 }
 
-/* A window's worth, cut back to a whole element. */
+/* The size of the next step: one window, cut back to a whole element. */
 static size_t reduction_size(const struct fl_steps *steps)
 {
 	const uint64_t end = steps->done + steps->window_size;

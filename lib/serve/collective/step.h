@@ -11,8 +11,8 @@ struct fl_rank_input {
 	uint32_t rank;
 	double weight;
 	uint64_t length, taken;
-	struct fl_chunk *payload; /* If it is whole. */
-	struct fl_hasher *hasher; /* If the result is stored. */
+	struct fl_chunk *payload; /* NULL unless the whole payload is in memory. */
+	struct fl_hasher *hasher; /* NULL unless the result is stored. */
 	char *bytes; /* This step's share, to be filled unless the payload is whole. */
 	size_t size;
 };
@@ -26,13 +26,13 @@ struct fl_dtype_span {
 struct fl_steps {
 	struct fl_rank_input *inputs; /* In the order of ranks. */
 	size_t count;
-	uint64_t length, done; /* Of the result. */
-	struct fl_chunk *chunk; /* This step's part of it. */
+	uint64_t length, done; /* Bytes of the result: in all, and before this step. */
+	struct fl_chunk *chunk; /* This step's part of the result. */
 	struct fl_hasher *hasher;
-	struct fl_draft draft; /* With a path if the result is stored. */
-	struct fl_receipt receipt; /* Whole after the last step. */
+	struct fl_draft draft; /* It has a path only if the result is stored. */
+	struct fl_receipt receipt; /* Complete after the last step. */
 
-	/* For an allreduce. The others join their inputs end to end. */
+	/* For an allreduce. Other collectives concatenate their inputs. */
 	struct fl_method method;
 	struct fl_reducer *reducer;
 	struct fl_dtype_span *spans, *span;
@@ -50,7 +50,7 @@ enum fl_code fl_steps_open(struct fl_steps *steps, const struct fl_call *terms,
 /* On the loop: make the next chunk, and set each input's share. */
 void fl_steps_plan(struct fl_steps *steps);
 bool fl_steps_is_last(const struct fl_steps *steps);
-/* Once the shares are filled. The last step also commits the draft. */
+/* Call once the shares are filled. The last step also commits the draft. */
 enum fl_code fl_steps_run(struct fl_steps *steps, struct fl_error *err) FL_MUST_USE;
 /* After a failed run: if an element was to blame, say which. */
 void fl_steps_explain(const struct fl_steps *steps, const struct fl_layout *layout,

@@ -46,7 +46,7 @@ void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
 	fl_put_end(&draft->notes);
 }
 
-/* A cancelled attempt may still be writing its own part, so each has a new name. */
+/* A cancelled attempt may still be writing its part file, so each attempt gets a new name. */
 static enum fl_code create(struct fl_draft *draft, struct fl_error *err)
 {
 	char *folder = fl_path_parent(draft->path), *part = fl_format("%s/.part.XXXXXX", folder);
@@ -71,7 +71,7 @@ enum fl_code fl_draft_append(struct fl_draft *draft, const void *bytes, size_t s
 		FL_TRY(create(draft, err));
 	draft->length += size;
 	FL_TRY(fl_pwrite_all(draft->fd, draft->path, bytes, size, at, err));
-	if (draft->sync && size > 0) /* So that the last sync is short. */
+	if (draft->sync && size > 0) /* Start writing now, so that the final fsync is short. */
 		sync_file_range(draft->fd, (off_t)at, (off_t)size, SYNC_FILE_RANGE_WRITE);
 	return FL_OK;
 }

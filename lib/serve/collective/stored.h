@@ -3,7 +3,7 @@
 #pragma once
 #include "net/call.h"
 
-/* What one rank gave, by which a repeated call is known. */
+/* What one rank gave. A repeated call must match it. */
 struct fl_contribution {
 	bool is_used;
 	uint64_t length, checksum;
@@ -19,7 +19,7 @@ struct fl_draft {
 	struct fl_buffer notes; /* What follows the result's bytes. */
 };
 
-/* The notes are a call that all agreed with and the head, then each contribution. */
+/* These two write the notes: the call that all agreed on and the head, then each contribution. */
 void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 		       const struct fl_head *head);
 void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
@@ -34,7 +34,7 @@ void fl_draft_close(struct fl_draft *draft);
 /* A result being read. */
 struct fl_stored {
 	int fd;
-	uint64_t offset; /* Of its bytes in the file. */
+	uint64_t offset; /* Of the result's bytes in the file. */
 	struct fl_call terms;
 	struct fl_layout layout;
 	struct fl_head head;

@@ -10,7 +10,7 @@
 /* A step that is quicker than this runs on the loop, while its bytes are in this CPU's cache. */
 #define QUICK_STEP 0.001
 #define SURELY_QUICK_BYTES ((size_t)64 << 10)
-#define REMOVAL_POLL 0.01 /* While the folder of an earlier job of this name is going. */
+#define REMOVAL_POLL 0.01 /* Seconds between checks while the group's old folder is removed. */
 
 struct fl_transfer {
 	struct fl_collective *collective; /* NULL once it is dropped. */
@@ -48,7 +48,7 @@ void fl_transfer_drop(struct fl_transfer *transfer)
 		destroy(&transfer->job);
 }
 
-/* NULL for one that left during the last step. */
+/* NULL for a member that left during the last step. */
 static struct fl_participant *member_of(const struct fl_transfer *transfer, size_t input)
 {
 	const struct fl_rank_slot *slot =
@@ -226,7 +226,7 @@ void fl_transfer_start(struct fl_collective *collective)
 		fail(transfer);
 		return;
 	}
-	/* Ahead of the writes that `begin` sets off, so that a small result shares their packet. */
+	/* Schedule the step before the writes of `begin`, so a small result shares their packet. */
 	fl_event_soon(collective->driver.advance);
 	begin(transfer);
 	want_next_step(transfer);

@@ -27,7 +27,7 @@ static void watch(int unused, short what, void *context)
 		event_add(acceptor->events[i], NULL);
 }
 
-/* The caller stays in the backlog, where it would wake the loop without end. */
+/* With no descriptor free, the caller stays in the backlog and would wake the loop endlessly. */
 static void pause_accepting(struct fl_acceptor *acceptor)
 {
 	for (size_t i = 0; i < acceptor->listener.count; i++)

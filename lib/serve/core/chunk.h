@@ -1,5 +1,5 @@
-/* Bytes that several holders share, such as one block of a result on its way to every rank.
- * Only the loop's thread holds and releases them. */
+/* Reference-counted bytes, such as one block of a result on its way to every rank. Only the loop's
+ * thread may hold and release them. */
 #pragma once
 #include <stddef.h>
 

@@ -132,7 +132,7 @@ void fl_connection_end(struct fl_connection *connection, const struct fl_error *
 {
 	if (connection->phase == ENDING)
 		return;
-	if (connection->phase != IN_HANDSHAKE) /* There, TLS has sent an alert of its own. */
+	if (connection->phase != IN_HANDSHAKE) /* In a handshake, TLS sends its own alert. */
 		fl_wire_put_error(fl_connection_lines(connection), why);
 	connection->moved_at = fl_monotonic();
 	enter(connection, ENDING);

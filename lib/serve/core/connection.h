@@ -1,26 +1,26 @@
-/* One caller's link, on the loop.
+/* One caller's connection in flpipe's own protocol.
  *
- * While it is idle, each line is a request, and goes to a service. The service may attach a
- * handler, which gets the lines from then on. A payload that nobody asks for is skipped. No call
- * here calls a handler back before it has returned. */
+ * While it has no handler, each line is a request, and goes to a service. The service may attach a
+ * handler, which gets the lines from then on. A payload that nobody asks for is skipped. No
+ * function here calls a handler before it returns. */
 #pragma once
 #include "serve/core/chunk.h"
 #include "serve/core/server.h"
 
-/* A failure is sent, logged, and ends the connection. Only `closed` may not be NULL. */
+/* A callback's failure is sent, logged and ends the connection. All but `closed` may be NULL. */
 struct fl_handler {
 	enum fl_code (*line)(void *self, const struct fl_record *line, struct fl_error *err);
-	/* What fl_connection_expect or fl_connection_collect asked for is there. */
+	/* The bytes that fl_connection_expect or fl_connection_collect asked for have arrived. */
 	enum fl_code (*payload)(void *self, struct fl_error *err);
 	/* fl_connection_is_full has turned false. */
 	void (*drained)(void *self);
-	/* It broke or failed, or the server stops. The connection must not be used again. */
+	/* The connection broke or failed, or the server is stopping. Do not use it again. */
 	void (*closed)(void *self);
 };
 
 void fl_connection_attach(struct fl_connection *connection, const struct fl_handler *handler,
 			  void *self);
-/* Make it idle again. The handler hears no more, and what is queued is still sent. */
+/* Remove the handler, which gets no more callbacks. Queued output is still sent. */
 void fl_connection_detach(struct fl_connection *connection);
 
 /* NULL without TLS: such a peer may act as anyone. */
@@ -31,25 +31,25 @@ enum fl_code fl_connection_check_admin(const struct fl_connection *connection, c
 /* When a byte last moved either way, on fl_monotonic. */
 double fl_connection_moved_at(const struct fl_connection *connection);
 
-/* Reading. Each callback starts with "go on to the next line" chosen; these choose otherwise. */
+/* Reading. After a callback the next line is read, unless it called expect, collect or hold. */
 uint64_t fl_connection_payload_left(const struct fl_connection *connection);
 /* Read `size` more bytes of the payload, no more than are left, into `bytes`. */
 void fl_connection_expect(struct fl_connection *connection, void *bytes, size_t size);
-/* Read the rest of the payload into `bytes`, which grows only as they come. Bound it first. */
+/* Read the rest of the payload into `bytes`, which grows as data comes. Bound its size first. */
 void fl_connection_collect(struct fl_connection *connection, struct fl_buffer *bytes);
-/* Read nothing until one of the other three is called. A hang-up is noticed within a second. */
+/* Read nothing until expect, collect or next_line. A hang-up is noticed within a second. */
 void fl_connection_hold(struct fl_connection *connection);
 void fl_connection_next_line(struct fl_connection *connection);
 
 /* Writing. Append whole lines, and small payloads, to this buffer before the next call here. */
 struct fl_buffer *fl_connection_lines(struct fl_connection *connection);
-/* The payload of the last line. The connection holds the chunk until it is written. */
+/* Queue the last line's payload. The connection holds the chunk until it is written. */
 void fl_connection_send(struct fl_connection *connection, struct fl_chunk *chunk);
-/* If so, queue no more until `drained`. */
+/* After true, queue no more until the handler's `drained`. */
 bool fl_connection_is_full(const struct fl_connection *connection);
-/* Close it if the peer takes nothing of what is queued for this long (default: 10 minutes). */
+/* Close it if output or a partly read request stalls for this long (default: 10 minutes). */
 void fl_connection_set_timeout(struct fl_connection *connection, double seconds);
-/* Send the error after what is queued, then close. The handler hears only `closed`, soon. */
+/* Send the error after the queued output, then close. The handler gets only `closed`, soon. */
 void fl_connection_end(struct fl_connection *connection, const struct fl_error *why);
 /* The same, with a line in the log. */
 void fl_connection_refuse(struct fl_connection *connection, const struct fl_error *why);

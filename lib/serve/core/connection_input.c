@@ -1,4 +1,4 @@
-/* From a connection's first byte to its lines and payloads. */
+/* Reads a connection: the first byte, the TLS handshake, then lines and payloads. */
 #include <poll.h>
 
 #include "base/clock.h"
@@ -7,8 +7,8 @@
 #include "serve/core/connection_state.h"
 #include "serve/core/services.h"
 
-#define HELD_MAX ((size_t)256 << 20) /* Over all connections. */
-#define HELD_FREELY ((size_t)32 << 10) /* By each, whatever the others hold. */
+#define HELD_MAX ((size_t)256 << 20) /* Bytes of unfinished input, over all connections. */
+#define HELD_FREELY ((size_t)32 << 10) /* Each may hold this much, even past HELD_MAX. */
 
 static enum fl_code accept_link(struct fl_connection *connection, struct fl_error *err)
 {
@@ -24,7 +24,7 @@ static enum fl_code accept_link(struct fl_connection *connection, struct fl_erro
 	return code;
 }
 
-/* A service's own FL_EUNREACHABLE is a refusal too, so it does not pass for a broken link. */
+/* Returns FL_OK, so that a service's own FL_EUNREACHABLE is not taken for a broken link. */
 static enum fl_code refuse_unless_ok(struct fl_connection *connection, enum fl_code code,
 				     const struct fl_error *err)
 {
@@ -109,7 +109,7 @@ static bool must_wait(const struct fl_connection *connection)
 		fl_outbox_is_full(&connection->outbox));
 }
 
-/* One turn: what is at hand, and about one read. The socket calls again if it has more. */
+/* Handle the buffered input and about one read, so that other connections get their turn. */
 static enum fl_code read_some(struct fl_connection *connection, struct fl_error *err)
 {
 	if (connection->phase == AT_FIRST_BYTE)

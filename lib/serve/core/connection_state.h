@@ -4,14 +4,14 @@
 #include "serve/core/server.h"
 
 enum phase {
-	AT_FIRST_BYTE, /* Which tells whether the caller speaks TLS. */
+	AT_FIRST_BYTE, /* That byte tells whether the caller speaks TLS. */
 	IN_HANDSHAKE,
 	AT_LINE,
 	EXPECTING,
 	COLLECTING,
 	HOLDING,
-	/* Closing with input unread would reset the link, and the error might be lost. So it is
-	 * written, and input is thrown away until the peer closes too. */
+	/* Closing with unread input would reset the link, and the peer might lose the error. So the
+	 * error is written, and input is discarded until the peer closes too. */
 	ENDING,
 };
 
@@ -25,15 +25,16 @@ struct fl_connection {
 	bool is_secure, has_request;
 	const struct fl_handler *handler;
 	void *self;
+	/* Where the payload goes, while EXPECTING and while COLLECTING. */
 	char *expected;
 	size_t expected_size;
 	struct fl_buffer *collected;
-	size_t held;
+	size_t held; /* Its part of server->held. */
 	double opened_at, moved_at, wrote_at, timeout;
 	TAILQ_ENTRY(fl_connection) all;
 };
 
-/* Tell its handler, close it and free it. */
+/* Call its handler's `closed`, then close and free it. */
 void fl_connection_destroy(struct fl_connection *connection);
 void fl_connection_on_readable(int fd, short what, void *context);
 void fl_connection_on_writable(int fd, short what, void *context);

@@ -27,7 +27,7 @@ void fl_event_soon(struct event *event)
 	event_active(event, 0, 1);
 }
 
-/* event_add does nothing to an event that waits for its callback, so that wait is ended first. */
+/* event_add ignores an event whose callback is already due, so event_del cancels that first. */
 void fl_event_resume(struct event *event)
 {
 	if (!event_pending(event, EV_READ, NULL)) {

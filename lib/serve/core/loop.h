@@ -1,4 +1,4 @@
-/* The two ways to be called back by libevent's loop, besides a socket. */
+/* Helpers for libevent: timers, deferred callbacks and paused sockets. */
 #pragma once
 #include <event2/event.h>
 
@@ -9,8 +9,8 @@ struct event *fl_event_new(struct event_base *loop, int fd, short what, event_ca
 			   void *context);
 /* For a timer: call back after `seconds`. With 0, the sockets get a turn first. */
 void fl_event_after(struct event *event, double seconds);
-/* Call back once the present callback has returned. No socket or timer gets a turn while callbacks
- * do this to each other, so it is not for work without end. */
+/* Call back once the present callback has returned. Such callbacks run before any socket or timer,
+ * so an endless chain of them would starve the loop. */
 void fl_event_soon(struct event *event);
 /* Watch a socket for reading again after event_del, and call back soon. */
 void fl_event_resume(struct event *event);

@@ -16,7 +16,7 @@ struct fl_grpc_options {
 	const char *address; /* NULL: no gRPC. */
 	uint32_t size;
 	double timeout;
-	uint64_t memory; /* For requests. What does not fit goes to scratch files. */
+	uint64_t memory; /* Bytes for requests. What does not fit goes to scratch files. */
 	const char *key, *chain, *trust; /* PEM files in place of the server's kit, or NULL. */
 };
 
@@ -29,14 +29,13 @@ struct fl_serve_options {
 	const char *spool;
 	bool no_sync;
 	uint64_t retain;
-	double expire; /* After which what is unused is forgotten. */
+	double expire; /* Seconds after which an unused group, run or site is forgotten. */
 	uint64_t quota; /* Bytes from one site, in one run. */
 	struct fl_grpc_options grpc;
 	const char *state; /* Where sites are registered, or NULL. */
-	double silence; /* After which a site is offline. */
+	double silence; /* Seconds of silence after which a site is offline. */
 	char **command; /* Serve for as long as it runs. */
-	/* A record with its newline; and "" every second, to go on with any backlog. May be NULL.
-	 */
+	/* If not NULL, gets each log line, and "" every second to flush any backlog. */
 	void (*log)(const char *line);
 	const struct fl_observer *observer;
 };

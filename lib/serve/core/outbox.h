@@ -1,4 +1,4 @@
-/* What waits to be written to one link: lines of its own, between shared chunks. */
+/* The output that waits for one link: its own lines, interleaved with shared chunks. */
 #pragma once
 #include <sys/queue.h>
 
@@ -9,7 +9,7 @@ struct fl_outbox {
 	STAILQ_HEAD(, fl_piece) pieces;
 	struct fl_buffer lines; /* They go after the pieces. Append to them freely. */
 	size_t piece_count;
-	size_t sent; /* Of whatever goes first. */
+	size_t sent; /* Bytes already written of the first piece, or else of `lines`. */
 };
 
 void fl_outbox_init(struct fl_outbox *outbox);

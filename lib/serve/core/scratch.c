@@ -20,7 +20,7 @@ struct fl_scratch {
 	bool is_busy, is_freed, is_read_stale;
 	struct fl_error failure;
 
-	/* One job at a time has these. */
+	/* While is_busy, these belong to the job. */
 	struct fl_job job;
 	int fd;
 	struct fl_buffer block;
@@ -55,7 +55,7 @@ static void read_block(struct fl_job *job)
 				     scratch->offset, &scratch->outcome);
 }
 
-/* To give back a large file's room takes time too. */
+/* Closing runs on a worker too, since freeing a large file's blocks is slow. */
 static void close_file(struct fl_job *job)
 {
 	fl_close(&scratch_of(job)->fd);
@@ -102,7 +102,7 @@ static void finish_read(struct fl_scratch *scratch)
 	read.done(read.context, scratch->failure.code ? &scratch->failure : NULL);
 }
 
-/* It stays busy through the callbacks, which may ask for more or free it. */
+/* is_busy stays set during the callbacks, which may add, read or free the scratch file. */
 static void on_done(struct fl_job *job)
 {
 	struct fl_scratch *scratch = scratch_of(job);

@@ -1,5 +1,5 @@
-/* A scratch file that the loop fills and reads back, while workers do the waiting. It is made at
- * the first write, and a read follows all that was added before it. */
+/* A scratch file that the loop fills and reads back, while workers wait for the disk. The first
+ * write creates it, and a read starts only after everything added before it is written. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,6 +28,6 @@ struct fl_scratch_read {
 	void *context;
 };
 
-/* It takes the place of an unfinished read, whose bytes are left alone. A zeroed one does no more
- * than that. */
+/* Start a read, cancelling any unfinished one, whose `bytes` are then left alone. A zeroed `read`
+ * only cancels. */
 void fl_scratch_read(struct fl_scratch *scratch, struct fl_scratch_read read);

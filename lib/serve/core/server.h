@@ -27,16 +27,16 @@ struct fl_server {
 	TAILQ_HEAD(, fl_connection) connections; /* The oldest first. */
 	STAILQ_HEAD(, fl_acceptor) acceptors;
 	size_t held; /* Bytes of unfinished lines and payloads, over all connections. */
-	size_t replays; /* Of stored results, under way. */
+	size_t replays; /* How many stored results are being replayed. */
 	struct fl_buffer log_line;
 };
 
-/* Any of the calls may be NULL. */
+/* A call other than `open` may be NULL, but `request` only if there are no kinds. */
 struct fl_service {
-	const char *const *kinds; /* Then NULL. */
-	/* Before the loop runs, so it may read the spool. */
+	const char *const *kinds; /* The kind= values of its requests, then NULL. */
+	/* Runs before the loop, so it may read the spool. Leaving *self NULL turns it off. */
 	enum fl_code (*open)(struct fl_server *server, void **self, struct fl_error *err);
-	/* Answer at once, or attach a handler. A failure is sent, logged, and is the end. */
+	/* Answer, or attach a handler. A failure is sent, logged and ends the connection. */
 	enum fl_code (*request)(void *self, struct fl_connection *connection,
 				const struct fl_record *line, struct fl_error *err);
 	/* Append records for fl-status. */
@@ -50,9 +50,9 @@ struct fl_service {
 	void (*expire)(void *self, double before);
 	/* Free a descriptor by closing an idle connection of its own, if it has any. */
 	bool (*shed)(void *self);
-	/* The loop has ended, and connections are closed. Jobs are still done. */
+	/* The loop has ended and the connections are closed, but workers still take jobs. */
 	void (*stop)(void *self);
-	/* No job is left. Both follow only an `open` that succeeded. */
+	/* All jobs have ended. `stop` and `close` follow only an `open` that succeeded. */
 	void (*close)(void *self);
 };
 
@@ -66,6 +66,6 @@ struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *even
 void fl_server_log_end(struct fl_server *server);
 /* Log an event that has one field. */
 void fl_server_log(struct fl_server *server, const char *event, const char *key, const char *value);
-/* A whole line on the caller at that socket. `identity` is NULL without TLS. */
+/* Log that the caller on socket `fd` was refused. `identity` is NULL without TLS. */
 void fl_server_log_refusal(struct fl_server *server, int fd, const struct fl_identity *identity,
 			   const struct fl_error *why);

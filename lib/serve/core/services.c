@@ -52,7 +52,7 @@ void fl_services_close(struct fl_server *server)
 	free(server->services);
 }
 
-/* It names the groups and the sites, which is not for a site to see. */
+/* The status names groups and sites, so a site's kit may not read it. */
 static enum fl_code send_status(struct fl_server *server, struct fl_connection *connection,
 				struct fl_error *err)
 {
@@ -86,7 +86,7 @@ enum fl_code fl_services_request(struct fl_server *server, struct fl_connection 
 	const char *kind = fl_record_get(line, "kind");
 	uint64_t version = 0;
 
-	if (fl_text_is(kind, "data")) /* Still on its way when the last call ended. */
+	if (fl_text_is(kind, "data")) /* It was in flight when the last call ended. */
 		return FL_OK;
 	if (!kind)
 		return fl_fail(err, FL_EDATA, "kind= is missing");

@@ -55,7 +55,7 @@ static void remove_abandoned(const char *parent)
 	free(pattern);
 }
 
-/* Until it is locked, a server that starts at the same moment may take it for abandoned. */
+/* Retries, since another starting server may remove the new folder before it is locked. */
 static enum fl_code open_temporary(struct fl_spool *spool, struct fl_error *err)
 {
 	const char *variable = getenv("TMPDIR");
@@ -76,7 +76,7 @@ static enum fl_code open_temporary(struct fl_spool *spool, struct fl_error *err)
 	return fl_fail(err, FL_EIO, "%s: cannot lock a temporary spool; give --spool", parent);
 }
 
-/* It holds other people's models, so a new one is private. */
+/* The spool holds other people's models, so a new one is private. */
 static enum fl_code open_lasting(struct fl_spool *spool, struct fl_error *err)
 {
 	const bool is_new = access(spool->path, F_OK) != 0;

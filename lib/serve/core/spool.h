@@ -1,13 +1,13 @@
-/* The server's folder. Each service keeps its files under a name of its own in it. */
+/* The spool is the server's folder. Each service keeps its files in a subfolder of its own. */
 #pragma once
 #include <stdbool.h>
 
 #include "base/folder.h"
 
-/* It does not change while the server runs, so workers may read it. */
+/* This struct does not change while the server runs, so workers may read it. */
 struct fl_spool {
 	char *path;
-	bool is_temporary; /* It goes when the server stops. */
+	bool is_temporary; /* The folder is removed when the server stops. */
 	bool sync; /* Whether writes must wait for the disk. */
 	int lock;
 };
@@ -18,15 +18,14 @@ enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_spool_close(struct fl_spool *spool); /* Accepts a zeroed spool. */
 
-/* The rest wait for the disk. To the first two, a missing path is no error.
- * A killed server may have left changes to the folder that are not durable: `sync` makes them so.
- */
+/* The calls below block on the disk. To walk and remove, a missing path is no error. With `sync`, a
+ * walk first syncs the folder, since a killed server may have left changes that are not durable. */
 enum fl_code fl_spool_walk(const char *folder, bool sync, fl_folder_visit *visit, void *context,
 			   struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_spool_remove(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_spool_make_parent(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
-/* Give the open file `part` its name. After a failure, nothing has that name. */
+/* Rename the open file `part`, durably if `sync`. After a failure, `path` does not name it. */
 enum fl_code fl_spool_commit(int fd, const char *part, const char *path, bool sync,
 			     struct fl_error *err) FL_MUST_USE;
-/* In Unix time. */
+/* The file's modification time, in Unix time. */
 double fl_spool_changed_at(const struct stat *status);

@@ -21,7 +21,7 @@ struct fl_workers {
 	struct jobs waiting, finished; /* These and is_closing are under the lock. */
 	bool is_closing;
 	size_t unfinished; /* Submitted, and not yet done. */
-	int wakeup_fd; /* An eventfd, rung when `finished` gains a job. */
+	int wakeup_fd; /* An eventfd, written when `finished` gains a job. */
 	struct event *on_wakeup;
 	pthread_t threads[THREADS_MAX];
 	size_t thread_count, thread_limit;
@@ -92,7 +92,7 @@ enum fl_code fl_workers_open(struct fl_workers **out, struct event_base *loop, s
 	return FL_OK;
 }
 
-/* Signals are the loop's. */
+/* Workers block every signal, so that the loop's thread gets them all. */
 static void add_thread(struct fl_workers *workers)
 {
 	sigset_t all, before;
@@ -111,7 +111,7 @@ void fl_workers_submit(struct fl_workers *workers, struct fl_job *job)
 		add_thread(workers);
 	pthread_mutex_lock(&workers->lock);
 	STAILQ_INSERT_TAIL(&workers->waiting, job, queue);
-	if (workers->thread_count == 0) /* No thread can be had, and slow is better than never. */
+	if (workers->thread_count == 0) /* No thread could be started, so run it on the loop. */
 		run_first(workers);
 	pthread_mutex_unlock(&workers->lock);
 	pthread_cond_signal(&workers->has_work);

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "serve/core/loop.h"
 
-/* Embed one, and find the rest with FL_OWNER. It cannot be recalled: keep it, and all that `run`
- * touches, until `done`. Jobs run side by side and end in any order. */
+/* Embed a job in a larger struct, and find that with FL_OWNER. A job cannot be cancelled: keep it,
+ * and all that `run` touches, until `done`. Jobs run in parallel and end in any order. */
 struct fl_job {
 	void (*run)(struct fl_job *job); /* On a worker. */
 	void (*done)(struct fl_job *job); /* Then on the loop. It may free or resubmit the job. */

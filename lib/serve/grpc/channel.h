@@ -1,4 +1,4 @@
-/* One gRPC caller's connection, on the loop. */
+/* A channel is one gRPC caller's connection. The front is the state that all channels share. */
 #pragma once
 #include "net/grpc.h"
 #include "net/http2.h"
@@ -23,7 +23,7 @@ struct fl_grpc_channel {
 	struct fl_tls *tls; /* NULL if the caller must speak plain text. */
 	bool has_request, is_paused;
 	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
-	uint32_t rank_count; /* Of the present job's ranks that last called through it. */
+	uint32_t rank_count; /* How many of the job's ranks last called through this channel. */
 	double used_at; /* When it opened, was refused, or last had a call. */
 	double wrote_at;
 	LIST_HEAD(, fl_grpc_stream) streams;

@@ -13,8 +13,8 @@
 #define LINGER 10.0
 #define SHED_AFTER 1.0
 #define SPARE_CHUNK_LIFE 10.0
-#define SPARE_STREAMS 100 /* Beyond one for each rank, as a proxy may carry them all. */
-#define FRAMES_PER_STREAM 16 /* That may wait to be written, on average. */
+#define SPARE_STREAMS 100 /* Beyond one for each rank, since a proxy may carry every rank. */
+#define FRAMES_PER_STREAM 16 /* Frames that may wait to be written, on average. */
 
 static uint32_t stream_limit(const struct fl_grpc_channel *channel)
 {
@@ -50,7 +50,7 @@ static bool waits_for_disk(const struct fl_grpc_channel *channel)
 	return false;
 }
 
-/* It stays open for a while, so that the caller hears why. */
+/* The channel stays open for a while, so that the caller hears why. */
 static void refuse_calls(struct fl_grpc_channel *channel, const char *why)
 {
 	struct fl_grpc_stream *stream;
@@ -75,7 +75,7 @@ static enum fl_code accept_link(struct fl_grpc_channel *channel, struct fl_error
 	return FL_OK;
 }
 
-/* The settings go out before anything is read: a caller waits for them to call itself ready. */
+/* HTTP/2's settings go out before anything is read, since a caller is not ready without them. */
 static enum fl_code start_session(struct fl_grpc_channel *channel, struct fl_error *err)
 {
 	struct fl_http2 *http2 = &channel->http2;
@@ -172,7 +172,7 @@ static void accept_channel(void *context, int fd, const struct fl_address *addre
 	LIST_INSERT_HEAD(&front->channels, channel, all);
 }
 
-/* A rank's connection stays, as its closing would pass for the rank's death. */
+/* A rank's channel is never idle, since closing it would be taken for the rank's death. */
 static bool is_idle(const struct fl_grpc_channel *channel)
 {
 	return LIST_EMPTY(&channel->streams) && channel->rank_count == 0 &&
@@ -229,7 +229,7 @@ static void check(struct fl_grpc_channel *channel)
 		refuse_calls(channel, err.message);
 	LIST_FOREACH(stream, &channel->streams, of_channel)
 		fl_grpc_stream_check(stream, channel->front->options->timeout);
-	fl_grpc_channel_resume(channel); /* The stream that it stopped for may have failed. */
+	fl_grpc_channel_resume(channel); /* The stream that paused it may have failed. */
 }
 
 static void on_second(int fd, short what, void *context)

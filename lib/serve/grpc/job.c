@@ -84,7 +84,7 @@ static void activate(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 	job->ranks[request->rank].active = stream;
 	job->active++;
 	job->seq = request->seq;
-	job->grace = FL_MIN(GRACE, request->timeout / 2); /* The cause beats a mere timeout. */
+	job->grace = FL_MIN(GRACE, request->timeout / 2); /* Report faults before timeouts. */
 	if (!job->first)
 		job->first = stream;
 	if (!job->is_failing && (!fl_grpc_request_check(request, job->size, &fault) ||
@@ -104,6 +104,7 @@ static void activate(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 		fl_grpc_job_end(job, &job->fault);
 }
 
+/* A call with a lower seq has come, so the active calls go back to the queue. */
 static void defer_active(struct fl_grpc_job *job)
 {
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
@@ -148,6 +149,7 @@ static bool check_number(const struct fl_grpc_job *job, const struct fl_grpc_req
 			    request->rank, job->next);
 }
 
+/* Queue the call if it is early; otherwise activate it, or refuse it. */
 static void place(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 {
 	const struct fl_grpc_request *request = &stream->request;

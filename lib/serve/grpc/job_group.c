@@ -66,7 +66,7 @@ void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_faul
 	fl_server_log_end(job->server);
 }
 
-/* The group's calls may not call it back, so the job ends once they have returned. */
+/* A front end's callback must not call the groups, so the job ends after it has returned. */
 static void end_soon(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
 	fl_grpc_job_report_fault(job, why);
@@ -133,7 +133,7 @@ static bool on_result(struct fl_participant *member, struct fl_chunk *chunk)
 	return job_of(member)->is_failing || fl_grpc_reply_add(stream_of(member), chunk);
 }
 
-/* A reply cannot start over. The cause is known already, or is about to be told. */
+/* A gRPC reply cannot start over, so the job fails. Its true cause is known or follows soon. */
 static void on_halt(struct fl_participant *member)
 {
 	struct fl_grpc_job *job = job_of(member);

@@ -1,12 +1,13 @@
-/* The inside of a job, for grpc_job.c and grpc_member.c alone. */
+/* A job's state, and how its active calls take part in the group. For job.c alone. */
 #pragma once
 #include "serve/grpc/stream.h"
 
 struct rank {
 	struct fl_grpc_stream *active;
-	struct fl_grpc_channel *channel; /* Of its last call, if that was to stay open. */
+	/* Of its last call, unless that was to close afterwards. */
+	struct fl_grpc_channel *channel;
 	bool has_left; /* That channel has closed. */
-	bool missed_end; /* Of the last job's end. */
+	bool missed_end; /* It has not been told that the last job ended. */
 };
 
 struct fl_grpc_job {
@@ -15,19 +16,19 @@ struct fl_grpc_job {
 	double grace;
 	struct rank *ranks;
 	uint32_t active, left;
-	uint64_t seq; /* Of those seated. */
-	uint64_t next; /* Numbers below it are done, or being answered. */
-	struct fl_grpc_stream *first; /* Of those seated. */
+	uint64_t seq; /* Of the active calls. */
+	uint64_t next; /* Lower seqs are done, or being answered. */
+	struct fl_grpc_stream *first; /* The first of the active calls. */
 	TAILQ_HEAD(, fl_grpc_stream) early;
 	double uploaded_at, answered_at;
 
-	bool is_failing; /* It ends with `verdict` when all are seated, or the grace is over. */
-	bool lacks_cause; /* The verdict gives way to one that says more. */
+	bool is_failing; /* It ends with `fault` once all ranks are active or the grace is over. */
+	bool lacks_cause; /* A later fault, which says more, may replace `fault`. */
 	struct fl_grpc_fault fault, last_end;
 	struct event *grace_timer, *resume;
 };
 
-/* Take a stream out of its seat, or out of the queue. */
+/* Remove a stream from the active calls, or from the queue of early ones. */
 void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream);
 /* Make the job fail with `why`, and log that, unless it has a fault already. */
 void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why);

@@ -7,17 +7,17 @@
 #include "serve/core/chunk.h"
 #include "serve/core/scratch.h"
 
-/* Zero it, and set `left`. */
+/* The memory budget. Zero it, and set `left`. */
 struct fl_grpc_memory {
 	uint64_t left;
-	/* Large payloads' room is kept for a while, as the next call is often of the same size, and
-	 * fresh pages cost more than receiving and reducing what they hold. */
+	/* Large payloads' chunks are kept for a while, as the next call is often of the same size,
+	 * and fresh pages cost more than receiving and reducing what they hold. */
 	struct fl_chunk **spares;
 	size_t spare_count, spare_capacity;
 	double spared_at;
 };
 
-/* Free the spares if none has come for `seconds`. */
+/* Free the spare chunks if none has been added for `seconds`. */
 void fl_grpc_memory_trim(struct fl_grpc_memory *memory, double seconds);
 
 /* Zeroed, it is empty. */
@@ -25,17 +25,17 @@ struct fl_grpc_payload {
 	size_t size;
 	struct fl_chunk *chunk; /* NULL if it is empty or in the file. */
 	struct fl_grpc_memory *memory;
-	size_t room; /* Of the chunk. */
+	size_t room; /* The chunk's allocated size, which the budget is charged. */
 	struct fl_scratch *scratch; /* NULL unless it is in the file. */
 	uint64_t offset; /* Of its start in the file. */
-	struct fl_hasher *hasher; /* Of all that came, if `chunk` does not hold that. */
+	struct fl_hasher *hasher; /* Of all bytes received, if `chunk` does not hold them all. */
 };
 
-/* Empty it, and make room for the `size` bytes that fl_grpc_payload_add will bring. False if
- * memory has none. */
+/* Empty the payload, and make room for the `size` bytes that fl_grpc_payload_add will bring. False
+ * if the budget is too small. */
 bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 			   struct fl_grpc_memory *memory);
-/* Then they go to this file, which the payload frees. */
+/* After false: send the bytes to this scratch file, which the payload frees. */
 void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch);
 enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
 				 struct fl_error *err) FL_MUST_USE;

@@ -9,7 +9,7 @@
 	fl_grpc_fail(fault, FL_GRPC_INVALID_ARGUMENT, "rank %" PRId32 " " format, (request)->rank, \
 		     __VA_ARGS__)
 
-/* In 2.0 each rank sends a buffer for the whole result, with only its own share filled in. */
+/* In XGBoost 2.0, each rank sends a buffer for the whole result, with only its share filled in. */
 static bool is_padded(const struct fl_grpc_request *request)
 {
 	return request->is_legacy && request->method == FL_FEDERATED_ALLGATHER;

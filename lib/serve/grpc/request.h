@@ -1,4 +1,4 @@
-/* What a worker asks for, and how that becomes a call to the groups. */
+/* An XGBoost worker's request: its checks, and how it becomes a call to the groups. */
 #pragma once
 #include "net/federated.h"
 #include "net/grpc.h"
@@ -11,7 +11,7 @@ struct fl_grpc_request {
 	/* From the headers. */
 	enum fl_federated_method method;
 	bool is_legacy;
-	bool is_only_call; /* Its connection closes afterwards, which is then no sign of death. */
+	bool is_only_call; /* Its connection closes afterwards, though the rank lives on. */
 	uint64_t size; /* 0 unless the caller states it. */
 	double timeout;
 
@@ -24,7 +24,7 @@ struct fl_grpc_request {
 /* Once the message is whole: take its numbers, and drop the bytes that do not count. */
 void fl_grpc_request_complete(struct fl_grpc_request *request, const uint64_t numbers[],
 			      uint32_t size);
-/* Whether it makes sense by itself in a job of `size` ranks. Messages name the rank. */
+/* Whether the request is valid by itself in a job of `size` ranks. Messages name the rank. */
 bool fl_grpc_request_check(const struct fl_grpc_request *request, uint32_t size,
 			   struct fl_grpc_fault *fault);
 /* Whether two checked requests can be parts of one collective. */

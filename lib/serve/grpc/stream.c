@@ -5,7 +5,7 @@
 
 #define REPLY_HEADERS 3
 
-/* Without `status`, only the headers that open a reply. Without a reply so far, both at once. */
+/* Send the opening headers, or the trailers if there is a `status`, or both if nothing was sent. */
 static void submit(struct fl_grpc_stream *stream, const char *status, const char *message)
 {
 	nghttp2_session *session = stream->channel->http2.session;

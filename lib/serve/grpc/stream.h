@@ -1,4 +1,4 @@
-/* One unary call on the server: its request as it comes, and its reply as it is made. */
+/* A stream is one unary gRPC call. This file writes its reply; stream_input.h reads its request. */
 #pragma once
 #include "serve/grpc/channel.h"
 #include "serve/grpc/request.h"

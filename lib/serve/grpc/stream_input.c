@@ -167,7 +167,7 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
 	return 0;
 }
 
-/* A caller that has its status while it still sends is told to stop. */
+/* If the status has gone out while the caller is still sending, tell it to stop. */
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *http2)
 {
 	if (frame->hd.type == NGHTTP2_HEADERS && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&

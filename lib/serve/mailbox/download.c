@@ -74,7 +74,7 @@ void fl_download_drained(struct fl_download *download)
 		read_next(download);
 }
 
-/* A file that is missing was replaced or swept just now, which is no fault. */
+/* A missing file is not logged: the item was replaced or swept a moment ago. */
 static void done(struct fl_job *job)
 {
 	struct fl_download *download = FL_OWNER(job, struct fl_download, job);
@@ -133,7 +133,7 @@ static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl
 	return FL_OK;
 }
 
-/* A site does not learn even of the existence of a model that was not sent to it. */
+/* A site cannot even learn that a model exists, unless a letter to it encloses that model. */
 static const struct fl_spooled_item *find(const struct fl_mail_peer *peer,
 					  const struct fl_mail_item *item)
 {

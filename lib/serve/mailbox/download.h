@@ -6,5 +6,5 @@ enum fl_code fl_download_begin(struct fl_mail_peer *peer, const struct fl_record
 			       struct fl_error *err) FL_MUST_USE;
 /* The connection has room again. */
 void fl_download_drained(struct fl_download *download);
-/* Its visitor is going. Accepts NULL. */
+/* Call when its peer closes. Accepts NULL. */
 void fl_download_abandon(struct fl_download *download);

@@ -16,12 +16,13 @@ struct fl_mail_file {
 	double changed_at;
 };
 
-/* Visit each file in mail/FOLDER. A damaged one is logged and set aside, as all that it held can be
- * sent again. FL_NO removes one without a word. A newer version is an error. */
+/* Visit each file in mail/FOLDER. A file that is damaged or fails the visit is logged and set
+ * aside, since it can be sent again. FL_NO removes the file silently. A newer version is an
+ * error. */
 typedef enum fl_code fl_mail_visit(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 				   struct fl_error *err);
 enum fl_code fl_mail_load(struct fl_mailboxes *mailboxes, const char *folder, fl_mail_visit *visit,
 			  struct fl_error *err) FL_MUST_USE;
-/* For a visit: the file must be where what it states would be written. It frees `wanted`. */
+/* For a visit: fail unless the file is at `wanted`, the path that its contents imply. Frees it. */
 enum fl_code fl_mail_check_path(const struct fl_mail_file *file, char *wanted,
 				struct fl_error *err) FL_MUST_USE;

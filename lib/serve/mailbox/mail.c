@@ -1,4 +1,4 @@
-/* A visitor from its first line to its last. */
+/* The mail service: it admits peers, dispatches their lines, and expires runs and sites. */
 #include "serve/mailbox/mail.h"
 
 #include <stdlib.h>
@@ -60,7 +60,7 @@ static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_
 	peer->heard_at = fl_monotonic();
 	if (fl_wire_is(line, "beat"))
 		return FL_OK;
-	if (fl_wire_is(line, "data")) /* Without an upload, it was on its way when that failed. */
+	if (fl_wire_is(line, "data")) /* With no upload, it is left from a failed one. */
 		return peer->upload ? fl_upload_data(peer->upload, err) : FL_OK;
 	if (fl_wire_is(line, "word") && peer->site)
 		return fl_site_hear(peer->site, line, err);
@@ -143,7 +143,8 @@ static void send_opening(void *self, const struct fl_error *unused)
 	fl_put_end(line);
 }
 
-/* The same token is the same caller, whose old connection may have died unnoticed. */
+/* A peer with the holder's token is the same caller, whose old connection may have died
+ * unnoticed. */
 static enum fl_code displace(struct fl_mail_peer *holder, const struct fl_mail_peer *peer,
 			     const char *what, const char *name, struct fl_error *err)
 {
@@ -202,7 +203,8 @@ static enum fl_code request(void *self, struct fl_connection *connection,
 	return FL_OK;
 }
 
-/* A site that calls once a season is online in between, and its mail waits for it. */
+/* Whether the run holds a letter for a site that is online. A site with a long limit on silence may
+ * stay online for months between calls, and its mail waits for it. */
 static bool is_awaited(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run)
 {
 	const struct fl_spooled_item *entry;

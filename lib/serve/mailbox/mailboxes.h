@@ -1,7 +1,8 @@
-/* What the parts of the mail service share. All of it belongs to the loop's thread.
+/* The state of the mail service: runs, sites and connected peers. It belongs to the loop's thread.
  *
- * Memory has all but the payloads. The spool has mail/runs/NAME, mail/sites/ID, mail/items/SERIAL
- * and, for uploads under way, mail/parts/TOKEN/. What could not be read is in mail/damaged. */
+ * Memory holds everything but the payloads. The spool has mail/runs/NAME, mail/sites/ID,
+ * mail/items/SERIAL and, for uploads under way, mail/parts/TOKEN/. Unreadable files go to
+ * mail/damaged. */
 #pragma once
 #include "net/mail_item.h"
 #include "serve/core/connection.h"
@@ -22,7 +23,8 @@ struct fl_mail_run {
 	char *name;
 	uint64_t token;
 	bool has_ended;
-	bool keeps_models; /* Past its end, as its coordinator has no copy to go on from. */
+	/* Even after its end, since its coordinator has no copy to resume from. */
+	bool keeps_models;
 	double used_at; /* Unix time. */
 	STAILQ_HEAD(, fl_spooled_item) items; /* The oldest first. */
 	struct fl_mail_peer *coordinator; /* If it is connected. */
@@ -33,16 +35,16 @@ struct fl_mail_site {
 	struct fl_mailboxes *mailboxes;
 	char *id;
 	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
-	double silence; /* Its own limit, or 0 for the server's. */
+	double silence; /* Its own limit on silence, or 0 for the server's. */
 	bool is_online;
-	double heard_at; /* While it has no visitor. */
+	double heard_at; /* Used only while it has no peer. */
 	double changed_at; /* When its file was written, in Unix time. */
-	uint64_t disk_failures; /* The office's, then. After another, the file is in doubt. */
-	char *part; /* The upload that it last broke off, or NULL. */
+	uint64_t disk_failures; /* disk.failures at that write. Any more put the file in doubt. */
+	char *part; /* The part file of the upload that it last broke off, or NULL. */
 	struct event *watchdog;
 	struct fl_mail_peer *peer;
 	struct fl_word word;
-	bool has_new_word; /* Which the state lacks. */
+	bool has_new_word; /* `word` has changed since it was written to the state. */
 	STAILQ_ENTRY(fl_mail_site) all;
 };
 
@@ -54,11 +56,12 @@ struct fl_mailboxes {
 	struct fl_disk_queue disk;
 	uint64_t last_serial;
 	double opened_at;
-	struct fl_state *state; /* With -s. Only chores use it. */
+	/* NULL without --state. Once the loop runs, only disk jobs use it. */
+	struct fl_state *state;
 	struct event *note_words;
 };
 
-/* One connection. It is a site's or a coordinator's, and has one request under way at most. */
+/* The connection of a site or of a coordinator. It has at most one request under way. */
 struct fl_mail_peer {
 	struct fl_mailboxes *mailboxes;
 	struct fl_connection *connection;
@@ -81,11 +84,12 @@ void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *pee
 void fl_mail_peer_end(struct fl_mail_peer *peer, const struct fl_error *why);
 /* The site's id, or NULL for a coordinator. */
 const char *fl_mail_peer_site_id(const struct fl_mail_peer *peer);
-/* Start a line to it. Add fields with fl_put, and end it. */
+/* Start a line to the peer. Add fields with fl_put, and end it. */
 struct fl_buffer *fl_mail_peer_line(struct fl_mail_peer *peer, const char *kind);
 void fl_mail_peer_reply(struct fl_mail_peer *peer, enum fl_mail_reply reply);
-/* While a worker has its request, nothing is read from it, and that is not its own silence. */
+/* While a worker has the peer's request, nothing is read, and the time does not count as
+ * silence. */
 void fl_mail_peer_pause(struct fl_mail_peer *peer);
 void fl_mail_peer_resume(struct fl_mail_peer *peer);
-/* For how long it has been silent. */
+/* Seconds since the peer was last heard. */
 double fl_mail_peer_silence(const struct fl_mail_peer *peer);

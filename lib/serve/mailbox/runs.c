@@ -88,7 +88,7 @@ static void announce_letter(struct fl_mail_peer *peer, const struct fl_mail_item
 	fl_put_end(line);
 }
 
-/* Of two that match, the later one stays, whichever reached the disk first. */
+/* Of two matching items, the one with the higher serial stays, whichever reached the disk first. */
 void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
 		uint64_t payload_at)
 {
@@ -220,6 +220,7 @@ struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *na
 	run->token = token;
 	run->has_ended = false;
 	save(coordinator, run);
+	/* The chain keeps the old items on disk unless the run's new file was written. */
 	if (token != old_token) {
 		mailboxes->disk.is_chaining = true;
 		drop_all(mailboxes, run);

@@ -8,22 +8,22 @@ void fl_runs_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *
 
 struct fl_mail_run *fl_run_new(struct fl_mailboxes *mailboxes, const char *name, uint64_t token);
 struct fl_mail_run *fl_run_named(const struct fl_mailboxes *mailboxes, const char *name);
-/* The item's run, unless another has taken its name. */
+/* The item's run; NULL if there is none, or a run with another token has taken its name. */
 struct fl_mail_run *fl_run_of(const struct fl_mailboxes *mailboxes,
 			      const struct fl_mail_item *item);
 
-/* These three leave chores for the coordinator to await. Opening with a new token drops all that
- * the name held before. */
+/* These three queue disk jobs, which the caller awaits before it answers. Opening with a new token
+ * drops all that the name held before. */
 struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *name, uint64_t token);
 /* Drop unfinished uploads, and each model that is neither in the list `kept` nor enclosed. */
 void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept);
-/* Clear it as below, and tell the sites. */
+/* Mark the run as ended, call fl_run_clear_ended, and tell the sites. */
 void fl_run_end(struct fl_mail_peer *coordinator, bool keeps_models);
 
-/* Drop all but the lasting letters and what they enclose. */
+/* Drop all but the lasting letters, the models that they enclose, and any that the run keeps. */
 void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run);
 void fl_run_announce_end(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run);
-/* Drop it with all that it holds. It has no coordinator, and `asker` may be NULL. */
+/* Drop the run and all its items. It must have no coordinator. `request` may be NULL. */
 void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
 		   struct fl_forget_request *request);
 /* Drop what runs that have ended still hold for the site. */
@@ -39,7 +39,7 @@ void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct 
 char *fl_item_path(const struct fl_mailboxes *mailboxes, uint64_t serial);
 char *fl_parts_path(const struct fl_mailboxes *mailboxes, uint64_t token);
 
-/* Tell a new visitor of each letter that waits for it, and a site of each run that has ended. */
+/* Tell a new peer of each letter that waits for it, and a site of each run that has ended. */
 void fl_runs_announce(struct fl_mail_peer *peer);
-/* Drop the visitor's letter of this number, if it is still there. */
+/* Drop the peer's letter with this serial, if it is still there. */
 void fl_runs_acknowledge(struct fl_mail_peer *peer, uint64_t serial);

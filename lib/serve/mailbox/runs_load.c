@@ -47,7 +47,7 @@ static enum fl_code load_item(struct fl_mailboxes *mailboxes, const struct fl_ma
 	return FL_OK;
 }
 
-/* A kill may come between a run's going and that of its uploads. */
+/* Remove uploads that have no run, as when a server was killed while it removed one. */
 static enum fl_code drop_if_stray(void *context, const char *name, const struct stat *status,
 				  struct fl_error *err)
 {
@@ -81,8 +81,8 @@ enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err)
 	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		if (run->has_ended) /* A kill may have cut its clearing short. */
 			fl_run_clear_ended(mailboxes, run);
-	/* Sites remember serials whose files have gone, and compare them with that of a run's end.
-	 */
+	/* Sites compare old serials with that of a run's end, so serials must never fall, even when
+	 * their files are gone. The clock ensures that. */
 	if (!STAILQ_EMPTY(&mailboxes->runs))
 		mailboxes->last_serial =
 			FL_MAX(mailboxes->last_serial, (uint64_t)(fl_wall_clock() * 1e6));

@@ -11,7 +11,7 @@
 #include "serve/mailbox/files.h"
 
 #define SITES_MAX 10000
-#define WORDS_PAUSE 1.0 /* A fast run would otherwise fill the state with words. */
+#define WORDS_PAUSE 1.0 /* Seconds between writes of words, lest a fast run fill the state. */
 
 struct fl_mail_site *fl_site_named(const struct fl_mailboxes *mailboxes, const char *id)
 {
@@ -157,7 +157,7 @@ static struct fl_mail_site *add_site(struct fl_mailboxes *mailboxes, const char 
 	return site;
 }
 
-/* What a site says of itself, on its first line or in its file. A view. */
+/* What a site says of itself, on its first line or in its file. The strings are the line's. */
 struct profile {
 	const char *id, *keys, *card;
 	double silence;
@@ -301,7 +301,7 @@ enum fl_code fl_site_hear(struct fl_mail_site *site, const struct fl_record *lin
 	return FL_OK;
 }
 
-/* One that was online gets its whole time again: the server's absence is not its silence. */
+/* A site that was online gets its full time again: the server's downtime is not its silence. */
 static enum fl_code load_site(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 			      struct fl_error *err)
 {
@@ -325,12 +325,12 @@ enum fl_code fl_sites_open(struct fl_mailboxes *mailboxes, struct fl_error *err)
 	if (options->state) {
 		mailboxes->state =
 			fl_state_new(options->state, options->no_sync ? FL_STATE_NO_SYNC : 0);
-		FL_TRY(add_lines(mailboxes->state, "", err)); /* A bad state is told of now. */
+		FL_TRY(add_lines(mailboxes->state, "", err)); /* Find a bad state at start-up. */
 	}
 	return fl_mail_load(mailboxes, "sites", load_site, err);
 }
 
-/* Without a lasting spool, no later server would know whom to wait for. */
+/* With a temporary spool, sites go offline here, since no later server would time them out. */
 void fl_sites_stop(struct fl_mailboxes *mailboxes)
 {
 	struct fl_mail_site *site;

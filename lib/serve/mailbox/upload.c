@@ -1,5 +1,5 @@
-/* The bytes go to a part that is named after the item and its checksum, so that a later attempt
- * finds it and goes on. A whole part is checked, synced and renamed, and only then answered. */
+/* The bytes go to a part file named after the item and its checksum, so that a later attempt finds
+ * it and resumes. A whole part is checked, synced and renamed before the reply is sent. */
 #include "serve/mailbox/upload.h"
 
 #include <errno.h>
@@ -19,7 +19,7 @@
 #include "serve/mailbox/runs.h"
 
 #define ITEMS_MAX 4096 /* From one site, in one run. */
-#define SMALL_LETTER ((uint64_t)64 << 10) /* It passes the quota, to say what went wrong. */
+#define SMALL_LETTER ((uint64_t)64 << 10) /* Exempt from the quota, so errors get through. */
 #define PART_LOCK_TIMEOUT 10.0
 
 struct fl_upload {
@@ -53,7 +53,7 @@ static void destroy(struct fl_upload *upload)
 	free(upload);
 }
 
-/* Parts count towards no quota, so a site has only one to come back to. */
+/* Part files count towards no quota, so each site may leave only one behind. */
 static void replace_last_part(struct fl_mail_site *site, const char *part)
 {
 	if (fl_text_is(site->part, part))
@@ -142,7 +142,7 @@ static void run(struct fl_job *job)
 		unlink(upload->part);
 }
 
-/* Its run may have ended meanwhile. */
+/* The run may have ended during the upload. */
 static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 {
 	struct fl_mailboxes *mailboxes = upload->mailboxes;
@@ -219,7 +219,8 @@ enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err)
 	return FL_OK;
 }
 
-/* The serial comes last and has a fixed width, so each attempt's line fits over the one before. */
+/* Name the part by a hash of its first line without the serial. The serial has a fixed width, so
+ * each attempt's line fits exactly over the one before. */
 static void name_part(struct fl_upload *upload)
 {
 	char *folder = fl_parts_path(upload->mailboxes, upload->item->token);
@@ -286,7 +287,7 @@ static bool has_room(const struct fl_mailboxes *mailboxes, const struct fl_mail_
 	       (!item->is_model && item->length <= SMALL_LETTER);
 }
 
-/* FL_MAIL_STORED: it is to be. */
+/* FL_MAIL_STORED means that the upload may go ahead. */
 static enum fl_mail_reply choose_reply(const struct fl_mailboxes *mailboxes,
 				       const struct fl_mail_item *item, bool must_replace)
 {

@@ -8,5 +8,5 @@ enum fl_code fl_upload_begin(struct fl_mail_peer *peer, const struct fl_record *
 enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err) FL_MUST_USE;
 /* The bytes that it asked the connection for have come. */
 void fl_upload_filled(struct fl_upload *upload);
-/* Its visitor is going. What has come so far stays, for the next attempt. Accepts NULL. */
+/* Call when its peer closes. The part file stays, for the next attempt. Accepts NULL. */
 void fl_upload_abandon(struct fl_upload *upload);

@@ -10,7 +10,7 @@
 
 #define TEXT_MAX 1024
 
-/* Returns whether that changed it. */
+/* Keep a printable copy of `said`, unless it is empty. Returns whether *kept changed. */
 static bool replace(char **kept, const char *said)
 {
 	if (!said || !*said)

@@ -1,8 +1,8 @@
-/* What a site last said of its work. */
+/* A word is a site's report of its progress. The server keeps each site's latest. */
 #pragma once
 #include "record/record.h"
 
-/* Zeroed, it has said nothing. */
+/* Zeroed, it means that the site has reported nothing. */
 struct fl_word {
 	char *run, *action, *error; /* Each may be NULL. */
 	uint64_t token, round;
