@@ -144,7 +144,7 @@ void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_re
 }
 
 struct loading {
-	struct fl_kept_results *(*results_named)(void *context, const char *name);
+	fl_results_named *results_named;
 	void *context;
 	const char *folder;
 	struct fl_kept_results *results; /* Of the folder that the walk is in. */
@@ -200,9 +200,7 @@ static enum fl_code load_entry(void *context, const char *path, const struct sta
 	return FL_OK;
 }
 
-enum fl_code fl_kept_results_load(struct fl_server *server,
-				  struct fl_kept_results *(*results_named)(void *context,
-									   const char *name),
+enum fl_code fl_kept_results_load(struct fl_server *server, fl_results_named *results_named,
 				  void *context, struct fl_error *err)
 {
 	char *folder = fl_format("%s/" FOLDER, server->spool.path);

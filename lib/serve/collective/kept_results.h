@@ -2,6 +2,7 @@
  * seq, and an empty marker, SEQ.gone, for the highest seq that was removed. */
 #pragma once
 #include "serve/core/disk_queue.h"
+
 struct fl_kept_results {
 	struct fl_server *server;
 	const char *name;
@@ -26,11 +27,10 @@ void fl_kept_results_init(struct fl_kept_results *results, struct fl_server *ser
 bool fl_kept_results_is_empty(const struct fl_kept_results *results);
 void fl_kept_results_free(struct fl_kept_results *results);
 
+typedef struct fl_kept_results *fl_results_named(void *context, const char *name);
 /* For each group's folder in the spool, fill the struct that `results_named` returns. This blocks
  * on the disk, and removes what a killed server left. */
-enum fl_code fl_kept_results_load(struct fl_server *server,
-				  struct fl_kept_results *(*results_named)(void *context,
-									   const char *name),
+enum fl_code fl_kept_results_load(struct fl_server *server, fl_results_named *results_named,
 				  void *context, struct fl_error *err) FL_MUST_USE;
 
 /* Note a use, and return the path of the result to read or write. The caller frees it. */

@@ -304,7 +304,6 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 
 static enum fl_code open_service(struct fl_server *server, void **self, struct fl_error *err)
 {
-
 	struct service *service = *self = fl_alloc(1, sizeof(*service));
 
 	service->groups = server->groups;

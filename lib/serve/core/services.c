@@ -40,7 +40,6 @@ bool fl_services_shed(struct fl_server *server)
 
 void fl_services_close(struct fl_server *server)
 {
-
 	for (size_t i = server->service_count; i-- > 0;)
 		if (server->services[i].calls->stop)
 			server->services[i].calls->stop(server->services[i].self);
