@@ -1,12 +1,13 @@
-/* fl-serve: the meeting place of live collectives, and of sites and their runs. */
+/* fl-serve: the server for live collectives, and for the mail between runs and their sites. */
 #include <stdio.h>
+#include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
 #include "cli/silence.h"
 #include "grpc_options.h"
 #include "log.h"
+#include "serve/core/forget.h"
 #include "serve/serve.h"
 
 enum {
@@ -24,7 +25,7 @@ struct arguments {
 	struct fl_serve_options serve;
 	struct fl_endpoint endpoint;
 	const char *forget_kind, *forget_name;
-	bool is_serving; /* It was given an option that only a server takes. */
+	bool is_serving; /* An option that only a server takes was given. */
 };
 
 static const struct argp_option options[] = {
@@ -157,7 +158,7 @@ static int run_server(struct arguments *arguments)
 
 	const enum fl_code code = fl_serve(serve, &status, &err);
 
-	fl_cli_log_close();
+	fl_stderr_log_close();
 	return code == FL_OK ? status : fl_cli_status(code, &err);
 }
 
@@ -180,8 +181,8 @@ int main(int argc, char **argv)
 						  .silence = FL_DEFAULT_SILENCE,
 						  .expire = FL_DEFAULT_EXPIRE,
 						  .quota = FL_DEFAULT_QUOTA,
-						  .log = fl_cli_log,
-						  .observer = &fl_cli_log_observer } };
+						  .log = fl_stderr_log,
+						  .observer = &fl_stderr_log_observer } };
 
 	fl_cli_parse(&argp, argc, argv, &arguments);
 	return arguments.forget_kind ? forget(&arguments) : run_server(&arguments);

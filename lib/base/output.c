@@ -20,13 +20,13 @@ char *fl_part_path(const char *path)
 	char digest[FL_CHECKSUM_SIZE];
 	const int folder_length = (int)(name - path);
 
-	if (strlen(name) > 240) /* No room left in a file name. */
+	if (strlen(name) > 240) /* The part's name would be too long. */
 		name = fl_print_checksum(digest, fl_checksum(name, strlen(name), 0));
 	return fl_format("%.*s.%s.part", folder_length, path, name);
 }
 
-/* Whoever holds the lock on the file that the part path names may remove or rename it. An old
- * part is never written to, since its owner and mode may not be ours. */
+/* Create and lock a new part file. Only the holder of a part's lock may remove or rename it. A
+ * leftover part is removed, not reused, since its owner and mode may not be ours. */
 static enum fl_code claim_part(struct fl_output *output, const char *part, struct fl_error *err)
 {
 	const double timeout = output->flags & FL_OUTPUT_NO_WAIT ? 0 : FL_LOCK_TIMEOUT;
@@ -40,7 +40,7 @@ static enum fl_code claim_part(struct fl_output *output, const char *part, struc
 		if (!is_new && errno == EEXIST) {
 			output->fd = open(part, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 			if (output->fd < 0 &&
-			    errno == EACCES) /* It took a read-only file's mode. */
+			    errno == EACCES) /* It copied a read-only target's mode. */
 				output->fd = open(part, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 			if (output->fd < 0 && errno == ENOENT)
 				continue;
@@ -125,14 +125,22 @@ static enum fl_code copy_to_stream(struct fl_output *output, struct fl_error *er
 	return code;
 }
 
+enum fl_code fl_sync_and_rename(int fd, const char *name, const char *from, const char *to,
+				bool sync, struct fl_error *err)
+{
+	if ((sync && fsync(fd) != 0) || rename(from, to) != 0)
+		return fl_fail_errno(err, "%s", name);
+	return FL_OK;
+}
+
 enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err)
 {
 	const bool sync = !(output->flags & FL_OUTPUT_NO_SYNC);
 
 	if (!output->part_path)
 		return copy_to_stream(output, err);
-	if ((sync && fsync(output->fd) != 0) || rename(output->part_path, output->path) != 0)
-		return fl_fail_errno(err, "%s", output->name);
+	FL_TRY(fl_sync_and_rename(output->fd, output->name, output->part_path, output->path, sync,
+				  err));
 	free(output->part_path);
 	output->part_path = NULL;
 	return sync ? fl_sync_parent(output->path, err) : FL_OK;

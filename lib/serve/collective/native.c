@@ -7,17 +7,16 @@
 #include "net/call_lines.h"
 #include "net/wire.h"
 #include "serve/collective/groups.h"
-#include "serve/collective/participant.h"
 #include "serve/core/connection.h"
 
-#define PATIENCE_MARGIN 5.0 /* The call's own timeout says more, so it goes first. */
+#define TIMEOUT_MARGIN 5.0 /* So the call's timeout, whose message says more, fires first. */
 
 #define SHARED_HEAD_RANKS 256
 
 struct service {
 	struct fl_groups *groups;
-	/* The fields of the last large allgather's head. A copy for each rank would take room and
-	 * time by the square of their number. */
+	/* The fields of the last large allgather's head, which all its ranks share. A copy for each
+	 * would take memory and time quadratic in the number of ranks. */
 	struct fl_chunk *head;
 	struct fl_buffer head_lengths;
 };
@@ -31,12 +30,13 @@ struct caller {
 	struct fl_buffer announced; /* The payload of the call's line. */
 	bool has_joined;
 	uint64_t attempt; /* Data of other attempts are skipped. */
-	uint64_t unannounced; /* Of this attempt's payload: what no data line has brought yet. */
+	uint64_t unannounced; /* Bytes of this attempt's payload that no data line has announced. */
 	bool is_sending, is_in_data;
 	char *wanted;
 	size_t wanted_size, reading;
 	bool takes_echoes;
-	uint64_t given, own_start, own_end; /* In the result. Its own share need not go back. */
+	/* Offsets in the result. Its own share is not resent. */
+	uint64_t given, own_start, own_end;
 };
 
 static struct caller *caller_of(const struct fl_participant *member)
@@ -184,7 +184,7 @@ static double moved_at(const struct fl_participant *member)
 	return fl_connection_moved_at(caller_of(member)->connection);
 }
 
-static void reassure(struct fl_participant *member)
+static void keep_alive(struct fl_participant *member)
 {
 	fl_buffer_add_text(fl_connection_lines(caller_of(member)->connection), "kind=wait\n");
 }
@@ -196,7 +196,7 @@ static const struct fl_front_end front_end = { .begin = begin,
 					       .commit = commit,
 					       .fail = fail,
 					       .moved_at = moved_at,
-					       .reassure = reassure };
+					       .keep_alive = keep_alive };
 
 static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_error *err)
 {
@@ -224,7 +224,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 
 	FL_TRY(fl_call_take_layout(&member->call, &member->layout, &caller->hint,
 				   caller->announced.data, err));
-	FL_TRY(fl_call_check(&member->call, err)); /* Here, so that the log names the peer. */
+	FL_TRY(fl_call_check(&member->call, err)); /* Check here, so the log names the peer. */
 	if (size > 0) {
 		member->payload = fl_chunk_new(size);
 		memcpy(member->payload->bytes, caller->announced.data + caller->hint.text_size,
@@ -232,7 +232,7 @@ static enum fl_code join(struct caller *caller, struct fl_error *err)
 	}
 	fl_buffer_free(&caller->announced);
 	caller->has_joined = true;
-	fl_participant_join(caller->service->groups, member);
+	fl_groups_join(caller->service->groups, member);
 	return FL_OK;
 }
 
@@ -255,7 +255,7 @@ static void on_drained(void *self)
 	fl_participant_drained(&((struct caller *)self)->member);
 }
 
-static void on_closed(void *self, const struct fl_error *why)
+static void on_closed(void *self)
 {
 	struct caller *caller = self;
 
@@ -297,38 +297,28 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 	fl_connection_attach(connection, &handler, caller);
 	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
 	FL_TRY(check_request(caller, err));
-	fl_connection_set_patience(connection, caller->member.call.timeout + PATIENCE_MARGIN);
+	fl_connection_set_timeout(connection, caller->member.call.timeout + TIMEOUT_MARGIN);
 	fl_connection_collect(connection, &caller->announced);
 	return FL_OK;
 }
 
 static enum fl_code open_service(struct fl_server *server, void **self, struct fl_error *err)
 {
-	FL_TRY(fl_groups_open(server, err));
-
 	struct service *service = *self = fl_alloc(1, sizeof(*service));
 
 	service->groups = server->groups;
 	return FL_OK;
 }
 
-static void put_status(void *self, struct fl_buffer *lines)
-{
-	fl_groups_put_status(((struct service *)self)->groups, lines);
-}
-
 static void close_service(void *self)
 {
 	struct service *service = self;
 
-	fl_groups_close(service->groups);
 	fl_chunk_release(service->head);
 	fl_buffer_free(&service->head_lengths);
 	free(service);
 }
 
-const struct fl_service fl_collectives_service = { .kinds = fl_call_kinds,
-						   .open = open_service,
-						   .request = request,
-						   .status = put_status,
-						   .close = close_service };
+const struct fl_service fl_native_service = {
+	.kinds = fl_call_kinds, .open = open_service, .request = request, .close = close_service
+};

@@ -35,7 +35,8 @@ void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 	fl_put_end(&draft->notes);
 }
 
-void fl_draft_credit(struct fl_draft *draft, uint32_t rank, const struct fl_contribution *given)
+void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
+			       const struct fl_contribution *given)
 {
 	fl_put(&draft->notes, "kind", "input");
 	fl_put_u64(&draft->notes, "rank", rank);
@@ -45,7 +46,7 @@ void fl_draft_credit(struct fl_draft *draft, uint32_t rank, const struct fl_cont
 	fl_put_end(&draft->notes);
 }
 
-/* A cancelled attempt may still be writing its own part, so each has a new name. */
+/* A cancelled attempt may still be writing its part file, so each attempt gets a new name. */
 static enum fl_code create(struct fl_draft *draft, struct fl_error *err)
 {
 	char *folder = fl_path_parent(draft->path), *part = fl_format("%s/.part.XXXXXX", folder);
@@ -70,7 +71,7 @@ enum fl_code fl_draft_append(struct fl_draft *draft, const void *bytes, size_t s
 		FL_TRY(create(draft, err));
 	draft->length += size;
 	FL_TRY(fl_pwrite_all(draft->fd, draft->path, bytes, size, at, err));
-	if (draft->sync && size > 0) /* So that the last sync is short. */
+	if (draft->sync && size > 0) /* Start writing now, so that the final fsync is short. */
 		sync_file_range(draft->fd, (off_t)at, (off_t)size, SYNC_FILE_RANGE_WRITE);
 	return FL_OK;
 }
@@ -216,7 +217,7 @@ enum fl_code fl_stored_open(struct fl_stored *stored, const char *path, struct f
 	return code;
 }
 
-void fl_stored_forget_notes(struct fl_stored *stored)
+void fl_stored_free_notes(struct fl_stored *stored)
 {
 	fl_layout_free(&stored->layout);
 	free(stored->lengths);
@@ -228,5 +229,5 @@ void fl_stored_forget_notes(struct fl_stored *stored)
 void fl_stored_close(struct fl_stored *stored)
 {
 	fl_close(&stored->fd);
-	fl_stored_forget_notes(stored);
+	fl_stored_free_notes(stored);
 }

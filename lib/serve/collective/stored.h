@@ -3,7 +3,7 @@
 #pragma once
 #include "net/call.h"
 
-/* What one rank gave, by which a repeated call is known. */
+/* What one rank gave. A repeated call must match it. */
 struct fl_contribution {
 	bool is_used;
 	uint64_t length, checksum;
@@ -19,10 +19,11 @@ struct fl_draft {
 	struct fl_buffer notes; /* What follows the result's bytes. */
 };
 
-/* The notes are a call that all agreed with and the head, then each contribution. */
+/* These two write the notes: the call that all agreed on and the head, then each contribution. */
 void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 		       const struct fl_head *head);
-void fl_draft_credit(struct fl_draft *draft, uint32_t rank, const struct fl_contribution *given);
+void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
+			       const struct fl_contribution *given);
 enum fl_code fl_draft_append(struct fl_draft *draft, const void *bytes, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_draft_commit(struct fl_draft *draft, const struct fl_receipt *receipt,
@@ -33,7 +34,7 @@ void fl_draft_close(struct fl_draft *draft);
 /* A result being read. */
 struct fl_stored {
 	int fd;
-	uint64_t offset; /* Of its bytes in the file. */
+	uint64_t offset; /* Of the result's bytes in the file. */
 	struct fl_call terms;
 	struct fl_layout layout;
 	struct fl_head head;
@@ -46,5 +47,5 @@ struct fl_stored {
 enum fl_code fl_stored_open(struct fl_stored *stored, const char *path,
 			    struct fl_error *err) FL_MUST_USE;
 /* Free what grows with the ranks and the tensors. The length and the receipt stay. */
-void fl_stored_forget_notes(struct fl_stored *stored);
+void fl_stored_free_notes(struct fl_stored *stored);
 void fl_stored_close(struct fl_stored *stored);

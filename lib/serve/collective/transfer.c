@@ -4,13 +4,13 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "serve/collective/collective.h"
+#include "serve/collective/replay.h"
 #include "serve/collective/step.h"
 
 /* A step that is quicker than this runs on the loop, while its bytes are in this CPU's cache. */
 #define QUICK_STEP 0.001
 #define SURELY_QUICK_BYTES ((size_t)64 << 10)
-#define REMOVAL_POLL 0.01 /* While the folder of an earlier job of this name is going. */
+#define REMOVAL_POLL 0.01 /* Seconds between checks while the group's old folder is removed. */
 
 struct fl_transfer {
 	struct fl_collective *collective; /* NULL once it is dropped. */
@@ -38,8 +38,6 @@ static void discard_draft(struct fl_job *job)
 
 void fl_transfer_drop(struct fl_transfer *transfer)
 {
-	if (!transfer)
-		return;
 	transfer->collective = NULL;
 	if (transfer->is_on_worker)
 		return;
@@ -50,13 +48,13 @@ void fl_transfer_drop(struct fl_transfer *transfer)
 		destroy(&transfer->job);
 }
 
-/* NULL for one that left during the last step. */
+/* NULL for a member that left during the last step. */
 static struct fl_participant *member_of(const struct fl_transfer *transfer, size_t input)
 {
-	const struct fl_seat *seat =
-		&transfer->collective->seats[transfer->steps.inputs[input].rank];
+	const struct fl_rank_slot *slot =
+		&transfer->collective->slots[transfer->steps.inputs[input].rank];
 
-	return seat->takes_part ? seat->member : NULL;
+	return slot->takes_part ? slot->member : NULL;
 }
 
 static void want_next_step(struct fl_transfer *transfer)
@@ -67,8 +65,8 @@ static void want_next_step(struct fl_transfer *transfer)
 	fl_steps_plan(steps);
 	for (size_t i = 0; i < steps->count; i++)
 		if (!steps->inputs[i].payload && steps->inputs[i].size > 0)
-			fl_host_want(member_of(transfer, i), steps->inputs[i].bytes,
-				     steps->inputs[i].size);
+			fl_driver_want(member_of(transfer, i), steps->inputs[i].bytes,
+				       steps->inputs[i].size);
 }
 
 static void run_step(struct fl_job *job)
@@ -78,6 +76,43 @@ static void run_step(struct fl_job *job)
 
 	transfer->code = fl_steps_run(&transfer->steps, &transfer->err);
 	transfer->is_quick = fl_monotonic() - start < QUICK_STEP;
+}
+
+static void fail(struct fl_transfer *transfer)
+{
+	fl_collective_fail(transfer->collective, &transfer->err);
+	fl_transfer_drop(transfer);
+}
+
+/* Members that took no part are given the stored result. */
+static void commit(struct fl_collective *collective, const struct fl_receipt *receipt)
+{
+	struct fl_group *group = collective->group;
+
+	if (collective->terms.has_seq) {
+		struct fl_buffer *line = fl_collective_log(collective, "committed");
+
+		fl_put_u64(line, "ranks", receipt->ranks);
+		fl_put_checksum(line, "xxh3", receipt->checksum);
+		fl_server_log_end(group->server);
+		fl_kept_results_add(&group->results, collective->terms.seq);
+	} else {
+		group->last_size = collective->size;
+		group->last_size_until =
+			fl_monotonic() + FL_MIN(collective->terms.timeout, FL_CALL_TIMEOUT);
+	}
+	for (uint32_t rank = 0; rank < collective->size; rank++) {
+		const struct fl_rank_slot *slot = &collective->slots[rank];
+
+		if (slot->takes_part) {
+			fl_driver_commit(slot->member, receipt);
+		} else if (slot->member) {
+			fl_driver_release(slot->member);
+			fl_replay_start(group, slot->member);
+		}
+	}
+	fl_transfer_drop(collective->transfer);
+	fl_collective_free(collective);
 }
 
 static void finish_step(struct fl_job *job)
@@ -93,19 +128,19 @@ static void finish_step(struct fl_job *job)
 	}
 	if (transfer->code != FL_OK) {
 		fl_steps_explain(steps, &collective->layout, &transfer->err);
-		fl_collective_fail(collective, &transfer->err);
+		fail(transfer);
 		return;
 	}
 	for (size_t i = 0; i < steps->count; i++)
 		if (member_of(transfer, i))
-			fl_host_give(member_of(transfer, i), steps->chunk);
+			fl_driver_give(member_of(transfer, i), steps->chunk);
 	if (fl_steps_is_last(steps)) {
-		fl_collective_commit(collective, &steps->receipt);
+		commit(collective, &steps->receipt);
 		return;
 	}
 	want_next_step(transfer);
-	if (collective->host.debts == 0)
-		fl_event_after(collective->host.go, 0);
+	if (collective->driver.pending == 0)
+		fl_event_after(collective->driver.advance, 0);
 }
 
 void fl_transfer_advance(int fd, short what, void *context)
@@ -113,10 +148,10 @@ void fl_transfer_advance(int fd, short what, void *context)
 	struct fl_collective *collective = context;
 	struct fl_transfer *transfer = collective->transfer;
 
-	if (!transfer || transfer->is_on_worker || collective->host.debts > 0)
+	if (!transfer || transfer->is_on_worker || collective->driver.pending > 0)
 		return;
-	if (collective->group->shelf.removals > 0) {
-		fl_event_after(collective->host.go, REMOVAL_POLL);
+	if (collective->group->results.removals > 0) {
+		fl_event_after(collective->driver.advance, REMOVAL_POLL);
 		return;
 	}
 
@@ -136,11 +171,11 @@ void fl_transfer_advance(int fd, short what, void *context)
 
 static void list_inputs(struct fl_steps *steps, const struct fl_collective *collective)
 {
-	steps->inputs = fl_alloc(collective->seated, sizeof(*steps->inputs));
+	steps->inputs = fl_alloc(collective->present, sizeof(*steps->inputs));
 	for (uint32_t rank = 0; rank < collective->size; rank++) {
-		const struct fl_participant *member = collective->seats[rank].member;
+		const struct fl_participant *member = collective->slots[rank].member;
 
-		if (collective->seats[rank].takes_part)
+		if (collective->slots[rank].takes_part)
 			steps->inputs[steps->count++] = (struct fl_rank_input){
 				.rank = rank,
 				.weight = member->call.has_weight ? member->call.weight : 1,
@@ -169,7 +204,7 @@ static void begin(struct fl_transfer *transfer)
 	for (size_t i = 0; i < steps->count; i++) {
 		struct fl_participant *member = member_of(transfer, i);
 
-		fl_host_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
+		fl_driver_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
 	}
 	free(lengths);
 }
@@ -185,26 +220,26 @@ void fl_transfer_start(struct fl_collective *collective)
 	list_inputs(&transfer->steps, collective);
 	if (terms->has_seq)
 		transfer->steps.draft =
-			(struct fl_draft){ .path = fl_shelf_use(&group->shelf, terms->seq),
+			(struct fl_draft){ .path = fl_kept_results_use(&group->results, terms->seq),
 					   .sync = group->server->spool.sync };
 	if (fl_steps_open(&transfer->steps, terms, &transfer->err) != FL_OK) {
-		fl_collective_fail(collective, &transfer->err);
+		fail(transfer);
 		return;
 	}
-	/* Ahead of the writes that `begin` sets off, so that a small result shares their packet. */
-	fl_event_soon(collective->host.go);
+	/* Schedule the step before the writes of `begin`, so a small result shares their packet. */
+	fl_event_soon(collective->driver.advance);
 	begin(transfer);
 	want_next_step(transfer);
 }
 
-bool fl_transfer_is_closing(const struct fl_transfer *transfer)
+bool fl_transfer_is_committing(const struct fl_transfer *transfer)
 {
 	return transfer->is_on_worker && fl_steps_is_last(&transfer->steps);
 }
 
 double fl_transfer_stepped_at(const struct fl_transfer *transfer)
 {
-	return transfer->collective->host.debts == 0 ? fl_monotonic() : transfer->stepped_at;
+	return transfer->collective->driver.pending == 0 ? fl_monotonic() : transfer->stepped_at;
 }
 
 void fl_transfer_put_status(const struct fl_transfer *transfer, struct fl_buffer *line)

@@ -1,41 +1,30 @@
-/* From a connection's first byte to its lines and payloads. */
+/* Reads a connection: the first byte, the TLS handshake, then lines and payloads. */
 #include <poll.h>
-#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "serve/core/connection.h"
 #include "serve/core/connection_state.h"
+#include "serve/core/services.h"
 
-#define HELD_MAX ((size_t)256 << 20) /* Over all connections. */
-#define HELD_FREELY ((size_t)32 << 10) /* By each, whatever the others hold. */
+#define HELD_MAX ((size_t)256 << 20) /* Bytes of unfinished input, over all connections. */
+#define HELD_FREELY ((size_t)32 << 10) /* Each may hold this much, even past HELD_MAX. */
 
-static enum fl_code look_at_first_byte(struct fl_connection *connection, struct fl_error *err)
+static enum fl_code accept_link(struct fl_connection *connection, struct fl_error *err)
 {
-	unsigned char first;
+	const enum fl_code code = fl_link_accept(&connection->link, connection->tls, err);
 
-	if (recv(connection->link.fd, &first, 1, MSG_PEEK) != 1)
-		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
-	if (fl_tls_starts(first) != connection->needs_tls)
+	if (code == FL_NO)
 		return fl_fail(err, FL_EDENIED, "%s",
-			       connection->needs_tls ?
+			       connection->tls ?
 				       "the server takes only callers with a kit; give --kit" :
 				       "the caller speaks TLS, but the server has no kit");
-	if (connection->needs_tls)
-		connection->link.tls =
-			fl_tls_start(connection->server->tls, connection->link.fd, NULL);
-	connection->phase = connection->needs_tls ? IN_HANDSHAKE : AT_LINE;
-	return FL_OK;
+	if (code == FL_OK)
+		connection->phase = connection->tls ? IN_HANDSHAKE : AT_LINE;
+	return code;
 }
 
-static enum fl_code shake_hands(struct fl_connection *connection, struct fl_error *err)
-{
-	FL_TRY(fl_link_handshake(&connection->link, &connection->is_secure, err));
-	if (connection->is_secure)
-		connection->phase = AT_LINE;
-	return FL_OK;
-}
-
-/* A service's own FL_EUNREACHABLE is a refusal too, so it does not pass for a broken link. */
+/* Returns FL_OK, so that a service's own FL_EUNREACHABLE is not taken for a broken link. */
 static enum fl_code refuse_unless_ok(struct fl_connection *connection, enum fl_code code,
 				     const struct fl_error *err)
 {
@@ -54,7 +43,7 @@ static enum fl_code read_line(struct fl_connection *connection, struct fl_error 
 	FL_TRY(fl_link_line(&connection->link, &line, &got, err));
 	if (!got)
 		return FL_OK;
-	connection->has_asked = true;
+	connection->has_request = true;
 	if (!handler)
 		code = fl_services_request(connection->server, connection, &line, err);
 	else if (handler->line)
@@ -120,13 +109,15 @@ static bool must_wait(const struct fl_connection *connection)
 		fl_outbox_is_full(&connection->outbox));
 }
 
-/* One turn: what is at hand, and about one read. The socket calls again if it has more. */
+/* Handle the buffered input and about one read, so that other connections get their turn. */
 static enum fl_code read_some(struct fl_connection *connection, struct fl_error *err)
 {
 	if (connection->phase == AT_FIRST_BYTE)
-		FL_TRY(look_at_first_byte(connection, err));
-	if (connection->phase == IN_HANDSHAKE)
-		FL_TRY(shake_hands(connection, err));
+		FL_TRY(accept_link(connection, err));
+	if (connection->phase == IN_HANDSHAKE) {
+		FL_TRY(fl_link_handshake(&connection->link, &connection->is_secure, err));
+		connection->phase = connection->is_secure ? AT_LINE : IN_HANDSHAKE;
+	}
 	for (bool is_first = true;
 	     connection->phase >= AT_LINE && connection->phase != ENDING && !must_wait(connection);
 	     is_first = false) {
@@ -155,13 +146,13 @@ void fl_connection_on_readable(int fd, short what, void *context)
 	}
 	if (connection->phase == ENDING) {
 		if (discard_input(connection, &err) != FL_OK)
-			fl_connection_destroy(connection, &err);
+			fl_connection_destroy(connection);
 		return;
 	}
 	if (what & EV_READ)
 		connection->moved_at = fl_monotonic();
 	if ((code = read_some(connection, &err)) == FL_EUNREACHABLE)
-		fl_connection_destroy(connection, &err);
+		fl_connection_destroy(connection);
 	else if (code != FL_OK)
 		fl_connection_refuse(connection, &err);
 	else if (connection->link.tls_waits_for == POLLOUT)

@@ -80,7 +80,7 @@ static void add_part(struct parts *parts, char *bytes, size_t size)
 	}
 }
 
-static void forget_sent(struct fl_outbox *outbox)
+static void drop_sent(struct fl_outbox *outbox)
 {
 	const struct fl_piece *first;
 
@@ -97,9 +97,10 @@ static void forget_sent(struct fl_outbox *outbox)
 	outbox->sent = 0;
 }
 
-enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved,
-			     struct fl_error *err)
+bool fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved)
 {
+	struct fl_error unused;
+
 	*moved = false;
 	while (!fl_outbox_is_empty(outbox)) {
 		struct parts parts = { .to_skip = outbox->sent };
@@ -111,13 +112,14 @@ enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, boo
 			add_part(&parts, piece->chunk->bytes, piece->chunk->size);
 		}
 		add_part(&parts, outbox->lines.data, outbox->lines.size);
-		FL_TRY(fl_link_write(link, parts.items, parts.count, &sent, err));
+		if (fl_link_write(link, parts.items, parts.count, &sent, &unused) != FL_OK)
+			return false;
 		*moved |= sent > 0;
 		outbox->sent += sent;
-		forget_sent(outbox);
+		drop_sent(outbox);
 		/* Under TLS a short write need not mean that the socket is full. */
 		if (sent == 0 || (sent < parts.size && !link->tls))
 			break;
 	}
-	return FL_OK;
+	return true;
 }

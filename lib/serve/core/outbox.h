@@ -1,4 +1,4 @@
-/* What waits to be written to one link: lines of its own, between shared chunks. */
+/* The output that waits for one link: its own lines, interleaved with shared chunks. */
 #pragma once
 #include <sys/queue.h>
 
@@ -9,7 +9,7 @@ struct fl_outbox {
 	STAILQ_HEAD(, fl_piece) pieces;
 	struct fl_buffer lines; /* They go after the pieces. Append to them freely. */
 	size_t piece_count;
-	size_t sent; /* Of whatever goes first. */
+	size_t sent; /* Bytes already written of the first piece, or else of `lines`. */
 };
 
 void fl_outbox_init(struct fl_outbox *outbox);
@@ -19,6 +19,5 @@ void fl_outbox_add(struct fl_outbox *outbox, struct fl_chunk *chunk);
 bool fl_outbox_is_empty(const struct fl_outbox *outbox);
 /* Whether enough waits to keep the socket busy. */
 bool fl_outbox_is_full(const struct fl_outbox *outbox);
-/* Write what the socket takes. *moved says whether that was anything. */
-enum fl_code fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved,
-			     struct fl_error *err) FL_MUST_USE;
+/* Write what the socket takes; *moved says whether that was anything. False if the link broke. */
+bool fl_outbox_flush(struct fl_outbox *outbox, struct fl_link *link, bool *moved);

@@ -1,4 +1,4 @@
-/* One gRPC caller's connection, on the loop. */
+/* A channel is one gRPC caller's connection. The front is the state that all channels share. */
 #pragma once
 #include "net/grpc.h"
 #include "net/http2.h"
@@ -20,17 +20,16 @@ struct fl_grpc_channel {
 	struct fl_http2 http2; /* Started after the handshake, so that idle sockets cost little. */
 	struct event *readable, *writable;
 	struct event *read_ahead; /* A timer, for input that TLS holds and the socket does not. */
-	bool needs_tls, has_asked, is_paused;
+	struct fl_tls *tls; /* NULL if the caller must speak plain text. */
+	bool has_request, is_paused;
 	struct fl_grpc_fault *refusal; /* If set, the answer to every call until it closes. */
-	uint32_t rank_count; /* Of the present job's ranks that last called through it. */
+	uint32_t rank_count; /* How many of the job's ranks last called through this channel. */
 	double used_at; /* When it opened, was refused, or last had a call. */
 	double wrote_at;
 	LIST_HEAD(, fl_grpc_stream) streams;
 	LIST_ENTRY(fl_grpc_channel) all;
 };
 
-/* Its context is the front. */
-fl_accepted fl_grpc_channel_accept;
 /* Write what the session has queued, once the present callback has returned. */
 void fl_grpc_channel_wake(struct fl_grpc_channel *channel);
 /* Read again, if the channel had stopped for the disk. */
@@ -39,10 +38,3 @@ void fl_grpc_channel_resume(void *context);
 const struct fl_identity *fl_grpc_channel_identity(const struct fl_grpc_channel *channel);
 void fl_grpc_channel_log(const struct fl_grpc_channel *channel,
 			 const struct fl_grpc_fault *refusal);
-
-/* Once a second: see to deadlines and revoked kits. */
-void fl_grpc_channels_check(struct fl_grpc_front *front);
-/* Close the one that has been idle longest, if any. */
-bool fl_grpc_channels_shed(struct fl_grpc_front *front);
-/* Write what the sockets take, and close them. */
-void fl_grpc_channels_close(struct fl_grpc_front *front);

@@ -1,43 +1,62 @@
 #include "serve/mailbox/mailboxes.h"
 
 #include "base/clock.h"
-#include "serve/mailbox/sites.h"
 
-const char *fl_visitor_party(const struct fl_visitor *visitor)
+static void on_written(void *peer, const struct fl_error *failure)
 {
-	return visitor->site ? visitor->site->id : NULL;
+	if (failure)
+		fl_mail_peer_end(peer, failure);
 }
 
-struct fl_buffer *fl_visitor_line(struct fl_visitor *visitor, const char *kind)
+void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *peer,
+			fl_disk_work *work, char *path, char *text)
 {
-	struct fl_buffer *line = fl_connection_lines(visitor->connection);
+	fl_disk_queue_add(
+		&mailboxes->disk,
+		&(struct fl_disk_job){ work, path, text, .done = on_written, .context = peer });
+}
+
+void fl_mail_peer_end(struct fl_mail_peer *peer, const struct fl_error *why)
+{
+	fl_disk_queue_detach(&peer->mailboxes->disk, peer);
+	fl_connection_end(peer->connection, why);
+}
+
+const char *fl_mail_peer_site_id(const struct fl_mail_peer *peer)
+{
+	return peer->site ? peer->site->id : NULL;
+}
+
+struct fl_buffer *fl_mail_peer_line(struct fl_mail_peer *peer, const char *kind)
+{
+	struct fl_buffer *line = fl_connection_lines(peer->connection);
 
 	fl_put(line, "kind", kind);
 	return line;
 }
 
-void fl_visitor_reply(struct fl_visitor *visitor, enum fl_mail_reply reply)
+void fl_mail_peer_reply(struct fl_mail_peer *peer, enum fl_mail_reply reply)
 {
-	struct fl_buffer *line = fl_visitor_line(visitor, "reply");
+	struct fl_buffer *line = fl_mail_peer_line(peer, "reply");
 
 	fl_put(line, "status", fl_mail_reply_names[reply]);
 	fl_put_end(line);
 }
 
-void fl_visitor_pause(struct fl_visitor *visitor)
+void fl_mail_peer_pause(struct fl_mail_peer *peer)
 {
-	visitor->is_paused = true;
-	fl_connection_hold(visitor->connection);
+	peer->is_paused = true;
+	fl_connection_hold(peer->connection);
 }
 
-void fl_visitor_resume(struct fl_visitor *visitor)
+void fl_mail_peer_resume(struct fl_mail_peer *peer)
 {
-	visitor->is_paused = false;
-	visitor->heard_at = fl_monotonic();
-	fl_connection_next_line(visitor->connection);
+	peer->is_paused = false;
+	peer->heard_at = fl_monotonic();
+	fl_connection_next_line(peer->connection);
 }
 
-double fl_visitor_silence(const struct fl_visitor *visitor)
+double fl_mail_peer_silence(const struct fl_mail_peer *peer)
 {
-	return visitor->is_paused ? 0 : fl_monotonic() - visitor->heard_at;
+	return peer->is_paused ? 0 : fl_monotonic() - peer->heard_at;
 }

@@ -1,69 +1,95 @@
-/* What the parts of the mail service share. All of it belongs to the loop's thread.
+/* The state of the mail service: runs, sites and connected peers. It belongs to the loop's thread.
  *
- * Memory has all but the payloads. The spool has mail/runs/NAME, mail/sites/ID, mail/items/SERIAL
- * and, for uploads under way, mail/parts/TOKEN/. What could not be read is in mail/damaged. */
+ * Memory holds everything but the payloads. The spool has mail/runs/NAME, mail/sites/ID,
+ * mail/items/SERIAL and, for uploads under way, mail/parts/TOKEN/. Unreadable files go to
+ * mail/damaged. */
 #pragma once
 #include "net/mail_item.h"
 #include "serve/core/connection.h"
+#include "serve/core/disk_queue.h"
+#include "serve/mailbox/word.h"
 
-struct fl_chore;
 struct fl_download;
-struct fl_mail_site;
 struct fl_upload;
 
 /* A file of mail/items. */
-struct fl_held {
+struct fl_spooled_item {
 	struct fl_mail_item *item;
 	uint64_t payload_at;
-	STAILQ_ENTRY(fl_held) all;
+	STAILQ_ENTRY(fl_spooled_item) all;
 };
 
 struct fl_mail_run {
 	char *name;
 	uint64_t token;
 	bool has_ended;
-	bool keeps_models; /* Past its end, as its coordinator has no copy to go on from. */
+	/* Even after its end, since its coordinator has no copy to resume from. */
+	bool keeps_models;
 	double used_at; /* Unix time. */
-	STAILQ_HEAD(, fl_held) items; /* The oldest first. */
-	struct fl_visitor *coordinator; /* If it is connected. */
+	STAILQ_HEAD(, fl_spooled_item) items; /* The oldest first. */
+	struct fl_mail_peer *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;
 };
 
-struct fl_office {
+struct fl_mail_site {
+	struct fl_mailboxes *mailboxes;
+	char *id;
+	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
+	double silence; /* Its own limit on silence, or 0 for the server's. */
+	bool is_online;
+	double heard_at; /* Used only while it has no peer. */
+	double changed_at; /* When its file was written, in Unix time. */
+	uint64_t disk_failures; /* disk.failures at that write. Any more put the file in doubt. */
+	char *part; /* The part file of the upload that it last broke off, or NULL. */
+	struct event *watchdog;
+	struct fl_mail_peer *peer;
+	struct fl_word word;
+	bool has_new_word; /* `word` has changed since it was written to the state. */
+	STAILQ_ENTRY(fl_mail_site) all;
+};
+
+struct fl_mailboxes {
 	struct fl_server *server;
 	STAILQ_HEAD(, fl_mail_run) runs;
 	STAILQ_HEAD(, fl_mail_site) sites;
-	STAILQ_HEAD(, fl_chore) chores; /* The first is under way. */
 	size_t site_count;
-	uint64_t failed_chores;
-	bool is_chaining;
+	struct fl_disk_queue disk;
 	uint64_t last_serial;
 	double opened_at;
-	struct fl_state *state; /* With -s. Only chores use it. */
+	/* NULL without --state. Once the loop runs, only disk jobs use it. */
+	struct fl_state *state;
 	struct event *note_words;
 };
 
-/* One connection. It is a site's or a coordinator's, and has one request under way at most. */
-struct fl_visitor {
-	struct fl_office *office;
+/* The connection of a site or of a coordinator. It has at most one request under way. */
+struct fl_mail_peer {
+	struct fl_mailboxes *mailboxes;
 	struct fl_connection *connection;
 	struct fl_mail_site *site;
 	struct fl_mail_run *run;
 	struct fl_upload *upload;
 	struct fl_download *download;
-	bool is_welcomed, is_paused;
+	bool is_open, is_paused;
 	uint64_t token; /* Of the run, or of the site's folder. */
 	double heard_at;
-	struct event *pulse;
+	struct event *beat_timer;
 };
 
+/* Queue a write to the spool or the state, as in struct fl_disk_job. If it fails, `peer` is sent
+ * the error and closed, unless it is NULL. */
+void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *peer,
+			fl_disk_work *work, char *path, char *text);
+
+/* Send it the error and close it. No disk job calls back about it afterwards. */
+void fl_mail_peer_end(struct fl_mail_peer *peer, const struct fl_error *why);
 /* The site's id, or NULL for a coordinator. */
-const char *fl_visitor_party(const struct fl_visitor *visitor);
-/* Start a line to it. Add fields with fl_put, and end it. */
-struct fl_buffer *fl_visitor_line(struct fl_visitor *visitor, const char *kind);
-void fl_visitor_reply(struct fl_visitor *visitor, enum fl_mail_reply reply);
-/* While a worker has its request, nothing is read from it, and that is not its own silence. */
-void fl_visitor_pause(struct fl_visitor *visitor);
-void fl_visitor_resume(struct fl_visitor *visitor);
-/* For how long it has been silent. */
-double fl_visitor_silence(const struct fl_visitor *visitor);
+const char *fl_mail_peer_site_id(const struct fl_mail_peer *peer);
+/* Start a line to the peer. Add fields with fl_put, and end it. */
+struct fl_buffer *fl_mail_peer_line(struct fl_mail_peer *peer, const char *kind);
+void fl_mail_peer_reply(struct fl_mail_peer *peer, enum fl_mail_reply reply);
+/* While a worker has the peer's request, nothing is read, and the time does not count as
+ * silence. */
+void fl_mail_peer_pause(struct fl_mail_peer *peer);
+void fl_mail_peer_resume(struct fl_mail_peer *peer);
+/* Seconds since the peer was last heard. */
+double fl_mail_peer_silence(const struct fl_mail_peer *peer);

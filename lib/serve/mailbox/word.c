@@ -6,11 +6,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/mail_item.h"
-#include "net/wire.h"
+#include "record/field.h"
 
 #define TEXT_MAX 1024
 
-/* Returns whether that changed it. */
+/* Keep a printable copy of `said`, unless it is empty. Returns whether *kept changed. */
 static bool replace(char **kept, const char *said)
 {
 	if (!said || !*said)

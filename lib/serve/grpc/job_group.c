@@ -1,8 +1,9 @@
-/* A seated call as a member of the group: the gRPC side of member.h. */
+#include "serve/grpc/job_group.h"
+
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "serve/grpc/job_state.h"
+#include "serve/collective/groups.h"
 
 static struct fl_grpc_stream *stream_of(const struct fl_participant *member)
 {
@@ -27,10 +28,48 @@ void fl_grpc_leave_group(struct fl_grpc_stream *stream)
 	fl_layout_free(&stream->member.layout);
 }
 
-/* The group's calls may not call it back, so the job ends once they have returned. */
+void fl_grpc_job_withdraw(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
+{
+	if (job->ranks[stream->request.rank].active != stream) {
+		TAILQ_REMOVE(&job->early, stream, early);
+		return;
+	}
+	fl_grpc_leave_group(stream);
+	job->ranks[stream->request.rank].active = NULL;
+	job->active--;
+	if (job->first == stream)
+		job->first = NULL;
+}
+
+/* The first fault stands, unless it lacks a cause. Returns whether `why` became the fault. */
+static bool set_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+{
+	if (job->is_failing && !job->lacks_cause)
+		return false;
+	job->is_failing = true;
+	job->lacks_cause = false;
+	job->fault = *why;
+	fl_error_prefix(&job->fault.error, "seq %" PRIu64, job->seq);
+	return true;
+}
+
+void fl_grpc_job_report_fault(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
+{
+	if (!set_fault(job, why))
+		return;
+
+	struct fl_buffer *line = fl_server_log_begin(job->server, "failed");
+
+	fl_put(line, "group", FL_GRPC_GROUP);
+	fl_put(line, "status", fl_grpc_status_name(job->fault.status));
+	fl_put(line, "message", job->fault.error.message);
+	fl_server_log_end(job->server);
+}
+
+/* A front end's callback must not call the groups, so the job ends after it has returned. */
 static void end_soon(struct fl_grpc_job *job, const struct fl_grpc_fault *why)
 {
-	fl_grpc_job_condemn(job, why);
+	fl_grpc_job_report_fault(job, why);
 	fl_event_soon(job->grace_timer);
 }
 
@@ -43,7 +82,7 @@ static void on_fail(struct fl_participant *member, const struct fl_error *why)
 		     why->message + (fl_text_starts(why->message, place) ? strlen(place) : 0));
 	fl_grpc_adopt_error(&fault);
 	stop_reading(stream_of(member));
-	fl_grpc_job_pass_verdict(job_of(member), &fault); /* The group has logged it. */
+	set_fault(job_of(member), &fault); /* The group has logged it. */
 	end_soon(job_of(member), &fault);
 }
 
@@ -59,7 +98,7 @@ static void on_begin(struct fl_participant *member, const struct fl_head *head, 
 				   head->length, FL_GRPC_PAYLOAD_MAX);
 		end_soon(job, &fault);
 	}
-	if (!job->is_condemned)
+	if (!job->is_failing)
 		fl_grpc_reply_begin(stream_of(member), head->length);
 }
 
@@ -91,10 +130,10 @@ static void on_want(struct fl_participant *member, void *bytes, size_t size)
 
 static bool on_result(struct fl_participant *member, struct fl_chunk *chunk)
 {
-	return job_of(member)->is_condemned || fl_grpc_reply_add(stream_of(member), chunk);
+	return job_of(member)->is_failing || fl_grpc_reply_add(stream_of(member), chunk);
 }
 
-/* A reply cannot start over. The cause is known already, or is about to be told. */
+/* A gRPC reply cannot start over, so the job fails. Its true cause is known or follows soon. */
 static void on_halt(struct fl_participant *member)
 {
 	struct fl_grpc_job *job = job_of(member);
@@ -102,7 +141,7 @@ static void on_halt(struct fl_participant *member)
 
 	stop_reading(stream_of(member));
 	(void)fl_grpc_fail(&fault, FL_GRPC_ABORTED, "a rank left in mid-transfer");
-	job->lacks_cause = fl_grpc_job_pass_verdict(job, &fault);
+	job->lacks_cause = set_fault(job, &fault);
 	fl_event_soon(job->grace_timer);
 }
 
@@ -110,7 +149,7 @@ static void on_commit(struct fl_participant *member, const struct fl_receipt *re
 {
 	struct fl_grpc_job *job = job_of(member);
 
-	if (job->is_condemned)
+	if (job->is_failing)
 		return;
 	fl_grpc_job_withdraw(job, stream_of(member));
 	fl_grpc_reply_end(stream_of(member));
@@ -124,7 +163,7 @@ static double moved_at(const struct fl_participant *member)
 	return stream_of(member)->moved_at;
 }
 
-static void reassure(struct fl_participant *member)
+static void keep_alive(struct fl_participant *member)
 {
 	struct fl_grpc_channel *channel = stream_of(member)->channel;
 
@@ -140,8 +179,8 @@ static const struct fl_front_end front_end = {
 	.commit = on_commit,
 	.fail = on_fail,
 	.moved_at = moved_at,
-	.reassure = reassure,
-	.keeps_apart = true,
+	.keep_alive = keep_alive,
+	.has_own_groups = true,
 };
 
 void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
@@ -150,7 +189,7 @@ void fl_grpc_join_group(struct fl_grpc_job *job, struct fl_grpc_stream *stream)
 
 	stream->member = (struct fl_participant){ .front_end = &front_end };
 	if (fl_grpc_request_to_member(&stream->request, job->size, &stream->member, &err) == FL_OK)
-		fl_participant_join(job->server->groups, &stream->member);
+		fl_groups_join(job->server->groups, &stream->member);
 	else
 		on_fail(&stream->member, &err);
 }
