@@ -80,7 +80,7 @@ static void put_verdicts(struct fl_buffer *lines, const struct fl_reduction *red
 			 const struct fl_reduce_result *result)
 {
 	for (size_t i = 0; i < result->count; i++) {
-		const struct fl_reduce_input *input = &reduction->sources->items[i];
+		const struct fl_reduce_input *input = &reduction->inputs->items[i];
 		const struct fl_verdict *verdict = &result->verdicts[i];
 
 		if (input->id)
@@ -145,7 +145,7 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 	check_inputs(command);
 	check_outputs(command);
 	reduction->recipe = &command->recipe;
-	reduction->sources = &inputs;
+	reduction->inputs = &inputs;
 	reduction->output_flags = command->no_sync ? FL_OUTPUT_NO_SYNC : 0;
 	reduction->wants_checksum = command->summary;
 	reduction->wants_norms = command->explain;
@@ -161,6 +161,6 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 		code = reduce_and_report(command, writer, &err);
 	fl_writer_end(writer, code);
 	fl_reduce_inputs_free(&inputs);
-	reduction->sources = NULL;
+	reduction->inputs = NULL;
 	return fl_cli_status(code, &err);
 }

@@ -123,7 +123,7 @@ static enum fl_code check_operands(struct fl_state *state, const struct fl_input
 		const char *id = input->operands[i];
 		struct stat status;
 
-		if (fl_client_recall(&state->tables, id) != FL_NO_CLIENT)
+		if (fl_client_find_any(&state->tables, id) != FL_NO_CLIENT)
 			continue;
 		if (fl_text_starts(id, "id="))
 			return fl_fail(err, FL_EUSAGE, "%s: give the id alone, as %s", id, id + 3);

@@ -144,7 +144,7 @@ static enum fl_code add_state(struct report *report, struct fl_state *state, str
 	case KEY_ROUNDS:
 		return add_rounds(report, state, err);
 	case KEY_PLOT:
-		if (fl_path_names(options->plot, state->log.fd))
+		if (fl_path_refers_to(options->plot, state->log.fd))
 			return fl_fail(err, FL_EUSAGE, "%s: that is the state itself",
 				       options->plot);
 		report->plots[report->plot_count++] = fl_rounds_plot(state);

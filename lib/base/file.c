@@ -286,7 +286,7 @@ enum fl_code fl_lock(int fd, const char *name, int kind, double timeout, struct 
 	return FL_OK;
 }
 
-bool fl_path_names(const char *path, int fd)
+bool fl_path_refers_to(const char *path, int fd)
 {
 	struct stat named, opened;
 

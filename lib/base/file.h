@@ -58,4 +58,4 @@ enum fl_code fl_remove_tree(const char *path, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_lock(int fd, const char *name, int kind, double timeout,
 		     struct fl_error *err) FL_MUST_USE;
 /* Whether `path` still names the open file: it may have been replaced during a wait. */
-bool fl_path_names(const char *path, int fd);
+bool fl_path_refers_to(const char *path, int fd);

@@ -108,7 +108,7 @@ static enum fl_code claim_part(struct fl_folder_output *output, const char *lock
 		if (output->lock < 0)
 			return fl_fail_errno(err, "%s", output->name);
 		FL_TRY(fl_lock(output->lock, output->name, LOCK_EX, timeout, err));
-		if (fl_path_names(lock_path, output->lock))
+		if (fl_path_refers_to(lock_path, output->lock))
 			return FL_OK;
 		fl_close(&output->lock);
 	}

@@ -48,7 +48,7 @@ static enum fl_code claim_part(struct fl_output *output, const char *part, struc
 		if (output->fd < 0)
 			return fl_fail_errno(err, "%s", output->name);
 		FL_TRY(fl_lock(output->fd, output->name, LOCK_EX, timeout, err));
-		if (fl_path_names(part, output->fd)) {
+		if (fl_path_refers_to(part, output->fd)) {
 			if (is_new)
 				return FL_OK;
 			if (unlink(part) != 0)

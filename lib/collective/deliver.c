@@ -53,7 +53,7 @@ static enum fl_code open_file(struct fl_delivery *delivery, struct fl_error *err
 		return fl_fail_errno(err, "%s", delivery->name);
 	if (size == 0)
 		return fl_fail(err, FL_EDATA, "%s: the file is empty", delivery->name);
-	if (fl_path_names(delivery->path, delivery->fd))
+	if (fl_path_refers_to(delivery->path, delivery->fd))
 		FL_TRY(check_model(delivery->path, err));
 	return fl_checksum_fd(delivery->fd, delivery->name, &delivery->checksum, err);
 }

@@ -60,7 +60,7 @@ enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_erro
 	FL_TRY(fl_open_seekable(path, &file->fd, &file->size, err));
 	if (fstat(file->fd, &status) != 0)
 		return fl_fail_errno(err, "%s", file->name);
-	file->is_named = !fl_text_is(path, "-") && fl_path_names(path, file->fd);
+	file->is_named = !fl_text_is(path, "-") && fl_path_refers_to(path, file->fd);
 	file->device = status.st_dev;
 	file->inode = status.st_ino;
 	file->modified = status.st_mtim;

@@ -136,7 +136,7 @@ enum fl_code fl_call_compare_length(const struct fl_call *call, const struct fl_
 	return same_number(&pair, "length", (double)call->length, (double)other->length);
 }
 
-enum fl_code fl_call_place(const struct fl_call *call, struct fl_error *err)
+enum fl_code fl_call_prefix_error(const struct fl_call *call, struct fl_error *err)
 {
 	if (call->has_seq && call->group[0])
 		return fl_fail_at(err, "group %s, seq %" PRIu64, call->group, call->seq);

@@ -72,7 +72,7 @@ enum fl_code fl_call_compare(const struct fl_call *call, const struct fl_call *o
 enum fl_code fl_call_compare_length(const struct fl_call *call, const struct fl_call *other,
 				    struct fl_error *err) FL_MUST_USE;
 /* Put "group NAME, seq N" before the message, as far as the call has them. Returns its code. */
-enum fl_code fl_call_place(const struct fl_call *call, struct fl_error *err);
+enum fl_code fl_call_prefix_error(const struct fl_call *call, struct fl_error *err);
 
 /* The layout of one unnamed array of `length` bytes. FL_EDATA if they are not whole elements. */
 enum fl_code fl_array_layout(struct fl_layout *layout, enum fl_dtype dtype, uint64_t length,

@@ -121,7 +121,7 @@ bool fl_mail_items_match(const struct fl_mail_item *a, const struct fl_mail_item
 	       fl_text_is(a->run, b->run);
 }
 
-bool fl_mail_lists(const char *list, const char *name)
+bool fl_mail_list_has(const char *list, const char *name)
 {
 	const size_t length = strlen(name);
 

@@ -40,7 +40,7 @@ char *fl_mail_file_name(const char *name);
 /* Whether two senders or recipients are the same. */
 bool fl_mail_same_party(const char *a, const char *b);
 /* Whether a comma-separated list, which may be NULL, holds this name. */
-bool fl_mail_lists(const char *list, const char *name);
+bool fl_mail_list_has(const char *list, const char *name);
 
 enum fl_mail_reply {
 	FL_MAIL_STORED,

@@ -38,7 +38,7 @@ static void test_inputs(void *context, unsigned thread)
 
 static void drop(struct fl_reduce_job *job, size_t input, const struct fl_error *why)
 {
-	const char *id = job->reduction->sources->items[input].id;
+	const char *id = job->reduction->inputs->items[input].id;
 
 	job->result->verdicts[input].fault = fl_strdup(why->message);
 	if (id)
@@ -105,7 +105,7 @@ static enum fl_code open_input(struct fl_reduce_job *job, size_t input, const st
 {
 	const struct fl_model_options options = options_for(job, like);
 
-	return fl_model_open(&job->models[input], job->reduction->sources->items[input].path,
+	return fl_model_open(&job->models[input], job->reduction->inputs->items[input].path,
 			     &options, err);
 }
 
@@ -115,13 +115,13 @@ static enum fl_code admit(const struct check *check, size_t input, struct fl_err
 
 	if (!job->models[input])
 		FL_TRY(open_input(job, input, check->like, err));
-	return check_checksum(job->models[input], &job->reduction->sources->items[input], err);
+	return check_checksum(job->models[input], &job->reduction->inputs->items[input], err);
 }
 
 /* Note the checksum of an input's layout. A pipe is left out, since it can be opened only once. */
 static enum fl_code read_layout(const struct check *check, size_t input, struct fl_error *err)
 {
-	const char *path = check->job->reduction->sources->items[input].path;
+	const char *path = check->job->reduction->inputs->items[input].path;
 	struct fl_model_options options = options_for(check->job, NULL);
 	struct fl_model *model;
 	struct stat status;

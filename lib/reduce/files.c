@@ -53,7 +53,7 @@ static void collect_active(struct fl_reduce_job *job)
 		active->models[active->n] = job->models[i];
 		active->verdicts[active->n] = &job->result->verdicts[i];
 		active->weights[active->n] =
-			job->recipe->unweighted ? 1 : job->reduction->sources->items[i].weight;
+			job->recipe->unweighted ? 1 : job->reduction->inputs->items[i].weight;
 		job->result->weight += active->weights[active->n++];
 	}
 	active->models[active->n] = job->base;
@@ -77,8 +77,8 @@ static enum fl_code check_numbers(const struct fl_reduce_job *job, struct fl_err
 			       quorum);
 	if (n < least)
 		return fl_fail(err,
-			       n < all || job->reduction->sources->from_records ? FL_ELATER :
-										  FL_EUSAGE,
+			       n < all || job->reduction->inputs->from_records ? FL_ELATER :
+										 FL_EUSAGE,
 			       "--op %s: with these options it needs %zu inputs, and has %zu",
 			       method->rule->name, least, n);
 	return FL_OK;
@@ -207,7 +207,7 @@ enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_red
 			     struct fl_error *err)
 {
 	const struct fl_recipe *recipe = reduction->recipe;
-	const size_t count = reduction->sources->count;
+	const size_t count = reduction->inputs->count;
 	struct fl_reduce_result own = { fl_alloc(count, sizeof(struct fl_verdict)), count };
 	struct fl_reduce_job job = {
 		.reduction = reduction,

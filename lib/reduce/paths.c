@@ -26,11 +26,11 @@ enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_erro
 	size_t from_stdin =
 		(size_t)fl_text_is(reduction->base, "-") + fl_text_is(reduction->moments, "-");
 
-	for (size_t i = 0; i < reduction->sources->count; i++)
-		from_stdin += fl_text_is(reduction->sources->items[i].path, "-");
+	for (size_t i = 0; i < reduction->inputs->count; i++)
+		from_stdin += fl_text_is(reduction->inputs->items[i].path, "-");
 	if (from_stdin > 1)
 		return fl_fail(err, FL_EUSAGE, "standard input can be read only once");
-	if (reduction->sources->count > FL_INPUTS_MAX)
+	if (reduction->inputs->count > FL_INPUTS_MAX)
 		return fl_fail(err, FL_EUSAGE, "more than %d inputs", FL_INPUTS_MAX);
 	if (option && !reduction->base)
 		return fl_fail(err, FL_EUSAGE, "--%s needs --base", option);

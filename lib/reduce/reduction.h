@@ -11,7 +11,7 @@
 /* Only a finished `recipe` and the inputs are required. Messages name fl-allreduce's flags. */
 struct fl_reduction {
 	const struct fl_recipe *recipe;
-	const struct fl_reduce_inputs *sources;
+	const struct fl_reduce_inputs *inputs;
 	const char *output; /* As for fl_model_create. */
 	const char *base; /* Needed if fl_recipe_needs_base. */
 	/* The optimiser's state. No `moments`: its first step. */

@@ -123,7 +123,7 @@ static void expect_durations(struct fl_round *round, struct fl_tables *tables,
 		if (one->outcome != FL_REPORT_OK || !isnan(one->duration))
 			continue;
 
-		const uint32_t client = fl_client_recall(tables, one->id);
+		const uint32_t client = fl_client_find_any(tables, one->id);
 
 		if (client != FL_NO_CLIENT)
 			one->duration = fl_client_expected_duration(tables, settings, client);

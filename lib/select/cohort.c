@@ -96,7 +96,7 @@ static size_t make_rows(struct row *rows, struct fl_tables *tables,
 	size_t count = 0;
 
 	for (size_t i = 0; i < round->count; i++) {
-		const uint32_t client = fl_client_recall(tables, round->members[i].id);
+		const uint32_t client = fl_client_find_any(tables, round->members[i].id);
 
 		if (!round->members[i].chosen || client == FL_NO_CLIENT)
 			continue;

@@ -167,7 +167,7 @@ static enum fl_code fail_unknown(const struct fl_report *report, struct fl_error
 static enum fl_code identify(struct fl_tables *tables, struct fl_report *report,
 			     struct fl_error *err)
 {
-	report->client = fl_client_recall(tables, report->member.id);
+	report->client = fl_client_find_any(tables, report->member.id);
 	if (report->client == FL_NO_CLIENT)
 		return fail_unknown(report, err);
 	if (!report->round)

@@ -39,7 +39,7 @@ static uint32_t find_hashed(struct fl_tables *tables, const char *id, uint64_t h
 	}
 }
 
-uint32_t fl_client_recall(struct fl_tables *tables, const char *id)
+uint32_t fl_client_find_any(struct fl_tables *tables, const char *id)
 {
 	return find_hashed(tables, id, fl_hash_text(id));
 }
@@ -51,7 +51,7 @@ uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id)
 
 uint32_t fl_client_find(struct fl_tables *tables, const char *id)
 {
-	const uint32_t client = fl_client_recall(tables, id);
+	const uint32_t client = fl_client_find_any(tables, id);
 
 	return client == FL_NO_CLIENT || fl_client_flags(tables, client) & FL_CLIENT_REMOVED ?
 		       FL_NO_CLIENT :

@@ -31,11 +31,11 @@ static inline uint64_t fl_client_entry(struct fl_tables *tables, uint32_t client
 
 const char *fl_client_id(struct fl_tables *tables, uint32_t client);
 /* The client that has or had this id, or FL_NO_CLIENT. */
-uint32_t fl_client_recall(struct fl_tables *tables, const char *id);
+uint32_t fl_client_find_any(struct fl_tables *tables, const char *id);
 /* The same, but FL_NO_CLIENT for a removed one. */
 uint32_t fl_client_find(struct fl_tables *tables, const char *id);
 
-/* As fl_client_recall, for an id from a round's lines in the log. That client must exist, so its
+/* As fl_client_find_any, for an id from a round's lines in the log. That client must exist, so its
  * hash is enough to find it, and the entries, which are most of the index, stay unread. */
 uint32_t fl_client_of_logged_id(struct fl_tables *tables, const char *id);
 /* Hint that the id with this hash is about to be looked up. */

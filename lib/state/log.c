@@ -44,14 +44,14 @@ enum fl_code fl_log_open(struct fl_log *log, enum fl_log_access access, struct f
 	const double deadline = fl_monotonic() + FL_LOCK_TIMEOUT;
 
 	do {
-		if (log->fd < 0 || !fl_path_names(log->path, log->fd) ||
+		if (log->fd < 0 || !fl_path_refers_to(log->path, log->fd) ||
 		    (access >= FL_LOG_WRITE && !log->is_writable))
 			FL_TRY(open_file(log, access, err));
 		if (access == FL_LOG_PEEK)
 			return FL_OK;
 		FL_TRY(fl_lock(log->fd, log->path, access == FL_LOG_READ ? LOCK_SH : LOCK_EX,
 			       FL_LOCK_TIMEOUT, err));
-		log->is_locked = fl_path_names(log->path, log->fd);
+		log->is_locked = fl_path_refers_to(log->path, log->fd);
 	} while (!log->is_locked && fl_monotonic() < deadline);
 	return log->is_locked ? FL_OK :
 				fl_fail(err, FL_ELATER, "%s: it keeps being replaced", log->path);

@@ -165,7 +165,7 @@ static bool is_one_of(const struct fl_record *line, const char *kinds)
 {
 	const char *kind = fl_record_get(line, "kind");
 
-	return kind && fl_mail_lists(kinds, kind);
+	return kind && fl_mail_list_has(kinds, kind);
 }
 
 /* False for a line that answers a request. Heartbeats and unknown kinds are skipped. */

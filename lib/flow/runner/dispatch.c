@@ -146,7 +146,7 @@ static void add_sites(const struct fl_dispatch *dispatch, struct fl_orders *orde
 
 static void add_to_list(struct fl_buffer *list, const struct fl_label *model)
 {
-	if (!fl_mail_lists(list->data, model->text))
+	if (!fl_mail_list_has(list->data, model->text))
 		fl_buffer_printf(list, "%s%s", list->size ? "," : "", model->text);
 }
 
@@ -155,7 +155,7 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 {
 	struct fl_orders everyone = { 0 };
 
-	if (!must_replace && fl_mail_lists(dispatch->posted.data, model->text))
+	if (!must_replace && fl_mail_list_has(dispatch->posted.data, model->text))
 		return FL_OK;
 	add_sites(dispatch, &everyone);
 

@@ -47,7 +47,7 @@ static enum fl_code replace_inputs(struct fl_dispatch *dispatch, const struct fl
 				   const char *lacked, struct fl_error *err)
 {
 	for (size_t i = 0; i < task->input_count; i++)
-		if (fl_mail_lists(lacked, task->inputs[i].model.text))
+		if (fl_mail_list_has(lacked, task->inputs[i].model.text))
 			FL_TRY(replace_input(dispatch, (struct fl_task_input *)&task->inputs[i],
 					     err));
 	return FL_OK;

@@ -149,7 +149,7 @@ enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_la
 	struct fl_reduce_result result = { 0 };
 	const struct fl_reduction reduction = {
 		.recipe = &loaded.recipe,
-		.sources = &inputs,
+		.inputs = &inputs,
 		.output = output,
 		.base = base_path,
 		.moments = job->moments,

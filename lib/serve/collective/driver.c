@@ -95,7 +95,7 @@ void fl_driver_fail(struct fl_participant *member, const struct fl_error *why)
 {
 	struct fl_error placed = *why;
 
-	fl_call_place(&member->call, &placed);
+	fl_call_prefix_error(&member->call, &placed);
 	fl_driver_release(member);
 	member->front_end->fail(member, &placed);
 }

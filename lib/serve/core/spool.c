@@ -69,7 +69,7 @@ static enum fl_code open_temporary(struct fl_spool *spool, struct fl_error *err)
 		if (!mkdtemp(spool->path))
 			return fl_fail_errno(err, "%s: no temporary spool; give --spool", parent);
 		if (lock_folder(spool->path, 0, 0, &spool->lock, err) == FL_OK &&
-		    fl_path_names(spool->path, spool->lock))
+		    fl_path_refers_to(spool->path, spool->lock))
 			return FL_OK;
 		fl_close(&spool->lock);
 	}

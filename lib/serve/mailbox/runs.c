@@ -58,7 +58,7 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 
 	STAILQ_FOREACH(entry, &run->items, all)
 		if (entry->item->to && (!site || fl_text_is(entry->item->to, site)) &&
-		    fl_mail_lists(entry->item->encloses, model))
+		    fl_mail_list_has(entry->item->encloses, model))
 			return true;
 	return false;
 }
@@ -124,7 +124,7 @@ void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const
 	for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
 	     entry = next) {
 		next = STAILQ_NEXT(entry, all);
-		if (entry->item->is_model && !fl_mail_lists(kept, entry->item->name) &&
+		if (entry->item->is_model && !fl_mail_list_has(kept, entry->item->name) &&
 		    !fl_run_encloses(run, NULL, entry->item->name))
 			drop(mailboxes, run, entry);
 	}

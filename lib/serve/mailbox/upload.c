@@ -93,7 +93,7 @@ static enum fl_code open_part(struct fl_upload *upload, struct fl_error *err)
 	if ((upload->fd = open(upload->part, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0)
 		return errno == ENOENT ? FL_NO : fl_fail_errno(err, "%s", upload->part);
 	FL_TRY(fl_lock(upload->fd, upload->part, LOCK_EX, PART_LOCK_TIMEOUT, err));
-	if (!fl_path_names(upload->part, upload->fd))
+	if (!fl_path_refers_to(upload->part, upload->fd))
 		return FL_NO;
 	FL_TRY(fl_pwrite_all(upload->fd, upload->part, upload->head.data, upload->head.size, 0,
 			     err));
@@ -138,7 +138,7 @@ static void run(struct fl_job *job)
 	struct fl_upload *upload = FL_OWNER(job, struct fl_upload, job);
 
 	upload->code = work(upload, &upload->error);
-	if (upload->code != FL_OK && fl_path_names(upload->part, upload->fd))
+	if (upload->code != FL_OK && fl_path_refers_to(upload->part, upload->fd))
 		unlink(upload->part);
 }
 
