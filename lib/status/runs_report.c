@@ -23,24 +23,24 @@ static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct
 	return fl_round_load(round, state, row ? row->number : 0, err);
 }
 
-static void put_condition(struct fl_buffer *text, const struct fl_run_record *journal,
+static void put_condition(struct fl_buffer *text, const struct fl_run_record *progress,
 			  const struct fl_round *round, const char *state_path, const char *run)
 {
 	pid_t pid;
 
 	if (!fl_run_is_locked(state_path, run, &pid)) {
 		fl_buffer_printf(text, "%s%s",
-				 journal->is_complete ? "complete" :
-				 *journal->stopped    ? "stopped: " :
+				 progress->is_complete ? "complete" :
+				 *progress->stopped    ? "stopped: " :
 							"interrupted; the same command goes on",
-				 journal->stopped);
+				 progress->stopped);
 		return;
 	}
 	fl_buffer_add_text(text, "running");
 	if (pid)
 		fl_buffer_printf(text, " as process %d", pid);
-	if (*journal->aggregator) {
-		fl_buffer_printf(text, "; waiting for %s to reduce", journal->aggregator);
+	if (*progress->aggregator) {
+		fl_buffer_printf(text, "; waiting for %s to reduce", progress->aggregator);
 	} else if (!round->is_closed && fl_round_tally(round).outcomes[FL_NO_REPORT]) {
 		fl_buffer_add_text(text, "; waiting for ");
 		fl_round_put_names(text, round, FL_NO_REPORT);
@@ -95,22 +95,22 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 {
 	const struct fl_workflow *workflow =
 		fl_workflow_named(fl_entry_get(&state->tables, entry, "workflow"));
-	struct fl_run_record journal;
+	struct fl_run_record progress;
 	struct fl_round round;
 
-	fl_run_record_load(&journal, &state->tables, run);
+	fl_run_record_load(&progress, &state->tables, run);
 
-	uint32_t number = journal.done;
+	uint32_t number = progress.done;
 
 	FL_TRY(load_latest(&round, &number, state, run, err));
-	fl_buffer_printf(text, "run       %s: %u of %u %s, ", run, journal.done, journal.rounds,
+	fl_buffer_printf(text, "run       %s: %u of %u %s, ", run, progress.done, progress.rounds,
 			 workflow ? workflow->unit : "rounds");
-	if (*journal.best.label.text)
-		fl_buffer_printf(text, "best metric %.4g after round %u, ", journal.best_metric,
-				 journal.best_round);
-	put_condition(text, &journal, &round, state->log.path, run);
+	if (*progress.best.label.text)
+		fl_buffer_printf(text, "best metric %.4g after round %u, ", progress.best_metric,
+				 progress.best_round);
+	put_condition(text, &progress, &round, state->log.path, run);
 	fl_put_end(text);
-	put_members(text, &round, number, journal.is_complete);
+	put_members(text, &round, number, progress.is_complete);
 	put_takeover(text, &state->tables, run);
 	fl_round_free(&round);
 	return FL_OK;
