@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "base/number.h"
-#include "reduce/reducer.h"
 
 const char *const fl_call_kinds[] = { "allreduce", "broadcast", "allgather", NULL };
 

@@ -1,6 +1,5 @@
 #include "record/record.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/checksum.h"

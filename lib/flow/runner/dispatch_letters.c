@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "flow/mailbox/orders.h"
 #include "flow/runner/dispatch.h"
 #include "net/wire.h"
 
