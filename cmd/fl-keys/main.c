@@ -1,8 +1,8 @@
 /* fl-keys: keep a certificate authority, and issue, renew and revoke kits. */
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
 #include "cli/records.h"
 #include "keys/authority.h"
@@ -92,9 +92,8 @@ static enum fl_code run_list(struct arguments *args, struct fl_error *err)
 	struct fl_writer *writer = fl_writer_new(stdout, &args->listing);
 	struct fl_buffer lines = { 0 };
 	const char *path = args->operands[0];
-	struct stat status;
-	const bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-	enum fl_code code = (is_folder ? fl_authority_list : fl_kit_list)(path, &lines, err);
+	enum fl_code code =
+		(fl_is_folder(path) ? fl_authority_list : fl_kit_list)(path, &lines, err);
 
 	if (code == FL_OK) {
 		for (size_t i = 0; i < FL_COUNT(columns); i++)

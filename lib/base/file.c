@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -136,6 +137,65 @@ enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_nam
 	} while (code == FL_OK && got > 0);
 	free(block);
 	return code;
+}
+
+/* The kernel shares the blocks, or copies on the server, where the file system can. If that meets
+ * an error, fl_copy meets it again and reports it. */
+enum fl_code fl_copy_whole(int from, const char *from_name, int to, const char *to_name,
+			   struct fl_error *err)
+{
+	if (lseek(from, 0, SEEK_SET) != 0)
+		return fl_fail_errno(err, "%s", from_name);
+	while (copy_file_range(from, NULL, to, NULL, (size_t)1 << 30, 0) > 0)
+		continue;
+	return fl_copy(from, from_name, to, to_name, err);
+}
+
+enum fl_code fl_copy_file(const char *from_path, const char *to_path, const char *to_name,
+			  struct fl_error *err)
+{
+	struct stat status;
+	int from;
+
+	if (stat(from_path, &status) == 0 && !S_ISREG(status.st_mode))
+		return fl_fail(err, FL_EDATA, "%s: not a regular file", from_path);
+	FL_TRY(fl_open_input(from_path, &from, err));
+
+	int to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	const enum fl_code code = to < 0 ? fl_fail_errno(err, "%s", to_name) :
+					   fl_copy_whole(from, from_path, to, to_name, err);
+
+	fl_close(&to);
+	fl_close(&from);
+	return code;
+}
+
+enum fl_code fl_check_unchanged(int fd, const char *name, const struct stat *then,
+				struct fl_error *err)
+{
+	struct stat now;
+
+	if (fstat(fd, &now) != 0)
+		return fl_fail_errno(err, "%s", name);
+	if (now.st_size != then->st_size ||
+	    memcmp(&now.st_mtim, &then->st_mtim, sizeof(now.st_mtim)) != 0)
+		return fl_fail(err, FL_EDATA, "%s: it changed while it was read", name);
+	return FL_OK;
+}
+
+bool fl_is_folder(const char *path)
+{
+	struct stat status;
+
+	return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool fl_path_is_within(const char *path, const char *folder)
+{
+	char inner[PATH_MAX], outer[PATH_MAX];
+
+	return realpath(folder, outer) && realpath(path, inner) &&
+	       !strncmp(inner, outer, strlen(outer)) && strchr("/", inner[strlen(outer)]);
 }
 
 enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *contents,

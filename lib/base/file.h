@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -37,6 +38,14 @@ enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t s
 /* Copy all that `from` has left, at both descriptors' own offsets. */
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
 		     struct fl_error *err) FL_MUST_USE;
+/* The same from the start of a regular file; and from a path, through a link, to a new file. */
+enum fl_code fl_copy_whole(int from, const char *from_name, int to, const char *to_name,
+			   struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_copy_file(const char *from_path, const char *to_path, const char *to_name,
+			  struct fl_error *err) FL_MUST_USE;
+/* FL_EDATA if the open file's size or time is no longer that of `then`. */
+enum fl_code fl_check_unchanged(int fd, const char *name, const struct stat *then,
+				struct fl_error *err) FL_MUST_USE;
 /* Append a small file to `contents`. One of over `limit` bytes is FL_EDATA. */
 enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *contents,
 			  struct fl_error *err) FL_MUST_USE;
@@ -47,6 +56,9 @@ enum fl_code fl_scratch_file(int *fd, struct fl_error *err) FL_MUST_USE;
 /* The folder that holds `path`, which the caller frees, and what follows the last slash. */
 char *fl_path_parent(const char *path);
 const char *fl_path_name(const char *path);
+bool fl_is_folder(const char *path); /* Never for "-", which is standard input. */
+/* Whether `path` is that folder or lies in it, once links are resolved. */
+bool fl_path_is_within(const char *path, const char *folder);
 /* As mkdir -p. With `sync`, the new folders are made durable. */
 enum fl_code fl_make_folders(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
 /* Make a new or renamed entry durable. */

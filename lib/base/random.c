@@ -29,10 +29,3 @@ double fl_normal_from_bits(uint64_t radius, uint64_t angle)
 	return sqrt(-2 * fl_log(fl_unit_from_bits(radius))) *
 	       fl_cos_turns(fl_unit_from_bits(angle));
 }
-
-double fl_random_normal(struct fl_random *random)
-{
-	const uint64_t radius = fl_random_next(random);
-
-	return fl_normal_from_bits(radius, fl_random_next(random));
-}

@@ -33,4 +33,3 @@ static inline double fl_random_unit(struct fl_random *random)
 uint64_t fl_random_below(struct fl_random *random, uint64_t bound);
 /* A standard normal number from two words of random bits (Box and Muller). */
 double fl_normal_from_bits(uint64_t radius, uint64_t angle);
-double fl_random_normal(struct fl_random *random);

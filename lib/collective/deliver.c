@@ -23,13 +23,6 @@ struct fl_delivery {
 	struct fl_model *folder;
 };
 
-static bool is_folder(const char *path)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 /* Refuse a truncated model here, once, rather than have every trainer fail on it. */
 static enum fl_code check_model(const char *path, struct fl_error *err)
 {
@@ -77,7 +70,8 @@ enum fl_code fl_delivery_open(struct fl_delivery **delivery, const char *path, u
 	*made = (struct fl_delivery){ .path = fl_strndup(path, length), .flags = flags, .fd = -1 };
 	made->name = fl_input_name(made->path);
 
-	const enum fl_code code = is_folder(path) ? open_folder(made, err) : open_file(made, err);
+	const enum fl_code code =
+		fl_is_folder(path) ? open_folder(made, err) : open_file(made, err);
 
 	*delivery = code == FL_OK ? made : NULL;
 	if (code != FL_OK)
@@ -96,7 +90,7 @@ char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern
 	const bool has_slash = fl_text_ends(expanded, "/");
 
 	/* A folder's earlier copy is a folder too, and is replaced rather than entered. */
-	if (!has_slash && (delivery->folder || !is_folder(expanded)))
+	if (!has_slash && (delivery->folder || !fl_is_folder(expanded)))
 		return expanded;
 
 	char *target =
@@ -104,31 +98,6 @@ char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern
 
 	free(expanded);
 	return target;
-}
-
-/* The kernel shares the blocks, or copies on the server, where the file system can. */
-static enum fl_code copy_whole(int from, const char *from_name, int to, const char *to_name,
-			       struct fl_error *err)
-{
-	if (lseek(from, 0, SEEK_SET) != 0)
-		return fl_fail_errno(err, "%s", from_name);
-	while (copy_file_range(from, NULL, to, NULL, (size_t)1 << 30, 0) > 0)
-		continue;
-	/* Copy what is left. If copy_file_range met an error, this meets it too and reports it. */
-	return fl_copy(from, from_name, to, to_name, err);
-}
-
-static enum fl_code check_unchanged(const struct fl_delivery *delivery, struct fl_error *err)
-{
-	const struct stat *then = &delivery->opened;
-	struct stat now;
-
-	if (fstat(delivery->fd, &now) != 0)
-		return fl_fail_errno(err, "%s", delivery->name);
-	if (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-	    now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
-		return fl_fail(err, FL_EDATA, "%s: it changed while it was read", delivery->name);
-	return FL_OK;
 }
 
 /* True if `target` is a right copy already. It then keeps its time, so that rsync does not send it
@@ -162,10 +131,10 @@ static enum fl_code deliver_file(struct fl_delivery *delivery, const char *targe
 		return FL_OK;
 	FL_TRY(fl_output_open(&output, target, delivery->flags, err));
 
-	enum fl_code code = copy_whole(delivery->fd, delivery->name, output.fd, target, err);
+	enum fl_code code = fl_copy_whole(delivery->fd, delivery->name, output.fd, target, err);
 
 	if (code == FL_OK)
-		code = check_unchanged(delivery, err);
+		code = fl_check_unchanged(delivery->fd, delivery->name, &delivery->opened, err);
 	if (code == FL_OK)
 		code = fl_output_commit(&output, err);
 	fl_output_close(&output);
@@ -176,28 +145,6 @@ struct tree_copy {
 	const char *from;
 	const struct fl_folder_output *to;
 };
-
-/* A link is copied as the file behind it: Hugging Face's cache holds nothing but links. */
-static enum fl_code copy_file(const char *from_path, const char *to_path, const char *to_name,
-			      struct fl_error *err)
-{
-	struct stat status;
-	int from;
-
-	if (stat(from_path, &status) != 0)
-		return fl_fail_input(err, "%s", from_path);
-	if (!S_ISREG(status.st_mode))
-		return fl_fail(err, FL_EDATA, "%s: not a regular file", from_path);
-	FL_TRY(fl_open_input(from_path, &from, err));
-
-	int to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	const enum fl_code code = to < 0 ? fl_fail_errno(err, "%s", to_name) :
-					   copy_whole(from, from_path, to, to_name, err);
-
-	fl_close(&to);
-	fl_close(&from);
-	return code;
-}
 
 static enum fl_code copy_entry(void *context, const char *path, const struct stat *status,
 			       struct fl_error *err)
@@ -212,7 +159,7 @@ static enum fl_code copy_entry(void *context, const char *path, const struct sta
 	char *to = fl_format("%s/%s", copy->to->staging, path);
 	const enum fl_code code = S_ISDIR(status->st_mode) ?
 					  fl_make_folders(to, false, err) :
-					  copy_file(from, to, copy->to->name, err);
+					  fl_copy_file(from, to, copy->to->name, err);
 
 	free(from);
 	free(to);
@@ -237,25 +184,14 @@ static enum fl_code deliver_folder(struct fl_delivery *delivery, const char *tar
 	return code;
 }
 
-/* A copy inside the folder that is copied would grow without end. */
-static enum fl_code check_outside(const char *source, const char *parent, struct fl_error *err)
-{
-	char *outer = realpath(source, NULL), *inner = realpath(parent, NULL);
-	const bool is_inside =
-		outer && inner && fl_text_starts(inner, outer) && strchr("/", inner[strlen(outer)]);
-
-	free(outer);
-	free(inner);
-	return is_inside ? fl_fail(err, FL_EUSAGE, "%s: this is inside %s", parent, source) : FL_OK;
-}
-
 enum fl_code fl_deliver(struct fl_delivery *delivery, const char *target, struct fl_error *err)
 {
 	char *parent = fl_path_parent(target);
 	enum fl_code code = fl_make_folders(parent, !(delivery->flags & FL_OUTPUT_NO_SYNC), err);
 
-	if (code == FL_OK && delivery->folder)
-		code = check_outside(delivery->path, parent, err);
+	/* A copy inside the folder that is copied would grow without end. */
+	if (code == FL_OK && delivery->folder && fl_path_is_within(parent, delivery->path))
+		code = fl_fail(err, FL_EUSAGE, "%s: this is inside %s", parent, delivery->path);
 	free(parent);
 	if (code != FL_OK)
 		return code;

@@ -46,23 +46,11 @@ static enum fl_code read_input(struct fl_payload *payload, uint64_t offset, void
 			       size_t size, struct fl_error *err)
 {
 	const struct input *input = FL_OWNER(payload, struct input, payload);
-	const struct stat *then = &input->opened;
-	struct stat now;
 
 	FL_TRY(fl_pread_all(input->fd, input->name, bytes, size, offset, err));
-	if (offset + size < (uint64_t)then->st_size)
+	if (offset + size < (uint64_t)input->opened.st_size)
 		return FL_OK;
-	if (fstat(input->fd, &now) != 0 || now.st_size != then->st_size ||
-	    memcmp(&now.st_mtim, &then->st_mtim, sizeof(now.st_mtim)) != 0)
-		return fl_fail(err, FL_EDATA, "%s: it changed while it was read", input->name);
-	return FL_OK;
-}
-
-static bool is_folder(const char *path)
-{
-	struct stat status;
-
-	return !fl_text_is(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+	return fl_check_unchanged(input->fd, input->name, &input->opened, err);
 }
 
 /* A file in /proc has size 0 but has contents, so any such file is copied to a scratch file. */
@@ -90,7 +78,7 @@ static enum fl_code open_input(struct input *input, struct fl_live *live, struct
 	struct fl_call *call = &live->call;
 
 	input->name = fl_input_name(live->input);
-	call->is_folder = call->kind == FL_BROADCAST && is_folder(live->input);
+	call->is_folder = call->kind == FL_BROADCAST && fl_is_folder(live->input);
 	if (call->is_folder) {
 		FL_TRY(fl_scratch_file(&input->fd, err));
 		FL_TRY(fl_tar_pack(live->input, input->fd, err));
@@ -225,7 +213,7 @@ static enum fl_code check_output(const char *path, bool is_file, struct fl_error
 	char *parent = fl_path_parent(path);
 	enum fl_code code = access(parent, X_OK) == 0 ? FL_OK : fl_fail_errno(err, "%s", path);
 
-	if (is_file && (is_folder(path) || fl_text_ends(path, "/")))
+	if (is_file && (fl_is_folder(path) || fl_text_ends(path, "/")))
 		code = fl_fail(err, FL_EUSAGE, "%s: a file's name is needed, not a folder's", path);
 	free(parent);
 	return code;
@@ -245,7 +233,7 @@ static enum fl_code run(struct fl_live *live, const char *into, bool contributes
 		.scratch = -1,
 	};
 	const bool is_file =
-		live->call.kind == FL_ALLGATHER || (contributes && !is_folder(live->input));
+		live->call.kind == FL_ALLGATHER || (contributes && !fl_is_folder(live->input));
 	enum fl_code code = check_output(result.path, is_file, err);
 
 	if (code == FL_OK && contributes)

@@ -1,6 +1,5 @@
 /* Opening and closing a model. */
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -174,10 +173,8 @@ static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct fl_error *err)
 {
 	struct fl_model *model = scan->model;
-	struct stat status;
 
-	if (fl_text_ends(path, ".index.json") ||
-	    (!fl_text_is(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+	if (fl_text_ends(path, ".index.json") || fl_is_folder(path))
 		model->format = &fl_folder_format;
 	else
 		FL_TRY(fl_scan_open(scan, path, &model->format, err));

@@ -1,5 +1,4 @@
 /* The side files of a model's folder, beside its weights: configuration, tokenizer, model card. */
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -26,10 +25,8 @@ static bool is_weights_file(const char *path)
 /* Whether `path` is the folder base/relative, or lies in it, once links are resolved. */
 static bool is_within(const char *path, const char *base, const char *relative)
 {
-	char *folder = fl_format("%s/%s", base, relative), real_folder[PATH_MAX], real[PATH_MAX];
-	const bool is_inside = realpath(folder, real_folder) && realpath(path, real) &&
-			       fl_text_starts(real, real_folder) &&
-			       strchr("/", real[strlen(real_folder)]);
+	char *folder = fl_format("%s/%s", base, relative);
+	const bool is_inside = fl_path_is_within(path, folder);
 
 	free(folder);
 	return is_inside;
@@ -61,20 +58,10 @@ static enum fl_code copy_file(const char *from, const char *to, const char *to_n
 			      struct fl_error *err)
 {
 	char *parent = fl_path_parent(to);
-	int source = -1, copy = -1;
-	enum fl_code code = fl_make_folders(parent, false, err);
+	const enum fl_code code = fl_make_folders(parent, false, err);
 
-	if (code == FL_OK)
-		code = fl_open_input(from, &source, err);
-	if (code == FL_OK) {
-		copy = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-		code = copy < 0 ? fl_fail_errno(err, "%s", to_name) :
-				  fl_copy(source, from, copy, to_name, err);
-	}
-	fl_close(&source);
-	fl_close(&copy);
 	free(parent);
-	return code;
+	return code == FL_OK ? fl_copy_file(from, to, to_name, err) : code;
 }
 
 static enum fl_code copy_or_warn(const struct fl_model_output *output, const char *from,

@@ -321,7 +321,7 @@ static void distances_are_the_same_in_every_form(void **state)
 	double rows[10][64], portable[9];
 
 	for (size_t i = 0; i < 10 * 64; i++)
-		rows[i / 64][i % 64] = fl_random_normal(&dice);
+		rows[i / 64][i % 64] = random_normal(&dice);
 	for (size_t n = 1; n < 10; n++) {
 		double plain_sum = 0;
 
@@ -344,7 +344,7 @@ static void a_square_of_distances_is_four_rows_of_them(void **state)
 	double rows[8][64], wanted[4][4] = { 0 };
 
 	for (size_t i = 0; i < 8 * 64; i++)
-		rows[i / 64][i % 64] = fl_random_normal(&dice);
+		rows[i / 64][i % 64] = random_normal(&dice);
 	for (size_t r = 0; r < 4; r++)
 		fl_portable_kernels.add_distances(wanted[r], rows[r], rows[4], 64, 4, 56);
 	for (size_t form = 0; fl_kernels_force(form); form++) {
@@ -371,7 +371,7 @@ static void noise_and_steps_are_the_same_in_every_form(void **state)
 		bits[i] = (below(8) << 61) +
 			  (fl_random_next(&dice) >> below(64)) * (1 - 2 * below(2));
 	for (size_t i = 0; i < COUNT; i++) {
-		first[i] = fl_random_normal(&dice);
+		first[i] = random_normal(&dice);
 		second[i] = fl_random_unit(&dice);
 		wanted[i] = 0.1 * first[i] / (sqrt(second[i]) + 1e-3) +
 			    3 * fl_normal_from_bits(bits[2 * i], bits[2 * i + 1]);

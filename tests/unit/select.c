@@ -25,7 +25,7 @@ static double make_value(struct fl_random *random, unsigned shape, uint32_t plac
 {
 	switch (shape) {
 	case 0:
-		return fl_random_normal(random);
+		return random_normal(random);
 	case 1:
 		return (double)fl_random_below(random, 3);
 	case 2:

@@ -7,6 +7,8 @@
 
 #include <cmocka.h>
 
+#include "base/random.h"
+
 /* cmocka leaves a failed test by longjmp, which the analyser cannot see. */
 #ifdef __clang_analyzer__
 #include <stdlib.h>
@@ -26,3 +28,10 @@
 			__builtin_trap();               \
 		}                                       \
 	} while (0)
+
+static inline double random_normal(struct fl_random *random)
+{
+	const uint64_t radius = fl_random_next(random);
+
+	return fl_normal_from_bits(radius, fl_random_next(random));
+}

@@ -176,14 +176,6 @@ static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
 	return code == FL_OK || code == FL_NO ? fl_run_check_stop(run, err) : code;
 }
 
-static enum fl_code fail_after(double waited, struct fl_error *err)
-{
-	const struct fl_error cause = *err;
-
-	return waited ? fl_fail(err, cause.code, "%s; waited %gs", cause.message, waited) :
-			fl_failure(err);
-}
-
 /* How many clients must be eligible without --min: as many as the round needs to succeed. */
 static uint32_t least_eligible(const struct fl_plan *plan)
 {
@@ -208,8 +200,11 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 	while ((code = try_to_select(run, &select, most_updates, round, err)) == FL_NO) {
 		const double now = run->runner->now(run->runner);
 
+		if (now >= end && !run->plan->wait)
+			return fl_failure(err);
 		if (now >= end)
-			return fail_after(run->plan->wait, err);
+			return fl_fail(err, err->code, "%s; waited %gs", err->message,
+				       run->plan->wait);
 		/* The pauses grow with the wait, so that they lengthen it by a fiftieth at most. */
 		FL_TRY(idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err));
 	}

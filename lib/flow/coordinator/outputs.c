@@ -197,11 +197,6 @@ static bool has_open_round(const struct fl_run *run)
 	return fl_run_round_find(&run->state->tables, run->plan->name, run->record.done + 1);
 }
 
-static enum fl_code end_at_sites(struct fl_run *run, struct fl_error *err)
-{
-	return has_open_round(run) ? FL_OK : run->runner->finish(run->runner, err);
-}
-
 /* Send the last and the best model to the sites. One that is away does not hold up the run's end:
  * its task waits in its mailbox. */
 static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
@@ -221,8 +216,8 @@ static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 			      run->plan->results_to.count ? &run->plan->results_to : &everyone);
 	if (code == FL_OK)
 		code = fl_run_outside_round(run, &view, task, err);
-	if (code == FL_OK)
-		code = end_at_sites(run, err);
+	if (code == FL_OK && !has_open_round(run))
+		code = run->runner->finish(run->runner, err);
 	if (code == FL_OK && fl_run_view_count(&view, FL_REPORT_OK) == view.count)
 		run->record.delivered = run->record.done;
 	fl_run_view_free(&view);
@@ -248,7 +243,7 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 		return FL_OK;
 	/* Connecting has opened the run at the server again, so it must be ended again. */
 	if (record->delivered == record->done)
-		return end_at_sites(run, err);
+		return has_open_round(run) ? FL_OK : run->runner->finish(run->runner, err);
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */
 	if (run->plan->out)
 		*record->model.maker = *record->best.maker = '\0';

@@ -58,7 +58,7 @@ const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const cha
 
 static uint32_t count_of(const struct fl_record *line, const char *key)
 {
-	const double value = fl_stored_real(fl_record_get(line, key));
+	const double value = fl_record_real(line, key);
 
 	return value >= 0 && value <= UINT32_MAX ? (uint32_t)value : 0;
 }
@@ -86,11 +86,11 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.term = count_of(&line, "term"),
 		.takeovers = count_of(&line, "takeovers"),
 		.roles = checksum_of(fl_record_get(&line, "cast")),
-		.best_metric = fl_stored_real(fl_record_get(&line, "best_metric")),
+		.best_metric = fl_record_real(&line, "best_metric"),
 		.best_round = count_of(&line, "best_round"),
 		.scored = count_of(&line, "scored"),
 		.delivered = count_of(&line, "delivered"),
-		.clock = fmax(fl_stored_real(fl_record_get(&line, "clock")), 0),
+		.clock = fmax(fl_record_real(&line, "clock"), 0),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
 	fl_label_parse(&record->model.label, fl_record_get(&line, "model"));

@@ -110,7 +110,7 @@ void fl_dispatch_ask_again(struct fl_contact *maker, const struct fl_label *mode
 	maker->needs_orders = true;
 }
 
-struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const char *name)
+static struct fl_mail_item run_item(const struct fl_dispatch *dispatch, const char *name)
 {
 	return (struct fl_mail_item){ .run = dispatch->run->plan->name,
 				      .token = dispatch->run->token,
@@ -120,7 +120,7 @@ struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const c
 enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,
 				    const char *maker, struct fl_error *err)
 {
-	struct fl_mail_item item = fl_dispatch_item(dispatch, model->text);
+	struct fl_mail_item item = run_item(dispatch, model->text);
 
 	item.from = maker;
 	return fl_take_model(&dispatch->client, item, dispatch->client.card ? maker : NULL, err);
@@ -163,8 +163,8 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 	const enum fl_code code =
 		dispatch->client.card && !readers.count ?
 			fl_fail(err, FL_ELATER, "%s: no site to seal it to", model->text) :
-			fl_send_model(&dispatch->client, fl_dispatch_item(dispatch, model->text),
-				      &readers, must_replace, err);
+			fl_send_model(&dispatch->client, run_item(dispatch, model->text), &readers,
+				      must_replace, err);
 
 	if (code == FL_OK)
 		add_to_list(&dispatch->posted, model);
@@ -215,7 +215,7 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, const struct fl_co
 {
 	struct fl_addressee site = { contact->id, contact->card };
 	const struct fl_readers readers = { &site, contact->card != NULL };
-	struct fl_mail_item letter = fl_dispatch_item(dispatch, FL_ORDERS_LETTER);
+	struct fl_mail_item letter = run_item(dispatch, FL_ORDERS_LETTER);
 	struct fl_buffer text = { 0 }, models = { 0 };
 	struct fl_orders orders;
 	enum fl_code code = FL_OK;

@@ -43,8 +43,6 @@ bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_con
 /* End the tasks of sites that are gone, and let stalled sites try again. */
 void fl_dispatch_review(struct fl_dispatch *dispatch);
 
-/* The address of the run's item with this name. */
-struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const char *name);
 enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct fl_label *model,
 				    bool must_replace, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,

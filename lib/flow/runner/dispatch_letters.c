@@ -6,11 +6,6 @@
 #include "flow/runner/dispatch.h"
 #include "net/wire.h"
 
-static bool is_up(const struct fl_dispatch *dispatch)
-{
-	return fl_mail_is_up(&dispatch->client.mail);
-}
-
 /* Count a bad exchange with the site. It gets its orders again, and answers them afresh. */
 static void count_trouble(struct fl_dispatch *dispatch, struct fl_contact *site, const char *why)
 {
@@ -82,7 +77,7 @@ static enum fl_code collect_model(struct fl_dispatch *dispatch,
 {
 	const enum fl_code code = fl_dispatch_take_model(dispatch, model, pending->task->site, err);
 
-	if (code == FL_OK || code == FL_EIO || !is_up(dispatch))
+	if (code == FL_OK || code == FL_EIO || !fl_mail_is_up(&dispatch->client.mail))
 		return code;
 	fl_dispatch_ask_again(pending->contact, model);
 	count_trouble(dispatch, pending->contact, err->message);
@@ -149,7 +144,7 @@ static enum fl_code read_letter(struct fl_dispatch *dispatch, const struct fl_ma
 
 	if (code == FL_OK) {
 		code = act_on(dispatch, site, &letter, err);
-	} else if (letter.item && is_up(dispatch)) {
+	} else if (letter.item && fl_mail_is_up(&dispatch->client.mail)) {
 		count_trouble(dispatch, site, err->message);
 		code = FL_NO;
 	}

@@ -4,11 +4,6 @@
 
 #include "net/wire.h"
 
-static bool is_up(const struct fl_site *site)
-{
-	return fl_mail_is_up(&site->client.mail);
-}
-
 struct fl_mail_item fl_site_run_item(const struct fl_site_run *run, const char *name)
 {
 	return (struct fl_mail_item){ .run = run->orders.run,
@@ -30,7 +25,9 @@ enum fl_code fl_site_send_word(struct fl_site *site, const struct fl_mail_item *
 	fl_put_given(line, "error", word.error);
 	fl_put_given(line, "done", word.is_done ? "yes" : NULL);
 	fl_put_end(line);
-	return is_up(site) ? fl_mail_tell(&site->client.mail, line, NULL, err) : FL_OK;
+	return fl_mail_is_up(&site->client.mail) ?
+		       fl_mail_tell(&site->client.mail, line, NULL, err) :
+		       FL_OK;
 }
 
 /* End `line`, send it as a letter, and free it and `readers`. If the run is not open at the server
@@ -91,7 +88,8 @@ static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *
 	struct fl_buffer line = { 0 };
 
 	if (*finished->result.model.text && send_model(site, run, finished, false, err) != FL_OK) {
-		if (err->code == FL_EUNREACHABLE || (!is_up(site) && err->code != FL_EIO))
+		if (err->code == FL_EUNREACHABLE ||
+		    (!fl_mail_is_up(&site->client.mail) && err->code != FL_EIO))
 			return fl_failure(err);
 		fl_warn(site->options->observer, "%s: %s", run->orders.run, err->message);
 		fl_result_fail(&finished->result, FL_FAILED, "%s", err->message);
@@ -125,7 +123,8 @@ static enum fl_code resend(struct fl_site *site, const struct fl_site_run *run,
 	for (size_t i = orders->finished_count; i-- > 0;) {
 		if (!fl_text_is(orders->finished[i].result.model.text, orders->resend.text))
 			continue;
-		if (send_model(site, run, &orders->finished[i], true, err) != FL_OK && !is_up(site))
+		if (send_model(site, run, &orders->finished[i], true, err) != FL_OK &&
+		    !fl_mail_is_up(&site->client.mail))
 			return fl_failure(err);
 		break;
 	}
@@ -153,7 +152,7 @@ static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run 
 		if (fl_take_model(&site->client, model, sealer, &fault) == FL_OK)
 			continue;
 		*why = fault;
-		if (!is_up(site))
+		if (!fl_mail_is_up(&site->client.mail))
 			return fl_failure(why);
 		fl_buffer_printf(lacked, "%s%s", lacked->size ? "," : "", model.name);
 	}
@@ -223,7 +222,7 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 		code = check_orders(site, letter.item, &orders, err);
 	if (code == FL_OK) {
 		code = accept_orders(site, &orders, letter.item->serial, err);
-	} else if (letter.item && is_up(site)) {
+	} else if (letter.item && fl_mail_is_up(&site->client.mail)) {
 		const struct fl_error why = *err;
 
 		code = report_trouble(site, address, &why, NULL, err);

@@ -74,14 +74,6 @@ static void abort_task(struct fl_site_worker *worker)
 	worker->run = NULL;
 }
 
-static enum fl_code announce(struct fl_site *site, const struct fl_site_run *run,
-			     const struct fl_task *task, struct fl_error *err)
-{
-	const struct fl_site_word word = { activities[task->action], .round = task->name.round };
-
-	return send_word(site, run, word, err);
-}
-
 static enum fl_code conclude(struct fl_site *site, struct fl_site_run *run, struct fl_result result,
 			     struct fl_error *err)
 {
@@ -96,15 +88,18 @@ static enum fl_code begin(struct fl_site_worker *worker, struct fl_site_run *run
 	worker->run = run;
 	worker->token = run->orders.token;
 	worker->task = task->name;
-	return announce(worker->site, run, task, err);
+	return send_word(
+		worker->site, run,
+		(struct fl_site_word){ activities[task->action], .round = task->name.round }, err);
 }
 
 static enum fl_code do_at_once(struct fl_site_worker *worker, struct fl_site_run *run,
 			       const struct fl_task *task, struct fl_error *err)
 {
+	const struct fl_site_word word = { activities[task->action], .round = task->name.round };
 	struct fl_result result;
 
-	FL_TRY(announce(worker->site, run, task, err));
+	FL_TRY(send_word(worker->site, run, word, err));
 	FL_TRY(worker->quick_runner->submit(worker->quick_runner, task, err));
 	FL_TRY(worker->quick_runner->next(worker->quick_runner, INFINITY, &result, err));
 	return conclude(worker->site, run, result, err);

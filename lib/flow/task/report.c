@@ -107,7 +107,7 @@ double fl_report_figure(const char *fields, const char *key)
 	struct fl_record record;
 	struct fl_error unused;
 	const double figure = fl_record_parse(&record, text, FL_FIELDS_MAX, &unused) == FL_OK ?
-				      fl_stored_real(fl_record_get(&record, key)) :
+				      fl_record_real(&record, key) :
 				      NAN;
 
 	free(text);
