@@ -1,0 +1,18 @@
+# The first release, built from the history by its own Makefile. tests/compat/commit names it.
+RELEASE_COMMIT := $(file <tests/compat/commit)
+RELEASE := $(BUILD)/compat
+
+.PHONY: compat
+compat: $(RELEASE)/built test-programs ## Test against the first release, which it builds from git's history
+	@tests/common/run $(or $(TESTS),$(wildcard tests/compat/*.bats))
+
+# -O0 builds in a fraction of the time, and no result depends on the optimiser.
+$(RELEASE)/built: tests/compat/commit | $(filter setup,$(MAKECMDGOALS))
+	@git cat-file -e $(RELEASE_COMMIT) || { \
+		echo 'make compat needs git, and the first release (commit $(RELEASE_COMMIT)) in the history.'; \
+		echo 'A tarball has no history. In a shallow clone, run: git fetch --unshallow'; false; } >&2
+	$(call step,GIT) rm -rf $(RELEASE)/*; \
+		git archive -o $(RELEASE)/source.tar $(RELEASE_COMMIT) Makefile cmd lib examples && \
+		tar -C $(RELEASE) -xf $(RELEASE)/source.tar
+	@$(MAKE) --silent -C $(RELEASE) BUILD=build CFLAGS=-O0 MPI= all build/examples/ranks/rank >/dev/null
+	@touch $@
