@@ -2,9 +2,12 @@
 RELEASE_COMMIT := $(file <tests/compat/commit)
 RELEASE := $(BUILD)/compat
 
-.PHONY: compat
-compat: $(RELEASE)/built test-programs ## Test against the first release, which it builds from git's history
+.PHONY: compat first-release
+compat: first-release test-programs ## Test against the first release, which it builds from git's history
 	@tests/common/run $(or $(TESTS),$(wildcard tests/compat/*.bats))
+
+# Through a phony target, a missing history is reported before anything else is compiled.
+first-release: $(RELEASE)/built
 
 # -O0 builds in a fraction of the time, and no result depends on the optimiser.
 $(RELEASE)/built: tests/compat/commit | $(filter setup,$(MAKECMDGOALS))
