@@ -75,7 +75,7 @@ void fl_http2_start(struct fl_http2 *http2, const struct fl_http2_calls *calls, 
 		{ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 },
 	};
 	nghttp2_session_callbacks *all;
-	nghttp2_option *options;
+	nghttp2_option *options = NULL;
 
 	if (nghttp2_session_callbacks_new(&all) != 0 || nghttp2_option_new(&options) != 0)
 		fl_out_of_memory();

@@ -1,5 +1,6 @@
 #include "record/record.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/checksum.h"

@@ -32,7 +32,7 @@ static void put_condition(struct fl_buffer *text, const struct fl_run_record *pr
 		fl_buffer_printf(text, "%s%s",
 				 progress->is_complete ? "complete" :
 				 *progress->stopped    ? "stopped: " :
-							"interrupted; the same command goes on",
+							 "interrupted; the same command goes on",
 				 progress->stopped);
 		return;
 	}

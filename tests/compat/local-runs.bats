@@ -49,7 +49,7 @@ finish() {
 	diff -r -x logs calm out
 	outcomes >ended
 	diff calm.ended ended
-	same "$(grep -c "^$TASK " calls) tasks" "$((TASK_COUNT - recorded)) tasks"
+	same "$(awk -v task="$TASK" '$1 == task' calls | wc -l) tasks" "$((TASK_COUNT - recorded)) tasks"
 }
 
 # The second trainer of round 2 has half a model. A simulation records only whole rounds.

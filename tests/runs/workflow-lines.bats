@@ -46,7 +46,7 @@ prepare_sites() {
 		strace -qq -o sent -s 65536 -e 'trace=sendmsg,sendto,write,writev' fl-run --server "$FL_SERVER")
 }
 
-shows() { fl-status --server "$FL_SERVER" | grep -q -- "$1"; }
+shows() { fl-status --server "$FL_SERVER" | grep -- "$1" >/dev/null; }
 
 # step STATUS OPTION...: run fl-run, and add what it printed and asked for to ./lines.
 step() {
@@ -69,9 +69,9 @@ step() {
 	} >>lines
 }
 
-# Each task of the orders on one line, with " | " before each of its inputs.
+# Each task of the orders on one line, with " | " before each of its inputs. There may be none.
 tasks_sent() {
-	grep -o '\\ntask=[0-9.]* bytes=.*\\n"' sent |
+	{ grep -o '\\ntask=[0-9.]* bytes=.*\\n"' sent || (($? == 1)); } |
 		sed 's/^\\n//; s/\\n"$//; s/\\ntask=/\ntask=/g; s/\\n/ | /g; s/\\"/"/g' | sort -u
 }
 
