@@ -130,7 +130,7 @@ int main(int argc, char **argv)
 
 	/* A bare --close typed at a terminal does not wait for reports on stdin. */
 	if (!options.closes || options.input.operand_count || !isatty(STDIN_FILENO))
-		code = fl_reports_read(&reports, &options.input, &error);
+		code = fl_reports_read(&reports, &options.input, &fl_cli_observer, &error);
 	if (code == FL_OK)
 		code = record(state, &options, &reports, &round, &error);
 	if (code == FL_OK && options.closes)

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "record/samples.h"
 #include "reduce/rule/rule.h"
 
 static void append(struct fl_reduce_inputs *inputs, struct fl_reduce_input input)
@@ -67,8 +68,13 @@ static enum fl_code add_record(void *context, struct fl_record *record, struct f
 			    fl_fail(err, FL_EDATA, "the record has no model=");
 	if (inputs->count == FL_INPUTS_MAX)
 		return fl_fail(err, FL_EDATA, "more than %d inputs", FL_INPUTS_MAX);
-	if (!inputs->unweighted)
+	if (!inputs->unweighted) {
+		const char *ignored = fl_samples_settle(record);
+
+		if (ignored && !inputs->ignored_key)
+			inputs->ignored_key = fl_strdup(ignored);
 		FL_TRY(read_weight(&input, record, err));
+	}
 	FL_TRY(read_checks(&input, record, err));
 	input.path = fl_strdup(path);
 	input.id = id ? fl_strdup(id) : NULL;
@@ -172,6 +178,9 @@ enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *
 
 	FL_TRY(fl_read_records(&input, add_record, inputs, err));
 	FL_TRY(finish(inputs, fl_input_name(path), err));
+	if (inputs->ignored_key)
+		fl_warn(observer, "%s: " FL_NOT_THE_WEIGHT, fl_input_name(path),
+			inputs->ignored_key);
 	warn_of_shared_path(inputs, observer);
 	return FL_OK;
 }
@@ -183,5 +192,6 @@ void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs)
 		free(inputs->items[i].id);
 	}
 	free(inputs->items);
+	free(inputs->ignored_key);
 	*inputs = (struct fl_reduce_inputs){ 0 };
 }

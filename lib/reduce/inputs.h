@@ -22,6 +22,7 @@ struct fl_reduce_inputs {
 	size_t count, capacity;
 	bool unweighted; /* Set this before reading to ignore the records' weights. */
 	bool from_records;
+	char *ignored_key; /* The first key that looked like a weight and was not one, or NULL. */
 };
 
 void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, double weight);

@@ -7,6 +7,7 @@
 #include "base/maths.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "record/samples.h"
 #include "select/settings.h"
 #include "select/timing.h"
 #include "select/values.h"
@@ -122,16 +123,36 @@ enum fl_code fl_reports_add(struct fl_reports *reports, const struct fl_record *
 	return FL_OK;
 }
 
+void fl_report_drop_empty_metric(struct fl_record *report)
+{
+	const char *metric = fl_record_get(report, "metric"),
+		   *samples = fl_record_get(report, "samples");
+	uint64_t count;
+
+	if (metric && (!strcasecmp(metric + (*metric == '-'), "nan") ||
+		       (samples && fl_parse_count(samples, &count) && !count)))
+		fl_record_remove(report, "metric");
+}
+
 enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *input,
-			     struct fl_error *err)
+			     const struct fl_observer *observer, struct fl_error *err)
 {
 	struct fl_reader *reader = fl_reader_new(input);
 	struct fl_record *record;
 	enum fl_code code;
 
-	while ((code = fl_reader_next(reader, &record, err)) == FL_OK && record &&
-	       (code = fl_reports_add(reports, record, fl_reader_place(reader), err)) == FL_OK)
-		;
+	while ((code = fl_reader_next(reader, &record, err)) == FL_OK && record) {
+		const char *ignored = fl_samples_settle(record);
+
+		if (ignored) {
+			fl_warn(observer, "%s: " FL_NOT_THE_WEIGHT, fl_reader_place(reader),
+				ignored);
+			observer = NULL; /* The next rows are likely the same. */
+		}
+		fl_report_drop_empty_metric(record);
+		if ((code = fl_reports_add(reports, record, fl_reader_place(reader), err)) != FL_OK)
+			break;
+	}
 	fl_reader_free(reader);
 	return code;
 }
