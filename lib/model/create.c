@@ -92,7 +92,9 @@ static void collect_metadata(struct fl_model_output *output,
 	if (output->format == &fl_folder_format || (like && like->format == &fl_torch_format))
 		json_object_set_new(output->metadata, "format", json_string("pt"));
 	if (like)
-		json_object_update(output->metadata, like->metadata);
+		json_object_update(
+			output->metadata,
+			(options->metadata_like ? options->metadata_like : like)->metadata);
 	for (size_t i = 0; i < options->metadata_count; i++)
 		json_object_set_new(output->metadata, options->metadata[i].key,
 				    json_string(options->metadata[i].value));

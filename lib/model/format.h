@@ -55,6 +55,7 @@ struct fl_model {
 	char *folder, *index_name; /* NULL unless a folder; the index only if it has shards. */
 	char separator; /* Between the numbers of a text file. */
 	bool is_one_row;
+	bool is_partial; /* It lacks some tensors of its layout. */
 };
 
 /* Where a scan found a tensor. */

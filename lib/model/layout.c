@@ -161,6 +161,36 @@ enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 	return FL_OK;
 }
 
+void fl_layout_filter(struct fl_layout *part, const struct fl_layout *layout,
+		      struct fl_tensor_filter filter, const struct fl_layout *also)
+{
+	*part = (struct fl_layout){ 0 };
+	for (size_t i = 0; i < layout->count; i++) {
+		struct fl_tensor tensor = layout->tensors[i];
+
+		tensor.offset = part->bytes;
+		if (!filter.passes || filter.passes(filter.context, tensor.name) ||
+		    (also && fl_layout_find(also, tensor.name)))
+			append(part, tensor, tensor.name, tensor.shape);
+	}
+}
+
+enum fl_code fl_layout_compare_needed(const struct fl_layout *layout, const char *who,
+				      const struct fl_layout *wanted, const char *wanted_who,
+				      struct fl_tensor_filter needed, struct fl_error *err)
+{
+	struct fl_layout part;
+
+	if (!needed.passes || layout->count >= wanted->count)
+		return fl_layout_compare(layout, who, wanted, wanted_who, err);
+	fl_layout_filter(&part, wanted, needed, layout);
+
+	const enum fl_code code = fl_layout_compare(layout, who, &part, wanted_who, err);
+
+	fl_layout_free(&part);
+	return code;
+}
+
 void fl_tensor_put(struct fl_buffer *line, const struct fl_tensor *tensor)
 {
 	char shape[FL_SHAPE_SIZE];

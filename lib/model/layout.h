@@ -50,6 +50,22 @@ enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 			       const struct fl_layout *wanted, const char *wanted_who,
 			       struct fl_error *err) FL_MUST_USE;
 
+/* A choice of tensors by name. One without `passes` chooses all. */
+struct fl_tensor_filter {
+	bool (*passes)(const void *context, const char *name);
+	const void *context;
+};
+
+/* Make `part` a finished layout of the tensors that pass, and of those that `also` has, if given.
+ */
+void fl_layout_filter(struct fl_layout *part, const struct fl_layout *layout,
+		      struct fl_tensor_filter filter, const struct fl_layout *also);
+/* As fl_layout_compare, but only the tensors that pass `needed` must be there. */
+enum fl_code fl_layout_compare_needed(const struct fl_layout *layout, const char *who,
+				      const struct fl_layout *wanted, const char *wanted_who,
+				      struct fl_tensor_filter needed,
+				      struct fl_error *err) FL_MUST_USE;
+
 bool fl_layout_has_dtype(const struct fl_layout *layout, enum fl_dtype dtype);
 
 /* Append a line for each tensor: name=fc.weight dtype=F32 shape=[4,3] */

@@ -21,6 +21,9 @@ struct fl_model_options {
 	bool has_dtype; /* --dtype: the type of raw and text files. */
 	enum fl_dtype dtype;
 	bool layout_only; /* No values will be read, so unpack none. */
+	/* With `like`: the tensors that the model must have. If it lacks others, it is partial. It
+	 * then has like's layout all the same, but those tensors must not be read. */
+	struct fl_tensor_filter needed;
 };
 
 /* `path` is a file, a folder, a pipe or "-"; `options` may be NULL. *model is NULL on failure. */
@@ -30,6 +33,7 @@ enum fl_code fl_model_open(struct fl_model **model, const char *path,
 void fl_model_close(struct fl_model *model); /* Accepts NULL. */
 
 const struct fl_layout *fl_model_layout(const struct fl_model *model);
+bool fl_model_is_partial(const struct fl_model *model);
 const char *fl_model_name(const struct fl_model *model); /* For messages. */
 /* "safetensors", "folder", "npy", "npz", "torch", "text" or "raw". */
 const char *fl_model_format(const struct fl_model *model);
@@ -57,6 +61,7 @@ struct fl_model_output_options {
 	/* The model whose form to keep: metadata, the order and nesting of tensors, shards and side
 	 * files, and its format if the path names none. It must stay open until the commit. */
 	const struct fl_model *like;
+	const struct fl_model *metadata_like; /* If given, its metadata take the place of like's. */
 	const char *format; /* Overrides the path's extension. */
 	const struct fl_field *metadata; /* Added to like's. Refused if the format has none. */
 	size_t metadata_count;

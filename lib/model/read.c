@@ -12,6 +12,11 @@ const struct fl_layout *fl_model_layout(const struct fl_model *model)
 	return &model->shared->layout;
 }
 
+bool fl_model_is_partial(const struct fl_model *model)
+{
+	return model->is_partial;
+}
+
 const char *fl_model_name(const struct fl_model *model)
 {
 	return model->name;

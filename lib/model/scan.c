@@ -145,7 +145,8 @@ static enum fl_code check_like_layout(const struct fl_scan *scan, const struct f
 {
 	const char *name = scan->model->name;
 
-	if (fl_layout_compare(&scan->layout, name, fl_model_layout(like), like->name, err) == FL_OK)
+	if (fl_layout_compare_needed(&scan->layout, name, fl_model_layout(like), like->name,
+				     scan->options->needed, err) == FL_OK)
 		return FL_OK;
 	if (fl_is_shard_name(fl_path_name(name)))
 		return fl_fail(err, FL_EDATA, "%s; name the folder, not its shards", err->message);
@@ -183,6 +184,25 @@ static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct 
 	return model->format->scan(scan, err);
 }
 
+/* Move a partial model's places to their indexes in the whole layout. It frees `places`. */
+static struct fl_tensor_place *spread_places(struct fl_scan *scan, struct fl_tensor_place *places,
+					     const struct fl_layout *whole)
+{
+	struct fl_tensor_place *spread = fl_alloc(whole->count, sizeof(*spread));
+	const struct fl_tensor *own = scan->layout.tensors;
+	struct fl_model *model = scan->model;
+
+	for (size_t i = 0; i < scan->layout.count; i++)
+		spread[fl_layout_find(whole, own[i].name) - whole->tensors] = places[i];
+	for (struct fl_crc_check *check = model->crc_checks;
+	     check < model->crc_checks + model->crc_check_count; check++)
+		check->tensor =
+			(size_t)(fl_layout_find(whole, own[check->tensor].name) - whole->tensors);
+	model->is_partial = true;
+	free(places);
+	return spread;
+}
+
 static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl_error *err)
 {
 	FL_TRY(find_tensors(scan, path, err));
@@ -190,7 +210,10 @@ static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl
 
 	struct fl_tensor_place *places = fl_alloc(scan->layout.count, sizeof(*places));
 	const enum fl_code code = fl_scan_place(scan, places, err);
+	const struct fl_model *like = scan->options->like;
 
+	if (like && scan->layout.count < fl_model_layout(like)->count)
+		places = spread_places(scan, places, fl_model_layout(like));
 	share_layout(scan, places);
 	if (code != FL_OK)
 		return code;

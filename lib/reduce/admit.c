@@ -81,7 +81,11 @@ static enum fl_code check_all(struct check *check, struct fl_error *err)
 static struct fl_model_options options_for(const struct fl_reduce_job *job,
 					   const struct fl_model *like)
 {
-	return (struct fl_model_options){ like, job->recipe->has_dtype, job->recipe->dtype };
+	struct fl_model_options options = { like, job->recipe->has_dtype, job->recipe->dtype };
+
+	if (job->base) /* The base supplies the tensors that are not reduced. */
+		options.needed = fl_recipe_filter(job->recipe);
+	return options;
 }
 
 static enum fl_code check_checksum(struct fl_model *model, const struct fl_reduce_input *input,

@@ -359,6 +359,16 @@ bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor)
 	return recipe->only.count == 0 || any_matches(&recipe->only, tensor);
 }
 
+static bool is_reduced(const void *recipe, const char *tensor)
+{
+	return fl_recipe_reduces(recipe, tensor);
+}
+
+struct fl_tensor_filter fl_recipe_filter(const struct fl_recipe *recipe)
+{
+	return (struct fl_tensor_filter){ is_reduced, recipe };
+}
+
 bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype)
 {
 	return recipe->optimizer && fl_dtype_is_float(dtype) && fl_recipe_reduces(recipe, tensor) &&

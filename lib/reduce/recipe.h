@@ -57,6 +57,8 @@ const char *fl_recipe_needs_base(const struct fl_recipe *recipe);
 /* Whether --only lets the tensor be reduced, and whether the optimiser then steps it. */
 bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor);
 bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype);
+/* The first of those as a filter, which borrows the recipe. */
+struct fl_tensor_filter fl_recipe_filter(const struct fl_recipe *recipe);
 /* FL_EUSAGE for an --only pattern that matches no tensor. */
 enum fl_code fl_recipe_check_only(const struct fl_recipe *recipe, const struct fl_layout *layout,
 				  struct fl_error *err) FL_MUST_USE;
