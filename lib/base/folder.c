@@ -76,6 +76,36 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
 	return walk_folder(&walk, folder, err);
 }
 
+struct tree_copy {
+	const char *from, *to, *name;
+	bool skips_hidden;
+};
+
+static enum fl_code copy_entry(void *context, const char *path, const struct stat *status,
+			       struct fl_error *err)
+{
+	const struct tree_copy *copy = context;
+
+	if (copy->skips_hidden && S_ISDIR(status->st_mode) && *fl_path_name(path) == '.')
+		return FL_NO;
+
+	char *from = fl_format("%s/%s", copy->from, path), *to = fl_format("%s/%s", copy->to, path);
+	const enum fl_code code = S_ISDIR(status->st_mode) ?
+					  fl_make_folders(to, false, err) :
+					  fl_copy_file(from, to, copy->name, err);
+
+	free(from);
+	free(to);
+	return code;
+}
+
+enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, bool skips_hidden,
+			    struct fl_error *err)
+{
+	return fl_folder_walk(from, copy_entry, &(struct tree_copy){ from, to, name, skips_hidden },
+			      err);
+}
+
 /* The folder to replace: `path` with its symbolic links followed, and no slash at the end. */
 static char *target_of(const char *path)
 {

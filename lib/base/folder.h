@@ -39,3 +39,8 @@ typedef enum fl_code fl_folder_visit(void *context, const char *path, const stru
 				     struct fl_error *err);
 enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *context,
 			    struct fl_error *err) FL_MUST_USE;
+
+/* Copy all that is under `from` into the folder `to`, with `skips_hidden` except the folders whose
+ * names start with a dot. A link is copied as the file behind it. `name` is for messages. */
+enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, bool skips_hidden,
+			    struct fl_error *err) FL_MUST_USE;

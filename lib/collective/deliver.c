@@ -141,40 +141,15 @@ static enum fl_code deliver_file(struct fl_delivery *delivery, const char *targe
 	return code;
 }
 
-struct tree_copy {
-	const char *from;
-	const struct fl_folder_output *to;
-};
-
-static enum fl_code copy_entry(void *context, const char *path, const struct stat *status,
-			       struct fl_error *err)
-{
-	const struct tree_copy *copy = context;
-
-	/* .git and .cache are no part of a model, and .git holds it a second time. */
-	if (S_ISDIR(status->st_mode) && *fl_path_name(path) == '.')
-		return FL_NO;
-
-	char *from = fl_format("%s/%s", copy->from, path);
-	char *to = fl_format("%s/%s", copy->to->staging, path);
-	const enum fl_code code = S_ISDIR(status->st_mode) ?
-					  fl_make_folders(to, false, err) :
-					  fl_copy_file(from, to, copy->to->name, err);
-
-	free(from);
-	free(to);
-	return code;
-}
-
 static enum fl_code deliver_folder(struct fl_delivery *delivery, const char *target,
 				   struct fl_error *err)
 {
 	struct fl_folder_output output;
-	struct tree_copy copy = { delivery->path, &output };
 
 	FL_TRY(fl_folder_output_open(&output, target, delivery->flags, err));
 
-	enum fl_code code = fl_folder_walk(delivery->path, copy_entry, &copy, err);
+	/* .git and .cache are no part of a model, and .git holds it a second time. */
+	enum fl_code code = fl_folder_copy(delivery->path, output.staging, output.name, true, err);
 
 	if (code == FL_OK)
 		code = fl_model_verify(delivery->folder, err);
