@@ -14,6 +14,7 @@
 
 enum {
 	KEY_SIMULATE = FL_FIRST_KEY,
+	KEY_RESIDENT,
 	KEY_OWN_MODEL,
 	KEY_PRIVATE,
 };
@@ -29,6 +30,8 @@ struct options {
 
 static const struct argp_option option_list[] = {
 	{ "jobs", 'j', "N", 0, "Run N trainers at once (default: 1)" },
+	{ "resident", KEY_RESIDENT, NULL, 0,
+	  "Start each trainer once, and give it tasks on its stdin" },
 	{ "simulate", KEY_SIMULATE, NULL, 0, "Keep time by the clients' registered speeds" },
 	{ "own-model", KEY_OWN_MODEL, "PATH", 0,
 	  "Without a server: each client's own model, with {id} in its path" },
@@ -45,6 +48,9 @@ static enum fl_venue choose_venue(const struct options *options)
 		if (local->trainer || local->jobs || local->own_model || options->simulates)
 			fl_cli_usage(
 				"--server: the sites choose their trainers, so give no command, -j, --own-model or --simulate");
+		if (local->is_resident)
+			fl_cli_usage(
+				"--resident: the sites choose their trainers, so give it to fl-site");
 		return options->is_private ? FL_AT_SITES_SEALED : FL_AT_SITES;
 	}
 	if (!local->trainer)
@@ -72,6 +78,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case KEY_SIMULATE:
 		options->simulates = true;
+		break;
+	case KEY_RESIDENT:
+		options->local.is_resident = true;
 		break;
 	case KEY_OWN_MODEL:
 		options->local.own_model = arg;
@@ -116,9 +125,7 @@ static enum fl_code open_runner(void *context, const struct fl_run_context *run,
 	options->local.jobs = options->local.jobs ? options->local.jobs : 1;
 	options->local.observer = &fl_cli_observer;
 	FL_TRY(fl_local_runner_new(runner, &options->local, err));
-	if (options->simulates)
-		*runner = fl_simulated_runner_new(*runner, options->state, run->clock);
-	return FL_OK;
+	return options->simulates ? fl_simulate(runner, run, options->state, err) : FL_OK;
 }
 
 static enum fl_code run(struct options *options, struct fl_error *err)

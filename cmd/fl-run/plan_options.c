@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/recipe.h"
+#include "flow/task/params.h"
 #include "flow/workflow/workflow.h"
 
 #define SITE_WAIT 600.0
@@ -16,6 +17,7 @@ enum {
 	KEY_BEST,
 	KEY_SAVE_EVERY,
 	KEY_TIME_LIMIT,
+	KEY_PARAM,
 	KEY_WAIT,
 	KEY_SITES,
 	KEY_START,
@@ -34,6 +36,7 @@ static const struct argp_option option_list[] = {
 	{ "best", KEY_BEST, "min|max", 0, "Also keep the model with the best metric" },
 	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0, "Abort a trainer after TIME (default: 1d)" },
+	{ "param", KEY_PARAM, "KEY=VALUE", 0, "Pass a parameter to the trainers; repeatable" },
 	{ "wait", KEY_WAIT, "TIME", 0, "Wait for enough clients (default with --server: 10m)" },
 	{ "sites", KEY_SITES, "ID,...", 0, "Only these take part" },
 	{ "start", KEY_START, "ID", 0, "This site goes first, and without --model gives its own" },
@@ -105,6 +108,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct fl_plan_options *options = state->input;
 	struct fl_plan *plan = &options->plan;
+	struct fl_error error;
 
 	switch (key) {
 	case ARGP_KEY_INIT:
@@ -141,6 +145,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		plan->time_limit = fl_cli_time("--time-limit", arg);
 		if (!plan->time_limit)
 			fl_cli_usage("--time-limit: it must be above 0");
+		break;
+	case KEY_PARAM:
+		if (fl_params_set(&plan->params, arg, &error) != FL_OK)
+			fl_cli_usage("--param: %s", error.message);
 		break;
 	case KEY_WAIT:
 		plan->wait = fl_cli_time("--wait", arg);

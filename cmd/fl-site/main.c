@@ -18,6 +18,7 @@ enum {
 	KEY_ONCE,
 	KEY_PREEMPT,
 	KEY_PRIVATE,
+	KEY_RESIDENT,
 	KEY_SILENCE,
 	KEY_TIME_LIMIT
 };
@@ -36,6 +37,8 @@ static const struct argp_option options[] = {
 	{ "once", KEY_ONCE, NULL, 0, "Do what is waiting, and exit" },
 	{ "preempt", KEY_PREEMPT, NULL, 0, "When busy, abort the task for another run's new one" },
 	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
+	{ "resident", KEY_RESIDENT, NULL, 0,
+	  "Start the trainer once, and give it tasks on its stdin" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
@@ -94,6 +97,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_PRIVATE:
 		site->is_private = true;
+		return 0;
+	case KEY_RESIDENT:
+		site->is_resident = true;
 		return 0;
 	case KEY_SILENCE:
 		site->silence = fl_cli_silence(arg);

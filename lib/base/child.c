@@ -14,6 +14,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@
 #include "base/memory.h"
 
 #define SOCKET 3 /* The keeper's descriptor for its socket to the parent. */
+#define PROC_SIZE 512
 #define LINGER 1.0 /* Seconds for what outlives the command, such as a tee that must flush. */
 
 struct keeper {
@@ -35,8 +37,8 @@ struct keeper {
  * parent. */
 static void arrange_descriptors(const struct fl_command *command, int socket_fd)
 {
-	const int wanted[] = { open("/dev/null", O_RDONLY), command->output, command->errors,
-			       socket_fd };
+	const int wanted[] = { command->input >= 0 ? command->input : open("/dev/null", O_RDONLY),
+			       command->output, command->errors, socket_fd };
 	int copies[FL_COUNT(wanted)];
 
 	for (int fd = 0; fd <= SOCKET; fd++)
@@ -139,17 +141,24 @@ static void watch(struct keeper *keeper, int signals)
 	}
 }
 
+/* The start of a process's file in /proc, or an empty text. Returns `text`. */
+static char *read_proc(char text[PROC_SIZE], pid_t pid, const char *name)
+{
+	snprintf(text, PROC_SIZE, "/proc/%d/%s", pid, name);
+
+	int fd = open(text, O_RDONLY | O_CLOEXEC);
+	const ssize_t size = read(fd, text, PROC_SIZE - 1);
+
+	text[FL_MAX(size, 0)] = '\0';
+	fl_close(&fd);
+	return text;
+}
+
 static pid_t parent_of(pid_t pid)
 {
-	char path[32], text[512] = "";
+	char text[PROC_SIZE];
+	const char *name_end = strrchr(read_proc(text, pid, "stat"), ')');
 
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-
-	int fd = open(path, O_RDONLY);
-	const char *name_end =
-		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
-
-	fl_close(&fd);
 	return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
 }
 
@@ -236,6 +245,18 @@ enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *com
 void fl_child_abort(const struct fl_child *child)
 {
 	send(child->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+bool fl_child_awaits_input(const struct fl_child *child)
+{
+	char name[PROC_SIZE], text[PROC_SIZE];
+
+	snprintf(name, sizeof(name), "task/%d/children", child->keeper);
+
+	const pid_t command = (pid_t)strtol(read_proc(text, child->keeper, name), NULL, 10);
+
+	snprintf(name, sizeof(name), "%d 0x0 ", SYS_read);
+	return strncmp(read_proc(text, command, "syscall"), name, strlen(name)) == 0;
 }
 
 struct fl_child_end fl_child_wait(struct fl_child *child)

@@ -13,7 +13,8 @@
 
 struct fl_command {
 	char *const *arguments, *const *environment; /* Both end with NULL. PATH is searched. */
-	int output, errors; /* For its stdout and stderr. Its stdin is empty. */
+	int input, output,
+		errors; /* For its standard streams. With an `input` of -1, stdin is empty. */
 	double time_limit; /* Seconds, after which it is aborted. */
 };
 
@@ -36,5 +37,7 @@ enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *com
 			    struct fl_error *err) FL_MUST_USE;
 /* Send SIGTERM to its group, and after the grace SIGKILL to all. This does not wait. */
 void fl_child_abort(const struct fl_child *child);
+/* Whether the command itself is blocked in a read of its stdin, as far as /proc tells. */
+bool fl_child_awaits_input(const struct fl_child *child);
 /* Wait for the end, and release the child. */
 struct fl_child_end fl_child_wait(struct fl_child *child);

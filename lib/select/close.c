@@ -185,16 +185,18 @@ static double duration_of(const struct fl_round *round, bool is_serial)
 }
 
 /* Without durations, a round lasts as long as it was open. */
-static void put_close_line(struct fl_buffer *lines, const struct fl_round *round, bool is_serial,
-			   double time)
+static void put_close_line(struct fl_buffer *lines, const struct fl_round *round,
+			   const struct fl_close_options *options, double time)
 {
 	fl_put(lines, "@", "close");
 	fl_put_u64(lines, "round", round->number);
 	fl_put_real(lines, "closed", time);
 	fl_round_put_summary(lines, round);
 	fl_put_real(lines, "duration",
-		    fl_if_nan(duration_of(round, is_serial),
+		    fl_if_nan(duration_of(round, options->is_serial),
 			      floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
+	if (options->more_fields)
+		fl_buffer_printf(lines, " %s", options->more_fields);
 	fl_put_end(lines);
 }
 
@@ -214,7 +216,7 @@ enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 	FL_TRY(fl_settings_load(&settings, &state->tables, NULL, err));
 	expect_durations(round, &state->tables, &settings);
 	put_stragglers(&lines, round, options->fastest);
-	put_close_line(&lines, round, options->is_serial, time);
+	put_close_line(&lines, round, options, time);
 	round->is_closed = true;
 
 	const enum fl_code code = fl_state_add(state, lines.data, lines.size, err);

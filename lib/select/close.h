@@ -10,6 +10,7 @@ struct fl_close_options {
 	bool has_deadline;
 	double deadline;
 	bool is_serial; /* The clients worked one after another. */
+	const char *more_fields; /* To record with the round, or NULL. */
 };
 
 /* Close the round at `time`, unless it is closed, in a state that is open for writing. If it

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Servers, coordinators and sites are upgraded one by one, so each must work with the other version.
 load federation
+load ../common/layers
 
 # federate SERVER COORDINATOR A B C [OPTION]...: every workflow, with these versions.
 federate() {
@@ -39,6 +40,44 @@ federate_privately() {
 @test "in private, mixed sites work for a new server and an old coordinator" {
 	federate_privately new old new old new
 }
+
+@test "a run with parameters names an old site before anyone trains, and goes on without it" {
+	start_server new
+	start_sites new old new
+	plan fedavg --param lr=1
+	refuses 64 "--param: the fl-site of b, or the server, is too old" "${RUN[@]}"
+	same "$(find . -name '?.calls')" ""
+	FL_SERVER=$HUB train --sites a,c --rounds 1 --param lr=1
+	same "$(<out/last.txt)" 50.5
+}
+
+@test "the release's site refuses a folder with parameters by its version" {
+	start_server new
+	mkdir a.site
+	cp -r "$DATA/formats/site-folder-2" a.site/.fl-site
+	refuses 65 "version 2 of flpipe-orders needs a newer flpipe" with old once a
+}
+
+# keeps_layers SERVER COORDINATOR: b is an old site, and a and c are new ones, of which c writes no
+# personal tensors.
+keeps_layers() {
+	local workflow
+	layered safetensors
+	echo c >partial
+	mv layered add
+	start_server "$1"
+	start_sites new old new
+	for workflow in fedavg swarm; do
+		local options=()
+		[[ $workflow != swarm ]] || options=(--aggregators b)
+		with "$2" fl-run --server "$HUB" --workflow "$workflow" "${options[@]}" --sites a,b,c \
+			--rounds 2 --only body --model first.safetensors --out out
+		has_body out/last.safetensors 37
+	done
+}
+
+@test "an old coordinator can reduce what new sites send under --only" { keeps_layers old old; }
+@test "so can an old site, under a new coordinator" { keeps_layers new new; }
 
 # shares_a_ca FIRST SECOND: the second version takes over the first one's CA. The server and a
 # new site stay with the first.

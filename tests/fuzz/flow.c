@@ -8,9 +8,11 @@
 #include "base/output.h"
 #include "flow/coordinator/run_record.h"
 #include "flow/coordinator/turns.h"
+#include "flow/runner/report_lines.h"
 #include "flow/runner/roster.h"
 #include "flow/site/folder.h"
 #include "flow/task/report.h"
+#include "flow/task/report_json.h"
 #include "flow/workflow/workflow.h"
 #include "select/site_row.h"
 #include "states.h"
@@ -132,6 +134,21 @@ static void try_report(const char *line)
 	}
 	fl_buffer_free(&fields);
 	fl_buffer_free(&again);
+}
+
+/* A line of a trainer's output, both as a possible report and as the text of FL_REPORT_FILE. */
+static void try_output(const char *line)
+{
+	struct fl_report_lines lines = { 0 };
+	struct fl_buffer flat = { 0 };
+
+	fl_report_lines_add(&lines, line);
+	if (lines.last.text.data)
+		try_report(lines.last.text.data);
+	if (is_accepted(fl_report_flatten(&flat, line, &error), "the report"))
+		try_report(fl_buffer_text(&flat));
+	fl_report_lines_free(&lines);
+	fl_buffer_free(&flat);
 }
 
 static void try_letter(char *text)
@@ -262,8 +279,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		try_orders(text);
 	else if (*data == 'l')
 		try_letter(text);
-	else if (*data == 'r' && !strpbrk(text, "\r\n") && fl_is_report(text))
-		try_report(text);
+	else if (*data == 'r' && !strpbrk(text, "\r\n"))
+		try_output(text);
 	else if (*data == 'n')
 		try_notice(text);
 	else if (*data == 'j')

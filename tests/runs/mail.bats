@@ -99,8 +99,8 @@ kind=reply status=stale"
 	once b
 	same "$(cat a.calls b.calls | xargs)" "train 1 train 1"
 	same "$(tail -qn 1 "$(item 'from=a model=')" "$(item 'from=b model=')" | xargs)" "1 10"
-	sed -i '1s/version=1/version=2/' a.site/.fl-site/runs/fedavg spool/mail/runs/fedavg
-	refuses 65 "runs/fedavg: version 2 of flpipe-orders needs a newer flpipe" once a
+	sed -i '1s/version=1/version=3/' a.site/.fl-site/runs/fedavg spool/mail/runs/fedavg
+	refuses 65 "runs/fedavg: version 3 of flpipe-orders needs a newer flpipe" once a
 	end "$FL_SERVER_PID"
-	refuses 65 "runs/fedavg: version 2 of flpipe-mail needs a newer flpipe" fl-serve -q --spool spool
+	refuses 65 "runs/fedavg: version 3 of flpipe-mail needs a newer flpipe" fl-serve -q --spool spool
 }

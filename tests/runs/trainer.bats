@@ -13,12 +13,17 @@ load ../common/runs
 		grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f 2 | cut -c 10- >signals
 		[ ! -e "$FL_OUTPUT" ] && cd / && cp "$FL_MODEL" "$FL_OUTPUT" && echo samples=1
 	END
-	echo secret | FL_ID=stale "${RUN[@]}" --rounds 2 --sites "St. Mary's/1" -- sh probe '$x y' --out ""
+	echo secret | FL_ID=stale FL_KEEP=stale "${RUN[@]}" --rounds 2 --sites "St. Mary's/1" -- sh probe '$x y' --out ""
 	matches "$(<seen)" "FL_ID=St. Mary's/1
-FL_MODEL=/*/out/.models/fedavg/*.txt
+FL_JOB=0
+FL_KEEP=/*/out/.work/*/keep
+FL_KEPT=/*/out/.work/*/kept
+FL_MODEL=/*/out/.work/*.txt
 FL_OUTPUT=/*/out/.work/*.txt
+FL_REPORT_FILE=/*/out/.work/*/report
 FL_ROUND=2
 FL_ROUNDS=2
+FL_RUN=fedavg
 FL_TASK=train"
 	same "$(<arguments) $(xargs <descriptors) $(xargs <signals) ($(<input))" \
 		'[$x y][--out][] 0 1 2 3 0000000 0000000 ()'
@@ -82,6 +87,29 @@ FL_TASK=train"
 	trainer <<<'touch "$FL_MODEL"'
 	train --sites a
 	same "$(<zero.txt) $(<out/last.txt)" "0 1"
+}
+
+@test "whatever a trainer does to FL_MODEL in a later round, the others and the run keep a good one" {
+	trainer <<-'END'
+		[ "$FL_ID" != a ] || case $FL_ROUND in
+		2) echo 5 >"$FL_MODEL" ;;
+		3) rm "$FL_MODEL" ;;
+		4) rm "$FL_MODEL"; mkfifo "$FL_MODEL" ;;
+		5) rm -r "${FL_MODEL%/*}" ;;
+		6) ln "$FL_MODEL" "$FL_OUTPUT" ;;
+		esac
+	END
+	run -0 train --sites a,b --rounds 6 --quorum 1
+	same "$(<out/last.txt) $(grep -c 'a failed to train: FL_MODEL changed' <<<"$output")" "55.5 5"
+}
+
+@test "files left beside FL_OUTPUT or FL_MODEL are gone before the next task" {
+	trainer <<-'END'
+		find "${FL_OUTPUT%/*}" "${FL_MODEL%/*}" -name '*.tmp' >>found
+		mkdir -p "$FL_OUTPUT.tmp/deep"; touch "$FL_OUTPUT.tmp/deep/file" "$FL_MODEL.tmp"
+	END
+	train --rounds 2
+	same "$(<out/last.txt) ($(<found)) ($(find out/.work -mindepth 1))" "74 () ()"
 }
 
 @test "a link at FL_OUTPUT is copied, so that its target may change" {

@@ -126,6 +126,7 @@ static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
 
 		view->has_started = run->runner;
 		view->width = run->runner ? run->runner->width : 0;
+		view->token = run->record.token;
 		view->done = run->record.done;
 		view->rounds = run->record.rounds;
 		run->plan->workflow->next(run->plan, view, &steps);

@@ -71,7 +71,7 @@ static char *cell_name(const struct fl_run *run, const struct fl_turn *turn)
 	return name;
 }
 
-/* A recorded score is kept, unless it is known to be that of another model. */
+/* A recorded score is kept, unless it is known to be that of another model or other parameters. */
 static void load_cell(struct fl_run *run, struct fl_turn *turn)
 {
 	struct fl_tables *tables = &run->state->tables;
@@ -79,8 +79,10 @@ static void load_cell(struct fl_run *run, struct fl_turn *turn)
 	char *name = cell_name(run, turn);
 	const uint64_t entry = fl_run_note_find(tables, "cell", name);
 	const char *report = fl_entry_get(tables, entry, "report");
+	const char *params = fl_entry_get(tables, entry, "params");
 
 	if (fl_text_is(fl_entry_get(tables, entry, "status"), "ok") &&
+	    fl_text_is(params ? params : "", fl_buffer_text(&run->plan->params)) &&
 	    fl_label_parse(&turn->model, fl_entry_get(tables, entry, "model")) &&
 	    (!*model->text || fl_text_is(model->text, turn->model.text))) {
 		turn->outcome = FL_REPORT_OK;
@@ -103,6 +105,7 @@ static enum fl_code record_cell(const struct fl_run *run, struct fl_turn *turn,
 	fl_put_given(&fields, "model", turn->model.text);
 	fl_put_given(&fields, "report", turn->report);
 	fl_put_given(&fields, "reason", turn->reason);
+	fl_put_given(&fields, "params", run->plan->params.data);
 
 	const enum fl_code code = fl_run_note(run->state, "cell", name, &fields, err);
 

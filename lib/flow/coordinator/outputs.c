@@ -113,7 +113,7 @@ static enum fl_code take_starters_model(struct fl_run *run, size_t most_updates,
 	return code;
 }
 
-/* Restore a model that the store has lost, as when a trainer saved over its input, from last.EXT.
+/* Restore a model that the store has lost, as when .models/ was deleted, from last.EXT.
  * That file is taken only if it has the right checksum. */
 static bool restore_from_last(const struct fl_run *run, const struct fl_label *model)
 {

@@ -9,7 +9,10 @@
 #include "flow/coordinator/outputs.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"
+#include "flow/task/kept.h"
 #include "flow/task/models.h"
+#include "flow/task/params.h"
+#include "flow/task/report.h"
 #include "state/entry.h"
 
 static uint64_t round_entry(const struct fl_run *run)
@@ -47,6 +50,26 @@ static enum fl_code record_turns(struct fl_run *run, struct fl_error *err)
 	return commit_turns(run, NULL, err);
 }
 
+/* All of a round's updates are made with the parameters that are recorded for it. So those that an
+ * open round has from before a change are made again. */
+static void forget_outdated_turns(struct fl_run *run)
+{
+	struct fl_run_view *view = &run->view;
+	size_t count = 0;
+
+	for (struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
+		if (turn->outcome == FL_REPORT_OK &&
+		    fl_report_figure(turn->report, "term") < run->record.params_term) {
+			free(turn->report);
+			*turn = (struct fl_turn){ turn->site };
+			count++;
+		}
+	if (count)
+		fl_warn(run->observer,
+			"round %u: the parameters have changed, so %zu of its tasks will be done again",
+			view->round, count);
+}
+
 enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	const struct fl_run_record *record = &run->record;
@@ -70,6 +93,8 @@ enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_
 		run->state_round = stored.number;
 		run->view.deadline = fl_run_deadline(run);
 		fl_turns_load(&run->view, &stored);
+		if (!stored.is_closed)
+			forget_outdated_turns(run);
 
 		const char *seed = fl_entry_get(&run->state->tables, round_entry(run), "seed");
 
@@ -151,13 +176,32 @@ static void refuse_zero_weights(struct fl_run *run)
 		}
 }
 
-enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+/* Each parameter is recorded with the round as param_KEY. */
+static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_error *err)
 {
-	struct fl_run_view *view = &run->view;
+	char room[FL_PARAMS_SIZE_MAX + 1];
+	struct fl_buffer fields = { 0 };
+	struct fl_record params;
+
+	FL_TRY(fl_params_split(&params, room, run->plan->params.data, err));
+	for (size_t i = 0; i < params.count; i++)
+		fl_buffer_printf(&fields, "%sparam_%s=%s", i ? " " : "", params.fields[i].key,
+				 params.fields[i].value);
+
 	const struct fl_close_options options = { .has_quorum = true,
 						  .quorum = 1,
 						  .fastest = run->plan->close.fastest,
-						  .is_serial = step->is_serial };
+						  .is_serial = is_serial,
+						  .more_fields = fields.data };
+	const enum fl_code code = commit_turns(run, &options, err);
+
+	fl_buffer_free(&fields);
+	return code;
+}
+
+enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
+	struct fl_run_view *view = &run->view;
 
 	if (step->is_weighted) {
 		warn_of_missing_weights(run);
@@ -170,7 +214,7 @@ enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_e
 			view->turns[i].outcome = FL_REPORT_LATE;
 			view->turns[i].is_unrecorded = true;
 		}
-	return commit_turns(run, &options, err);
+	return commit_close(run, step->is_serial, err);
 }
 
 /* The file of the optimiser's moments after that round. Two files take turns, so the one that the
@@ -234,6 +278,22 @@ enum fl_code fl_step_reduce(struct fl_run *run, struct fl_step *step, struct fl_
 	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(run, turn, err);
 }
 
+/* A local task may have finished and still not count, as when it was late. */
+static enum fl_code discard_unused_states(const struct fl_run *run, struct fl_error *err)
+{
+	const struct fl_run_view *view = &run->view;
+	struct fl_task task = {
+		{ view->round }, FL_TRAIN, .run = run->plan->name, .token = run->record.token
+	};
+
+	for (size_t i = 0; i < view->count && !fl_plan_is_remote(run->plan); i++) {
+		task.site = view->turns[i].site;
+		if (view->turns[i].outcome != FL_REPORT_OK)
+			FL_TRY(fl_kept_discard(run->context.folder, &task, run->store.flags, err));
+	}
+	return FL_OK;
+}
+
 enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	struct fl_run_record *record = &run->record;
@@ -241,6 +301,7 @@ enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl
 	if (run->plan->out && step->model.maker && run->runner->fetch)
 		FL_TRY(run->runner->fetch(run->runner, &step->model, err));
 	FL_TRY(fl_store_sync(&run->store, err));
+	FL_TRY(discard_unused_states(run, err));
 	/* The round's metric is that of its base, since trainers measure the model they are given.
 	 */
 	fl_run_update_best(run, fl_entry_real(&run->state->tables, round_entry(run), "metric"));

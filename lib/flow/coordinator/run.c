@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "flow/runner/trainer.h"
+#include "flow/runner/attempt.h"
 
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
 {
@@ -64,6 +64,7 @@ enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
 enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)
 {
 	fl_run_record_next_term(&run->record);
+	view->token = run->record.token;
 	view->term = run->record.term;
 	view->rounds = run->record.rounds;
 	return fl_run_save(run, err);

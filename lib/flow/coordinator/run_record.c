@@ -86,6 +86,8 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.term = count_of(&line, "term"),
 		.takeovers = count_of(&line, "takeovers"),
 		.roles = checksum_of(fl_record_get(&line, "cast")),
+		.params = checksum_of(fl_record_get(&line, "params")),
+		.params_term = count_of(&line, "params_term"),
 		.best_metric = fl_record_real(&line, "best_metric"),
 		.best_round = count_of(&line, "best_round"),
 		.scored = count_of(&line, "scored"),
@@ -131,6 +133,9 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	put_unless_zero(&fields, "scored", record->scored);
 	put_unless_zero(&fields, "delivered", record->delivered);
 	put_unless_zero(&fields, "clock", record->clock);
+	if (record->params)
+		fl_put_checksum(&fields, "params", record->params);
+	put_unless_zero(&fields, "params_term", record->params_term);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -228,6 +233,7 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 {
 	struct fl_buffer recipe = { 0 };
 	struct fl_record fixed;
+	const uint64_t params = plan->params.size ? fl_hash_text(plan->params.data) : 0;
 
 	describe_run(&fixed, plan, first, &recipe);
 	fl_run_record_load(record, &state->tables, plan->name);
@@ -245,6 +251,11 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 		record->delivered = 0;
 	}
 	record->roles = roles_checksum(plan);
+	if (record->params != params) {
+		fl_run_record_next_term(record);
+		record->params = params;
+		record->params_term = record->term;
+	}
 	record->rounds = plan->rounds;
 	record->is_complete = false;
 	*record->stopped = '\0';

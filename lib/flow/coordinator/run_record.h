@@ -14,6 +14,8 @@ struct fl_run_record {
 	uint32_t rounds, done; /* How many rounds are wanted, and how many are complete. */
 	uint32_t term, takeovers;
 	uint64_t roles; /* A checksum of the options that say which site does what. */
+	uint64_t params; /* A checksum of the parameters, or 0 for none. */
+	uint32_t params_term; /* The first term with those parameters. */
 	struct fl_recorded_model model, best;
 	char previous[FL_ID_MAX + 1]; /* The site that ended the last round. */
 	double best_metric;

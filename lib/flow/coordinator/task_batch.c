@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "flow/runner/trainer.h"
+#include "flow/runner/attempt.h"
 #include "flow/task/models.h"
 #include "flow/task/report.h"
 
@@ -94,6 +94,10 @@ static void take_result(struct batch *batch, const struct fl_result *result)
 		if (!turn->is_silent || !batch->run->runner->is_virtual)
 			warn_of_failure(batch->run, task, why.message);
 	}
+	if (result->is_in_doubt && fl_plan_is_remote(batch->run->plan))
+		fl_warn(batch->run->observer,
+			"round %u: %s: another line of the trainer's output disagrees with its report's samples or weight; fl-site there names the line",
+			task->name.round, task->site);
 	fl_task_free(task);
 }
 

@@ -8,7 +8,7 @@
 #include "net/wire.h"
 #include "record/stored_format.h"
 
-static const struct fl_stored_format orders_format = { "flpipe-orders", 1 };
+static const struct fl_stored_format orders_format = { "flpipe-orders", FL_ORDERS_VERSION };
 
 char *fl_print_task_name(char text[FL_TASK_NAME_SIZE], struct fl_task_name name)
 {
@@ -114,7 +114,13 @@ void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name)
 
 void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 {
-	fl_put_format(text, &orders_format);
+	struct fl_stored_format oldest = { orders_format.name, 1 };
+
+	/* An older site must refuse parameters rather than ignore them, and can follow all else. */
+	for (size_t i = 0; i < orders->task_count; i++)
+		if (orders->tasks[i]->params)
+			oldest.version = 2;
+	fl_put_format(text, &oldest);
 	fl_put(text, "run", orders->run);
 	fl_put_checksum(text, "token", orders->token);
 	fl_put_u64(text, "serial", orders->serial);
@@ -178,8 +184,11 @@ static enum fl_code take_task(struct fl_orders *orders, const struct fl_record *
 	char *lines = fl_strndup(*rest, size);
 	const enum fl_code code = fl_task_parse(&task, lines, err);
 
-	if (code == FL_OK)
+	if (code == FL_OK) {
+		task->run = fl_strdup(orders->run);
+		task->token = orders->token;
 		fl_orders_add_task(orders, task);
+	}
 	free(lines);
 	*rest += size;
 	return code;

@@ -5,6 +5,9 @@
 #include "flow/task/task.h"
 
 #define FL_TASK_NAME_SIZE 40
+/* The newest version of orders. A site tells the server that it reads this one, and a site that
+ * does not tell reads 1. Version 2 has parameters, and its readers can reduce partial models. */
+#define FL_ORDERS_VERSION 2
 
 /* A kit that a private run's items are sealed to. */
 struct fl_party {

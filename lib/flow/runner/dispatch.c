@@ -173,6 +173,21 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 	return closed_run_as_later(code, err);
 }
 
+/* Whether all who may come to reduce the task's model can do without the tensors outside --only. */
+static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_task *task)
+{
+	const struct fl_plan *plan = dispatch->run->plan;
+	const struct fl_contact *contact;
+
+	if (task->action != FL_TRAIN || !plan->recipe.only.count)
+		return false;
+	STAILQ_FOREACH(contact, &dispatch->roster, all)
+		if (contact->orders_version < 2 &&
+		    fl_contact_audiences(contact, plan) & 1U << task->audience)
+			return false;
+	return true;
+}
+
 /* The serial comes from the clock, so that it rises across restarts. If the clock was set back, a
  * site answers with the higher serial that it has seen. */
 static void build_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
@@ -187,7 +202,10 @@ static void build_orders(struct fl_dispatch *dispatch, const struct fl_contact *
 				      contact->resend };
 	TAILQ_FOREACH(pending, &dispatch->pending, all)
 		if (pending->contact == contact && !pending->has_result) {
-			fl_orders_add_task(orders, fl_task_copy(pending->task));
+			struct fl_task *task = fl_task_copy(pending->task);
+
+			task->may_be_partial = may_be_partial(dispatch, task);
+			fl_orders_add_task(orders, task);
 			seals_to_sites |= pending->task->audience != FL_FOR_COORDINATOR;
 		}
 	if (!dispatch->client.card)

@@ -1,22 +1,25 @@
 #include "flow/runner/local.h"
 
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "flow/runner/model_copy.h"
+#include "flow/runner/trainer.h"
 #include "flow/task/models.h"
 
 #define SPARE_DESCRIPTORS 32
 
 struct job {
-	struct fl_task *task; /* NULL in a free slot. */
-	struct fl_trainer trainer;
-	unsigned tries;
-	bool is_cancelled;
+	struct fl_trainer *trainer; /* The job is free if that has no attempt. */
+	struct fl_model_copy model;
+	bool has_ended, is_cancelled; /* Both are said of the attempt. */
 };
 
 struct local {
@@ -26,8 +29,8 @@ struct local {
 	struct fl_task **queue; /* The tasks from `first` to `end` wait for a free job. */
 	size_t first, end, capacity;
 	struct job *jobs;
-	struct pollfd *polled; /* Two for each job, and then `wake`. */
-	uint64_t serial;
+	struct pollfd *polled; /* FL_TRAINER_POLLED for each job, and then `wake`. */
+	uint64_t doubted_run; /* The token of the last run that was warned of a report in doubt. */
 };
 
 static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
@@ -49,9 +52,11 @@ static void cancel(struct fl_runner *runner, const struct fl_task_name *name)
 	size_t end = local->first;
 
 	for (struct job *job = local->jobs; job < local->jobs + runner->width; job++)
-		if (job->task && !job->is_cancelled && fl_task_matches(job->task, name)) {
+		if (job->trainer->attempt && !job->is_cancelled &&
+		    fl_task_matches(job->trainer->attempt->task, name)) {
 			job->is_cancelled = true;
-			fl_child_abort(&job->trainer.child);
+			if (!job->has_ended)
+				job->trainer->kind->abort(job->trainer);
 		}
 	for (size_t i = local->first; i < local->end; i++)
 		if (fl_task_matches(local->queue[i], name))
@@ -88,10 +93,9 @@ static enum fl_code keep(const struct local *local, const struct fl_task *task,
 	return code;
 }
 
-/* Begin the job's task. True if it has already ended, and then *result is filled. */
-static bool begin(struct local *local, struct job *job, struct fl_result *result)
+/* Do a task that needs no trainer, and free it. */
+static void do_here(struct local *local, struct fl_task *task, struct fl_result *result)
 {
-	const struct fl_task *task = job->task;
 	const struct fl_task_reduction reduction = { &local->store, task,
 						     .observer = local->options.observer };
 	struct fl_error why;
@@ -102,71 +106,112 @@ static bool begin(struct local *local, struct job *job, struct fl_result *result
 		code = fl_reduce_updates(&reduction, &result->model, &why);
 	else if (task->action == FL_OFFER)
 		code = offer(local, task, &result->model, &why);
-	else if (task->action == FL_KEEP)
+	else
 		code = keep(local, task, &why);
-	else if ((code = fl_trainer_start(&job->trainer, &local->options, task, ++local->serial,
-					  &why)) == FL_OK)
-		return false;
 	if (code != FL_OK)
 		fl_result_fail_here(result, &why);
-	return true;
+	fl_task_free(task);
 }
 
-static void free_job(struct job *job)
+static enum fl_code start_attempt(struct local *local, struct job *job, struct fl_error *err)
 {
-	fl_task_free(job->task);
-	*job = (struct job){ 0 };
+	struct fl_attempt *attempt = job->trainer->attempt;
+
+	FL_TRY(fl_model_copy_make(&job->model, &local->store, &attempt->task->inputs[0].model,
+				  attempt->folder, err));
+	attempt->model = job->model.path;
+	FL_TRY(fl_attempt_prepare(attempt, err));
+	return fl_trainer_start(job->trainer, err);
 }
 
-/* Give queued tasks to the free jobs. True as soon as one ends with a result. */
-static bool begin_queued(struct local *local, struct fl_result *result)
+/* Give a task to a free job. An attempt that cannot start has ended. */
+static void begin(struct local *local, struct job *job, struct fl_task *task, unsigned tries)
+{
+	struct fl_error why;
+
+	job->trainer->attempt = fl_attempt_new(&local->options, task, tries);
+	job->is_cancelled = false;
+	job->has_ended = start_attempt(local, job, &why) != FL_OK;
+	if (job->has_ended)
+		job->trainer->attempt->failure = why;
+}
+
+static bool has_trainer_task(const struct local *local)
+{
+	return local->first < local->end && fl_task_needs_trainer(local->queue[local->first]);
+}
+
+/* Free the job of its attempt, which has ended. True if that gives a result. */
+static bool conclude(struct local *local, struct job *job, struct fl_result *result)
+{
+	struct fl_attempt *attempt = job->trainer->attempt;
+	const bool tries_again = attempt->was_killed && attempt->tries + 1 < FL_TRAINER_TRIES;
+	const bool gives_result = !job->is_cancelled && !tries_again;
+	struct fl_error why;
+
+	job->trainer->attempt = NULL;
+	job->has_ended = false;
+	if (fl_model_copy_check(&job->model, &why) != FL_OK && !tries_again)
+		attempt->failure = why;
+	if (!job->is_cancelled && tries_again) {
+		fl_warn(local->options.observer, "round %u: %s: %s; trying again",
+			attempt->task->name.round, attempt->task->site, attempt->failure.message);
+		begin(local, job, fl_task_copy(attempt->task), attempt->tries + 1);
+	} else if (!has_trainer_task(local)) {
+		fl_model_copy_remove(&job->model);
+	} else if (job->trainer->child.keeper) {
+		/* A resident trainer works on its next task while its last one is checked. */
+		begin(local, job, local->queue[local->first++], 0);
+	}
+	if (gives_result)
+		fl_attempt_finish(attempt, result);
+	if (gives_result && result->is_in_doubt) {
+		result->is_in_doubt = local->doubted_run != attempt->task->token;
+		local->doubted_run = attempt->task->token;
+		if (result->is_in_doubt)
+			fl_attempt_warn_of_doubt(attempt);
+	}
+	fl_attempt_free(attempt);
+	return gives_result;
+}
+
+/* Conclude the attempts that have ended, and give queued tasks to free jobs. True as soon as that
+ * gives a result. */
+static bool take_result(struct local *local, struct fl_result *result)
 {
 	for (struct job *job = local->jobs; job < local->jobs + local->runner.width; job++)
-		while (!job->task && local->first < local->end) {
-			job->task = local->queue[local->first++];
-			if (begin(local, job, result)) {
-				free_job(job);
+		while (job->has_ended || (!job->trainer->attempt && local->first < local->end)) {
+			if (job->has_ended) {
+				if (conclude(local, job, result))
+					return true;
+			} else if (has_trainer_task(local)) {
+				begin(local, job, local->queue[local->first++], 0);
+			} else {
+				do_here(local, local->queue[local->first++], result);
 				return true;
 			}
 		}
 	return false;
 }
 
-/* The job's trainer has ended. True if that gives a result. */
-static bool conclude(struct local *local, struct job *job, struct fl_result *result)
-{
-	const bool is_wanted = !job->is_cancelled;
-	const bool was_killed = fl_trainer_finish(&job->trainer, is_wanted ? result : NULL);
-
-	if (is_wanted && was_killed && ++job->tries < FL_TRAINER_TRIES) {
-		fl_warn(local->options.observer, "round %u: %s: %s; trying again",
-			job->task->name.round, job->task->site, result->reason);
-		fl_result_free(result);
-		if (!begin(local, job, result))
-			return false;
-	}
-	free_job(job);
-	return is_wanted;
-}
-
-/* Wait for something to happen, and take in what trainers printed. */
-static void watch(struct local *local, int wake, int milliseconds)
+/* Wait for something to happen, and have the trainers act on it. False at the deadline, or if
+ * `wake` is readable. */
+static bool watch(struct local *local, int wake, double deadline)
 {
 	const size_t count = local->runner.width;
+	struct pollfd *last = &local->polled[FL_TRAINER_POLLED * count];
+	double until = deadline;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct job *job = &local->jobs[i];
-
-		local->polled[2 * i] =
-			(struct pollfd){ job->task ? job->trainer.child.socket : -1, POLLIN };
-		local->polled[2 * i + 1] =
-			(struct pollfd){ job->task ? job->trainer.output : -1, POLLIN };
+		fl_trainer_watch(local->jobs[i].trainer, &local->polled[FL_TRAINER_POLLED * i]);
+		until = fmin(until, local->jobs[i].trainer->wake_at);
 	}
-	local->polled[2 * count] = (struct pollfd){ wake, POLLIN };
-	poll(local->polled, 2 * count + 1, milliseconds);
+	*last = (struct pollfd){ wake, POLLIN };
+	poll(local->polled, FL_TRAINER_POLLED * count + 1, fl_milliseconds_until(until));
 	for (size_t i = 0; i < count; i++)
-		if (local->polled[2 * i + 1].revents)
-			fl_trainer_read(&local->jobs[i].trainer);
+		local->jobs[i].has_ended |= fl_trainer_advance(
+			local->jobs[i].trainer, &local->polled[FL_TRAINER_POLLED * i]);
+	return !last->revents && fl_monotonic() < deadline;
 }
 
 static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_result *result,
@@ -174,16 +219,11 @@ static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_re
 {
 	struct local *local = (struct local *)runner;
 
-	do {
-		if (begin_queued(local, result))
-			return FL_OK;
-		watch(local, runner->wake, fl_milliseconds_until(deadline));
-		for (size_t i = 0; i < runner->width; i++)
-			if (local->polled[2 * i].revents &&
-			    conclude(local, &local->jobs[i], result))
-				return FL_OK;
-	} while (!local->polled[2 * runner->width].revents && fl_monotonic() < deadline);
-	return FL_NO;
+	for (bool goes_on = true; !take_result(local, result);
+	     goes_on = watch(local, runner->wake, deadline))
+		if (!goes_on)
+			return FL_NO;
+	return FL_OK;
 }
 
 static double now(struct fl_runner *runner)
@@ -191,21 +231,23 @@ static double now(struct fl_runner *runner)
 	return fl_monotonic();
 }
 
-static void end_jobs(struct local *local)
+/* It leaves alone a trainer whose task is still wanted. */
+static void rest(struct fl_runner *runner)
 {
-	size_t busy = 0;
+	struct local *local = (struct local *)runner;
+	struct job *const end = local->jobs + runner->width;
 
-	cancel(&local->runner, NULL);
-	for (size_t i = 0; i < local->runner.width; i++)
-		busy += local->jobs[i].task != NULL;
-	while (busy) {
-		watch(local, -1, -1);
-		for (size_t i = 0; i < local->runner.width; i++)
-			if (local->polled[2 * i].revents) {
-				fl_trainer_finish(&local->jobs[i].trainer, NULL);
-				free_job(&local->jobs[i]);
-				busy--;
-			}
+	for (struct job *job = local->jobs; job < end; job++)
+		if (job->trainer->child.keeper && (!job->trainer->attempt || job->is_cancelled))
+			job->trainer->kind->close(job->trainer);
+	for (struct job *job = local->jobs; job < end; job++) {
+		if (job->trainer->attempt && !job->is_cancelled)
+			continue;
+		while (job->trainer->child.keeper)
+			watch(local, -1, INFINITY);
+		if (job->has_ended)
+			conclude(local, job, NULL);
+		fl_model_copy_remove(&job->model);
 	}
 }
 
@@ -213,7 +255,10 @@ static void release(struct fl_runner *runner)
 {
 	struct local *local = (struct local *)runner;
 
-	end_jobs(local);
+	cancel(runner, NULL);
+	rest(runner);
+	for (size_t i = 0; i < runner->width; i++)
+		fl_trainer_free(local->jobs[i].trainer);
 	free(local->queue);
 	free(local->jobs);
 	free(local->polled);
@@ -222,10 +267,9 @@ static void release(struct fl_runner *runner)
 	free(local);
 }
 
-/* Each job holds three descriptors: its keeper's socket, its output and its log. */
-static enum fl_code check_descriptors(unsigned jobs, struct fl_error *err)
+static enum fl_code check_descriptors(unsigned jobs, unsigned each, struct fl_error *err)
 {
-	const unsigned needed = 3 * jobs + SPARE_DESCRIPTORS;
+	const unsigned needed = each * jobs + SPARE_DESCRIPTORS;
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed)
@@ -234,8 +278,9 @@ static enum fl_code check_descriptors(unsigned jobs, struct fl_error *err)
 		       jobs, needed, (unsigned)limit.rlim_cur);
 }
 
-static enum fl_code prepare_folders(const char *folder, struct fl_error *err)
+static enum fl_code prepare_folders(const struct fl_local_options *options, struct fl_error *err)
 {
+	const char *folder = options->folder;
 	char *work = fl_format("%s/.work", folder), *logs = fl_format("%s/logs", folder);
 	enum fl_code code = fl_remove_tree(work, err);
 
@@ -243,6 +288,8 @@ static enum fl_code prepare_folders(const char *folder, struct fl_error *err)
 		code = fl_make_folders(work, false, err);
 	if (code == FL_OK)
 		code = fl_make_folders(logs, false, err);
+	if (options->is_site) /* It holds copies of other sites' models. */
+		chmod(work, 0700);
 	free(work);
 	free(logs);
 	return code;
@@ -251,18 +298,24 @@ static enum fl_code prepare_folders(const char *folder, struct fl_error *err)
 enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_local_options *options,
 				 struct fl_error *err)
 {
+	const struct fl_trainer_kind *kind =
+		options->is_resident ? &fl_resident_trainer : &fl_one_shot_trainer;
+
 	*runner = NULL;
 	FL_TRY(fl_command_check(options->trainer[0], err));
-	FL_TRY(check_descriptors(options->jobs, err));
-	FL_TRY(prepare_folders(options->folder, err));
+	FL_TRY(check_descriptors(options->jobs, kind->descriptors, err));
+	FL_TRY(prepare_folders(options, err));
 
 	struct local *local = fl_alloc(1, sizeof(*local));
 
-	local->runner = (struct fl_runner){
-		submit, next, cancel, now, release, .wake = -1, .width = options->jobs
-	};
+	local->runner =
+		(struct fl_runner){ submit,  next,	   cancel,     now,
+				    release, .rest = rest, .wake = -1, .width = options->jobs };
 	local->jobs = fl_alloc(options->jobs, sizeof(*local->jobs));
-	local->polled = fl_alloc(2 * (size_t)options->jobs + 1, sizeof(*local->polled));
+	local->polled =
+		fl_alloc(FL_TRAINER_POLLED * (size_t)options->jobs + 1, sizeof(*local->polled));
+	for (unsigned i = 0; i < options->jobs; i++)
+		local->jobs[i].trainer = fl_trainer_new(kind, &local->options, i);
 	/* The paths are made absolute, since a trainer may change its directory. */
 	local->store =
 		(struct fl_store){ realpath(options->store->folder, NULL), options->store->flags };

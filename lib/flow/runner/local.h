@@ -5,8 +5,8 @@
  * input, before the result is returned. The runner remembers no task that has ended. Trainers are
  * child processes; other tasks and the checks are done inside `next`. */
 #pragma once
+#include "flow/runner/attempt.h"
 #include "flow/runner/runner.h"
-#include "flow/runner/trainer.h"
 
 /* FL_ENOINPUT if the trainer is no executable. *runner is NULL on failure. */
 enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_local_options *options,

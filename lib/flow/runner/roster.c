@@ -52,6 +52,9 @@ enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *
 	contact->card = NULL;
 	contact->is_known = true;
 	contact->is_online = fl_field_yes(line, "online");
+	contact->orders_version = 1;
+	FL_TRY(fl_field_count(line, "orders", FL_OPTIONAL, UINT32_MAX, &contact->orders_version,
+			      err));
 	if (!client->card)
 		return FL_OK;
 	if (check_card(&client->kit, id, card, &why) == FL_OK) {

@@ -10,6 +10,7 @@ struct fl_contact {
 	char *card; /* Its certificate in a private run, or NULL if it has no usable one. */
 	bool is_known; /* The server that we are connected to has listed it. */
 	bool is_online;
+	uint64_t orders_version; /* The newest that it reads. */
 	bool needs_orders;
 	bool is_stalled; /* It waits for a model that another site is to send again. */
 	struct fl_label resend; /* The model that it has been asked to send again, or empty. */

@@ -47,6 +47,9 @@ struct fl_runner {
 	/* Tell the sites that the run is complete, so that they clean up. It may go on later. */
 	enum fl_code (*finish)(struct fl_runner *runner, struct fl_error *err);
 
+	/* End the trainers that are idle, to free what they hold. The next task starts one anew. */
+	void (*rest)(struct fl_runner *runner);
+
 	int wake; /* A descriptor that the caller sets, or -1. It is polled, and never read. */
 	bool is_virtual; /* `now` is simulated time. Otherwise it is fl_monotonic. */
 	size_t width; /* How many tasks run at once. 0: all. */

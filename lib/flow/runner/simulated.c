@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "flow/runner/finished.h"
 #include "select/settings.h"
 #include "select/timing.h"
 
@@ -17,6 +18,7 @@ struct simulation {
 	struct fl_runner runner;
 	struct fl_runner *worker;
 	struct fl_state *state;
+	struct fl_finished_tasks finished;
 	double clock;
 	struct event *events; /* From `first` to `count`, sorted by end unless `has_new`. */
 	size_t first, count, capacity;
@@ -55,6 +57,8 @@ static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 
 	FL_TRY(plan_event(simulation, task, &event, err));
 	event.task = fl_task_copy(task);
+	event.is_begun = event.is_ready =
+		!event.drops_out && fl_finished_take(&simulation->finished, task, &event.result);
 	simulation->events = fl_grow(simulation->events, &simulation->capacity,
 				     simulation->count + 1, sizeof(event));
 	simulation->events[simulation->count++] = event;
@@ -133,6 +137,8 @@ static enum fl_code work_until_ready(struct simulation *simulation, const struct
 
 		event->result = result;
 		event->is_ready = true;
+		if (event->task->action == FL_TRAIN && result.ending == FL_DONE)
+			FL_TRY(fl_finished_add(&simulation->finished, event->task, &result, err));
 	}
 	return FL_OK;
 }
@@ -189,20 +195,30 @@ static void release(struct fl_runner *runner)
 
 	cancel(runner, NULL);
 	simulation->worker->free(simulation->worker);
+	fl_finished_close(&simulation->finished);
 	free(simulation->events);
 	free(simulation);
 }
 
-struct fl_runner *fl_simulated_runner_new(struct fl_runner *worker, struct fl_state *state,
-					  double clock)
+static enum fl_code retain(struct fl_runner *runner, const struct fl_label *models, size_t count,
+			   struct fl_error *err)
+{
+	fl_finished_clear(&((struct simulation *)runner)->finished);
+	return FL_OK;
+}
+
+enum fl_code fl_simulate(struct fl_runner **runner, const struct fl_run_context *run,
+			 struct fl_state *state, struct fl_error *err)
 {
 	struct simulation *simulation = fl_alloc(1, sizeof(*simulation));
 
 	*simulation = (struct simulation){
-		.runner = { submit, next, cancel, now, release, .wake = -1, .is_virtual = true },
-		.worker = worker,
+		.runner = { submit, next, cancel, now, release, .retain = retain, .wake = -1,
+			    .is_virtual = true },
+		.worker = *runner,
 		.state = state,
-		.clock = clock,
+		.clock = run->clock,
 	};
-	return &simulation->runner;
+	*runner = &simulation->runner;
+	return fl_finished_open(&simulation->finished, run->store, err);
 }

@@ -5,7 +5,7 @@
 #include "flow/runner/runner.h"
 #include "state/state.h"
 
-/* The runner takes over `worker`, which does the tasks. It only reads `state`, as last
- * committed. */
-struct fl_runner *fl_simulated_runner_new(struct fl_runner *worker, struct fl_state *state,
-					  double clock);
+/* Wrap *runner, which is to do the tasks, in a simulation that takes its place. The caller frees
+ * that, on failure too. `state` is only read, as it was last committed. */
+enum fl_code fl_simulate(struct fl_runner **runner, const struct fl_run_context *run,
+			 struct fl_state *state, struct fl_error *err) FL_MUST_USE;

@@ -1,48 +1,57 @@
-/* One call of the trainer, as fl-trainer(7) describes. */
+/* A job's trainer as a process. One kind starts it for each task, and the other keeps it resident.
+ */
 #pragma once
-#include <time.h>
+#include <poll.h>
 
 #include "base/child.h"
-#include "flow/task/task.h"
+#include "flow/runner/attempt.h"
 
-#define FL_DEFAULT_TIME_LIMIT (24 * 3600.0)
-#define FL_TRAINER_TRIES 3 /* How often a trainer is started if it keeps being killed. */
+#define FL_TRAINER_POLLED 3
 
-/* Everything that the options point to must outlive the runner. */
-struct fl_local_options {
-	char *const *trainer; /* Its command, ending with NULL. */
-	const struct fl_store *store;
-	/* The runner makes .work/ and logs/ in this folder, which must be on the store's file
-	 * system, and clears .work/ first. FL_KEEP leaves last.EXT and best.EXT here too. */
-	const char *folder;
-	const char *own_model; /* For FL_OFFER; "{id}" expands. May be NULL. */
-	unsigned jobs; /* At least 1. */
-	double time_limit; /* The default and the most for a task's own. 0: no such bound. */
-	const struct fl_observer *observer;
-};
-
+/* Each kind's own struct begins with this one. */
 struct fl_trainer {
-	const struct fl_local_options *options; /* Its paths are absolute. */
-	const struct fl_task *task;
+	const struct fl_trainer_kind *kind;
+	const struct fl_local_options *options;
+	unsigned job;
+	struct fl_attempt *attempt; /* What it is working on, or NULL. The runner sets it. */
+	double wake_at; /* When `advance` is due even if nothing has happened. */
+
 	struct fl_child child;
-	int output; /* Its stdout, or -1 after the end of it. */
-	int log;
-	char *input_path, *output_path, *log_path;
-	struct timespec input_time;
-	struct fl_buffer line, report;
+	int output, errors, log; /* Pipes from its stdout and stderr, and its latest task's log. */
+	struct fl_buffer line; /* The unfinished line of its stdout. */
 };
 
-/* Warn "place: reason", and name the client's log in a runner's `folder` if that will say more.
- * `folder` is NULL if the log is on another machine. */
-void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,
-			const char *folder, const char *id);
+struct fl_trainer_kind {
+	size_t size; /* Of the kind's own struct. */
+	unsigned descriptors; /* How many it holds at most. */
+	enum fl_code (*start)(struct fl_trainer *trainer, struct fl_error *err);
+	void (*take_line)(struct fl_trainer *trainer, const char *line);
+	/* `end` is NULL unless the process has just ended. True once the attempt has ended. */
+	bool (*advance)(struct fl_trainer *trainer, const struct fl_child_end *end);
+	/* The attempt is no longer wanted. It still ends through `advance`. */
+	void (*abort)(struct fl_trainer *trainer);
+	/* Make the process end soon. It still ends through `advance`. */
+	void (*close)(struct fl_trainer *trainer);
+};
 
-/* `serial` names the output, so it must not be used twice. A failure leaves nothing to release. */
-enum fl_code fl_trainer_start(struct fl_trainer *trainer, const struct fl_local_options *options,
-			      const struct fl_task *task, uint64_t serial,
-			      struct fl_error *err) FL_MUST_USE;
-/* Call when `output` is readable. False if there was nothing to read. */
-bool fl_trainer_read(struct fl_trainer *trainer);
-/* Wait for the trainer's end, check its work, and release it. True if it was killed, so that
- * another try may do better. With a NULL `result`, the work is thrown away. */
-bool fl_trainer_finish(struct fl_trainer *trainer, struct fl_result *result);
+extern const struct fl_trainer_kind fl_one_shot_trainer, fl_resident_trainer;
+
+struct fl_trainer *fl_trainer_new(const struct fl_trainer_kind *kind,
+				  const struct fl_local_options *options, unsigned job);
+void fl_trainer_free(struct fl_trainer *trainer); /* Its process must have ended. */
+/* Open the log of its attempt, and have it begin. */
+enum fl_code fl_trainer_start(struct fl_trainer *trainer, struct fl_error *err) FL_MUST_USE;
+/* Fill in what to poll for it; and after the poll, act on that. True once the attempt has ended. */
+void fl_trainer_watch(const struct fl_trainer *trainer, struct pollfd polled[FL_TRAINER_POLLED]);
+bool fl_trainer_advance(struct fl_trainer *trainer, const struct pollfd polled[FL_TRAINER_POLLED]);
+
+/* The rest is for the kinds. */
+
+/* Start the process. `variables` holds NAME=VALUE strings, each with its NUL. With an `input` of
+ * -1, its stdin is empty and its stderr goes straight to the log. */
+enum fl_code fl_trainer_spawn(struct fl_trainer *trainer, const struct fl_buffer *variables,
+			      int input, double time_limit, struct fl_error *err) FL_MUST_USE;
+/* Copy what waits in one of its pipes to the log. False if nothing did. */
+bool fl_trainer_read(struct fl_trainer *trainer, int *pipe);
+/* Note in the attempt how the process ended. Any end but status 0 is a failure. */
+void fl_trainer_note_end(struct fl_trainer *trainer, struct fl_child_end end);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "flow/task/kept.h"
+#include "flow/task/params.h"
 #include "net/wire.h"
 
 struct fl_mail_item fl_site_run_item(const struct fl_site_run *run, const char *name)
@@ -80,7 +82,8 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* A model that cannot be sent, as to a full spool, turns the result into a failure. */
+/* A model that cannot be sent, as to a full spool, turns the result into a failure, which
+ * leaves no kept state. */
 static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *run,
 				struct fl_finished_task *finished, struct fl_error *err)
 {
@@ -93,6 +96,11 @@ static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *
 			return fl_failure(err);
 		fl_warn(site->options->observer, "%s: %s", run->orders.run, err->message);
 		fl_result_fail(&finished->result, FL_FAILED, "%s", err->message);
+
+		const struct fl_task *task = fl_orders_task(&run->orders, finished->result.name);
+
+		if (task && task->action == FL_TRAIN)
+			FL_TRY(fl_kept_discard(site->home, task, site->folder.store.flags, err));
 	}
 	fl_result_put(&line, &finished->result);
 	FL_TRY(send_line(site,
@@ -187,6 +195,9 @@ static enum fl_code check_orders(const struct fl_site *site, const struct fl_mai
 
 	if (!fl_text_is(orders->run, letter->run) || orders->token != letter->token)
 		return fl_fail(err, FL_EDATA, "orders: replayed: they are another run's");
+	if (!fl_run_name_valid(orders->run))
+		return fl_fail(err, FL_EDATA,
+			       "orders: the run's name is not one that fl-run gives");
 	if (is_same_run && orders->serial < run->orders.serial)
 		return fl_fail(err, FL_EDATA, "orders: replayed: the site has had later ones");
 	if (!letter->card && (site->options->is_private || orders->party_count ||

@@ -10,7 +10,7 @@ struct fl_site_options {
 	const char *own_model; /* May be NULL. */
 	char *const *trainer;
 	double silence, time_limit; /* 0: the default. */
-	bool is_once, preempts, is_private;
+	bool is_resident, is_once, preempts, is_private;
 	unsigned output_flags; /* enum fl_output_flags */
 	int stop; /* The site ends when this descriptor is readable. */
 	const struct fl_observer *observer;

@@ -170,6 +170,7 @@ static enum fl_code open_mail(struct agent *agent, struct fl_error *err)
 	fl_put_given(&fields, "card", site->client.card);
 	if (site->options->silence)
 		fl_put_real(&fields, "silence", site->options->silence);
+	fl_put_u64(&fields, "orders", FL_ORDERS_VERSION);
 
 	const enum fl_code code =
 		fl_mail_open(agent->mail, site->options->endpoint, fields.data, err);
@@ -182,6 +183,8 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 {
 	const struct fl_site_options *options = agent->site.options;
 	const struct fl_local_options local = { .trainer = options->trainer,
+						.is_resident = options->is_resident,
+						.is_site = true,
 						.store = &agent->site.folder.store,
 						.folder = agent->site.home,
 						.own_model = options->own_model,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "flow/runner/trainer.h"
+#include "flow/runner/attempt.h"
 
 static const char *const activities[FL_ACTION_COUNT] = {
 	[FL_TRAIN] = "training", [FL_EVALUATE] = "evaluating", [FL_REDUCE] = "reducing",
@@ -115,7 +115,7 @@ static enum fl_code start_tasks(struct fl_site_worker *worker, struct fl_site_ru
 	while (worker->run != run && (task = first_ready(site, run))) {
 		struct fl_site_run *holder = worker->run;
 
-		if (task->action != FL_TRAIN && task->action != FL_EVALUATE) {
+		if (!fl_task_needs_trainer(task)) {
 			FL_TRY(do_at_once(worker, run, task, err));
 		} else if (!holder) {
 			FL_TRY(begin(worker, run, task, err));
@@ -149,8 +149,11 @@ enum fl_code fl_site_worker_review(struct fl_site_worker *worker, struct fl_erro
 	}
 	STAILQ_FOREACH(run, &worker->site->folder.runs, all) {
 		FL_TRY(start_tasks(worker, run, err));
-		if (run->has_ended && (run->orders.task_count || run->orders.finished_count))
+		if (run->has_ended && (run->orders.task_count || run->orders.finished_count)) {
+			if (!worker->run)
+				worker->runner->rest(worker->runner);
 			FL_TRY(clean_up(worker->site, run, err));
+		}
 	}
 	return FL_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "model/convert.h"
 #include "reduce/files.h"
 #include "reduce/sweep.h"
 
@@ -59,8 +60,8 @@ static enum fl_code compare_models(const char *base_path, const char *path,
 	if (code == FL_OK)
 		code = fl_model_open(&model, path, &options, err);
 	if (code == FL_OK)
-		code = fl_layout_compare(fl_model_layout(model), path, fl_model_layout(base),
-					 "FL_MODEL", err);
+		code = fl_layout_compare_needed(fl_model_layout(model), path, fl_model_layout(base),
+						"FL_MODEL", fl_recipe_filter(recipe), err);
 	if (code == FL_OK)
 		code = check_values(model, recipe, err);
 	if (code == FL_OK)
@@ -95,6 +96,47 @@ enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task 
 	else
 		rename_place(err, path, "FL_OUTPUT");
 	free(loaded.text);
+	free(base_path);
+	return code;
+}
+
+static enum fl_code write_shared(const char *base_path, const char *path,
+				 const struct fl_recipe *recipe, const char *shared,
+				 struct fl_error *err)
+{
+	const struct fl_model_options options = { NULL, recipe->has_dtype, recipe->dtype };
+	struct fl_model *model, *base = NULL;
+	enum fl_code code = fl_model_open(&model, path, &options, err);
+
+	if (code == FL_OK && base_path)
+		code = fl_model_open(&base, base_path, &options, err);
+	if (code == FL_OK)
+		code = fl_model_extract(model, fl_recipe_filter(recipe), base, shared,
+					FL_OUTPUT_NO_SYNC, err);
+	fl_model_close(model);
+	fl_model_close(base);
+	return code;
+}
+
+enum fl_code fl_update_store_shared(const struct fl_store *store, const struct fl_task *task,
+				    const char *path, struct fl_label *label, struct fl_error *err)
+{
+	const struct fl_label *base = &task->inputs[0].model;
+	char *base_path = task->may_be_partial ? NULL : fl_store_path(store, base);
+	char *shared = fl_format("%s-shared%s", path, fl_label_extension(base));
+	struct task_recipe loaded;
+	enum fl_code code = load_recipe(&loaded, task, err);
+
+	if (code == FL_OK)
+		code = loaded.recipe.only.count ?
+			       write_shared(base_path, path, &loaded.recipe, shared, err) :
+			       FL_NO;
+	if (code == FL_OK)
+		code = fl_label_model(label, shared, err);
+	if (code == FL_OK)
+		code = fl_store_adopt(store, shared, label, err);
+	free(loaded.text);
+	free(shared);
 	free(base_path);
 	return code;
 }

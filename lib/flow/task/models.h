@@ -3,11 +3,19 @@
 #include "flow/task/task.h"
 #include "reduce/recipe.h"
 
-/* Check what a trainer wrote at `path` against the task's input: the same tensors, and finite
- * values in those that the recipe reduces. The message suits a result's reason. */
+/* Check what a trainer wrote at `path` against the task's input. It must have the tensors that the
+ * recipe reduces, with finite values, and may have the input's others. The message suits a result's
+ * reason. */
 enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
 			     const char *path, struct fl_label *label,
 			     struct fl_error *err) FL_MUST_USE;
+
+/* Under --only, store a checked update without the values of its other tensors, which are the
+ * client's own. Unless the task allows a partial model, the input's take their place. FL_NO, with
+ * nothing stored, if the recipe has no --only. It writes beside `path`. */
+enum fl_code fl_update_store_shared(const struct fl_store *store, const struct fl_task *task,
+				    const char *path, struct fl_label *label,
+				    struct fl_error *err) FL_MUST_USE;
 
 /* Refuse a first model that the recipe could not reduce, before anybody trains on it. */
 enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,

@@ -5,8 +5,10 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "record/columns.h"
+#include "record/samples.h"
 #include "select/feedback.h"
 #include "state/entry.h"
 
@@ -14,8 +16,8 @@
 
 static bool is_reserved(const char *key)
 {
-	static const char *const reserved[] = { "id", "round", "status", "reason", "model", "xxh3",
-						"of", "term",  "turn",	 "name",   "site" };
+	static const char *const reserved[] = { "id", "round", "status", "model", "xxh3",
+						"of", "term",  "turn",	 "name",  "site" };
 
 	for (size_t i = 0; i < FL_COUNT(reserved); i++)
 		if (fl_text_is(key, reserved[i]))
@@ -23,34 +25,33 @@ static bool is_reserved(const char *key)
 	return *key == '@';
 }
 
-bool fl_is_report(const char *line)
-{
-	struct fl_record record;
-	struct fl_error unused;
-
-	if (!strchr(line, '=') || !fl_utf8_valid(line, strlen(line)))
-		return false;
-
-	char *text = fl_strdup(line);
-	const bool is_record = fl_record_parse(&record, text, FL_KEYS_MAX, &unused) == FL_OK;
-
-	free(text);
-	return is_record;
-}
-
+/* Of several keys for the count of samples, the surest one counts, wherever it stands. */
 static enum fl_code take_fields(struct fl_record *kept, const struct fl_record *record,
 				struct fl_error *err)
 {
+	const char *reason = fl_record_get(record, "reason");
+	size_t best_rank = 0;
+
 	for (const struct fl_field *field = record->fields; field < record->fields + record->count;
 	     field++) {
 		const struct fl_key *known = fl_key_find(fl_report_keys, field->key);
 		const char *key = known ? known->name : field->key;
+		const size_t rank = fl_samples_rank(field->key);
+		uint64_t count;
 
 		if (fl_text_is(key, "status") && strcasecmp(field->value, "ok") != 0)
-			return fl_fail(err, FL_EDATA, "the report says status=%.40s", field->value);
-		if (*field->value && !is_reserved(key))
+			return fl_fail(err, FL_EDATA, "the report says status=%.40s%s%s",
+				       field->value, reason ? ": " : "", reason ? reason : "");
+		if (!*field->value || is_reserved(key))
+			continue;
+		if (rank > best_rank && (known || fl_parse_count(field->value, &count))) {
+			best_rank = rank;
+			fl_record_set(kept, "samples", field->value);
+		}
+		if (!rank || !known)
 			fl_record_set(kept, key, field->value);
 	}
+	fl_report_drop_empty_metric(kept);
 	return FL_OK;
 }
 
@@ -75,6 +76,8 @@ static enum fl_code put_within(struct fl_buffer *fields, const char *report, siz
 
 	if (strlen(report) > bytes)
 		return fl_fail(err, FL_EDATA, "the report is over %zu bytes long", bytes);
+	if (!fl_utf8_valid(report, strlen(report)))
+		return fl_fail(err, FL_EDATA, "the report is not UTF-8");
 
 	char *text = fl_strdup(report);
 	enum fl_code code = fl_record_parse(&record, text, keys, err);
@@ -93,12 +96,12 @@ enum fl_code fl_report_put(struct fl_buffer *fields, const char *report, struct 
 	return put_within(fields, report, FL_REPORT_MAX, REPORT_KEYS_MAX, err);
 }
 
-/* The limits are wider, since a duration was added and each byte may have become an escape of
- * six. */
+/* The limits are wider, since a duration and samples may have been added, and each byte may have
+ * become an escape of six. */
 enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report,
 				    struct fl_error *err)
 {
-	return put_within(fields, report, (size_t)7 * FL_REPORT_MAX, REPORT_KEYS_MAX + 1, err);
+	return put_within(fields, report, (size_t)7 * FL_REPORT_MAX, REPORT_KEYS_MAX + 2, err);
 }
 
 double fl_report_figure(const char *fields, const char *key)

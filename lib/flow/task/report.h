@@ -1,14 +1,13 @@
-/* A trainer's report: the last line of its output that is a record. */
+/* A trainer's report: the record that it gives of each task. */
 #pragma once
 #include <stdbool.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
 
-#define FL_REPORT_MAX 16384 /* Bytes. */
+#define FL_REPORT_MAX 16384 /* Bytes, as a record. */
+#define FL_REPORT_TEXT_MAX 65536 /* Bytes as the trainer gives it, which may be as JSON. */
 
-/* Whether a line of the trainer's output is a record. */
-bool fl_is_report(const char *line);
 /* Append the report's fields with their standard keys, except those that the coordinator writes
  * itself. A bad figure, or a status other than ok, is FL_EDATA with a message that suits a result's
  * reason. */

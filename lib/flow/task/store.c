@@ -226,12 +226,6 @@ static enum fl_code discard(const struct fl_store *store, const char *name, stru
 	return code;
 }
 
-enum fl_code fl_store_remove(const struct fl_store *store, const struct fl_label *label,
-			     struct fl_error *err)
-{
-	return discard(store, label->text, err);
-}
-
 static bool is_unwanted(const char *name, const struct fl_label *kept, size_t count)
 {
 	struct fl_label label;

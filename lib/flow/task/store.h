@@ -54,8 +54,6 @@ enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err) F
 /* Put a copy at `stem` and the model's extension, as "out/last" gives out/last.npz. */
 enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label *label,
 			     const char *stem, struct fl_error *err) FL_MUST_USE;
-enum fl_code fl_store_remove(const struct fl_store *store, const struct fl_label *label,
-			     struct fl_error *err) FL_MUST_USE;
 /* Remove every model but these, and what killed writers left. Other files stay. */
 enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
 			    struct fl_error *err) FL_MUST_USE;

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "flow/task/params.h"
 #include "net/wire.h"
 #include "reduce/reducer.h"
 
@@ -38,6 +39,8 @@ struct fl_task *fl_task_copy(const struct fl_task *task)
 	*copy = *task;
 	copy->site = copy_text(task->site);
 	copy->recipe = copy_text(task->recipe);
+	copy->params = copy_text(task->params);
+	copy->run = copy_text(task->run);
 	copy->inputs = inputs;
 	return copy;
 }
@@ -51,6 +54,8 @@ void fl_task_free(struct fl_task *task)
 	free((void *)task->inputs);
 	free((char *)task->site);
 	free((char *)task->recipe);
+	free((char *)task->params);
+	free((char *)task->run);
 	free(task);
 }
 
@@ -72,6 +77,8 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 	fl_put_given(lines, "recipe", task->recipe);
 	fl_put_given(lines, "apply", task->applies_recipe ? "yes" : NULL);
 	fl_put_u64(lines, "quorum", task->quorum);
+	fl_put_given(lines, "partial", task->may_be_partial ? "yes" : NULL);
+	fl_put_given(lines, "params", task->params);
 	fl_put_end(lines);
 	for (size_t i = 0; i < task->input_count; i++) {
 		fl_put(lines, "model", task->inputs[i].model.text);
@@ -122,6 +129,8 @@ static enum fl_code take_label(const struct fl_record *record, struct fl_label *
 static enum fl_code take_head(struct fl_task *task, const struct fl_record *record,
 			      struct fl_error *err)
 {
+	char room[FL_PARAMS_SIZE_MAX + 1];
+	struct fl_record params;
 	unsigned action, audience;
 
 	FL_TRY(take_choice(record, "action", fl_action_names, FL_ACTION_COUNT, &action, err));
@@ -135,6 +144,10 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 	task->site = fl_record_get(record, "site");
 	task->recipe = fl_record_get(record, "recipe");
 	task->applies_recipe = fl_field_yes(record, "apply");
+	task->may_be_partial = fl_field_yes(record, "partial");
+	task->params = fl_record_get(record, "params");
+	if (fl_params_split(&params, room, task->params, err) != FL_OK)
+		return fl_fail_at(err, "params");
 	return fl_id_check(task->site ? task->site : "", err);
 }
 
@@ -217,6 +230,7 @@ void fl_result_put(struct fl_buffer *line, const struct fl_result *result)
 	fl_put_given(line, "reason", result->reason);
 	fl_put_given(line, "report", result->report);
 	fl_put_given(line, "model", result->model.text);
+	fl_put_given(line, "doubt", result->is_in_doubt ? "yes" : NULL);
 }
 
 enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *record,
@@ -232,6 +246,7 @@ enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *r
 		FL_TRY(take_label(record, &result->model, err));
 	if (ending != FL_DONE)
 		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
+	result->is_in_doubt = fl_field_yes(record, "doubt");
 	result->report = copy_text(fl_record_get(record, "report"));
 	return FL_OK;
 }

@@ -57,10 +57,21 @@ struct fl_task {
 	double time_limit; /* Seconds for the trainer, or 0 for the runner's own. */
 	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
 	bool applies_recipe; /* The trainer's output is put through the recipe before it is sent. */
+	bool may_be_partial; /* Whoever reduces its model can do without the tensors outside --only.
+			      */
+	const char *params; /* As in params.h, or NULL. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	const struct fl_task_input *inputs;
 	size_t input_count;
+	/* Its run, for the trainer. A task's lines leave these out, since orders state them. */
+	const char *run;
+	uint64_t token;
 };
+
+static inline bool fl_task_needs_trainer(const struct fl_task *task)
+{
+	return task->action == FL_TRAIN || task->action == FL_EVALUATE;
+}
 
 /* Whether the task has that name. A NULL name matches every task. */
 static inline bool fl_task_matches(const struct fl_task *task, const struct fl_task_name *name)
@@ -91,6 +102,7 @@ struct fl_result {
 	char *reason; /* NULL if it is done. */
 	char *report; /* The trainer's fields, with a duration. May be NULL. */
 	struct fl_label model;
+	bool is_in_doubt; /* Another line of the trainer's gave another weight than its report. */
 	bool is_our_fault; /* This machine failed, as with a full disk. Never sent on the wire. */
 };
 

@@ -36,5 +36,6 @@ void fl_plan_free(struct fl_plan *plan)
 	free(plan->sites.items);
 	free(plan->aggregators.items);
 	free(plan->results_to.items);
+	fl_buffer_free(&plan->params);
 	fl_filter_free(&plan->select.filter);
 }

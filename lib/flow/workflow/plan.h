@@ -39,6 +39,7 @@ struct fl_plan {
 	struct fl_close_options close;
 	struct fl_recipe recipe;
 	double time_limit;
+	struct fl_buffer params; /* As in params.h. */
 
 	struct fl_names sites, aggregators, results_to;
 	const char *start; /* The site that goes first. Without --model, it gives its own. */

@@ -44,5 +44,9 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 	task.rounds = view->rounds;
 	task.time_limit = plan->time_limit;
 	task.recipe = view->recipe;
+	task.run = plan->name;
+	task.token = view->token;
+	if (fl_task_needs_trainer(&task))
+		task.params = plan->params.data;
 	return fl_task_copy(&task);
 }

@@ -17,6 +17,7 @@ struct fl_turn {
 
 struct fl_run_view {
 	bool has_started;
+	uint64_t token; /* The random number that tells apart runs of one name. */
 	uint32_t done, rounds; /* How many rounds are complete, and how many are wanted. */
 	size_t width; /* How many tasks can run at once. 0: any number. */
 

@@ -2,8 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-
-#define NAME_MAX_LENGTH 64
+#include "flow/task/params.h"
 
 extern const struct fl_workflow fl_fedavg, fl_cyclic, fl_swarm, fl_evaluate;
 const struct fl_workflow *const fl_workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm, &fl_evaluate,
@@ -53,19 +52,6 @@ static const char *foreign_option(const struct fl_plan *plan)
 		       NULL;
 }
 
-static enum fl_code check_name(const char *name, struct fl_error *err)
-{
-	const size_t length =
-		strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-
-	if (!length || length > NAME_MAX_LENGTH || name[length] || *name == '.')
-		return fl_fail(
-			err, FL_EUSAGE,
-			"--run: a name is 1 to %d letters, digits, dots, dashes and underscores, and starts with no dot",
-			NAME_MAX_LENGTH);
-	return FL_OK;
-}
-
 static enum fl_code check_counts(const struct fl_plan *plan, struct fl_error *err)
 {
 	const double overcommit = FL_MAX(plan->select.overcommit, 1);
@@ -84,7 +70,11 @@ enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 {
 	const char *option = foreign_option(plan);
 
-	FL_TRY(check_name(plan->name, err));
+	if (!fl_run_name_valid(plan->name))
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--run: a name is 1 to %d letters, digits, dots, dashes and underscores, and starts with no dot",
+			FL_RUN_NAME_MAX);
 	if (option)
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with the workflow %s", option,
 			       plan->workflow->name);

@@ -41,6 +41,8 @@ static void put_site(struct fl_buffer *line, const struct fl_mail_site *site)
 		fl_put(line, "keys", site->keys);
 	if (*site->card)
 		fl_put(line, "card", site->card);
+	if (site->orders_version)
+		fl_put_u64(line, "orders", site->orders_version);
 }
 
 static void announce(struct fl_mail_peer *coordinator, const struct fl_mail_site *site)
@@ -161,6 +163,7 @@ static struct fl_mail_site *add_site(struct fl_mailboxes *mailboxes, const char 
 struct profile {
 	const char *id, *keys, *card;
 	double silence;
+	uint64_t orders_version;
 };
 
 static enum fl_code parse_profile(struct profile *profile, const struct fl_record *line,
@@ -172,6 +175,8 @@ static enum fl_code parse_profile(struct profile *profile, const struct fl_recor
 	*profile = (struct profile){ .keys = keys ? keys : "", .card = card ? card : "" };
 	FL_TRY(fl_mail_name(line, "site", &profile->id, err));
 	FL_TRY(fl_field_real(line, "silence", FL_OPTIONAL, &profile->silence, err));
+	FL_TRY(fl_field_count(line, "orders", FL_OPTIONAL, UINT32_MAX, &profile->orders_version,
+			      err));
 	if (!profile->id)
 		return fl_fail(err, FL_EDATA, "site= is missing");
 	if (profile->silence &&
@@ -193,6 +198,7 @@ static void apply_profile(struct fl_mail_site *site, const struct profile *profi
 	site->keys = fl_strdup(profile->keys);
 	site->card = fl_strdup(profile->card);
 	site->silence = profile->silence;
+	site->orders_version = profile->orders_version;
 	site->is_online = is_online;
 	site->heard_at = fl_monotonic();
 	if (is_online)

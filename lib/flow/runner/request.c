@@ -1,0 +1,119 @@
+#include "flow/runner/request.h"
+
+#include <math.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "flow/task/params.h"
+#include "flow/task/report.h"
+#include "flow/task/report_json.h"
+#include "record/json.h"
+
+static void put_text(struct fl_buffer *line, const char *lead, const char *key, const char *value)
+{
+	fl_buffer_printf(line, "%s\"%s\":", lead, key);
+	fl_put_quoted(line, value);
+}
+
+/* A number that JSON spells otherwise, such as .5 or +1, is spelt anew. Digits with a leading zero,
+ * such as 007, are more likely a name, and stay text. */
+static void put_param(struct fl_buffer *line, const char *lead, struct fl_field param)
+{
+	char room[FL_NUMBER_SIZE];
+	double number;
+
+	if (fl_json_is_number(param.value))
+		fl_buffer_printf(line, "%s\"%s\":%s", lead, param.key, param.value);
+	else if (strpbrk(param.value, ".+") && fl_parse_real(param.value, &number))
+		fl_buffer_printf(line, "%s\"%s\":%s", lead, param.key, fl_print_real(room, number));
+	else
+		put_text(line, lead, param.key, param.value);
+}
+
+enum fl_code fl_request_put(struct fl_buffer *line, const struct fl_attempt *attempt,
+			    struct fl_error *err)
+{
+	const struct fl_task *task = attempt->task;
+	char room[FL_PARAMS_SIZE_MAX + 1];
+	struct fl_record params;
+
+	FL_TRY(fl_params_split(&params, room, task->params, err));
+	put_text(line, "{", "ticket", attempt->ticket);
+	put_text(line, ",", "task", fl_action_names[task->action]);
+	put_text(line, ",", "run", task->run);
+	put_text(line, ",", "id", task->site);
+	fl_buffer_printf(line, ",\"round\":%u,\"rounds\":%u", task->name.round, task->rounds);
+	put_text(line, ",", "model", attempt->model);
+	put_text(line, ",", "output", attempt->output);
+	put_text(line, ",", "kept", attempt->kept);
+	put_text(line, ",", "keep", attempt->keep);
+	fl_buffer_add_text(line, ",\"params\":{");
+	for (size_t i = 0; i < params.count; i++)
+		put_param(line, i ? "," : "", params.fields[i]);
+	fl_buffer_add_text(line, "}}\n");
+	return FL_OK;
+}
+
+/* An answer may be the request with the report added. The request's keys are then no part of the
+ * report, and a request with nothing added is only a line of the log. */
+static bool remove_request(struct fl_record *answer, const struct fl_attempt *attempt)
+{
+	static const char *const keys[] = { "task",  "run",    "id",   "round", "rounds",
+					    "model", "output", "kept", "keep",	NULL };
+
+	fl_record_remove(answer, "ticket");
+	if (!fl_text_is(fl_record_get(answer, "output"), attempt->output))
+		return true;
+	for (const char *const *key = keys; *key; key++)
+		fl_record_remove(answer, *key);
+	for (size_t i = answer->count; i-- > 0;)
+		if (fl_text_starts(answer->fields[i].key, "params_"))
+			fl_record_remove(answer, answer->fields[i].key);
+	return answer->count > 0;
+}
+
+/* Where an answer would start. A progress bar without a newline may stand before it. */
+static const char *start_of_answer(const char *line)
+{
+	const char *object = strstr(line, "{\""), *field = strstr(line, "ticket=");
+
+	if (field && (!object || field < object))
+		return line + strcspn(line, "=") < line + strcspn(line, " ") &&
+				       (field == line || field[-1] == ' ') ?
+			       line :
+			       field;
+	return object ? object : line;
+}
+
+bool fl_request_take_answer(struct fl_attempt *attempt, const char *line)
+{
+	struct fl_buffer fields = { 0 }, report = { 0 };
+	struct fl_record answer;
+	struct fl_error why;
+	bool is_answer;
+
+	if (!strstr(line, attempt->ticket))
+		return false;
+	if (strlen(line) > FL_REPORT_TEXT_MAX)
+		fl_error_set(&why, FL_EDATA, "the report is over %d bytes long", FL_REPORT_MAX);
+	else if ((why.code = fl_report_flatten(&fields, start_of_answer(line), &why)) == FL_OK &&
+		 (why.code = fl_record_parse(&answer, fl_buffer_reserve(&fields, 0) - fields.size,
+					     FL_KEYS_MAX, &why)) != FL_OK)
+		fl_error_prefix(&why, "the report is neither JSON nor a record");
+	if (why.code == FL_OK) {
+		is_answer = fl_text_is(fl_record_get(&answer, "ticket"), attempt->ticket) &&
+			    remove_request(&answer, attempt);
+		fl_put_record(&report, &answer);
+		if (is_answer)
+			fl_report_lines_set(&attempt->lines, fl_buffer_text(&report));
+	} else {
+		/* A log line may name the ticket too, but then it gives no weight beside it. */
+		is_answer = strstr(line, "ticket") && !strstr(line, attempt->output) &&
+			    (*line == '{' || !isnan(fl_mentioned_weight(line)));
+		if (is_answer)
+			attempt->failure = why;
+	}
+	fl_buffer_free(&fields);
+	fl_buffer_free(&report);
+	return is_answer;
+}
