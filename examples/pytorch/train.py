@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""A trainer in plain PyTorch: a small network for the digits. It imports nothing of flpipe."""
+"""A resident trainer in plain PyTorch, for the digits. It imports nothing of flpipe."""
 
-import os
+import json
 import sys
 import zlib
 from pathlib import Path
@@ -17,25 +17,27 @@ if sys.argv[1:2] == ["--init"]:
     torch.save(model.state_dict(), sys.argv[2])
     sys.exit()
 
-site = os.environ["FL_ID"]
-lines = Path(f"data/{site}.csv").read_text().split()
-table = torch.tensor([[int(cell) for cell in line.split(",")] for line in lines])
-pixels, labels = table[:, :-1] / 16, table[:, -1]
-model.load_state_dict(torch.load(os.environ["FL_MODEL"], weights_only=True))
+for line in sys.stdin:
+    task = json.loads(line)
+    rows = Path(f"data/{task['id']}.csv").read_text().split()
+    table = torch.tensor([[int(cell) for cell in row.split(",")] for row in rows])
+    pixels, labels = table[:, :-1] / 16, table[:, -1]
+    model.load_state_dict(torch.load(task["model"], weights_only=True))
 
-with torch.no_grad():
-    scores = model(pixels)
-    loss = cross_entropy(scores, labels)
-    accuracy = (scores.argmax(dim=1) == labels).float().mean()
+    with torch.no_grad():
+        scores = model(pixels)
+        loss = cross_entropy(scores, labels).item()
+        accuracy = (scores.argmax(dim=1) == labels).float().mean().item()
 
-if os.environ["FL_TASK"] == "train":
-    # A round that is repeated after a crash draws the same batches.
-    torch.manual_seed(zlib.crc32(f"{site} {os.environ['FL_ROUND']}".encode()))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
-    for batch in torch.randint(len(labels), (200, 32)):
-        optimizer.zero_grad()
-        cross_entropy(model(pixels[batch]), labels[batch]).backward()
-        optimizer.step()
-    torch.save(model.state_dict(), os.environ["FL_OUTPUT"])
+    if task["task"] == "train":
+        # The seed and the optimiser are new for each task, so none depends on the one before.
+        torch.manual_seed(zlib.crc32(f"{task['id']} {task['round']}".encode()))
+        optimizer = torch.optim.SGD(model.parameters(), lr=task["params"].get("lr", 0.2))
+        for batch in torch.randint(len(labels), (200, 32)):
+            optimizer.zero_grad()
+            cross_entropy(model(pixels[batch]), labels[batch]).backward()
+            optimizer.step()
+        torch.save(model.state_dict(), task["output"])
 
-print(f"samples={len(labels)} loss={loss:.4f} metric={accuracy:.4f}")
+    answer = {"ticket": task["ticket"], "samples": len(labels), "loss": loss, "metric": accuracy}
+    print(json.dumps(answer), flush=True)

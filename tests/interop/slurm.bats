@@ -56,6 +56,18 @@ is_the_demos() {
 	is_the_demos run/last.safetensors 2
 }
 
+@test "resident trainers take their tasks through srun, to the plain demo's model" {
+	export RESIDENT=$ROOT/tests/common/resident
+	cat >job <<-'END'
+		#!/bin/sh
+		exec fl-run --rounds 2 -k 10 --model models/0.safetensors --out run -j 3 --resident \
+			-- srun --quiet --exact --nodes 1 --ntasks 1 sh -c 'echo $SLURM_STEP_ID >>steps; exec "$RESIDENT" ./train'
+	END
+	on_slurm 'sbatch --wait --ntasks 3 --output log job || { cat log; exit 1; }'
+	same "$(sort steps | xargs), $(cut -d ' ' -f 1 starts | sort | xargs), $(wc -l <requests)" "0 1 2, 0 1 2, 20"
+	is_the_demos run/last.safetensors 2
+}
+
 @test "the README's commands work" {
 	timeout 600 "$WITH_SLURM" "$ROOT/tests/manual/try" "$EXAMPLES/slurm/README.md" 3>&-
 }
