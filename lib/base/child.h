@@ -13,8 +13,7 @@
 
 struct fl_command {
 	char *const *arguments, *const *environment; /* Both end with NULL. PATH is searched. */
-	int input, output,
-		errors; /* For its standard streams. With an `input` of -1, stdin is empty. */
+	int input, output, errors; /* Its standard streams. An `input` of -1 is empty. */
 	double time_limit; /* Seconds, after which it is aborted. */
 };
 

@@ -18,11 +18,9 @@ static enum fl_code copy_values(struct sources sources, const struct fl_layout *
 	for (size_t i = 0; i < layout->count; i++) {
 		const struct fl_tensor *tensor = &layout->tensors[i];
 		const size_t width = fl_dtype_size(tensor->dtype), batch = FL_BLOCK_SIZE / width;
-		struct fl_model *from =
-			!sources.rest || sources.filter.passes(sources.filter.context,
-							       tensor->name) ?
-				sources.model :
-				sources.rest;
+		const bool is_own = !sources.rest ||
+				    sources.filter.passes(sources.filter.context, tensor->name);
+		struct fl_model *from = is_own ? sources.model : sources.rest;
 		const struct fl_layout *its = fl_model_layout(from);
 		const size_t index = (size_t)(fl_layout_find(its, tensor->name) - its->tensors);
 

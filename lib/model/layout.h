@@ -56,8 +56,7 @@ struct fl_tensor_filter {
 	const void *context;
 };
 
-/* Make `part` a finished layout of the tensors that pass, and of those that `also` has, if given.
- */
+/* Make `part` a finished layout of the tensors that pass or are in `also`, which may be NULL. */
 void fl_layout_filter(struct fl_layout *part, const struct fl_layout *layout,
 		      struct fl_tensor_filter filter, const struct fl_layout *also);
 /* As fl_layout_compare, but only the tensors that pass `needed` must be there. */

@@ -149,9 +149,8 @@ static enum fl_code attempt(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
 	struct fl_model *first = job->active.models[0];
-	const struct fl_model_output_options options = { .like = fl_model_is_partial(first) ?
-									 job->base :
-									 first,
+	const struct fl_model *like = fl_model_is_partial(first) ? job->base : first;
+	const struct fl_model_output_options options = { .like = like,
 							 .metadata_like = first,
 							 .flags = reduction->output_flags,
 							 .observer = reduction->observer };

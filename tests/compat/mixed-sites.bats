@@ -62,7 +62,7 @@ federate_privately() {
 # personal tensors.
 keeps_layers() {
 	local workflow
-	layered safetensors
+	layered .safetensors
 	echo c >partial
 	mv layered add
 	start_server "$1"

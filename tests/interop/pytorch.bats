@@ -49,6 +49,36 @@ follow() {
 	cmp calm/last.pt sites/last.pt
 }
 
+@test "a site sends no personal layer of a checkpoint, even one that shares a storage" {
+	cat >train.py <<-'END'
+		import os, sys, torch
+		values = torch.full((64,), float(sys.argv[1]))
+		values[32:] = torch.frombuffer(bytearray(b"SECRET!!" * 16), dtype=torch.float32)
+		model = {"body.weight": values[:32], "head.weight": values[32:]}
+		if sys.argv[1] == "0":
+		    model["head.weight"] = torch.zeros(32)
+		elif sys.argv[1] == "3":
+		    del model["head.weight"]
+		torch.save(model, os.environ.get("FL_OUTPUT", "first.pt"))
+		print("samples=1")
+	END
+	python train.py 0
+	fl_start_server -q --spool spool
+	spawn fl-site --name a -- python train.py 1
+	spawn fl-site --name b -- python train.py 3
+	local command=(fl-run --server "$FL_SERVER" --rounds 1 --only 'body.*' --model first.pt --out out)
+	spawn fl-site --name c -- false
+	run -75 "${command[@]}" --sites a,b,c # The updates of a round that stops stay in the store.
+	same "$(find out/.models -name '*.pt' | wc -l)" 3
+	run -1 grep -r SECRET out spool
+	"${command[@]}" --sites a,b,c --quorum 2
+	python - <<-'END'
+		import torch
+		model = torch.load("out/last.pt")
+		assert model["body.weight"].eq(2).all() and model["head.weight"].eq(0).all()
+	END
+}
+
 @test "SCAFFOLD learns, and after a kill the server's variate is still the mean of the clients'" {
 	follow scaffold
 	same "$stderr" ""

@@ -132,3 +132,14 @@ saw() { xargs <"$1.saw"; }
 	train --simulate
 	same "$(called) $(<out/last.txt)" "abcabc 1037"
 }
+
+@test "a simulated round that version 1 left goes on from its finished tasks" {
+	cp "$DATA/formats/finished-1/fl.state" .
+	mkdir -p out/.models
+	cp -r "$DATA/formats/finished-1/models" out/.models/fedavg
+	sed -i s/version=1/version=2/ out/.models/fedavg/finished
+	refuses 65 "finished: version 2 of flpipe-finished needs a newer flpipe" train --simulate
+	cp "$DATA/formats/finished-1/models/finished" out/.models/fedavg
+	train --simulate
+	same "$(called) $(<out/last.txt)" "c 37"
+}

@@ -9,19 +9,19 @@ load ../common/layers
 	local format workflow
 	local -A wanted=([fedavg]=37 [swarm]=37 [cyclic]=100)
 	printf 'a\nc\n' >partial
-	for format in safetensors npz; do
+	for format in .safetensors .npz /; do
 		layered "$format"
 		for workflow in "${!wanted[@]}"; do
-			fl-run --no-sync -s "$format.state" --workflow "$workflow" --sites a,b,c --rounds 2 \
-				--only body --model "first.$format" --out out -- ./layered
-			has_body "out/last.$format" "${wanted[$workflow]}"
+			fl-run --no-sync -s "state${format%/}" --workflow "$workflow" --sites a,b,c --rounds 2 \
+				--only body --model "first$format" --out out -- ./layered
+			has_body "out/last$format" "${wanted[$workflow]}"
 		done
 	done
 }
 
 @test "rules, clipping and optimisers give the same bytes without the other tensors" {
 	local options
-	layered safetensors
+	layered .safetensors
 	for options in "--op median" "--op krum --hostile 0" "--clip 5" "--optimizer adam" --deltas; do
 		for who in none "a b c"; do
 			tr ' ' '\n' <<<"$who" >partial
@@ -35,7 +35,7 @@ load ../common/layers
 }
 
 @test "a tensor that --only names must be there, as must all without it" {
-	layered safetensors
+	layered .safetensors
 	echo a >partial
 	run -75 fl-run --sites a --rounds 1 --only body --only tail --model first.safetensors --out out -- ./layered
 	matches "$output" '*FL_OUTPUT: tensor tail is missing*'
@@ -44,7 +44,7 @@ load ../common/layers
 }
 
 @test "fl-allreduce takes such models with a base" {
-	layered safetensors
+	layered .safetensors
 	make-model a.npz body:F32:2=1
 	make-model b.safetensors body:F32:2=10 tail:F32:1=9
 	fl-allreduce --only body --base first.safetensors a.npz b.safetensors -o mean.safetensors
@@ -56,7 +56,7 @@ load ../common/layers
 	local workflow id
 	local -A wanted=([fedavg]=5.5 [swarm]=5.5 [cyclic]=10)
 	strace -qq -o /dev/null true || skip "needs ptrace"
-	layered safetensors
+	layered .safetensors
 	echo b >partial
 	serve
 	for id in a b; do

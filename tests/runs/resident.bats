@@ -51,8 +51,9 @@ started() { cut -d ' ' -f 2 starts | sort -u | wc -l; }
 }
 
 @test "an answer is a record or JSON, and all else is the log of the task's client" {
-	answers --sites a,b,c,d,e <<-'END'
+	answers --sites a,b,c,d,e,f <<-'END'
 		echo "log of $id" >&2; echo "$request"; echo "samples=9"; echo "working on $ticket"
+		echo "training ticket=$ticket samples=9"; echo "got {\"ticket\": \"$ticket\"}"
 		echo '{"ticket":"another","samples":9}'
 		case $id in
 		a) echo "samples=1 ticket=$ticket" ;;
@@ -60,10 +61,11 @@ started() { cut -d ' ' -f 2 starts | sort -u | wc -l; }
 		c) echo "${request%\}},\"samples\":3}" ;;
 		d) printf '50%%|## |'; echo "{\"ticket\": \"$ticket\", \"samples\": 4}" ;;
 		e) printf '50%%'; printf 'ticket=%s samples=5\r\n' "$ticket" ;;
+		f) printf '50%% |## | '; echo "samples=6 ticket=$ticket" ;;
 		esac
 	END
-	same "$(for id in a b c d e; do report_of $id; done | xargs)" \
-		"samples=1 samples=2 val_auc=0.5 samples=3 samples=4 samples=5"
+	same "$(for id in a b c d e f; do report_of $id; done | xargs)" \
+		"samples=1 samples=2 val_auc=0.5 samples=3 samples=4 samples=5 samples=6"
 	same "$(grep -h '^log of' out/logs/b.log) $(started)" "log of b 1"
 }
 

@@ -51,6 +51,20 @@ trainers_gone() {
 	matches "$(tail -n 1 requests)" '*"run":"swarm"*"params":{"lr":0.1}}'
 }
 
+@test "a site that gets no results ends its trainer too, whether that is idle or at work" {
+	serve
+	echo '[ $FL_ROUND = 1 ] || { touch held; exec sleep 300; }' >a.hook
+	echo '[ $FL_ROUND = 1 ] || until [ -e held ]; do sleep 0.01; done' >b.hook
+	resident_site a 1
+	eventually server_shows "id=a online=yes connected=yes"
+	sites b
+	train --sites a,b --rounds 1 --results-to b
+	eventually trainers_gone
+	train --sites a,b --rounds 2 --fastest 1 --results-to b
+	same "$(wc -l <starts)" 2
+	eventually trainers_gone
+}
+
 @test "a site passes on the run's name and parameters, and none that it inherited" {
 	serve
 	echo 'env | grep "^FL_\(PARAM_\|RUN=\|JOB=\)" | sort >seen' >a.hook

@@ -302,8 +302,7 @@ enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl
 		FL_TRY(run->runner->fetch(run->runner, &step->model, err));
 	FL_TRY(fl_store_sync(&run->store, err));
 	FL_TRY(discard_unused_states(run, err));
-	/* The round's metric is that of its base, since trainers measure the model they are given.
-	 */
+	/* The round's metric is its base's, since trainers measure the model they are given. */
 	fl_run_update_best(run, fl_entry_real(&run->state->tables, round_entry(run), "metric"));
 	fl_set_id(record->previous, step->model.maker);
 	fl_record_model(&record->model, &step->model);

@@ -232,7 +232,7 @@ static double now(struct fl_runner *runner)
 }
 
 /* It leaves alone a trainer whose task is still wanted. */
-static void rest(struct fl_runner *runner)
+static void close_idle(struct fl_runner *runner)
 {
 	struct local *local = (struct local *)runner;
 	struct job *const end = local->jobs + runner->width;
@@ -256,7 +256,7 @@ static void release(struct fl_runner *runner)
 	struct local *local = (struct local *)runner;
 
 	cancel(runner, NULL);
-	rest(runner);
+	close_idle(runner);
 	for (size_t i = 0; i < runner->width; i++)
 		fl_trainer_free(local->jobs[i].trainer);
 	free(local->queue);
@@ -308,9 +308,10 @@ enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_loca
 
 	struct local *local = fl_alloc(1, sizeof(*local));
 
-	local->runner =
-		(struct fl_runner){ submit,  next,	   cancel,     now,
-				    release, .rest = rest, .wake = -1, .width = options->jobs };
+	local->runner = (struct fl_runner){ submit,	next,
+					    cancel,	now,
+					    release,	.close_idle = close_idle,
+					    .wake = -1, .width = options->jobs };
 	local->jobs = fl_alloc(options->jobs, sizeof(*local->jobs));
 	local->polled =
 		fl_alloc(FL_TRAINER_POLLED * (size_t)options->jobs + 1, sizeof(*local->polled));

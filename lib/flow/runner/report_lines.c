@@ -85,9 +85,9 @@ void fl_report_lines_add(struct fl_report_lines *lines, const char *line)
 		fl_buffer_free(&lines->stray.text);
 	else if (!isnan(weight = fl_mentioned_weight(line)))
 		set_line(&lines->stray, line, weight);
+	/* An overlong line may have its weight in the part that was cut off. */
 	else if (strlen(line) > FL_REPORT_MAX && line[strcspn(line, "= ")] == '=')
-		set_line(&lines->stray, line,
-			 NAN); /* Its weight may lie in the part that was cut off. */
+		set_line(&lines->stray, line, NAN);
 }
 
 void fl_report_lines_set(struct fl_report_lines *lines, const char *report)

@@ -72,17 +72,46 @@ static bool remove_request(struct fl_record *answer, const struct fl_attempt *at
 	return answer->count > 0;
 }
 
-/* Where an answer would start. A progress bar without a newline may stand before it. */
+/* Where an answer would start. A progress bar without a newline may stand before it: text that runs
+ * into the answer, or that has a percent sign. Other text before it makes the line one of the log.
+ */
 static const char *start_of_answer(const char *line)
 {
-	const char *object = strstr(line, "{\""), *field = strstr(line, "ticket=");
+	const char *start = line + strcspn(line, "="), *object = strstr(line, "{\"");
+	const char *ticket = strstr(line, "ticket=");
 
-	if (field && (!object || field < object))
-		return line + strcspn(line, "=") < line + strcspn(line, " ") &&
-				       (field == line || field[-1] == ' ') ?
-			       line :
-			       field;
-	return object ? object : line;
+	while (start > line && start[-1] != ' ')
+		start--;
+	if (ticket && ticket > line && ticket[-1] != ' ')
+		start = ticket;
+	if (object && (!ticket || object < ticket))
+		start = object;
+	return start == line || start[-1] != ' ' || memchr(line, '%', (size_t)(start - line)) ?
+		       start :
+		       line;
+}
+
+/* The answer's strings then lie in `fields`. */
+static enum fl_code parse_answer(struct fl_record *answer, struct fl_buffer *fields,
+				 const char *line, struct fl_error *err)
+{
+	if (strlen(line) > FL_REPORT_TEXT_MAX)
+		return fl_fail(err, FL_EDATA, "the report is over %d bytes long", FL_REPORT_MAX);
+	fl_buffer_grow(fields, 0);
+	FL_TRY(fl_report_flatten(fields, start_of_answer(line), err));
+	if (fl_record_parse(answer, fields->data, FL_KEYS_MAX, err) != FL_OK)
+		return fl_fail_at(err, "the report is neither JSON nor a record");
+	return FL_OK;
+}
+
+/* A malformed line that begins as an answer does is taken for one, so that its task fails at once
+ * and not at the time limit. */
+static bool is_meant_as_answer(const char *line, const struct fl_attempt *attempt)
+{
+	if (!strstr(line, "ticket") || strstr(line, attempt->output))
+		return false;
+	return *line == '{' ||
+	       (line[strcspn(line, "= ")] == '=' && !isnan(fl_mentioned_weight(line)));
 }
 
 bool fl_request_take_answer(struct fl_attempt *attempt, const char *line)
@@ -90,28 +119,19 @@ bool fl_request_take_answer(struct fl_attempt *attempt, const char *line)
 	struct fl_buffer fields = { 0 }, report = { 0 };
 	struct fl_record answer;
 	struct fl_error why;
-	bool is_answer;
+	bool is_answer = false;
 
 	if (!strstr(line, attempt->ticket))
 		return false;
-	if (strlen(line) > FL_REPORT_TEXT_MAX)
-		fl_error_set(&why, FL_EDATA, "the report is over %d bytes long", FL_REPORT_MAX);
-	else if ((why.code = fl_report_flatten(&fields, start_of_answer(line), &why)) == FL_OK &&
-		 (why.code = fl_record_parse(&answer, fl_buffer_reserve(&fields, 0) - fields.size,
-					     FL_KEYS_MAX, &why)) != FL_OK)
-		fl_error_prefix(&why, "the report is neither JSON nor a record");
-	if (why.code == FL_OK) {
-		is_answer = fl_text_is(fl_record_get(&answer, "ticket"), attempt->ticket) &&
-			    remove_request(&answer, attempt);
-		fl_put_record(&report, &answer);
-		if (is_answer)
-			fl_report_lines_set(&attempt->lines, fl_buffer_text(&report));
-	} else {
-		/* A log line may name the ticket too, but then it gives no weight beside it. */
-		is_answer = strstr(line, "ticket") && !strstr(line, attempt->output) &&
-			    (*line == '{' || !isnan(fl_mentioned_weight(line)));
+	if (parse_answer(&answer, &fields, line, &why) != FL_OK) {
+		is_answer = is_meant_as_answer(line, attempt);
 		if (is_answer)
 			attempt->failure = why;
+	} else if (fl_text_is(fl_record_get(&answer, "ticket"), attempt->ticket) &&
+		   remove_request(&answer, attempt)) {
+		is_answer = true;
+		fl_put_record(&report, &answer);
+		fl_report_lines_set(&attempt->lines, fl_buffer_text(&report));
 	}
 	fl_buffer_free(&fields);
 	fl_buffer_free(&report);

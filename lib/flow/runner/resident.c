@@ -12,10 +12,10 @@
 #include "flow/runner/request.h"
 #include "flow/runner/trainer.h"
 
-#define CHECK_INTERVAL 1.0 /* Seconds between looks at a trainer that has never answered. */
-#define PATIENCE                                                                         \
-	60.0 /* Seconds for such a one to read its task, or to answer once it has saved. \
-	      */
+/* For a trainer that has never answered: the seconds between looks at it, and the seconds that it
+ * may take to read its task, or to answer once it has saved its model, before a warning. */
+#define CHECK_INTERVAL 1.0
+#define PATIENCE 60.0
 
 struct resident {
 	struct fl_trainer trainer;
@@ -34,8 +34,8 @@ static enum fl_code spawn(struct resident *self, struct fl_error *err)
 		return fl_fail_errno(err, "starting %s", self->trainer.options->trainer[0]);
 	self->first_seconds = 0;
 	self->is_aborted = false;
-	fcntl(self->input[1], F_SETFL,
-	      O_NONBLOCK); /* A request always fits, so no write need wait. */
+	/* A request always fits in the pipe, so no write need wait. */
+	fcntl(self->input[1], F_SETFL, O_NONBLOCK);
 	if (fl_trainer_spawn(&self->trainer, &(struct fl_buffer){ 0 }, self->input[0], INFINITY,
 			     err) == FL_OK)
 		return FL_OK;
@@ -152,10 +152,10 @@ static bool advance(struct fl_trainer *trainer, const struct fl_child_end *end)
 	if (end)
 		return take_end(self, *end);
 	if (trainer->attempt && self->has_answer) {
-		fl_trainer_read(trainer,
-				&trainer->errors); /* That part of the log is this task's. */
-		self->first_seconds =
-			self->first_seconds ? self->first_seconds : now - self->sent_at;
+		/* What it wrote to stderr before its answer belongs in this task's log. */
+		fl_trainer_read(trainer, &trainer->errors);
+		if (!self->first_seconds)
+			self->first_seconds = now - self->sent_at;
 		trainer->wake_at = INFINITY;
 		return true;
 	}

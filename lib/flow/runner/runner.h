@@ -48,7 +48,7 @@ struct fl_runner {
 	enum fl_code (*finish)(struct fl_runner *runner, struct fl_error *err);
 
 	/* End the trainers that are idle, to free what they hold. The next task starts one anew. */
-	void (*rest)(struct fl_runner *runner);
+	void (*close_idle)(struct fl_runner *runner);
 
 	int wake; /* A descriptor that the caller sets, or -1. It is polled, and never read. */
 	bool is_virtual; /* `now` is simulated time. Otherwise it is fl_monotonic. */

@@ -8,7 +8,7 @@ struct fl_site_worker {
 	struct fl_runner *runner; /* For tasks that need the trainer. */
 	struct fl_runner *quick_runner; /* For other tasks, which do not wait for the trainer. */
 	struct fl_site_run *run; /* The run whose task the trainer has, or NULL. */
-	uint64_t token; /* That run's token when the task began. */
+	uint64_t token; /* The token of the run of the trainer's latest task. */
 	struct fl_task_name task;
 };
 

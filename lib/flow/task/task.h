@@ -57,8 +57,7 @@ struct fl_task {
 	double time_limit; /* Seconds for the trainer, or 0 for the runner's own. */
 	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
 	bool applies_recipe; /* The trainer's output is put through the recipe before it is sent. */
-	bool may_be_partial; /* Whoever reduces its model can do without the tensors outside --only.
-			      */
+	bool may_be_partial; /* Its model may lack the tensors outside --only. */
 	const char *params; /* As in params.h, or NULL. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	const struct fl_task_input *inputs;

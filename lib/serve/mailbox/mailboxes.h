@@ -36,8 +36,7 @@ struct fl_mail_site {
 	char *id;
 	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
 	double silence; /* Its own limit on silence, or 0 for the server's. */
-	uint64_t
-		orders_version; /* The newest that it reads, for coordinators. 0: it did not say. */
+	uint64_t orders_version; /* The newest that it reads, or 0 if it did not say. */
 	bool is_online;
 	double heard_at; /* Used only while it has no peer. */
 	double changed_at; /* When its file was written, in Unix time. */
