@@ -75,6 +75,7 @@ fails() {
 
 @test "a count under a name that is not the weight is named" {
 	is_named 'echo train_samples=$n loss=1' '"train_samples=300 loss=1" has no samples='
+	is_named 'echo train_samples=$n size=9' '"train_samples=300 size=9" has no samples=, so its weight is 9'
 }
 
 @test "FL_REPORT_FILE holds a record or JSON, and makes stdout only a log" {

@@ -10,13 +10,16 @@ stay() { "${RUN[@]}" --rounds 1 --resident "$@" -- "$ROOT/tests/common/resident"
 # answers OPTION... <SCRIPT: a round in which the script answers each $request. It has the $ticket,
 # and the model is already saved.
 answers() {
-	{
-		echo 'field() { printf %s "$request" | sed "s/.*\"$1\":\"\([^\"]*\)\".*/\1/"; }'
-		echo 'while read -r request; do echo $$ >>starts; ticket=$(field ticket) id=$(field id)'
-		echo 'echo 1 >"$(field output)"'
-		cat
-		echo 'done'
-	} >answer
+	cat >answer <<-'END'
+		field() { printf %s "$request" | sed "s/.*\"$1\":\"\([^\"]*\)\".*/\1/"; }
+		while read -r request; do
+			echo $$ >>starts
+			ticket=$(field ticket) id=$(field id)
+			echo 1 >"$(field output)"
+			. ./script
+		done
+	END
+	cat >script
 	"${RUN[@]}" --rounds 1 --resident "$@" -- sh answer
 }
 

@@ -90,10 +90,12 @@ static bool has_weight(const struct fl_report_lines *lines, double weight)
 
 static void a_report_among_logs_gives_its_weight_or_is_doubted(void **state)
 {
-	static const char *const logs[] = { "epoch=1",	     "rss_mb=812 threads=4",
-					    "done",	     "val=yes samples=5",
-					    "{\"loss\": 1}", "size=7",
-					    "x=\"" };
+	/* The last log only comes before the report. After a malformed one, it would be a report
+	 * that follows a log, as far as anyone can tell. */
+	static const char *const logs[] = {
+		"epoch=1", "rss_mb=812 threads=4", "done", "{\"loss\": 1}", "size=7",
+		"x=\"",	   "val=yes samples=5"
+	};
 	unsigned clean = 0;
 
 	for (uint64_t seed = 0; seed < 5000; seed++) {
@@ -104,7 +106,11 @@ static void a_report_among_logs_gives_its_weight_or_is_doubted(void **state)
 					 PICK(&random, suffixes));
 
 		for (uint64_t i = 0; i < 3; i++)
-			fl_report_lines_add(&lines, i == place ? report : PICK(&random, logs));
+			fl_report_lines_add(
+				&lines,
+				i == place ? report :
+					     logs[fl_random_below(&random,
+								  FL_COUNT(logs) - (i > place))]);
 		if (lines.last.text.data && !fl_report_lines_doubt(&lines)) {
 			if (!has_weight(&lines, 300))
 				fail_msg("seed %u: \"%s\" took the place of \"%s\"", (unsigned)seed,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/maths.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "flow/task/kept.h"
@@ -169,17 +170,19 @@ void fl_attempt_warn_of_doubt(const struct fl_attempt *attempt)
 {
 	const struct fl_weighted_line *report = &attempt->lines.last;
 	const char *line = fl_report_lines_doubt(&attempt->lines);
+	const double weight = fl_if_nan(report->weight, 1);
 	char *text;
 
 	if (!report->text.data)
 		text = fl_format(
 			"\"%.100s\" is no report, since it holds more than key=value fields", line);
 	else if (fl_text_is(line, report->text.data))
-		text = fl_format("the report \"%.100s\" has no samples=, so its weight is 1", line);
+		text = fl_format("the report \"%.100s\" has no samples=, so its weight is %g", line,
+				 weight);
 	else
 		text = fl_format(
 			"the last record, \"%.100s\", is the report and gives the weight %g, not the line \"%.100s\"; a report in FL_REPORT_FILE cannot be mistaken",
-			report->text.data, isnan(report->weight) ? 1 : report->weight, line);
+			report->text.data, weight, line);
 	fl_text_make_printable(text);
 	fl_warn(attempt->options->observer, "round %u: %s: %s", attempt->task->name.round,
 		attempt->task->site, text);

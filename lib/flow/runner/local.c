@@ -141,6 +141,17 @@ static bool has_trainer_task(const struct local *local)
 	return local->first < local->end && fl_task_needs_trainer(local->queue[local->first]);
 }
 
+/* Only a run's first report in doubt gets a warning, as the others are likely the same. */
+static void finish(struct local *local, struct fl_attempt *attempt, struct fl_result *result)
+{
+	fl_attempt_finish(attempt, result);
+	result->is_in_doubt &= local->doubted_run != attempt->task->token;
+	if (result->is_in_doubt) {
+		local->doubted_run = attempt->task->token;
+		fl_attempt_warn_of_doubt(attempt);
+	}
+}
+
 /* Free the job of its attempt, which has ended. True if that gives a result. */
 static bool conclude(struct local *local, struct job *job, struct fl_result *result)
 {
@@ -164,13 +175,7 @@ static bool conclude(struct local *local, struct job *job, struct fl_result *res
 		begin(local, job, local->queue[local->first++], 0);
 	}
 	if (gives_result)
-		fl_attempt_finish(attempt, result);
-	if (gives_result && result->is_in_doubt) {
-		result->is_in_doubt = local->doubted_run != attempt->task->token;
-		local->doubted_run = attempt->task->token;
-		if (result->is_in_doubt)
-			fl_attempt_warn_of_doubt(attempt);
-	}
+		finish(local, attempt, result);
 	fl_attempt_free(attempt);
 	return gives_result;
 }
@@ -245,8 +250,10 @@ static void close_idle(struct fl_runner *runner)
 			continue;
 		while (job->trainer->child.keeper)
 			watch(local, -1, INFINITY);
-		if (job->has_ended)
-			conclude(local, job, NULL);
+		if (job->trainer->attempt)
+			fl_attempt_free(job->trainer->attempt);
+		job->trainer->attempt = NULL;
+		job->has_ended = false;
 		fl_model_copy_remove(&job->model);
 	}
 }

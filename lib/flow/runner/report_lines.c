@@ -46,14 +46,13 @@ static void set_line(struct fl_weighted_line *line, const char *text, double wei
 }
 
 /* False if the line is no record. Only the start of an overlong line decides that. */
-static bool read_record(const char *line, uint64_t *keys, double *weight)
+static bool read_record(const char *line, uint64_t *keys, double *weight, size_t *rank)
 {
 	char *text = fl_strndup(line, strnlen(line, FL_REPORT_MAX + 1));
 	struct fl_record record;
 	struct fl_error unused;
 	const bool is_record = fl_utf8_valid(text, strlen(text)) &&
 			       fl_record_parse(&record, text, FL_KEYS_MAX, &unused) == FL_OK;
-	size_t rank = 0;
 
 	for (size_t i = 0; is_record && i < record.count; i++) {
 		const struct fl_field field = record.fields[i];
@@ -61,8 +60,8 @@ static bool read_record(const char *line, uint64_t *keys, double *weight)
 			strcasecmp(field.key, "weight") ? fl_samples_rank(field.key) : SIZE_MAX;
 
 		*keys += fl_hash_text(field.key);
-		if (its_rank > rank && *field.value) {
-			rank = its_rank;
+		if (its_rank > *rank && *field.value) {
+			*rank = its_rank;
 			*weight = fl_stored_real(field.value);
 		}
 	}
@@ -74,14 +73,17 @@ void fl_report_lines_add(struct fl_report_lines *lines, const char *line)
 {
 	uint64_t keys = 0;
 	double weight = NAN;
+	size_t rank = 0;
 
-	if (strchr(line, '=') && read_record(line, &keys, &weight)) {
+	if (strchr(line, '=') && read_record(line, &keys, &weight, &rank)) {
 		if (keys != lines->keys && lines->last.text.data && !isnan(lines->last.weight))
 			set_line(&lines->earlier, lines->last.text.data, lines->last.weight);
 		set_line(&lines->last, line, weight);
 		lines->keys = keys;
 	}
-	if (!isnan(weight))
+
+	/* A weight from size= is only a guess, so it does not overrule another line's. */
+	if (rank > fl_samples_rank("size"))
 		fl_buffer_free(&lines->stray.text);
 	else if (!isnan(weight = fl_mentioned_weight(line)))
 		set_line(&lines->stray, line, weight);
