@@ -56,7 +56,7 @@ follow() {
 		values[32:] = torch.frombuffer(bytearray(b"SECRET!!" * 16), dtype=torch.float32)
 		model = {"body.weight": values[:32], "head.weight": values[32:]}
 		if sys.argv[1] == "0":
-		    model["head.weight"] = torch.zeros(32)
+		    values.zero_()
 		elif sys.argv[1] == "3":
 		    del model["head.weight"]
 		torch.save(model, os.environ.get("FL_OUTPUT", "first.pt"))
