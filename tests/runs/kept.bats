@@ -38,10 +38,11 @@ saw() { xargs <"$1.saw"; }
 		a3) report=status=failed ;;
 		a4) echo nan >"$FL_OUTPUT"; echo samples=1; exit ;;
 		a5) kill -KILL $$ ;;
+		a6) mkfifo "$FL_KEEP/pipe" ;;
 		esac
 	END
-	run -0 train --sites a,b --rounds 6 --quorum 1
-	same "$(saw a)" "[] [1] [1] [1] [1] [1] [1] [1]"
+	run -0 train --sites a,b --rounds 7 --quorum 1
+	same "$(saw a)" "[] [1] [1] [1] [1] [1] [1] [1] [1]"
 }
 
 @test "a task that finished too late to count leaves no state" {
