@@ -255,6 +255,7 @@ void fl_attempt_finish(struct fl_attempt *attempt, struct fl_result *result)
 
 	int log = open(attempt->log, O_WRONLY | O_APPEND | O_CLOEXEC);
 
-	dprintf(log, "# failed: %s\n", why.message);
+	if (log >= 0) /* A task that could not start may have no log. */
+		dprintf(log, "# failed: %s\n", why.message);
 	fl_close(&log);
 }
