@@ -53,7 +53,7 @@ struct fl_attempt *fl_attempt_new(const struct fl_local_options *options, struct
 		task,
 		tries,
 		.time_limit = own && asked ? fmin(own, asked) :
-			      own || asked ? own + asked :
+			      own || asked ? fmax(own, asked) :
 					     FL_DEFAULT_TIME_LIMIT,
 		.folder = folder,
 		.output = fl_format("%s/output%s", folder, *extension == '/' ? "" : extension),

@@ -14,7 +14,8 @@ struct fl_local_options {
 	bool is_site; /* Updates will leave this machine, so they hold only what --only names. */
 	const struct fl_store *store;
 	/* The runner makes .work/, logs/ and kept/ in this folder, which must be on the store's
-	 * file system, and clears .work/ first. FL_KEEP leaves last.EXT and best.EXT here too. */
+	 * file system, and clears .work/ first. A run's results, last.EXT and best.EXT, go here
+	 * too. */
 	const char *folder;
 	const char *own_model; /* For FL_OFFER; "{id}" expands. May be NULL. */
 	unsigned jobs; /* At least 1. */

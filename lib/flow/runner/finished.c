@@ -17,7 +17,8 @@ struct fl_finished_result {
 	struct fl_result result;
 };
 
-/* It covers the run's token and the inputs, since a run that begins afresh has the same names. */
+/* The checksum covers the run's token and the inputs, since a run that begins afresh has the same
+ * names. */
 static uint64_t checksum_of(const struct fl_task *task)
 {
 	struct fl_buffer lines = { 0 };

@@ -19,7 +19,8 @@
 struct job {
 	struct fl_trainer *trainer; /* The job is free if that has no attempt. */
 	struct fl_model_copy model;
-	bool has_ended, is_cancelled; /* Both are said of the attempt. */
+	bool has_ended; /* Its attempt is over, and waits to be concluded. */
+	bool is_cancelled; /* Its attempt is to give no result. */
 };
 
 struct local {
@@ -79,8 +80,8 @@ static enum fl_code offer(const struct local *local, const struct fl_task *task,
 	return code;
 }
 
-static enum fl_code keep(const struct local *local, const struct fl_task *task,
-			 struct fl_error *err)
+static enum fl_code export_results(const struct local *local, const struct fl_task *task,
+				   struct fl_error *err)
 {
 	enum fl_code code = FL_OK;
 
@@ -107,7 +108,7 @@ static void do_here(struct local *local, struct fl_task *task, struct fl_result 
 	else if (task->action == FL_OFFER)
 		code = offer(local, task, &result->model, &why);
 	else
-		code = keep(local, task, &why);
+		code = export_results(local, task, &why);
 	if (code != FL_OK)
 		fl_result_fail_here(result, &why);
 	fl_task_free(task);
@@ -236,7 +237,7 @@ static double now(struct fl_runner *runner)
 	return fl_monotonic();
 }
 
-/* It leaves alone a trainer whose task is still wanted. */
+/* A trainer whose task was cancelled counts as idle. All are told first, so they end together. */
 static void close_idle(struct fl_runner *runner)
 {
 	struct local *local = (struct local *)runner;

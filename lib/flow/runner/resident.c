@@ -127,7 +127,7 @@ static bool take_end(struct resident *self, struct fl_child_end end)
 	trainer->wake_at = INFINITY;
 	if (!attempt || self->has_answer || self->is_unwanted)
 		return attempt;
-	/* A trainer that ended between two tasks is replaced, and the second is none the worse. */
+	/* A trainer that ended between two tasks is replaced, and the new one gets the task. */
 	if (self->first_seconds && is_unread && !self->is_aborted)
 		return (attempt->failure.code = start(trainer, &attempt->failure)) != FL_OK;
 	end.timed_out = self->is_aborted;
