@@ -75,14 +75,19 @@ open_round() {
 		END
 	done
 	chmod +x killers/*
-	killed_at() { rm -f calls && as_cron "${SETTINGS[@]}" KILL_AT="$1" \
-		PATH="$PWD/killers:$FL_BUILD/bin:/usr/bin:/bin" setsid -w dash "${@:2}"; }
+	# A killed tick's children hold its lock until the last has died, which may be after the shell.
+	kill_at() {
+		rm -f calls
+		run ! as_cron "${SETTINGS[@]}" KILL_AT="$1" PATH="$PWD/killers:$FL_BUILD/bin:/usr/bin:/bin" \
+			setsid -w dash "${@:2}"
+		flock hub.lock flock "site-$A.lock" true
+	}
 
-	run ! killed_at 2 site-tick "$A"
+	kill_at 2 site-tick "$A"
 	for id in "$A" "$B" "$C"; do site "$id"; done
 	cp -r . ../undisturbed
 	for step in {1..9}; do
-		run ! killed_at "$step" hub-tick
+		kill_at "$step" hub-tick
 		[[ ! -e models/1.safetensors ]]
 	done
 	matches "$(hub)" "round=1 ok=3 missing=0 *"
