@@ -123,6 +123,14 @@ enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t s
 	return FL_OK;
 }
 
+enum fl_code fl_flush(int fd, const char *name, bool sync, struct fl_error *err)
+{
+	const int twin = sync ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	const bool failed = sync ? fsync(fd) != 0 : twin < 0 || close(twin) != 0;
+
+	return failed ? fl_fail_errno(err, "%s", name) : FL_OK;
+}
+
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
 		     struct fl_error *err)
 {
@@ -162,9 +170,11 @@ enum fl_code fl_copy_file(const char *from_path, const char *to_path, const char
 	FL_TRY(fl_open_input(from_path, &from, err));
 
 	int to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	const enum fl_code code = to < 0 ? fl_fail_errno(err, "%s", to_name) :
-					   fl_copy_whole(from, from_path, to, to_name, err);
+	enum fl_code code = to < 0 ? fl_fail_errno(err, "%s", to_name) :
+				     fl_copy_whole(from, from_path, to, to_name, err);
 
+	if (code == FL_OK)
+		code = fl_flush(to, to_name, false, err);
 	fl_close(&to);
 	fl_close(&from);
 	return code;
@@ -313,16 +323,38 @@ enum fl_code fl_sync_parent(const char *path, struct fl_error *err)
 	return code;
 }
 
+/* Only the top folder's failure ends the walk, so that all else is freed around a busy file. */
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
-	return remove(path) != 0 && errno != ENOENT ? -1 : 0;
+	if (remove(path) == 0 || errno == ENOENT)
+		return 0;
+	return walk->level && (errno == EBUSY || errno == ENOTEMPTY) ? 0 : -1;
 }
 
 enum fl_code fl_remove_tree(const char *path, struct fl_error *err)
 {
-	if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+	struct stat status;
+
+	if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT)
+		return FL_OK;
+	if (errno != ENOTEMPTY || lstat(path, &status) != 0)
 		return fl_fail_errno(err, "%s", path);
-	return FL_OK;
+
+	char *parent = fl_path_parent(path);
+	char *aside = fl_format("%s/.held-%ju.part", parent, (uintmax_t)status.st_ino);
+	const enum fl_code code = rename(path, aside) == 0 ? FL_OK : fl_fail_errno(err, "%s", path);
+
+	free(parent);
+	free(aside);
+	return code;
+}
+
+bool fl_is_mount_point(const char *path)
+{
+	struct statx status;
+
+	return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
+	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 /* flock has no deadline of its own, and a library may not take over SIGALRM to give it one. */
@@ -344,6 +376,17 @@ enum fl_code fl_lock(int fd, const char *name, int kind, double timeout, struct 
 		pause = FL_MIN(pause * 1.5, 0.01);
 	}
 	return FL_OK;
+}
+
+void fl_copy_mode(int from, int to)
+{
+	struct stat status;
+
+	if (fstat(from, &status) != 0)
+		return;
+	if (fchown(to, status.st_uid, status.st_gid) != 0)
+		(void)!fchown(to, (uid_t)-1, status.st_gid);
+	fchmod(to, status.st_mode & 0666);
 }
 
 bool fl_path_refers_to(const char *path, int fd)

@@ -35,6 +35,9 @@ enum fl_code fl_write_all(int fd, const char *name, const void *bytes, size_t si
 			  struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t size,
 			   uint64_t offset, struct fl_error *err) FL_MUST_USE;
+/* Finish writing: with `sync` wait for the disk, and in any case report a failed write. NFS and
+ * quotas tell of one only at fsync or close. The descriptor stays open. */
+enum fl_code fl_flush(int fd, const char *name, bool sync, struct fl_error *err) FL_MUST_USE;
 /* Copy all that `from` has left, at both descriptors' own offsets. */
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
 		     struct fl_error *err) FL_MUST_USE;
@@ -63,11 +66,16 @@ bool fl_path_is_within(const char *path, const char *folder);
 enum fl_code fl_make_folders(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
 /* Make a new or renamed entry durable. */
 enum fl_code fl_sync_parent(const char *path, struct fl_error *err) FL_MUST_USE;
-/* As rm -rf: it follows no links, and a missing path is no error. */
+/* As rm -rf: it follows no links, and a missing path is no error. NFS keeps a removed file while it
+ * is open, so a folder that holds one is renamed to ".held-N.part", for a later clearing. */
 enum fl_code fl_remove_tree(const char *path, struct fl_error *err) FL_MUST_USE;
+/* Whether something is mounted at `path`, so that no rename can replace it. */
+bool fl_is_mount_point(const char *path);
 
 /* flock with LOCK_SH or LOCK_EX. Past `timeout` seconds (0: at once) it is FL_ELATER. */
 enum fl_code fl_lock(int fd, const char *name, int kind, double timeout,
 		     struct fl_error *err) FL_MUST_USE;
+/* Give `to` the owner, group and rights to read and write of `from`, as far as we are allowed. */
+void fl_copy_mode(int from, int to);
 /* Whether `path` still names the open file: it may have been replaced during a wait. */
 bool fl_path_refers_to(const char *path, int fd);

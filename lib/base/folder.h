@@ -1,36 +1,8 @@
-/* Writing a folder so that it appears whole or not at all.
- *
- * The files go into ".NAME.part/new" beside the target, and that folder then replaces the target in
- * one step. ".NAME.part" is locked meanwhile. The next run clears what a killed one left. */
+/* Walking, copying, clearing and locking folders. */
 #pragma once
 #include <stdbool.h>
 
 #include "base/error.h"
-
-/* A zeroed folder output may be closed. */
-struct fl_folder_output {
-	char *staging; /* Make files and folders in here. */
-	char *name; /* For messages. */
-	/* An old folder is replaced only if nothing else is lost: each file in it must be in the
-	 * new one too, or pass this test on its relative path. Set it after opening. */
-	bool (*may_drop)(const char *path);
-	char *path, *part_path;
-	int lock;
-	unsigned flags;
-	bool is_durable;
-};
-
-/* `flags` are enum fl_output_flags. */
-enum fl_code fl_folder_output_open(struct fl_folder_output *output, const char *path,
-				   unsigned flags, struct fl_error *err) FL_MUST_USE;
-/* FL_EUSAGE if the old folder may not be replaced. The commit checks too; this fails sooner. */
-enum fl_code fl_folder_output_check(const struct fl_folder_output *output,
-				    struct fl_error *err) FL_MUST_USE;
-/* Make all that is staged durable, and put it in place. */
-enum fl_code fl_folder_output_commit(struct fl_folder_output *output,
-				     struct fl_error *err) FL_MUST_USE;
-/* Always call this. Without a commit, it discards what was written. */
-void fl_folder_output_close(struct fl_folder_output *output);
 
 /* Visit all that is under `folder` in the order of names, each folder before its contents and
  * without following links. `path` is relative to `folder`. FL_NO skips a folder's contents. */
@@ -44,3 +16,18 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
  * names start with a dot. A link is copied as the file behind it. `name` is for messages. */
 enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, bool skips_hidden,
 			    struct fl_error *err) FL_MUST_USE;
+/* Remove all that is in the folder but the entry `spared`, which may be NULL. */
+enum fl_code fl_folder_clear(const char *folder, const char *spared,
+			     struct fl_error *err) FL_MUST_USE;
+
+struct fl_folder_lock {
+	int folder, file;
+};
+
+#define FL_FOLDER_UNLOCKED ((struct fl_folder_lock){ -1, -1 })
+
+/* Lock a folder through its file ".lock", since NFS tells other hosts only of locks on files. Past
+ * `timeout` seconds it is FL_ELATER. Unlock it, on failure too. */
+enum fl_code fl_folder_lock(struct fl_folder_lock *lock, const char *folder, double timeout,
+			    struct fl_error *err) FL_MUST_USE;
+void fl_folder_unlock(struct fl_folder_lock *lock);

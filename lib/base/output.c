@@ -102,7 +102,8 @@ enum fl_code fl_output_open(struct fl_output *output, const char *path, unsigned
 	};
 	if (!*fl_path_name(path) || (exists && S_ISDIR(old.st_mode)))
 		code = fl_fail(err, FL_EUSAGE, "%s: a file's name is needed, not a folder's", path);
-	else if (fl_is_stdout(path) || (exists && !S_ISREG(old.st_mode)))
+	else if (fl_is_stdout(path) ||
+		 (exists && (!S_ISREG(old.st_mode) || fl_is_mount_point(path))))
 		code = fl_scratch_file(&output->fd, err);
 	else
 		code = open_part(output, exists ? &old : NULL, err);
@@ -111,26 +112,30 @@ enum fl_code fl_output_open(struct fl_output *output, const char *path, unsigned
 	return code;
 }
 
-static enum fl_code copy_to_stream(struct fl_output *output, struct fl_error *err)
+/* A mounted file is emptied first, so that a kill leaves a short model and not a mix of two. */
+static enum fl_code copy_out(struct fl_output *output, bool sync, struct fl_error *err)
 {
-	int stream = fl_is_stdout(output->path) ?
-			     fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) :
-			     open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-	const enum fl_code code =
-		stream < 0 || lseek(output->fd, 0, SEEK_SET) != 0 ?
+	const bool is_stdout = fl_is_stdout(output->path);
+	int target = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) :
+				 open(output->path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);
+	struct stat status;
+	enum fl_code code =
+		target < 0 || fstat(target, &status) != 0 || lseek(output->fd, 0, SEEK_SET) != 0 ?
 			fl_fail_errno(err, "%s", output->name) :
-			fl_copy(output->fd, "scratch file", stream, output->name, err);
+			fl_copy(output->fd, "scratch file", target, output->name, err);
 
-	fl_close(&stream);
+	if (code == FL_OK)
+		code = fl_flush(target, output->name, sync && !is_stdout && S_ISREG(status.st_mode),
+				err);
+	fl_close(&target);
 	return code;
 }
 
 enum fl_code fl_sync_and_rename(int fd, const char *name, const char *from, const char *to,
 				bool sync, struct fl_error *err)
 {
-	if ((sync && fsync(fd) != 0) || rename(from, to) != 0)
-		return fl_fail_errno(err, "%s", name);
-	return FL_OK;
+	FL_TRY(fl_flush(fd, name, sync, err));
+	return rename(from, to) == 0 ? FL_OK : fl_fail_errno(err, "%s", name);
 }
 
 enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err)
@@ -138,7 +143,7 @@ enum fl_code fl_output_commit(struct fl_output *output, struct fl_error *err)
 	const bool sync = !(output->flags & FL_OUTPUT_NO_SYNC);
 
 	if (!output->part_path)
-		return copy_to_stream(output, err);
+		return copy_out(output, sync, err);
 	FL_TRY(fl_sync_and_rename(output->fd, output->name, output->part_path, output->path, sync,
 				  err));
 	free(output->part_path);

@@ -2,7 +2,8 @@
  *
  * The bytes go to ".NAME.part" beside the target, which is locked while it is written and
  * renamed when it is done. That name is fixed, so the next run clears what a killed one left.
- * For "-", a pipe or a device they go to a scratch file, which is copied out at the end. */
+ * For "-", a pipe, a device or a mount point they go to a scratch file, which is copied out at the
+ * end. That copy is not atomic. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -33,8 +34,8 @@ void fl_output_close(struct fl_output *output);
 /* The ".NAME.part" path where an output to `path` is built. The caller frees it. */
 char *fl_part_path(const char *path);
 bool fl_is_stdout(const char *path);
-/* Sync the open file `from`, if `sync`, and rename it. The caller syncs the folder afterwards.
- * `name` is for messages. */
+/* Flush the open file `from`, as fl_flush does, and rename it. The caller syncs the folder
+ * afterwards. `name` is for messages. */
 enum fl_code fl_sync_and_rename(int fd, const char *name, const char *from, const char *to,
 				bool sync, struct fl_error *err) FL_MUST_USE;
 

@@ -60,12 +60,14 @@ static void say_warning(void *context, const char *message)
 
 const struct fl_observer fl_cli_observer = { .warn = say_warning, .progress = fl_progress_draw };
 
-/* A full disk may show only when stdout is flushed, even after --help. */
+/* A full disk may show only when stdout is flushed, even after --help; on NFS, when it is closed.
+ */
 static void finish_output(void)
 {
 	fl_progress_erase();
 	errno = 0;
-	if ((fflush(stdout) != 0 || ferror(stdout)) && !has_reported_failure) {
+	if ((fflush(stdout) != 0 || ferror(stdout) || close(STDOUT_FILENO) != 0) &&
+	    !has_reported_failure) {
 		if (errno != EPIPE)
 			fl_cli_say("standard output: %s", errno ? strerror(errno) : "write error");
 		_exit(FL_EIO);

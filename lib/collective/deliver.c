@@ -8,6 +8,7 @@
 #include "base/checksum.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/folder_output.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/folder_output.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/output.h"

@@ -161,7 +161,7 @@ static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry
 			return fail_archive(tar, FL_EDATA, err);
 		FL_TRY(fl_write_all(fd, tar->name, tar->block, (size_t)got, err));
 	}
-	return FL_OK;
+	return fl_flush(fd, tar->name, false, err);
 }
 
 /* Explain why an entry could not be created: errno may blame the archive rather than the disk. */

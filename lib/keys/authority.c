@@ -2,12 +2,11 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/memory.h"
 #include "keys/certificate.h"
 #include "keys/enrolment.h"
@@ -32,7 +31,7 @@ static const char *const part_names[PARTS] = {
 
 struct authority {
 	const char *folder;
-	int lock;
+	struct fl_folder_lock lock;
 	char *paths[PARTS];
 	struct fl_buffer texts[PARTS];
 	EVP_PKEY *key;
@@ -41,14 +40,13 @@ struct authority {
 	STACK_OF(X509) *issued; /* NULL until read_issued. */
 };
 
-static enum fl_code lock_folder(struct authority *ca, const char *folder, struct fl_error *err)
+static struct authority authority_in(const char *folder)
 {
-	*ca = (struct authority){ .folder = folder };
+	struct authority ca = { folder, FL_FOLDER_UNLOCKED };
+
 	for (int i = 0; i < PARTS; i++)
-		ca->paths[i] = fl_format("%s/%s", folder, part_names[i]);
-	if ((ca->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-		return fl_fail_input(err, "%s", folder);
-	return fl_lock(ca->lock, folder, LOCK_EX, FL_LOCK_TIMEOUT, err);
+		ca.paths[i] = fl_format("%s/%s", folder, part_names[i]);
+	return ca;
 }
 
 /* Returns `code`. */
@@ -62,7 +60,7 @@ static enum fl_code close_authority(struct authority *ca, enum fl_code code)
 	X509_free(ca->certificate);
 	X509_CRL_free(ca->revoked);
 	fl_certificates_free(ca->issued);
-	fl_close(&ca->lock);
+	fl_folder_unlock(&ca->lock);
 	return code;
 }
 
@@ -97,7 +95,6 @@ static enum fl_code check_format(struct authority *ca, struct fl_error *err)
 
 static enum fl_code read_parts(struct authority *ca, struct fl_error *err)
 {
-	FL_TRY(check_format(ca, err));
 	for (int i = KEY; i < PARTS; i++)
 		FL_TRY(fl_read_file(ca->paths[i], FL_PEM_MAX, &ca->texts[i], err));
 	if (!(ca->certificate = fl_pem_certificate(&ca->texts[CERTIFICATE])))
@@ -118,9 +115,14 @@ static enum fl_code read_issued(struct authority *ca, struct fl_error *err)
 	return ca->issued ? FL_OK : damaged(ca, ISSUED, err);
 }
 
+/* The format is checked first, so that no lock file is left in a folder that is not a CA. */
 static enum fl_code open_authority(struct authority *ca, const char *folder, struct fl_error *err)
 {
-	FL_TRY(lock_folder(ca, folder, err));
+	*ca = authority_in(folder);
+	if (access(folder, F_OK) != 0)
+		return fl_fail_input(err, "%s", folder);
+	FL_TRY(check_format(ca, err));
+	FL_TRY(fl_folder_lock(&ca->lock, folder, FL_LOCK_TIMEOUT, err));
 	return read_parts(ca, err);
 }
 
@@ -167,11 +169,6 @@ static enum fl_code complete_texts(struct authority *ca, struct fl_error *err)
 
 static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 {
-	if (has_part(ca, FORMAT))
-		FL_TRY(check_format(ca, err));
-	else if (has_visible_files(ca->folder))
-		return fl_fail(err, FL_EUSAGE, "%s: holds other files; a CA needs its own folder",
-			       ca->folder);
 	fl_buffer_free(&ca->texts[FORMAT]);
 	fl_put_format(&ca->texts[FORMAT], &ca_format);
 	fl_put_end(&ca->texts[FORMAT]);
@@ -183,11 +180,18 @@ static enum fl_code create_parts(struct authority *ca, struct fl_error *err)
 
 enum fl_code fl_authority_init(const char *folder, struct fl_error *err)
 {
-	struct authority ca;
-	enum fl_code code;
-
 	FL_TRY(fl_make_folders(folder, true, err));
-	code = lock_folder(&ca, folder, err);
+
+	struct authority ca = authority_in(folder);
+	enum fl_code code = FL_OK;
+
+	if (has_visible_files(folder))
+		code = has_part(&ca, FORMAT) ?
+			       check_format(&ca, err) :
+			       fl_fail(err, FL_EUSAGE,
+				       "%s: holds other files; a CA needs its own folder", folder);
+	if (code == FL_OK)
+		code = fl_folder_lock(&ca.lock, folder, FL_LOCK_TIMEOUT, err);
 	if (code == FL_OK && !has_part(&ca, ISSUED))
 		code = create_parts(&ca, err);
 	else if (code == FL_OK && (code = read_parts(&ca, err)) == FL_OK)

@@ -214,9 +214,11 @@ enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *
 enum fl_code fl_model_commit(struct fl_model_output *output, struct fl_error *err)
 {
 	FL_TRY(finish(output, err));
-	if (output->format == &fl_folder_format)
-		return fl_folder_output_commit(&output->folder, err);
-	return fl_output_commit(&output->file, err);
+	if (output->format != &fl_folder_format)
+		return fl_output_commit(&output->file, err);
+	for (size_t i = 0; i < output->file_count; i++)
+		FL_TRY(fl_flush(output->files[i].fd, output->files[i].name, false, err));
+	return fl_folder_output_commit(&output->folder, err);
 }
 
 void fl_model_output_close(struct fl_model_output *output)

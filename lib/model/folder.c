@@ -276,6 +276,8 @@ static enum fl_code write_index(const struct fl_model_output *output, struct fl_
 	fl_buffer_add_byte(&text, '\n');
 	if (code == FL_OK)
 		code = fl_output_lay_out(&file, &text, text.size, err);
+	if (code == FL_OK)
+		code = fl_flush(file.fd, file.name, false, err);
 	fl_file_close(&file);
 	fl_buffer_free(&text);
 	json_decref(root);

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/folder.h"
+#include "base/folder_output.h"
 #include "base/output.h"
 #include "model/file.h"
 #include "model/model.h"

@@ -288,7 +288,6 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 	const unsigned flags = FL_OUTPUT_NO_SYNC | FL_OUTPUT_NO_WAIT | FL_OUTPUT_PRIVATE;
 	struct fl_output output = { 0 };
 	struct fl_error ignored;
-	struct stat status;
 
 	if (!is_far_behind(index, log, tables))
 		return;
@@ -296,8 +295,7 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 	char *path = fl_format("%s.idx", log->path);
 
 	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK) {
-		if (fstat(log->fd, &status) == 0) /* The index reveals as much as the log does. */
-			fchmod(output.fd, status.st_mode & 0666);
+		fl_copy_mode(log->fd, output.fd); /* The index reveals as much as the log does. */
 		fl_history_catch_up(tables);
 		if (write_tables(index, &output, log->end, tables, is_last_use, &ignored) ==
 			    FL_OK &&

@@ -140,6 +140,8 @@ enum fl_code fl_log_commit(struct fl_log *log, bool sync, struct fl_error *err)
 		fl_buffer_printf(&log->pending, FL_LOG_COMMIT "%s\n",
 				 fl_print_checksum(text, chain));
 		FL_TRY(write_pending(log, err));
+		if (!sync && log->is_locked) /* A log that is being rewritten is flushed once. */
+			FL_TRY(fl_flush(log->fd, log->path, false, err));
 	}
 	if (sync && fdatasync(log->fd) != 0)
 		return fl_fail_errno(err, "%s", log->path);

@@ -78,7 +78,7 @@ spoil() {
 	serve
 	sed -n 's/.* event=failed message="\([^ ]*\): set aside in mail.damaged: ..*/\1/p' serve.log | sort | diff - spoilt
 	find spool/mail/damaged -type f | sed s,damaged/,, | sort | diff - spoilt
-	diff -r -x damaged -x parts spool "$DATA/formats/mail-1"
+	diff -r -x .lock -x damaged -x parts spool "$DATA/formats/mail-1"
 }
 
 @test "a site, a run or an item that is cut short in its own place is set aside, and the rest stay" {
@@ -102,7 +102,7 @@ spoil() {
 		sed -i '1s/version=1/version=2/' spool/mail/$file
 		cp -r spool before
 		refuses 65 "$file: version 2 of flpipe-mail needs a newer flpipe" fl-serve -q --spool spool
-		diff -r before spool
+		diff -r -x .lock before spool
 	done
 }
 

@@ -76,7 +76,7 @@ kind=reply status=stale"
 	matches "$(exits 65 coordinator "kind=put $R letter=x length=99999999999" "await reply")" "*length=*16777216"
 	matches "$(exits 65 coordinator "kind=put $R model=x $(about one)	three" "await reply")" "*more data than length=3"
 	same "$(coordinator "$(put "to=../../x letter=../y" one)")" "kind=reply status=stored"
-	same "$(find spool -type f | sort | xargs)" "spool/mail/items/2 spool/mail/runs/r"
+	same "$(find spool/mail -type f | sort | xargs)" "spool/mail/items/2 spool/mail/runs/r"
 }
 
 @test "a full spool fails the site's task with the reason" {

@@ -288,6 +288,7 @@ static enum fl_code unpack_file(struct arrival *arrival, struct fl_error *err)
 	if (payload->item.checksum != fl_label_checksum(&arrival->label))
 		return fl_fail(err, FL_EDATA, "%s: altered: it is not the model of that label",
 			       payload->item.name);
+	FL_TRY(fl_flush(payload->fd, payload->item.name, false, err));
 	return fl_store_adopt(payload->client->store,
 			      arrival->sealer ? arrival->unpacked : arrival->received,
 			      &arrival->label, err);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "flow/runner/model_copy.h"
@@ -290,10 +291,10 @@ static enum fl_code prepare_folders(const struct fl_local_options *options, stru
 {
 	const char *folder = options->folder;
 	char *work = fl_format("%s/.work", folder), *logs = fl_format("%s/logs", folder);
-	enum fl_code code = fl_remove_tree(work, err);
+	enum fl_code code = fl_make_folders(work, false, err);
 
 	if (code == FL_OK)
-		code = fl_make_folders(work, false, err);
+		code = fl_folder_clear(work, NULL, err);
 	if (code == FL_OK)
 		code = fl_make_folders(logs, false, err);
 	if (options->is_site) /* It holds copies of other sites' models. */

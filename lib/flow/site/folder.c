@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 #include "record/stored_format.h"
 
 #define LOCK_TIMEOUT 1.0 /* A killed site may take a moment to release the lock. */
+#define SET_UP_MARK "connected"
 #define FILE_MAX (4 * FL_LETTER_MAX)
 
 static const struct fl_stored_format site_format = { "flpipe-site", 1 };
@@ -133,6 +133,16 @@ enum fl_code fl_site_run_mark_sent(const struct fl_site_folder *folder,
 	return code;
 }
 
+void fl_site_folder_mark_set_up(struct fl_site_folder *folder)
+{
+	int fd = folder->is_set_up ? -1 :
+				     openat(folder->lock.folder, SET_UP_MARK,
+					    O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	folder->is_set_up |= fd >= 0;
+	fl_close(&fd);
+}
+
 enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl_error *err)
 {
 	struct fl_buffer kept = { 0 };
@@ -221,10 +231,8 @@ static enum fl_code lock(struct fl_site_folder *folder, const char *parent, bool
 {
 	FL_TRY(fl_make_folders(folder->store.folder, sync, err));
 	chmod(folder->path, 0700);
-	if ((folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-		return fl_fail_errno(err, "%s", folder->path);
 
-	const enum fl_code code = fl_lock(folder->lock, parent, LOCK_EX, LOCK_TIMEOUT, err);
+	const enum fl_code code = fl_folder_lock(&folder->lock, folder->path, LOCK_TIMEOUT, err);
 
 	return code == FL_ELATER ? fl_fail(err, code, "%s: another site uses this folder", parent) :
 				   code;
@@ -237,12 +245,13 @@ enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *pare
 
 	*folder = (struct fl_site_folder){
 		.path = fl_format("%s/.fl-site", parent),
-		.lock = -1,
+		.lock = FL_FOLDER_UNLOCKED,
 		.store = { fl_format("%s/.fl-site/models", parent), output_flags },
 	};
 	STAILQ_INIT(&folder->runs);
 	FL_TRY(lock(folder, parent, sync, err));
 	FL_TRY(identify(folder, id, err));
+	folder->is_set_up = faccessat(folder->lock.folder, SET_UP_MARK, F_OK, 0) == 0;
 
 	char *runs = fl_format("%s/runs", folder->path);
 	enum fl_code code = fl_make_folders(runs, sync, err);
@@ -262,7 +271,7 @@ void fl_site_folder_close(struct fl_site_folder *folder)
 		fl_orders_free(&run->orders);
 		free(run);
 	}
-	fl_close(&folder->lock);
+	fl_folder_unlock(&folder->lock);
 	free((char *)folder->store.folder);
 	free(folder->path);
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include <sys/queue.h>
 
+#include "base/folder.h"
 #include "flow/mailbox/orders.h"
 
 /* The site's part in one run: its latest orders, with the results so far. */
@@ -14,8 +15,9 @@ struct fl_site_run {
 
 struct fl_site_folder {
 	char *path;
-	int lock;
+	struct fl_folder_lock lock;
 	uint64_t token; /* Lets the server tell a restart from another site of the same name. */
+	bool is_set_up; /* The site has reached its server at some time. */
 	struct fl_store store;
 	STAILQ_HEAD(, fl_site_run) runs;
 };
@@ -25,6 +27,9 @@ struct fl_site_folder {
 enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *parent, const char *id,
 				 unsigned output_flags, struct fl_error *err) FL_MUST_USE;
 void fl_site_folder_close(struct fl_site_folder *folder); /* Accepts a zeroed one. */
+/* Set is_set_up for good, as the empty file `connected`. If that fails, the next call tries again.
+ */
+void fl_site_folder_mark_set_up(struct fl_site_folder *folder);
 /* Remove the models that no task needs and no result names. */
 enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder,
 				  struct fl_error *err) FL_MUST_USE;

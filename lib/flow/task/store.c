@@ -166,8 +166,9 @@ static enum fl_code move_file(const char *path, const char *target, bool sync, s
 {
 	fl_backdate(path);
 
-	int fd = sync ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	const enum fl_code code = fl_sync_and_rename(fd, target, path, target, sync, err);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const enum fl_code code = fd < 0 ? fl_fail_errno(err, "%s", path) :
+					   fl_sync_and_rename(fd, target, path, target, sync, err);
 
 	fl_close(&fd);
 	return code;

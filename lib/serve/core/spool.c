@@ -1,10 +1,8 @@
 #include "serve/core/spool.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,32 +13,19 @@
 #define TEMPORARY_NAME "fl-serve-spool."
 #define LOCK_TIMEOUT 2.0 /* A server that was just killed may take a moment to let go. */
 
-static enum fl_code lock_folder(const char *path, int flags, double timeout, int *fd,
-				struct fl_error *err)
-{
-	if ((*fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags)) < 0)
-		return fl_fail_errno(err, "%s", path);
-
-	const enum fl_code code = fl_lock(*fd, path, LOCK_EX, timeout, err);
-
-	if (code != FL_OK)
-		fl_close(fd);
-	return code == FL_ELATER ? fl_fail(err, code, "%s: another server uses this spool", path) :
-				   code;
-}
-
+/* The lock's file is closed before the folder goes, as NFS would keep it while it is open. */
 static void remove_if_abandoned(const char *path)
 {
+	struct fl_folder_lock lock = FL_FOLDER_UNLOCKED;
 	struct fl_error ignored;
 	struct stat folder;
-	int lock;
 
-	if (lock_folder(path, O_NOFOLLOW, 0, &lock, &ignored) != FL_OK)
-		return;
-	if (fstat(lock, &folder) == 0 && folder.st_uid == geteuid() &&
-	    fl_remove_tree(path, &ignored) != FL_OK)
-		rmdir(path);
-	fl_close(&lock);
+	if (lstat(path, &folder) == 0 && S_ISDIR(folder.st_mode) && folder.st_uid == geteuid() &&
+	    fl_folder_lock(&lock, path, 0, &ignored) == FL_OK) {
+		fl_close(&lock.file);
+		(void)!fl_remove_tree(path, &ignored);
+	}
+	fl_folder_unlock(&lock);
 }
 
 static void remove_abandoned(const char *parent)
@@ -68,10 +53,10 @@ static enum fl_code open_temporary(struct fl_spool *spool, struct fl_error *err)
 		spool->path = fl_format("%s/" TEMPORARY_NAME "XXXXXX", parent);
 		if (!mkdtemp(spool->path))
 			return fl_fail_errno(err, "%s: no temporary spool; give --spool", parent);
-		if (lock_folder(spool->path, 0, 0, &spool->lock, err) == FL_OK &&
-		    fl_path_refers_to(spool->path, spool->lock))
+		if (fl_folder_lock(&spool->lock, spool->path, 0, err) == FL_OK &&
+		    fl_path_refers_to(spool->path, spool->lock.folder))
 			return FL_OK;
-		fl_close(&spool->lock);
+		fl_folder_unlock(&spool->lock);
 	}
 	return fl_fail(err, FL_EIO, "%s: cannot lock a temporary spool; give --spool", parent);
 }
@@ -84,7 +69,12 @@ static enum fl_code open_lasting(struct fl_spool *spool, struct fl_error *err)
 	FL_TRY(fl_make_folders(spool->path, spool->sync, err));
 	if (is_new)
 		chmod(spool->path, 0700);
-	return lock_folder(spool->path, 0, LOCK_TIMEOUT, &spool->lock, err);
+
+	const enum fl_code code = fl_folder_lock(&spool->lock, spool->path, LOCK_TIMEOUT, err);
+
+	return code == FL_ELATER ?
+		       fl_fail(err, code, "%s: another server uses this spool", spool->path) :
+		       code;
 }
 
 enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
@@ -93,7 +83,7 @@ enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
 	*spool = (struct fl_spool){ .path = path ? fl_strdup(path) : NULL,
 				    .is_temporary = !path,
 				    .sync = path && sync,
-				    .lock = -1 };
+				    .lock = FL_FOLDER_UNLOCKED };
 	return path ? open_lasting(spool, err) : open_temporary(spool, err);
 }
 
@@ -101,7 +91,7 @@ void fl_spool_close(struct fl_spool *spool)
 {
 	if (!spool->path)
 		return;
-	fl_close(&spool->lock);
+	fl_folder_unlock(&spool->lock);
 	if (spool->is_temporary)
 		remove_if_abandoned(spool->path);
 	free(spool->path);

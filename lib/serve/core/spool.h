@@ -9,7 +9,7 @@ struct fl_spool {
 	char *path;
 	bool is_temporary; /* The folder is removed when the server stops. */
 	bool sync; /* Whether writes must wait for the disk. */
-	int lock;
+	struct fl_folder_lock lock;
 };
 
 /* Make the folder if need be, and lock it: a second server gets FL_ELATER. A NULL `path` gives a
