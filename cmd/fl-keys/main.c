@@ -150,6 +150,10 @@ static void take_operand(struct arguments *args, const char *operand)
 
 static void take_host(struct arguments *args, const char *host)
 {
+	if (!fl_host_valid(host) && fl_text_starts(host, "*."))
+		fl_cli_usage(
+			"--host: %s would match no host; a wildcard needs two or more labels after it, as in *.example.org",
+			host);
 	if (!fl_host_valid(host))
 		fl_cli_usage("--host: %s is not a host name or an address without a port", host);
 	if (args->grant.host_count == HOSTS_MAX)

@@ -54,14 +54,14 @@ static void add_host(struct fl_buffer *hosts, const char *comma, const GENERAL_N
 	char address[INET6_ADDRSTRLEN];
 
 	if (name->type == GEN_DNS) {
-		fl_buffer_printf(hosts, "%s%.*s", comma, name->d.dNSName->length,
-				 name->d.dNSName->data);
+		fl_buffer_printf(hosts, "%s%.*s", comma, ASN1_STRING_length(name->d.dNSName),
+				 ASN1_STRING_get0_data(name->d.dNSName));
 	} else if (name->type == GEN_IPADD) {
-		const ASN1_OCTET_STRING *ip = name->d.iPAddress;
+		const int length = ASN1_STRING_length(name->d.iPAddress);
 
-		if ((ip->length == 4 || ip->length == 16) &&
-		    inet_ntop(ip->length == 4 ? AF_INET : AF_INET6, ip->data, address,
-			      sizeof(address)))
+		if ((length == 4 || length == 16) &&
+		    inet_ntop(length == 4 ? AF_INET : AF_INET6,
+			      ASN1_STRING_get0_data(name->d.iPAddress), address, sizeof(address)))
 			fl_buffer_printf(hosts, "%s%s", comma, address);
 	}
 }

@@ -25,13 +25,22 @@ bool fl_key_is_usable(const EVP_PKEY *key)
 	       fl_text_is(curve, CURVE);
 }
 
+/* TLS libraries match a wildcard only before two or more labels that are strictly a host's. */
+static bool may_follow_wildcard(const char *labels)
+{
+	return strchr(labels, '.') && !strchr(labels, '_') && !strchr(".-", labels[0]) &&
+	       !strchr(".-", labels[strlen(labels) - 1]) && !strstr(labels, "..") &&
+	       !strstr(labels, ".-") && !strstr(labels, "-.");
+}
+
 static GENERAL_NAME *host_name(const char *host)
 {
 	const char *labels = fl_text_starts(host, "*.") ? host + 2 : host;
 	GENERAL_NAME *name = a2i_GENERAL_NAME(NULL, NULL, NULL, GEN_IPADD, host, 0);
 
 	ERR_clear_error();
-	if (name || !*labels || strlen(host) > 253 || labels[strspn(labels, HOST_CHARACTERS)])
+	if (name || !*labels || strlen(host) > 253 || labels[strspn(labels, HOST_CHARACTERS)] ||
+	    (labels != host && !may_follow_wildcard(labels)))
 		return name;
 	return a2i_GENERAL_NAME(NULL, NULL, NULL, GEN_DNS, host, 0);
 }
@@ -52,26 +61,46 @@ static bool add_part(X509_NAME *subject, int nid, const char *text)
 					  (const unsigned char *)text, -1, -1, 0);
 }
 
-static bool name_holder(X509_NAME *subject, const struct fl_identity *holder)
+/* The subject of a holder's certificate, or with no holder one that has only `name`. NULL on
+ * failure. The caller frees it. */
+static X509_NAME *new_subject(const char *name, const struct fl_identity *holder)
 {
+	X509_NAME *subject = X509_NAME_new();
 	char rank[FL_NUMBER_SIZE];
 
-	return add_part(subject, NID_organizationName, FL_ORGANIZATION) &&
-	       add_part(subject, NID_organizationalUnitName, fl_role_names[holder->role]) &&
-	       add_part(subject, NID_commonName, holder->name) &&
-	       (holder->rank == FL_ANY_RANK ||
-		add_part(subject, NID_title, fl_print_u64(rank, (uint64_t)holder->rank)));
+	if (subject &&
+	    (!holder ||
+	     (add_part(subject, NID_organizationName, FL_ORGANIZATION) &&
+	      add_part(subject, NID_organizationalUnitName, fl_role_names[holder->role]))) &&
+	    add_part(subject, NID_commonName, name) &&
+	    (!holder || holder->rank == FL_ANY_RANK ||
+	     add_part(subject, NID_title, fl_print_u64(rank, (uint64_t)holder->rank))))
+		return subject;
+	X509_NAME_free(subject);
+	return NULL;
+}
+
+static bool set_subject(X509 *certificate, const char *name, const struct fl_identity *holder)
+{
+	X509_NAME *subject = new_subject(name, holder);
+	const bool is_set = subject && X509_set_subject_name(certificate, subject);
+
+	X509_NAME_free(subject);
+	return is_set;
 }
 
 X509_REQ *fl_sign_request(EVP_PKEY *key, const char *name)
 {
 	X509_REQ *request = X509_REQ_new();
+	X509_NAME *subject = new_subject(name, NULL);
 
-	if (request && add_part(X509_REQ_get_subject_name(request), NID_commonName, name) &&
-	    X509_REQ_set_pubkey(request, key) && X509_REQ_sign(request, key, EVP_sha256()) > 0)
-		return request;
-	X509_REQ_free(request);
-	return NULL;
+	if (!request || !subject || !X509_REQ_set_subject_name(request, subject) ||
+	    !X509_REQ_set_pubkey(request, key) || X509_REQ_sign(request, key, EVP_sha256()) <= 0) {
+		X509_REQ_free(request);
+		request = NULL;
+	}
+	X509_NAME_free(subject);
+	return request;
 }
 
 /* A certificate is valid from a day ago, so that hosts with slow clocks accept it. */
@@ -134,7 +163,7 @@ X509 *fl_sign_authority(EVP_PKEY *key)
 
 	snprintf(name, sizeof(name), "flpipe CA %s", fl_print_fingerprint(fingerprint, key));
 	if (begin_certificate(made, key, time(NULL) + (time_t)AUTHORITY_LIFETIME) &&
-	    add_part(X509_get_subject_name(made), NID_commonName, name) &&
+	    set_subject(made, name, NULL) &&
 	    extend(made, made, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
 	    extend(made, made, NID_key_usage, "critical,keyCertSign,cRLSign") &&
 	    finish_certificate(made, made, key))
@@ -152,7 +181,7 @@ X509 *fl_sign_certificate(X509 *authority, EVP_PKEY *authority_key, EVP_PKEY *ho
 	X509 *made = X509_new();
 
 	if (begin_certificate(made, holder_key, FL_MIN(end, fl_certificate_end(authority))) &&
-	    name_holder(X509_get_subject_name(made), &grant->holder) && add_hosts(made, grant) &&
+	    set_subject(made, grant->holder.name, &grant->holder) && add_hosts(made, grant) &&
 	    extend(made, authority, NID_basic_constraints, "critical,CA:FALSE") &&
 	    extend(made, authority, NID_key_usage, "critical,digitalSignature,keyAgreement") &&
 	    extend(made, authority, NID_ext_key_usage,
@@ -196,6 +225,16 @@ static bool fill_revocations(X509_CRL *list, X509_CRL *previous, STACK_OF(X509) 
 	return filled;
 }
 
+/* RFC 5280 requires the authority's key identifier, and strict verifiers refuse a list without. */
+static bool name_issuer(X509_CRL *list, X509 *authority)
+{
+	AUTHORITY_KEYID identifier = { .keyid = (ASN1_OCTET_STRING *)X509_get0_subject_key_id(
+					       authority) };
+
+	return X509_CRL_set_issuer_name(list, X509_get_subject_name(authority)) &&
+	       X509_CRL_add1_ext_i2d(list, NID_authority_key_identifier, &identifier, 0, 0) == 1;
+}
+
 /* A list lasts as long as its authority, so that failing to renew it cannot lock everybody out. */
 X509_CRL *fl_sign_revocations(X509 *authority, EVP_PKEY *authority_key, X509_CRL *previous,
 			      STACK_OF(X509) *certificates)
@@ -203,7 +242,7 @@ X509_CRL *fl_sign_revocations(X509 *authority, EVP_PKEY *authority_key, X509_CRL
 	X509_CRL *list = X509_CRL_new();
 
 	if (list && X509_CRL_set_version(list, X509_CRL_VERSION_2) &&
-	    X509_CRL_set_issuer_name(list, X509_get_subject_name(authority)) &&
+	    name_issuer(list, authority) &&
 	    X509_CRL_set1_nextUpdate(list, X509_get0_notAfter(authority)) &&
 	    fill_revocations(list, previous, certificates) && X509_CRL_sort(list) &&
 	    X509_CRL_sign(list, authority_key, EVP_sha256()) > 0)
