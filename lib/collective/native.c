@@ -9,7 +9,8 @@
 #include "net/wire.h"
 
 #define STABLE_LINK_TIME 1.0 /* A link that broke sooner does not renew --connect-timeout. */
-#define PAUSE_AFTER_BREAK 0.05
+#define FIRST_PAUSE 0.05
+#define LONGEST_PAUSE 2.0
 #define STATUS_MAX ((uint64_t)256 << 20)
 
 struct native {
@@ -45,10 +46,10 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 				struct fl_error *err)
 {
 	struct native *native = self;
-	double deadline = 0;
+	double deadline = 0, pause = 0;
 
 	FL_TRY(fl_call_check(call, err));
-	for (;; fl_sleep(PAUSE_AFTER_BREAK)) {
+	for (;;) {
 		struct fl_exchange exchange = { &native->link, &native->cache, call,
 						payload,       sink,	       receipt };
 
@@ -57,6 +58,7 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 			fl_link_close(&native->link);
 			FL_TRY(fl_dial(&native->dialer, &native->link, err));
 		}
+		native->dialer.is_proven = true;
 
 		const double start = fl_monotonic();
 		const enum fl_code code = fl_exchange_run(&exchange, err);
@@ -65,13 +67,19 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 			fl_link_close(&native->link);
 		if (code == FL_OK || exchange.is_local_error)
 			return code;
-		if (deadline == 0 || fl_monotonic() - start > STABLE_LINK_TIME)
+		if (deadline == 0 || fl_monotonic() - start > STABLE_LINK_TIME) {
 			deadline = fl_monotonic() + native->dialer.connect_timeout;
+			pause = FIRST_PAUSE;
+		}
 		if (code == FL_EUNREACHABLE && !call->has_seq)
 			return fl_fail_at(err, "%s: a call without a seq cannot be resumed",
 					  native->dialer.address.text);
 		if (code != FL_EUNREACHABLE || fl_monotonic() >= deadline)
 			return fl_fail_at(err, "%s", native->dialer.address.text);
+		/* The pause is partly random, so that the ranks do not all come back at once. */
+		fl_sleep(FL_MIN(pause * (0.5 + arc4random_uniform(500) / 1000.0),
+				deadline - fl_monotonic()));
+		pause = FL_MIN(pause * 2, LONGEST_PAUSE);
 	}
 }
 

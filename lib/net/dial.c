@@ -58,6 +58,8 @@ enum fl_code fl_dial_once(const struct fl_dialer *dialer, struct fl_link *link, 
 	if (shake_hands(link, deadline, err) == FL_OK)
 		return FL_OK;
 	fl_link_close(link);
+	if (dialer->is_proven)
+		err->code = FL_EUNREACHABLE;
 	return fl_fail_at(err, "%s", dialer->address.text);
 }
 
@@ -102,8 +104,15 @@ int fl_link_wait(const struct fl_link *link, int events, double deadline)
 static enum fl_code await(const struct fl_link *link, int events, double timeout,
 			  struct fl_error *err)
 {
-	if (fl_link_wait(link, events, fl_monotonic() + timeout))
-		return FL_OK;
+	const double end = fl_monotonic() + timeout;
+
+	do {
+		if (link->on_wait)
+			FL_TRY(link->on_wait(link->owner, events, err));
+		if (fl_link_wait(link, events,
+				 link->on_wait ? FL_MIN(end, fl_monotonic() + FL_WAIT_STEP) : end))
+			return FL_OK;
+	} while (fl_monotonic() < end);
 	return fl_fail(err, FL_ELATER, "the server %s nothing for %gs",
 		       events == POLLIN ? "said" : "took", timeout);
 }

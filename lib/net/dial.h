@@ -22,6 +22,9 @@ struct fl_dialer {
 	struct fl_tls *tls;
 	bool insecure;
 	double connect_timeout;
+	/* The server was reached before, so a failed handshake is no mistake in the set-up, and
+	 * counts as FL_EUNREACHABLE. A refusal of our own kit comes after the handshake. */
+	bool is_proven;
 };
 
 /* Parse the address and load the kit. `http2` is for gRPC's TLS. */

@@ -20,7 +20,13 @@ struct fl_link {
 	size_t taken, searched;
 	uint64_t payload_left; /* Unread bytes of the last line's payload. */
 	short tls_waits_for; /* POLLOUT if a read must first write, POLLIN for the reverse. */
+	/* If set, net/dial.h calls this before it waits for `events`, and every FL_WAIT_STEP
+	 * seconds while it does. A failure ends the wait. */
+	enum fl_code (*on_wait)(void *owner, int events, struct fl_error *err);
+	void *owner;
 };
+
+#define FL_WAIT_STEP 0.05
 
 #define FL_LINK_CLOSED ((struct fl_link){ .fd = -1 })
 

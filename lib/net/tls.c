@@ -176,6 +176,14 @@ static int verify_peer(int is_valid, X509_STORE_CTX *store)
 	return 0;
 }
 
+/* After the handshake, any other alert tells of a broken link, as when a byte was altered. */
+static bool is_about_kit(int alert)
+{
+	return (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
+	       alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_DECRYPT_ERROR ||
+	       alert == SSL_AD_CERTIFICATE_REQUIRED;
+}
+
 /* The peer refused our certificate. Its alert is only a number, so the details come from ours. */
 static void explain_alert(struct fl_tls_session *session, int alert)
 {
@@ -193,7 +201,10 @@ static void explain_alert(struct fl_tls_session *session, int alert)
 		 !(dialled && X509_check_host((X509 *)own, dialled, 0, 0, NULL) == 1))
 		explain_wrong_host(fault, own, dialled ? dialled : "the address that was dialled");
 	else
-		fl_error_set(fault, FL_EDENIED, "TLS alert: %s", SSL_alert_desc_string_long(alert));
+		fl_error_set(fault,
+			     session->peer_end && !is_about_kit(alert) ? FL_EUNREACHABLE :
+									 FL_EDENIED,
+			     "TLS alert: %s", SSL_alert_desc_string_long(alert));
 	fl_error_prefix(fault, "refused by the %s",
 			session->tls->context.server ? "caller" : "server");
 }

@@ -66,6 +66,7 @@ static void on_second(int fd, short what, void *context)
 {
 	struct fl_server *server = context;
 
+	fl_server_clock(server);
 	fl_connections_check(server);
 	if (server->options->log)
 		server->options->log("");

@@ -168,8 +168,10 @@ static enum fl_code await_results(struct batch batch, size_t enough, struct fl_e
 		batch.running_count += batch.view->turns[i].task != NULL;
 	batch.ok_count = fl_run_view_count(batch.view, FL_REPORT_OK);
 	batch.next_record = fl_monotonic() + RECORD_INTERVAL;
+	batch.run->runner->cut_off = batch.deadline;
 	while (code == FL_OK && batch.running_count && batch.ok_count < enough)
 		code = await_result(&batch, err);
+	batch.run->runner->cut_off = 0;
 	if (code == FL_OK || code == FL_NO)
 		return FL_OK;
 	if (has_to_record(&batch) && record(&batch, &second) != FL_OK && second.code != code)

@@ -16,6 +16,7 @@
 #define SHORTEST_BEAT 0.01
 #define DIAL_TIMEOUT 5.0
 #define CLOSING_TIMEOUT 1.0
+#define GRACE 1.0 /* Seconds past a stop or a deadline, in which short exchanges can end. */
 
 static double patience_of(const struct fl_mail *mail)
 {
@@ -32,13 +33,21 @@ static enum fl_code fail_silent(const struct fl_mail *mail, struct fl_error *err
 	return fl_fail(err, FL_EUNREACHABLE, "the server was silent for %gs", patience_of(mail));
 }
 
-/* net/dial.h reports silence as FL_ELATER. Here it means that the link must be replaced. */
-static enum fl_code after_wait(const struct fl_mail *mail, enum fl_code code, double began,
+/* Sort out a failure of the link since `began`. net/dial.h reports silence as FL_ELATER, but here
+ * it means that the link must be replaced. FL_EIO can only be the server's word. */
+static enum fl_code after_wait(struct fl_mail *mail, enum fl_code code, double began,
 			       struct fl_error *err)
 {
-	return code == FL_ELATER && fl_monotonic() - began >= patience_of(mail) ?
-		       fail_silent(mail, err) :
-		       code;
+	if (code == FL_EIO) {
+		fl_error_prefix(err, "the server cannot write");
+		return err->code = FL_ELATER;
+	}
+	if (code != FL_ELATER || mail->was_cut_off)
+		return code;
+	if (fl_monotonic() - began >= patience_of(mail))
+		return fail_silent(mail, err);
+	mail->was_turned_away = true;
+	return code;
 }
 
 enum fl_code fl_mail_send(struct fl_mail *mail, const struct fl_buffer *line, const void *payload,
@@ -55,19 +64,51 @@ enum fl_code fl_mail_payload(struct fl_mail *mail, void *bytes, size_t size, str
 {
 	const double began = fl_monotonic();
 
-	return after_wait(mail,
+	FL_TRY(after_wait(mail,
 			  fl_link_receive_payload(&mail->link, bytes, size, patience_of(mail), err),
-			  began, err);
+			  began, err));
+	mail->heard_at = fl_monotonic();
+	return FL_OK;
 }
 
+/* A failure is left for later, since an exchange under way may still read the server's reason. */
 static void beat(struct fl_mail *mail)
 {
 	struct fl_buffer line = { 0 };
 
+	mail->beat_at = fl_monotonic();
 	fl_buffer_add_text(&line, "kind=beat\n");
 	if (fl_mail_is_up(mail) && mail->beat_fault.code == FL_OK)
 		mail->beat_fault.code = fl_mail_send(mail, &line, NULL, 0, &mail->beat_fault);
 	fl_buffer_free(&line);
+}
+
+/* An exchange holds the lock, so it sends the heartbeats itself while it waits for input. */
+static enum fl_code on_wait(void *context, int events, struct fl_error *err)
+{
+	struct fl_mail *mail = context;
+	const double now = fl_monotonic();
+
+	if (now - mail->looked_at < FL_WAIT_STEP / 2)
+		return FL_OK;
+	mail->looked_at = now;
+	if (mail->stopped_at == INFINITY && poll(&(struct pollfd){ mail->stop, POLLIN }, 1, 0) > 0)
+		mail->stopped_at = now;
+	mail->was_cut_off =
+		now > fmax(fmin(mail->stopped_at, mail->cut_off), mail->connected_at) + GRACE;
+	if (mail->was_cut_off)
+		return fl_fail(err, FL_ELATER,
+			       "stopped during a transfer; the same command goes on");
+	if (events == POLLIN && now - mail->beat_at >= mail->beat)
+		beat(mail);
+	return FL_OK;
+}
+
+void fl_mail_cut_off_at(struct fl_mail *mail, double time)
+{
+	pthread_mutex_lock(&mail->lock);
+	mail->cut_off = time;
+	pthread_mutex_unlock(&mail->lock);
 }
 
 static void *keep_beating(void *context)
@@ -94,7 +135,9 @@ enum fl_code fl_mail_open(struct fl_mail *mail, const struct fl_endpoint *endpoi
 	*mail = (struct fl_mail){ .lock = PTHREAD_MUTEX_INITIALIZER,
 				  .changed = PTHREAD_COND_INITIALIZER,
 				  .link = FL_LINK_CLOSED,
-				  .beat = LEAST_PATIENCE };
+				  .beat = LEAST_PATIENCE,
+				  .stopped_at = INFINITY,
+				  .cut_off = INFINITY };
 	fl_wire_request(&mail->greeting, "mailbox");
 	fl_buffer_printf(&mail->greeting, " %s\n", fields);
 	FL_TRY(fl_dialer_open(&mail->dialer, endpoint, false, err));
@@ -172,7 +215,7 @@ static bool is_one_of(const struct fl_record *line, const char *kinds)
 static bool take_unasked(struct fl_mail *mail, const struct fl_record *line)
 {
 	mail->heard_at = fl_monotonic();
-	if (!is_one_of(line, "mail,site,ended"))
+	if (!is_one_of(line, "mail,site,ended,fault"))
 		return !is_one_of(line, "open,reply,send,item,data");
 	fl_put_record(&mail->notices, line);
 	fl_put_end(&mail->notices);
@@ -196,19 +239,30 @@ static enum fl_code greet(struct fl_mail *mail, struct fl_error *err)
 
 	mail->beat_fault.code = FL_OK;
 	fl_buffer_resize(&mail->notices, mail->notices_taken = 0);
+	mail->link.on_wait = on_wait;
+	mail->link.owner = mail;
+	mail->connected_at = mail->beat_at = fl_monotonic();
 	FL_TRY(fl_mail_send(mail, &mail->greeting, NULL, 0, err));
-	FL_TRY(fl_mail_answer(mail, &line, err));
+	if (fl_mail_answer(mail, &line, err) != FL_OK) {
+		/* A proxy with nobody behind it answers in a protocol of its own. */
+		if (err->code == FL_EDATA && mail->dialer.is_proven)
+			err->code = FL_EUNREACHABLE;
+		return fl_failure(err);
+	}
 	FL_TRY(fl_field_real(&line, "silence", FL_REQUIRED, &mail->silence, err));
 	FL_TRY(fl_field_real(&line, "uptime", FL_REQUIRED, &mail->uptime, err));
 	FL_TRY(fl_field_real(&line, "beat", FL_REQUIRED, &mail->beat, err));
 	mail->beat = FL_MIN(FL_MAX(mail->beat, SHORTEST_BEAT), FL_SILENCE_MAX);
+	mail->dialer.is_proven = true;
 	pthread_cond_signal(&mail->changed);
 	return FL_OK;
 }
 
-static enum fl_code connect_once(struct fl_mail *mail, struct fl_error *err)
+static enum fl_code connect_once(struct fl_mail *mail, int stop, struct fl_error *err)
 {
 	pthread_mutex_lock(&mail->lock);
+	mail->stop = stop;
+	mail->was_cut_off = mail->was_turned_away = false;
 	fl_link_close(&mail->link);
 	if (fl_dial_once(&mail->dialer, &mail->link, fl_monotonic() + DIAL_TIMEOUT, err) == FL_OK)
 		return fl_mail_end(mail, greet(mail, err), err);
@@ -222,7 +276,7 @@ enum fl_code fl_mail_connect(struct fl_mail *mail, double patience, int stop, st
 	double pause = FIRST_PAUSE;
 	enum fl_code code;
 
-	while ((code = connect_once(mail, err)) == FL_EUNREACHABLE && patience > 0) {
+	while ((code = connect_once(mail, stop, err)) == FL_EUNREACHABLE && patience > 0) {
 		const double now = fl_monotonic();
 		const struct fl_error last = *err;
 
@@ -246,7 +300,7 @@ static enum fl_code read_notices(struct fl_mail *mail, struct fl_error *err)
 		FL_TRY(fl_link_line(&mail->link, &line, &got, err));
 		if (!got)
 			continue;
-		FL_TRY(fl_wire_error(&line, err));
+		FL_TRY(after_wait(mail, fl_wire_error(&line, err), fl_monotonic(), err));
 		if (!take_unasked(mail, &line))
 			return fl_fail(err, FL_EDATA, "the server answered what nobody asked");
 	}

@@ -2,7 +2,8 @@
  *
  * A thread of its own sends the heartbeats, so long work in the caller is not taken for silence.
  * All calls come from one other thread. After a failure of the link or a refusal by the server, the
- * connection is down. A link that broke or fell silent is FL_EUNREACHABLE. */
+ * connection is down. A link that broke or fell silent is FL_EUNREACHABLE, and a server that cannot
+ * write to its disk FL_ELATER. */
 #pragma once
 #include <pthread.h>
 
@@ -12,14 +13,19 @@
 struct fl_mail {
 	struct fl_dialer dialer;
 	struct fl_buffer greeting;
-	pthread_mutex_t lock; /* Guards the link, `beat`, `beat_fault` and `is_closing`. */
+	pthread_mutex_t lock; /* Guards all that the heartbeat's thread uses. */
 	pthread_cond_t changed;
 	pthread_t heartbeat;
 	bool has_heartbeat, is_closing;
 	struct fl_link link;
 	struct fl_error beat_fault; /* A heartbeat's failure, for the next call to report. */
 	double beat, silence, uptime; /* In seconds, from the server's greeting. */
-	double heard_at;
+	double heard_at, beat_at, connected_at, looked_at;
+	int stop; /* As given to fl_mail_connect. */
+	double stopped_at, cut_off; /* When that was seen to be readable; see fl_mail_cut_off_at. */
+	bool was_cut_off; /* The link was ended for one of those two. */
+	bool was_turned_away; /* The server ended it with FL_ELATER, as when another took our place.
+			       */
 	struct fl_buffer notices; /* Lines that came unasked. */
 	size_t notices_taken;
 	struct fl_buffer notice; /* The last notice that was taken. */
@@ -35,13 +41,16 @@ void fl_mail_close(struct fl_mail *mail); /* Accepts a zeroed one. */
 enum fl_code fl_mail_connect(struct fl_mail *mail, double patience, int stop,
 			     struct fl_error *err) FL_MUST_USE;
 
+/* An exchange that lasts a second past this time, or past a stop, is cut off with FL_ELATER. */
+void fl_mail_cut_off_at(struct fl_mail *mail, double time);
+
 static inline bool fl_mail_is_up(const struct fl_mail *mail)
 {
 	return mail->has_heartbeat && mail->link.fd >= 0;
 }
 
-/* The next kind=mail, site or ended line, valid until the next call of this. It does not wait:
- * after FL_NO, call it again when link.fd is readable, or at the deadline. */
+/* The next kind=mail, site, ended or fault line, valid until the next call of this. It does not
+ * wait: after FL_NO, call it again when link.fd is readable, or at the deadline. */
 enum fl_code fl_mail_notice(struct fl_mail *mail, struct fl_record *notice,
 			    struct fl_error *err) FL_MUST_USE;
 double fl_mail_deadline(const struct fl_mail *mail);

@@ -156,16 +156,55 @@ static enum fl_code read_letter(struct fl_dispatch *dispatch, const struct fl_ma
 	return code;
 }
 
+static bool awaits(const struct fl_dispatch *dispatch, const char *site)
+{
+	const struct fl_pending_task *pending;
+
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (!pending->has_result && fl_text_is(pending->contact->id, site))
+			break;
+	return pending;
+}
+
+/* The run stops, since going on would record the site as failed or late for the server's fault. */
+static enum fl_code on_fault(const struct fl_dispatch *dispatch, const struct fl_record *notice,
+			     struct fl_error *err)
+{
+	const char *site = fl_record_get(notice, "site"), *why = fl_record_get(notice, "message");
+
+	if (!awaits(dispatch, site))
+		return FL_OK;
+	return fl_fail(
+		err, FL_ELATER,
+		"%s: the server cannot write what %s sends: %s; once it can, the same command goes on",
+		dispatch->client.mail.dialer.address.text, site, why ? why : "");
+}
+
+static enum fl_code on_site(struct fl_dispatch *dispatch, const struct fl_record *notice,
+			    struct fl_error *err)
+{
+	const char *id = fl_record_get(notice, "site");
+
+	dispatch->has_new_roster = true;
+	FL_TRY(fl_roster_update(&dispatch->roster, notice, &dispatch->client, err));
+
+	struct fl_contact *site = fl_roster_find(&dispatch->roster, id);
+
+	if (fl_field_yes(notice, "returned"))
+		site->needs_orders |= awaits(dispatch, id) || *site->resend.text;
+	return FL_OK;
+}
+
 enum fl_code fl_dispatch_take_notice(struct fl_dispatch *dispatch, struct fl_error *err)
 {
 	struct fl_mail_item address;
 	struct fl_record notice;
 
 	FL_TRY(fl_mail_notice(&dispatch->client.mail, &notice, err));
-	if (fl_wire_is(&notice, "site")) {
-		dispatch->has_new_roster = true;
-		return fl_roster_update(&dispatch->roster, &notice, &dispatch->client, err);
-	}
+	if (fl_wire_is(&notice, "site"))
+		return on_site(dispatch, &notice, err);
+	if (fl_wire_is(&notice, "fault"))
+		return on_fault(dispatch, &notice, err);
 	FL_TRY(fl_mail_item_parse(&address, &notice, err));
 	if (!address.from || address.token != dispatch->run->token ||
 	    !fl_text_is(address.run, dispatch->run->plan->name))

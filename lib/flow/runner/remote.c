@@ -41,7 +41,9 @@ static enum fl_code with_reconnect(struct remote *remote, action *act, void *con
 	enum fl_code code;
 
 	while ((code = act(remote, context, err)) == FL_EUNREACHABLE) {
-		fl_warn(remote->dispatch.client.observer, "%s; connecting again", err->message);
+		if (!remote->mail->was_cut_off)
+			fl_warn(remote->dispatch.client.observer, "%s; connecting again",
+				err->message);
 		FL_TRY(connect_within(remote,
 				      FL_MAX(remote->connect_timeout, remote->mail->silence), err));
 	}
@@ -148,8 +150,18 @@ static enum fl_code await_result(struct remote *remote, void *context, struct fl
 static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_result *result,
 			 struct fl_error *err)
 {
-	return with_reconnect((struct remote *)runner, await_result,
-			      &(struct waiting){ deadline, result }, err);
+	struct remote *remote = (struct remote *)runner;
+	enum fl_code code = FL_NO;
+
+	if (!runner->cut_off || !remote->mail->was_cut_off || fl_monotonic() < runner->cut_off) {
+		fl_mail_cut_off_at(remote->mail, runner->cut_off ? runner->cut_off : INFINITY);
+		code = with_reconnect(remote, await_result, &(struct waiting){ deadline, result },
+				      err);
+		fl_mail_cut_off_at(remote->mail, INFINITY);
+	}
+	if (!remote->mail->was_cut_off)
+		return code;
+	return take_result(remote, result) ? FL_OK : FL_NO;
 }
 
 static double now(struct fl_runner *runner)

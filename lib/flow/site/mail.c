@@ -82,8 +82,8 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* A model that cannot be sent, as to a full spool, turns the result into a failure, which
- * leaves no kept state. */
+/* A model that cannot be sent, as past the quota, turns the result into a failure, which leaves no
+ * kept state. If the link or the server is at fault, the result waits. */
 static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *run,
 				struct fl_finished_task *finished, struct fl_error *err)
 {
@@ -91,8 +91,7 @@ static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *
 	struct fl_buffer line = { 0 };
 
 	if (*finished->result.model.text && send_model(site, run, finished, false, err) != FL_OK) {
-		if (err->code == FL_EUNREACHABLE ||
-		    (!fl_mail_is_up(&site->client.mail) && err->code != FL_EIO))
+		if (!fl_mail_is_up(&site->client.mail) && err->code != FL_EIO)
 			return fl_failure(err);
 		fl_warn(site->options->observer, "%s: %s", run->orders.run, err->message);
 		fl_result_fail(&finished->result, FL_FAILED, "%s", err->message);
@@ -266,6 +265,8 @@ enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err)
 	FL_TRY(fl_mail_notice(&site->client.mail, &notice, err));
 	if (fl_wire_is(&notice, "ended"))
 		return note_end(site, &notice, err);
+	if (!fl_wire_is(&notice, "mail"))
+		return FL_OK;
 	FL_TRY(fl_mail_item_parse(&address, &notice, err));
 	if (address.from || address.is_model || !fl_text_is(address.name, FL_ORDERS_LETTER))
 		return FL_OK;

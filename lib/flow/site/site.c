@@ -24,6 +24,7 @@ struct agent {
 	struct fl_identity self;
 	int wake; /* An epoll over the link and the request to stop. */
 	double pause, retry_at; /* The pause between tries to connect, and the next try. */
+	struct fl_error last_failure; /* Of those tries. Only a new one gets a warning. */
 	struct fl_random jitter; /* Keeps the sites from all meeting a restarted server at once. */
 };
 
@@ -41,6 +42,7 @@ static enum fl_code connect_within(struct agent *agent, double patience, struct 
 	struct fl_site_run *run;
 
 	FL_TRY(fl_mail_connect(agent->mail, patience, site->options->stop, err));
+	fl_site_folder_mark_set_up(&site->folder);
 	STAILQ_FOREACH(run, &site->folder.runs, all)
 		run->letter = 0;
 	FL_TRY(watch(agent, agent->mail->link.fd, err));
@@ -51,8 +53,9 @@ static enum fl_code connect_within(struct agent *agent, double patience, struct 
  * gone. */
 static void back_off(struct agent *agent, const struct fl_error *why)
 {
-	if (agent->pause == 0)
+	if (agent->pause == 0 || !fl_text_is(why->message, agent->last_failure.message))
 		fl_warn(agent->site.options->observer, "%s; connecting again", why->message);
+	agent->last_failure = *why;
 	agent->pause = FL_MIN(FL_MAX(agent->pause * 1.5, FIRST_PAUSE),
 			      FL_MIN(agent->mail->beat, LONGEST_PAUSE));
 	agent->retry_at =
@@ -104,15 +107,20 @@ static enum fl_code work(struct agent *agent, struct fl_error *err)
 	return prunes ? fl_site_folder_prune(&site->folder, err) : FL_OK;
 }
 
-/* Whether to connect again after this failure. A refusal is final, and so is being replaced by a
- * site of the same name. A server that is away, cannot write or is full may recover. */
+/* Whether to connect again after this failure. The refusal of our kit is final, and so is being
+ * replaced by a site of the same name. Whatever else ends the link may mend. */
 static bool is_temporary(const struct agent *agent, enum fl_code code, bool was_up)
 {
 	if (fl_mail_is_up(agent->mail))
 		return false;
 	if (agent->site.options->is_once)
 		return code == FL_EUNREACHABLE && (was_up || agent->worker.run);
-	return code == FL_EUNREACHABLE || code == FL_EIO || (code == FL_ELATER && !was_up);
+	return code != FL_EDENIED && !(agent->mail->was_turned_away && was_up);
+}
+
+static bool is_stopped(const struct agent *agent)
+{
+	return poll(&(struct pollfd){ agent->site.options->stop, POLLIN }, 1, 0) > 0;
 }
 
 static enum fl_code serve(struct agent *agent, struct fl_error *err)
@@ -120,7 +128,7 @@ static enum fl_code serve(struct agent *agent, struct fl_error *err)
 	const struct fl_site_options *options = agent->site.options;
 
 	FL_TRY(connect_within(agent, options->endpoint->connect_timeout, err));
-	while (poll(&(struct pollfd){ options->stop, POLLIN }, 1, 0) <= 0) {
+	while (!is_stopped(agent)) {
 		const bool was_up = fl_mail_is_up(agent->mail);
 		enum fl_code code = exchange_mail(agent, err);
 
@@ -129,7 +137,7 @@ static enum fl_code serve(struct agent *agent, struct fl_error *err)
 			return fl_site_folder_prune(&agent->site.folder, err);
 		if (code == FL_OK)
 			code = work(agent, err);
-		if (code != FL_OK && !is_temporary(agent, code, was_up))
+		if (code != FL_OK && (is_stopped(agent) || !is_temporary(agent, code, was_up)))
 			return code;
 		if (code != FL_OK)
 			back_off(agent, err);
@@ -175,6 +183,7 @@ static enum fl_code open_mail(struct agent *agent, struct fl_error *err)
 	const enum fl_code code =
 		fl_mail_open(agent->mail, site->options->endpoint, fields.data, err);
 
+	agent->mail->dialer.is_proven = site->folder.is_set_up;
 	fl_buffer_free(&fields);
 	return code;
 }
@@ -253,5 +262,5 @@ enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_erro
 	fl_buffer_free(&agent.site.word);
 	fl_close(&agent.wake);
 	free(agent.site.home);
-	return code == FL_NO ? FL_OK : code;
+	return code == FL_NO || agent.mail->was_cut_off ? FL_OK : code;
 }

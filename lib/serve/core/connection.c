@@ -75,6 +75,15 @@ double fl_connection_moved_at(const struct fl_connection *connection)
 	return connection->moved_at;
 }
 
+double fl_connection_heard_at(const struct fl_connection *connection)
+{
+	char byte;
+
+	return recv(connection->link.fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 1 ?
+		       fl_server_clock(connection->server) :
+		       connection->read_at;
+}
+
 uint64_t fl_connection_payload_left(const struct fl_connection *connection)
 {
 	return connection->link.payload_left;

@@ -30,6 +30,8 @@ enum fl_code fl_connection_check_admin(const struct fl_connection *connection, c
 				       struct fl_error *err) FL_MUST_USE;
 /* When a byte last moved either way, on fl_monotonic. */
 double fl_connection_moved_at(const struct fl_connection *connection);
+/* When a byte last came, on fl_server_clock. That is now, if one waits in the socket. */
+double fl_connection_heard_at(const struct fl_connection *connection);
 
 /* Reading. After a callback the next line is read, unless it called expect, collect or hold. */
 uint64_t fl_connection_payload_left(const struct fl_connection *connection);

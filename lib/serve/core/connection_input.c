@@ -149,8 +149,10 @@ void fl_connection_on_readable(int fd, short what, void *context)
 			fl_connection_destroy(connection);
 		return;
 	}
-	if (what & EV_READ)
+	if (what & EV_READ) {
 		connection->moved_at = fl_monotonic();
+		connection->read_at = fl_server_clock(connection->server);
+	}
 	if ((code = read_some(connection, &err)) == FL_EUNREACHABLE)
 		fl_connection_destroy(connection);
 	else if (code != FL_OK)

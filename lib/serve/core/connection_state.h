@@ -31,6 +31,7 @@ struct fl_connection {
 	struct fl_buffer *collected;
 	size_t held; /* Its part of server->held. */
 	double opened_at, moved_at, wrote_at, timeout;
+	double read_at; /* On fl_server_clock. */
 	TAILQ_ENTRY(fl_connection) all;
 };
 

@@ -3,6 +3,18 @@
 #include "base/clock.h"
 #include "net/socket.h"
 
+#define SHORTEST_PAUSE 2.0
+
+double fl_server_clock(struct fl_server *server)
+{
+	const double now = fl_monotonic();
+
+	if (now - server->seen_at > SHORTEST_PAUSE)
+		server->paused += now - server->seen_at;
+	server->seen_at = now;
+	return now - server->paused;
+}
+
 struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *event)
 {
 	fl_buffer_resize(&server->log_line, 0);

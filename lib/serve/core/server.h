@@ -28,6 +28,7 @@ struct fl_server {
 	STAILQ_HEAD(, fl_acceptor) acceptors;
 	size_t held; /* Bytes of unfinished lines and payloads, over all connections. */
 	size_t replays; /* How many stored results are being replayed. */
+	double seen_at, paused; /* For fl_server_clock. */
 	struct fl_buffer log_line;
 };
 
@@ -60,6 +61,11 @@ struct fl_open_service {
 	const struct fl_service *calls;
 	void *self;
 };
+
+/* fl_monotonic, less the time for which the server was stopped or its machine paused. Peers'
+ * silence is measured by this, since they could not be heard meanwhile. Call it at least every
+ * second. */
+double fl_server_clock(struct fl_server *server);
 
 /* A line of the log: begin it, add fields with fl_put, and end it. Only one is open at a time. */
 struct fl_buffer *fl_server_log_begin(struct fl_server *server, const char *event);

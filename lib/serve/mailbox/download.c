@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -57,7 +56,8 @@ static void read_next(struct fl_download *download)
 {
 	struct fl_mail_peer *peer = download->peer;
 
-	peer->heard_at = fl_monotonic(); /* Taking bytes is a sign of life. */
+	/* Taking bytes is a sign of life. */
+	peer->served_at = fl_server_clock(peer->mailboxes->server);
 	if (download->offset == download->end) {
 		destroy(download);
 	} else if (!fl_connection_is_full(peer->connection)) {

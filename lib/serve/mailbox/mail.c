@@ -57,7 +57,6 @@ static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_
 	struct fl_mail_peer *peer = self;
 	uint64_t serial = 0;
 
-	peer->heard_at = fl_monotonic();
 	if (fl_wire_is(line, "beat"))
 		return FL_OK;
 	if (fl_wire_is(line, "data")) /* With no upload, it is left from a failed one. */
@@ -134,6 +133,8 @@ static void send_opening(void *self, const struct fl_error *unused)
 	if (peer->run)
 		fl_sites_announce(peer);
 	fl_runs_announce(peer);
+	if (peer->site)
+		fl_site_announce_return(peer->site);
 
 	struct fl_buffer *line = fl_mail_peer_line(peer, "open");
 

@@ -1,11 +1,34 @@
 #include "serve/mailbox/mailboxes.h"
 
-#include "base/clock.h"
+#include <math.h>
+
+void fl_mailboxes_report_fault(const struct fl_mail_peer *peer, struct fl_error *why)
+{
+	const struct fl_mail_run *run;
+
+	if (why->code == FL_EDENIED)
+		why->code = FL_EIO;
+	STAILQ_FOREACH(run, &peer->mailboxes->runs, all) {
+		if (!peer->site || !run->coordinator || !run->coordinator->is_open)
+			continue;
+
+		struct fl_buffer *line = fl_mail_peer_line(run->coordinator, "fault");
+
+		fl_put(line, "site", peer->site->id);
+		fl_put(line, "message", why->message);
+		fl_put_end(line);
+	}
+}
 
 static void on_written(void *peer, const struct fl_error *failure)
 {
-	if (failure)
-		fl_mail_peer_end(peer, failure);
+	if (!failure)
+		return;
+
+	struct fl_error why = *failure;
+
+	fl_mailboxes_report_fault(peer, &why);
+	fl_mail_peer_end(peer, &why);
 }
 
 void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *peer,
@@ -52,11 +75,13 @@ void fl_mail_peer_pause(struct fl_mail_peer *peer)
 void fl_mail_peer_resume(struct fl_mail_peer *peer)
 {
 	peer->is_paused = false;
-	peer->heard_at = fl_monotonic();
+	peer->served_at = fl_server_clock(peer->mailboxes->server);
 	fl_connection_next_line(peer->connection);
 }
 
 double fl_mail_peer_silence(const struct fl_mail_peer *peer)
 {
-	return peer->is_paused ? 0 : fl_monotonic() - peer->heard_at;
+	const double heard_at = fmax(peer->served_at, fl_connection_heard_at(peer->connection));
+
+	return peer->is_paused ? 0 : fl_server_clock(peer->mailboxes->server) - heard_at;
 }

@@ -38,7 +38,7 @@ struct fl_mail_site {
 	double silence; /* Its own limit on silence, or 0 for the server's. */
 	uint64_t orders_version; /* The newest that it reads, or 0 if it did not say. */
 	bool is_online;
-	double heard_at; /* Used only while it has no peer. */
+	double heard_at; /* On fl_server_clock. Used only while it has no peer. */
 	double changed_at; /* When its file was written, in Unix time. */
 	uint64_t disk_failures; /* disk.failures at that write. Any more put the file in doubt. */
 	char *part; /* The part file of the upload that it last broke off, or NULL. */
@@ -72,7 +72,7 @@ struct fl_mail_peer {
 	struct fl_download *download;
 	bool is_open, is_paused;
 	uint64_t token; /* Of the run, or of the site's folder. */
-	double heard_at;
+	double served_at; /* When a worker last ended its request, or it took a block. */
 	struct event *beat_timer;
 };
 
@@ -80,6 +80,9 @@ struct fl_mail_peer {
  * the error and closed, unless it is NULL. */
 void fl_mailboxes_write(struct fl_mailboxes *mailboxes, struct fl_mail_peer *peer,
 			fl_disk_work *work, char *path, char *text);
+/* Call when a write for this peer has failed, so that the peer is not blamed. The coordinators are
+ * told if it is a site. FL_EDENIED becomes FL_EIO, lest it be taken for the refusal of a kit. */
+void fl_mailboxes_report_fault(const struct fl_mail_peer *peer, struct fl_error *why);
 
 /* Send it the error and close it. No disk job calls back about it afterwards. */
 void fl_mail_peer_end(struct fl_mail_peer *peer, const struct fl_error *why);

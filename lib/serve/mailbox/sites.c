@@ -30,7 +30,8 @@ double fl_site_silence_limit(const struct fl_mail_site *site)
 
 static double silence_of(const struct fl_mail_site *site)
 {
-	return site->peer ? fl_mail_peer_silence(site->peer) : fl_monotonic() - site->heard_at;
+	return site->peer ? fl_mail_peer_silence(site->peer) :
+			    fl_server_clock(site->mailboxes->server) - site->heard_at;
 }
 
 static void put_site(struct fl_buffer *line, const struct fl_mail_site *site)
@@ -62,6 +63,26 @@ void fl_sites_announce(struct fl_mail_peer *coordinator)
 
 	STAILQ_FOREACH(site, &coordinator->mailboxes->sites, all)
 		announce(coordinator, site);
+}
+
+void fl_site_announce_return(const struct fl_mail_site *site)
+{
+	const struct fl_mail_run *run;
+	const struct fl_spooled_item *entry;
+
+	STAILQ_FOREACH(run, &site->mailboxes->runs, all) {
+		STAILQ_FOREACH(entry, &run->items, all)
+			if (fl_text_is(entry->item->to, site->id))
+				break;
+		if (entry || !run->coordinator || !run->coordinator->is_open)
+			continue;
+
+		struct fl_buffer *line = fl_mail_peer_line(run->coordinator, "site");
+
+		put_site(line, site);
+		fl_put(line, "returned", "yes");
+		fl_put_end(line);
+	}
 }
 
 static enum fl_code add_lines(struct fl_state *state, const char *lines, struct fl_error *err)
@@ -200,7 +221,7 @@ static void apply_profile(struct fl_mail_site *site, const struct profile *profi
 	site->silence = profile->silence;
 	site->orders_version = profile->orders_version;
 	site->is_online = is_online;
-	site->heard_at = fl_monotonic();
+	site->heard_at = fl_server_clock(site->mailboxes->server);
 	if (is_online)
 		fl_event_after(site->watchdog, fl_site_silence_limit(site));
 }
@@ -243,7 +264,7 @@ void fl_site_disconnect(struct fl_mail_peer *peer)
 
 	if (site->peer != peer)
 		return;
-	site->heard_at = fl_monotonic() - fl_mail_peer_silence(peer);
+	site->heard_at = fl_server_clock(site->mailboxes->server) - fl_mail_peer_silence(peer);
 	site->peer = NULL;
 }
 

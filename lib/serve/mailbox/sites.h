@@ -10,6 +10,9 @@ void fl_sites_free(struct fl_mailboxes *mailboxes);
 void fl_sites_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *lines);
 /* Tell a new coordinator of every site. Later changes are sent as they happen. */
 void fl_sites_announce(struct fl_mail_peer *coordinator);
+/* Tell each coordinator with no letter waiting for the site that it has connected. The site may
+ * have lost the orders that it acknowledged, as when its folder was restored. */
+void fl_site_announce_return(const struct fl_mail_site *site);
 
 struct fl_mail_site *fl_site_named(const struct fl_mailboxes *mailboxes, const char *id);
 double fl_site_silence_limit(const struct fl_mail_site *site);

@@ -194,10 +194,12 @@ static void done(struct fl_job *job)
 			ask_for_more(upload);
 			return;
 		}
-		if (upload->code == FL_OK || upload->code == FL_NO)
+		if (upload->code == FL_OK || upload->code == FL_NO) {
 			fl_mail_peer_reply(peer, reply);
-		else
+		} else {
+			fl_mailboxes_report_fault(peer, &upload->error);
 			fl_connection_refuse(peer->connection, &upload->error);
+		}
 	}
 	destroy(upload);
 }
