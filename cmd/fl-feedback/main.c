@@ -125,7 +125,7 @@ int main(int argc, char **argv)
 
 	fl_cli_parse(&argp, argc, argv, &options);
 
-	struct fl_reports reports = { .round = options.round };
+	struct fl_reports reports = { .round = options.round, .observer = &fl_cli_observer };
 	struct fl_state *state = fl_cli_state(&options.state);
 
 	/* A bare --close typed at a terminal does not wait for reports on stdin. */

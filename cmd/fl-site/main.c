@@ -1,5 +1,8 @@
 /* fl-site: do a site's part in the runs of a server. */
 
+#include <stdlib.h>
+
+#include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -19,6 +22,7 @@ enum {
 	KEY_PREEMPT,
 	KEY_PRIVATE,
 	KEY_RESIDENT,
+	KEY_SEND,
 	KEY_SILENCE,
 	KEY_TIME_LIMIT
 };
@@ -27,6 +31,7 @@ struct arguments {
 	struct fl_site_options site;
 	struct fl_endpoint endpoint;
 	struct fl_input keys;
+	size_t sendable_count;
 	bool no_sync;
 };
 
@@ -39,6 +44,8 @@ static const struct argp_option options[] = {
 	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
 	{ "resident", KEY_RESIDENT, NULL, 0,
 	  "Start the trainer once, and give it tasks on its stdin" },
+	{ "send", KEY_SEND, "GLOB", 0,
+	  "Also let these files of a trainer's output folder leave; repeatable" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
@@ -101,6 +108,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_RESIDENT:
 		site->is_resident = true;
 		return 0;
+	case KEY_SEND:
+		site->sendable[arguments->sendable_count++] = arg;
+		return 0;
 	case KEY_SILENCE:
 		site->silence = fl_cli_silence(arg);
 		return 0;
@@ -144,6 +154,7 @@ int main(int argc, char **argv)
 	enum fl_code code = FL_OK;
 
 	site->trainer = cut_off_trainer(&argc, argv);
+	site->sendable = fl_alloc((size_t)argc + 1, sizeof(char *));
 	fl_cli_parse(&argp, argc, argv, &arguments);
 	if (!*site->trainer)
 		fl_cli_usage("a trainer must follow --");
@@ -162,5 +173,6 @@ int main(int argc, char **argv)
 	if (code == FL_OK)
 		code = fl_site_serve(site, &err);
 	fl_buffer_free(&keys);
+	free(site->sendable);
 	return fl_cli_status(code, &err);
 }

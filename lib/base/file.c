@@ -180,6 +180,16 @@ enum fl_code fl_copy_file(const char *from_path, const char *to_path, const char
 	return code;
 }
 
+enum fl_code fl_copy_file_with_folders(const char *from, const char *to, const char *to_name,
+				       struct fl_error *err)
+{
+	char *parent = fl_path_parent(to);
+	const enum fl_code code = fl_make_folders(parent, false, err);
+
+	free(parent);
+	return code == FL_OK ? fl_copy_file(from, to, to_name, err) : code;
+}
+
 enum fl_code fl_check_unchanged(int fd, const char *name, const struct stat *then,
 				struct fl_error *err)
 {

@@ -46,6 +46,9 @@ enum fl_code fl_copy_whole(int from, const char *from_name, int to, const char *
 			   struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_copy_file(const char *from_path, const char *to_path, const char *to_name,
 			  struct fl_error *err) FL_MUST_USE;
+/* The same, after making the folders above the new file. */
+enum fl_code fl_copy_file_with_folders(const char *from, const char *to, const char *to_name,
+				       struct fl_error *err) FL_MUST_USE;
 /* FL_EDATA if the open file's size or time is no longer that of `then`. */
 enum fl_code fl_check_unchanged(int fd, const char *name, const struct stat *then,
 				struct fl_error *err) FL_MUST_USE;

@@ -34,8 +34,8 @@ static enum fl_code walk_entry(const struct walk *walk, const char *path, struct
 {
 	struct stat status;
 
-	if (lstat(path, &status) != 0)
-		return fl_fail_input(err, "%s", path);
+	if (lstat(path, &status) != 0) /* An earlier visit may have removed it. */
+		return errno == ENOENT ? FL_OK : fl_fail_input(err, "%s", path);
 
 	const enum fl_code code =
 		walk->visit(walk->context, path + walk->root_length + 1, &status, err);

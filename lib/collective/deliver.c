@@ -85,6 +85,13 @@ uint64_t fl_delivery_checksum(const struct fl_delivery *delivery)
 	return delivery->checksum;
 }
 
+enum fl_code fl_delivery_side_checksum(const struct fl_delivery *delivery, uint64_t *checksum,
+				       struct fl_error *err)
+{
+	*checksum = 0;
+	return delivery->folder ? fl_model_side_checksum(delivery->folder, checksum, err) : FL_OK;
+}
+
 char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern, const char *id)
 {
 	char *expanded = fl_path_expand(pattern, "{id}", id);

@@ -7,7 +7,6 @@
 #include "keys/envelope.h"
 
 #include <openssl/rand.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -17,42 +16,24 @@
 #include "record/stored_format.h"
 
 #define LONGEST_LINE 1024
-#define SEALED_KEY_MAX 4096
 
 static const struct fl_stored_format envelope_format = { "flpipe-envelope", 1 };
-
-/* Seal `bytes` in place to `card`, or unseal them if that is NULL. The key never touches a disk. */
-static enum fl_code seal_or_unseal(struct fl_seal seal, const char *card,
-				   char bytes[SEALED_KEY_MAX], size_t *size, struct fl_error *err)
-{
-	seal.from = memfd_create("key", MFD_CLOEXEC);
-	seal.to = memfd_create("key", MFD_CLOEXEC);
-
-	enum fl_code code = seal.from < 0 || seal.to < 0 ?
-				    fl_fail_errno(err, "%s", seal.from_name) :
-				    fl_pwrite_all(seal.from, seal.from_name, bytes, *size, 0, err);
-
-	if (code == FL_OK)
-		code = card ? fl_seal(&seal, card, err) : fl_unseal(&seal, err);
-	if (code == FL_OK)
-		code = fl_pread_some(seal.to, seal.to_name, bytes, SEALED_KEY_MAX, 0, size, err);
-	fl_close(&seal.from);
-	fl_close(&seal.to);
-	return code;
-}
 
 static enum fl_code add_reader(struct fl_buffer *head, struct fl_seal seal,
 			       const struct fl_addressee *reader, const unsigned char *key,
 			       struct fl_error *err)
 {
-	char bytes[SEALED_KEY_MAX];
+	char bytes[FL_SEALED_KEY_MAX];
 	size_t size = FL_SEAL_KEY_SIZE;
 
 	seal.peer = reader->name;
+	if (reader->is_group && !(seal.group_key = fl_group_key_parse(reader->card)))
+		return fl_fail(err, FL_EDATA, "%s: not a key", reader->name);
 	memcpy(bytes, key, size);
 
-	const enum fl_code code = seal_or_unseal(seal, reader->card, bytes, &size, err);
+	const enum fl_code code = fl_seal_key(seal, reader->card, bytes, &size, err);
 
+	EVP_PKEY_free(seal.group_key);
 	if (code == FL_OK) {
 		fl_put(head, "reader", reader->name);
 		fl_put_u64(head, "bytes", size);
@@ -103,10 +84,12 @@ enum fl_code fl_envelope_seal(const struct fl_seal *seal, const struct fl_addres
 
 /* The state of reading the lines that come before an envelope's contents. */
 struct opening {
-	const struct fl_seal *seal;
+	struct fl_seal *seal;
+	const struct fl_opener *opener;
+	const struct fl_group_key *group; /* The one that the key is sealed to, or NULL. */
 	struct fl_buffer line;
 	uint64_t offset;
-	char key[SEALED_KEY_MAX];
+	char key[FL_SEALED_KEY_MAX];
 	size_t key_size;
 };
 
@@ -133,7 +116,16 @@ static enum fl_code read_line(struct opening *opening, struct fl_error *err)
 	return FL_OK;
 }
 
-/* Read the sealed key of the reader `name`, and leave opening->offset at the contents. */
+static bool is_for_us(struct opening *opening, const char *reader, const char *name)
+{
+	for (size_t i = 0; i < opening->opener->key_count && !opening->key_size; i++)
+		if (fl_text_is(reader, opening->opener->keys[i].name))
+			opening->group = &opening->opener->keys[i];
+	return !opening->key_size && (opening->group || fl_text_is(reader, name));
+}
+
+/* Read the sealed key of the reader `name` or of one of its groups, and leave opening->offset at
+ * the contents. */
 static enum fl_code find_key(struct opening *opening, const char *name, struct fl_error *err)
 {
 	const struct fl_seal *seal = opening->seal;
@@ -148,10 +140,10 @@ static enum fl_code find_key(struct opening *opening, const char *name, struct f
 			return fail_altered(opening, err);
 		if (fl_field_yes(&line, "contents"))
 			break;
-		if (fl_field_count(&line, "bytes", FL_REQUIRED, SEALED_KEY_MAX, &size, err) !=
+		if (fl_field_count(&line, "bytes", FL_REQUIRED, FL_SEALED_KEY_MAX, &size, err) !=
 		    FL_OK)
 			return fail_altered(opening, err);
-		if (fl_text_is(fl_record_get(&line, "reader"), name))
+		if (is_for_us(opening, fl_record_get(&line, "reader"), name))
 			FL_TRY(fl_pread_some(seal->from, seal->from_name, opening->key, size,
 					     opening->offset, &opening->key_size, err));
 	}
@@ -162,23 +154,30 @@ static enum fl_code find_key(struct opening *opening, const char *name, struct f
 
 static enum fl_code open_contents(struct opening *opening, struct fl_error *err)
 {
-	const struct fl_seal *seal = opening->seal;
+	struct fl_seal *seal = opening->seal;
 	struct fl_identity self;
 
 	fl_certificate_identity(seal->kit->certificate, &self);
 	FL_TRY(find_key(opening, self.name, err));
-	FL_TRY(seal_or_unseal(*seal, NULL, opening->key, &opening->key_size, err));
+	if (opening->group)
+		FL_TRY(fl_group_key_open(&seal->group_key, opening->group, seal->kit,
+					 opening->opener->issuer, err));
+	seal->peer = opening->opener->sealer;
+	FL_TRY(fl_seal_key(*seal, NULL, opening->key, &opening->key_size, err));
 	if (opening->key_size != FL_SEAL_KEY_SIZE ||
 	    lseek(seal->from, (off_t)opening->offset, SEEK_SET) < 0)
 		return fail_altered(opening, err);
 	return fl_seal_chunks(seal, (unsigned char *)opening->key, false, err);
 }
 
-enum fl_code fl_envelope_open(const struct fl_seal *seal, struct fl_error *err)
+enum fl_code fl_envelope_open(const struct fl_seal *seal, const struct fl_opener *opener,
+			      struct fl_error *err)
 {
-	struct opening opening = { .seal = seal };
+	struct fl_seal own = *seal;
+	struct opening opening = { &own, opener };
 	const enum fl_code code = open_contents(&opening, err);
 
+	EVP_PKEY_free(own.group_key);
 	OPENSSL_cleanse(opening.key, sizeof(opening.key));
 	fl_buffer_free(&opening.line);
 	return code;

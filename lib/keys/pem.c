@@ -135,3 +135,22 @@ void fl_secret_free(struct fl_buffer *text)
 		OPENSSL_cleanse(text->data, text->capacity);
 	fl_buffer_free(text);
 }
+
+char *fl_to_base64(const unsigned char *bytes, int size)
+{
+	char *text = fl_alloc((size_t)FL_MAX(size, 0) / 3 + 2, 4);
+
+	EVP_EncodeBlock((unsigned char *)text, bytes, FL_MAX(size, 0));
+	return text;
+}
+
+size_t fl_from_base64(const char *text, unsigned char *bytes, size_t room)
+{
+	const size_t length = text ? strlen(text) : 0;
+	int size;
+
+	if (length < 4 || length > room)
+		return 0;
+	size = EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length);
+	return size < 3 ? 0 : (size_t)size - (text[length - 1] == '=') - (text[length - 2] == '=');
+}

@@ -8,6 +8,7 @@
 #include <endian.h>
 #include <openssl/kdf.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -46,31 +47,11 @@ static enum fl_code finish(struct session *session, enum fl_code code)
 	return code;
 }
 
-static char *to_base64(const unsigned char *bytes, int size)
-{
-	char *text = fl_alloc((size_t)FL_MAX(size, 0) / 3 + 2, 4);
-
-	EVP_EncodeBlock((unsigned char *)text, bytes, FL_MAX(size, 0));
-	return text;
-}
-
-/* Returns the number of bytes decoded, or 0 if `text` is not base64 or would not fit. */
-static size_t from_base64(const char *text, unsigned char bytes[HEADER_SIZE])
-{
-	const size_t length = text ? strlen(text) : 0;
-	int size;
-
-	if (length < 4 || length > HEADER_SIZE)
-		return 0;
-	size = EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length);
-	return size < 3 ? 0 : (size_t)size - (text[length - 1] == '=') - (text[length - 2] == '=');
-}
-
 char *fl_kit_card(const struct fl_kit *kit)
 {
 	unsigned char *der = NULL;
 	const int size = i2d_X509(kit->certificate, &der);
-	char *card = to_base64(der, size);
+	char *card = fl_to_base64(der, size);
 
 	OPENSSL_free(der);
 	return card;
@@ -80,7 +61,7 @@ static X509 *parse_card(const char *card)
 {
 	unsigned char der[HEADER_SIZE];
 	const unsigned char *next = der;
-	const size_t size = from_base64(card, der);
+	const size_t size = fl_from_base64(card, der, sizeof(der));
 
 	return d2i_X509(NULL, &next, (long)size);
 }
@@ -116,11 +97,10 @@ static enum fl_code verify_peer(struct session *session, const char *card, struc
 
 /* Hash the sender, the recipient, the ephemeral key and the context into session->binding. DER
  * items state their own lengths and the context comes last, so no bytes can shift between parts. */
-static bool bind_parts(struct session *session, const X509 *sender, const X509 *recipient)
+static bool bind_parts(struct session *session, const X509 *sender, const EVP_PKEY *recipient)
 {
 	unsigned char *der[3] = { 0 };
-	const int sizes[] = { i2d_X509(sender, &der[0]),
-			      i2d_PUBKEY(X509_get0_pubkey(recipient), &der[1]),
+	const int sizes[] = { i2d_X509(sender, &der[0]), i2d_PUBKEY(recipient, &der[1]),
 			      i2d_PUBKEY(session->ephemeral, &der[2]) };
 	struct fl_buffer parts = { 0 };
 	bool bound = true;
@@ -241,8 +221,8 @@ static bool make_header(struct session *session)
 
 	fl_put_format(&session->header, &sealed_format);
 	put_taken(&session->header, "sender", fl_kit_card(session->seal->kit));
-	put_taken(&session->header, "key", to_base64(key, key_size));
-	put_taken(&session->header, "signature", to_base64(signature, made ? (int)size : 0));
+	put_taken(&session->header, "key", fl_to_base64(key, key_size));
+	put_taken(&session->header, "signature", fl_to_base64(signature, made ? (int)size : 0));
 	while (session->header.size < HEADER_SIZE - 1)
 		fl_buffer_add_byte(&session->header, ' ');
 	fl_buffer_add_byte(&session->header, '\n');
@@ -255,11 +235,14 @@ static enum fl_code seal_file(struct session *session, const char *card, struct 
 {
 	const struct fl_seal *seal = session->seal;
 
-	if (verify_peer(session, card, err) != FL_OK)
+	if (!seal->group_key && verify_peer(session, card, err) != FL_OK)
 		return fl_fail_at(err, "cannot seal %s", seal->from_name);
+
+	EVP_PKEY *recipient = seal->group_key ? seal->group_key : X509_get0_pubkey(session->peer);
+
 	if (!(session->ephemeral = fl_key_new()) ||
-	    !bind_parts(session, seal->kit->certificate, session->peer) || !make_header(session) ||
-	    !start_cipher(session, session->ephemeral, X509_get0_pubkey(session->peer), true))
+	    !bind_parts(session, seal->kit->certificate, recipient) || !make_header(session) ||
+	    !start_cipher(session, session->ephemeral, recipient, true))
 		return fl_fail_crypto(err, seal->from_name);
 	if (session->header.size > HEADER_SIZE)
 		return fl_fail(err, FL_EDATA, "cannot seal %s: the kit names too many hosts",
@@ -279,7 +262,7 @@ static bool is_signed(const struct session *session, const char *text)
 {
 	EVP_PKEY_CTX *checker = EVP_PKEY_CTX_new(X509_get0_pubkey(session->peer), NULL);
 	unsigned char signature[HEADER_SIZE];
-	const size_t size = from_base64(text, signature);
+	const size_t size = fl_from_base64(text, signature, sizeof(signature));
 	const bool genuine =
 		checker && EVP_PKEY_verify_init(checker) > 0 &&
 		EVP_PKEY_verify(checker, signature, size, session->binding, DIGEST_SIZE) == 1;
@@ -290,7 +273,8 @@ static bool is_signed(const struct session *session, const char *text)
 
 static enum fl_code open_header(struct session *session, struct fl_error *err)
 {
-	const struct fl_kit *kit = session->seal->kit;
+	EVP_PKEY *own =
+		session->seal->group_key ? session->seal->group_key : session->seal->kit->key;
 	unsigned char der[HEADER_SIZE];
 	const unsigned char *next = der;
 	struct fl_record header;
@@ -298,11 +282,11 @@ static enum fl_code open_header(struct session *session, struct fl_error *err)
 
 	FL_TRY(fl_parse_format(&header, &session->header, &sealed_format, err));
 	FL_TRY(verify_peer(session, fl_record_get(&header, "sender"), err));
-	size = from_base64(fl_record_get(&header, "key"), der);
+	size = fl_from_base64(fl_record_get(&header, "key"), der, sizeof(der));
 	if (!(session->ephemeral = d2i_PUBKEY(NULL, &next, (long)size)) ||
-	    !bind_parts(session, session->peer, kit->certificate) ||
+	    !bind_parts(session, session->peer, own) ||
 	    !is_signed(session, fl_record_get(&header, "signature")) ||
-	    !start_cipher(session, kit->key, session->ephemeral, false))
+	    !start_cipher(session, own, session->ephemeral, false))
 		return fl_fail(err, FL_EDATA,
 			       "altered, replayed or misdirected: %s did not seal it "
 			       "to this kit for %s",
@@ -327,4 +311,23 @@ enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err)
 	struct session session = { .seal = seal };
 
 	return finish(&session, unseal_file(&session, err));
+}
+
+enum fl_code fl_seal_key(struct fl_seal seal, const char *card, char bytes[FL_SEALED_KEY_MAX],
+			 size_t *size, struct fl_error *err)
+{
+	seal.from = memfd_create("key", MFD_CLOEXEC);
+	seal.to = memfd_create("key", MFD_CLOEXEC);
+
+	enum fl_code code = seal.from < 0 || seal.to < 0 ?
+				    fl_fail_errno(err, "%s", seal.from_name) :
+				    fl_pwrite_all(seal.from, seal.from_name, bytes, *size, 0, err);
+
+	if (code == FL_OK)
+		code = card ? fl_seal(&seal, card, err) : fl_unseal(&seal, err);
+	if (code == FL_OK)
+		code = fl_pread_some(seal.to, seal.to_name, bytes, FL_SEALED_KEY_MAX, 0, size, err);
+	fl_close(&seal.from);
+	fl_close(&seal.to);
+	return code;
 }

@@ -12,6 +12,7 @@
 #include "keys/kit.h"
 
 #define FL_SEAL_KEY_SIZE 32
+#define FL_SEALED_KEY_MAX 4096
 
 /* The kit's certificate as one word of base64, for others to seal to. The caller frees it. */
 char *fl_kit_card(const struct fl_kit *kit);
@@ -27,6 +28,9 @@ struct fl_seal {
 	const char *context;
 	int from, to; /* Descriptors, used from their present offsets. Pipes will do. */
 	const char *from_name, *to_name;
+	/* If set, the recipient is this key and not a kit: its public half to seal, both to unseal.
+	 */
+	EVP_PKEY *group_key;
 };
 
 /* Both return FL_EDENIED if the peer has another name or CA, or is revoked or expired. */
@@ -35,6 +39,10 @@ enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card,
 /* An altered, cut, misdirected or replayed file is FL_EDATA. Only genuine bytes are written, but
  * on failure they may be the first part alone, so discard them. */
 enum fl_code fl_unseal(const struct fl_seal *seal, struct fl_error *err) FL_MUST_USE;
+
+/* Seal a key's `bytes` in place to `card`, or unseal them if that is NULL. They touch no disk. */
+enum fl_code fl_seal_key(struct fl_seal seal, const char *card, char bytes[FL_SEALED_KEY_MAX],
+			 size_t *size, struct fl_error *err) FL_MUST_USE;
 
 /* Encrypt or decrypt seal->from into seal->to as chunks, with no header. `key` must be used for
  * nothing else, since the nonces start from 0. */

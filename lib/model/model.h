@@ -53,6 +53,12 @@ enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err) FL_MU
 /* XXH3 of the file, or of a folder's weight files joined in the order of their names. */
 enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum,
 			       struct fl_error *err) FL_MUST_USE;
+/* Whether the file at this path within a folder's model holds its weights, or is their index. */
+bool fl_model_has_weights_in(const struct fl_model *model, const char *path);
+/* A checksum of the names and bytes of a folder's other files, outside hidden folders. It is 0 if
+ * there are none. */
+enum fl_code fl_model_side_checksum(const struct fl_model *model, uint64_t *checksum,
+				    struct fl_error *err) FL_MUST_USE;
 
 /* A model being written, which appears whole or not at all. */
 struct fl_model_output;

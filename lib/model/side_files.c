@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/checksum.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -54,16 +55,6 @@ static bool is_own_link(const char *link, const char *folder)
 	return is_blob;
 }
 
-static enum fl_code copy_file(const char *from, const char *to, const char *to_name,
-			      struct fl_error *err)
-{
-	char *parent = fl_path_parent(to);
-	const enum fl_code code = fl_make_folders(parent, false, err);
-
-	free(parent);
-	return code == FL_OK ? fl_copy_file(from, to, to_name, err) : code;
-}
-
 static enum fl_code copy_or_warn(const struct fl_model_output *output, const char *from,
 				 const char *to, bool is_link, struct fl_error *err)
 {
@@ -77,7 +68,7 @@ static enum fl_code copy_or_warn(const struct fl_model_output *output, const cha
 		fl_warn(output->observer, "%s: left out, since it is not a file of that folder",
 			from);
 	else
-		return copy_file(from, to, output->name, err);
+		return fl_copy_file_with_folders(from, to, output->name, err);
 	return FL_OK;
 }
 
@@ -105,4 +96,54 @@ static enum fl_code copy_entry(void *context, const char *path, const struct sta
 enum fl_code fl_copy_side_files(const struct fl_model_output *output, struct fl_error *err)
 {
 	return fl_folder_walk(output->like->folder, copy_entry, (void *)output, err);
+}
+
+bool fl_model_has_weights_in(const struct fl_model *model, const char *path)
+{
+	for (size_t i = 0; i < model->file_count; i++)
+		if (fl_text_is(path, fl_path_name(model->files[i].name)))
+			return true;
+	return fl_text_is(path, model->index_name);
+}
+
+struct side_checksum {
+	const struct fl_model *model;
+	uint64_t value;
+};
+
+static enum fl_code add_to_checksum(void *context, const char *path, const struct stat *status,
+				    struct fl_error *err)
+{
+	struct side_checksum *sum = context;
+
+	if (S_ISDIR(status->st_mode))
+		return *fl_path_name(path) == '.' ? FL_NO : FL_OK;
+	if (fl_model_has_weights_in(sum->model, path))
+		return FL_OK;
+
+	char *whole = fl_format("%s/%s", sum->model->folder, path);
+	struct stat target;
+	uint64_t contents = 0;
+	int fd = -1;
+	enum fl_code code = stat(whole, &target) == 0 && !S_ISREG(target.st_mode) ?
+				    fl_fail(err, FL_EDATA, "%s: not a regular file", whole) :
+				    fl_open_input(whole, &fd, err);
+
+	if (code == FL_OK)
+		code = fl_checksum_fd(fd, whole, &contents, err);
+	sum->value = fl_checksum(path, strlen(path), sum->value + contents);
+	fl_close(&fd);
+	free(whole);
+	return code;
+}
+
+enum fl_code fl_model_side_checksum(const struct fl_model *model, uint64_t *checksum,
+				    struct fl_error *err)
+{
+	struct side_checksum sum = { model };
+
+	if (model->folder)
+		FL_TRY(fl_folder_walk(model->folder, add_to_checksum, &sum, err));
+	*checksum = sum.value;
+	return FL_OK;
 }

@@ -62,6 +62,21 @@ static bool read_count(const struct fl_model *file, const char *key, uint64_t *v
 	return text && fl_parse_count(text, value) && *value > 0;
 }
 
+bool fl_moments_are_for(const char *path, uint64_t model, uint64_t steps)
+{
+	char checksum[FL_CHECKSUM_SIZE];
+	struct fl_model *file;
+	struct fl_error unused;
+	uint64_t step;
+	const bool fits =
+		fl_model_open(&file, path, NULL, &unused) == FL_OK &&
+		read_count(file, "step", &step) && step == steps &&
+		fl_text_is(fl_model_metadata(file, MODEL_KEY), fl_print_checksum(checksum, model));
+
+	fl_model_close(file);
+	return fits;
+}
+
 static enum fl_code read_header(struct fl_moments *moments, uint64_t *model, struct fl_error *err)
 {
 	const char *name = fl_model_name(moments->in),

@@ -48,6 +48,9 @@ static void put_known(struct fl_buffer *line, const char *key, double value)
 		fl_put_real(line, key, value);
 }
 
+const char *const fl_summary_keys[] = { "ok",	"failed", "late",   "missing", "samples",
+					"loss", "metric", "reward", NULL };
+
 void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round)
 {
 	const struct fl_tally tally = fl_round_tally(round);
@@ -208,7 +211,7 @@ enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 	struct fl_buffer lines = { 0 };
 
 	FL_TRY(fl_round_load(round, state, number, err));
-	if (round->is_closed)
+	if (round->is_closed && !options->amends)
 		return FL_OK;
 	if (isnan(round->opened))
 		return fl_fail(err, FL_ELATER, "round %u: it has no cohort and no reports", number);

@@ -10,6 +10,7 @@ struct fl_close_options {
 	bool has_deadline;
 	double deadline;
 	bool is_serial; /* The clients worked one after another. */
+	bool amends; /* Close it anew even if it is closed, since its reports were replaced. */
 	const char *more_fields; /* To record with the round, or NULL. */
 };
 
@@ -23,6 +24,8 @@ enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 double fl_add_seconds(double a, double b);
 /* Append the ok reports in the order of their ids, each ending of=COUNT. */
 void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round);
+/* The keys that fl_round_put_summary may write, ending with NULL. */
+extern const char *const fl_summary_keys[];
 /* Append the round's outcomes and what its ok reports add up to. */
 void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round);
 

@@ -214,6 +214,7 @@ static int compare_reports(const void *a, const void *b)
 /* The log lines being made from one round's reports. */
 struct batch {
 	struct fl_tables *tables;
+	const struct fl_observer *observer;
 	struct fl_timing timing;
 	struct fl_round round;
 	double late_reward; /* The closed round's mean reward, or NaN while it is open. */
@@ -258,9 +259,17 @@ static enum fl_code put_report(struct batch *batch, const struct fl_report *repo
 	/* A client that was removed in mid-round may still report for that round. */
 	if (!old && fl_client_flags(batch->tables, report->client) & FL_CLIENT_REMOVED)
 		return fail_unknown(report, err);
-	if (was != FL_NO_REPORT &&
-	    (batch->round.is_closed ||
-	     (was == member.outcome && fl_text_is(old->report, member.report))))
+	if (was != FL_NO_REPORT && batch->round.is_closed) {
+		/* Closing may have made an ok report late, and its repeat is no other report. */
+		if (!fl_text_is(old->report, member.report) ||
+		    (was != member.outcome &&
+		     !(was == FL_REPORT_LATE && member.outcome == FL_REPORT_OK)))
+			fl_warn(batch->observer,
+				"%s: round %u is closed, and keeps another report from %s",
+				report->place, report->round, member.id);
+		return FL_OK;
+	}
+	if (old && was == member.outcome && fl_text_is(old->report, member.report))
 		return FL_OK;
 	if (batch->round.is_closed && member.outcome == FL_REPORT_OK)
 		member.outcome = FL_REPORT_LATE;
@@ -270,19 +279,23 @@ static enum fl_code put_report(struct batch *batch, const struct fl_report *repo
 }
 
 /* Record the sorted reports of one round. Of several from one client, the last counts. */
-static enum fl_code record_round(struct fl_state *state, const struct fl_report *reports,
-				 size_t count, double time, struct fl_error *err)
+static enum fl_code record_round(struct fl_state *state, const struct fl_reports *all,
+				 const struct fl_report *reports, size_t count, double time,
+				 struct fl_error *err)
 {
 	const struct fl_round_row *row = fl_round_find(&state->tables, reports->round);
-	struct batch batch = { &state->tables };
+	struct batch batch = { &state->tables, all->observer };
 	struct fl_settings settings;
 	enum fl_code code = FL_OK;
 
 	FL_TRY(fl_settings_load(&settings, &state->tables, NULL, err));
 	FL_TRY(fl_round_load(&batch.round, state, reports->round, err));
 	batch.timing = fl_timing_of(&settings);
-	batch.late_reward = fl_entry_real(&state->tables, row ? row->entry : 0, "reward");
+	batch.round.is_closed &= !all->amends;
+	batch.late_reward =
+		fl_entry_real(&state->tables, row && !all->amends ? row->entry : 0, "reward");
 	if (!row) {
+		fl_warn_of_far_round(&state->tables, reports->round, all->observer);
 		fl_put(&batch.lines, "@", "round");
 		fl_put_u64(&batch.lines, "round", reports->round);
 		fl_put_real(&batch.lines, "opened", time);
@@ -312,7 +325,7 @@ enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, dou
 	for (size_t first = 0, end = 0; first < reports->count; first = end) {
 		while (end < reports->count && items[end].round == items[first].round)
 			end++;
-		FL_TRY(record_round(state, items + first, end - first, time, err));
+		FL_TRY(record_round(state, reports, items + first, end - first, time, err));
 	}
 	return FL_OK;
 }

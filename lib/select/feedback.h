@@ -12,6 +12,8 @@ struct fl_reports {
 	struct fl_report *items;
 	size_t count, capacity;
 	uint32_t round; /* For reports that name none. 0: the last round that chose the client. */
+	bool amends; /* They replace those of a closed round too. */
+	const struct fl_observer *observer;
 };
 
 /* The record's keys must not be aliases. `place` starts every message about the report. */

@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "state/entry.h"
 
+#define FAR_AHEAD 100
+
 const char *const fl_outcome_names[FL_OUTCOME_COUNT] = { "missing", "ok", "failed", "late" };
 
 struct loader {
@@ -155,6 +157,10 @@ enum fl_code fl_round_load(struct fl_round *round, struct fl_state *state, uint3
 	*round = (struct fl_round){ number, .opened = NAN };
 	if (!row)
 		return finish(&loader, FL_OK);
+	if (row->is_compacted)
+		return fl_fail(err, FL_EDATA,
+			       "%s: round %u was compacted, so only its summary is left",
+			       state->log.path, number);
 	if (row->until > state->log.end.offset)
 		FL_TRY(fl_log_flush(&state->log, err));
 	return finish(&loader,
@@ -185,6 +191,17 @@ void fl_round_free(struct fl_round *round)
 	}
 	free(round->members);
 	*round = (struct fl_round){ 0 };
+}
+
+void fl_warn_of_far_round(struct fl_tables *tables, uint32_t number,
+			  const struct fl_observer *observer)
+{
+	const uint32_t last = (uint32_t)fl_totals(tables)->last_round;
+
+	if (number > last + FAR_AHEAD)
+		fl_warn(observer,
+			"round %u: it is far past the last round, %u, and later rounds will follow it",
+			number, last);
 }
 
 static int compare_id(const void *id, const void *member)

@@ -32,13 +32,19 @@ struct fl_round {
 	size_t count, capacity;
 };
 
-/* A round that the state lacks comes back empty. On failure there is nothing to free. */
+/* A round that the state lacks comes back empty, and a compacted one is FL_EDATA. On failure there
+ * is nothing to free. */
 enum fl_code fl_round_load(struct fl_round *round, struct fl_state *state, uint32_t number,
 			   struct fl_error *err) FL_MUST_USE;
 /* The same from lines in memory, which need not have been stored. */
 enum fl_code fl_round_from_lines(struct fl_round *round, uint32_t number, const char *lines,
 				 struct fl_error *err) FL_MUST_USE;
 void fl_round_free(struct fl_round *round); /* Accepts a zeroed one. */
+
+/* Warn if a round that is about to be opened is so far past the last that it may be a typing error.
+ * Later rounds would go on from there. */
+void fl_warn_of_far_round(struct fl_tables *tables, uint32_t number,
+			  const struct fl_observer *observer);
 
 /* NULL if it has no such member. */
 const struct fl_member *fl_round_member(const struct fl_round *round, const char *id);

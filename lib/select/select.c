@@ -260,7 +260,7 @@ static uint32_t recorded_round(struct fl_tables *tables, const struct fl_select_
 					 options->round ? fl_round_find(tables, options->round) :
 							  NULL;
 
-	return row && (row->is_drawn || row->is_closed) ? row->number : 0;
+	return row && !options->is_redraw && (row->is_drawn || row->is_closed) ? row->number : 0;
 }
 
 enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *options,
@@ -270,6 +270,8 @@ enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *o
 	const uint32_t recorded = recorded_round(&state->tables, options);
 
 	*round = (struct fl_round){ 0 };
+	if (!options->is_dry_run)
+		fl_warn_of_far_round(&state->tables, options->round, observer);
 	return recorded ? repeat_round(state, options, recorded, round, observer, err) :
 			  open_round(state, options, round, err);
 }

@@ -25,6 +25,7 @@ struct fl_select_options {
 	double time; /* Always needed: the clock of availability and leases. */
 	uint64_t seed;
 	bool has_seed, is_dry_run;
+	bool is_redraw; /* Draw a new round, which takes over the key from the old one. */
 };
 
 /* Draw the round that the options name, or load it if it is already drawn. Too few clients are

@@ -57,6 +57,65 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	history->last.loss = fl_if_nan(fl_record_real(line, "loss"), history->last.loss);
 }
 
+#define FIELD(key, member)                               \
+	{                                                \
+		key, offsetof(struct fl_history, member) \
+	}
+
+/* The fields of a `history` line. It leaves out counts of 0, and figures that are unknown. */
+static const struct field {
+	const char *key;
+	size_t offset;
+} counts[] = { FIELD("chosen", chosen),
+	       FIELD("tried", tried),
+	       FIELD("failed", failed),
+	       FIELD("last_chosen", last_chosen),
+	       FIELD("last_reported", last_reported),
+	       FIELD("stamp", stamp),
+	       FIELD("lease", lease_round) },
+  figures[] = { FIELD("reward", last.reward),
+		FIELD("duration", last.duration),
+		FIELD("loss", last.loss),
+		FIELD("was_reward", earlier.reward),
+		FIELD("was_duration", earlier.duration),
+		FIELD("was_loss", earlier.loss) };
+
+void fl_history_put(struct fl_buffer *line, const char *id, const struct fl_history *history,
+		    bool may_be_replaced)
+{
+	if (!history->chosen && !history->tried)
+		return;
+	fl_put(line, "@", "history");
+	fl_put(line, "id", id);
+	for (size_t i = 0; i < FL_COUNT(counts); i++) {
+		const uint32_t count =
+			*(const uint32_t *)((const char *)history + counts[i].offset);
+
+		if (count)
+			fl_put_u64(line, counts[i].key, count);
+	}
+	for (size_t i = 0; i < FL_COUNT(figures) / (may_be_replaced ? 1 : 2); i++) {
+		const double figure = *(const double *)((const char *)history + figures[i].offset);
+
+		if (!isnan(figure))
+			fl_put_real(line, figures[i].key, figure);
+	}
+	if (history->lease_round)
+		fl_put_real(line, "until", history->lease_end);
+	fl_put_end(line);
+}
+
+static void apply_history(struct fl_history *history, const struct fl_record *line)
+{
+	for (size_t i = 0; i < FL_COUNT(counts); i++)
+		*(uint32_t *)((char *)history + counts[i].offset) =
+			(uint32_t)fmin(fmax(fl_record_real(line, counts[i].key), 0), UINT32_MAX);
+	for (size_t i = 0; i < FL_COUNT(figures); i++)
+		*(double *)((char *)history + figures[i].offset) =
+			fl_record_real(line, figures[i].key);
+	history->lease_end = fl_if_nan(fl_record_real(line, "until"), 0);
+}
+
 static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error *err)
 {
 	struct fl_record line;
@@ -75,6 +134,10 @@ static enum fl_code apply(struct fl_tables *tables, char *text, struct fl_error 
 
 	if (fl_text_is(kind, "report")) {
 		apply_report(history, round, &line);
+		return FL_OK;
+	}
+	if (fl_text_is(kind, "history")) {
+		apply_history(history, &line);
 		return FL_OK;
 	}
 	if (fl_text_is(kind, "chosen")) {

@@ -32,9 +32,14 @@ static inline bool fl_is_leased(const struct fl_history *history, double time)
 	return history->lease_round && time < history->lease_end;
 }
 
+/* Append the `history` line that sets a client's to this one, unless it is blank. The figures from
+ * before its last report are left out unless `may_be_replaced` says that they can be needed. */
+void fl_history_put(struct fl_buffer *line, const char *id, const struct fl_history *history,
+		    bool may_be_replaced);
+
 /* The rest is for the replay. */
 void fl_history_add_blank(struct fl_tables *tables);
-/* Defer a `chosen`, `lease` or `report` line. */
+/* Defer a `chosen`, `lease`, `report` or `history` line. */
 void fl_history_defer(struct fl_tables *tables, const struct fl_log_line *line);
 void fl_history_end_lease(struct fl_tables *tables, uint32_t client);
 void fl_history_forget_duration(struct fl_tables *tables, uint32_t client);

@@ -16,7 +16,7 @@
 #include "state/replay.h"
 
 /* Raise this with any change to the columns or the replay. It also tells byte orders apart. */
-#define INDEX_MAGIC 0x0004786469706c66
+#define INDEX_MAGIC 0x0005786469706c66
 
 struct header {
 	uint64_t magic;
@@ -61,15 +61,9 @@ static void repair_from_log(void *context)
 {
 	struct fl_index *index = context;
 	struct fl_tables rebuilt, *tables = index->tables;
-	struct fl_replay replay = { &rebuilt };
-	struct fl_error error = { FL_OK };
+	struct fl_error error;
 
-	fl_replay_empty_log(&rebuilt);
-	if (fl_log_scan(index->log, (struct fl_mark){ 0 }, index->mark.offset, fl_replay_line,
-			&replay, &error) == FL_OK) {
-		fl_history_catch_up(&rebuilt);
-		fl_tables_check(&rebuilt, index->log, &error);
-	}
+	error.code = fl_replay_until(&rebuilt, index->log, index->mark.offset, &error);
 	pthread_mutex_lock(&tables->checking);
 	for (size_t i = 0; i < FL_COLUMN_COUNT && !error.code; i++)
 		if (tables->columns[i].is_checked &&
@@ -82,7 +76,6 @@ static void repair_from_log(void *context)
 	if (error.code && !tables->failure.code)
 		tables->failure = error;
 	index->saved = 0;
-	fl_buffer_free(&replay.copy);
 	fl_tables_free(&rebuilt);
 }
 
@@ -294,7 +287,10 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 
 	char *path = fl_format("%s.idx", log->path);
 
-	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK) {
+	/* The log may have been replaced since we read it, as to erase a client that we still hold.
+	 */
+	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK &&
+	    fl_path_refers_to(log->path, log->fd)) {
 		fl_copy_mode(log->fd, output.fd); /* The index reveals as much as the log does. */
 		fl_history_catch_up(tables);
 		if (write_tables(index, &output, log->end, tables, is_last_use, &ignored) ==
@@ -304,6 +300,17 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 	}
 	fl_output_close(&output);
 	free(path);
+}
+
+enum fl_code fl_index_guard(const char *path, struct fl_output *guard, struct fl_error *err)
+{
+	char *index = fl_format("%s.idx", path);
+	const enum fl_code code = is_replaceable(index) ?
+					  fl_output_open(guard, index, FL_OUTPUT_PRIVATE, err) :
+					  FL_OK;
+
+	free(index);
+	return code;
 }
 
 void fl_index_close(struct fl_index *index)

@@ -1,5 +1,5 @@
 /* The index, FILE.idx: a copy of the tables as they were at a mark of the log. It is only a cache,
- * so nothing here fails: if it cannot be read or written, commands go on without it. */
+ * so if it cannot be read or written, commands go on without it. */
 #pragma once
 #include "state/log.h"
 #include "state/tables.h"
@@ -13,6 +13,12 @@ struct fl_index {
 	struct fl_mark mark; /* Where in the log the mapped tables stand. */
 	uint64_t saved; /* The log offset that the file is known to cover. 0 if it is unusable. */
 };
+
+/* Open the index of the log at `path` as an output, so that nobody writes it until that is closed.
+ */
+struct fl_output;
+enum fl_code fl_index_guard(const char *path, struct fl_output *guard,
+			    struct fl_error *err) FL_MUST_USE;
 
 /* Map the log's index into zeroed `tables`, or return false if none fits the log. The three structs
  * must not move until fl_index_close, which comes after the tables are freed. */

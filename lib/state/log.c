@@ -121,7 +121,7 @@ enum fl_code fl_log_flush(struct fl_log *log, struct fl_error *err)
 enum fl_code fl_log_append(struct fl_log *log, const char *lines, size_t size, struct fl_error *err)
 {
 	if (fl_log_size(log) == 0)
-		fl_buffer_printf(&log->pending, FL_LOG_HEADER "%d\n", FL_STATE_VERSION);
+		fl_buffer_printf(&log->pending, FL_LOG_HEADER "%d\n", log->is_compacted ? 2 : 1);
 	fl_buffer_add(&log->pending, lines, size);
 	return log->pending.size >= FL_BLOCK_SIZE / 2 ? fl_log_flush(log, err) : FL_OK;
 }

@@ -8,7 +8,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#define FL_STATE_VERSION 1
+/* Version 2 has the lines that compacting writes. Any other log stays at 1. */
+#define FL_STATE_VERSION 2
 #define FL_LOG_LINE_MAX ((size_t)8 << 20) /* A record can grow sixfold by escapes. */
 #define FL_LOG_HEADER "@=state version="
 #define FL_LOG_COMMIT "@=commit xxh3="
@@ -24,6 +25,7 @@ struct fl_log {
 	const char *path;
 	int fd;
 	bool is_writable, is_locked;
+	bool is_compacted; /* Which version the header is to state, if this log is a new one. */
 	struct fl_mark end; /* The end of the batches that are known to be whole. */
 
 	/* The open batch: `flushed` bytes of it are in the file, and `pending` follows them. */

@@ -113,7 +113,29 @@ static enum fl_code close_round(const struct event *event, struct fl_error *err)
 			      err);
 }
 
-static enum fl_code renew_lease(const struct event *event, struct fl_error *err)
+/* With same=yes, the line has only the fields in which it differs from the round before it. */
+static enum fl_code summarise_round(const struct event *event, struct fl_error *err)
+{
+	const uint32_t place = (uint32_t)(event->round - fl_round_at(event->tables, 0));
+	const bool is_brief = fl_record_get(event->record, "same") && place > 0;
+	struct event whole = *event;
+	struct fl_record record;
+
+	fl_entry_load(event->tables, is_brief ? fl_round_at(event->tables, place - 1)->entry : 0,
+		      &record);
+	for (size_t i = 0; i < event->count; i++)
+		if (!fl_text_is(event->fields[i].key, "same") &&
+		    !fl_record_set(&record, event->fields[i].key, event->fields[i].value))
+			return fl_fail(err, FL_EDATA, "more than %d keys", FL_KEYS_MAX);
+	whole.record = &record;
+	whole.fields = record.fields;
+	whole.count = record.count;
+	event->round->is_compacted = true;
+	event->round->is_closed = fl_record_get(&record, "closed") != NULL;
+	return open_round(&whole, err);
+}
+
+static enum fl_code defer_with_lease(const struct event *event, struct fl_error *err)
 {
 	note_lease_end(event);
 	fl_history_defer(event->tables, event->line);
@@ -131,12 +153,19 @@ static const struct kind {
 	bool has_round;
 	enum fl_code (*apply)(const struct event *event, struct fl_error *err); /* NULL: defer. */
 } kinds[] = {
-	{ "@=client id=", false, put_client },	    { "@=chosen round=", true, NULL },
-	{ "@=report round=", true, NULL },	    { "@=round round=", true, open_round },
-	{ "@=close round=", true, close_round },    { "@=lease round=", true, renew_lease },
-	{ "@=release id=", false, release_client }, { "@=remove id=", false, remove_client },
-	{ "@=set ", false, store_settings },	    { "@=note name=", false, put_note },
+	{ "@=client id=", false, put_client },
+	{ "@=chosen round=", true, NULL },
+	{ "@=report round=", true, NULL },
+	{ "@=round round=", true, open_round },
+	{ "@=close round=", true, close_round },
+	{ "@=lease round=", true, defer_with_lease },
+	{ "@=release id=", false, release_client },
+	{ "@=remove id=", false, remove_client },
+	{ "@=set ", false, store_settings },
+	{ "@=note name=", false, put_note },
 	{ "@=unset id=", false, unset_key },
+	{ "@=summary round=", true, summarise_round },
+	{ "@=history id=", false, defer_with_lease },
 };
 
 /* Find or add the row of the line's round, and extend its range of the log over the line. */
@@ -186,4 +215,20 @@ enum fl_code fl_replay_line(void *context, const struct fl_log_line *line, struc
 	FL_TRY(fl_line_parse(line, &replay->copy, &record, err));
 	event.count = record.count - 1;
 	return kind->apply(&event, err);
+}
+
+enum fl_code fl_replay_until(struct fl_tables *tables, const struct fl_log *log, uint64_t until,
+			     struct fl_error *err)
+{
+	struct fl_replay replay = { tables };
+
+	fl_replay_empty_log(tables);
+
+	const enum fl_code code =
+		fl_log_scan(log, (struct fl_mark){ 0 }, until, fl_replay_line, &replay, err);
+
+	fl_buffer_free(&replay.copy);
+	FL_TRY(code);
+	fl_history_catch_up(tables);
+	return fl_tables_check(tables, log, err);
 }

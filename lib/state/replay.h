@@ -17,3 +17,6 @@ enum fl_code fl_replay_line(void *context, const struct fl_log_line *line,
 /* Split a line, whose strings then live in `copy`. */
 enum fl_code fl_line_parse(const struct fl_log_line *line, struct fl_buffer *copy,
 			   struct fl_record *record, struct fl_error *err) FL_MUST_USE;
+/* Replay the log up to the offset `until` into `tables`. The caller frees them, on failure too. */
+enum fl_code fl_replay_until(struct fl_tables *tables, const struct fl_log *log, uint64_t until,
+			     struct fl_error *err) FL_MUST_USE;

@@ -6,7 +6,8 @@
 
 struct fl_round_row {
 	uint32_t number;
-	uint16_t is_drawn, is_closed; /* A round that a report opened is not drawn: no cohort. */
+	uint8_t is_drawn, is_closed; /* A round that a report opened is not drawn: no cohort. */
+	uint16_t is_compacted; /* The log has only its summary. */
 	uint64_t key_hash;
 	uint64_t entry; /* The fields of its `round` and `close` lines. */
 	struct fl_mark from; /* The round's lines lie in the log between `from` and `until`. */

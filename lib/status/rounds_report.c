@@ -44,20 +44,22 @@ enum fl_code fl_round_put_line(struct fl_buffer *line, struct fl_state *state, u
 			       double *clock, struct fl_error *err)
 {
 	static const char *const leading[] = { "round", "key", "opened", "closed", "cohort" };
-	/* Counted afresh, since reports come to a closed round too. */
-	static const char *const counted[] = { "ok",	  "failed", "late",   "missing",
-					       "samples", "loss",   "metric", "reward" };
 	const struct fl_round_row *row = fl_round_at(&state->tables, place);
 	struct fl_record record;
-	struct fl_round round;
+	struct fl_round round = { 0 };
 
-	FL_TRY(fl_round_load(&round, state, row->number, err));
+	if (!row->is_compacted)
+		FL_TRY(fl_round_load(&round, state, row->number, err));
 	fl_entry_load(&state->tables, row->entry, &record);
 	for (size_t i = 0; i < FL_COUNT(leading); i++)
 		move_field(line, &record, leading[i]);
-	for (size_t i = 0; i < FL_COUNT(counted); i++)
-		fl_record_remove(&record, counted[i]);
-	fl_round_put_summary(line, &round);
+	for (const char *const *key = fl_summary_keys; *key; key++)
+		if (row->is_compacted)
+			move_field(line, &record, *key);
+		else
+			fl_record_remove(&record, *key);
+	if (!row->is_compacted) /* Counted afresh, since reports come to a closed round too. */
+		fl_round_put_summary(line, &round);
 	if (row->is_closed) {
 		*clock = fl_add_seconds(*clock, fl_record_real(&record, "duration"));
 		move_field(line, &record, "duration");
@@ -96,13 +98,14 @@ struct fl_plot fl_rounds_plot(struct fl_state *state)
 	plot.rounds = fl_alloc(plot.round_count, sizeof(*plot.rounds));
 	for (size_t i = 0; i < plot.round_count; i++) {
 		const struct fl_round_row *row = fl_round_at(tables, places[i]);
-		const double seconds = fl_entry_real(tables, row->entry, "duration");
+		const uint64_t entry = row->is_closed ? row->entry : 0;
+		const double seconds = fl_entry_real(tables, entry, "duration");
 
 		clock += fl_if_nan(seconds, 0);
 		plot.rounds[i] = (struct fl_plot_round){
 			.number = row->number,
-			.loss = fl_entry_real(tables, row->entry, "loss"),
-			.metric = fl_entry_real(tables, row->entry, "metric"),
+			.loss = fl_entry_real(tables, entry, "loss"),
+			.metric = fl_entry_real(tables, entry, "metric"),
 			.seconds = seconds,
 			.clock = clock,
 		};

@@ -143,7 +143,7 @@ enum fl_code fl_runs_put(struct fl_buffer *text, struct fl_state *state, struct 
 	const char *name;
 
 	for (uint32_t i = 0; i < fl_note_count(tables); i++)
-		if ((name = subject(tables, fl_note_at(tables, i), "run ")))
+		if ((name = fl_run_of_note(tables, i)))
 			FL_TRY(put_run(text, state, fl_note_at(tables, i), name, err));
 	for (uint32_t i = 0; i < fl_note_count(tables); i++)
 		if ((name = subject(tables, fl_note_at(tables, i), "site ")) &&

@@ -118,7 +118,8 @@ enum fl_code fl_summary_put(struct fl_buffer *text, struct fl_state *state, doub
 	uint32_t *places = fl_rounds_in_order(view.tables);
 
 	for (uint32_t i = count - FL_MIN(count, ROUNDS_SHOWN); i < count && code == FL_OK; i++)
-		code = put_round(text, state, places[i], err);
+		if (!fl_round_at(view.tables, places[i])->is_compacted)
+			code = put_round(text, state, places[i], err);
 	free(places);
 	return code;
 }

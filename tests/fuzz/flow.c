@@ -94,7 +94,7 @@ static void report_turn(struct fl_turn turn)
 	expect_ok(fl_state_add(state, client, strlen(client), &error));
 	expect_ok(fl_select(state, &all, &round, NULL, &error));
 	fl_round_free(&round);
-	expect_ok(fl_turns_report(&view, state, 1, NOW, &error));
+	expect_ok(fl_turns_report(&view, state, 1, false, NOW, &error));
 	expect_ok(
 		fl_round_close(state, 1, &(struct fl_close_options){ true }, NOW, &round, &error));
 	expect(round.count == 1 && round.members[0].outcome == turn.outcome);
@@ -110,7 +110,7 @@ static void try_result(const char *line)
 	if (is_accepted(fl_report_put_received(&fields, line, &error), "the report")) {
 		const struct fl_turn turn = { .outcome = FL_REPORT_OK,
 					      .report = fields.data,
-					      .model = fl_label_of(1, ".txt") };
+					      .model = fl_label_of(1, 0, ".txt") };
 
 		expect(fl_turn_model(&turn).weight >= 0);
 		report_turn(turn);

@@ -31,12 +31,17 @@ static void open_with(enum fl_code (*open)(const struct fl_seal *, struct fl_err
 	fl_close(&out.fd);
 }
 
+static enum fl_code open_envelope(const struct fl_seal *seal, struct fl_error *err)
+{
+	return fl_envelope_open(seal, &(struct fl_opener){ seal->peer }, err);
+}
+
 static void check_sealed(const char *path, const char *text)
 {
 	int fd;
 
 	expect_ok(fl_open_input(path, &fd, &error));
-	open_with(fl_text_starts(text, "format=flpipe-e") ? fl_envelope_open : fl_unseal, path, fd);
+	open_with(fl_text_starts(text, "format=flpipe-e") ? open_envelope : fl_unseal, path, fd);
 	fl_close(&fd);
 }
 

@@ -45,6 +45,7 @@ sow_flow() {
 	{ printf j && cat "$formats/run-1/fl.state"; } >"$1/journal"
 	{ printf s && cat "$formats/site-folder-1/site"; } >"$1/site"
 	{ printf d && cat "$formats/site-folder-1/runs/fedavg"; } >"$1/duty"
+	{ printf o && cat "$formats/group-keys-2"; } >"$1/group-keys"
 	spell "$1" 'oformat=flpipe-orders version=1 run=r token=0123456789abcdef serial=7 resend=0123456789abcdef/\nreader=a all=yes card=QQ\ntask=2.1.3 bytes=214\naction=reduce round=2 step=1 term=3 site=a for=all rounds=9 time_limit=1.5 recipe="op=trimmed trim=0.1 clip=2" apply=yes quorum=1\nmodel=0123456789abcdef.pt weight=1\nmodel=0123456789abcdee.pt maker=bbbbb weight=2.5\nresult=all round=1 step=0 term=1 ending=done report="samples=1" model=0123456789abcdef.pt\nsent=1.0.1\n' \
 		'lround=1 step=0 term=1 ending=done report="samples=3 gpu=\\"A 100\\"" model=0123456789abcdef.npz\n' \
 		'lround=1 step=0 term=1 ending=failed reason="a\\u001b[2J\\nb"\n' \
@@ -88,7 +89,7 @@ sow() {
 	case $1 in
 	records) sow_records "$2" ;;
 	where) spell "$2" 'samples >= 1.5e3\n1.200,5' 'id != "a\\tb"\n007' 'site~^a|b$\nab' 'x<c10\n90ms' ;;
-	state) cp tests/data/formats/{state-1,run-1/fl.state} "$2" ;;
+	state) cp tests/data/formats/{state-1,state-2,run-1/fl.state} "$2" ;;
 	index) spell "$2" '' '\0\0\x10x' '\0\x20\x08x\0\x90\0x' '\x80ab' ;;
 	safetensors) cp "$models"/*.safetensors tests/data/formats/avgm-1.moments "$2" ;;
 	npy) cp "$models"/*.npy "$2" ;;

@@ -71,7 +71,7 @@ static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
 	return fl_gather_site(rows, "slow", "", true, err);
 }
 
-static enum fl_code finish(struct fl_runner *runner, struct fl_error *err)
+static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct fl_error *err)
 {
 	return FL_OK;
 }

@@ -11,11 +11,12 @@ static struct fl_kit kits[3];
 static const char *const names[] = { "a", "b", "c" };
 static char samples[4096];
 static struct fl_error err;
+static struct fl_orders held; /* The groups' keys that whoever opens an envelope has. */
 
 static struct fl_buffer some_orders(void)
 {
-	const struct fl_task_input inputs[] = { { fl_label_of(1, ".npz"), NULL, 1 },
-						{ fl_label_of(2, "/"), "St. Mary's", 0.5 } };
+	const struct fl_task_input inputs[] = { { fl_label_of(1, 0, ".npz"), NULL, 1 },
+						{ fl_label_of(2, 3, "/"), "St. Mary's", 0.5 } };
 	const struct fl_task task = { .name = { 3, 1, 2 },
 				      .action = FL_REDUCE,
 				      .site = "a b",
@@ -23,12 +24,14 @@ static struct fl_buffer some_orders(void)
 				      .recipe = "op=median",
 				      .inputs = inputs,
 				      .input_count = 2 };
-	struct fl_orders orders = { fl_strdup("run"), 7, 99, fl_label_of(5, ".pt") };
+	struct fl_orders orders = { fl_strdup("run"), 7, 99, fl_label_of(5, 0, ".pt") };
 	struct fl_finished_task finished = { { { 2, 0, 1 } }, FL_FOR_AGGREGATORS, .is_sent = true };
 	struct fl_buffer text = { 0 };
 
 	fl_result_fail(&finished.result, FL_FAILED, "it said \"no\"");
-	fl_orders_add_party(&orders, "lead", "Y2FyZA==", 5);
+	fl_orders_add_party(&orders, (struct fl_addressee){ "lead", "Y2FyZA==" }, 5);
+	fl_orders_add_party(&orders, (struct fl_addressee){ "group", "a2V5", true }, 2);
+	fl_orders_add_key(&orders, &(struct fl_group_key){ "group", "a b", "c2VhbA==" });
 	fl_orders_add_task(&orders, fl_task_copy(&task));
 	fl_orders_add_task(&orders, fl_task_copy(&task));
 	fl_orders_add_finished(&orders, finished);
@@ -91,8 +94,12 @@ static enum fl_code convert(struct fl_buffer *bytes, struct fl_seal seal,
 	seal.to = memfd_create(seal.to_name = "out", 0);
 	assert_ok(fl_pwrite_all(seal.from, "in", bytes->data, bytes->size, 0, &io), &io);
 
-	const enum fl_code code = count ? fl_envelope_seal(&seal, readers, count, &err) :
-					  fl_envelope_open(&seal, &err);
+	const enum fl_code code =
+		count ? fl_envelope_seal(&seal, readers, count, &err) :
+			fl_envelope_open(&seal,
+					 &(struct fl_opener){ seal.peer, "sample", held.keys,
+							      held.key_count },
+					 &err);
 	const size_t size = (size_t)lseek(seal.to, 0, SEEK_CUR);
 
 	fl_buffer_resize(bytes, 0);
@@ -156,15 +163,23 @@ static void a_damaged_envelope_never_gives_other_contents(void **state)
 	fl_buffer_free(&whole);
 }
 
+static struct fl_buffer read_sample(const char *name)
+{
+	char *path = fl_format("%s/%s", samples, name);
+	struct fl_buffer bytes = { 0 };
+
+	assert_ok(fl_read_file(path, 1 << 20, &bytes, &err), &err);
+	free(path);
+	return bytes;
+}
+
 static void an_envelope_of_version_1_opens_and_a_newer_one_is_refused(void **state)
 {
 	char *kit_path = fl_format("%s/site-1.kit", samples);
-	char *path = fl_format("%s/envelope-1.sealed", samples);
-	struct fl_buffer bytes = { 0 };
+	struct fl_buffer bytes = read_sample("envelope-1.sealed");
 	struct fl_kit kit;
 
 	assert_ok(fl_kit_load(&kit, kit_path, &err), &err);
-	assert_ok(fl_read_file(path, 1 << 20, &bytes, &err), &err);
 	assert_ok(try_to_open(bytes, (struct fl_seal){ &kit, "sample", "round=1" }), &err);
 	bytes = envelope();
 	bytes.data[strlen("format=flpipe-envelope version=")] = '2';
@@ -172,7 +187,30 @@ static void an_envelope_of_version_1_opens_and_a_newer_one_is_refused(void **sta
 	assert_says(&err, FL_EDATA, "version 2 of flpipe-envelope");
 	fl_kit_free(&kit);
 	free(kit_path);
-	free(path);
+}
+
+static void a_groups_envelope_opens_only_for_a_member_who_has_its_key(void **state)
+{
+	const char *const sealed = "envelope-1-group.sealed";
+	char *kit_path = fl_format("%s/site-1.kit", samples);
+	struct fl_buffer keys = read_sample("group-keys-2");
+	struct fl_kit kit;
+
+	assert_ok(fl_kit_load(&kit, kit_path, &err), &err);
+	try_to_open(read_sample(sealed), (struct fl_seal){ &kit, "sample", "round=1" });
+	assert_says(&err, FL_EDENIED, "not sealed to sample");
+	assert_ok(fl_orders_parse(&held, keys.data, &err), &err);
+	assert_ok(try_to_open(read_sample(sealed), (struct fl_seal){ &kit, "sample", "round=1" }),
+		  &err);
+	try_to_open(read_sample(sealed), (struct fl_seal){ &kit, "sample", "round=2" });
+	assert_says(&err, FL_EDATA, "replayed");
+	assert_int_not_equal(
+		try_to_open(read_sample(sealed), (struct fl_seal){ &kits[0], "sample", "round=1" }),
+		FL_OK);
+	fl_orders_free(&held);
+	fl_buffer_free(&keys);
+	fl_kit_free(&kit);
+	free(kit_path);
 }
 
 static int make_kits(void **state)
@@ -204,6 +242,7 @@ int main(void)
 		cmocka_unit_test(an_envelope_opens_for_its_readers_sender_and_context_alone),
 		cmocka_unit_test(a_damaged_envelope_never_gives_other_contents),
 		cmocka_unit_test(an_envelope_of_version_1_opens_and_a_newer_one_is_refused),
+		cmocka_unit_test(a_groups_envelope_opens_only_for_a_member_who_has_its_key),
 	};
 
 	return cmocka_run_group_tests(tests, make_kits, free_kits);

@@ -1,6 +1,7 @@
 /* Tasks, results and labels come from other machines, so their parsers take anything. */
 #include "flow/task/task.h"
 
+#include "base/checksum.h"
 #include "base/random.h"
 #include "unit.h"
 
@@ -23,6 +24,7 @@ static void put_random_task(struct fl_buffer *lines, struct fl_random *random)
 	task.input_count = counts[task.action];
 	for (size_t i = 0; i < task.input_count; i++)
 		inputs[i] = (struct fl_task_input){ fl_label_of(fl_random_next(random),
+								i % 3 ? fl_random_next(random) : 0,
 								i % 2 ? "/" : ".npz"),
 						    i ? ids[i] : NULL, 1 / fl_random_unit(random) };
 	fl_task_put(lines, &task);
@@ -118,11 +120,27 @@ static void a_failure_from_a_site_is_printable_and_has_no_model(void **state)
 	fl_result_free(&result);
 }
 
+/* Sites of every release compute it, so its definition is fixed. */
+static void a_tasks_checksum_covers_what_decides_its_result(void **state)
+{
+	const struct fl_task_input inputs[] = { { fl_label_of(1, 2, "/"), "a", 3 } };
+	struct fl_task task = { { 4, 5, 6 },	  FL_REDUCE,	      "b",
+				.rounds = 9,	  .recipe = "op=sum", .params = "lr=1",
+				.inputs = inputs, .input_count = 1 };
+
+	assert_int_equal(
+		fl_task_checksum(&task),
+		fl_hash_text(
+			"action=reduce round=4 step=5 term=6 recipe=\"op=sum\" params=\"lr=1\" "
+			"model=0000000000000001-0000000000000002/ weight=3"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_task_reads_back_as_it_was_put),
 		cmocka_unit_test(a_damaged_task_is_refused_or_safe),
+		cmocka_unit_test(a_tasks_checksum_covers_what_decides_its_result),
 		cmocka_unit_test(a_label_cannot_leave_its_store),
 		cmocka_unit_test(a_failure_from_a_site_is_printable_and_has_no_model),
 	};

@@ -4,17 +4,18 @@
 
 #include "base/memory.h"
 #include "base/name_summary.h"
+#include "flow/runner/simulated.h"
 #include "select/register.h"
+#include "state/clients.h"
 
 struct site_list {
 	struct fl_buffer rows; /* All sites that the server knows, as rows for fl_register. */
 	struct fl_buffer ids, online; /* The wanted ones, and those of them that are online. */
 };
 
-void fl_names_split(struct fl_names *names, const struct fl_buffer *ids)
+static bool needs_durations(const struct fl_plan *plan)
 {
-	for (size_t at = 0; at < ids->size; at += strlen(ids->data + at) + 1)
-		fl_names_add(names, ids->data + at);
+	return plan->venue == FL_SIMULATED && plan->rounds;
 }
 
 static enum fl_code take_row(struct site_list *list, const struct fl_names *wanted, char *row,
@@ -108,6 +109,44 @@ static void show_wait(const struct fl_run *run, const struct fl_names *sites,
 	fl_buffer_free(&text);
 }
 
+enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err)
+{
+	const struct fl_names *sites = &run->plan->sites;
+	struct fl_tables *tables = &run->state->tables;
+	struct fl_buffer rows = { 0 };
+	enum fl_code code = FL_OK;
+	double unused;
+
+	if (fl_plan_is_remote(run->plan) || run->has_registered_sites)
+		return FL_OK;
+	run->has_registered_sites = true;
+	for (size_t i = 0; i < sites->count && code == FL_OK; i++)
+		if (fl_client_find(tables, sites->items[i]) == FL_NO_CLIENT)
+			code = needs_durations(run->plan) ?
+				       fl_simulated_duration(tables, sites->items[i], &unused,
+							     err) :
+				       fl_gather_client(&rows,
+							&(struct fl_record){
+								1, { { "id", sites->items[i] } } },
+							err);
+	if (code == FL_OK)
+		code = fl_register(run->state, &rows, false, err);
+	fl_buffer_free(&rows);
+	return code;
+}
+
+/* A client that cannot be simulated is refused before its round is recorded. */
+static enum fl_code check_durations(const struct fl_run *run, const struct fl_round *round,
+				    struct fl_error *err)
+{
+	double unused;
+
+	for (size_t i = 0; i < round->count && needs_durations(run->plan); i++)
+		FL_TRY(fl_simulated_duration(&run->state->tables, round->members[i].id, &unused,
+					     err));
+	return FL_OK;
+}
+
 /* A cohort that is too large to reduce is refused before anybody trains. */
 static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, size_t most,
 			       struct fl_error *err)
@@ -116,9 +155,10 @@ static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, size_t
 
 	if (!most || kept <= most)
 		return FL_OK;
-	return fl_fail(err, FL_EUSAGE,
-		       "a round reduces at most %zu models, not %zu; give -k or --fraction", most,
-		       kept);
+	return fl_fail(
+		err, FL_EUSAGE,
+		"a round reduces at most %zu models, not %zu; give -k, --fraction or --fastest",
+		most, kept);
 }
 
 /* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. */
@@ -127,8 +167,13 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 {
 	struct fl_names online = { 0 };
 	const struct fl_names *allowed = run->runner->list_sites ? &online : &run->plan->sites;
+	const bool is_new = !select.key || select.is_redraw || !fl_run_has_next_round(run);
 
-	FL_TRY(fl_register(run->state, &list->rows, false, err));
+	/* A client that was removed from a round under way must stay out of it. */
+	if (is_new) {
+		FL_TRY(fl_run_register_sites(run, err));
+		FL_TRY(fl_register(run->state, &list->rows, false, err));
+	}
 	fl_names_split(&online, &list->online);
 	if (!online.count) /* An empty list would allow everybody. */
 		fl_names_add(&online, "");
@@ -141,6 +186,8 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	if (code == FL_ELATER && run->runner->list_sites)
 		name_absent(err, &run->plan->sites, &list->online);
 	free(online.items);
+	if (code == FL_OK && is_new)
+		return check_durations(run, round, err);
 	return code == FL_ELATER ? FL_NO : code;
 }
 

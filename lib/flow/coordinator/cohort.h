@@ -2,6 +2,9 @@
 #pragma once
 #include "flow/coordinator/run.h"
 
+/* Without a server, naming a site is enough to make it a client. This registers them once, in a
+ * state that is open for writing. */
+enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Load the round that `select` names. If it is yet to be drawn, first wait for enough clients, and
  * refuse a cohort that would give more than `most_updates`, unless that is 0. */
 enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, size_t most_updates,
@@ -12,5 +15,3 @@ enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites
 /* Append the ids of --sites, or else of all sites that the server knows, each with a NUL. */
 enum fl_code fl_run_list_sites(struct fl_run *run, struct fl_buffer *ids,
 			       struct fl_error *err) FL_MUST_USE;
-/* Add each id of such a list to `names`. */
-void fl_names_split(struct fl_names *names, const struct fl_buffer *ids);

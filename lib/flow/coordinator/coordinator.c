@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/evaluation.h"
 #include "flow/coordinator/lock.h"
@@ -15,35 +16,15 @@
 #include "flow/coordinator/task_batch.h"
 #include "flow/task/models.h"
 #include "flow/workflow/workflow.h"
-#include "select/register.h"
-#include "state/clients.h"
 
 #define NEWCOMER_PATIENCE 30.0
 
 struct coordinator {
 	struct fl_run run; /* First, so that start() can find the rest. */
 	const struct fl_coordinator_options *options;
-	int run_lock, out_lock;
+	int out_lock;
 	bool is_recorded; /* The state has the run, so how it ends is noted there. */
 };
-
-/* Without a server, naming a site is enough to make it a client. */
-static enum fl_code register_sites(struct fl_run *run, struct fl_error *err)
-{
-	const struct fl_names *sites = &run->plan->sites;
-	struct fl_buffer rows = { 0 };
-	enum fl_code code = FL_OK;
-
-	for (size_t i = 0; i < sites->count && code == FL_OK; i++)
-		if (fl_client_find(&run->state->tables, sites->items[i]) == FL_NO_CLIENT)
-			code = fl_gather_client(
-				&rows, &(struct fl_record){ 1, { { "id", sites->items[i] } } },
-				err);
-	if (code == FL_OK)
-		code = fl_register(run->state, &rows, false, err);
-	fl_buffer_free(&rows);
-	return code;
-}
 
 static enum fl_code lock_and_record(struct coordinator *self, const struct fl_label *first,
 				    struct fl_error *err)
@@ -51,12 +32,15 @@ static enum fl_code lock_and_record(struct coordinator *self, const struct fl_la
 	struct fl_run *run = &self->run;
 	const bool sync = !(run->store.flags & FL_OUTPUT_NO_SYNC);
 
-	FL_TRY(fl_lock_run(run->state->log.path, run->plan->name, &self->run_lock, err));
+	FL_TRY(fl_lock_run(run->state->log.path, run->plan->name, &run->lock, err));
 	FL_TRY(fl_run_record_open(&run->record, run->state, run->plan, first, err));
 	FL_TRY(fl_make_folders(run->store.folder, sync, err));
 	FL_TRY(fl_lock_out(run->context.folder, &self->out_lock, err));
 	FL_TRY(fl_settings_store(run->state, &run->plan->select.assignments, err));
-	return fl_plan_is_remote(run->plan) ? FL_OK : register_sites(run, err);
+	/* A folder without the run's model may be a mistake, and is recorded once it has that. */
+	if (!run->record.done || !*run->record.model.label.text)
+		FL_TRY(fl_run_folder_store(run->state, run->plan->name, run->context.folder, err));
+	return fl_run_has_next_round(run) ? FL_OK : fl_run_register_sites(run, err);
 }
 
 /* Every --model is read before the state is touched, so that a bad one leaves no trace. */
@@ -81,8 +65,9 @@ static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_er
 	FL_TRY(check_models(plan, step->path, &first, err));
 	FL_TRY(fl_state_begin(run->state, needs_registry ? FL_STATE_WRITE : FL_STATE_CREATE, err));
 	FL_TRY(fl_state_end(run->state, lock_and_record(self, &first, err), err));
+	FL_TRY(fl_run_await_backup(run, err));
 	if (step->path && !run->record.done)
-		FL_TRY(fl_store_copy_in(&run->store, step->path, &first, err));
+		FL_TRY(fl_store_copy_in(&run->store, step->path, &run->record.model.label, err));
 	self->is_recorded = true;
 	run->context.token = run->record.token;
 	run->context.clock = run->record.clock;
@@ -133,6 +118,8 @@ static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
 		for (size_t i = 0; i < steps.count && code == FL_OK; i++)
 			code = perform[steps.items[i].kind](run, &steps.items[i], err);
 		fl_steps_free(&steps);
+		if (code == FL_NO)
+			code = fl_run_begin_again(run, err);
 	}
 	/* A run that stops within a round still leaves the models of the rounds before. */
 	if (code == FL_ELATER && view->round && fl_run_export(run, &second) != FL_OK)
@@ -160,8 +147,8 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	const struct fl_plan *plan = options->plan;
 	char *folder = plan->out ? fl_strdup(plan->out) :
 				   fl_format("%s.%s.run", options->state->log.path, plan->name);
-	char *models = fl_format("%s/.models/%s", folder, plan->name);
-	struct coordinator self = { .options = options, .run_lock = -1, .out_lock = -1 };
+	char *models = fl_run_store_folder(folder, plan->name);
+	struct coordinator self = { .options = options, .out_lock = -1 };
 	struct fl_run *run = &self.run;
 	struct fl_error second;
 
@@ -170,7 +157,8 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 		.state = options->state,
 		.observer = options->observer,
 		.context = { plan, .store = &run->store, .folder = folder, .stop = options->stop },
-		.store = { models, options->output_flags },
+		.store = { models, options->output_flags, options->observer },
+		.lock = -1,
 		.exported = fl_monotonic(),
 	};
 	fl_recipe_put(&run->recipe, &plan->recipe);
@@ -184,10 +172,11 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	else if (self.is_recorded && note_end(run, err, &second) != FL_OK && second.code != code)
 		fl_warn(run->observer, "%s", second.message);
 	fl_close(&self.out_lock);
-	fl_close(&self.run_lock);
+	fl_close(&run->lock);
 	fl_run_view_free(&run->view);
 	fl_evaluation_free(run->evaluation);
 	fl_buffer_free(&run->recipe);
+	fl_buffer_free(&run->redo.lost);
 	free(models);
 	free(folder);
 	return code;

@@ -80,10 +80,12 @@ static void load_cell(struct fl_run *run, struct fl_turn *turn)
 	const uint64_t entry = fl_run_note_find(tables, "cell", name);
 	const char *report = fl_entry_get(tables, entry, "report");
 	const char *params = fl_entry_get(tables, entry, "params");
+	struct fl_record cell;
 
+	fl_entry_load(tables, entry, &cell);
 	if (fl_text_is(fl_entry_get(tables, entry, "status"), "ok") &&
 	    fl_text_is(params ? params : "", fl_buffer_text(&run->plan->params)) &&
-	    fl_label_parse(&turn->model, fl_entry_get(tables, entry, "model")) &&
+	    fl_label_get(&turn->model, &cell, "model") &&
 	    (!*model->text || fl_text_is(model->text, turn->model.text))) {
 		turn->outcome = FL_REPORT_OK;
 		turn->report = report ? fl_strdup(report) : NULL;
@@ -102,7 +104,7 @@ static enum fl_code record_cell(const struct fl_run *run, struct fl_turn *turn,
 	turn->model = run->view.base.model;
 	turn->is_unrecorded = false;
 	fl_put(&fields, "status", fl_outcome_names[turn->outcome]);
-	fl_put_given(&fields, "model", turn->model.text);
+	fl_put_label(&fields, "model", &turn->model);
 	fl_put_given(&fields, "report", turn->report);
 	fl_put_given(&fields, "reason", turn->reason);
 	fl_put_given(&fields, "params", run->plan->params.data);
@@ -180,6 +182,7 @@ enum fl_code fl_step_open_scores(struct fl_run *run, struct fl_step *step, struc
 			fl_turn_fail(&view->turns[i], failure ? failure : table->silences[i]);
 	}
 	free(failure);
+	run->record.is_complete &= fl_run_view_count(view, FL_REPORT_OK) == view->count;
 	return code == FL_OK ? fl_run_begin_term(run, view, err) : code;
 }
 
@@ -253,7 +256,7 @@ enum fl_code fl_step_write_scores(struct fl_run *run, struct fl_step *step, stru
 
 	run->has_ended = true;
 	if (code == FL_OK && run->runner->finish)
-		code = run->runner->finish(run->runner, err);
+		code = run->runner->finish(run->runner, false, err);
 	if (code == FL_OK && table->lacks_quorum)
 		code = fl_fail(err, FL_ELATER,
 			       "%s: %zu of %zu cells are empty; the same command tries those again",

@@ -16,11 +16,15 @@ static struct flock range_of(const char *name)
 			       .l_len = 1 };
 }
 
-static enum fl_code take(const char *path, const char *name, int *fd, struct fl_error *err)
+/* A backup locks the first byte that no name gives. */
+static struct flock backup_range(short type)
 {
-	struct flock range = range_of(name);
+	return (struct flock){ .l_type = type, .l_start = (off_t)1 << 30, .l_len = 1 };
+}
 
-	*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+static enum fl_code take(const char *path, struct flock range, int *fd, struct fl_error *err)
+{
+	*fd = open(path, (range.l_type == F_RDLCK ? O_RDONLY : O_RDWR) | O_CREAT | O_CLOEXEC, 0666);
 	if (*fd >= 0 && fcntl(*fd, F_SETLK, &range) == 0)
 		return FL_OK;
 	if (*fd < 0 || (errno != EAGAIN && errno != EACCES))
@@ -41,19 +45,43 @@ static char *locks_of(const char *state_path)
 	return path;
 }
 
-enum fl_code fl_lock_run(const char *state_path, const char *run, int *fd, struct fl_error *err)
+/* Whoever may write the state must be able to lock it, and nobody else should. */
+static enum fl_code take_for_state(const char *state_path, struct flock range, int *fd,
+				   struct fl_error *err)
 {
 	char *path = locks_of(state_path);
-	const enum fl_code code = take(path, run, fd, err);
+	const enum fl_code code = take(path, range, fd, err);
+	int state = open(state_path, O_PATH | O_CLOEXEC);
 
+	fl_copy_mode(state, *fd);
+	fl_close(&state);
 	free(path);
+	return code;
+}
+
+enum fl_code fl_lock_run(const char *state_path, const char *run, int *fd, struct fl_error *err)
+{
+	const enum fl_code code = take_for_state(state_path, range_of(run), fd, err);
+
 	return code == FL_ELATER ? fl_fail_at(err, "%s: run %s", state_path, run) : code;
+}
+
+enum fl_code fl_lock_backup(const char *state_path, int *fd, struct fl_error *err)
+{
+	return take_for_state(state_path, backup_range(F_RDLCK), fd, err);
+}
+
+bool fl_backup_is_locked(int run_lock)
+{
+	struct flock range = backup_range(F_WRLCK);
+
+	return fcntl(run_lock, F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
 enum fl_code fl_lock_out(const char *folder, int *fd, struct fl_error *err)
 {
 	char *path = fl_format("%s/.lock", folder);
-	const enum fl_code code = take(path, "", fd, err);
+	const enum fl_code code = take(path, range_of(""), fd, err);
 
 	free(path);
 	return code == FL_ELATER ? fl_fail_at(err, "%s", folder) : code;

@@ -5,7 +5,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
+#include "flow/coordinator/redo.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/task/report.h"
 
@@ -59,7 +61,9 @@ static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 	const enum fl_code code = export_as(run, &run->record.model, name, err);
 
 	free(name);
-	return code;
+	FL_TRY(code);
+	return fl_checkpoint_save(&run->store, run->plan->out, &run->record,
+				  run->plan->recipe.optimizer, err);
 }
 
 enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err)
@@ -113,36 +117,63 @@ static enum fl_code take_starters_model(struct fl_run *run, size_t most_updates,
 	return code;
 }
 
-/* Restore a model that the store has lost, as when .models/ was deleted, from last.EXT.
- * That file is taken only if it has the right checksum. */
-static bool restore_from_last(const struct fl_run *run, const struct fl_label *model)
+static enum fl_code fail_missing(const struct fl_run *run, const char *what, uint32_t round,
+				 struct fl_error *err)
 {
-	char *last = fl_format("%s/last%s", run->context.folder, fl_label_extension(model));
-	struct fl_error ignored;
-	const bool is_restored = fl_store_copy_in(&run->store, last, model, &ignored) == FL_OK;
-
-	free(last);
-	return is_restored;
+	return fl_fail(
+		err, FL_ENOINPUT,
+		"%s: the %s of run %s after round %u is not here; give the --out that it had, restore a backup of both it and the state, or go back to a saved round with fl-state upto",
+		run->context.folder, what, run->plan->name, round);
 }
 
 /* Without --out, a model that a site made may stay at the sites. */
+static enum fl_code find_model(struct fl_run *run, const struct fl_recorded_model *recorded,
+			       uint32_t round, const char *what, struct fl_error *err)
+{
+	const struct fl_task_input model = fl_recorded_input(recorded);
+
+	if (fl_store_has(&run->store, &model.model)) {
+		struct fl_error why;
+
+		if (fl_store_check(&run->store, &model.model, &why) == FL_OK)
+			return FL_OK;
+		return fl_fail(err, why.code, "%s; the same command looks for a good copy",
+			       why.message);
+	}
+
+	enum fl_code code = fl_checkpoint_find_model(&run->store, run->context.folder, &model.model,
+						     round, err);
+
+	if (code == FL_NO && !round && run->plan->models.count)
+		code = fl_store_copy_in(&run->store, run->plan->models.items[0], &model.model, err);
+	if (code == FL_NO && model.maker && run->runner->fetch)
+		code = run->plan->out ? run->runner->fetch(run->runner, &model, err) : FL_OK;
+	return code == FL_NO || code == FL_ENOINPUT ? fail_missing(run, what, round, err) : code;
+}
+
 enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	if (!*run->record.model.label.text)
+	const struct fl_run_record *record = &run->record;
+
+	if (!*record->model.label.text)
 		FL_TRY(take_starters_model(run, step->count, err));
-
-	const struct fl_task_input model = fl_recorded_input(&run->record.model);
-
-	if (fl_store_has(&run->store, &model.model))
-		return fl_store_check(&run->store, &model.model, err);
-	if (restore_from_last(run, &model.model))
+	FL_TRY(find_model(run, &record->model, record->done, "model", err));
+	if (record->done) {
+		FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
+		FL_TRY(fl_state_end(
+			run->state,
+			fl_run_folder_store(run->state, run->plan->name, run->context.folder, err),
+			err));
+	}
+	if (*record->best.label.text)
+		FL_TRY(find_model(run, &record->best, record->best_round, "best model", err));
+	if (!run->plan->recipe.optimizer || !record->done || record->done >= run->plan->rounds)
 		return FL_OK;
-	if (model.maker && run->runner->fetch)
-		return run->plan->out ? run->runner->fetch(run->runner, &model, err) : FL_OK;
-	return fl_fail(
-		err, FL_ENOINPUT,
-		"%s: the model of run %s after round %u is not here; give the --out that it had",
-		run->context.folder, run->plan->name, run->record.done);
+
+	const enum fl_code code = fl_checkpoint_find_moments(&run->store, &run->store,
+							     run->context.folder, record, err);
+
+	return code == FL_NO ? fail_missing(run, "file of moments", record->done, err) : code;
 }
 
 /* Give `view` a turn for each site that reported ok in the last round. */
@@ -190,11 +221,9 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
-/* True if the next round has begun, as after a restart with a lower --rounds. Its updates must
- * then be kept. */
-static bool has_open_round(const struct fl_run *run)
+static enum fl_code end_at_server(struct fl_run *run, struct fl_error *err)
 {
-	return fl_run_round_find(&run->state->tables, run->plan->name, run->record.done + 1);
+	return run->runner->finish(run->runner, !run->plan->out || fl_run_has_next_round(run), err);
 }
 
 /* Send the last and the best model to the sites. One that is away does not hold up the run's end:
@@ -216,10 +245,19 @@ static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
 			      run->plan->results_to.count ? &run->plan->results_to : &everyone);
 	if (code == FL_OK)
 		code = fl_run_outside_round(run, &view, task, err);
-	if (code == FL_OK && !has_open_round(run))
-		code = run->runner->finish(run->runner, err);
-	if (code == FL_OK && fl_run_view_count(&view, FL_REPORT_OK) == view.count)
+	if (code == FL_OK)
+		code = end_at_server(run, err);
+	if (code == FL_OK && fl_run_view_count(&view, FL_REPORT_OK) == view.count) {
 		run->record.delivered = run->record.done;
+		run->record.is_complete = false;
+	}
+	for (size_t i = 0; i < view.count && code == FL_OK; i++)
+		if (view.turns[i].outcome != FL_REPORT_OK && !view.turns[i].is_silent &&
+		    !fl_text_is(view.turns[i].reason, FL_MISSED_DEADLINE))
+			code = fl_fail(
+				err, FL_ELATER,
+				"run %s: its rounds are done, but %s could not keep the result; the same command tries again",
+				run->plan->name, view.turns[i].site);
 	fl_run_view_free(&view);
 	free(everyone.items);
 	fl_buffer_free(&ids);
@@ -237,16 +275,23 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	if (record->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",
 			run->plan->name, record->done);
-	if (!has_open_round(run))
-		FL_TRY(fl_run_prune(run, err));
+	/* After a restart with a lower --rounds, the next round's updates stay in case it is
+	 * raised. */
+	FL_TRY(fl_run_has_next_round(run) ? fl_run_abandon_round(run, err) :
+					    fl_run_prune(run, err));
 	if (!run->runner->finish)
 		return FL_OK;
 	/* Connecting has opened the run at the server again, so it must be ended again. */
 	if (record->delivered == record->done)
-		return has_open_round(run) ? FL_OK : run->runner->finish(run->runner, err);
+		return end_at_server(run, err);
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */
 	if (run->plan->out)
 		*record->model.maker = *record->best.maker = '\0';
 	FL_TRY(deliver(run, err));
+	/* That leaves sealed copies of the models, in a private run. */
+	if (!fl_run_has_next_round(run))
+		FL_TRY(fl_store_prune(
+			&run->store, (struct fl_label[]){ record->model.label, record->best.label },
+			2, err));
 	return fl_run_save(run, err);
 }

@@ -5,15 +5,20 @@
 
 #include "base/memory.h"
 #include "base/name_summary.h"
+#include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/outputs.h"
+#include "flow/coordinator/redo.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"
 #include "flow/task/kept.h"
 #include "flow/task/models.h"
 #include "flow/task/params.h"
 #include "flow/task/report.h"
+#include "net/mail_item.h"
 #include "state/entry.h"
+
+#define SPARE_TRIES 3 /* A round is begun again once for each client, and this many times more. */
 
 static uint64_t round_entry(const struct fl_run *run)
 {
@@ -31,16 +36,22 @@ static enum fl_code commit_turns(struct fl_run *run, const struct fl_close_optio
 
 	FL_TRY(fl_store_sync(&run->store, err));
 	FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
+	if (close && fl_run_sees_removal(run)) /* The workflow will ask again. */
+		close = NULL;
 
-	enum fl_code code =
-		fl_turns_report(&run->view, run->state, run->state_round, fl_run_time(run), err);
+	/* A closed round's reports must always make its quorum, so it gets failures only on
+	 * closing. */
+	enum fl_code code = fl_turns_report(&run->view, run->state, run->state_round,
+					    run->redo.amends && !close, fl_run_time(run), err);
 
 	if (code == FL_OK && close)
 		code = fl_round_close(run->state, run->state_round, close, fl_run_time(run),
 				      &closed, err);
 	code = fl_run_commit(run, code, err);
-	if (code == FL_OK && close)
+	if (code == FL_OK && close) {
 		fl_turns_load(&run->view, &closed);
+		run->redo.was_closed_here = true;
+	}
 	fl_round_free(&closed);
 	return code;
 }
@@ -50,27 +61,8 @@ static enum fl_code record_turns(struct fl_run *run, struct fl_error *err)
 	return commit_turns(run, NULL, err);
 }
 
-/* All of a round's updates are made with the parameters that are recorded for it. So those that an
- * open round has from before a change are made again. */
-static void forget_outdated_turns(struct fl_run *run)
-{
-	struct fl_run_view *view = &run->view;
-	size_t count = 0;
-
-	for (struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
-		if (turn->outcome == FL_REPORT_OK &&
-		    fl_report_figure(turn->report, "term") < run->record.params_term) {
-			free(turn->report);
-			*turn = (struct fl_turn){ turn->site };
-			count++;
-		}
-	if (count)
-		fl_warn(run->observer,
-			"round %u: the parameters have changed, so %zu of its tasks will be done again",
-			view->round, count);
-}
-
-enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_redraw,
+			       struct fl_error *err)
 {
 	const struct fl_run_record *record = &run->record;
 	struct fl_select_options select = run->plan->select;
@@ -78,6 +70,7 @@ enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_
 	struct fl_round stored;
 
 	select.key = key;
+	select.is_redraw = is_redraw;
 	run->record_turns = record_turns;
 	fl_run_view_free(&run->view);
 	run->view = (struct fl_run_view){ .round = record->done + 1,
@@ -87,27 +80,68 @@ enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_
 					  .previous = record->previous,
 					  .recipe = run->recipe.data };
 
-	const enum fl_code code = fl_run_select(run, select, step->count, &stored, err);
+	enum fl_code code = fl_run_select(run, select, most_updates, &stored, err);
 
 	if (code == FL_OK) {
 		run->state_round = stored.number;
 		run->view.deadline = fl_run_deadline(run);
 		fl_turns_load(&run->view, &stored);
-		if (!stored.is_closed)
-			forget_outdated_turns(run);
+		fl_run_reopen(run);
 
 		const char *seed = fl_entry_get(&run->state->tables, round_entry(run), "seed");
 
 		run->view.seed = seed ? strtoull(seed, NULL, 10) : 0;
 	}
+	if (code == FL_OK && record->has_kept)
+		code = fl_turns_find_kept(&run->view, run->state, run->plan->name, err);
 	fl_round_free(&stored);
 	free(key);
-	return code;
+	return code == FL_OK && !run->view.is_closed ? fl_run_withdraw_removed(run, true, err) :
+						       code;
+}
+
+/* A round whose whole cohort has been removed is given up, and drawn anew. */
+enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
+	const enum fl_code code = load_round(run, step->count, false, err);
+
+	if (code != FL_NO)
+		return code;
+	for (size_t i = 0; i < run->view.count; i++)
+		if (!run->view.turns[i].is_withdrawn)
+			return FL_NO;
+	FL_TRY(record_turns(run, err));
+	FL_TRY(fl_run_abandon_round(run, err));
+	return load_round(run, step->count, true, err);
+}
+
+enum fl_code fl_run_begin_again(struct fl_run *run, struct fl_error *err)
+{
+	const struct fl_task_input *base = &run->view.base;
+
+	FL_TRY(fl_step_cancel(run, NULL, err));
+	fl_run_record_next_term(&run->record);
+	FL_TRY(record_turns(run, err));
+	if (!run->plan->out && base->maker &&
+	    fl_mail_list_has(run->redo.lost.data, base->model.text))
+		return fl_fail(
+			err, FL_ELATER,
+			"round %u: only %s had the model that it starts from; start that site, or restore its folder or the spool",
+			run->view.round, base->maker);
+	if (++run->redo.count > run->view.count + SPARE_TRIES)
+		return fl_fail(err, FL_ELATER, "round %u: its models keep getting lost",
+			       run->view.round);
+	run->view.round = 0;
+	return fl_step_find_model(run, &(struct fl_step){ FL_STEP_FIND_MODEL }, err);
 }
 
 /* The record moves on to a new term, so that the next start tries the failed turns again. */
 enum fl_code fl_step_halt(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
+	const struct fl_turn *reduction = &run->view.turns[run->view.count];
+
+	if (reduction->reason && !reduction->is_silent)
+		FL_TRY(fl_run_lose_all(run, step->reason));
 	fl_run_record_next_term(&run->record);
 	FL_TRY(record_turns(run, err));
 	return fl_fail(err, FL_ELATER, "round %u: %s", run->view.round, step->reason);
@@ -187,11 +221,14 @@ static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_e
 	for (size_t i = 0; i < params.count; i++)
 		fl_buffer_printf(&fields, "%sparam_%s=%s", i ? " " : "", params.fields[i].key,
 				 params.fields[i].value);
+	if (fl_run_round_was_abandoned(run))
+		fl_put(&fields, "abandoned", "no");
 
 	const struct fl_close_options options = { .has_quorum = true,
 						  .quorum = 1,
 						  .fastest = run->plan->close.fastest,
 						  .is_serial = is_serial,
+						  .amends = run->redo.amends,
 						  .more_fields = fields.data };
 	const enum fl_code code = commit_turns(run, &options, err);
 
@@ -202,7 +239,11 @@ static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_e
 enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	struct fl_run_view *view = &run->view;
+	const size_t quorum = fl_run_view_quorum(view, run->plan);
 
+	FL_TRY(fl_run_withdraw_removed(run, true, err));
+	if (fl_run_view_quorum(view, run->plan) != quorum) /* The workflow will ask again. */
+		return FL_OK;
 	if (step->is_weighted) {
 		warn_of_missing_weights(run);
 		refuse_zero_weights(run);
@@ -217,28 +258,30 @@ enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_e
 	return commit_close(run, step->is_serial, err);
 }
 
-/* The file of the optimiser's moments after that round. Two files take turns, so the one that the
- * state relies on is never being written. The caller frees the path. */
-static char *moments_path(const struct fl_run *run, uint32_t round)
-{
-	return fl_format("%s/moments-%s.safetensors", run->store.folder,
-			 round % 2 ? "odd" : "even");
-}
-
 static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
 				struct fl_turn *turn, struct fl_error *err)
 {
 	const bool has_moments = run->plan->recipe.optimizer;
 	const uint32_t done = run->record.done;
-	char *before = has_moments && done ? moments_path(run, done) : NULL;
-	char *after = has_moments ? moments_path(run, done + 1) : NULL;
+	char *before = has_moments && done ? fl_moments_path(&run->store, done) : NULL;
+	char *after = has_moments ? fl_moments_path(&run->store, done + 1) : NULL;
 	const struct fl_task_reduction job = { &run->store, task, before, after, run->observer };
 	const enum fl_code code = fl_reduce_updates(&job, &turn->model, err);
 
 	turn->outcome = FL_REPORT_OK;
 	free(before);
 	free(after);
-	return code == FL_OK ? FL_OK : fl_fail_at(err, "round %u", run->view.round);
+	if (code == FL_OK)
+		return FL_OK;
+	FL_TRY(fl_run_check_inputs(run, task));
+	if (code != FL_EDATA && code != FL_EUSAGE && code != FL_ELATER)
+		return fl_fail_at(err, "round %u", run->view.round);
+
+	const struct fl_error why = *err;
+
+	FL_TRY(fl_run_lose_all(run, why.message));
+	return fl_fail(err, code, "round %u: %s; the same command trains the round again",
+		       run->view.round, why.message);
 }
 
 /* Note that an aggregator failed. The next one works under a new term. */
@@ -298,8 +341,14 @@ enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl
 {
 	struct fl_run_record *record = &run->record;
 
-	if (run->plan->out && step->model.maker && run->runner->fetch)
-		FL_TRY(run->runner->fetch(run->runner, &step->model, err));
+	if (run->plan->out && step->model.maker && run->runner->fetch &&
+	    run->runner->fetch(run->runner, &step->model, err) != FL_OK)
+		return err->code == FL_ENOINPUT ?
+			       fl_run_lose(run, &step->model.model, err->message) :
+			       err->code;
+	if (run->plan->out)
+		FL_TRY(fl_run_check_inputs(
+			run, &(struct fl_task){ .inputs = &step->model, .input_count = 1 }));
 	FL_TRY(fl_store_sync(&run->store, err));
 	FL_TRY(discard_unused_states(run, err));
 	/* The round's metric is its base's, since trainers measure the model they are given. */
@@ -308,6 +357,7 @@ enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl
 	fl_record_model(&record->model, &step->model);
 	record->takeovers = 0;
 	record->done++;
+	run->redo = (struct fl_redo){ 0 };
 	FL_TRY(fl_run_save_round(run, err));
 	run->view.round = 0;
 	return FL_OK;

@@ -3,3 +3,6 @@
 #include "flow/coordinator/run.h"
 
 fl_perform fl_step_select, fl_step_close, fl_step_reduce, fl_step_publish, fl_step_halt;
+
+/* After a step's FL_NO: end the round's tasks, and have the workflow select the round again. */
+enum fl_code fl_run_begin_again(struct fl_run *run, struct fl_error *err) FL_MUST_USE;

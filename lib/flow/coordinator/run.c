@@ -4,11 +4,19 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "flow/coordinator/lock.h"
 #include "flow/runner/attempt.h"
+
+#define BACKUP_PATIENCE 3600.0
+
+bool fl_run_has_next_round(const struct fl_run *run)
+{
+	return fl_run_round_find(&run->state->tables, run->plan->name, run->record.done + 1);
+}
 
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
 {
-	if (poll(&(struct pollfd){ run->runner->wake, POLLIN }, 1, 0) <= 0)
+	if (poll(&(struct pollfd){ run->context.stop, POLLIN }, 1, 0) <= 0)
 		return FL_OK;
 	return fl_fail(err, FL_ELATER, "run %s: stopped by a signal; the same command goes on",
 		       run->plan->name);
@@ -40,7 +48,7 @@ enum fl_code fl_run_commit(struct fl_run *run, enum fl_code code, struct fl_erro
 {
 	if (run->runner->is_virtual)
 		run->record.clock = fl_run_time(run);
-	if (code == FL_OK)
+	if (code == FL_OK && !run->record.is_complete)
 		code = fl_run_record_store(&run->record, run->state, run->plan->name, err);
 	return fl_state_end(run->state, code, err);
 }
@@ -51,11 +59,29 @@ enum fl_code fl_run_save(struct fl_run *run, struct fl_error *err)
 	return fl_run_commit(run, FL_OK, err);
 }
 
+enum fl_code fl_run_await_backup(const struct fl_run *run, struct fl_error *err)
+{
+	const double deadline = fl_monotonic() + BACKUP_PATIENCE;
+
+	while (fl_backup_is_locked(run->lock)) {
+		fl_progress(run->observer, "waiting for a backup", run->record.done,
+			    run->record.rounds);
+		FL_TRY(fl_run_check_stop(run, err));
+		if (fl_monotonic() >= deadline)
+			return fl_fail(err, FL_ELATER,
+				       "run %s: fl-state backup has held it for an hour",
+				       run->plan->name);
+		fl_sleep(0.02);
+	}
+	return FL_OK;
+}
+
 enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_label kept[] = { run->record.model.label, run->record.best.label };
 	const size_t count = *kept[1].text ? 2 : *kept[0].text ? 1 : 0;
 
+	FL_TRY(fl_run_await_backup(run, err));
 	if (run->runner->retain)
 		FL_TRY(run->runner->retain(run->runner, kept, count, err));
 	return fl_store_prune(&run->store, kept, count, err);
@@ -63,7 +89,8 @@ enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
 
 enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)
 {
-	fl_run_record_next_term(&run->record);
+	if (!run->record.is_complete)
+		fl_run_record_next_term(&run->record);
 	view->token = run->record.token;
 	view->term = run->record.term;
 	view->rounds = run->record.rounds;

@@ -5,7 +5,8 @@
 #include "flow/workflow/steps.h"
 
 struct fl_run;
-/* Performs one kind of step, as steps.h describes it. */
+/* Performs one kind of step, as steps.h describes it. FL_NO has the round begun again; see redo.h.
+ */
 typedef enum fl_code fl_perform(struct fl_run *run, struct fl_step *step, struct fl_error *err);
 /* Puts the unrecorded turns of the run's view into the state. */
 typedef enum fl_code fl_record_turns(struct fl_run *run, struct fl_error *err);
@@ -19,15 +20,24 @@ struct fl_run {
 	struct fl_store store;
 	struct fl_run_record record;
 	struct fl_buffer recipe;
+	int lock; /* The descriptor that holds the run's lock. */
 
 	struct fl_run_view view;
 	fl_record_turns *record_turns; /* Set by the step that begins a round. */
 	uint32_t state_round; /* The round's number in the state, which other runs may share. */
+	struct fl_redo {
+		struct fl_buffer lost; /* The labels of the models to make again, between commas. */
+		bool is_total; /* Make all of them again. */
+		size_t count; /* How often the round was begun again. */
+		bool amends; /* The round is closed in the state, and open in the view. */
+		bool was_closed_here; /* This process closed it. */
+		uint64_t registry; /* The numbers of clients when removals were last looked for. */
+	} redo;
 	struct fl_evaluation *evaluation; /* The table of scores, if one was begun. */
 
 	double exported; /* When last.EXT was written, on fl_monotonic. */
 	double waited; /* Seconds spent on sites that had never connected. They count as --wait. */
-	bool has_ended;
+	bool has_registered_sites, has_ended;
 };
 
 /* The time to write in the state: the wall clock, or a simulation's. */
@@ -36,6 +46,8 @@ double fl_run_time(const struct fl_run *run);
 double fl_run_latest_deadline(const struct fl_run *run);
 /* The --deadline of work that starts now, or without that option the latest deadline. */
 double fl_run_deadline(const struct fl_run *run);
+/* Whether the state has the round that follows the last complete one. */
+bool fl_run_has_next_round(const struct fl_run *run);
 /* FL_ELATER if the run has been told to stop. */
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 
@@ -46,5 +58,7 @@ enum fl_code fl_run_save(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Record a new term for `view`, so that its tasks get names that were never used. */
 enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_run_view *view,
 			       struct fl_error *err) FL_MUST_USE;
+/* Wait while a backup is under way, since it copies the files that the run is about to replace. */
+enum fl_code fl_run_await_backup(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Forget every task, and remove every model but the last and the best. */
 enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err) FL_MUST_USE;

@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "base/checksum.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "flow/workflow/workflow.h"
 #include "state/notes.h"
@@ -93,10 +94,11 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.scored = count_of(&line, "scored"),
 		.delivered = count_of(&line, "delivered"),
 		.clock = fmax(fl_record_real(&line, "clock"), 0),
+		.has_kept = fl_record_get(&line, "kept"),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
-	fl_label_parse(&record->model.label, fl_record_get(&line, "model"));
-	fl_label_parse(&record->best.label, fl_record_get(&line, "best"));
+	fl_label_get(&record->model.label, &line, "model");
+	fl_label_get(&record->best.label, &line, "best");
 	fl_set_id(record->model.maker, fl_record_get(&line, "maker"));
 	fl_set_id(record->best.maker, fl_record_get(&line, "best_maker"));
 	fl_set_id(record->previous, fl_record_get(&line, "previous"));
@@ -119,11 +121,11 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	fl_put_u64(&fields, "rounds", record->rounds);
 	fl_put_u64(&fields, "term", record->term);
 	fl_put_checksum(&fields, "cast", record->roles);
-	fl_put_given(&fields, "model", record->model.label.text);
+	fl_put_label(&fields, "model", &record->model.label);
 	fl_put_given(&fields, "maker", record->model.maker);
 	fl_put_given(&fields, "previous", record->previous);
 	if (*record->best.label.text) {
-		fl_put(&fields, "best", record->best.label.text);
+		fl_put_label(&fields, "best", &record->best.label);
 		fl_put_given(&fields, "best_maker", record->best.maker);
 		fl_put_real(&fields, "best_metric", record->best_metric);
 		fl_put_u64(&fields, "best_round", record->best_round);
@@ -136,6 +138,7 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	if (record->params)
 		fl_put_checksum(&fields, "params", record->params);
 	put_unless_zero(&fields, "params_term", record->params_term);
+	fl_put_given(&fields, "kept", record->has_kept ? "yes" : NULL);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -180,6 +183,21 @@ static enum fl_code compare_run(struct fl_state *state, const char *run,
 	return FL_OK;
 }
 
+/* The first release did not record the side files, so its runs take any. */
+static enum fl_code compare_side_files(struct fl_state *state, const char *run,
+				       const struct fl_label *first, struct fl_error *err)
+{
+	const char *kept = fl_entry_get(&state->tables,
+					fl_run_note_find(&state->tables, "run", run), "model_side");
+
+	if (!kept || checksum_of(kept) == fl_label_side(first))
+		return FL_OK;
+	return fl_fail(
+		err, FL_EDATA,
+		"%s: run %s began with other side files in its model, such as a config; give another --run for a new one",
+		state->log.path, run);
+}
+
 /* Whether nothing has come of the run yet, so that a mistake in its options can be put right. */
 static bool is_blank(const struct fl_run_record *record, struct fl_state *state, const char *run)
 {
@@ -194,15 +212,18 @@ static bool is_blank(const struct fl_run_record *record, struct fl_state *state,
 }
 
 static enum fl_code begin_run(struct fl_run_record *record, struct fl_state *state, const char *run,
-			      const struct fl_record *fixed, struct fl_error *err)
+			      const struct fl_record *fixed, const struct fl_label *first,
+			      struct fl_error *err)
 {
 	struct fl_buffer fields = { 0 };
 
-	*record = (struct fl_run_record){ .term = record->term };
+	*record = (struct fl_run_record){ .term = record->term, .model.label = *first };
 	if (getrandom(&record->token, sizeof(record->token), 0) != sizeof(record->token))
 		return fl_fail_errno(err, "getrandom");
 	fl_put_record(&fields, fixed);
 	fl_put_checksum(&fields, "token", record->token);
+	if (*fl_label_extension(first) == '/')
+		fl_put_checksum(&fields, "model_side", fl_label_side(first));
 
 	const enum fl_code code = fl_run_note(state, "run", run, &fields, err);
 
@@ -235,16 +256,21 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 	struct fl_record fixed;
 	const uint64_t params = plan->params.size ? fl_hash_text(plan->params.data) : 0;
 
-	describe_run(&fixed, plan, first, &recipe);
+	const struct fl_label name = fl_label_short(first);
+
+	describe_run(&fixed, plan, &name, &recipe);
 	fl_run_record_load(record, &state->tables, plan->name);
 
 	enum fl_code code = compare_run(state, plan->name, &fixed, err);
 
-	if (code != FL_OK && is_blank(record, state, plan->name)) {
-		code = begin_run(record, state, plan->name, &fixed, err);
-		record->model.label = *first;
-	}
+	if (code == FL_OK)
+		code = compare_side_files(state, plan->name, first, err);
+	if (code != FL_OK && is_blank(record, state, plan->name))
+		code = begin_run(record, state, plan->name, &fixed, first, err);
 	fl_buffer_free(&recipe);
+	if (record->is_complete && record->roles == roles_checksum(plan) &&
+	    record->params == params && (!plan->rounds || plan->rounds == record->rounds))
+		return code;
 	/* With other sites, the same step is another task, and so it needs another name. */
 	if (record->roles != roles_checksum(plan)) {
 		fl_run_record_next_term(record);
@@ -260,4 +286,37 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 	record->is_complete = false;
 	*record->stopped = '\0';
 	return code == FL_OK ? fl_run_record_store(record, state, plan->name, err) : code;
+}
+
+enum fl_code fl_run_folder_store(struct fl_state *state, const char *run, const char *folder,
+				 struct fl_error *err)
+{
+	char *parent = fl_path_parent(state->log.path);
+	char *home = realpath(parent, NULL), *whole = realpath(folder, NULL);
+	struct fl_buffer fields = { 0 };
+	enum fl_code code = home && whole ? FL_OK : fl_fail_errno(err, "%s", folder);
+
+	if (code == FL_OK) {
+		const char *rest = fl_path_is_within(whole, home) ? whole + strlen(home) : NULL;
+
+		fl_put(&fields, "path", !rest ? whole : *rest ? rest + 1 : ".");
+		code = fl_run_note(state, "folder", run, &fields, err);
+	}
+	fl_buffer_free(&fields);
+	free(parent);
+	free(home);
+	free(whole);
+	return code;
+}
+
+const char *fl_run_folder_find(struct fl_tables *tables, const char *run)
+{
+	return fl_entry_get(tables, fl_run_note_find(tables, "folder", run), "path");
+}
+
+const char *fl_run_of_note(struct fl_tables *tables, uint32_t place)
+{
+	const char *name = fl_entry_get(tables, fl_note_at(tables, place), "name");
+
+	return fl_text_starts(name, "run ") ? name + strlen("run ") : NULL;
 }

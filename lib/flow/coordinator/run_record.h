@@ -22,12 +22,14 @@ struct fl_run_record {
 	uint32_t best_round;
 	uint32_t scored; /* The last round whose model was evaluated. */
 	uint32_t delivered; /* The last round whose model reached the result sites. */
+	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 
 	/* For fl-status. */
 	char aggregator[FL_ID_MAX + 1];
 	char stopped[sizeof((struct fl_error){ 0 }.message)];
-	bool is_complete;
+	bool is_complete; /* It stays so until a repeat has work to do, and nothing is stored till
+			     then. */
 };
 
 static inline struct fl_task_input fl_recorded_input(const struct fl_recorded_model *recorded)
@@ -66,3 +68,12 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *state,
 				const struct fl_plan *plan, const struct fl_label *first,
 				struct fl_error *err) FL_MUST_USE;
+
+/* Record where the run's folder is, which must exist. One that lies beside the state is recorded by
+ * its relative path, so that the two can move together. */
+enum fl_code fl_run_folder_store(struct fl_state *state, const char *run, const char *folder,
+				 struct fl_error *err) FL_MUST_USE;
+/* That path, or NULL for a run that only the first release has worked on. */
+const char *fl_run_folder_find(struct fl_tables *tables, const char *run);
+/* The name of the run that the note at this place describes, or NULL if it is another note. */
+const char *fl_run_of_note(struct fl_tables *tables, uint32_t place);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "flow/coordinator/redo.h"
 #include "flow/runner/attempt.h"
 #include "flow/task/models.h"
 #include "flow/task/report.h"
@@ -19,6 +20,7 @@ struct batch {
 	double deadline;
 	fl_record_turns *record_turns; /* NULL if results are not recorded as they come. */
 	size_t running_count, ok_count;
+	bool is_late; /* The deadline has passed. */
 	bool has_news; /* A result has come since the last record. */
 	double next_record; /* On fl_monotonic. */
 };
@@ -40,8 +42,8 @@ static enum fl_code check_model(const struct fl_run *run, const struct fl_task *
 	const enum fl_code code = fl_update_check(&run->store, task, path, &found, err);
 
 	free(path);
-	if (code == FL_OK && !fl_text_is(found.text, model->text))
-		return fl_fail(err, FL_EDATA, "its model does not match its checksum");
+	if (code == FL_OK && fl_label_checksum(&found) != fl_label_checksum(model))
+		return fl_store_check(&run->store, model, err);
 	return code;
 }
 
@@ -59,6 +61,7 @@ static enum fl_code accept_result(const struct fl_run *run, const struct fl_task
 	free(turn->report);
 	turn->report = report.data;
 	turn->model = result->model;
+	turn->has_kept = result->has_kept;
 	return FL_OK;
 }
 
@@ -73,19 +76,52 @@ static void warn_of_failure(const struct fl_run *run, const struct fl_task *task
 	free(place);
 }
 
-static void take_result(struct batch *batch, const struct fl_result *result)
+static bool is_training_round(const struct batch *batch)
+{
+	return batch->view == &batch->run->view && batch->run->state_round;
+}
+
+/* FL_NO if a task failed because a model was lost, which is not its client's fault. */
+static enum fl_code check_for_loss(const struct batch *batch, const struct fl_task *task,
+				   const struct fl_result *result, const char *why)
+{
+	struct fl_run *run = batch->run;
+
+	if (!is_training_round(batch))
+		return FL_OK;
+	if (*result->lost.text)
+		return fl_run_lose(run, &result->lost, why);
+	if (fl_plan_is_remote(run->plan) && task->audience != FL_FOR_COORDINATOR)
+		return FL_OK;
+	if (*result->model.text && !fl_store_has(&run->store, &result->model))
+		return fl_run_lose(run, &result->model, why);
+	return fl_run_check_inputs(run, task);
+}
+
+static enum fl_code take_result(struct batch *batch, const struct fl_result *result,
+				struct fl_error *err)
 {
 	struct fl_turn *turn = &batch->view->turns[FL_MIN(result->name.step, batch->view->count)];
 	struct fl_task *task = turn->task;
 	struct fl_error why;
 
 	if (!task || !fl_same_task(task->name, result->name))
-		return;
+		return FL_OK;
+
+	const bool is_ok = accept_result(batch->run, task, result, turn, &why) == FL_OK;
+
+	if (!is_ok)
+		FL_TRY(check_for_loss(batch, task, result, why.message));
+	/* A fault of this machine stops the run. If the client were blamed, a round with a quorum
+	 * would close without it, and our own disk would have changed the model. */
+	if (!is_ok && (result->is_our_fault || why.code == FL_EIO))
+		return fl_fail(err, FL_EIO, "%s", why.message);
 	turn->task = NULL;
 	batch->running_count--;
 	batch->has_news = turn->is_unrecorded = true;
 	turn->is_silent = result->ending == FL_SILENT;
-	if (accept_result(batch->run, task, result, turn, &why) == FL_OK) {
+	if (is_ok) {
+		batch->run->record.has_kept |= result->has_kept && is_training_round(batch);
 		turn->outcome = FL_REPORT_OK;
 		batch->ok_count++;
 	} else {
@@ -99,6 +135,7 @@ static void take_result(struct batch *batch, const struct fl_result *result)
 			"round %u: %s: another line of the trainer's output disagrees with its report's samples or weight; fl-site there names the line",
 			task->name.round, task->site);
 	fl_task_free(task);
+	return FL_OK;
 }
 
 /* The next record waits ten times as long as this one took, so that recording takes a tenth of the
@@ -129,7 +166,28 @@ static void show_progress(const struct batch *batch)
 	fl_progress(batch->run->observer, text, record->done, record->rounds);
 }
 
-/* Take one result, or wait a moment for one. FL_NO at the deadline. */
+static void count_turns(struct batch *batch)
+{
+	batch->running_count = 0;
+	for (size_t i = 0; i <= batch->view->count; i++)
+		batch->running_count += batch->view->turns[i].task != NULL;
+	batch->ok_count = fl_run_view_count(batch->view, FL_REPORT_OK);
+}
+
+/* This comes before each wait, so that a removed client's task does not start. */
+static enum fl_code look_for_removals(struct batch *batch, struct fl_error *err)
+{
+	const uint64_t before = batch->run->redo.registry;
+
+	if (!is_training_round(batch) || batch->view->is_closed)
+		return FL_OK;
+	FL_TRY(fl_run_withdraw_removed(batch->run, false, err));
+	if (batch->run->redo.registry != before)
+		count_turns(batch);
+	return FL_OK;
+}
+
+/* Take one result, or wait a moment for one. */
 static enum fl_code await_result(struct batch *batch, struct fl_error *err)
 {
 	struct fl_runner *runner = batch->run->runner;
@@ -143,37 +201,35 @@ static enum fl_code await_result(struct batch *batch, struct fl_error *err)
 
 	enum fl_code code = runner->next(runner, fmin(pause, deadline), &result, err);
 
-	/* A fault of this machine stops the run. If the client were blamed, a round with a quorum
-	 * would close without it, and our own disk would have changed the model. */
-	if (code == FL_OK && result.is_our_fault)
-		code = fl_fail(err, FL_EIO, "%s", result.reason);
+	batch->is_late = code == FL_NO && runner->now(runner) >= deadline;
 	if (code == FL_OK)
-		take_result(batch, &result);
+		code = take_result(batch, &result, err);
+	else if (code == FL_NO)
+		code = FL_OK;
 	fl_result_free(&result);
-	if (code != FL_OK && code != FL_NO)
-		return code;
+	FL_TRY(code);
 	FL_TRY(fl_run_check_stop(batch->run, err));
 	if (has_to_record(batch) && batch->running_count && fl_monotonic() >= batch->next_record)
 		FL_TRY(record(batch, err));
-	return code == FL_NO && runner->now(runner) >= deadline ? FL_NO : FL_OK;
+	return FL_OK;
 }
 
 /* The last results are left for a later step to record, unless the wait fails. */
 static enum fl_code await_results(struct batch batch, size_t enough, struct fl_error *err)
 {
-	enum fl_code code = FL_OK;
+	enum fl_code code;
 	struct fl_error second;
 
-	for (size_t i = 0; i <= batch.view->count; i++)
-		batch.running_count += batch.view->turns[i].task != NULL;
-	batch.ok_count = fl_run_view_count(batch.view, FL_REPORT_OK);
+	count_turns(&batch);
 	batch.next_record = fl_monotonic() + RECORD_INTERVAL;
 	batch.run->runner->cut_off = batch.deadline;
-	while (code == FL_OK && batch.running_count && batch.ok_count < enough)
-		code = await_result(&batch, err);
+	while ((code = look_for_removals(&batch, err)) == FL_OK && batch.running_count &&
+	       batch.ok_count < enough && !batch.is_late &&
+	       (code = await_result(&batch, err)) == FL_OK)
+		continue;
 	batch.run->runner->cut_off = 0;
 	if (code == FL_OK || code == FL_NO)
-		return FL_OK;
+		return code;
 	if (has_to_record(&batch) && record(&batch, &second) != FL_OK && second.code != code)
 		fl_warn(batch.run->observer, "%s", second.message);
 	return code;
@@ -229,7 +285,7 @@ void fl_turns_fail_missing(struct fl_turn *first, const struct fl_turn *end)
 {
 	for (struct fl_turn *turn = first; turn < end; turn++)
 		if (turn->outcome == FL_NO_REPORT)
-			fl_turn_fail(turn, "it missed the deadline");
+			fl_turn_fail(turn, FL_MISSED_DEADLINE);
 }
 
 enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, double deadline,
@@ -248,6 +304,8 @@ enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, dou
 enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_run_view *view, struct fl_task task,
 				  struct fl_error *err)
 {
+	/* Only a delivery is the same each time, and may keep the name that it had. */
+	run->record.is_complete &= task.action == FL_KEEP;
 	FL_TRY(fl_run_begin_term(run, view, err));
 
 	/* --deadline is meant for trainers, and says nothing of how long a delivery may take. */

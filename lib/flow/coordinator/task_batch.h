@@ -2,6 +2,8 @@
 #pragma once
 #include "flow/coordinator/run.h"
 
+#define FL_MISSED_DEADLINE "it missed the deadline"
+
 fl_perform fl_step_submit, fl_step_wait, fl_step_cancel, fl_step_record;
 
 /* Do `task` in its turn of the run's view. The caller records the result. */

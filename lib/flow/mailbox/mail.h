@@ -23,9 +23,9 @@ struct fl_mail {
 	double heard_at, beat_at, connected_at, looked_at;
 	int stop; /* As given to fl_mail_connect. */
 	double stopped_at, cut_off; /* When that was seen to be readable; see fl_mail_cut_off_at. */
-	bool was_cut_off; /* The link was ended for one of those two. */
-	bool was_turned_away; /* The server ended it with FL_ELATER, as when another took our place.
-			       */
+	_Atomic bool was_cut_off; /* The link was ended for one of those two. */
+	/* The server ended it with FL_ELATER, as when another took our place. */
+	_Atomic bool was_turned_away;
 	struct fl_buffer notices; /* Lines that came unasked. */
 	size_t notices_taken;
 	struct fl_buffer notice; /* The last notice that was taken. */

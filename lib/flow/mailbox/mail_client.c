@@ -1,6 +1,7 @@
 #include "flow/mailbox/mail_client.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/checksum.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "collective/tar.h"
 
@@ -28,11 +30,11 @@ void fl_mail_client_close(struct fl_mail_client *client)
 	free(client->card);
 }
 
-void fl_readers_add(struct fl_readers *readers, const char *name, const char *card)
+void fl_readers_add(struct fl_readers *readers, struct fl_addressee reader)
 {
 	readers->items = fl_grow(readers->items, &readers->capacity, readers->count + 1,
 				 sizeof(*readers->items));
-	readers->items[readers->count++] = (struct fl_addressee){ name, card };
+	readers->items[readers->count++] = reader;
 }
 
 /* An item's payload, which passes from one file to the next as it is packed or unpacked. */
@@ -50,11 +52,11 @@ static enum fl_code open_scratch(const struct payload *payload, int *fd, struct 
 	return *fd < 0 ? fl_fail_errno(err, "%s", payload->item.name) : FL_OK;
 }
 
-/* Seal the payload to `readers`, or without any open what `sealer` sealed. The result goes to `to`,
+/* Seal the payload to `readers`, or without any open it as `opener` says. The result goes to `to`,
  * which becomes the payload's file. The seal covers the item's whole address, so that it cannot be
  * replayed in another place. */
 static enum fl_code convert(struct payload *payload, int to, const struct fl_readers *readers,
-			    const char *sealer, struct fl_error *err)
+			    const struct fl_opener *opener, struct fl_error *err)
 {
 	struct fl_buffer context = { 0 };
 
@@ -62,7 +64,6 @@ static enum fl_code convert(struct payload *payload, int to, const struct fl_rea
 	lseek(payload->fd, 0, SEEK_SET);
 
 	const struct fl_seal seal = { .kit = &payload->client->kit,
-				      .peer = sealer,
 				      .context = context.data,
 				      .from = payload->fd,
 				      .to = to,
@@ -70,7 +71,7 @@ static enum fl_code convert(struct payload *payload, int to, const struct fl_rea
 				      .to_name = payload->item.name };
 	const enum fl_code code =
 		readers ? fl_envelope_seal(&seal, readers->items, readers->count, err) :
-			  fl_envelope_open(&seal, err);
+			  fl_envelope_open(&seal, opener, err);
 
 	fl_buffer_free(&context);
 	fl_close(&payload->fd);
@@ -79,12 +80,12 @@ static enum fl_code convert(struct payload *payload, int to, const struct fl_rea
 }
 
 static enum fl_code convert_to_scratch(struct payload *payload, const struct fl_readers *readers,
-				       const char *sealer, struct fl_error *err)
+				       const struct fl_opener *opener, struct fl_error *err)
 {
 	int to;
 
 	FL_TRY(open_scratch(payload, &to, err));
-	return convert(payload, to, readers, sealer, err);
+	return convert(payload, to, readers, opener, err);
 }
 
 static enum fl_code post(struct payload *payload, bool must_replace, struct fl_error *err)
@@ -135,42 +136,100 @@ enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item i
 	return code;
 }
 
-static enum fl_code parse_label(struct fl_label *label, const char *name, struct fl_error *err)
+/* Open the model as one file: itself, or an archive of its folder. */
+static enum fl_code open_stored(struct payload *payload, const char *path, struct fl_error *err)
 {
-	return fl_label_parse(label, name) ? FL_OK :
-					     fl_fail(err, FL_EDATA, "%s: no model's label", name);
+	if (!fl_text_ends(path, "/"))
+		return fl_open_input(path, &payload->fd, err);
+	FL_TRY(open_scratch(payload, &payload->fd, err));
+	return fl_tar_pack(path, payload->fd, err);
 }
 
-static enum fl_code send_stored(struct payload *payload, const char *path,
+/* Sealing gives other bytes each time, and the server resumes only an upload of the same ones. So
+ * the sealed copy stays in the store until that is pruned. The caller frees its path. */
+static char *sealed_path(const struct payload *payload, const struct fl_label *label,
+			 const struct fl_readers *readers)
+{
+	struct fl_buffer key = { 0 };
+
+	fl_mail_item_put_address(&key, &payload->item);
+	fl_put(&key, label->text, payload->client->card);
+	for (size_t i = 0; i < readers->count; i++)
+		fl_put(&key, "reader", readers->items[i].card);
+
+	char *path = fl_format("%s/.%016" PRIx64 ".out.part", payload->client->store->folder,
+			       fl_hash_text(key.data));
+
+	fl_buffer_free(&key);
+	return path;
+}
+
+static enum fl_code write_sealed(struct payload *payload, const char *path, const char *sealed,
+				 const struct fl_readers *readers, struct fl_error *err)
+{
+	struct fl_output output;
+
+	FL_TRY(open_stored(payload, path, err));
+	FL_TRY(fl_output_open(&output, sealed, FL_OUTPUT_NO_SYNC, err));
+
+	enum fl_code code =
+		convert(payload, fcntl(output.fd, F_DUPFD_CLOEXEC, 3), readers, NULL, err);
+
+	if (code == FL_OK)
+		code = fl_output_commit(&output, err);
+	fl_output_close(&output);
+	return code;
+}
+
+/* A copy that is sent as a replacement may be the damaged one, so it is not used a third time. */
+static enum fl_code send_sealed(struct payload *payload, const char *path, const char *sealed,
 				const struct fl_readers *readers, bool must_replace,
 				struct fl_error *err)
 {
-	const bool is_folder = fl_text_ends(path, "/");
+	if ((payload->fd = open(sealed, O_RDONLY | O_CLOEXEC)) < 0)
+		FL_TRY(write_sealed(payload, path, sealed, readers, err));
+	FL_TRY(fl_checksum_fd(payload->fd, sealed, &payload->item.checksum, err));
+	FL_TRY(post(payload, must_replace, err));
+	if (must_replace)
+		unlink(sealed);
+	return FL_OK;
+}
 
-	FL_TRY(is_folder ? open_scratch(payload, &payload->fd, err) :
-			   fl_open_input(path, &payload->fd, err));
-	if (is_folder)
-		FL_TRY(fl_tar_pack(path, payload->fd, err));
-	return is_folder || readers->count ? seal_and_post(payload, readers, must_replace, err) :
-					     post(payload, must_replace, err);
+static enum fl_code send_plain(struct payload *payload, const char *path, bool must_replace,
+			       struct fl_error *err)
+{
+	FL_TRY(open_stored(payload, path, err));
+	if (fl_text_ends(path, "/"))
+		FL_TRY(fl_checksum_fd(payload->fd, path, &payload->item.checksum, err));
+	return post(payload, must_replace, err);
 }
 
 enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item item,
-			   const struct fl_readers *readers, bool must_replace,
-			   struct fl_error *err)
+			   const struct fl_label *label, const struct fl_readers *readers,
+			   bool must_replace, struct fl_error *err)
 {
+	const struct fl_label name = fl_label_short(label);
 	struct payload payload = { client, item, -1 };
-	struct fl_label label;
 
-	FL_TRY(parse_label(&label, item.name, err));
+	/* The copy at the server may be bad because ours is. */
+	if (must_replace)
+		FL_TRY(fl_store_check(client->store, label, err));
+	payload.item.name = name.text;
 	payload.item.from = client->site;
 	payload.item.is_model = true;
-	payload.item.checksum = fl_label_checksum(&label); /* Unless it is packed or sealed. */
+	payload.item.checksum = fl_label_checksum(label); /* Unless it is packed or sealed. */
 
-	char *path = fl_store_path(client->store, &label);
-	const enum fl_code code = send_stored(&payload, path, readers, must_replace, err);
+	char *path = fl_store_path(client->store, label);
+	char *sealed = readers->count ? sealed_path(&payload, label, readers) : NULL;
+	const enum fl_code code =
+		sealed ? send_sealed(&payload, path, sealed, readers, must_replace, err) :
+			 send_plain(&payload, path, must_replace, err);
+	struct fl_error ignored;
 
+	if (code == FL_EDATA) /* The same holds if the server finds it altered. */
+		(void)!fl_store_check(client->store, label, &ignored);
 	fl_close(&payload.fd);
+	free(sealed);
 	free(path);
 	return code;
 }
@@ -201,7 +260,7 @@ static enum fl_code read_letter(struct payload *payload, bool is_sealed, struct 
 		sealer = coordinator.name;
 	}
 	if (sealer)
-		FL_TRY(convert_to_scratch(payload, NULL, sealer, err));
+		FL_TRY(convert_to_scratch(payload, NULL, &(struct fl_opener){ sealer }, err));
 
 	const size_t size = (size_t)lseek(payload->fd, 0, SEEK_END);
 
@@ -235,7 +294,7 @@ void fl_letter_free(struct fl_letter *letter)
 struct arrival {
 	struct payload payload;
 	struct fl_label label;
-	const char *sealer;
+	const struct fl_opener *opener;
 	char *received, *unpacked;
 };
 
@@ -267,8 +326,8 @@ static enum fl_code unpack_folder(struct arrival *arrival, struct fl_error *err)
 {
 	struct payload *payload = &arrival->payload;
 
-	if (arrival->sealer)
-		FL_TRY(convert_to_scratch(payload, NULL, arrival->sealer, err));
+	if (arrival->opener->sealer)
+		FL_TRY(convert_to_scratch(payload, NULL, arrival->opener, err));
 	lseek(payload->fd, 0, SEEK_SET);
 	FL_TRY(fl_make_folders(arrival->unpacked, false, err));
 	FL_TRY(fl_tar_unpack(payload->fd, arrival->unpacked, payload->item.name, err));
@@ -280,9 +339,9 @@ static enum fl_code unpack_file(struct arrival *arrival, struct fl_error *err)
 	struct payload *payload = &arrival->payload;
 	int to;
 
-	if (arrival->sealer) {
+	if (arrival->opener->sealer) {
 		FL_TRY(open_part(arrival->unpacked, O_EXCL, &to, err));
-		FL_TRY(convert(payload, to, NULL, arrival->sealer, err));
+		FL_TRY(convert(payload, to, NULL, arrival->opener, err));
 		FL_TRY(fl_checksum_fd(to, arrival->unpacked, &payload->item.checksum, err));
 	}
 	if (payload->item.checksum != fl_label_checksum(&arrival->label))
@@ -290,7 +349,7 @@ static enum fl_code unpack_file(struct arrival *arrival, struct fl_error *err)
 			       payload->item.name);
 	FL_TRY(fl_flush(payload->fd, payload->item.name, false, err));
 	return fl_store_adopt(payload->client->store,
-			      arrival->sealer ? arrival->unpacked : arrival->received,
+			      arrival->opener->sealer ? arrival->unpacked : arrival->received,
 			      &arrival->label, err);
 }
 
@@ -304,18 +363,19 @@ static enum fl_code arrive(struct arrival *arrival, struct fl_error *err)
 }
 
 enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
-			   const char *sealer, struct fl_error *err)
+			   const struct fl_label *label, const struct fl_opener *opener,
+			   struct fl_error *err)
 {
-	struct arrival arrival = { { client, address, -1 }, .sealer = sealer };
+	const struct fl_label name = fl_label_short(label);
+	struct arrival arrival = { { client, address, -1 }, *label, opener };
 	const char *folder = client->store->folder;
 	struct fl_error why;
 
-	FL_TRY(parse_label(&arrival.label, address.name, err));
 	if (fl_store_has(client->store, &arrival.label))
 		return FL_OK;
+	arrival.payload.item.name = name.text;
 	arrival.payload.item.is_model = true;
-	arrival.received =
-		fl_format("%s/.%.*s.in.part", folder, FL_CHECKSUM_SIZE - 1, address.name);
+	arrival.received = fl_format("%s/.%.*s.in.part", folder, FL_CHECKSUM_SIZE - 1, name.text);
 	arrival.unpacked = fl_format("%s/.unpacked.part", folder);
 
 	const enum fl_code code = arrive(&arrival, err);

@@ -30,17 +30,17 @@ struct fl_readers {
 	size_t count, capacity;
 };
 
-void fl_readers_add(struct fl_readers *readers, const char *name, const char *card);
+void fl_readers_add(struct fl_readers *readers, struct fl_addressee reader);
 
 /* This and the next fill in the item's sender, length and checksum. FL_NO if its run is not
  * open. */
 enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item item,
 			    const struct fl_buffer *text, const struct fl_readers *readers,
 			    struct fl_error *err) FL_MUST_USE;
-/* Send the store's model whose label is the item's name. */
+/* Send a model of the store. This and fl_take_model give the item its name. */
 enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item item,
-			   const struct fl_readers *readers, bool must_replace,
-			   struct fl_error *err) FL_MUST_USE;
+			   const struct fl_label *label, const struct fl_readers *readers,
+			   bool must_replace, struct fl_error *err) FL_MUST_USE;
 
 struct fl_letter {
 	struct fl_mail_item *item; /* Set once it has arrived, even if it is then refused. */
@@ -53,6 +53,7 @@ enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_
 			    bool is_sealed, struct fl_letter *letter,
 			    struct fl_error *err) FL_MUST_USE;
 void fl_letter_free(struct fl_letter *letter);
-/* Bring a model into the store, unless it is there. `sealer` is NULL for one in the clear. */
+/* Bring a model into the store, unless it is there. opener->sealer is NULL for one in the clear. */
 enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
-			   const char *sealer, struct fl_error *err) FL_MUST_USE;
+			   const struct fl_label *label, const struct fl_opener *opener,
+			   struct fl_error *err) FL_MUST_USE;

@@ -16,13 +16,21 @@ char *fl_print_task_name(char text[FL_TASK_NAME_SIZE], struct fl_task_name name)
 	return text;
 }
 
-void fl_orders_add_party(struct fl_orders *orders, const char *name, const char *card,
-			 unsigned audiences)
+void fl_orders_add_party(struct fl_orders *orders, struct fl_addressee reader, unsigned audiences)
 {
 	orders->parties =
 		fl_resize(orders->parties, orders->party_count + 1, sizeof(*orders->parties));
 	orders->parties[orders->party_count++] =
-		(struct fl_party){ fl_strdup(name), fl_strdup(card), audiences };
+		(struct fl_party){ fl_strdup(reader.name), fl_strdup(reader.card), audiences,
+				   reader.is_group };
+}
+
+void fl_orders_add_key(struct fl_orders *orders, const struct fl_group_key *key)
+{
+	orders->keys = fl_resize(orders->keys, orders->key_count + 1, sizeof(*key));
+	orders->keys[orders->key_count++] =
+		(struct fl_group_key){ fl_strdup(key->name), fl_strdup(key->member),
+				       fl_strdup(key->sealed) };
 }
 
 void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task)
@@ -38,11 +46,24 @@ void fl_orders_add_finished(struct fl_orders *orders, struct fl_finished_task fi
 	orders->finished[orders->finished_count++] = finished;
 }
 
+void fl_orders_remove_finished(struct fl_orders *orders, struct fl_finished_task *finished)
+{
+	fl_result_free(&finished->result);
+	memmove(finished, finished + 1,
+		(size_t)(orders->finished + --orders->finished_count - finished) *
+			sizeof(*finished));
+}
+
 void fl_orders_free(struct fl_orders *orders)
 {
 	for (size_t i = 0; i < orders->party_count; i++) {
 		free(orders->parties[i].name);
 		free(orders->parties[i].card);
+	}
+	for (size_t i = 0; i < orders->key_count; i++) {
+		free(orders->keys[i].name);
+		free(orders->keys[i].member);
+		free(orders->keys[i].sealed);
 	}
 	for (size_t i = 0; i < orders->task_count; i++)
 		fl_task_free(orders->tasks[i]);
@@ -50,6 +71,7 @@ void fl_orders_free(struct fl_orders *orders)
 		fl_result_free(&orders->finished[i].result);
 	free(orders->run);
 	free(orders->parties);
+	free(orders->keys);
 	free(orders->tasks);
 	free(orders->finished);
 	*orders = (struct fl_orders){ 0 };
@@ -76,9 +98,11 @@ struct fl_readers fl_orders_readers(const struct fl_orders *orders, enum fl_audi
 {
 	struct fl_readers readers = { 0 };
 
-	for (size_t i = 0; i < orders->party_count; i++)
-		if (orders->parties[i].audiences & 1U << audience)
-			fl_readers_add(&readers, orders->parties[i].name, orders->parties[i].card);
+	for (const struct fl_party *party = orders->parties;
+	     party && party < orders->parties + orders->party_count; party++)
+		if (party->audiences & 1U << audience)
+			fl_readers_add(&readers, (struct fl_addressee){ party->name, party->card,
+									party->is_group });
 	return readers;
 }
 
@@ -88,8 +112,29 @@ static void put_party(struct fl_buffer *text, const struct fl_party *party)
 	for (unsigned i = 0; i < FL_AUDIENCE_COUNT; i++)
 		if (party->audiences & 1U << i)
 			fl_put(text, fl_audience_names[i], "yes");
+	fl_put_given(text, "group", party->is_group ? "yes" : NULL);
 	fl_put(text, "card", party->card);
 	fl_put_end(text);
+}
+
+static void put_key(struct fl_buffer *text, const struct fl_group_key *key)
+{
+	fl_put(text, "key", key->name);
+	fl_put(text, "site", key->member);
+	fl_put(text, "sealed", key->sealed);
+	fl_put_end(text);
+}
+
+/* An older site must refuse what it would ignore, and can follow all else. */
+static bool needs_version_2(const struct fl_orders *orders)
+{
+	bool is_needed = orders->key_count;
+
+	for (size_t i = 0; i < orders->party_count; i++)
+		is_needed |= orders->parties[i].is_group;
+	for (size_t i = 0; i < orders->task_count; i++)
+		is_needed |= orders->tasks[i]->params != NULL;
+	return is_needed;
 }
 
 static void put_task(struct fl_buffer *text, const struct fl_task *task)
@@ -114,20 +159,19 @@ void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name)
 
 void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 {
-	struct fl_stored_format oldest = { orders_format.name, 1 };
+	const struct fl_stored_format oldest = { orders_format.name,
+						 needs_version_2(orders) ? 2 : 1 };
 
-	/* An older site must refuse parameters rather than ignore them, and can follow all else. */
-	for (size_t i = 0; i < orders->task_count; i++)
-		if (orders->tasks[i]->params)
-			oldest.version = 2;
 	fl_put_format(text, &oldest);
 	fl_put(text, "run", orders->run);
 	fl_put_checksum(text, "token", orders->token);
 	fl_put_u64(text, "serial", orders->serial);
-	fl_put_given(text, "resend", orders->resend.text);
+	fl_put_label(text, "resend", &orders->resend);
 	fl_put_end(text);
 	for (size_t i = 0; i < orders->party_count; i++)
 		put_party(text, &orders->parties[i]);
+	for (size_t i = 0; i < orders->key_count; i++)
+		put_key(text, &orders->keys[i]);
 	for (size_t i = 0; i < orders->task_count; i++)
 		put_task(text, orders->tasks[i]);
 	for (size_t i = 0; i < orders->finished_count; i++) {
@@ -143,7 +187,7 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 			      struct fl_error *err)
 {
 	struct fl_record line;
-	const char *run, *resend;
+	const char *run;
 
 	FL_TRY(fl_parse_format(&line, text, &orders_format, err));
 	FL_TRY(fl_mail_name(&line, "run", &run, err));
@@ -151,7 +195,7 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 	FL_TRY(fl_field_count(&line, "serial", FL_REQUIRED, INT64_MAX, &orders->serial, err));
 	if (!run)
 		return fl_fail(err, FL_EDATA, "run= is missing");
-	if ((resend = fl_record_get(&line, "resend")) && !fl_label_parse(&orders->resend, resend))
+	if (fl_record_get(&line, "resend") && !fl_label_get(&orders->resend, &line, "resend"))
 		return fl_fail(err, FL_EDATA, "resend= is no model's label");
 	orders->run = fl_strdup(run);
 	return FL_OK;
@@ -167,7 +211,23 @@ static enum fl_code take_party(struct fl_orders *orders, const struct fl_record 
 		return fl_fail(err, FL_EDATA, "card= is missing");
 	for (unsigned i = 0; i < FL_AUDIENCE_COUNT; i++)
 		audiences |= (unsigned)fl_field_yes(line, fl_audience_names[i]) << i;
-	fl_orders_add_party(orders, fl_record_get(line, "reader"), card, audiences);
+	fl_orders_add_party(orders,
+			    (struct fl_addressee){ fl_record_get(line, "reader"), card,
+						   fl_field_yes(line, "group") },
+			    audiences);
+	return FL_OK;
+}
+
+static enum fl_code take_key(struct fl_orders *orders, const struct fl_record *line,
+			     struct fl_error *err)
+{
+	const struct fl_group_key key = { (char *)fl_record_get(line, "key"),
+					  (char *)fl_record_get(line, "site"),
+					  (char *)fl_record_get(line, "sealed") };
+
+	if (!key.member || !key.sealed)
+		return fl_fail(err, FL_EDATA, "site= or sealed= is missing");
+	fl_orders_add_key(orders, &key);
 	return FL_OK;
 }
 
@@ -223,6 +283,8 @@ static enum fl_code take_line(struct fl_orders *orders, char **rest, struct fl_e
 	FL_TRY(fl_record_parse(&line, strsep(rest, "\n"), FL_KEYS_MAX, err));
 	if (fl_record_get(&line, "reader"))
 		return take_party(orders, &line, err);
+	if (fl_record_get(&line, "key"))
+		return take_key(orders, &line, err);
 	if (fl_record_get(&line, "task"))
 		return take_task(orders, &line, rest, err);
 	if (fl_record_get(&line, "result"))

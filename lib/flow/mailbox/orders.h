@@ -6,13 +6,15 @@
 
 #define FL_TASK_NAME_SIZE 40
 /* The newest version of orders. A site tells the server that it reads this one, and a site that
- * does not tell reads 1. Version 2 has parameters, and its readers can reduce partial models. */
+ * does not tell reads 1. Version 2 has parameters and groups' keys, and its readers can reduce
+ * partial models. */
 #define FL_ORDERS_VERSION 2
 
-/* A kit that a private run's items are sealed to. */
+/* A kit, or a group's key, that a private run's items are sealed to. */
 struct fl_party {
 	char *name, *card;
 	unsigned audiences; /* A bit for each enum fl_audience that it is in. */
+	bool is_group;
 };
 
 /* A task that the site has finished. */
@@ -30,16 +32,21 @@ struct fl_orders {
 	struct fl_label resend; /* A model of the site's that the server lacks. May be empty. */
 	struct fl_party *parties; /* The coordinator comes first. None unless private. */
 	size_t party_count;
+	struct fl_group_key
+		*keys; /* The groups' keys that the coordinator has sealed to the site. */
+	size_t key_count;
 	struct fl_task **tasks;
 	size_t task_count;
 	struct fl_finished_task *finished;
 	size_t finished_count;
 };
 
-void fl_orders_add_party(struct fl_orders *orders, const char *name, const char *card,
-			 unsigned audiences);
+/* Both copy the strings. */
+void fl_orders_add_party(struct fl_orders *orders, struct fl_addressee reader, unsigned audiences);
+void fl_orders_add_key(struct fl_orders *orders, const struct fl_group_key *key);
 void fl_orders_add_task(struct fl_orders *orders, struct fl_task *task); /* Takes over the task. */
 void fl_orders_add_finished(struct fl_orders *orders, struct fl_finished_task finished);
+void fl_orders_remove_finished(struct fl_orders *orders, struct fl_finished_task *finished);
 void fl_orders_free(struct fl_orders *orders); /* Leaves them zeroed. */
 
 /* Find a task, or a finished task, by name. NULL if there is none. */

@@ -16,9 +16,10 @@
 #include "flow/task/models.h"
 #include "flow/task/report.h"
 #include "flow/task/report_json.h"
+#include "flow/task/strays.h"
 
 /* An id may be too long for a file's name once it is encoded. Such ids share a log. */
-static char *log_of(const char *folder, const char *id)
+char *fl_trainer_log_path(const char *folder, const char *id)
 {
 	char *name = fl_path_expand("{id}", "{id}", id);
 	char *path = fl_format("%s/logs/%.240s.log", folder, name);
@@ -32,7 +33,7 @@ void fl_warn_of_failure(const struct fl_observer *observer, const char *place, c
 {
 	const bool is_in_log =
 		fl_text_starts(reason, "the trainer") || fl_text_starts(reason, "the report");
-	char *log = folder && is_in_log ? log_of(folder, id) : NULL;
+	char *log = folder && is_in_log ? fl_trainer_log_path(folder, id) : NULL;
 
 	fl_warn(observer, "%s: %s%s%s", place, reason, log ? "; see " : "", log ? log : "");
 	free(log);
@@ -60,7 +61,7 @@ struct fl_attempt *fl_attempt_new(const struct fl_local_options *options, struct
 		.kept = fl_format("%s/kept", folder),
 		.keep = fl_format("%s/keep", folder),
 		.report_file = fl_format("%s/report", folder),
-		.log = log_of(options->folder, task->site),
+		.log = fl_trainer_log_path(options->folder, task->site),
 		.ticket = fl_path_name(folder),
 	};
 	return attempt;
@@ -202,6 +203,28 @@ static enum fl_code apply_recipe(const struct fl_attempt *attempt, struct fl_lab
 				 model, err);
 }
 
+static enum fl_code withhold_strays(const struct fl_attempt *attempt, struct fl_error *err)
+{
+	const struct fl_local_options *options = attempt->options;
+	char *input = fl_store_path(options->store, &attempt->task->inputs[0].model);
+	char *unsent = fl_format("%s/unsent", options->folder);
+	struct fl_buffer names = { 0 };
+	const enum fl_code code = fl_withhold_strays(
+		&(struct fl_stray_filter){ attempt->output, input, options->sendable, unsent },
+		&names, err);
+
+	if (code != FL_OK)
+		fl_rename_place(err, attempt->output, "FL_OUTPUT");
+	else if (names.size)
+		fl_warn(options->observer,
+			"%s: round %u: not sent, since the run's model has no such file: %s; see %s, and allow a file with --send",
+			attempt->task->run, attempt->task->name.round, names.data, unsent);
+	fl_buffer_free(&names);
+	free(input);
+	free(unsent);
+	return code;
+}
+
 static enum fl_code take_model(const struct fl_attempt *attempt, struct fl_label *model,
 			       struct fl_error *err)
 {
@@ -214,6 +237,8 @@ static enum fl_code take_model(const struct fl_attempt *attempt, struct fl_label
 		return fl_fail(err, FL_EDATA, "the trainer wrote no model to FL_OUTPUT");
 	if (S_ISDIR(status.st_mode) != is_folder_model(attempt))
 		return fl_fail(err, FL_EDATA, "only one of FL_MODEL and FL_OUTPUT is a folder");
+	if (attempt->options->is_site && is_folder_model(attempt))
+		FL_TRY(withhold_strays(attempt, err));
 	fl_backdate(attempt->output);
 	FL_TRY(fl_update_check(store, task, attempt->output, model, err));
 	if (attempt->options->is_site && !task->applies_recipe) {
@@ -240,6 +265,7 @@ static enum fl_code take_work(struct fl_attempt *attempt, struct fl_result *resu
 		return FL_OK;
 	if (errno == ENOTDIR)
 		return fl_fail(err, FL_EDATA, "FL_KEEP is no longer a folder");
+	result->has_kept = true;
 	return fl_kept_save(options->folder, attempt->task, attempt->keep, options->store->flags,
 			    err);
 }

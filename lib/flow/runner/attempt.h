@@ -12,6 +12,8 @@ struct fl_local_options {
 	char *const *trainer; /* Its command, ending with NULL. */
 	bool is_resident;
 	bool is_site; /* Updates will leave this machine, so they hold only what --only names. */
+	const char *const
+		*sendable; /* At a site: the globs of --send, ending with NULL; or NULL. */
 	const struct fl_store *store;
 	/* The runner makes .work/, logs/ and kept/ in this folder, which must be on the store's
 	 * file system, and clears .work/ first. A run's results, last.EXT and best.EXT, go here
@@ -50,6 +52,8 @@ void fl_attempt_finish(struct fl_attempt *attempt, struct fl_result *result);
 void fl_attempt_warn_of_doubt(const struct fl_attempt *attempt);
 void fl_attempt_free(struct fl_attempt *attempt); /* Removes its folder too. */
 
+/* The client's log in a runner's folder. The caller frees it. */
+char *fl_trainer_log_path(const char *folder, const char *id);
 /* Warn "place: reason", and name the client's log in a runner's `folder` if that will say more.
  * `folder` is NULL if the log is on another machine. */
 void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,

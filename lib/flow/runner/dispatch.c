@@ -79,6 +79,28 @@ bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_con
 	return contact->is_known ? !contact->is_online : dispatch->known_by == INFINITY;
 }
 
+void fl_dispatch_give_up_model(struct fl_dispatch *dispatch, struct fl_contact *maker)
+{
+	char *reason = fl_format("the server has lost the model %s, and %s cannot send it again",
+				 maker->resend.text, maker->id);
+	struct fl_pending_task *pending;
+
+	maker->lost = maker->resend;
+	*maker->resend.text = '\0';
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		for (size_t i = 0; i < pending->task->input_count && !pending->has_result; i++) {
+			const struct fl_task_input *input = &pending->task->inputs[i];
+
+			if (!fl_text_is(input->maker, maker->id) ||
+			    !fl_text_is(input->model.text, maker->lost.text))
+				continue;
+			fail(pending, FL_FAILED, reason);
+			pending->result.lost = maker->lost;
+			pending->contact->troubles = 0;
+		}
+	free(reason);
+}
+
 void fl_dispatch_review(struct fl_dispatch *dispatch)
 {
 	struct fl_contact *contact;
@@ -93,8 +115,8 @@ void fl_dispatch_review(struct fl_dispatch *dispatch)
 			     pending->contact->is_known ? "the site is offline" :
 							  "the site has not connected");
 	STAILQ_FOREACH(contact, &dispatch->roster, all) {
-		if (fl_dispatch_is_gone(dispatch, contact))
-			*contact->resend.text = '\0';
+		if (*contact->resend.text && fl_dispatch_is_gone(dispatch, contact))
+			fl_dispatch_give_up_model(dispatch, contact);
 		awaits_models |= *contact->resend.text != '\0';
 	}
 	STAILQ_FOREACH(contact, &dispatch->roster, all)
@@ -107,6 +129,7 @@ void fl_dispatch_review(struct fl_dispatch *dispatch)
 void fl_dispatch_ask_again(struct fl_contact *maker, const struct fl_label *model)
 {
 	maker->resend = *model;
+	*maker->lost.text = '\0';
 	maker->needs_orders = true;
 }
 
@@ -120,28 +143,17 @@ static struct fl_mail_item run_item(const struct fl_dispatch *dispatch, const ch
 enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,
 				    const char *maker, struct fl_error *err)
 {
-	struct fl_mail_item item = run_item(dispatch, model->text);
+	struct fl_mail_item item = run_item(dispatch, NULL);
 
 	item.from = maker;
-	return fl_take_model(&dispatch->client, item, dispatch->client.card ? maker : NULL, err);
+	return fl_take_model(&dispatch->client, item, model,
+			     &(struct fl_opener){ dispatch->client.card ? maker : NULL }, err);
 }
 
 /* The mail client's FL_NO says that the run is not open, but a runner's would mean a deadline. */
 static enum fl_code closed_run_as_later(enum fl_code code, struct fl_error *err)
 {
 	return code == FL_NO ? (err->code = FL_ELATER) : code;
-}
-
-static void add_sites(const struct fl_dispatch *dispatch, struct fl_orders *orders)
-{
-	const struct fl_contact *contact;
-
-	STAILQ_FOREACH(contact, &dispatch->roster, all) {
-		const unsigned audiences = fl_contact_audiences(contact, dispatch->run->plan);
-
-		if (contact->card && audiences)
-			fl_orders_add_party(orders, contact->id, contact->card, audiences);
-	}
 }
 
 static void add_to_list(struct fl_buffer *list, const struct fl_label *model)
@@ -157,13 +169,15 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 
 	if (!must_replace && fl_mail_list_has(dispatch->posted.data, model->text))
 		return FL_OK;
-	add_sites(dispatch, &everyone);
+	if (dispatch->client.card &&
+	    fl_keyring_add_readers(&dispatch->keyring, &everyone, 1U << FL_FOR_ALL, err) != FL_OK)
+		return fl_failure(err);
 
 	struct fl_readers readers = fl_orders_readers(&everyone, FL_FOR_ALL);
 	const enum fl_code code =
 		dispatch->client.card && !readers.count ?
 			fl_fail(err, FL_ELATER, "%s: no site to seal it to", model->text) :
-			fl_send_model(&dispatch->client, run_item(dispatch, model->text), &readers,
+			fl_send_model(&dispatch->client, run_item(dispatch, NULL), model, &readers,
 				      must_replace, err);
 
 	if (code == FL_OK)
@@ -190,12 +204,13 @@ static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_t
 
 /* The serial comes from the clock, so that it rises across restarts. If the clock was set back, a
  * site answers with the higher serial that it has seen. */
-static void build_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
-			 struct fl_orders *orders)
+static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
+				 struct fl_orders *orders, struct fl_error *err)
 {
 	const struct fl_plan *plan = dispatch->run->plan;
 	const struct fl_pending_task *pending;
-	bool seals_to_sites = *contact->resend.text;
+	unsigned audiences =
+		*contact->resend.text ? 1U << FL_FOR_AGGREGATORS | 1U << FL_FOR_ALL : 0;
 
 	dispatch->serial = FL_MAX(dispatch->serial + 1, (uint64_t)(fl_wall_clock() * 1e6));
 	*orders = (struct fl_orders){ fl_strdup(plan->name), dispatch->run->token, dispatch->serial,
@@ -206,14 +221,14 @@ static void build_orders(struct fl_dispatch *dispatch, const struct fl_contact *
 
 			task->may_be_partial = may_be_partial(dispatch, task);
 			fl_orders_add_task(orders, task);
-			seals_to_sites |= pending->task->audience != FL_FOR_COORDINATOR;
+			audiences |= 1U << task->audience;
 		}
 	if (!dispatch->client.card)
-		return;
-	fl_orders_add_party(orders, dispatch->self.name, dispatch->client.card,
+		return FL_OK;
+	fl_orders_add_party(orders,
+			    (struct fl_addressee){ dispatch->self.name, dispatch->client.card },
 			    1U << FL_FOR_COORDINATOR | (plan->out ? 1U << FL_FOR_ALL : 0));
-	if (seals_to_sites)
-		add_sites(dispatch, orders);
+	return fl_keyring_add_readers(&dispatch->keyring, orders, audiences, err);
 }
 
 static enum fl_code post_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
@@ -223,7 +238,10 @@ static enum fl_code post_inputs(struct fl_dispatch *dispatch, const struct fl_ta
 		if (!task->inputs[i].maker)
 			FL_TRY(fl_dispatch_post_model(dispatch, &task->inputs[i].model, false,
 						      err));
-		add_to_list(list, &task->inputs[i].model);
+
+		const struct fl_label name = fl_label_short(&task->inputs[i].model);
+
+		add_to_list(list, &name);
 	}
 	return FL_OK;
 }
@@ -236,13 +254,14 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, const struct fl_co
 	struct fl_mail_item letter = run_item(dispatch, FL_ORDERS_LETTER);
 	struct fl_buffer text = { 0 }, models = { 0 };
 	struct fl_orders orders;
-	enum fl_code code = FL_OK;
+	enum fl_code code = build_orders(dispatch, contact, &orders, err);
 
-	build_orders(dispatch, contact, &orders);
 	for (size_t i = 0; i < orders.task_count && code == FL_OK; i++) {
 		code = post_inputs(dispatch, orders.tasks[i], &models, err);
 		letter.is_lasting |= orders.tasks[i]->action == FL_KEEP;
 	}
+	if (orders.task_count && contact->orders_version >= 2)
+		fl_keyring_add_keys(&dispatch->keyring, &orders, contact->id);
 	letter.to = contact->id;
 	letter.encloses = models.data;
 	fl_orders_put(&text, &orders);

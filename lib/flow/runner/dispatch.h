@@ -1,8 +1,7 @@
 /* What the remote runner has sent and received: the pending tasks, and their results. Each call
  * leaves this consistent when the link breaks, so it can be repeated on the next link. */
 #pragma once
-#include "flow/runner/roster.h"
-#include "flow/runner/runner.h"
+#include "flow/runner/keyring.h"
 
 #define FL_TROUBLES_MAX 5 /* After so many bad letters in a row, a site's tasks fail. */
 
@@ -21,6 +20,7 @@ struct fl_dispatch {
 	struct fl_identity self; /* The holder of that kit. */
 	struct fl_roster roster;
 	bool has_new_roster;
+	struct fl_keyring keyring;
 	TAILQ_HEAD(, fl_pending_task) pending;
 	struct fl_buffer posted; /* The labels of our models that the server has, between commas. */
 	uint64_t serial; /* The serial of the last orders that were sent. */
@@ -48,6 +48,8 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,
 				    const char *maker, struct fl_error *err) FL_MUST_USE;
 void fl_dispatch_ask_again(struct fl_contact *maker, const struct fl_label *model);
+/* The maker cannot send the model that it was asked for. End the tasks that need it. */
+void fl_dispatch_give_up_model(struct fl_dispatch *dispatch, struct fl_contact *maker);
 
 /* Act on the server's next notice. FL_NO if there is none. */
 enum fl_code fl_dispatch_take_notice(struct fl_dispatch *dispatch,

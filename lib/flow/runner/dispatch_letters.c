@@ -40,10 +40,13 @@ static enum fl_code replace_input(struct fl_dispatch *dispatch, struct fl_task_i
 static enum fl_code replace_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
 				   const char *lacked, struct fl_error *err)
 {
-	for (size_t i = 0; i < task->input_count; i++)
-		if (fl_mail_list_has(lacked, task->inputs[i].model.text))
+	for (size_t i = 0; i < task->input_count; i++) {
+		const struct fl_label name = fl_label_short(&task->inputs[i].model);
+
+		if (fl_mail_list_has(lacked, name.text))
 			FL_TRY(replace_input(dispatch, (struct fl_task_input *)&task->inputs[i],
 					     err));
+	}
 	return FL_OK;
 }
 
@@ -62,6 +65,16 @@ static enum fl_code on_trouble(struct fl_dispatch *dispatch, struct fl_contact *
 					      err));
 	count_trouble(dispatch, site, reason ? reason : "no reason was given");
 	return FL_OK;
+}
+
+static void on_resent(struct fl_dispatch *dispatch, struct fl_contact *site,
+		      const struct fl_record *line)
+{
+	if (!fl_label_is(&site->resend, fl_record_get(line, "model")))
+		return;
+	if (fl_field_yes(line, "lost"))
+		fl_dispatch_give_up_model(dispatch, site);
+	*site->resend.text = '\0';
 }
 
 static bool makes_model(const struct fl_task *task)
@@ -92,6 +105,10 @@ static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contac
 
 	if (!pending || pending->contact != site || pending->has_result)
 		return FL_NO;
+	if (result->task_checksum && result->task_checksum != fl_task_checksum(pending->task)) {
+		count_trouble(dispatch, site, "its result was made from other inputs");
+		return FL_NO;
+	}
 	if (result->ending == FL_DONE &&
 	    makes_model(pending->task) != (*result->model.text != '\0'))
 		fl_result_fail(result, FL_FAILED, "the site's result does not fit its task");
@@ -121,9 +138,7 @@ static enum fl_code act_on(struct fl_dispatch *dispatch, struct fl_contact *site
 	if (is_record && fl_text_is(name, FL_TROUBLE_LETTER))
 		FL_TRY(on_trouble(dispatch, site, &line, err));
 	else if (is_record && fl_text_is(name, FL_RESENT_LETTER))
-		site->resend = fl_text_is(fl_record_get(&line, "model"), site->resend.text) ?
-				       (struct fl_label){ 0 } :
-				       site->resend;
+		on_resent(dispatch, site, &line);
 	else if (is_record && fl_result_parse(&result, &line, err) == FL_OK)
 		code = accept_result(dispatch, site, &result, letter->item->serial, err);
 	else
@@ -186,6 +201,7 @@ static enum fl_code on_site(struct fl_dispatch *dispatch, const struct fl_record
 	const char *id = fl_record_get(notice, "site");
 
 	dispatch->has_new_roster = true;
+	dispatch->keyring.knows_members = false;
 	FL_TRY(fl_roster_update(&dispatch->roster, notice, &dispatch->client, err));
 
 	struct fl_contact *site = fl_roster_find(&dispatch->roster, id);

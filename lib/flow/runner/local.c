@@ -99,7 +99,8 @@ static enum fl_code export_results(const struct local *local, const struct fl_ta
 static void do_here(struct local *local, struct fl_task *task, struct fl_result *result)
 {
 	const struct fl_task_reduction reduction = { &local->store, task,
-						     .observer = local->options.observer };
+						     .observer = local->options.observer,
+						     .skips_bad = local->options.is_site };
 	struct fl_error why;
 	enum fl_code code;
 
@@ -327,8 +328,8 @@ enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_loca
 	for (unsigned i = 0; i < options->jobs; i++)
 		local->jobs[i].trainer = fl_trainer_new(kind, &local->options, i);
 	/* The paths are made absolute, since a trainer may change its directory. */
-	local->store =
-		(struct fl_store){ realpath(options->store->folder, NULL), options->store->flags };
+	local->store = (struct fl_store){ realpath(options->store->folder, NULL),
+					  options->store->flags, options->observer };
 	local->options = *options;
 	local->options.store = &local->store;
 	local->options.folder = realpath(options->folder, NULL);

@@ -206,6 +206,11 @@ static enum fl_code fetch_model(struct remote *remote, void *context, struct fl_
 				err->message);
 		fl_dispatch_ask_again(maker, &input->model);
 		FL_TRY(await_resending(remote, maker, err));
+		if (*maker->lost.text)
+			return fl_fail(
+				err, FL_ENOINPUT,
+				"the server has lost the model %s, and %s cannot send it again",
+				input->model.text, maker->id);
 	}
 }
 
@@ -245,8 +250,11 @@ static enum fl_code retain(struct fl_runner *runner, const struct fl_label *mode
 {
 	struct fl_buffer list = { 0 };
 
-	for (size_t i = 0; i < count; i++)
-		fl_buffer_printf(&list, "%s%s", i ? "," : "", models[i].text);
+	for (size_t i = 0; i < count; i++) {
+		const struct fl_label name = fl_label_short(&models[i]);
+
+		fl_buffer_printf(&list, "%s%s", i ? "," : "", name.text);
+	}
 
 	const enum fl_code code = ask(runner, "sweep", list.data, err);
 
@@ -254,10 +262,9 @@ static enum fl_code retain(struct fl_runner *runner, const struct fl_label *mode
 	return code;
 }
 
-static enum fl_code finish(struct fl_runner *runner, struct fl_error *err)
+static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct fl_error *err)
 {
-	return ask(runner, "end", ((struct remote *)runner)->dispatch.run->plan->out ? NULL : "yes",
-		   err);
+	return ask(runner, "end", keeps_models ? "yes" : NULL, err);
 }
 
 /* This is checked before each round is drawn, so that nobody trains in vain. */
@@ -307,6 +314,7 @@ static void release(struct fl_runner *runner)
 	cancel(runner, NULL);
 	fl_mail_client_close(&dispatch->client);
 	fl_roster_free(&dispatch->roster);
+	fl_orders_free(&dispatch->keyring.issued);
 	fl_buffer_free(&dispatch->posted);
 	free(runner);
 }
@@ -319,7 +327,9 @@ static enum fl_code load_kit(struct fl_dispatch *dispatch, const char *kit, stru
 	fl_certificate_identity(dispatch->client.kit.certificate, &dispatch->self);
 	if (dispatch->self.role != FL_ROLE_ADMIN)
 		return fl_fail(err, FL_EDENIED, "%s: --private needs an admin's kit", kit);
-	return FL_OK;
+	dispatch->keyring =
+		(struct fl_keyring){ dispatch->run, &dispatch->roster, &dispatch->client.kit };
+	return fl_keyring_load(&dispatch->keyring, err);
 }
 
 static enum fl_code start(struct remote *remote, const struct fl_remote_options *options,

@@ -14,6 +14,7 @@ struct fl_contact {
 	bool needs_orders;
 	bool is_stalled; /* It waits for a model that another site is to send again. */
 	struct fl_label resend; /* The model that it has been asked to send again, or empty. */
+	struct fl_label lost; /* The last such model, if it could not. */
 	unsigned troubles; /* Bad exchanges since its last result. */
 	STAILQ_ENTRY(fl_contact) all;
 };

@@ -34,7 +34,8 @@ struct fl_runner {
 	/* Free the runner. Local trainers are ended, but sites go on with their tasks. */
 	void (*free)(struct fl_runner *runner);
 
-	/* Bring a model that a site made into the coordinator's store. */
+	/* Bring a model that a site made into the coordinator's store. FL_ENOINPUT if it is lost.
+	 */
 	enum fl_code (*fetch)(struct fl_runner *runner, const struct fl_task_input *model,
 			      struct fl_error *err);
 	/* Forget all results, and every model but these. The caller has recorded the results, and
@@ -44,8 +45,9 @@ struct fl_runner {
 	/* Append the sites as they are now, with online=yes or no, as rows for fl_register. */
 	enum fl_code (*list_sites)(struct fl_runner *runner, struct fl_buffer *rows,
 				   struct fl_error *err);
-	/* Tell the sites that the run is complete, so that they clean up. It may go on later. */
-	enum fl_code (*finish)(struct fl_runner *runner, struct fl_error *err);
+	/* Tell the sites that the run is complete, so that they clean up. It may go on later, and
+	 * with `keeps_models` it will then need models that only the server has. */
+	enum fl_code (*finish)(struct fl_runner *runner, bool keeps_models, struct fl_error *err);
 
 	/* End the trainers that are idle, to free what they hold. The next task starts one anew. */
 	void (*close_idle)(struct fl_runner *runner);

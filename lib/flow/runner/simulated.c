@@ -25,27 +25,37 @@ struct simulation {
 	bool has_new;
 };
 
+enum fl_code fl_simulated_duration(struct fl_tables *tables, const char *id, double *duration,
+				   struct fl_error *err)
+{
+	const uint32_t client = fl_client_find(tables, id);
+	struct fl_settings settings;
+
+	if (client == FL_NO_CLIENT)
+		return fl_fail(err, FL_EDATA,
+			       "--simulate: client %s is not registered, so it has no duration",
+			       id);
+	FL_TRY(fl_settings_load(&settings, tables, NULL, err));
+	if (isnan(*duration = fl_client_expected_duration(tables, &settings, client)))
+		return fl_fail(
+			err, FL_EDATA,
+			"--simulate: client %s is registered with no duration, nor compute and bandwidth",
+			id);
+	return FL_OK;
+}
+
 static enum fl_code plan_event(const struct simulation *simulation, const struct fl_task *task,
 			       struct event *event, struct fl_error *err)
 {
 	struct fl_tables *tables = &simulation->state->tables;
-	const uint32_t client = fl_client_find(tables, task->site);
-	struct fl_settings settings;
 
 	*event = (struct event){ .end = simulation->clock };
 	if (task->action != FL_TRAIN)
 		return FL_OK;
-	FL_TRY(fl_settings_load(&settings, tables, NULL, err));
-	event->duration = client == FL_NO_CLIENT ?
-				  NAN :
-				  fl_client_expected_duration(tables, &settings, client);
-	if (isnan(event->duration))
-		return fl_fail(
-			err, FL_EDATA,
-			"--simulate: client %s is registered with no duration, nor compute and bandwidth",
-			task->site);
+	FL_TRY(fl_simulated_duration(tables, task->site, &event->duration, err));
 	event->end += event->duration;
-	event->drops_out = !fl_client_is_online(tables, client, event->end);
+	event->drops_out =
+		!fl_client_is_online(tables, fl_client_find(tables, task->site), event->end);
 	return FL_OK;
 }
 

@@ -32,9 +32,12 @@ struct fl_site_run *fl_site_run_named(const struct fl_site_folder *folder, const
 static bool may_be_wanted(const struct fl_orders *orders, const struct fl_finished_task *finished)
 {
 	const struct fl_result *result = &finished->result;
+	const struct fl_task *task = fl_orders_task(orders, result->name);
 
-	if (fl_orders_task(orders, result->name) ||
-	    (*result->model.text && fl_text_is(result->model.text, orders->resend.text)))
+	if (task)
+		return fl_task_checksum(task) == result->task_checksum;
+	if (*result->model.text &&
+	    fl_label_checksum(&result->model) == fl_label_checksum(&orders->resend))
 		return true;
 	if (!*result->model.text || finished->audience == FL_FOR_COORDINATOR)
 		return false;
@@ -63,7 +66,10 @@ struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_o
 	drop_finished(orders);
 	for (size_t i = 0; i < old->finished_count && old->token == orders->token; i++) {
 		struct fl_finished_task *finished = &old->finished[i];
+		const struct fl_task *task = fl_orders_task(old, finished->result.name);
 
+		if (task && !finished->result.task_checksum) /* The first release stored none. */
+			finished->result.task_checksum = fl_task_checksum(task);
 		if (!may_be_wanted(orders, finished))
 			continue;
 		finished->is_sent = !fl_orders_task(orders, finished->result.name);

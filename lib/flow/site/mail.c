@@ -71,11 +71,11 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 			       struct fl_error *err)
 {
 	struct fl_readers readers = fl_orders_readers(&run->orders, finished->audience);
-	const char *label = finished->result.model.text;
+	const struct fl_label *label = &finished->result.model;
 	const enum fl_code code =
 		run->orders.party_count && !readers.count ?
-			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label) :
-			fl_send_model(&site->client, fl_site_run_item(run, label), &readers,
+			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label->text) :
+			fl_send_model(&site->client, fl_site_run_item(run, NULL), label, &readers,
 				      must_replace, err);
 
 	free(readers.items);
@@ -83,7 +83,8 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 }
 
 /* A model that cannot be sent, as past the quota, turns the result into a failure, which leaves no
- * kept state. If the link or the server is at fault, the result waits. */
+ * kept state. If the link or the server is at fault, the result waits. FL_NO if the store has
+ * lost the model. */
 static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *run,
 				struct fl_finished_task *finished, struct fl_error *err)
 {
@@ -93,6 +94,8 @@ static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *
 	if (*finished->result.model.text && send_model(site, run, finished, false, err) != FL_OK) {
 		if (!fl_mail_is_up(&site->client.mail) && err->code != FL_EIO)
 			return fl_failure(err);
+		if (!fl_store_has(&site->folder.store, &finished->result.model))
+			return FL_NO;
 		fl_warn(site->options->observer, "%s: %s", run->orders.run, err->message);
 		fl_result_fail(&finished->result, FL_FAILED, "%s", err->message);
 
@@ -108,40 +111,33 @@ static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *
 	return fl_site_run_mark_sent(&site->folder, run, finished, err);
 }
 
-enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
-{
-	const struct fl_site_run *run;
-
-	STAILQ_FOREACH(run, &site->folder.runs, all)
-		for (size_t i = 0; i < run->orders.finished_count; i++)
-			if (!run->orders.finished[i].is_sent)
-				FL_TRY(send_result(site, run, &run->orders.finished[i], err));
-	return FL_OK;
-}
-
-/* Send a model again. The answer is the same if the site no longer has it, since whoever needs the
- * model will notice. */
+/* Send a model again, and say whether the site still had it. */
 static enum fl_code resend(struct fl_site *site, const struct fl_site_run *run,
 			   struct fl_error *err)
 {
 	const struct fl_orders *orders = &run->orders;
+	const struct fl_label wanted = fl_label_short(&orders->resend);
 	struct fl_buffer line = { 0 };
+	bool has_it = false;
 
-	for (size_t i = orders->finished_count; i-- > 0;) {
-		if (!fl_text_is(orders->finished[i].result.model.text, orders->resend.text))
+	for (size_t i = orders->finished_count; i-- > 0 && !has_it;) {
+		const struct fl_label *model = &orders->finished[i].result.model;
+
+		if (!fl_label_is(model, wanted.text))
 			continue;
 		if (send_model(site, run, &orders->finished[i], true, err) != FL_OK &&
 		    !fl_mail_is_up(&site->client.mail))
 			return fl_failure(err);
-		break;
+		has_it = fl_store_has(&site->folder.store, model);
 	}
-	fl_put(&line, "model", orders->resend.text);
+	fl_put(&line, "model", wanted.text);
+	fl_put_given(&line, "lost", has_it ? NULL : "yes");
 	return send_line(site, fl_site_run_item(run, FL_RESENT_LETTER), &line,
 			 (struct fl_readers){ 0 }, err);
 }
 
-/* Fetch a task's inputs. Those that fail are added to `lacked`, and the last reason is left in
- * *why. */
+/* Fetch a task's inputs. The last failure is left in *why, and unless our own disk is at fault,
+ * each input that fails is added to `lacked`. */
 static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run *run,
 				 const struct fl_task *task, struct fl_buffer *lacked,
 				 struct fl_error *why)
@@ -149,19 +145,22 @@ static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run 
 	const struct fl_orders *orders = &run->orders;
 
 	for (size_t i = 0; i < task->input_count; i++) {
-		struct fl_mail_item model = fl_site_run_item(run, task->inputs[i].model.text);
+		const struct fl_label name = fl_label_short(&task->inputs[i].model);
+		struct fl_mail_item model = fl_site_run_item(run, NULL);
 		const char *maker = model.from = task->inputs[i].maker;
-		const char *sealer = !orders->party_count ? NULL :
-				     maker		  ? maker :
-							    orders->parties[0].name;
+		const char *coordinator = orders->party_count ? orders->parties[0].name : NULL;
+		const struct fl_opener opener = { coordinator && maker ? maker : coordinator,
+						  coordinator, orders->keys, orders->key_count };
 		struct fl_error fault;
 
-		if (fl_take_model(&site->client, model, sealer, &fault) == FL_OK)
+		if (fl_take_model(&site->client, model, &task->inputs[i].model, &opener, &fault) ==
+		    FL_OK)
 			continue;
 		*why = fault;
 		if (!fl_mail_is_up(&site->client.mail))
 			return fl_failure(why);
-		fl_buffer_printf(lacked, "%s%s", lacked->size ? "," : "", model.name);
+		if (fault.code != FL_EIO)
+			fl_buffer_printf(lacked, "%s%s", lacked->size ? "," : "", name.text);
 	}
 	return FL_OK;
 }
@@ -172,18 +171,39 @@ static enum fl_code prepare(struct fl_site *site, const struct fl_site_run *run,
 	const struct fl_orders *orders = &run->orders;
 	const struct fl_mail_item about = fl_site_run_item(run, NULL);
 	struct fl_buffer lacked = { 0 };
+	struct fl_error why = { FL_OK };
 	enum fl_code code = *orders->resend.text ? resend(site, run, err) : FL_OK;
 
 	for (size_t i = 0; i < orders->task_count && code == FL_OK; i++)
-		if (!fl_orders_finished(orders, orders->tasks[i]->name))
-			code = fetch_inputs(site, run, orders->tasks[i], &lacked, err);
-	if (code == FL_OK && lacked.size) {
-		const struct fl_error why = *err;
-
+		if (!fl_orders_finished(orders, orders->tasks[i]->name) &&
+		    (code = fetch_inputs(site, run, orders->tasks[i], &lacked, &why)) != FL_OK)
+			*err = why;
+	if (code == FL_OK && why.code != FL_OK)
 		code = report_trouble(site, &about, &why, lacked.data, err);
-	}
 	fl_buffer_free(&lacked);
 	return code;
+}
+
+enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
+{
+	struct fl_site_run *run;
+
+	STAILQ_FOREACH(run, &site->folder.runs, all)
+		for (size_t i = 0; i < run->orders.finished_count; i++) {
+			struct fl_finished_task *finished = &run->orders.finished[i];
+			const enum fl_code code =
+				finished->is_sent ? FL_OK : send_result(site, run, finished, err);
+
+			if (code == FL_NO) {
+				fl_warn(site->options->observer, "%s: %s; doing the task again",
+					run->orders.run, err->message);
+				fl_orders_remove_finished(&run->orders, finished);
+				FL_TRY(prepare(site, run, err));
+				return FL_NO;
+			}
+			FL_TRY(code);
+		}
+	return FL_OK;
 }
 
 static enum fl_code check_orders(const struct fl_site *site, const struct fl_mail_item *letter,

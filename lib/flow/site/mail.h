@@ -15,7 +15,8 @@ struct fl_site {
 /* Act on the server's next notice. FL_NO if there is none. Orders are acknowledged once they and
  * their models are stored. */
 enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
-/* Send each result that has not been sent, after its model. */
+/* Send each result that has not been sent, after its model. FL_NO if a model was lost, so that
+ * its task is to be done again. */
 enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
 
 /* What a site tells the server that it is doing, for fl-status. Any field may be zero. */

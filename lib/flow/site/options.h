@@ -8,6 +8,7 @@ struct fl_site_options {
 	const char *folder; /* NULL: ID.site. */
 	const char *keys; /* The site's fields for the registry, as one line. */
 	const char *own_model; /* May be NULL. */
+	const char **sendable; /* The globs of --send, ending with NULL. */
 	char *const *trainer;
 	double silence, time_limit; /* 0: the default. */
 	bool is_resident, is_once, preempts, is_private;

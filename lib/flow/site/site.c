@@ -75,6 +75,7 @@ static enum fl_code take_notices(struct agent *agent, struct fl_error *err)
 static enum fl_code exchange_mail(struct agent *agent, struct fl_error *err)
 {
 	const struct fl_site_options *options = agent->site.options;
+	enum fl_code code;
 
 	if (!fl_mail_is_up(agent->mail) && fl_monotonic() < agent->retry_at)
 		return fl_site_worker_review(&agent->worker, err);
@@ -85,8 +86,10 @@ static enum fl_code exchange_mail(struct agent *agent, struct fl_error *err)
 					      0,
 				      err));
 	FL_TRY(take_notices(agent, err));
-	FL_TRY(fl_site_worker_review(&agent->worker, err));
-	FL_TRY(fl_site_send_results(&agent->site, err));
+	do
+		FL_TRY(fl_site_worker_review(&agent->worker, err));
+	while ((code = fl_site_send_results(&agent->site, err)) == FL_NO);
+	FL_TRY(code);
 	agent->pause = 0;
 	return FL_OK;
 }
@@ -194,6 +197,7 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 	const struct fl_local_options local = { .trainer = options->trainer,
 						.is_resident = options->is_resident,
 						.is_site = true,
+						.sendable = options->sendable,
 						.store = &agent->site.folder.store,
 						.folder = agent->site.home,
 						.own_model = options->own_model,
@@ -234,6 +238,7 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 				       fl_path_expand("{id}.site", "{id}", site->client.site);
 	FL_TRY(fl_site_folder_open(&site->folder, site->home, site->client.site,
 				   options->output_flags, err));
+	site->folder.store.observer = options->observer;
 	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
 	FL_TRY(open_runner(agent, err));

@@ -54,6 +54,7 @@ static enum fl_code record(struct fl_site *site, struct fl_site_run *run, struct
 				   task->site);
 		free(place);
 	}
+	result.task_checksum = fl_task_checksum(task);
 	fl_orders_add_finished(&run->orders, (struct fl_finished_task){ result, task->audience });
 	return fl_site_run_save(&site->folder, run, err);
 }
@@ -88,6 +89,7 @@ static enum fl_code begin(struct fl_site_worker *worker, struct fl_site_run *run
 	worker->run = run;
 	worker->token = run->orders.token;
 	worker->task = task->name;
+	worker->task_checksum = fl_task_checksum(task);
 	return send_word(
 		worker->site, run,
 		(struct fl_site_word){ activities[task->action], .round = task->name.round }, err);
@@ -138,12 +140,21 @@ static enum fl_code clean_up(struct fl_site *site, struct fl_site_run *run, stru
 	return send_word(site, run, (struct fl_site_word){ "finished", .is_done = true }, err);
 }
 
+/* Whether the trainer works on a task that its run's orders no longer list. */
+static bool is_outdated(const struct fl_site_worker *worker)
+{
+	const struct fl_site_run *run = worker->run;
+	const struct fl_task *task = run ? fl_orders_task(&run->orders, worker->task) : NULL;
+
+	return run && (run->orders.token != worker->token || !is_wanted(run, task) ||
+		       fl_task_checksum(task) != worker->task_checksum);
+}
+
 enum fl_code fl_site_worker_review(struct fl_site_worker *worker, struct fl_error *err)
 {
 	struct fl_site_run *run = worker->run;
 
-	if (run && (run->orders.token != worker->token ||
-		    !is_wanted(run, fl_orders_task(&run->orders, worker->task)))) {
+	if (is_outdated(worker)) {
 		abort_task(worker);
 		FL_TRY(send_word(worker->site, run, (struct fl_site_word){ "waiting" }, err));
 	}
@@ -164,6 +175,9 @@ enum fl_code fl_site_worker_wait(struct fl_site_worker *worker, double deadline,
 	struct fl_site_run *run = worker->run;
 	struct fl_result result;
 
+	/* The link may have broken between new orders and their review. */
+	if (is_outdated(worker))
+		abort_task(worker);
 	FL_TRY(worker->runner->next(worker->runner, deadline, &result, err));
 	worker->run = NULL;
 	return conclude(worker->site, run, result, err);

@@ -10,6 +10,7 @@ struct fl_site_worker {
 	struct fl_site_run *run; /* The run whose task the trainer has, or NULL. */
 	uint64_t token; /* The token of the run of the trainer's latest task. */
 	struct fl_task_name task;
+	uint64_t task_checksum;
 };
 
 /* Bring the work in line with the orders: abort a task that is no longer wanted, clean up after

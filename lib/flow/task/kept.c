@@ -25,24 +25,40 @@ static const struct fl_stored_format kept_format = { "flpipe-kept", 1 };
 struct states {
 	char *run_folder, *folder, *format;
 	uint64_t own; /* The position of the task in hand. */
-	uint64_t before, latest; /* The newest state before that, and the newest of all; or 0. */
+	uint64_t
+		counted; /* That of the last training whose state counted, or 0 if it is unknown. */
+	uint64_t before, latest; /* The state to start from, and the newest of all; or 0. */
 };
+
+char *fl_kept_folder(const char *folder, const char *run, uint64_t token)
+{
+	return fl_format("%s/kept/%s-%016" PRIx64, folder, run, token);
+}
+
+char *fl_kept_client_folder(const char *folder, const struct fl_task *task)
+{
+	char *run = fl_kept_folder(folder, task->run, task->token);
+	char *id = fl_path_expand("{id}", "{id}", task->site);
+	char *path = strlen(id) <= ID_LENGTH_MAX ? fl_format("%s/%s", run, id) :
+						   fl_format("%s/%.*s-%016" PRIx64, run,
+							     ID_LENGTH_MAX, id, fl_hash_text(id));
+
+	free(run);
+	free(id);
+	return path;
+}
 
 static struct states states_of(const char *folder, const struct fl_task *task)
 {
-	char *run = fl_format("%s/kept/%s-%016" PRIx64, folder, task->run, task->token);
-	char *id = fl_path_expand("{id}", "{id}", task->site);
-	const struct states states = {
+	char *run = fl_kept_folder(folder, task->run, task->token);
+
+	return (struct states){
 		run,
-		strlen(id) <= ID_LENGTH_MAX ?
-			fl_format("%s/%s", run, id) :
-			fl_format("%s/%.*s-%016" PRIx64, run, ID_LENGTH_MAX, id, fl_hash_text(id)),
+		fl_kept_client_folder(folder, task),
 		fl_format("%s/.format", run),
 		2 * (uint64_t)task->name.round + (task->action == FL_EVALUATE),
+		2 * (uint64_t)task->kept_round,
 	};
-
-	free(id);
-	return states;
 }
 
 static void free_states(struct states *states)
@@ -92,7 +108,8 @@ static enum fl_code find_newest(void *context, const char *name, const struct st
 	const uint64_t position = position_of(name);
 
 	states->latest = FL_MAX(states->latest, position);
-	if (position < states->own)
+	if (position < states->own &&
+	    (!states->counted || position <= states->counted || position % 2))
 		states->before = FL_MAX(states->before, position);
 	return FL_NO;
 }
@@ -108,7 +125,7 @@ static enum fl_code remove_unwanted(void *context, const char *name, const struc
 
 	if (*name == '.')
 		code = fl_remove_tree(path, err);
-	else if (position == states->own || (position && position < states->before))
+	else if (position && position <= states->own && position != states->before)
 		code = remove_state(states, position, FL_OUTPUT_NO_SYNC, err);
 	free(path);
 	return code == FL_OK ? FL_NO : code;
@@ -123,22 +140,42 @@ static enum fl_code check_format(const char *path, struct fl_error *err)
 	if (code == FL_OK && fl_parse_format(&line, &text, &kept_format, err) != FL_OK)
 		code = fl_fail_at(err, "%s", path);
 	fl_buffer_free(&text);
-	return code;
+	return code == FL_ENOINPUT ? FL_OK : code;
+}
+
+/* After a backup was restored, here or at the coordinator, the states may not be the run's. */
+static enum fl_code check_rounds(const struct states *states, const struct fl_task *task,
+				 struct fl_error *err)
+{
+	if (task->action == FL_TRAIN && states->latest / 2 > task->name.round)
+		fl_error_set(err, FL_EDATA,
+			     "the kept state is from round %" PRIu64
+			     ", which the run has not reached",
+			     states->latest / 2);
+	else if (states->before < states->counted)
+		fl_error_set(err, FL_EDATA, "the kept state of round %u is missing",
+			     task->kept_round);
+	else
+		return FL_OK;
+
+	const struct fl_error what = *err;
+
+	if (!task->kept_round)
+		return fl_fail(err, FL_EDATA, "%s: %s; restore or remove it", states->folder,
+			       what.message);
+	return fl_fail(err, FL_EDATA,
+		       "%s: %s; restore it, or to start afresh leave only an empty folder %u in it",
+		       states->folder, what.message, task->kept_round);
 }
 
 static enum fl_code load(struct states *states, const struct fl_task *task, const char *to,
 			 struct fl_error *err)
 {
 	if (access(states->folder, F_OK) != 0 && errno == ENOENT)
-		return FL_OK;
+		return check_rounds(states, task, err);
 	FL_TRY(check_format(states->format, err));
 	FL_TRY(fl_folder_walk(states->folder, find_newest, states, err));
-	/* The state that this round began from may be gone, as after a backup was restored. */
-	if (task->action == FL_TRAIN && states->latest / 2 > task->name.round)
-		return fl_fail(err, FL_EDATA,
-			       "%s: the kept state is from round %" PRIu64
-			       ", which the run has not reached; restore or remove it",
-			       states->folder, states->latest / 2);
+	FL_TRY(check_rounds(states, task, err));
 	FL_TRY(fl_folder_walk(states->folder, remove_unwanted, states, err));
 
 	char *path = path_of(states, states->before);

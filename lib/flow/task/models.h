@@ -3,6 +3,9 @@
 #include "flow/task/task.h"
 #include "reduce/recipe.h"
 
+/* Replace a temporary path at the start of the message by a name that the user knows. */
+void fl_rename_place(struct fl_error *err, const char *path, const char *name);
+
 /* Check what a trainer wrote at `path` against the task's input. It must have the tensors that the
  * recipe reduces, with finite values, and may have the input's others. The message suits a result's
  * reason. */
@@ -26,8 +29,10 @@ struct fl_task_reduction {
 	const struct fl_task *task; /* Its inputs are those of an FL_REDUCE task. */
 	const char *moments, *moments_out; /* As for fl_reduce_files. */
 	const struct fl_observer *observer;
+	bool skips_bad; /* Nobody has checked the updates, so leave out bad ones while the quorum
+			   holds. */
 };
 
-/* Reduce the updates into the store. Bad ones are left out, as long as the quorum holds. */
+/* Reduce the updates into the store. After a failure, the store has only those that are intact. */
 enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_label *label,
 			       struct fl_error *err) FL_MUST_USE;

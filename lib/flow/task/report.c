@@ -16,8 +16,10 @@
 
 static bool is_reserved(const char *key)
 {
-	static const char *const reserved[] = { "id", "round", "status", "model", "xxh3",
-						"of", "term",  "turn",	 "name",  "site" };
+	static const char *const reserved[] = { "id",	     "round", "status",	   "model",
+						"xxh3",	     "of",    "term",	   "turn",
+						"name",	     "site",  "side_xxh3", "kept_before",
+						"kept_after" };
 
 	for (size_t i = 0; i < FL_COUNT(reserved); i++)
 		if (fl_text_is(key, reserved[i]))

@@ -1,6 +1,5 @@
 #include "flow/task/store.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,48 +10,11 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "collective/deliver.h"
-#include "model/model.h"
-
-#define DIGITS (FL_CHECKSUM_SIZE - 1)
-
-bool fl_label_parse(struct fl_label *label, const char *text)
-{
-	if (!text || strlen(text) >= FL_LABEL_SIZE || strspn(text, "0123456789abcdef") != DIGITS)
-		return false;
-
-	const char *extension = text + DIGITS;
-	const size_t letters =
-		*extension == '.' ? strspn(extension + 1, "abcdefghijklmnopqrstuvwxyz") : 0;
-
-	if (!fl_text_is(extension, "/") && (!letters || extension[1 + letters]))
-		return false;
-	snprintf(label->text, sizeof(label->text), "%s", text);
-	return true;
-}
-
-struct fl_label fl_label_of(uint64_t checksum, const char *extension)
-{
-	char digits[FL_CHECKSUM_SIZE];
-	struct fl_label label;
-
-	snprintf(label.text, sizeof(label.text), "%s%s", fl_print_checksum(digits, checksum),
-		 extension);
-	return label;
-}
-
-uint64_t fl_label_checksum(const struct fl_label *label)
-{
-	return strtoull(label->text, NULL, 16);
-}
-
-const char *fl_label_extension(const struct fl_label *label)
-{
-	return label->text + DIGITS;
-}
 
 char *fl_store_path(const struct fl_store *store, const struct fl_label *label)
 {
@@ -76,65 +38,64 @@ static char *without_slash(char *path)
 	return path;
 }
 
-/* Check that the model at `from` has that label, and unless `to` is NULL copy it there. */
-static enum fl_code copy(const struct fl_store *store, const char *from,
-			 const struct fl_label *label, const char *to, struct fl_error *err)
+/* Open the model at `path`, and check that it has that label. Close it, on failure too. */
+static enum fl_code open_checked(struct fl_delivery **delivery, const struct fl_store *store,
+				 const char *path, const struct fl_label *label,
+				 struct fl_error *err)
 {
-	struct fl_delivery *delivery;
-	enum fl_code code = FL_OK;
+	uint64_t side = 0;
 
-	FL_TRY(fl_delivery_open(&delivery, from, store->flags, err));
-	if (fl_delivery_checksum(delivery) != fl_label_checksum(label))
-		code = fl_fail(err, FL_EDATA, "%s: it has changed: its xxh3 was %.*s", from, DIGITS,
-			       label->text);
-	else if (to)
-		code = fl_deliver(delivery, to, err);
-	fl_delivery_close(delivery);
+	FL_TRY(fl_delivery_open(delivery, path, store->flags, err));
+	if (fl_delivery_checksum(*delivery) != fl_label_checksum(label))
+		return fl_fail(err, FL_EDATA, "%s: it has changed: its xxh3 was %.*s", path,
+			       FL_CHECKSUM_SIZE - 1, label->text);
+	if (fl_label_side(label))
+		FL_TRY(fl_delivery_side_checksum(*delivery, &side, err));
+	return side == fl_label_side(label) ?
+		       FL_OK :
+		       fl_fail(err, FL_EDATA, "%s: its side files have changed", path);
+}
+
+/* The same for a model in the store. A damaged one is set aside, so that it is got anew. */
+static enum fl_code open_stored(struct fl_delivery **delivery, const struct fl_store *store,
+				const struct fl_label *label, struct fl_error *err)
+{
+	char *path = fl_store_path(store, label);
+	char *aside = fl_format("%s/damaged-%s", store->folder, label->text);
+	const enum fl_code code = open_checked(delivery, store, path, label, err);
+	struct fl_error ignored;
+
+	if ((code == FL_EDATA || code == FL_ENOINPUT) && fl_store_has(store, label) &&
+	    fl_remove_tree(aside, &ignored) == FL_OK)
+		rename(path, aside);
+	free(path);
+	free(aside);
 	return code;
 }
 
 enum fl_code fl_store_check(const struct fl_store *store, const struct fl_label *label,
 			    struct fl_error *err)
 {
-	char *path = fl_store_path(store, label);
-	const enum fl_code code = copy(store, path, label, NULL, err);
+	struct fl_delivery *delivery;
+	const enum fl_code code = open_stored(&delivery, store, label, err);
 
-	free(path);
-	return code;
-}
-
-enum fl_code fl_label_model(struct fl_label *label, const char *path, struct fl_error *err)
-{
-	/* A raw file's checksum does not depend on its type, so it is read as bytes. */
-	const struct fl_model_options options = { .has_dtype = fl_text_ends(path, ".raw"),
-						  .dtype = FL_U8,
-						  .layout_only = true };
-	struct fl_model *model;
-	struct stat status;
-	uint64_t checksum;
-
-	if (stat(path, &status) != 0)
-		return fl_fail_input(err, "%s", path);
-	if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-		return fl_fail(err, FL_EUSAGE, "%s: a run's model must be a file or a folder",
-			       path);
-	FL_TRY(fl_model_open(&model, path, &options, err));
-
-	const enum fl_code code = fl_model_checksum(model, &checksum, err);
-
-	if (code == FL_OK)
-		*label = fl_label_of(checksum, fl_model_extension(model));
-	fl_model_close(model);
+	fl_delivery_close(delivery);
 	return code;
 }
 
 enum fl_code fl_store_copy_in(const struct fl_store *store, const char *path,
 			      const struct fl_label *label, struct fl_error *err)
 {
-	char *target = without_slash(fl_store_path(store, label));
-	const enum fl_code code =
-		fl_store_has(store, label) ? FL_OK : copy(store, path, label, target, err);
+	if (fl_store_has(store, label))
+		return FL_OK;
 
+	char *target = without_slash(fl_store_path(store, label));
+	struct fl_delivery *delivery;
+	enum fl_code code = open_checked(&delivery, store, path, label, err);
+
+	if (code == FL_OK)
+		code = fl_deliver(delivery, target, err);
+	fl_delivery_close(delivery);
 	free(target);
 	return code;
 }
@@ -199,14 +160,37 @@ enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err)
 	return code;
 }
 
+/* Rename a folder to the first free name of FOLDER.1, FOLDER.2 and so on. */
+static bool move_aside(const struct fl_store *store, const char *folder)
+{
+	char *aside = NULL;
+
+	for (unsigned number = 1; !aside || access(aside, F_OK) == 0; number++) {
+		free(aside);
+		aside = fl_format("%s.%u", folder, number);
+	}
+
+	const bool is_moved = rename(folder, aside) == 0;
+
+	if (is_moved)
+		fl_warn(store->observer,
+			"%s: it had files that the new model lacks, so it is kept as %s", folder,
+			aside);
+	free(aside);
+	return is_moved;
+}
+
 enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label *label,
 			     const char *stem, struct fl_error *err)
 {
-	char *path = fl_store_path(store, label);
 	char *target = without_slash(fl_format("%s%s", stem, fl_label_extension(label)));
-	const enum fl_code code = copy(store, path, label, target, err);
+	struct fl_delivery *delivery;
+	enum fl_code code = open_stored(&delivery, store, label, err);
 
-	free(path);
+	if (code == FL_OK && (code = fl_deliver(delivery, target, err)) == FL_EUSAGE &&
+	    fl_text_is(target, stem) && fl_is_folder(target) && move_aside(store, target))
+		code = fl_deliver(delivery, target, err);
+	fl_delivery_close(delivery);
 	free(target);
 	return code;
 }
@@ -227,33 +211,39 @@ static enum fl_code discard(const struct fl_store *store, const char *name, stru
 	return code;
 }
 
-static bool is_unwanted(const char *name, const struct fl_label *kept, size_t count)
+bool fl_store_entry_label(struct fl_label *label, const char *name)
 {
-	struct fl_label label;
 	char text[FL_LABEL_SIZE + 1];
 
-	if (*name == '.')
-		return fl_text_ends(name, ".part");
 	snprintf(text, sizeof(text), "%.*s%s", FL_LABEL_SIZE - 1, name,
 		 strchr(name, '.') ? "" : "/");
-	for (size_t i = 0; i < count; i++)
-		if (fl_text_is(text, kept[i].text))
-			return false;
-	return fl_label_parse(&label, text);
+	return fl_label_parse(label, text);
+}
+
+struct pruning {
+	const struct fl_store *store;
+	const struct fl_label *kept;
+	size_t count;
+};
+
+static enum fl_code prune_entry(void *context, const char *name, const struct stat *status,
+				struct fl_error *err)
+{
+	const struct pruning *pruning = context;
+	struct fl_label label = { 0 };
+
+	if (*name == '.' ? !fl_text_ends(name, ".part") : !fl_store_entry_label(&label, name))
+		return FL_NO;
+	for (size_t i = 0; i < pruning->count && *label.text; i++)
+		if (fl_text_is(label.text, pruning->kept[i].text))
+			return FL_NO;
+	FL_TRY(discard(pruning->store, name, err));
+	return FL_NO;
 }
 
 enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
 			    struct fl_error *err)
 {
-	DIR *folder = opendir(store->folder);
-	const struct dirent *entry;
-	enum fl_code code = FL_OK;
-
-	if (!folder)
-		return fl_fail_errno(err, "%s", store->folder);
-	while (code == FL_OK && (entry = readdir(folder)))
-		if (is_unwanted(entry->d_name, kept, count))
-			code = discard(store, entry->d_name, err);
-	closedir(folder);
-	return code;
+	return fl_folder_walk(store->folder, prune_entry, &(struct pruning){ store, kept, count },
+			      err);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "flow/task/params.h"
@@ -66,6 +67,26 @@ static void put_name(struct fl_buffer *line, struct fl_task_name name)
 	fl_put_u64(line, "term", name.term);
 }
 
+uint64_t fl_task_checksum(const struct fl_task *task)
+{
+	struct fl_buffer line = { 0 };
+
+	fl_put(&line, "action", fl_action_names[task->action]);
+	put_name(&line, task->name);
+	fl_put_given(&line, "recipe", task->recipe);
+	fl_put_given(&line, "params", task->params);
+	for (size_t i = 0; i < task->input_count; i++) {
+		fl_put(&line, "model", task->inputs[i].model.text);
+		if (task->action == FL_REDUCE)
+			fl_put_real(&line, "weight", task->inputs[i].weight);
+	}
+
+	const uint64_t checksum = fl_hash_text(line.data);
+
+	fl_buffer_free(&line);
+	return checksum;
+}
+
 void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 {
 	fl_put(lines, "action", fl_action_names[task->action]);
@@ -79,9 +100,11 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 	fl_put_u64(lines, "quorum", task->quorum);
 	fl_put_given(lines, "partial", task->may_be_partial ? "yes" : NULL);
 	fl_put_given(lines, "params", task->params);
+	if (task->kept_round)
+		fl_put_u64(lines, "kept", task->kept_round);
 	fl_put_end(lines);
 	for (size_t i = 0; i < task->input_count; i++) {
-		fl_put(lines, "model", task->inputs[i].model.text);
+		fl_put_label(lines, "model", &task->inputs[i].model);
 		fl_put_given(lines, "maker", task->inputs[i].maker);
 		fl_put_real(lines, "weight", task->inputs[i].weight);
 		fl_put_end(lines);
@@ -121,7 +144,7 @@ static enum fl_code take_choice(const struct fl_record *record, const char *key,
 static enum fl_code take_label(const struct fl_record *record, struct fl_label *label,
 			       struct fl_error *err)
 {
-	if (!fl_label_parse(label, fl_record_get(record, "model")))
+	if (!fl_label_get(label, record, "model"))
 		return fl_fail(err, FL_EDATA, "model: not a checksum with an extension");
 	return FL_OK;
 }
@@ -139,6 +162,8 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 	FL_TRY(take_number(record, "rounds", &task->rounds, err));
 	FL_TRY(take_number(record, "quorum", &task->quorum, err));
 	FL_TRY(fl_field_real(record, "time_limit", FL_OPTIONAL, &task->time_limit, err));
+	if (fl_record_get(record, "kept"))
+		FL_TRY(take_number(record, "kept", &task->kept_round, err));
 	task->action = action;
 	task->audience = audience;
 	task->site = fl_record_get(record, "site");
@@ -229,8 +254,11 @@ void fl_result_put(struct fl_buffer *line, const struct fl_result *result)
 	fl_put(line, "ending", ending_names[result->ending]);
 	fl_put_given(line, "reason", result->reason);
 	fl_put_given(line, "report", result->report);
-	fl_put_given(line, "model", result->model.text);
+	fl_put_label(line, "model", &result->model);
 	fl_put_given(line, "doubt", result->is_in_doubt ? "yes" : NULL);
+	fl_put_given(line, "kept", result->has_kept ? "yes" : NULL);
+	if (result->task_checksum)
+		fl_put_checksum(line, "task_xxh3", result->task_checksum);
 }
 
 enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *record,
@@ -244,6 +272,8 @@ enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *r
 	FL_TRY(take_choice(record, "ending", ending_names, FL_ENDING_COUNT, &ending, err));
 	if (fl_record_get(record, "model"))
 		FL_TRY(take_label(record, &result->model, err));
+	FL_TRY(fl_field_checksum(record, "task_xxh3", FL_OPTIONAL, &result->task_checksum, err));
+	result->has_kept = fl_field_yes(record, "kept");
 	if (ending != FL_DONE)
 		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
 	result->is_in_doubt = fl_field_yes(record, "doubt");

@@ -30,8 +30,8 @@ enum fl_audience {
 };
 extern const char *const fl_audience_names[FL_AUDIENCE_COUNT];
 
-/* Within a run, one name means one task for ever, so a task that is done is not done again. When a
- * step is tried again, by any site, its term is higher. */
+/* Within a run, one name means one task, so a task that is done is not done again. When a step is
+ * tried again, by any site, its term is higher. */
 struct fl_task_name {
 	uint32_t round, step, term;
 };
@@ -60,6 +60,7 @@ struct fl_task {
 	bool may_be_partial; /* Its model may lack the tensors outside --only. */
 	const char *params; /* As in params.h, or NULL. */
 	uint32_t quorum; /* For FL_REDUCE. */
+	uint32_t kept_round; /* The round whose kept state the trainer must get. 0: the newest. */
 	const struct fl_task_input *inputs;
 	size_t input_count;
 	/* Its run, for the trainer. A task's lines leave these out, since orders state them. */
@@ -77,6 +78,11 @@ static inline bool fl_task_matches(const struct fl_task *task, const struct fl_t
 {
 	return !name || fl_same_task(task->name, *name);
 }
+
+/* A checksum of all that decides the task's result. A restored state gives old names to new tasks,
+ * so a result counts only for a task with the same checksum. Sites and coordinators of all releases
+ * must agree on it. */
+uint64_t fl_task_checksum(const struct fl_task *task);
 
 struct fl_task *fl_task_copy(const struct fl_task *task);
 void fl_task_free(struct fl_task *task); /* For a task from fl_task_copy. Accepts NULL. */
@@ -101,6 +107,9 @@ struct fl_result {
 	char *reason; /* NULL if it is done. */
 	char *report; /* The trainer's fields, with a duration. May be NULL. */
 	struct fl_label model;
+	uint64_t task_checksum; /* Set by a site, unless it is of the first release. */
+	struct fl_label lost; /* The input that it failed for, if nobody has that any more. */
+	bool has_kept; /* The trainer left a new kept state. */
 	bool is_in_doubt; /* Another line of the trainer's gave another weight than its report. */
 	bool is_our_fault; /* This machine failed, as with a full disk. Never sent on the wire. */
 };

@@ -95,7 +95,7 @@ static void hand_on(struct fl_next_steps *steps, const struct fl_plan *plan,
 static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 		 struct fl_next_steps *steps)
 {
-	const size_t quorum = fl_plan_quorum(plan, view->count);
+	const size_t quorum = fl_run_view_quorum(view, plan);
 
 	if (!view->round)
 		fl_training_advance(steps, plan, view, 0);

@@ -1,7 +1,6 @@
 /* All sites train on the same model, and the coordinator reduces their updates. */
 #include "flow/workflow/training.h"
 #include "flow/workflow/workflow.h"
-#include "reduce/reducer.h"
 
 static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
 {
@@ -12,7 +11,7 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 		 struct fl_next_steps *steps)
 {
 	if (!view->round)
-		fl_training_advance(steps, plan, view, FL_INPUTS_MAX);
+		fl_training_advance(steps, plan, view, fl_training_most_updates(plan));
 	else if (!view->is_closed)
 		fl_training_side_by_side(steps, plan, view, FL_FOR_COORDINATOR);
 	else if (view->turns[view->count].outcome != FL_REPORT_OK)

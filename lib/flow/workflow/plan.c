@@ -20,6 +20,12 @@ void fl_names_add(struct fl_names *names, const char *name)
 	names->items[names->count++] = name;
 }
 
+void fl_names_split(struct fl_names *names, const struct fl_buffer *ids)
+{
+	for (size_t at = 0; at < ids->size; at += strlen(ids->data + at) + 1)
+		fl_names_add(names, ids->data + at);
+}
+
 size_t fl_plan_quorum(const struct fl_plan *plan, size_t cohort)
 {
 	const struct fl_close_options *close = &plan->close;

@@ -55,6 +55,8 @@ static inline bool fl_plan_is_remote(const struct fl_plan *plan)
 /* The index of `name`, or names->count if it is absent. */
 size_t fl_names_find(const struct fl_names *names, const char *name);
 void fl_names_add(struct fl_names *names, const char *name);
+/* Add each id of a list in which each ends with a NUL. */
+void fl_names_split(struct fl_names *names, const struct fl_buffer *ids);
 
 /* How many ok reports a round with a cohort of this size needs. It is at least 1. */
 size_t fl_plan_quorum(const struct fl_plan *plan, size_t cohort);

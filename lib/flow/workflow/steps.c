@@ -39,8 +39,10 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 				 size_t turn, struct fl_task task)
 {
 	task.name = (struct fl_task_name){ view->round, (uint32_t)turn, view->term };
-	if (turn < view->count)
+	if (turn < view->count) {
 		task.site = view->turns[turn].site;
+		task.kept_round = view->turns[turn].kept_round;
+	}
 	task.rounds = view->rounds;
 	task.time_limit = plan->time_limit;
 	task.recipe = view->recipe;

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "flow/workflow/training.h"
 #include "flow/workflow/workflow.h"
-#include "reduce/reducer.h"
 
 struct candidate {
 	const char *site;
@@ -66,7 +65,7 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 	const char *site;
 
 	if (!view->round)
-		fl_training_advance(steps, plan, view, FL_INPUTS_MAX);
+		fl_training_advance(steps, plan, view, fl_training_most_updates(plan));
 	else if (!view->is_closed)
 		fl_training_side_by_side(steps, plan, view, FL_FOR_AGGREGATORS);
 	else if (view->turns[view->count].outcome == FL_REPORT_OK)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "reduce/reducer.h"
 
 enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
 			       struct fl_error *err)
@@ -18,6 +19,11 @@ enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
 	if (plan->results_to.count && !fl_plan_is_remote(plan))
 		return fl_fail(err, FL_EUSAGE, "--results-to needs --server");
 	return FL_OK;
+}
+
+size_t fl_training_most_updates(const struct fl_plan *plan)
+{
+	return plan->recipe.method.rule->choose ? FL_CANDIDATES_MAX : FL_INPUTS_MAX;
 }
 
 void fl_training_advance(struct fl_next_steps *steps, const struct fl_plan *plan,
@@ -39,7 +45,7 @@ bool fl_training_goes_on(const struct fl_plan *plan, const struct fl_run_view *v
 {
 	return fl_run_view_count(view, FL_NO_REPORT) && !view->is_cut_short &&
 	       view->count - fl_run_view_count(view, FL_REPORT_FAILED) >=
-		       fl_plan_quorum(plan, view->count);
+		       fl_run_view_quorum(view, plan);
 }
 
 void fl_training_side_by_side(struct fl_next_steps *steps, const struct fl_plan *plan,
@@ -48,7 +54,7 @@ void fl_training_side_by_side(struct fl_next_steps *steps, const struct fl_plan 
 	const struct fl_task task = {
 		.action = FL_TRAIN, .audience = audience, .inputs = &view->base, .input_count = 1
 	};
-	const size_t quorum = fl_plan_quorum(plan, view->count), fastest = plan->close.fastest;
+	const size_t quorum = fl_run_view_quorum(view, plan), fastest = plan->close.fastest;
 	/* The first to finish are the fastest only if all start together. */
 	const bool is_race =
 		fastest && (!view->width || view->width >= fl_run_view_count(view, FL_NO_REPORT));
@@ -75,7 +81,7 @@ void fl_training_reduce(struct fl_next_steps *steps, const struct fl_plan *plan,
 	for (size_t i = 0; i < view->count; i++)
 		if (view->turns[i].outcome == FL_REPORT_OK)
 			inputs[task.input_count++] = fl_turn_model(&view->turns[i]);
-	task.quorum = (uint32_t)FL_MIN(fl_plan_quorum(plan, view->count), task.input_count - 1);
+	task.quorum = (uint32_t)FL_MIN(fl_run_view_quorum(view, plan), task.input_count - 1);
 	fl_steps_add(steps, (struct fl_step){ FL_STEP_REDUCE,
 					      fl_task_for_turn(plan, view, view->count, task) });
 	free(inputs);

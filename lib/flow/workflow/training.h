@@ -7,6 +7,8 @@
 enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
 			       struct fl_error *err) FL_MUST_USE;
 
+/* How many updates the plan's rule can reduce. */
+size_t fl_training_most_updates(const struct fl_plan *plan);
 /* With no round under way: start the run, select the next round, or finish. `most_updates` is how
  * many updates a round can use, or 0 for any number. */
 void fl_training_advance(struct fl_next_steps *steps, const struct fl_plan *plan,

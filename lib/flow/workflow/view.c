@@ -40,13 +40,22 @@ size_t fl_run_view_count(const struct fl_run_view *view, enum fl_outcome outcome
 	return count;
 }
 
+size_t fl_run_view_quorum(const struct fl_run_view *view, const struct fl_plan *plan)
+{
+	size_t cohort = 0;
+
+	for (size_t i = 0; i < view->count; i++)
+		cohort += !view->turns[i].is_withdrawn;
+	return fl_plan_quorum(plan, cohort);
+}
+
 void fl_run_view_put_sites(struct fl_buffer *text, const struct fl_run_view *view,
 			   enum fl_outcome outcome)
 {
 	struct fl_name_summary summary = { text };
 
 	for (size_t i = 0; i < view->count; i++)
-		if (view->turns[i].outcome == outcome)
+		if (view->turns[i].outcome == outcome && !view->turns[i].is_withdrawn)
 			fl_name_summary_add(&summary, view->turns[i].site);
 	fl_name_summary_end(&summary);
 }
@@ -54,6 +63,13 @@ void fl_run_view_put_sites(struct fl_buffer *text, const struct fl_run_view *vie
 uint64_t fl_run_view_draw(const struct fl_run_view *view, const char *site)
 {
 	return fl_checksum(site, strlen(site), fl_random_stream(view->seed, view->round).state);
+}
+
+void fl_turn_forget(struct fl_turn *turn)
+{
+	free(turn->report);
+	free(turn->reason);
+	*turn = (struct fl_turn){ turn->site, .kept_round = turn->kept_round };
 }
 
 void fl_turn_fail(struct fl_turn *turn, const char *reason)

@@ -11,6 +11,10 @@ struct fl_turn {
 	char *report, *reason; /* Either may be NULL. */
 	struct fl_label model;
 	uint32_t place; /* Where sites train one after another: its place, from 1. Otherwise 0. */
+	uint32_t
+		kept_round; /* The round whose kept state its trainer is to get, or 0 if unknown. */
+	bool has_kept; /* Its trainer left a new one. */
+	bool is_withdrawn; /* It failed because the client was removed. */
 	bool is_silent; /* It failed because the site is gone. */
 	bool is_unrecorded; /* The state does not have its outcome yet. */
 };
@@ -41,12 +45,15 @@ struct fl_run_view {
 void fl_run_view_set_sites(struct fl_run_view *view, const struct fl_names *sites);
 void fl_run_view_free(struct fl_run_view *view); /* Frees the turns. Accepts a zeroed view. */
 size_t fl_run_view_count(const struct fl_run_view *view, enum fl_outcome outcome);
+/* How many ok reports the round needs. Clients that were removed do not count in its cohort. */
+size_t fl_run_view_quorum(const struct fl_run_view *view, const struct fl_plan *plan);
 /* Append the sites whose turns have this outcome, as "a, b and 7 more". */
 void fl_run_view_put_sites(struct fl_buffer *text, const struct fl_run_view *view,
 			   enum fl_outcome outcome);
 /* A random number for the site that depends only on the run's seed and the round. */
 uint64_t fl_run_view_draw(const struct fl_run_view *view, const char *site);
 
+void fl_turn_forget(struct fl_turn *turn); /* Make it a turn that has yet to be taken. */
 void fl_turn_fail(struct fl_turn *turn, const char *reason);
 /* The report's `weight`, else its `samples`, else NaN. */
 double fl_turn_weight(const struct fl_turn *turn);

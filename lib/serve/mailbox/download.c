@@ -11,7 +11,8 @@
 struct fl_download {
 	struct fl_job job;
 	struct fl_mail_peer *peer; /* NULL once it has gone. */
-	bool is_working;
+	bool is_working, is_model;
+	uint64_t serial;
 	char *path;
 	int fd;
 	uint64_t offset, end; /* In the file. */
@@ -74,7 +75,23 @@ void fl_download_drained(struct fl_download *download)
 		read_next(download);
 }
 
-/* A missing file is not logged: the item was replaced or swept a moment ago. */
+/* An item that is no longer listed was replaced or swept a moment ago. If a listed letter is lost,
+ * nobody would send it again, so the coordinator is made to connect anew and repeat its orders. */
+static void forget_unreadable(const struct fl_download *download)
+{
+	struct fl_mailboxes *mailboxes = download->peer->mailboxes;
+	struct fl_mail_run *run = fl_runs_drop_item(mailboxes, download->serial);
+	struct fl_error why;
+
+	if (!run)
+		return;
+	fl_server_log(mailboxes->server, "failed", "message", download->error.message);
+	fl_error_set(&why, FL_EUNREACHABLE, "the server has lost a letter: %s",
+		     download->error.message);
+	if (!download->is_model && run->coordinator)
+		fl_connection_end(run->coordinator->connection, &why);
+}
+
 static void done(struct fl_job *job)
 {
 	struct fl_download *download = FL_OWNER(job, struct fl_download, job);
@@ -82,10 +99,12 @@ static void done(struct fl_job *job)
 
 	download->is_working = false;
 	if (peer && download->error.code != FL_OK) {
-		if (download->error.code != FL_ENOINPUT)
+		fl_mail_peer_reply(peer, FL_MAIL_ABSENT);
+		if (download->error.code == FL_EIO)
 			fl_server_log(peer->mailboxes->server, "failed", "message",
 				      download->error.message);
-		fl_mail_peer_reply(peer, FL_MAIL_ABSENT);
+		else
+			forget_unreadable(download);
 	}
 	if (!peer || download->error.code != FL_OK) {
 		destroy(download);
@@ -110,6 +129,8 @@ static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry
 	*peer->download = (struct fl_download){
 		.job = { .run = run, .done = done },
 		.peer = peer,
+		.is_model = entry->item->is_model,
+		.serial = entry->item->serial,
 		.path = fl_item_path(peer->mailboxes, entry->item->serial),
 		.fd = -1,
 		.offset = entry->payload_at + offset,

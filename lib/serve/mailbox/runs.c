@@ -302,6 +302,20 @@ void fl_runs_acknowledge(struct fl_mail_peer *peer, uint64_t serial)
 		}
 }
 
+struct fl_mail_run *fl_runs_drop_item(struct fl_mailboxes *mailboxes, uint64_t serial)
+{
+	struct fl_mail_run *run;
+	struct fl_spooled_item *entry;
+
+	STAILQ_FOREACH(run, &mailboxes->runs, all)
+		STAILQ_FOREACH(entry, &run->items, all)
+			if (entry->item->serial == serial) {
+				drop(mailboxes, run, entry);
+				return run;
+			}
+	return NULL;
+}
+
 void fl_runs_free(struct fl_mailboxes *mailboxes)
 {
 	for (struct fl_mail_run *run = STAILQ_FIRST(&mailboxes->runs), *later; run; run = later) {

@@ -3,6 +3,8 @@
 #include "serve/mailbox/mailboxes.h"
 
 enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err) FL_MUST_USE;
+/* Remove the item with this serial, and return its run. NULL if there is no such item. */
+struct fl_mail_run *fl_runs_drop_item(struct fl_mailboxes *mailboxes, uint64_t serial);
 void fl_runs_free(struct fl_mailboxes *mailboxes);
 void fl_runs_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *lines);
 
