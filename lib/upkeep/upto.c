@@ -1,0 +1,113 @@
+/* A run records a round's model some batches after the round closes. That note is added to the
+ * lines up to the close, so that the run goes on from that model. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "flow/coordinator/run_record.h"
+#include "state/entry.h"
+#include "state/rewrite.h"
+#include "upkeep/upkeep.h"
+
+struct search {
+	uint32_t round;
+	char *note; /* The name of its run's progress, or NULL. */
+	double done; /* The round's number in that run. */
+	uint64_t term; /* One that the run has never used. */
+	uint64_t end; /* The end of the last line that closes the round. */
+	bool is_compacted; /* Compacting wrote lines after that one. */
+	struct fl_buffer progress, copy;
+};
+
+static enum fl_code search_line(void *context, const struct fl_log_line *line, struct fl_error *err)
+{
+	struct search *search = context;
+	char term[FL_NUMBER_SIZE];
+	struct fl_record record;
+
+	if (fl_text_starts(line->text, "@=close ") && fl_round_of_line(line) == search->round) {
+		search->end = line->offset + line->size;
+		search->is_compacted = false;
+	}
+	search->is_compacted |= fl_text_starts(line->text, "@=history ") ||
+				fl_text_starts(line->text, "@=summary ");
+	if (!search->note || search->progress.size || !fl_text_starts(line->text, "@=note "))
+		return FL_OK;
+	FL_TRY(fl_line_parse(line, &search->copy, &record, err));
+	if (fl_text_is(fl_record_get(&record, "name"), search->note) &&
+	    fl_record_real(&record, "done") == search->done) {
+		fl_record_set(&record, "term", fl_print_u64(term, search->term));
+		fl_put_record(&search->progress, &record);
+		fl_put_end(&search->progress);
+	}
+	return FL_OK;
+}
+
+/* Tasks get names that the undone rounds never used, since old sites know a task by its name alone.
+ */
+static void find_run(struct search *search, struct fl_tables *tables, const char *key)
+{
+	const char *slash = key ? strrchr(key, '/') : NULL;
+	char *run = slash ? fl_strndup(key, (size_t)(slash - key)) : NULL;
+	struct fl_run_record record;
+
+	if (run && fl_run_note_find(tables, "run", run)) {
+		fl_run_record_load(&record, tables, run);
+		search->note = fl_format("progress %s", run);
+		search->done = fl_round_number(slash + 1);
+		search->term = record.term + 1ULL;
+	}
+	free(run);
+}
+
+static enum fl_code write_state(struct fl_state *state, struct search *search, const char *path,
+				struct fl_error *err)
+{
+	struct fl_rewrite rewrite;
+	enum fl_code code = fl_rewrite_open(&rewrite, state, path, err);
+
+	if (code == FL_OK)
+		code = fl_log_scan(&state->log, (struct fl_mark){ 0 }, search->end, fl_rewrite_keep,
+				   &rewrite, err);
+	if (code == FL_OK)
+		code = fl_rewrite_add(&rewrite, &search->progress, err);
+	if (code == FL_OK)
+		code = fl_rewrite_commit(&rewrite, err);
+	fl_rewrite_close(&rewrite);
+	return code;
+}
+
+enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *path,
+			   struct fl_error *err)
+{
+	const char *name = state->log.path;
+	struct search search = { round };
+
+	FL_TRY(fl_state_read_whole(state, err));
+
+	const struct fl_round_row *row = fl_round_find(&state->tables, round);
+
+	if (fl_path_refers_to(path, state->log.fd))
+		return fl_fail(err, FL_EUSAGE,
+			       "%s: this is the state itself; write another file, and rename it",
+			       path);
+	if (!row || !row->is_closed)
+		return fl_fail(err, FL_EDATA, "%s: round %u %s", name, round,
+			       row ? "has not closed" : "is not in it");
+	find_run(&search, &state->tables, fl_entry_get(&state->tables, row->entry, "key"));
+
+	enum fl_code code = fl_log_scan(&state->log, row->from, state->log.end.offset, search_line,
+					&search, err);
+
+	if (code == FL_OK && search.is_compacted)
+		code = fl_fail(err, FL_EDATA,
+			       "%s: what it was at round %u has been compacted; use a backup", name,
+			       round);
+	if (code == FL_OK)
+		code = write_state(state, &search, path, err);
+	fl_buffer_free(&search.progress);
+	fl_buffer_free(&search.copy);
+	free(search.note);
+	return code;
+}
