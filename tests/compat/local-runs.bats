@@ -46,7 +46,7 @@ finish() {
 	recorded=$(count_recorded)
 	: >calls
 	with new "${COMMAND[@]}"
-	diff -r -x logs calm out
+	diff -r -x resume -x logs calm out
 	outcomes >ended
 	diff calm.ended ended
 	same "$(awk -v task="$TASK" '$1 == task' calls | wc -l) tasks" "$((TASK_COUNT - recorded)) tasks"

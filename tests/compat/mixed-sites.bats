@@ -100,3 +100,54 @@ shares_a_ca() {
 
 @test "today's fl-keys signs and revokes with the release's CA" { shares_a_ca old new; }
 @test "the release's fl-keys signs and revokes with today's CA" { shares_a_ca new old; }
+
+@test "folders with side files pass between old and new sites, under either coordinator" {
+	make-model first/ w:F32:2=1
+	echo '{}' >first/config.json
+	cat >add <<-'END'
+		#!/bin/sh
+		cp -r "$FL_MODEL/." "$FL_OUTPUT" && echo "$FL_ID" >>"$FL_OUTPUT/config.json"
+		fl-allreduce --op sum "$FL_MODEL" first -o sum.$FL_ID.safetensors
+		mv sum.$FL_ID.safetensors "$FL_OUTPUT/model.safetensors" && echo samples=1
+	END
+	start_server new
+	start_sites new old new
+	for version in old new; do
+		for workflow in fedavg cyclic swarm; do
+			with $version fl-run --server "$HUB" --workflow $workflow --run $version-$workflow --sites a,b,c \
+				--rounds 2 --model first --out $version-$workflow
+		done
+	done
+	for workflow in fedavg cyclic swarm; do cmp {old,new}-$workflow/last/model.safetensors; done
+	same "$(xargs <new-cyclic/last/config.json)" "{} a b c a b c"
+}
+
+@test "a large private run seals to each site by name while one of them is old" {
+	local ids=(s{1..9})
+	issue "${ids[@]}"
+	serve
+	with old site s1
+	for id in "${ids[@]:1}"; do site "$id"; done
+	run -0 train --private --workflow cyclic --sites "$(IFS=, && echo "${ids[*]}")" --rounds 1
+	same "$output$(<s1.site/last.txt)" 0
+	[[ ! -e out/.models/cyclic/keys ]]
+}
+
+@test "the release's server and site keep today's out of their folders, and the other way round" {
+	for versions in "old new" "new old"; do
+		with "${versions% *}" serve
+		with "${versions% *}" sites a
+		refuses 75 "another server uses this spool" with "${versions#* }" fl-serve --listen ./b.sock --spool spool
+		refuses 75 "another site uses this folder" with "${versions#* }" once a
+		end "${SITE_PID[a]}" TERM
+		end "$FL_SERVER_PID" TERM
+	done
+}
+
+@test "the release reads a state that was erased from, and refuses a compacted one by name" {
+	with old fl-run --sites a,b --rounds 3 --model first.txt --out out -- ./add 1
+	fl-state erase b >/dev/null
+	with old fl-run --sites a --rounds 4 --model first.txt --out out -- ./add 1
+	fl-state compact --keep-rounds 1
+	refuses 65 "state version 2 needs a newer flpipe" with old fl-status
+}

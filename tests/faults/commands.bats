@@ -121,3 +121,24 @@ models() {
 	survives "$(files pem/{key,cert,ca}.pem)" \
 		fl-keys export "$DATA/formats/site-1.kit" pem
 }
+
+three_rounds() {
+	seq 4 | fl-register
+	for round in 1 2 3; do
+		fl-select --all --time $round | sed 's/^/id=/' | fl-feedback --close --time $round >/dev/null
+	done
+}
+
+@test "fl-state compact and erase" {
+	three_rounds
+	FAULTS=${FAULTS-fail kill} survives "$STATE" fl-state compact --keep-rounds 1
+	FAULTS=${FAULTS-fail kill} survives "$STATE" fl-state erase 2
+}
+
+@test "fl-state upto and backup" {
+	three_rounds
+	FAULTS=${FAULTS-fail kill} survives "$(files new)" fl-state upto 2 -o new
+	echo 0 >0.txt
+	fl-run --rounds 1 --model 0.txt --out out -- sh -c 'echo 1 >"$FL_OUTPUT"; echo samples=1'
+	FAULTS=${FAULTS-fail kill} survives 'find copy -type f -exec cksum {} + 2>&1 | sort | paste -s' fl-state backup copy
+}

@@ -1,7 +1,8 @@
-SEEDS ?= $(shell seq 100)
+SEEDS ?= $(shell seq 300)
 
 # A run mostly waits, so four go at once.
 .PHONY: chaos
-chaos: test-programs ## Kill every part of 100 runs at random, and compare their models (SEEDS=...)
-	@echo $(SEEDS) | xargs -n 25 -P 4 tests/chaos/run
-	@echo 'All $(words $(SEEDS)) runs gave the same bytes.'
+chaos: test-programs ## Disturb 300 runs by kills and 300 by mishaps, and compare their models (SEEDS=...)
+	@echo $(SEEDS) | xargs -n 25 -P 4 tests/chaos/kills
+	@echo $(SEEDS) | xargs -n 25 -P 4 tests/chaos/mishaps
+	@echo 'Under kills and under mishaps, all $(words $(SEEDS)) runs gave the same bytes.'

@@ -72,8 +72,8 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 @test "another kind of file, or a newer version, is refused and left alone" {
 	printf 'id,samples\na,1\n' >fl.state
 	unchanged refuses 65 "fl.state:1: not a state file" fl-register id=a
-	printf '@=state version=2\n' >fl.state
-	unchanged refuses 65 "state version 2 needs a newer flpipe" fl-register id=a
+	printf '@=state version=3\n' >fl.state
+	unchanged refuses 65 "state version 3 needs a newer flpipe" fl-register id=a
 	mkfifo pipe
 	refuses 65 "pipe: a state must be a regular file" fl-status -s pipe
 }
@@ -149,7 +149,7 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 
 @test "a state of version 1 opens, whole" {
 	cp "$DATA/formats/state-1" fl.state
-	same "$(cut -d ' ' -f 1 fl.state | sort -u)" \
+	same "$(cut -d ' ' -f 1 fl.state "$DATA/formats/state-2" | sort -u)" \
 		"$(grep -oE '@=[a-z]+' "$ROOT/man/flpipe-state.5" | sort -u)"
 	fl-status --check
 	{
@@ -157,6 +157,6 @@ overwrite() { printf %s "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=non
 		fl-status --rounds
 		fl-feedback --close --round 1 /dev/null
 	} | diff - "$DATA/formats/state-1.txt"
-	sed -i 1s/1/2/ fl.state
-	unchanged refuses 65 "fl.state:1: state version 2 needs a newer flpipe; this one reads 1" fl-status
+	sed -i 1s/1/3/ fl.state
+	unchanged refuses 65 "fl.state:1: state version 3 needs a newer flpipe; this one reads 2" fl-status
 }

@@ -92,8 +92,14 @@ wire_to_hub() {
 }
 
 @test "kills at random moments change no byte, and leave no trainer" {
-	run -0 "$ROOT/tests/chaos/run" 1 2 3
+	run -0 "$ROOT/tests/chaos/kills" 1 2 3
 	matches "${lines[-1]}" "3 of 3 runs gave the same bytes, through * kills"
+}
+
+@test "restores, lost files, full disks and cut links change no byte" {
+	needs_namespaces
+	run -0 "$ROOT/tests/chaos/mishaps" 1 2 3
+	matches "${lines[-1]}" "3 of 3 runs gave the same bytes, through * mishaps and * refusals"
 }
 
 @test "200 sites complete a run, and the spool does not grow with the rounds" {

@@ -79,17 +79,6 @@ kind=reply status=stale"
 	same "$(find spool/mail -type f | sort | xargs)" "spool/mail/items/2 spool/mail/runs/r"
 }
 
-@test "a full spool fails the site's task with the reason" {
-	needs_namespaces
-	seq 40000 >first.txt
-	mkdir disk
-	export FL_SERVER=./fl.sock
-	spawn unshare --mount sh -c 'mount -t tmpfs -o size=400k small disk && exec fl-serve -q --spool disk'
-	sites a
-	run -75 train --sites a --rounds 1
-	matches "$output" "*a failed to train: *No space left on device*"
-}
-
 @test "a spool and a site's folder of version 1 finish their run, and newer ones are refused" {
 	cp -r "$DATA/formats/mail-1" spool
 	mkdir a.site

@@ -143,6 +143,8 @@ digits() {
 	echo 9 | tee out/.models/fedavg/*.txt >/dev/null
 	refuses 65 "out/.models/fedavg/*.txt: it has changed" train --rounds 2
 	same "$(called) $(<out/last.txt)" "abc 37"
+	train --rounds 2
+	same "$(called) $(<out/last.txt) $(cat out/.models/fedavg/damaged-*)" "abc/abc 74 9"
 }
 
 @test "short of its quorum a round stops, and repeating it tries only the failed" {
@@ -282,8 +284,8 @@ run       fedavg: 1 of 2 rounds, stopped: round 2: 2 ok of the 3 needed; failed:
 	trainer <<<'report=metric=1'
 	train --rounds 2 --best max
 	same "$(called) $(<out/last.txt) $(<out/best.txt)" "b 74 0"
-	sed -i '1s/version=1/version=2/' fl.state
-	refuses 65 "fl.state*version 2*newer" train --rounds 3 --best max
+	sed -i '1s/version=1/version=3/' fl.state
+	refuses 65 "fl.state*version 3*newer" train --rounds 3 --best max
 }
 
 @test "a run that is wound up in mid-round can still be taken further" {

@@ -176,3 +176,19 @@ enrol() {
 	run ! fl-keys issue ca a -o nowhere/a.kit
 	same "$(fl-keys list ca)" ""
 }
+
+@test "a wildcard that can match no host is refused" {
+	fl-keys init wild
+	for host in '*.lan' '*.my_lab.org' '*.example.org.' '*.-a.org'; do
+		refuses 64 "would match no host" fl-keys issue wild hub --role server --host "$host" -o hub.kit
+	done
+	fl-keys issue wild hub --role server --host '*.lab.lan' -o hub.kit
+	tar -xOf hub.kit cert.pem | openssl x509 -noout -checkhost a.lab.lan | grep -q "does match"
+}
+
+@test "a revocation list names its authority's key, as strict verifiers demand" {
+	fl-keys init strict
+	key_id() { grep -A 1 "$1 Key Identifier" | tail -n 1 | sed 's/keyid://' | xargs; }
+	same "$(openssl crl -in strict/revoked.pem -noout -text | key_id Authority)" \
+		"$(openssl x509 -in strict/ca.pem -noout -text | key_id Subject)"
+}
