@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/number.h"
 #include "flow/coordinator/run_record.h"
 #include "state/entry.h"
 #include "state/rewrite.h"
@@ -14,7 +13,6 @@ struct search {
 	uint32_t round;
 	char *note; /* The name of its run's progress, or NULL. */
 	double done; /* The round's number in that run. */
-	uint64_t term; /* One that the run has never used. */
 	uint64_t end; /* The end of the last line that closes the round. */
 	bool is_compacted; /* Compacting wrote lines after that one. */
 	struct fl_buffer progress, copy;
@@ -23,7 +21,6 @@ struct search {
 static enum fl_code search_line(void *context, const struct fl_log_line *line, struct fl_error *err)
 {
 	struct search *search = context;
-	char term[FL_NUMBER_SIZE];
 	struct fl_record record;
 
 	if (fl_text_starts(line->text, "@=close ") && fl_round_of_line(line) == search->round) {
@@ -36,27 +33,19 @@ static enum fl_code search_line(void *context, const struct fl_log_line *line, s
 		return FL_OK;
 	FL_TRY(fl_line_parse(line, &search->copy, &record, err));
 	if (fl_text_is(fl_record_get(&record, "name"), search->note) &&
-	    fl_record_real(&record, "done") == search->done) {
-		fl_record_set(&record, "term", fl_print_u64(term, search->term));
-		fl_put_record(&search->progress, &record);
-		fl_put_end(&search->progress);
-	}
+	    fl_record_real(&record, "done") == search->done)
+		fl_buffer_add(&search->progress, line->text, line->size);
 	return FL_OK;
 }
 
-/* Tasks get names that the undone rounds never used, since old sites know a task by its name alone.
- */
 static void find_run(struct search *search, struct fl_tables *tables, const char *key)
 {
 	const char *slash = key ? strrchr(key, '/') : NULL;
 	char *run = slash ? fl_strndup(key, (size_t)(slash - key)) : NULL;
-	struct fl_run_record record;
 
 	if (run && fl_run_note_find(tables, "run", run)) {
-		fl_run_record_load(&record, tables, run);
 		search->note = fl_format("progress %s", run);
 		search->done = fl_round_number(slash + 1);
-		search->term = record.term + 1ULL;
 	}
 	free(run);
 }

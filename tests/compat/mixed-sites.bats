@@ -151,3 +151,22 @@ shares_a_ca() {
 	fl-state compact --keep-rounds 1
 	refuses 65 "state version 2 needs a newer flpipe" with old fl-status
 }
+
+@test "an old site gives a restored run no result from before the restore" {
+	echo 1 >step
+	# shellcheck disable=SC2016 # The trainer expands it.
+	echo 'set -- "$(cat step)"; [ ! -e "fails.$FL_ROUND" ] || exit 1' | tee a.hook >b.hook
+	start_server new
+	start_sites old old old
+	local options=(--sites "a,b" -k 1 --set policy=round-robin)
+	train "${options[@]}" --rounds 2
+	mkdir backup
+	cp -a fl.state out backup
+	touch fails.5
+	run -75 train "${options[@]}" --rounds 5
+	rm -r fl.state* out fails.5
+	cp -a backup/* .
+	echo 100 >step
+	train "${options[@]}" --rounds 5
+	same "$(<out/last.txt)" 302
+}

@@ -8,6 +8,8 @@
 #include "select/register.h"
 #include "state/clients.h"
 
+#define TERM_JUMP 4096
+
 struct site_list {
 	struct fl_buffer rows; /* All sites that the server knows, as rows for fl_register. */
 	struct fl_buffer ids, online; /* The wanted ones, and those of them that are online. */
@@ -161,6 +163,16 @@ static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, size_t
 		most, kept);
 }
 
+/* A site of the first release knows a task by its name alone. If the state was restored, such a
+ * site may hold results under the names to come, so the term jumps by a random amount. */
+static void avoid_used_terms(struct fl_run *run)
+{
+	if (!run->runner->has_old_sites || run->record.is_own_term)
+		return;
+	run->record.term += TERM_JUMP + arc4random_uniform(TERM_JUMP);
+	run->record.is_own_term = true;
+}
+
 /* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. */
 static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 			 const struct site_list *list, struct fl_round *round, struct fl_error *err)
@@ -186,9 +198,10 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	if (code == FL_ELATER && run->runner->list_sites)
 		name_absent(err, &run->plan->sites, &list->online);
 	free(online.items);
-	if (code == FL_OK && is_new)
-		return check_durations(run, round, err);
-	return code == FL_ELATER ? FL_NO : code;
+	if (code != FL_OK || !is_new)
+		return code == FL_ELATER ? FL_NO : code;
+	avoid_used_terms(run);
+	return check_durations(run, round, err);
 }
 
 static enum fl_code try_to_select(struct fl_run *run, const struct fl_select_options *select,

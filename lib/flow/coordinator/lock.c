@@ -24,7 +24,9 @@ static struct flock backup_range(short type)
 
 static enum fl_code take(const char *path, struct flock range, int *fd, struct fl_error *err)
 {
-	*fd = open(path, (range.l_type == F_RDLCK ? O_RDONLY : O_RDWR) | O_CREAT | O_CLOEXEC, 0666);
+	*fd = open(path,
+		   (range.l_type == F_RDLCK ? O_RDONLY : O_RDWR) | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
+		   0666);
 	if (*fd >= 0 && fcntl(*fd, F_SETLK, &range) == 0)
 		return FL_OK;
 	if (*fd < 0 || (errno != EAGAIN && errno != EACCES))

@@ -74,7 +74,6 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 	run->record_turns = record_turns;
 	fl_run_view_free(&run->view);
 	run->view = (struct fl_run_view){ .round = record->done + 1,
-					  .term = record->term,
 					  .takeovers = record->takeovers,
 					  .base = fl_recorded_input(&record->model),
 					  .previous = record->previous,
@@ -84,6 +83,7 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 
 	if (code == FL_OK) {
 		run->state_round = stored.number;
+		run->view.term = record->term;
 		run->view.deadline = fl_run_deadline(run);
 		fl_turns_load(&run->view, &stored);
 		fl_run_reopen(run);

@@ -25,6 +25,8 @@ struct fl_run_record {
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 
+	bool is_own_term; /* Not stored: no earlier start of the run can have used this term. */
+
 	/* For fl-status. */
 	char aggregator[FL_ID_MAX + 1];
 	char stopped[sizeof((struct fl_error){ 0 }.message)];

@@ -268,15 +268,17 @@ static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct f
 }
 
 /* This is checked before each round is drawn, so that nobody trains in vain. */
-static enum fl_code check_ability(const struct fl_dispatch *dispatch, const struct fl_contact *site,
+static enum fl_code check_ability(struct remote *remote, const struct fl_contact *site,
 				  struct fl_error *err)
 {
-	const struct fl_plan *plan = dispatch->run->plan;
+	const struct fl_plan *plan = remote->dispatch.run->plan;
 	const bool takes_part =
 		!plan->sites.count || fl_names_find(&plan->sites, site->id) < plan->sites.count;
 
-	if (!plan->params.size || !takes_part || !site->is_known || !site->is_online ||
-	    site->orders_version >= 2)
+	if (!site->is_known || !site->is_online || site->orders_version >= 2)
+		return FL_OK;
+	remote->runner.has_old_sites |= fl_contact_audiences(site, plan) != 0;
+	if (!plan->params.size || !takes_part)
 		return FL_OK;
 	return fl_fail(
 		err, FL_EUSAGE,
@@ -294,7 +296,7 @@ static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
 	FL_TRY(with_reconnect(remote, take_notices, NULL, err));
 	dispatch->has_new_roster = false;
 	STAILQ_FOREACH(site, &dispatch->roster, all) {
-		FL_TRY(check_ability(dispatch, site, err));
+		FL_TRY(check_ability(remote, site, err));
 		if (site->keys && (site->card || !dispatch->client.card))
 			FL_TRY(fl_gather_site(rows, site->id, site->keys,
 					      !fl_dispatch_is_gone(dispatch, site), err));

@@ -55,6 +55,7 @@ struct fl_runner {
 	int wake; /* A descriptor that the caller sets, or -1. It is polled, and never read. */
 	double cut_off; /* When `next` is to abandon a transfer, or 0 for never. The caller sets it.
 			 */
+	bool has_old_sites; /* As of `list_sites`: a site of the run is of the first release. */
 	bool is_virtual; /* `now` is simulated time. Otherwise it is fl_monotonic. */
 	size_t width; /* How many tasks run at once. 0: all. */
 };
