@@ -186,3 +186,14 @@ figures() { fl-status --rounds --fields "$1" | xargs; }
 		cmp fl.state before
 	done
 }
+
+@test "the best model is not chosen by the scores of only some clients" {
+	trainer <<<'[ "$FL_TASK $FL_ID" != "evaluate b" ] || [ -e mended ] || exit 1
+		[ "$FL_TASK $FL_ID" = "evaluate b" ] && report="samples=9 metric=-$value" || report="samples=1 metric=$value"'
+	run -75 train --best max
+	matches "${lines[-1]}" "*--best: the last model has 2 of the 3 scores needed*"
+	same "$(<out/last.txt)" 37
+	touch mended
+	train --best max
+	same "$(<out/best.txt)" 0
+}

@@ -10,6 +10,7 @@
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/task/report.h"
+#include "state/clients.h"
 
 #define EXPORT_INTERVAL 10.0 /* Seconds, so that quick rounds do not each copy the model. */
 
@@ -176,7 +177,8 @@ enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct
 	return code == FL_NO ? fail_missing(run, "file of moments", record->done, err) : code;
 }
 
-/* Give `view` a turn for each site that reported ok in the last round. */
+/* Give `view` a turn for each site that reported ok in the last round, unless it has been removed.
+ */
 static enum fl_code set_scorers(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)
 {
 	const struct fl_round_row *row =
@@ -186,12 +188,32 @@ static enum fl_code set_scorers(struct fl_run *run, struct fl_run_view *view, st
 
 	FL_TRY(fl_round_load(&round, run->state, row ? row->number : 0, err));
 	for (size_t i = 0; i < round.count; i++)
-		if (round.members[i].outcome == FL_REPORT_OK)
+		if (round.members[i].outcome == FL_REPORT_OK &&
+		    fl_client_find(&run->state->tables, round.members[i].id) != FL_NO_CLIENT)
 			fl_names_add(&sites, round.members[i].id);
 	fl_run_view_set_sites(view, &sites);
 	free(sites.items);
 	fl_round_free(&round);
 	return FL_OK;
+}
+
+/* The scores of only some clients could choose another model than those of all. But if every
+ * trainer fails, it does not know how to evaluate, and the last model goes without a score. */
+static enum fl_code check_scores(const struct fl_run *run, const struct fl_run_view *view,
+				 struct fl_error *err)
+{
+	const size_t ok = fl_run_view_count(view, FL_REPORT_OK);
+	const size_t quorum = FL_MIN(fl_plan_quorum(run->plan, view->count), view->count);
+	bool may_succeed = ok > 0;
+
+	for (size_t i = 0; i < view->count; i++)
+		may_succeed |= view->turns[i].is_silent;
+	if (ok >= quorum || !may_succeed)
+		return FL_OK;
+	return fl_fail(
+		err, FL_ELATER,
+		"--best: the last model has %zu of the %zu scores needed; the same command asks again, and --quorum lets fewer do",
+		ok, quorum);
 }
 
 /* No round has measured the last model, so --best has it evaluated before choosing. */
@@ -204,6 +226,8 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 
 	if (code == FL_OK)
 		code = fl_run_outside_round(run, &view, task, err);
+	if (code == FL_OK)
+		code = check_scores(run, &view, err);
 	if (code == FL_OK) {
 		struct fl_mean mean = { 0 };
 
