@@ -60,8 +60,7 @@ static void say_warning(void *context, const char *message)
 
 const struct fl_observer fl_cli_observer = { .warn = say_warning, .progress = fl_progress_draw };
 
-/* A full disk may show only when stdout is flushed, even after --help; on NFS, when it is closed.
- */
+/* A full disk may show only when stdout is flushed, even after --help, or on NFS at its close. */
 static void finish_output(void)
 {
 	fl_progress_erase();

@@ -28,8 +28,7 @@ struct fl_seal {
 	const char *context;
 	int from, to; /* Descriptors, used from their present offsets. Pipes will do. */
 	const char *from_name, *to_name;
-	/* If set, the recipient is this key and not a kit: its public half to seal, both to unseal.
-	 */
+	/* If set, the recipient is this key, not a kit: its public half to seal, both to unseal. */
 	EVP_PKEY *group_key;
 };
 

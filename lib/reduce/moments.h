@@ -22,8 +22,7 @@ struct fl_moments {
 enum fl_code fl_moments_open(struct fl_moments *moments, const struct fl_reduction *reduction,
 			     struct fl_model *base, struct fl_error *err) FL_MUST_USE;
 void fl_moments_close(struct fl_moments *moments);
-/* Whether the file holds the moments that so many steps left beside the model with this checksum.
- */
+/* Whether the file holds the moments after that many steps, for the model with this checksum. */
 bool fl_moments_are_for(const char *path, uint64_t model, uint64_t steps);
 
 static inline bool fl_moments_cover(const struct fl_moments *moments, size_t tensor)

@@ -14,8 +14,7 @@ struct fl_index {
 	uint64_t saved; /* The log offset that the file is known to cover. 0 if it is unusable. */
 };
 
-/* Open the index of the log at `path` as an output, so that nobody writes it until that is closed.
- */
+/* Open the index of the log at `path` as an output, which keeps other writers out until closed. */
 struct fl_output;
 enum fl_code fl_index_guard(const char *path, struct fl_output *guard,
 			    struct fl_error *err) FL_MUST_USE;

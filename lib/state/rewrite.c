@@ -21,8 +21,7 @@ enum fl_code fl_rewrite_open(struct fl_rewrite *rewrite, struct fl_state *source
 			      flags | FL_OUTPUT_PRIVATE, err));
 	if (!path)
 		FL_TRY(fl_index_guard(source->log.path, &rewrite->index, err));
-	/* An earlier rewrite may have been killed before its sync, and this one may find no work.
-	 */
+	/* An earlier rewrite may have died before its sync, and this one may find no work. */
 	if (!path && !flags)
 		FL_TRY(fl_sync_parent(rewrite->output.path, err));
 	fl_copy_mode(source->log.fd, rewrite->output.fd);

@@ -1,6 +1,5 @@
 /* Lines and notes about an erased client are dropped. Others that name it lose that field, and the
- * totals of its rounds are counted again, since its figures could be worked out from the old ones.
- */
+ * totals of its rounds are counted again, since its figures could be derived from the old ones. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <unistd.h>

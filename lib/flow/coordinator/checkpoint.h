@@ -5,8 +5,7 @@
 #include "flow/coordinator/run_record.h"
 
 /* The store in a run's folder, and the file there with the moments after that round. Two files take
- * turns, so the one that the state relies on is never being written. The caller frees both paths.
- */
+ * turns, so the one that the state relies on is never being written. The caller frees both. */
 char *fl_run_store_folder(const char *folder, const char *run);
 char *fl_moments_path(const struct fl_store *store, uint32_t round);
 

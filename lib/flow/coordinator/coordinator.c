@@ -121,8 +121,7 @@ static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
 		if (code == FL_NO)
 			code = fl_run_begin_again(run, err);
 	}
-	/* A run that stops within a round, or at its end, still leaves the models that it has made.
-	 */
+	/* A run that stops within a round, or at its end, still leaves the models it made. */
 	if (code == FL_ELATER && (view->round || run->has_ended) &&
 	    fl_run_export(run, &second) != FL_OK)
 		fl_warn(run->observer, "%s", second.message);

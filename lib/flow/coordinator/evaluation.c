@@ -13,8 +13,7 @@
 struct fl_evaluation {
 	struct fl_round cohort; /* It owns the ids of sites that were drawn. */
 	struct fl_names sites;
-	char **silences; /* For each site: why it is gone, or NULL. Such a site is not asked again.
-			  */
+	char **silences; /* For each site: NULL, or why it is gone and not asked again. */
 	struct fl_buffer lines; /* The table's cells so far, as records. */
 	size_t gaps;
 	bool lacks_quorum;

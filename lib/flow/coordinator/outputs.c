@@ -177,8 +177,7 @@ enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct
 	return code == FL_NO ? fail_missing(run, "file of moments", record->done, err) : code;
 }
 
-/* Give `view` a turn for each site that reported ok in the last round, unless it has been removed.
- */
+/* Give `view` a turn for each site that reported ok in the last round, unless it was removed. */
 static enum fl_code set_scorers(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)
 {
 	const struct fl_round_row *row =

@@ -108,8 +108,7 @@ bool fl_run_sees_removal(const struct fl_run *run)
 	return false;
 }
 
-/* True if other turns had built on this one. They are failed too, so that the state forgets them.
- */
+/* True if other turns had built on this one. They fail too, so that the state forgets them. */
 static bool withdraw(struct fl_run *run, struct fl_turn *turn)
 {
 	struct fl_run_view *view = &run->view;

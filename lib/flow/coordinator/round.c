@@ -193,8 +193,7 @@ static void warn_of_missing_weights(const struct fl_run *run)
 	fl_buffer_free(&names);
 }
 
-/* If every ok update has weight 0, fail them all before closing: their weighted mean is undefined.
- */
+/* If every ok update has weight 0, fail them before closing: their weighted mean is undefined. */
 static void refuse_zero_weights(struct fl_run *run)
 {
 	struct fl_turn *const turns = run->view.turns, *const end = turns + run->view.count;

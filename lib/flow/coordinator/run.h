@@ -5,8 +5,7 @@
 #include "flow/workflow/steps.h"
 
 struct fl_run;
-/* Performs one kind of step, as steps.h describes it. FL_NO has the round begun again; see redo.h.
- */
+/* Performs one kind of step from steps.h. On FL_NO the round is begun again; see redo.h. */
 typedef enum fl_code fl_perform(struct fl_run *run, struct fl_step *step, struct fl_error *err);
 /* Puts the unrecorded turns of the run's view into the state. */
 typedef enum fl_code fl_record_turns(struct fl_run *run, struct fl_error *err);

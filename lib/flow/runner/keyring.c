@@ -53,8 +53,7 @@ static unsigned audiences_of(const struct fl_keyring *keyring, const struct fl_c
 	return site->card ? fl_contact_audiences(site, keyring->run->plan) : 0;
 }
 
-/* The checksum covers the issuer too, since sites take keys only from the one who gives the orders.
- */
+/* The checksum covers the issuer, since sites take keys only from the one who gives the orders. */
 static uint64_t checksum_members(const struct fl_keyring *keyring, enum fl_audience audience)
 {
 	char *issuer = fl_kit_card(keyring->kit);

@@ -73,8 +73,7 @@ static bool remove_request(struct fl_record *answer, const struct fl_attempt *at
 }
 
 /* Where an answer would start. A progress bar without a newline may stand before it: text that runs
- * into the answer, or that has a percent sign. Other text before it makes the line one of the log.
- */
+ * into the answer, or that has a percent sign. Other text before it makes the line a log line. */
 static const char *start_of_answer(const char *line)
 {
 	const char *start = line + strcspn(line, "="), *object = strstr(line, "{\"");

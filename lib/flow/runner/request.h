@@ -1,5 +1,4 @@
-/* The lines that pass between us and a resident trainer: a request for each task, and its answer.
- */
+/* The lines between us and a resident trainer: a request for each task, and its answer. */
 #pragma once
 #include "flow/runner/attempt.h"
 

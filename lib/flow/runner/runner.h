@@ -34,8 +34,7 @@ struct fl_runner {
 	/* Free the runner. Local trainers are ended, but sites go on with their tasks. */
 	void (*free)(struct fl_runner *runner);
 
-	/* Bring a model that a site made into the coordinator's store. FL_ENOINPUT if it is lost.
-	 */
+	/* Bring a site's model into the coordinator's store. FL_ENOINPUT if it is lost. */
 	enum fl_code (*fetch)(struct fl_runner *runner, const struct fl_task_input *model,
 			      struct fl_error *err);
 	/* Forget all results, and every model but these. The caller has recorded the results, and
@@ -53,8 +52,7 @@ struct fl_runner {
 	void (*close_idle)(struct fl_runner *runner);
 
 	int wake; /* A descriptor that the caller sets, or -1. It is polled, and never read. */
-	double cut_off; /* When `next` is to abandon a transfer, or 0 for never. The caller sets it.
-			 */
+	double cut_off; /* When `next` abandons a transfer, or 0 for never. The caller sets it. */
 	bool has_old_sites; /* As of `list_sites`: a site of the run is of the first release. */
 	bool is_virtual; /* `now` is simulated time. Otherwise it is fl_monotonic. */
 	size_t width; /* How many tasks run at once. 0: all. */

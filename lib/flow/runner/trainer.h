@@ -1,5 +1,4 @@
-/* A job's trainer as a process. One kind starts it for each task, and the other keeps it resident.
- */
+/* A job's trainer as a process. One kind starts it for each task; the other keeps it resident. */
 #pragma once
 #include <poll.h>
 

@@ -27,8 +27,7 @@ struct fl_site_folder {
 enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *parent, const char *id,
 				 unsigned output_flags, struct fl_error *err) FL_MUST_USE;
 void fl_site_folder_close(struct fl_site_folder *folder); /* Accepts a zeroed one. */
-/* Set is_set_up for good, as the empty file `connected`. If that fails, the next call tries again.
- */
+/* Set is_set_up for good, as the empty file `connected`. On failure, the next call retries. */
 void fl_site_folder_mark_set_up(struct fl_site_folder *folder);
 /* Remove the models that no task needs and no result names. */
 enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder,

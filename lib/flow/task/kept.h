@@ -10,8 +10,7 @@
 char *fl_kept_folder(const char *folder, const char *run, uint64_t token);
 char *fl_kept_client_folder(const char *folder, const struct fl_task *task);
 /* Copy the state that the task starts from into the empty folder `to`, and remove the others up to
- * the task's own. FL_EDATA if there is one from a later round, or none from the task's kept_round.
- */
+ * the task's own. FL_EDATA if one is from a later round, or none from the task's kept_round. */
 enum fl_code fl_kept_load(const char *folder, const struct fl_task *task, const char *to,
 			  struct fl_error *err) FL_MUST_USE;
 /* Store a copy of the folder `from` as the task's state, whole or not at all. `flags` are enum

@@ -23,8 +23,7 @@ enum fl_step_kind {
 	/* Rounds that each score one model, whose results are recorded as cells of a table. */
 	FL_STEP_SELECT_SCORERS, /* Choose the sites, once for all models. */
 	FL_STEP_OPEN_SCORES, /* Begin with the model at `path`, or else that of the site `owner`. */
-	FL_STEP_CLOSE_SCORES, /* Complete the round. With fewer than `count` ok, the run will fail.
-			       */
+	FL_STEP_CLOSE_SCORES, /* Complete the round. With fewer than `count` ok, the run fails. */
 	FL_STEP_WRITE_SCORES, /* Write the table, and end the run. */
 	FL_STEP_KIND_COUNT
 };
