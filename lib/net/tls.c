@@ -46,17 +46,18 @@ struct fl_tls_session {
 	struct fl_error fault;
 };
 
-/* OpenSSL's own socket BIO calls write(), which raises SIGPIPE. */
+/* OpenSSL's own socket BIO calls write(), which raises SIGPIPE. A failure is passed off as a full
+ * socket, because OpenSSL 4 would not read the peer's last words after a failed write. */
 static int send_some(BIO *bio, const char *bytes, size_t size)
 {
 	struct fl_tls_session *session = BIO_get_data(bio);
 	const ssize_t put = send(session->fd, bytes, size,
 				 MSG_NOSIGNAL | MSG_DONTWAIT | (session->has_more ? MSG_MORE : 0));
 
-	if (put < 0 && (errno == EAGAIN || errno == EINTR))
-		BIO_set_retry_write(bio);
-	else if (put < 0)
+	if (put < 0 && errno != EAGAIN && errno != EINTR)
 		session->socket_error = errno;
+	if (put < 0)
+		BIO_set_retry_write(bio);
 	return (int)put;
 }
 
@@ -233,7 +234,7 @@ static enum fl_tls_step diagnose(struct fl_tls_session *session, int outcome)
 
 	if (kind == SSL_ERROR_WANT_READ)
 		return FL_TLS_WANT_READ;
-	if (kind == SSL_ERROR_WANT_WRITE)
+	if (kind == SSL_ERROR_WANT_WRITE && !session->socket_error)
 		return FL_TLS_WANT_WRITE;
 	session->ending = FL_TLS_FAILED;
 	if (session->fault.code == FL_OK && kind == SSL_ERROR_SSL) {
@@ -284,8 +285,7 @@ static bool prepare(struct fl_tls_session *session)
 	if (tls->context.kit.certificate)
 		SSL_set_hostflags(session->ssl, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
 	(tls->context.server ? SSL_set_accept_state : SSL_set_connect_state)(session->ssl);
-	return SSL_set_app_data(session->ssl, session) &&
-	       (!session->host || expect_host(session->ssl, session->host));
+	return SSL_set_app_data(session->ssl, session);
 }
 
 struct fl_tls_session *fl_tls_start(struct fl_tls *tls, int fd, const char *host)
@@ -298,10 +298,13 @@ struct fl_tls_session *fl_tls_start(struct fl_tls *tls, int fd, const char *host
 	session->fd = fd;
 	session->generation = tls->context.generation;
 	session->host = host ? fl_strndup(host, strcspn(host, "%")) : NULL; /* No IPv6 zone. */
-	if (!prepare(session)) {
-		session->ending = FL_TLS_FAILED;
+	if (!prepare(session))
 		(void)fl_fail_crypto(&session->fault, "TLS");
-	}
+	else if (host && !expect_host(session->ssl, session->host))
+		fl_error_set(&session->fault, FL_EDENIED,
+			     "OpenSSL does not take '%s' as a host name", session->host);
+	if (session->fault.code != FL_OK)
+		session->ending = FL_TLS_FAILED;
 	return session;
 }
 

@@ -221,7 +221,7 @@ static void a_site_cannot_pose_as_the_server(void **state)
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
 	assert_ok(fl_tls_open(&server->tls, &options, &server->err), &server->err);
 	server->session = fl_tls_start(server->tls, server->fd = fds[0], NULL);
-	start_end(&pair.caller, fds[1], "a.kit", "a");
+	start_end(&pair.caller, fds[1], "a.kit", "hub");
 	shake_hands(&pair);
 	assert_int_equal(pair.caller.step, FL_TLS_FAILED);
 	assert_says(&pair.caller.err, FL_EDENIED, "a server needs --role server");
