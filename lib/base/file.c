@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -357,6 +358,11 @@ enum fl_code fl_remove_tree(const char *path, struct fl_error *err)
 	free(parent);
 	free(aside);
 	return code;
+}
+
+bool fl_is_readable(int fd)
+{
+	return poll(&(struct pollfd){ fd, POLLIN }, 1, 0) > 0;
 }
 
 bool fl_is_mount_point(const char *path)

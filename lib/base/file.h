@@ -72,6 +72,8 @@ enum fl_code fl_sync_parent(const char *path, struct fl_error *err) FL_MUST_USE;
 /* As rm -rf: it follows no links, and a missing path is no error. NFS keeps a removed file while it
  * is open, so a folder that holds one is renamed to ".held-N.part", for a later clearing. */
 enum fl_code fl_remove_tree(const char *path, struct fl_error *err) FL_MUST_USE;
+/* Whether a read would not wait. False for -1. */
+bool fl_is_readable(int fd);
 /* Whether something is mounted at `path`, so that no rename can replace it. */
 bool fl_is_mount_point(const char *path);
 

@@ -104,7 +104,8 @@ enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, 
 }
 
 struct clearing {
-	const char *folder, *spared;
+	const char *folder;
+	bool (*is_spared)(const char *name);
 };
 
 static enum fl_code clear_entry(void *context, const char *name, const struct stat *status,
@@ -112,16 +113,18 @@ static enum fl_code clear_entry(void *context, const char *name, const struct st
 {
 	const struct clearing *clearing = context;
 	char *path = fl_format("%s/%s", clearing->folder, name);
-	const enum fl_code code =
-		fl_text_is(name, clearing->spared) ? FL_OK : fl_remove_tree(path, err);
+	const enum fl_code code = clearing->is_spared && clearing->is_spared(name) ?
+					  FL_OK :
+					  fl_remove_tree(path, err);
 
 	free(path);
 	return code == FL_OK ? FL_NO : code;
 }
 
-enum fl_code fl_folder_clear(const char *folder, const char *spared, struct fl_error *err)
+enum fl_code fl_folder_clear(const char *folder, bool (*is_spared)(const char *name),
+			     struct fl_error *err)
 {
-	return fl_folder_walk(folder, clear_entry, &(struct clearing){ folder, spared }, err);
+	return fl_folder_walk(folder, clear_entry, &(struct clearing){ folder, is_spared }, err);
 }
 
 /* The folder itself is locked too, since that is the only lock that the first release takes. A

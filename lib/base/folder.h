@@ -16,8 +16,8 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
  * names start with a dot. A link is copied as the file behind it. `name` is for messages. */
 enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, bool skips_hidden,
 			    struct fl_error *err) FL_MUST_USE;
-/* Remove all that is in the folder but the entry `spared`, which may be NULL. */
-enum fl_code fl_folder_clear(const char *folder, const char *spared,
+/* Remove all that is in the folder but the entries that pass `is_spared`, which may be NULL. */
+enum fl_code fl_folder_clear(const char *folder, bool (*is_spared)(const char *name),
 			     struct fl_error *err) FL_MUST_USE;
 
 struct fl_folder_lock {

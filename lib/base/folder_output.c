@@ -76,13 +76,18 @@ static enum fl_code restore_target(const struct fl_folder_output *output, const 
 	return fl_sync_parent(output->path, err);
 }
 
+static bool is_lock(const char *name)
+{
+	return fl_text_is(name, "lock");
+}
+
 static enum fl_code clear_part(const struct fl_folder_output *output, struct fl_error *err)
 {
 	char *old = fl_format("%s/old", output->part_path); /* From swap_in_steps. */
 	const enum fl_code code = restore_target(output, old, err);
 
 	free(old);
-	return code == FL_OK ? fl_folder_clear(output->part_path, "lock", err) : code;
+	return code == FL_OK ? fl_folder_clear(output->part_path, is_lock, err) : code;
 }
 
 static enum fl_code stage(struct fl_folder_output *output, struct fl_error *err)
@@ -201,20 +206,10 @@ static enum fl_code sync_folder(const struct fl_folder_output *output, const cha
 	return sync_entry(&place, ".", NULL, err);
 }
 
-static enum fl_code remove_old_entry(void *folder, const char *name, const struct stat *status,
-				     struct fl_error *err)
-{
-	char *path = fl_format("%s/%s", (const char *)folder, name);
-	const enum fl_code code = is_no_content(name) ? FL_OK : fl_remove_tree(path, err);
-
-	free(path);
-	return code == FL_OK ? FL_NO : code;
-}
-
 /* The old files all go first, so that a kill leaves an incomplete model and not a mix of two. */
 static enum fl_code copy_in(const struct fl_folder_output *output, struct fl_error *err)
 {
-	FL_TRY(fl_folder_walk(output->path, remove_old_entry, output->path, err));
+	FL_TRY(fl_folder_clear(output->path, is_no_content, err));
 	FL_TRY(fl_folder_copy(output->staging, output->path, output->name, false, err));
 	return sync_folder(output, output->path, err);
 }

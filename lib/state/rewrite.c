@@ -80,3 +80,20 @@ void fl_rewrite_close(struct fl_rewrite *rewrite)
 	fl_output_close(&rewrite->index);
 	fl_output_close(&rewrite->output);
 }
+
+enum fl_code fl_state_copy(struct fl_state *source, uint64_t until, struct fl_buffer *lines,
+			   const char *path, struct fl_error *err)
+{
+	struct fl_rewrite rewrite;
+	enum fl_code code = fl_rewrite_open(&rewrite, source, path, err);
+
+	if (code == FL_OK)
+		code = fl_log_scan(&source->log, (struct fl_mark){ 0 }, until, fl_rewrite_keep,
+				   &rewrite, err);
+	if (code == FL_OK && lines)
+		code = fl_rewrite_add(&rewrite, lines, err);
+	if (code == FL_OK)
+		code = fl_rewrite_commit(&rewrite, err);
+	fl_rewrite_close(&rewrite);
+	return code;
+}

@@ -24,3 +24,7 @@ enum fl_code fl_rewrite_end_batch(struct fl_rewrite *rewrite, struct fl_error *e
 /* Put the new log in place. If that is the source's, its index goes first. */
 enum fl_code fl_rewrite_commit(struct fl_rewrite *rewrite, struct fl_error *err) FL_MUST_USE;
 void fl_rewrite_close(struct fl_rewrite *rewrite);
+
+/* Write a new log at `path`: the source's up to the offset `until`, and then any `lines`. */
+enum fl_code fl_state_copy(struct fl_state *source, uint64_t until, struct fl_buffer *lines,
+			   const char *path, struct fl_error *err) FL_MUST_USE;

@@ -172,15 +172,8 @@ static enum fl_code copy_log(const struct backup *backup, struct fl_error *err)
 {
 	const struct fl_log *log = &backup->state->log;
 	char *path = fl_format("%s/%s", backup->output.staging, fl_path_name(log->path));
-	struct fl_rewrite copy;
-	enum fl_code code = fl_rewrite_open(&copy, backup->state, path, err);
+	const enum fl_code code = fl_state_copy(backup->state, log->end.offset, NULL, path, err);
 
-	if (code == FL_OK)
-		code = fl_log_scan(log, (struct fl_mark){ 0 }, log->end.offset, fl_rewrite_keep,
-				   &copy, err);
-	if (code == FL_OK)
-		code = fl_rewrite_commit(&copy, err);
-	fl_rewrite_close(&copy);
 	free(path);
 	return code;
 }

@@ -50,23 +50,6 @@ static void find_run(struct search *search, struct fl_tables *tables, const char
 	free(run);
 }
 
-static enum fl_code write_state(struct fl_state *state, struct search *search, const char *path,
-				struct fl_error *err)
-{
-	struct fl_rewrite rewrite;
-	enum fl_code code = fl_rewrite_open(&rewrite, state, path, err);
-
-	if (code == FL_OK)
-		code = fl_log_scan(&state->log, (struct fl_mark){ 0 }, search->end, fl_rewrite_keep,
-				   &rewrite, err);
-	if (code == FL_OK)
-		code = fl_rewrite_add(&rewrite, &search->progress, err);
-	if (code == FL_OK)
-		code = fl_rewrite_commit(&rewrite, err);
-	fl_rewrite_close(&rewrite);
-	return code;
-}
-
 enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *path,
 			   struct fl_error *err)
 {
@@ -94,7 +77,7 @@ enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *p
 			       "%s: what it was at round %u has been compacted; use a backup", name,
 			       round);
 	if (code == FL_OK)
-		code = write_state(state, &search, path, err);
+		code = fl_state_copy(state, search.end, &search.progress, path, err);
 	fl_buffer_free(&search.progress);
 	fl_buffer_free(&search.copy);
 	free(search.note);

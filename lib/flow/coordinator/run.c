@@ -1,9 +1,9 @@
 #include "flow/coordinator/run.h"
 
 #include <math.h>
-#include <poll.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "flow/coordinator/lock.h"
 #include "flow/runner/attempt.h"
 
@@ -16,7 +16,7 @@ bool fl_run_has_next_round(const struct fl_run *run)
 
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
 {
-	if (poll(&(struct pollfd){ run->context.stop, POLLIN }, 1, 0) <= 0)
+	if (!fl_is_readable(run->context.stop))
 		return FL_OK;
 	return fl_fail(err, FL_ELATER, "run %s: stopped by a signal; the same command goes on",
 		       run->plan->name);

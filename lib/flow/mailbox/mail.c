@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/wire.h"
@@ -92,7 +93,7 @@ static enum fl_code on_wait(void *context, int events, struct fl_error *err)
 	if (now - mail->looked_at < FL_WAIT_STEP / 2)
 		return FL_OK;
 	mail->looked_at = now;
-	if (mail->stopped_at == INFINITY && poll(&(struct pollfd){ mail->stop, POLLIN }, 1, 0) > 0)
+	if (mail->stopped_at == INFINITY && fl_is_readable(mail->stop))
 		mail->stopped_at = now;
 	mail->was_cut_off =
 		now > fmax(fmin(mail->stopped_at, mail->cut_off), mail->connected_at) + GRACE;

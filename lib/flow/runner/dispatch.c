@@ -81,8 +81,7 @@ bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_con
 
 void fl_dispatch_give_up_model(struct fl_dispatch *dispatch, struct fl_contact *maker)
 {
-	char *reason = fl_format("the server has lost the model %s, and %s cannot send it again",
-				 maker->resend.text, maker->id);
+	char *reason = fl_format(FL_MODEL_LOST, maker->resend.text, maker->id);
 	struct fl_pending_task *pending;
 
 	maker->lost = maker->resend;

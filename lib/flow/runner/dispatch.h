@@ -3,6 +3,7 @@
 #pragma once
 #include "flow/runner/keyring.h"
 
+#define FL_MODEL_LOST "the server has lost the model %s, and %s cannot send it again"
 #define FL_TROUBLES_MAX 5 /* After so many bad letters in a row, a site's tasks fail. */
 
 struct fl_pending_task {

@@ -207,10 +207,8 @@ static enum fl_code fetch_model(struct remote *remote, void *context, struct fl_
 		fl_dispatch_ask_again(maker, &input->model);
 		FL_TRY(await_resending(remote, maker, err));
 		if (*maker->lost.text)
-			return fl_fail(
-				err, FL_ENOINPUT,
-				"the server has lost the model %s, and %s cannot send it again",
-				input->model.text, maker->id);
+			return fl_fail(err, FL_ENOINPUT, FL_MODEL_LOST, input->model.text,
+				       maker->id);
 	}
 }
 

@@ -1,6 +1,5 @@
 #include "flow/site/site.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -121,17 +120,12 @@ static bool is_temporary(const struct agent *agent, enum fl_code code, bool was_
 	return code != FL_EDENIED && !(agent->mail->was_turned_away && was_up);
 }
 
-static bool is_stopped(const struct agent *agent)
-{
-	return poll(&(struct pollfd){ agent->site.options->stop, POLLIN }, 1, 0) > 0;
-}
-
 static enum fl_code serve(struct agent *agent, struct fl_error *err)
 {
 	const struct fl_site_options *options = agent->site.options;
 
 	FL_TRY(connect_within(agent, options->endpoint->connect_timeout, err));
-	while (!is_stopped(agent)) {
+	while (!fl_is_readable(options->stop)) {
 		const bool was_up = fl_mail_is_up(agent->mail);
 		enum fl_code code = exchange_mail(agent, err);
 
@@ -140,7 +134,8 @@ static enum fl_code serve(struct agent *agent, struct fl_error *err)
 			return fl_site_folder_prune(&agent->site.folder, err);
 		if (code == FL_OK)
 			code = work(agent, err);
-		if (code != FL_OK && (is_stopped(agent) || !is_temporary(agent, code, was_up)))
+		if (code != FL_OK &&
+		    (fl_is_readable(options->stop) || !is_temporary(agent, code, was_up)))
 			return code;
 		if (code != FL_OK)
 			back_off(agent, err);

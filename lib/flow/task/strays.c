@@ -64,14 +64,14 @@ static enum fl_code copy_within(const char *from_folder, const char *to_folder, 
 static enum fl_code withhold(struct sorting *sorting, const char *copy, struct fl_error *err)
 {
 	const struct fl_stray_filter *filter = sorting->filter;
-	const struct fl_buffer *sendable = &sorting->sendable;
 
 	FL_TRY(fl_folder_walk(filter->output, sort_entry, sorting, err));
 	fl_name_summary_end(&sorting->strays);
 	if (!sorting->strays.count && !sorting->has_new_folder)
 		return FL_OK;
-	for (size_t at = 0; at < sendable->size; at += strlen(sendable->data + at) + 1)
-		FL_TRY(copy_within(filter->output, copy, sendable->data + at, err));
+	for (const char *path = fl_buffer_text(&sorting->sendable); *path;
+	     path = fl_text_next(path))
+		FL_TRY(copy_within(filter->output, copy, path, err));
 	FL_TRY(fl_remove_tree(filter->unsent, err));
 	if (rename(filter->output, filter->unsent) != 0 || rename(copy, filter->output) != 0)
 		return fl_fail_errno(err, "%s", filter->unsent);
