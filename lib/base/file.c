@@ -126,8 +126,8 @@ enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t s
 
 enum fl_code fl_flush(int fd, const char *name, bool sync, struct fl_error *err)
 {
-	const int twin = sync ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 3);
-	const bool failed = sync ? fsync(fd) != 0 : twin < 0 || close(twin) != 0;
+	const int duplicate = sync ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	const bool failed = sync ? fsync(fd) != 0 : duplicate < 0 || close(duplicate) != 0;
 
 	return failed ? fl_fail_errno(err, "%s", name) : FL_OK;
 }

@@ -128,7 +128,7 @@ enum fl_code fl_folder_clear(const char *folder, bool (*is_spared)(const char *n
 }
 
 /* The folder itself is locked too, since that is the only lock that the first release takes. A
- * caller who may not write to the folder can do no harm there, and goes without the file's. */
+ * caller who may not write to the folder can do no harm there, and takes no lock on the file. */
 enum fl_code fl_folder_lock(struct fl_folder_lock *lock, const char *folder, double timeout,
 			    struct fl_error *err)
 {

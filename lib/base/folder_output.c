@@ -136,9 +136,9 @@ enum fl_code fl_folder_output_open(struct fl_folder_output *output, const char *
 	return code;
 }
 
-/* Whether an entry of the old folder is our part, the file system's own, or what NFS or FUSE keeps
- * of a removed file while it is open. */
-static bool is_no_content(const char *path)
+/* Whether an entry of the old folder is INNER_PART, the file system's own, or what NFS or FUSE
+ * keeps of a removed file while it is open. */
+static bool is_system_entry(const char *path)
 {
 	return fl_text_is(path, INNER_PART) || fl_text_is(path, "lost+found") ||
 	       fl_text_starts(fl_path_name(path), ".nfs") ||
@@ -148,7 +148,7 @@ static bool is_no_content(const char *path)
 static enum fl_code check_entry(void *context, const char *path, const struct stat *status,
 				struct fl_error *err)
 {
-	if (is_no_content(path))
+	if (is_system_entry(path))
 		return FL_NO;
 
 	const struct fl_folder_output *output = context;
@@ -182,7 +182,7 @@ static enum fl_code sync_entry(void *context, const char *path, const struct sta
 {
 	const struct place *place = context;
 
-	if (is_no_content(path) || (status && S_ISLNK(status->st_mode)))
+	if (is_system_entry(path) || (status && S_ISLNK(status->st_mode)))
 		return FL_NO;
 
 	char *whole = fl_format("%s/%s", place->folder, path);
@@ -209,7 +209,7 @@ static enum fl_code sync_folder(const struct fl_folder_output *output, const cha
 /* The old files all go first, so that a kill leaves an incomplete model and not a mix of two. */
 static enum fl_code copy_in(const struct fl_folder_output *output, struct fl_error *err)
 {
-	FL_TRY(fl_folder_clear(output->path, is_no_content, err));
+	FL_TRY(fl_folder_clear(output->path, is_system_entry, err));
 	FL_TRY(fl_folder_copy(output->staging, output->path, output->name, false, err));
 	return sync_folder(output, output->path, err);
 }

@@ -226,7 +226,7 @@ static bool fill_revocations(X509_CRL *list, X509_CRL *previous, STACK_OF(X509) 
 }
 
 /* RFC 5280 requires the authority's key identifier, and strict verifiers refuse a list without. */
-static bool name_issuer(X509_CRL *list, X509 *authority)
+static bool set_issuer(X509_CRL *list, X509 *authority)
 {
 	AUTHORITY_KEYID identifier = { .keyid = (ASN1_OCTET_STRING *)X509_get0_subject_key_id(
 					       authority) };
@@ -241,8 +241,7 @@ X509_CRL *fl_sign_revocations(X509 *authority, EVP_PKEY *authority_key, X509_CRL
 {
 	X509_CRL *list = X509_CRL_new();
 
-	if (list && X509_CRL_set_version(list, X509_CRL_VERSION_2) &&
-	    name_issuer(list, authority) &&
+	if (list && X509_CRL_set_version(list, X509_CRL_VERSION_2) && set_issuer(list, authority) &&
 	    X509_CRL_set1_nextUpdate(list, X509_get0_notAfter(authority)) &&
 	    fill_revocations(list, previous, certificates) && X509_CRL_sort(list) &&
 	    X509_CRL_sign(list, authority_key, EVP_sha256()) > 0)

@@ -47,7 +47,7 @@ struct fl_tls_session {
 };
 
 /* OpenSSL's own socket BIO calls write(), which raises SIGPIPE. A failure is passed off as a full
- * socket, because OpenSSL 4 would not read the peer's last words after a failed write. */
+ * socket, because OpenSSL 4 reads nothing after a failed write, not even an alert. */
 static int send_some(BIO *bio, const char *bytes, size_t size)
 {
 	struct fl_tls_session *session = BIO_get_data(bio);

@@ -63,22 +63,30 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	}
 
 /* The fields of a `history` line. It leaves out counts of 0, and figures that are unknown. */
-static const struct field {
+struct field {
 	const char *key;
 	size_t offset;
-} counts[] = { FIELD("chosen", chosen),
-	       FIELD("tried", tried),
-	       FIELD("failed", failed),
-	       FIELD("last_chosen", last_chosen),
-	       FIELD("last_reported", last_reported),
-	       FIELD("stamp", stamp),
-	       FIELD("lease", lease_round) },
-  figures[] = { FIELD("reward", last.reward),
-		FIELD("duration", last.duration),
-		FIELD("loss", last.loss),
-		FIELD("was_reward", earlier.reward),
-		FIELD("was_duration", earlier.duration),
-		FIELD("was_loss", earlier.loss) };
+};
+
+static const struct field counts[] = {
+	FIELD("chosen", chosen),
+	FIELD("tried", tried),
+	FIELD("failed", failed),
+	FIELD("last_chosen", last_chosen),
+	FIELD("last_reported", last_reported),
+	FIELD("stamp", stamp),
+	FIELD("lease", lease_round),
+};
+
+#define LAST_FIGURES 3 /* The figures of the last report come first. */
+static const struct field figures[] = {
+	FIELD("reward", last.reward),
+	FIELD("duration", last.duration),
+	FIELD("loss", last.loss),
+	FIELD("was_reward", earlier.reward),
+	FIELD("was_duration", earlier.duration),
+	FIELD("was_loss", earlier.loss),
+};
 
 void fl_history_put(struct fl_buffer *line, const char *id, const struct fl_history *history,
 		    bool may_be_replaced)
@@ -94,7 +102,7 @@ void fl_history_put(struct fl_buffer *line, const char *id, const struct fl_hist
 		if (count)
 			fl_put_u64(line, counts[i].key, count);
 	}
-	for (size_t i = 0; i < FL_COUNT(figures) / (may_be_replaced ? 1 : 2); i++) {
+	for (size_t i = 0; i < (may_be_replaced ? FL_COUNT(figures) : LAST_FIGURES); i++) {
 		const double figure = *(const double *)((const char *)history + figures[i].offset);
 
 		if (!isnan(figure))

@@ -167,10 +167,10 @@ static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, size_t
  * site may hold results under the names to come, so the term jumps by a random amount. */
 static void avoid_used_terms(struct fl_run *run)
 {
-	if (!run->runner->has_old_sites || run->record.is_own_term)
+	if (!run->runner->has_old_sites || run->record.is_term_unused)
 		return;
 	run->record.term += TERM_JUMP + arc4random_uniform(TERM_JUMP);
-	run->record.is_own_term = true;
+	run->record.is_term_unused = true;
 }
 
 /* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. */

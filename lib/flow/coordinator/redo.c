@@ -31,7 +31,7 @@ enum fl_code fl_run_lose_all(struct fl_run *run, const char *why)
 	if (run->redo.was_closed_here)
 		return FL_OK;
 	fl_warn(run->observer, "round %u: %s; training the round again", run->view.round, why);
-	run->redo.is_total = true;
+	run->redo.remakes_all = true;
 	return FL_NO;
 }
 
@@ -78,20 +78,21 @@ void fl_run_reopen(struct fl_run *run)
 	struct fl_run_view *view = &run->view;
 	struct fl_redo *redo = &run->redo;
 	const bool asks_all =
-		view->is_closed && (redo->is_total || fl_run_round_was_abandoned(run) ||
+		view->is_closed && (redo->remakes_all || fl_run_round_was_abandoned(run) ||
 				    !fl_run_view_count(view, FL_REPORT_OK));
 
 	for (struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
 		if (turn->outcome != FL_REPORT_OK ?
 			    asks_all :
-			    redo->is_total || fl_mail_list_has(redo->lost.data, turn->model.text))
+			    redo->remakes_all ||
+				    fl_mail_list_has(redo->lost.data, turn->model.text))
 			forget_from(view, turn);
 	redo->amends = view->is_closed && (asks_all || fl_run_view_count(view, FL_NO_REPORT));
 	view->is_closed &= !redo->amends;
 	if (!view->is_closed)
 		forget_outdated(run);
 	fl_buffer_free(&redo->lost);
-	redo->is_total = false;
+	redo->remakes_all = false;
 }
 
 static bool is_newly_removed(const struct fl_run *run, const struct fl_turn *turn)

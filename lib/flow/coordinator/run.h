@@ -26,11 +26,11 @@ struct fl_run {
 	uint32_t state_round; /* The round's number in the state, which other runs may share. */
 	struct fl_redo {
 		struct fl_buffer lost; /* The labels of the models to make again, between commas. */
-		bool is_total; /* Make all of them again. */
+		bool remakes_all; /* Make all of them again. */
 		size_t count; /* How often the round was begun again. */
 		bool amends; /* The round is closed in the state, and open in the view. */
 		bool was_closed_here; /* This process closed it. */
-		uint64_t registry; /* The numbers of clients when removals were last looked for. */
+		uint64_t registry; /* Clients ever and now registered, at the last look. */
 	} redo;
 	struct fl_evaluation *evaluation; /* The table of scores, if one was begun. */
 

@@ -219,7 +219,7 @@ static enum fl_code begin_run(struct fl_run_record *record, struct fl_state *sta
 
 	*record = (struct fl_run_record){ .term = record->term,
 					  .model.label = *first,
-					  .is_own_term = true };
+					  .is_term_unused = true };
 	if (getrandom(&record->token, sizeof(record->token), 0) != sizeof(record->token))
 		return fl_fail_errno(err, "getrandom");
 	fl_put_record(&fields, fixed);

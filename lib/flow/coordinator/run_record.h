@@ -25,13 +25,13 @@ struct fl_run_record {
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 
-	bool is_own_term; /* Not stored: no earlier start of the run can have used this term. */
+	bool is_term_unused; /* Not stored: no earlier start of the run can have used this term. */
 
 	/* For fl-status. */
 	char aggregator[FL_ID_MAX + 1];
 	char stopped[sizeof((struct fl_error){ 0 }.message)];
-	bool is_complete; /* It stays so until a repeat has work to do, and nothing is stored till
-			     then. */
+	/* While this is set, the record is not stored. A repeat with work to do clears it. */
+	bool is_complete;
 };
 
 static inline struct fl_task_input fl_recorded_input(const struct fl_recorded_model *recorded)

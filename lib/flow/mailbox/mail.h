@@ -22,8 +22,9 @@ struct fl_mail {
 	double beat, silence, uptime; /* In seconds, from the server's greeting. */
 	double heard_at, beat_at, connected_at, looked_at;
 	int stop; /* As given to fl_mail_connect. */
-	double stopped_at, cut_off; /* When that was seen to be readable; see fl_mail_cut_off_at. */
-	_Atomic bool was_cut_off; /* The link was ended for one of those two. */
+	double stopped_at; /* When `stop` was first seen to be readable. */
+	double cut_off; /* As given to fl_mail_cut_off_at. */
+	_Atomic bool was_cut_off; /* The link was ended because of `stop` or `cut_off`. */
 	/* The server ended it with FL_ELATER, as when another took our place. */
 	_Atomic bool was_turned_away;
 	struct fl_buffer notices; /* Lines that came unasked. */

@@ -181,7 +181,7 @@ static enum fl_code write_sealed(struct payload *payload, const char *path, cons
 	return code;
 }
 
-/* A copy that is sent as a replacement may be the damaged one, so it is not used a third time. */
+/* The sealed copy is deleted after a resend, since it may be what was damaged. */
 static enum fl_code send_sealed(struct payload *payload, const char *path, const char *sealed,
 				const struct fl_readers *readers, bool must_replace,
 				struct fl_error *err)
@@ -226,7 +226,7 @@ enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item it
 			 send_plain(&payload, path, must_replace, err);
 	struct fl_error ignored;
 
-	if (code == FL_EDATA) /* The same holds if the server finds it altered. */
+	if (code == FL_EDATA) /* The server found it altered, so our copy may be damaged. */
 		(void)!fl_store_check(client->store, label, &ignored);
 	fl_close(&payload.fd);
 	free(sealed);

@@ -32,8 +32,7 @@ struct fl_orders {
 	struct fl_label resend; /* A model of the site's that the server lacks. May be empty. */
 	struct fl_party *parties; /* The coordinator comes first. None unless private. */
 	size_t party_count;
-	struct fl_group_key
-		*keys; /* The groups' keys that the coordinator has sealed to the site. */
+	struct fl_group_key *keys; /* The groups' keys, sealed to the site. */
 	size_t key_count;
 	struct fl_task **tasks;
 	size_t task_count;

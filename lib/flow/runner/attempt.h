@@ -12,8 +12,7 @@ struct fl_local_options {
 	char *const *trainer; /* Its command, ending with NULL. */
 	bool is_resident;
 	bool is_site; /* Updates will leave this machine, so they hold only what --only names. */
-	const char *const
-		*sendable; /* At a site: the globs of --send, ending with NULL; or NULL. */
+	const char *const *sendable; /* The globs of --send, ending with NULL; or NULL. */
 	const struct fl_store *store;
 	/* The runner makes .work/, logs/ and kept/ in this folder, which must be on the store's
 	 * file system, and clears .work/ first. A run's results, last.EXT and best.EXT, go here

@@ -25,8 +25,8 @@ static const struct fl_stored_format kept_format = { "flpipe-kept", 1 };
 struct states {
 	char *run_folder, *folder, *format;
 	uint64_t own; /* The position of the task in hand. */
-	uint64_t
-		counted; /* That of the last training whose state counted, or 0 if it is unknown. */
+	/* The position of the last training whose result the run counted, or 0 if unknown. */
+	uint64_t counted;
 	uint64_t before, latest; /* The state to start from, and the newest of all; or 0. */
 };
 

@@ -29,8 +29,8 @@ struct fl_task_reduction {
 	const struct fl_task *task; /* Its inputs are those of an FL_REDUCE task. */
 	const char *moments, *moments_out; /* As for fl_reduce_files. */
 	const struct fl_observer *observer;
-	bool skips_bad; /* Nobody has checked the updates, so leave out bad ones while the quorum
-			   holds. */
+	/* Nobody has checked the updates, so leave out bad ones while the quorum holds. */
+	bool skips_bad;
 };
 
 /* Reduce the updates into the store. After a failure, the store has only those that are intact. */

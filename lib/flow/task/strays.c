@@ -32,15 +32,15 @@ static enum fl_code sort_entry(void *context, const char *path, const struct sta
 			       struct fl_error *err)
 {
 	struct sorting *sorting = context;
-	char *in_input = fl_format("%s/%s", sorting->filter->input, path);
-	struct stat twin;
-	const bool has_twin =
-		stat(in_input, &twin) == 0 && S_ISDIR(twin.st_mode) == S_ISDIR(status->st_mode);
+	char *input_path = fl_format("%s/%s", sorting->filter->input, path);
+	struct stat input;
+	const bool is_in_input =
+		stat(input_path, &input) == 0 && S_ISDIR(input.st_mode) == S_ISDIR(status->st_mode);
 
-	free(in_input);
+	free(input_path);
 	if (S_ISDIR(status->st_mode))
-		sorting->has_new_folder |= !has_twin;
-	else if (has_twin || fl_model_has_weights_in(sorting->model, path) ||
+		sorting->has_new_folder |= !is_in_input;
+	else if (is_in_input || fl_model_has_weights_in(sorting->model, path) ||
 		 is_allowed(sorting->filter, path))
 		fl_buffer_add(&sorting->sendable, path, strlen(path) + 1);
 	else

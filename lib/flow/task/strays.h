@@ -5,8 +5,7 @@
 
 struct fl_stray_filter {
 	const char *output, *input; /* The two models' folders. */
-	const char *const
-		*allowed; /* Globs for paths within the output, ending with NULL; or NULL. */
+	const char *const *allowed; /* Globs within the output, ending with NULL; or NULL. */
 	const char *unsent; /* Where an output with strays goes, in place of the last. */
 };
 

@@ -11,8 +11,7 @@ struct fl_turn {
 	char *report, *reason; /* Either may be NULL. */
 	struct fl_label model;
 	uint32_t place; /* Where sites train one after another: its place, from 1. Otherwise 0. */
-	uint32_t
-		kept_round; /* The round whose kept state its trainer is to get, or 0 if unknown. */
+	uint32_t kept_round; /* The round whose kept state its trainer gets, or 0 if unknown. */
 	bool has_kept; /* Its trainer left a new one. */
 	bool is_withdrawn; /* It failed because the client was removed. */
 	bool is_silent; /* It failed because the site is gone. */
