@@ -63,10 +63,13 @@ once() {
 	"${COMMAND[@]}"
 }
 
+# sites ID...: start them one at a time, since a run registers sites in the order that they connected.
 sites() {
 	local id
-	for id; do site "$id"; done
-	for id; do eventually server_shows "id=$id online=yes connected=yes"; done
+	for id; do
+		site "$id"
+		eventually server_shows "id=$id online=yes connected=yes"
+	done
 }
 
 run_command() {
