@@ -18,6 +18,12 @@ static inline const char *fl_text_next(const char *text)
 	return text + strlen(text) + 1;
 }
 
+/* The comparison for qsort and bsearch over an array of strings. */
+static inline int fl_text_compare(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 bool fl_text_starts(const char *text, const char *prefix);
 bool fl_text_ends(const char *text, const char *suffix);
 /* Append one character, encoded as UTF-8. */

@@ -27,7 +27,7 @@ static enum fl_code add_reader(struct fl_buffer *head, struct fl_seal seal,
 	size_t size = FL_SEAL_KEY_SIZE;
 
 	seal.peer = reader->name;
-	if (reader->is_group && !(seal.group_key = fl_group_key_parse(reader->card)))
+	if (reader->is_group && !(seal.group_key = fl_public_key_parse(reader->card)))
 		return fl_fail(err, FL_EDATA, "%s: not a key", reader->name);
 	memcpy(bytes, key, size);
 

@@ -4,25 +4,6 @@
 
 #include "keys/pem.h"
 
-char *fl_group_key_card(const EVP_PKEY *key)
-{
-	unsigned char *der = NULL;
-	const int size = i2d_PUBKEY(key, &der);
-	char *card = fl_to_base64(der, size);
-
-	OPENSSL_free(der);
-	return card;
-}
-
-EVP_PKEY *fl_group_key_parse(const char *card)
-{
-	unsigned char der[FL_SEALED_KEY_MAX];
-	const unsigned char *next = der;
-	const size_t size = fl_from_base64(card, der, sizeof(der));
-
-	return d2i_PUBKEY(NULL, &next, (long)size);
-}
-
 static struct fl_seal seal_of(const struct fl_group_key *copy, const struct fl_kit *kit,
 			      const char *peer)
 {

@@ -11,10 +11,6 @@ struct fl_group_key {
 	char *name, *member, *sealed;
 };
 
-/* The public half as text, and back. NULL if the text is no such key. */
-char *fl_group_key_card(const EVP_PKEY *key);
-EVP_PKEY *fl_group_key_parse(const char *card);
-
 /* Fill in copy->sealed, for the member who holds `card`. */
 enum fl_code fl_group_key_seal(struct fl_group_key *copy, const EVP_PKEY *key,
 			       const struct fl_kit *kit, const char *card,

@@ -6,6 +6,8 @@
 
 #include "base/memory.h"
 
+#define PUBLIC_KEY_TEXT_MAX 2048
+
 const char *fl_crypto_reason(void)
 {
 	const char *reason = ERR_reason_error_string(ERR_peek_error());
@@ -153,4 +155,23 @@ size_t fl_from_base64(const char *text, unsigned char *bytes, size_t room)
 		return 0;
 	size = EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length);
 	return size < 3 ? 0 : (size_t)size - (text[length - 1] == '=') - (text[length - 2] == '=');
+}
+
+char *fl_public_key_text(const EVP_PKEY *key)
+{
+	unsigned char *der = NULL;
+	const int size = i2d_PUBKEY(key, &der);
+	char *text = fl_to_base64(der, size);
+
+	OPENSSL_free(der);
+	return text;
+}
+
+EVP_PKEY *fl_public_key_parse(const char *text)
+{
+	unsigned char der[PUBLIC_KEY_TEXT_MAX];
+	const unsigned char *next = der;
+	const size_t size = fl_from_base64(text, der, sizeof(der));
+
+	return d2i_PUBKEY(NULL, &next, (long)size);
 }

@@ -29,6 +29,9 @@ void fl_pem_add_certificate(struct fl_buffer *text, const X509 *certificate);
  * `room` bytes: the number decoded, or 0 if `text` is NULL, not base64 or longer than `room`. */
 char *fl_to_base64(const unsigned char *bytes, int size);
 size_t fl_from_base64(const char *text, unsigned char *bytes, size_t room);
+/* A key's public half as such a word, and back. NULL if the text is no such key. */
+char *fl_public_key_text(const EVP_PKEY *key);
+EVP_PKEY *fl_public_key_parse(const char *text);
 
 /* Wipe and free a buffer that held a key. */
 void fl_secret_free(struct fl_buffer *text);

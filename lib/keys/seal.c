@@ -212,21 +212,19 @@ static void put_taken(struct fl_buffer *line, const char *key, char *value)
 static bool make_header(struct session *session)
 {
 	EVP_PKEY_CTX *signer = EVP_PKEY_CTX_new(session->seal->kit->key, NULL);
-	unsigned char signature[SIGNATURE_MAX], *key = NULL;
+	unsigned char signature[SIGNATURE_MAX];
 	size_t size = sizeof(signature);
-	const int key_size = i2d_PUBKEY(session->ephemeral, &key);
 	const bool made =
 		signer && EVP_PKEY_sign_init(signer) > 0 &&
 		EVP_PKEY_sign(signer, signature, &size, session->binding, DIGEST_SIZE) > 0;
 
 	fl_put_format(&session->header, &sealed_format);
 	put_taken(&session->header, "sender", fl_kit_card(session->seal->kit));
-	put_taken(&session->header, "key", fl_to_base64(key, key_size));
+	put_taken(&session->header, "key", fl_public_key_text(session->ephemeral));
 	put_taken(&session->header, "signature", fl_to_base64(signature, made ? (int)size : 0));
 	while (session->header.size < HEADER_SIZE - 1)
 		fl_buffer_add_byte(&session->header, ' ');
 	fl_buffer_add_byte(&session->header, '\n');
-	OPENSSL_free(key);
 	EVP_PKEY_CTX_free(signer);
 	return made;
 }
@@ -275,15 +273,11 @@ static enum fl_code open_header(struct session *session, struct fl_error *err)
 {
 	EVP_PKEY *own =
 		session->seal->group_key ? session->seal->group_key : session->seal->kit->key;
-	unsigned char der[HEADER_SIZE];
-	const unsigned char *next = der;
 	struct fl_record header;
-	size_t size;
 
 	FL_TRY(fl_parse_format(&header, &session->header, &sealed_format, err));
 	FL_TRY(verify_peer(session, fl_record_get(&header, "sender"), err));
-	size = fl_from_base64(fl_record_get(&header, "key"), der, sizeof(der));
-	if (!(session->ephemeral = d2i_PUBKEY(NULL, &next, (long)size)) ||
+	if (!(session->ephemeral = fl_public_key_parse(fl_record_get(&header, "key"))) ||
 	    !bind_parts(session, session->peer, own) ||
 	    !is_signed(session, fl_record_get(&header, "signature")) ||
 	    !start_cipher(session, own, session->ephemeral, false))

@@ -102,11 +102,6 @@ static enum fl_code scan_shard(struct fl_scan *scan, const char *name, struct fl
 	return code;
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* `shards` has room for a name for each tensor. */
 static enum fl_code scan_shards(struct fl_scan *scan, const char *index, json_t *map,
 				const char **shards, struct fl_error *err)
@@ -125,7 +120,7 @@ static enum fl_code scan_shards(struct fl_scan *scan, const char *index, json_t 
 				"%s: tensor %s: \"%s\" is not the name of a file beside the index",
 				index, tensor, shard ? shard : "");
 	}
-	qsort(shards, count, sizeof(*shards), by_text);
+	qsort(shards, count, sizeof(*shards), fl_text_compare);
 	for (size_t i = 0; i < count; i++)
 		if (i == 0 || !fl_text_is(shards[i], shards[i - 1]))
 			FL_TRY(scan_shard(scan, shards[i], err));

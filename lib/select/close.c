@@ -68,6 +68,15 @@ void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round)
 	put_known(line, "reward", mean_of(round, FIGURE(reward), false));
 }
 
+void fl_round_put_recounted(struct fl_buffer *line, struct fl_record *fields,
+			    const struct fl_round *round)
+{
+	for (const char *const *key = fl_summary_keys; *key; key++)
+		fl_record_remove(fields, *key);
+	fl_put_record(line, fields);
+	fl_round_put_summary(line, round);
+}
+
 void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round)
 {
 	const size_t count = fl_round_tally(round).outcomes[FL_REPORT_OK];

@@ -28,6 +28,9 @@ void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round)
 extern const char *const fl_summary_keys[];
 /* Append the round's outcomes and what its ok reports add up to. */
 void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round);
+/* Append `fields`, less any old summary among them, and then the round's summary. */
+void fl_round_put_recounted(struct fl_buffer *line, struct fl_record *fields,
+			    const struct fl_round *round);
 
 /* The mean of a reported figure. It is weighted by samples if every report has some. Start with
  * zeros. NaN stands for a figure that a report lacks, and for the mean of none. */

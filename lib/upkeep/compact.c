@@ -115,17 +115,16 @@ static enum fl_code add_registry(struct compaction *compaction, struct fl_error 
 static enum fl_code put_whole_summary(struct compaction *compaction, const struct fl_round_row *row,
 				      struct fl_buffer *line, struct fl_error *err)
 {
-	struct fl_round round = { 0 };
+	struct fl_round round;
 	struct fl_record record;
 
-	if (!row->is_compacted)
-		FL_TRY(fl_round_load(&round, compaction->state, row->number, err));
 	fl_entry_load(&compaction->before, row->entry, &record);
-	for (const char *const *key = fl_summary_keys; *key && !row->is_compacted; key++)
-		fl_record_remove(&record, *key);
-	fl_put_record(line, &record);
-	if (!row->is_compacted)
-		fl_round_put_summary(line, &round);
+	if (row->is_compacted) {
+		fl_put_record(line, &record);
+		return FL_OK;
+	}
+	FL_TRY(fl_round_load(&round, compaction->state, row->number, err));
+	fl_round_put_recounted(line, &record, &round);
 	fl_round_free(&round);
 	return FL_OK;
 }

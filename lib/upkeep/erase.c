@@ -25,14 +25,10 @@ struct erasure {
 	bool has_changed;
 };
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool is_erased(const struct erasure *erasure, const char *id)
 {
-	return id && bsearch(&id, erasure->ids.items, erasure->ids.count, sizeof(id), by_text);
+	return id &&
+	       bsearch(&id, erasure->ids.items, erasure->ids.count, sizeof(id), fl_text_compare);
 }
 
 static bool mentions_any(const struct erasure *erasure, const char *text)
@@ -110,10 +106,7 @@ static enum fl_code put_new_totals(struct erasure *erasure, struct fl_record *re
 	for (size_t i = 0; i < round.count; i++)
 		if (!is_erased(erasure, round.members[i].id))
 			rest.members[rest.count++] = round.members[i];
-	for (const char *const *key = fl_summary_keys; *key; key++)
-		fl_record_remove(record, *key);
-	fl_put_record(&erasure->line, record);
-	fl_round_put_summary(&erasure->line, &rest);
+	fl_round_put_recounted(&erasure->line, record, &rest);
 	free(rest.members);
 	fl_round_free(&round);
 	return FL_OK;
@@ -211,7 +204,7 @@ enum fl_code fl_state_erase(struct fl_state *state, const struct fl_buffer *ids,
 
 	FL_TRY(fl_state_begin(state, FL_STATE_WRITE, err));
 	fl_names_split(&erasure.ids, ids);
-	qsort(erasure.ids.items, erasure.ids.count, sizeof(char *), by_text);
+	qsort(erasure.ids.items, erasure.ids.count, sizeof(char *), fl_text_compare);
 
 	const enum fl_code code = erase(&erasure, err);
 

@@ -42,13 +42,19 @@ bool fl_run_round_was_abandoned(const struct fl_run *run)
 	return row && fl_text_is(fl_entry_get(&run->state->tables, row->entry, "abandoned"), "yes");
 }
 
-/* Forget a turn and, where sites train one after another, all that built on its model. */
+/* Where sites train one after another: whether the turn built on the model made at `place`. */
+static bool built_on(const struct fl_turn *turn, uint32_t place)
+{
+	return turn->outcome == FL_REPORT_OK && turn->place > place;
+}
+
+/* Forget a turn, and all that built on its model. */
 static void forget_from(struct fl_run_view *view, struct fl_turn *first)
 {
 	const uint32_t place = first->place;
 
 	for (size_t i = 0; i < view->count && place; i++)
-		if (view->turns[i].outcome == FL_REPORT_OK && view->turns[i].place > place)
+		if (built_on(&view->turns[i], place))
 			fl_turn_forget(&view->turns[i]);
 	fl_turn_forget(first);
 }
@@ -124,7 +130,7 @@ static bool withdraw(struct fl_run *run, struct fl_turn *turn)
 	turn->is_withdrawn = true;
 	fl_turn_fail(turn, "the client was removed");
 	for (size_t i = 0; i < view->count && place; i++)
-		if (view->turns[i].outcome == FL_REPORT_OK && view->turns[i].place > place)
+		if (built_on(&view->turns[i], place))
 			fl_turn_fail(&view->turns[i], "it built on a removed client's model");
 	return place;
 }

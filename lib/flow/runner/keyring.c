@@ -121,7 +121,7 @@ static enum fl_code issue(struct fl_keyring *keyring, enum fl_audience audience,
 	if (!key)
 		return fl_fail_crypto(err, "a group's key");
 
-	char *card = fl_group_key_card(key);
+	char *card = fl_public_key_text(key);
 	char *name = fl_format("%016" PRIx64 "-%016" PRIx64, keyring->members[audience],
 			       fl_hash_text(card));
 
