@@ -144,10 +144,11 @@ view() {
 	local run=$!
 	eventually test -e begun
 	# The backup stands still as it opens the model of round 1.
-	spawn strace -f -o /dev/null -P "$(grep -lx 1 out/.models/*/*)" -e inject=openat:signal=STOP:when=1 \
+	spawn strace -f -o trace -P "$(grep -lx 1 out/.models/*/*)" -e inject=openat:signal=STOP:when=1 \
 		env ASAN_OPTIONS=detect_leaks=0 fl-state backup backup 2>/dev/null
 	local backup=$!
 	eventually test -d .backup.part/new/out/.models/fedavg
+	eventually grep -q "stopped by SIGSTOP" trace
 	touch go
 	eventually grep -q "done=2" fl.state
 	kill -CONT -- -$backup
