@@ -12,7 +12,7 @@ enum fl_code fl_delivery_open(struct fl_delivery **delivery, const char *path, u
 			      struct fl_error *err) FL_MUST_USE;
 /* The XXH3 of every copy, as fl_model_checksum gives it. */
 uint64_t fl_delivery_checksum(const struct fl_delivery *delivery);
-/* The same as fl_model_side_checksum gives it. */
+/* The checksum of every copy's side files, as fl_model_side_checksum gives it. */
 enum fl_code fl_delivery_side_checksum(const struct fl_delivery *delivery, uint64_t *checksum,
 				       struct fl_error *err) FL_MUST_USE;
 /* Where the copy for `id` goes: `pattern` with {id} filled in, and the source's name added if

@@ -20,7 +20,7 @@ struct fl_opener {
 /* seal->peer is not used. A reader whose card is refused is left out. It fails if all are. */
 enum fl_code fl_envelope_seal(const struct fl_seal *seal, const struct fl_addressee *readers,
 			      size_t count, struct fl_error *err) FL_MUST_USE;
-/* As fl_unseal, and with no use of seal->peer either. seal->from is a regular file, which is read
- * from its start. */
+/* As fl_unseal, but `opener` names the sealer in place of seal->peer. seal->from is a regular file,
+ * which is read from its start. */
 enum fl_code fl_envelope_open(const struct fl_seal *seal, const struct fl_opener *opener,
 			      struct fl_error *err) FL_MUST_USE;

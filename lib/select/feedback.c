@@ -260,7 +260,7 @@ static enum fl_code put_report(struct batch *batch, const struct fl_report *repo
 	if (!old && fl_client_flags(batch->tables, report->client) & FL_CLIENT_REMOVED)
 		return fail_unknown(report, err);
 	if (was != FL_NO_REPORT && batch->round.is_closed) {
-		/* Closing may have made an ok report late, and its repeat is no other report. */
+		/* Closing may have made an ok report late, so its repeat gets no warning. */
 		if (!fl_text_is(old->report, member.report) ||
 		    (was != member.outcome &&
 		     !(was == FL_REPORT_LATE && member.outcome == FL_REPORT_OK)))

@@ -287,7 +287,7 @@ void fl_index_refresh(struct fl_index *index, const struct fl_log *log, struct f
 
 	char *path = fl_format("%s.idx", log->path);
 
-	/* An erasure may have replaced the log since we read it, and we still hold the client. */
+	/* If an erasure has replaced the log, our tables would bring the client back. */
 	if (is_replaceable(path) && fl_output_open(&output, path, flags, &ignored) == FL_OK &&
 	    fl_path_refers_to(log->path, log->fd)) {
 		fl_copy_mode(log->fd, output.fd); /* The index reveals as much as the log does. */

@@ -25,7 +25,7 @@ struct fl_log {
 	const char *path;
 	int fd;
 	bool is_writable, is_locked;
-	bool is_compacted; /* Which version the header is to state, if this log is a new one. */
+	bool is_compacted; /* If the log is new, its header then states version 2. */
 	struct fl_mark end; /* The end of the batches that are known to be whole. */
 
 	/* The open batch: `flushed` bytes of it are in the file, and `pending` follows them. */

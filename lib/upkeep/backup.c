@@ -178,7 +178,7 @@ static enum fl_code copy_log(const struct backup *backup, struct fl_error *err)
 	return code;
 }
 
-/* Whether an earlier backup could have held this file, or reading it have left it. */
+/* Whether the file may be part of an earlier backup, or the index of that backup's state. */
 static bool is_of_a_backup(const char *path)
 {
 	return strstr(path, ".models/") || fl_text_starts(path, "kept/") ||

@@ -14,7 +14,7 @@ char *fl_beside_state(const struct fl_state *state, const char *path)
 	return fl_format("%.*s%s", *path == '/' ? 0 : (int)(fl_path_name(log) - log), log, path);
 }
 
-/* The first release recorded no folder, so a run of its is looked for right beside the state. */
+/* The first release recorded no folder, so its runs are looked for right beside the state. */
 char *fl_run_folder_of(struct fl_state *state, const char *run)
 {
 	const char *recorded = fl_run_folder_find(&state->tables, run);

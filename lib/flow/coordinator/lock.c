@@ -16,7 +16,7 @@ static struct flock range_of(const char *name)
 			       .l_len = 1 };
 }
 
-/* A backup locks the first byte that no name gives. */
+/* A backup locks the byte just past those that runs' names can give. */
 static struct flock backup_range(short type)
 {
 	return (struct flock){ .l_type = type, .l_start = (off_t)1 << 30, .l_len = 1 };

@@ -311,7 +311,7 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	if (run->plan->out)
 		*record->model.maker = *record->best.maker = '\0';
 	FL_TRY(deliver(run, err));
-	/* That leaves sealed copies of the models, in a private run. */
+	/* A private run's delivery leaves sealed copies of the models in the store. */
 	if (!fl_run_has_next_round(run))
 		FL_TRY(fl_store_prune(
 			&run->store, (struct fl_label[]){ record->model.label, record->best.label },

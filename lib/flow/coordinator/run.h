@@ -30,7 +30,8 @@ struct fl_run {
 		size_t count; /* How often the round was begun again. */
 		bool amends; /* The round is closed in the state, and open in the view. */
 		bool was_closed_here; /* This process closed it. */
-		uint64_t registry; /* Clients ever and now registered, at the last look. */
+		/* How many clients were ever registered, and how many still are, as last read. */
+		uint64_t registry;
 	} redo;
 	struct fl_evaluation *evaluation; /* The table of scores, if one was begun. */
 

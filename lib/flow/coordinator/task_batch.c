@@ -304,7 +304,7 @@ enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, dou
 enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_run_view *view, struct fl_task task,
 				  struct fl_error *err)
 {
-	/* Only a delivery is the same each time, and may keep the name that it had. */
+	/* A repeated delivery keeps its term. Any other task reopens a complete run. */
 	run->record.is_complete &= task.action == FL_KEEP;
 	FL_TRY(fl_run_begin_term(run, view, err));
 

@@ -38,7 +38,7 @@ static char *without_slash(char *path)
 	return path;
 }
 
-/* Open the model at `path`, and check that it has that label. Close it, on failure too. */
+/* Open the model at `path`, and check its label. The caller closes it, on failure too. */
 static enum fl_code open_checked(struct fl_delivery **delivery, const struct fl_store *store,
 				 const char *path, const struct fl_label *label,
 				 struct fl_error *err)
