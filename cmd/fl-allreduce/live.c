@@ -4,7 +4,7 @@
 
 static const char *file_only_option(const struct fl_allreduce_command *command)
 {
-	static const char *const allowed[] = { "op", "trim", "only", "dtype", NULL };
+	static const char *const allowed[] = { "op", "trim", "only", "except", "dtype", NULL };
 	const struct fl_reduction *reduction = &command->reduction;
 	const struct {
 		bool is_given;

@@ -1,4 +1,4 @@
-/* An allreduce of a model file. The payload is the tensors that --only shares, end to end. */
+/* An allreduce of a model file. The payload is the tensors that are shared, end to end. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -12,6 +12,7 @@ struct reduction {
 	struct fl_payload payload;
 	struct fl_sink sink;
 	struct fl_live *live;
+	const struct fl_recipe *recipe;
 	struct fl_model *model; /* NULL for a fetch. */
 	struct fl_model_output *output;
 	struct fl_layout shared;
@@ -99,11 +100,24 @@ static enum fl_code write_result(struct fl_sink *sink, uint64_t offset, const vo
 	return FL_OK;
 }
 
+static bool is_shared(const struct reduction *reduction, size_t tensor)
+{
+	return fl_choice_takes(&reduction->recipe->choice,
+			       fl_model_layout(reduction->model)->tensors[tensor].name);
+}
+
+static bool are_shared_alike(const void *reduction, size_t first, size_t second)
+{
+	return is_shared(reduction, first) == is_shared(reduction, second);
+}
+
 static enum fl_code create_output(struct reduction *reduction, const struct fl_layout *layout,
 				  struct fl_error *err)
 {
 	const struct fl_live *live = reduction->live;
 	const struct fl_model_output_options options = { .like = reduction->model,
+							 .stay_tied = are_shared_alike,
+							 .context = reduction,
 							 .flags = live->output_flags,
 							 .observer = live->observer };
 
@@ -139,9 +153,8 @@ static enum fl_code copy_tensor(struct reduction *reduction, size_t index, char 
 	return FL_OK;
 }
 
-/* Tensors that --only leaves out are copied from input to output, and never leave this host. */
-static enum fl_code choose_shared(struct reduction *reduction, const struct fl_recipe *recipe,
-				  struct fl_error *err)
+/* Tensors that are not shared are copied from input to output, and never leave this host. */
+static enum fl_code choose_shared(struct reduction *reduction, struct fl_error *err)
 {
 	const struct fl_layout *layout = fl_model_layout(reduction->model);
 	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
@@ -152,36 +165,39 @@ static enum fl_code choose_shared(struct reduction *reduction, const struct fl_r
 		const struct fl_tensor *tensor = &layout->tensors[i];
 
 		reduction->indices[reduction->shared.count] = i;
-		code = fl_recipe_reduces(recipe, tensor->name) ?
-			       fl_layout_add(&reduction->shared, tensor->name, tensor->dtype,
-					     tensor->rank, tensor->shape, err) :
-			       copy_tensor(reduction, i, block, err);
+		if (!is_shared(reduction, i))
+			code = copy_tensor(reduction, i, block, err);
+		else if (fl_rule_accepts(fl_rules, tensor->dtype, err) != FL_OK)
+			code = fl_fail_at(err, "%s: tensor %s", fl_model_name(reduction->model),
+					  tensor->name);
+		else
+			code = fl_layout_add(&reduction->shared, tensor->name, tensor->dtype,
+					     tensor->rank, tensor->shape, err);
 	}
 	free(block);
 	return code == FL_OK ? fl_layout_finish(&reduction->shared, err) : code;
 }
 
-static enum fl_code prepare(struct reduction *reduction, const struct fl_recipe *recipe,
-			    struct fl_error *err)
+static enum fl_code prepare(struct reduction *reduction, struct fl_error *err)
 {
-	const struct fl_model_options options = { .has_dtype = recipe->has_dtype,
-						  .dtype = recipe->dtype };
+	struct fl_model_options options = fl_recipe_model_options(reduction->recipe, NULL);
 	struct fl_call *call = &reduction->live->call;
 
+	options.output = reduction->live->output;
 	FL_TRY(fl_model_open(&reduction->model, reduction->live->input, &options, err));
-	FL_TRY(fl_recipe_check_only(recipe, fl_model_layout(reduction->model), err));
+	fl_model_warn_of_shard(reduction->model, reduction->live->observer);
+	FL_TRY(fl_choice_check(&reduction->recipe->choice, fl_model_layout(reduction->model), err));
 	FL_TRY(create_output(reduction, fl_model_layout(reduction->model), err));
-	FL_TRY(choose_shared(reduction, recipe, err));
+	FL_TRY(choose_shared(reduction, err));
 	call->layout = &reduction->shared;
 	call->length = reduction->shared.bytes;
 	return FL_OK;
 }
 
-static enum fl_code run(struct reduction *reduction, const struct fl_recipe *recipe,
-			uint64_t *checksum, struct fl_error *err)
+static enum fl_code run(struct reduction *reduction, uint64_t *checksum, struct fl_error *err)
 {
 	if (!reduction->live->call.fetch)
-		FL_TRY(prepare(reduction, recipe, err));
+		FL_TRY(prepare(reduction, err));
 	FL_TRY(fl_live_call(reduction->live, &reduction->payload, &reduction->sink, err));
 	if (reduction->model)
 		FL_TRY(fl_model_verify(reduction->model, err));
@@ -195,12 +211,13 @@ enum fl_code fl_live_allreduce(struct fl_live *live, const struct fl_recipe *rec
 {
 	struct reduction reduction = { .payload.read = read_payload,
 				       .sink = { .begin = begin_result, .write = write_result },
-				       .live = live };
+				       .live = live,
+				       .recipe = recipe };
 
 	live->call.kind = FL_ALLREDUCE;
 	live->call.method = recipe->method;
 
-	const enum fl_code code = run(&reduction, recipe, checksum, err);
+	const enum fl_code code = run(&reduction, checksum, err);
 
 	live->call.layout = NULL;
 	fl_model_output_close(reduction.output);

@@ -76,6 +76,9 @@ static enum fl_code choose_format(struct fl_model_output *output, const char *pa
 			err, FL_EUSAGE,
 			"%s: %s format holds one tensor, and this model has %zu; use .safetensors, .npz or .pt",
 			output->name, format->name, output->layout->count);
+	if (format->is_text && fl_dtype_is_opaque(output->layout->tensors->dtype))
+		return fl_fail(err, FL_EDATA, "%s: text cannot hold type %s; use .safetensors",
+			       output->name, fl_dtype_name(output->layout->tensors->dtype));
 	if (options->metadata_count && !format->has_metadata)
 		return fl_fail(err, FL_EUSAGE, "%s: %s format has no metadata; use .safetensors",
 			       output->name, format->name);
@@ -114,6 +117,47 @@ static enum fl_code open_target(struct fl_model_output *output, const char *path
 	return output->files[0].fd < 0 ? fl_fail_errno(err, "%s", output->name) : FL_OK;
 }
 
+static bool have_same_names(const struct fl_layout *a, const struct fl_layout *b)
+{
+	size_t i = 0;
+
+	while (i < a->count && i < b->count && fl_text_is(a->tensors[i].name, b->tensors[i].name))
+		i++;
+	return i == a->count && i == b->count;
+}
+
+static void find_origins(struct fl_model_output *output, const size_t *given)
+{
+	output->has_like_names = have_same_names(output->layout, fl_model_layout(output->like));
+	if (!given && !output->has_like_names)
+		return;
+	output->origins = fl_alloc(output->layout->count, sizeof(*output->origins));
+	for (size_t i = 0; i < output->layout->count; i++)
+		output->origins[i] = given ? given[i] : i;
+}
+
+/* Tie each tensor to the one before it that has the same storage in `like`, if it may stay so. */
+static void keep_ties(struct fl_model_output *output, const struct fl_model_output_options *options)
+{
+	const struct fl_tensor *tensors = output->layout->tensors;
+	const struct fl_tensor **latest =
+		fl_alloc(fl_model_layout(output->like)->count, sizeof(void *));
+
+	for (size_t i = 0; i < output->layout->count; i++) {
+		const size_t storage = output->like->shared->places[output->origins[i]].storage;
+		const struct fl_tensor *tied = latest[storage];
+
+		if (tied && tied->dtype == tensors[i].dtype &&
+		    fl_tensor_same_shape(tied, &tensors[i]) &&
+		    options->stay_tied(options->context, (size_t)(tied - tensors), i)) {
+			output->next_tied[tied - tensors] = (uint32_t)i;
+			output->places[i].storage = output->places[tied - tensors].storage;
+		}
+		latest[storage] = &tensors[i];
+	}
+	free(latest);
+}
+
 static enum fl_code begin(struct fl_model_output *output, const char *path,
 			  const struct fl_model_output_options *options, struct fl_error *err)
 {
@@ -121,13 +165,17 @@ static enum fl_code begin(struct fl_model_output *output, const char *path,
 
 	output->name = fl_strdup(fl_is_stdout(path) ? "standard output" : path);
 	output->like = like;
-	output->has_like_layout =
-		like &&
-		fl_layout_compare(output->layout, "", fl_model_layout(like), "", err) == FL_OK;
+	output->summed_count = 1;
 	output->observer = options->observer;
 	output->places = fl_alloc(output->layout->count, sizeof(*output->places));
 	for (size_t i = 0; i < output->layout->count; i++)
-		output->places[i].crc = FL_NO_CRC;
+		output->places[i] =
+			(struct fl_tensor_place){ .crc = FL_NO_CRC, .storage = (uint32_t)i };
+	output->next_tied = fl_alloc(output->layout->count, sizeof(*output->next_tied));
+	if (like)
+		find_origins(output, options->origins);
+	if (output->origins && options->stay_tied)
+		keep_ties(output, options);
 	FL_TRY(choose_format(output, path, options, err));
 	collect_metadata(output, options);
 	FL_TRY(open_target(output, path, options->flags, err));
@@ -156,12 +204,24 @@ enum fl_code fl_model_create(struct fl_model_output **output, const char *path,
 	return code;
 }
 
+static int by_order_in_like(const void *a, const void *b, void *context)
+{
+	const struct fl_model_output *output = context;
+	const struct fl_tensor_place *places = output->like->shared->places;
+
+	return (int)places[output->origins[*(const size_t *)a]].order -
+	       (int)places[output->origins[*(const size_t *)b]].order;
+}
+
 size_t *fl_output_order(const struct fl_model_output *output)
 {
 	size_t *order = fl_alloc(output->layout->count, sizeof(*order));
 
 	for (size_t i = 0; i < output->layout->count; i++)
-		order[output->has_like_layout ? output->like->shared->places[i].order : i] = i;
+		order[i] = i;
+	if (output->origins)
+		qsort_r(order, output->layout->count, sizeof(*order), by_order_in_like,
+			(void *)output);
 	return order;
 }
 
@@ -175,11 +235,9 @@ enum fl_code fl_output_lay_out(struct fl_file *file, const struct fl_buffer *hea
 	return head ? fl_pwrite_all(file->fd, file->name, head->data, head->size, 0, err) : FL_OK;
 }
 
-enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint64_t first,
-			    size_t count, const void *elements, struct fl_error *err)
+static enum fl_code write_range(struct fl_model_output *output, size_t tensor, uint64_t first,
+				size_t count, const void *elements, struct fl_error *err)
 {
-	FL_TRY(fl_range_check(output->layout, tensor, first, count, err));
-
 	const struct fl_tensor_place *place = &output->places[tensor];
 	const struct fl_file *file =
 		place->file == FL_SCRATCH ? &output->scratch : &output->files[place->file];
@@ -190,6 +248,21 @@ enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint6
 		fl_crc_note_write(fl_zip_writer_crc(output->zip, place->crc), offset, elements,
 				  count * width);
 	return fl_pwrite_all(file->fd, file->name, elements, count * width, offset, err);
+}
+
+enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint64_t first,
+			    size_t count, const void *elements, struct fl_error *err)
+{
+	const struct fl_layout *layout = output->layout;
+
+	FL_TRY(fl_range_check(tensor, tensor < layout->count ? layout->tensors[tensor].count : 0,
+			      first, count, err));
+	if (count == 0 || output->places[tensor].storage != tensor)
+		return FL_OK;
+	do
+		FL_TRY(write_range(output, tensor, first, count, elements, err));
+	while (!output->format->shares_storage && (tensor = output->next_tied[tensor]));
+	return FL_OK;
 }
 
 static enum fl_code finish(struct fl_model_output *output, struct fl_error *err)
@@ -208,7 +281,8 @@ enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *
 				      struct fl_error *err)
 {
 	FL_TRY(finish(output, err));
-	return fl_files_checksum(output->files, output->file_count, checksum, err);
+	return fl_files_checksum(output->files + output->first_summed, output->summed_count,
+				 checksum, err);
 }
 
 enum fl_code fl_model_commit(struct fl_model_output *output, struct fl_error *err)
@@ -234,6 +308,9 @@ void fl_model_output_close(struct fl_model_output *output)
 	json_decref(output->metadata);
 	free(output->files);
 	free(output->places);
+	free(output->origins);
+	free(output->next_tied);
+	free(output->prefix_lengths);
 	free(output->name);
 	free(output);
 }

@@ -46,6 +46,8 @@ static double distance(const struct side *a, const struct side *b, size_t i)
 	const char *in_a = a->elements + i * a->width, *in_b = b->elements + i * b->width;
 	const double x = fl_dtype_load(a->dtype, in_a), y = fl_dtype_load(b->dtype, in_b);
 
+	if (fl_dtype_is_opaque(a->dtype))
+		return memcmp(in_a, in_b, a->width) == 0 ? 0 : INFINITY;
 	if (isnan(x) || isnan(y))
 		return isnan(x) && isnan(y) ? 0 : INFINITY;
 	return fabs((x == y ? 0 : x - y) + (excess(a, in_a, x) - excess(b, in_b, y)));
@@ -124,7 +126,8 @@ static enum fl_code diff_tensor(struct side *a, struct side *b, const double *to
 	else if (!fl_tensor_same_shape(x, y))
 		put_start(lines, x->name, "shape", fl_print_shape(in_a, x),
 			  fl_print_shape(in_b, y));
-	else if (x->dtype != y->dtype && !tolerance)
+	else if (x->dtype != y->dtype &&
+		 (!tolerance || fl_dtype_is_opaque(x->dtype) || fl_dtype_is_opaque(y->dtype)))
 		put_start(lines, x->name, "dtype", fl_dtype_name(x->dtype),
 			  fl_dtype_name(y->dtype));
 	else

@@ -11,7 +11,8 @@ enum fl_dtype {
 	FL_BF16,
 	FL_F8_E4M3,
 	FL_F8_E5M2,
-	FL_I64,
+	FL_FLOAT_COUNT,
+	FL_I64 = FL_FLOAT_COUNT,
 	FL_I32,
 	FL_I16,
 	FL_I8,
@@ -21,6 +22,15 @@ enum fl_dtype {
 	FL_U8,
 	FL_BOOL,
 	FL_DTYPE_COUNT,
+	/* The opaque types, which are only listed, compared and copied. */
+	FL_C64 = FL_DTYPE_COUNT,
+	FL_F8_E4M3FNUZ,
+	FL_F8_E5M2FNUZ,
+	FL_F8_E8M0,
+	FL_F6_E2M3,
+	FL_F6_E3M2,
+	FL_F4,
+	FL_STORED_DTYPE_COUNT,
 };
 
 enum fl_kind {
@@ -30,19 +40,31 @@ enum fl_kind {
 	FL_KIND_BOOL
 };
 
+/* In bytes. F4 and F6 have 1: their packed bytes are handled as their elements. */
 size_t fl_dtype_size(enum fl_dtype dtype);
+unsigned fl_dtype_bits(enum fl_dtype dtype);
 enum fl_kind fl_dtype_kind(enum fl_dtype dtype);
 /* As safetensors spells it, and as we print it: F32, BF16, I64. */
 const char *fl_dtype_name(enum fl_dtype dtype);
-/* As NumPy and PyTorch spell it: float32, bfloat16, int64. */
+/* As NumPy and PyTorch spell it: float32, bfloat16, int64. NULL if they lack it. */
 const char *fl_dtype_long_name(enum fl_dtype dtype);
-/* Accepts the short or the long name, in any letter case. */
+/* Both accept the short or the long name, in any letter case. The first refuses opaque types. */
 bool fl_dtype_parse(const char *text, enum fl_dtype *dtype);
+bool fl_dtype_parse_stored(const char *text, enum fl_dtype *dtype);
+
+static inline bool fl_dtype_is_opaque(enum fl_dtype dtype)
+{
+	return dtype >= FL_DTYPE_COUNT;
+}
 
 static inline bool fl_dtype_is_float(enum fl_dtype dtype)
 {
-	return dtype <= FL_F8_E5M2;
+	return dtype < FL_FLOAT_COUNT;
 }
+
+/* The narrowest type that holds all values of a set of float types, given as a bit for each. The
+ * set may also be a single type of any kind. */
+enum fl_dtype fl_dtype_widest(unsigned set);
 
 /* Exact, except for integers beyond 2^53. */
 double fl_dtype_load(enum fl_dtype dtype, const void *element);

@@ -22,6 +22,11 @@ static char *print_single(char text[FL_NUMBER_SIZE], double value)
 
 char *fl_print_element(char text[FL_NUMBER_SIZE], enum fl_dtype dtype, const void *element)
 {
+	if (fl_dtype_is_opaque(dtype)) {
+		snprintf(text, FL_NUMBER_SIZE, "0x%0*jx", 2 * (int)fl_dtype_size(dtype),
+			 (uintmax_t)fl_dtype_load_integer(dtype, element));
+		return text;
+	}
 	if (fl_dtype_kind(dtype) == FL_KIND_SIGNED) {
 		snprintf(text, FL_NUMBER_SIZE, "%jd",
 			 (intmax_t)fl_dtype_load_integer(dtype, element));
@@ -78,8 +83,9 @@ bool fl_parse_element(const char *text, enum fl_dtype dtype, void *element)
 
 struct fl_rows fl_tensor_rows(const struct fl_tensor *tensor, char separator)
 {
-	return (struct fl_rows){ tensor->rank > 1 ? tensor->shape[tensor->rank - 1] : 1,
-				 separator };
+	const bool has_rows = tensor->rank > 1 && fl_dtype_bits(tensor->dtype) >= 8;
+
+	return (struct fl_rows){ has_rows ? tensor->shape[tensor->rank - 1] : 1, separator };
 }
 
 void fl_rows_add(struct fl_buffer *text, struct fl_rows rows, enum fl_dtype dtype, uint64_t first,

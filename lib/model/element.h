@@ -6,7 +6,8 @@
 #include "base/number.h"
 #include "model/layout.h"
 
-/* Print an integer exactly, or a float in enough digits to read back the same. Returns `text`. */
+/* Print an integer exactly, a float in enough digits to read back the same, and an opaque type's
+ * bits in hexadecimal. Returns `text`. */
 char *fl_print_element(char text[FL_NUMBER_SIZE], enum fl_dtype dtype, const void *element);
 /* False unless the type holds the number: an integer exactly, or a float after one rounding. */
 bool fl_parse_element(const char *text, enum fl_dtype dtype, void *element);

@@ -124,6 +124,6 @@ static int add_text(const char *bytes, size_t size, void *text)
 
 void fl_json_add(struct fl_buffer *text, const json_t *value, size_t flags)
 {
-	if (json_dump_callback(value, add_text, text, flags | JSON_SORT_KEYS) != 0)
+	if (json_dump_callback(value, add_text, text, flags) != 0)
 		fl_out_of_memory();
 }

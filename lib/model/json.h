@@ -14,5 +14,5 @@ typedef enum fl_code fl_json_visit(void *context, const char *key, json_t *value
 enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t size,
 			  const char *what, fl_json_visit *visit, void *context,
 			  struct fl_error *err) FL_MUST_USE;
-/* Append `value` with its keys sorted, as json_dumps would with `flags`. */
+/* Append `value`, as json_dumps would with `flags`. */
 void fl_json_add(struct fl_buffer *text, const json_t *value, size_t flags);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/checksum.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -40,7 +39,7 @@ enum fl_code fl_layout_add(struct fl_layout *layout, const char *name, enum fl_d
 			   unsigned rank, const uint64_t *shape, struct fl_error *err)
 {
 	struct fl_tensor tensor = { .dtype = dtype, .rank = rank, .added = layout->count };
-	const size_t length = strlen(name);
+	const size_t length = strlen(name), bits = fl_dtype_bits(dtype);
 
 	if (layout->count == FL_TENSORS_MAX)
 		return fl_fail(err, FL_EDATA, "more than %d tensors", FL_TENSORS_MAX);
@@ -54,6 +53,10 @@ enum fl_code fl_layout_add(struct fl_layout *layout, const char *name, enum fl_d
 	if (!count_elements(rank, shape, &tensor.count) ||
 	    layout->bytes + fl_tensor_bytes(&tensor) > FL_MODEL_BYTES_MAX)
 		return fl_fail(err, FL_EDATA, "tensor %s: its shape is impossibly large", name);
+	if (tensor.count * bits % 8)
+		return fl_fail(err, FL_EDATA, "tensor %s: its elements fill no whole bytes", name);
+	if (bits < 8)
+		tensor.count = tensor.count * bits / 8;
 	append(layout, tensor, name, shape);
 	return FL_OK;
 }
@@ -64,20 +67,28 @@ static int by_name(const void *a, const void *b)
 				  ((const struct fl_tensor *)b)->name);
 }
 
-enum fl_code fl_layout_finish(struct fl_layout *layout, struct fl_error *err)
+void fl_layout_recount(struct fl_layout *layout)
 {
-	uint64_t offset = 0;
-
-	if (layout->count)
-		qsort(layout->tensors, layout->count, sizeof(*layout->tensors), by_name);
+	layout->elements = layout->bytes = 0;
 	for (size_t i = 0; i < layout->count; i++) {
 		struct fl_tensor *tensor = &layout->tensors[i];
 
-		if (i > 0 && fl_text_is(tensor->name, tensor[-1].name))
-			return fl_fail(err, FL_EDATA, "tensor %s appears twice", tensor->name);
-		tensor->offset = offset;
-		offset += fl_tensor_bytes(tensor);
+		tensor->offset = layout->bytes;
+		layout->bytes += fl_tensor_bytes(tensor);
+		layout->elements += fl_tensor_bytes(tensor) * 8 / fl_dtype_bits(tensor->dtype);
 	}
+}
+
+enum fl_code fl_layout_finish(struct fl_layout *layout, struct fl_error *err)
+{
+	if (layout->count == 0)
+		return FL_OK;
+	qsort(layout->tensors, layout->count, sizeof(*layout->tensors), by_name);
+	for (size_t i = 1; i < layout->count; i++)
+		if (fl_text_is(layout->tensors[i].name, layout->tensors[i - 1].name))
+			return fl_fail(err, FL_EDATA, "tensor %s appears twice",
+				       layout->tensors[i].name);
+	fl_layout_recount(layout);
 	return FL_OK;
 }
 
@@ -121,9 +132,9 @@ char *fl_print_shape(char text[FL_SHAPE_SIZE], const struct fl_tensor *tensor)
 	return text;
 }
 
-static enum fl_code compare_tensors(const struct fl_tensor *got, const char *who,
-				    const struct fl_tensor *wanted, const char *wanted_who,
-				    struct fl_error *err)
+enum fl_code fl_tensor_compare(const struct fl_tensor *got, const char *who,
+			       const struct fl_tensor *wanted, const char *wanted_who,
+			       struct fl_error *err)
 {
 	char shape[FL_SHAPE_SIZE], wanted_shape[FL_SHAPE_SIZE];
 
@@ -138,6 +149,42 @@ static enum fl_code compare_tensors(const struct fl_tensor *got, const char *who
 	return FL_OK;
 }
 
+/* If one name is the other with a prefix such as "module." before one of its dotted parts, where
+ * that prefix starts in the longer name. Otherwise NULL. */
+static const char *find_prefix(const char *a, const char *b, int *length)
+{
+	const char *longer = strlen(a) > strlen(b) ? a : b, *shorter = longer == a ? b : a;
+
+	*length = (int)(strlen(longer) - strlen(shorter));
+	for (size_t at = 0; *length > 0 && shorter[at]; at++) {
+		if ((at == 0 || shorter[at - 1] == '.') && longer[at + *length - 1] == '.' &&
+		    fl_text_is(shorter + at, longer + at + *length))
+			return longer + at;
+		if (shorter[at] != longer[at])
+			break;
+	}
+	return NULL;
+}
+
+enum fl_code fl_layout_refuse_missing(const struct fl_layout *layout, const char *who,
+				      const struct fl_layout *wanted, const char *wanted_who,
+				      const char *name, struct fl_error *err)
+{
+	for (size_t i = 0; i < layout->count; i++) {
+		const char *own = layout->tensors[i].name;
+		int length;
+		const char *prefix = find_prefix(own, name, &length);
+
+		if (prefix && !fl_layout_find(wanted, own))
+			return fl_fail(
+				err, FL_EDATA,
+				"%s: tensor %s is missing, but is in %s; %s differs by the prefix \"%.*s\", so see fl-model convert --strip-prefix",
+				who, name, wanted_who, own, length, prefix);
+	}
+	return fl_fail(err, FL_EDATA, "%s: tensor %s is missing, but is in %s", who, name,
+		       wanted_who);
+}
+
 enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 			       const struct fl_layout *wanted, const char *wanted_who,
 			       struct fl_error *err)
@@ -147,48 +194,18 @@ enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 	for (; i < FL_MIN(layout->count, wanted->count); i++) {
 		if (!fl_text_is(layout->tensors[i].name, wanted->tensors[i].name))
 			break;
-		FL_TRY(compare_tensors(&layout->tensors[i], who, &wanted->tensors[i], wanted_who,
-				       err));
+		FL_TRY(fl_tensor_compare(&layout->tensors[i], who, &wanted->tensors[i], wanted_who,
+					 err));
 	}
 	for (size_t k = i; k < wanted->count; k++)
 		if (!fl_layout_find(layout, wanted->tensors[k].name))
-			return fl_fail(err, FL_EDATA, "%s: tensor %s is missing, but is in %s", who,
-				       wanted->tensors[k].name, wanted_who);
+			return fl_layout_refuse_missing(layout, who, wanted, wanted_who,
+							wanted->tensors[k].name, err);
 	for (size_t k = i; k < layout->count; k++)
 		if (!fl_layout_find(wanted, layout->tensors[k].name))
 			return fl_fail(err, FL_EDATA, "%s: tensor %s is not in %s", who,
 				       layout->tensors[k].name, wanted_who);
 	return FL_OK;
-}
-
-void fl_layout_filter(struct fl_layout *part, const struct fl_layout *layout,
-		      struct fl_tensor_filter filter, const struct fl_layout *also)
-{
-	*part = (struct fl_layout){ 0 };
-	for (size_t i = 0; i < layout->count; i++) {
-		struct fl_tensor tensor = layout->tensors[i];
-
-		tensor.offset = part->bytes;
-		if (!filter.passes || filter.passes(filter.context, tensor.name) ||
-		    (also && fl_layout_find(also, tensor.name)))
-			append(part, tensor, tensor.name, tensor.shape);
-	}
-}
-
-enum fl_code fl_layout_compare_needed(const struct fl_layout *layout, const char *who,
-				      const struct fl_layout *wanted, const char *wanted_who,
-				      struct fl_tensor_filter needed, struct fl_error *err)
-{
-	struct fl_layout part;
-
-	if (!needed.passes || layout->count >= wanted->count)
-		return fl_layout_compare(layout, who, wanted, wanted_who, err);
-	fl_layout_filter(&part, wanted, needed, layout);
-
-	const enum fl_code code = fl_layout_compare(layout, who, &part, wanted_who, err);
-
-	fl_layout_free(&part);
-	return code;
 }
 
 void fl_tensor_put(struct fl_buffer *line, const struct fl_tensor *tensor)
@@ -249,16 +266,4 @@ enum fl_code fl_layout_add_record(struct fl_layout *layout, const struct fl_reco
 		return fl_fail(err, FL_EDATA, "tensor %s: %s is not a shape such as [4,3]", name,
 			       sizes);
 	return fl_layout_add(layout, name, dtype, rank, shape, err);
-}
-
-uint64_t fl_layout_checksum(const struct fl_layout *layout)
-{
-	struct fl_buffer lines = { 0 };
-
-	fl_layout_put(&lines, layout);
-
-	const uint64_t checksum = fl_checksum(fl_buffer_text(&lines), lines.size, 0);
-
-	fl_buffer_free(&lines);
-	return checksum;
 }

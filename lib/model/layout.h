@@ -39,6 +39,8 @@ struct fl_layout {
 enum fl_code fl_layout_add(struct fl_layout *layout, const char *name, enum fl_dtype dtype,
 			   unsigned rank, const uint64_t *shape, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_layout_finish(struct fl_layout *layout, struct fl_error *err) FL_MUST_USE;
+/* Call after changing the types or counts of tensors. */
+void fl_layout_recount(struct fl_layout *layout);
 void fl_layout_copy(struct fl_layout *copy, const struct fl_layout *layout);
 void fl_layout_free(struct fl_layout *layout); /* Leaves it empty. */
 
@@ -50,20 +52,13 @@ enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 			       const struct fl_layout *wanted, const char *wanted_who,
 			       struct fl_error *err) FL_MUST_USE;
 
-/* A choice of tensors by name. One without `passes` chooses all. */
-struct fl_tensor_filter {
-	bool (*passes)(const void *context, const char *name);
-	const void *context;
-};
-
-/* Make `part` a finished layout of the tensors that pass or are in `also`, which may be NULL. */
-void fl_layout_filter(struct fl_layout *part, const struct fl_layout *layout,
-		      struct fl_tensor_filter filter, const struct fl_layout *also);
-/* As fl_layout_compare, but only the tensors that pass `needed` must be there. */
-enum fl_code fl_layout_compare_needed(const struct fl_layout *layout, const char *who,
+/* The parts of that: for two tensors of one name, and for a name that `layout` lacks. */
+enum fl_code fl_tensor_compare(const struct fl_tensor *got, const char *who,
+			       const struct fl_tensor *wanted, const char *wanted_who,
+			       struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_layout_refuse_missing(const struct fl_layout *layout, const char *who,
 				      const struct fl_layout *wanted, const char *wanted_who,
-				      struct fl_tensor_filter needed,
-				      struct fl_error *err) FL_MUST_USE;
+				      const char *name, struct fl_error *err) FL_MUST_USE;
 
 bool fl_layout_has_dtype(const struct fl_layout *layout, enum fl_dtype dtype);
 
@@ -72,8 +67,6 @@ void fl_layout_put(struct fl_buffer *lines, const struct fl_layout *layout);
 /* Add the tensor of one such line. Other keys are ignored. */
 enum fl_code fl_layout_add_record(struct fl_layout *layout, const struct fl_record *record,
 				  struct fl_error *err) FL_MUST_USE;
-/* The checksum of fl_layout_put's lines, so it is equal for layouts that match. */
-uint64_t fl_layout_checksum(const struct fl_layout *layout);
 
 static inline uint64_t fl_tensor_bytes(const struct fl_tensor *tensor)
 {

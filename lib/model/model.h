@@ -8,22 +8,24 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "model/layout.h"
+#include "model/choice.h"
 
 /* An open input. Any number may be open, whatever `ulimit -n`: past half of that limit, a model
  * holds no descriptor between reads. All calls but close may come from many threads at once. */
 struct fl_model;
 
 struct fl_model_options {
-	/* Refuse, before any costly work, a model whose layout differs from that of `like`. The two
-	 * then share one layout in memory, and may be closed in either order. */
+	/* Refuse, before any costly work, a model that does not match `like`. One that does takes
+	 * like's layout, and the two may be closed in either order. It may still hold a tensor in
+	 * another float type, or under another name that is tied to it. */
 	const struct fl_model *like;
 	bool has_dtype; /* --dtype: the type of raw and text files. */
 	enum fl_dtype dtype;
 	bool layout_only; /* No values will be read, so unpack none. */
-	/* With `like`: the tensors that the model must have. If it lacks others, it is partial. It
-	 * then has like's layout all the same, but those tensors must not be read. */
-	struct fl_tensor_filter needed;
+	const struct fl_tensor_choice *needed; /* With `like`: the tensors that must match. */
+	/* With `like`: the dimension in which a tensor may differ, or -1. It may be NULL. */
+	int (*free_dimension)(const struct fl_tensor *tensor);
+	const char *output; /* A sub-folder that holds this path is no part of a folder's model. */
 };
 
 /* `path` is a file, a folder, a pipe or "-"; `options` may be NULL. *model is NULL on failure. */
@@ -33,7 +35,21 @@ enum fl_code fl_model_open(struct fl_model **model, const char *path,
 void fl_model_close(struct fl_model *model); /* Accepts NULL. */
 
 const struct fl_layout *fl_model_layout(const struct fl_model *model);
-bool fl_model_is_partial(const struct fl_model *model);
+/* Whether the names and shapes in the model's files are exactly those of its layout. */
+bool fl_model_is_exact(const struct fl_model *model);
+
+/* How the model holds a tensor of its layout. It is read in this type, up to this count. */
+struct fl_holding {
+	bool is_present;
+	enum fl_dtype dtype;
+	uint64_t count;
+	size_t storage; /* Tied tensors have the same number. */
+};
+
+struct fl_holding fl_model_holding(const struct fl_model *model, size_t tensor);
+/* The type that holds a tensor's values from all of the models. */
+enum fl_dtype fl_models_widest(struct fl_model *const *models, size_t n, size_t tensor);
+
 const char *fl_model_name(const struct fl_model *model); /* For messages. */
 /* "safetensors", "folder", "npy", "npz", "torch", "text" or "raw". */
 const char *fl_model_format(const struct fl_model *model);
@@ -41,6 +57,8 @@ const char *fl_model_format(const struct fl_model *model);
 const char *fl_model_extension(const struct fl_model *model);
 /* A value of the file's metadata, or NULL. Only safetensors files and folders have any. */
 const char *fl_model_metadata(const struct fl_model *model, const char *key);
+/* Warn if the model is a file that is named as one shard of several. */
+void fl_model_warn_of_shard(const struct fl_model *model, const struct fl_observer *observer);
 /* Whether writing to `path` would replace the model, or one of its files. */
 bool fl_model_is_at(const struct fl_model *model, const char *path);
 
@@ -50,11 +68,15 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 /* Call after the last read, before anyone sees a result. FL_EDATA if a file has changed since it
  * was opened, or fails a CRC. It reads only those bytes under a CRC that were not read yet. */
 enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err) FL_MUST_USE;
-/* XXH3 of the file, or of a folder's weight files joined in the order of their names. */
+/* XXH3 of the file, or of a folder's main weight files joined in the order of their names. */
 enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum,
 			       struct fl_error *err) FL_MUST_USE;
-/* Whether the file at this path within a folder's model holds its weights, or is their index. */
-bool fl_model_has_weights_in(const struct fl_model *model, const char *path);
+/* Whether the file at this path within a folder's model holds weights, or is their index, and they
+ * are its main weights or `other` has weights in their place. `other` may be NULL. */
+bool fl_model_has_weights_in(const struct fl_model *model, const char *path,
+			     const struct fl_model *other);
+/* The path of a file beside a model's weights, which the caller frees, or NULL if it has none. */
+char *fl_model_side_path(const struct fl_model *model, const char *name);
 /* A checksum of the names and bytes of a folder's other files, outside hidden folders. It is 0 if
  * there are none. */
 enum fl_code fl_model_side_checksum(const struct fl_model *model, uint64_t *checksum,
@@ -68,6 +90,13 @@ struct fl_model_output_options {
 	 * files, and its format if the path names none. It must stay open until the commit. */
 	const struct fl_model *like;
 	const struct fl_model *metadata_like; /* If given, its metadata take the place of like's. */
+	/* Each tensor's index in like's layout. Without it, like's form is kept only if the names
+	 * are all the same. */
+	const size_t *origins;
+	/* Whether two tensors that are tied in `like` stay tied: what is written to `first` then
+	 * goes to both. If it is NULL, none do. */
+	bool (*stay_tied)(const void *context, size_t first, size_t second);
+	const void *context;
 	const char *format; /* Overrides the path's extension. */
 	const struct fl_field *metadata; /* Added to like's. Refused if the format has none. */
 	size_t metadata_count;
@@ -89,6 +118,10 @@ enum fl_code fl_model_write(struct fl_model_output *output, size_t tensor, uint6
  * before the checksum and the commit. */
 enum fl_code fl_model_output_amend(struct fl_model_output *output, const char *key,
 				   const char *value, struct fl_error *err) FL_MUST_USE;
+/* Replace a side file of a folder. FL_NO if the output is no folder. */
+enum fl_code fl_model_output_put_side(struct fl_model_output *output, const char *name,
+				      const struct fl_buffer *contents,
+				      struct fl_error *err) FL_MUST_USE;
 /* The value that fl_model_checksum will give. Call after the last write, even after the commit. */
 enum fl_code fl_model_output_checksum(struct fl_model_output *output, uint64_t *checksum,
 				      struct fl_error *err) FL_MUST_USE;

@@ -10,10 +10,10 @@
 #define MAGIC "\x93NUMPY"
 #define MAGIC_SIZE 6
 
-static const char *const codes[FL_DTYPE_COUNT] = {
-	[FL_F64] = "f8", [FL_F32] = "f4", [FL_F16] = "f2", [FL_I64] = "i8",
-	[FL_I32] = "i4", [FL_I16] = "i2", [FL_I8] = "i1",  [FL_U64] = "u8",
-	[FL_U32] = "u4", [FL_U16] = "u2", [FL_U8] = "u1",  [FL_BOOL] = "b1",
+static const char *const codes[FL_STORED_DTYPE_COUNT] = {
+	[FL_F64] = "f8", [FL_F32] = "f4",  [FL_F16] = "f2", [FL_I64] = "i8", [FL_I32] = "i4",
+	[FL_I16] = "i2", [FL_I8] = "i1",   [FL_U64] = "u8", [FL_U32] = "u4", [FL_U16] = "u2",
+	[FL_U8] = "u1",	 [FL_BOOL] = "b1", [FL_C64] = "c8",
 };
 
 struct header {
@@ -146,7 +146,7 @@ static enum fl_code parse_descr(const char *descr, enum fl_dtype *dtype, struct 
 {
 	const char *code = *descr && strchr("<>|=", *descr) ? descr + 1 : descr;
 
-	for (int i = 0; i < FL_DTYPE_COUNT; i++)
+	for (int i = 0; i < FL_STORED_DTYPE_COUNT; i++)
 		if (fl_text_is(code, codes[i])) {
 			*dtype = (enum fl_dtype)i;
 			return FL_OK;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "model/bytes.h"
 #include "model/format.h"
@@ -12,9 +13,25 @@ const struct fl_layout *fl_model_layout(const struct fl_model *model)
 	return &model->shared->layout;
 }
 
-bool fl_model_is_partial(const struct fl_model *model)
+bool fl_model_is_exact(const struct fl_model *model)
 {
-	return model->is_partial;
+	return !model->is_inexact;
+}
+
+struct fl_holding fl_model_holding(const struct fl_model *model, size_t tensor)
+{
+	const struct fl_tensor_place *place = &model->shared->places[tensor];
+
+	return (struct fl_holding){ place->is_present, place->dtype, place->count, place->storage };
+}
+
+enum fl_dtype fl_models_widest(struct fl_model *const *models, size_t n, size_t tensor)
+{
+	unsigned set = 0;
+
+	for (size_t i = 0; i < n; i++)
+		set |= 1U << models[i]->shared->places[tensor].dtype;
+	return fl_dtype_widest(set);
 }
 
 const char *fl_model_name(const struct fl_model *model)
@@ -37,6 +54,16 @@ const char *fl_model_metadata(const struct fl_model *model, const char *key)
 	return json_string_value(json_object_get(model->metadata, key));
 }
 
+void fl_model_warn_of_shard(const struct fl_model *model, const struct fl_observer *observer)
+{
+	const char *name = fl_path_name(model->name);
+
+	if (!model->folder && fl_is_shard_name(name) && !strstr(name, "-of-00001"))
+		fl_warn(observer,
+			"%s: this is one shard of several; for the whole model, name its folder",
+			model->name);
+}
+
 bool fl_model_is_at(const struct fl_model *model, const char *path)
 {
 	struct stat target, folder;
@@ -50,7 +77,8 @@ bool fl_model_is_at(const struct fl_model *model, const char *path)
 	if (!S_ISDIR(target.st_mode))
 		return false;
 
-	char *parent = fl_path_parent(model->files[0].name);
+	char *parent =
+		model->folder ? fl_strdup(model->folder) : fl_path_parent(model->files[0].name);
 	const bool holds_it = model->files[0].is_named && stat(parent, &folder) == 0 &&
 			      folder.st_dev == target.st_dev && folder.st_ino == target.st_ino;
 
@@ -58,11 +86,10 @@ bool fl_model_is_at(const struct fl_model *model, const char *path)
 	return holds_it;
 }
 
-enum fl_code fl_range_check(const struct fl_layout *layout, size_t tensor, uint64_t first,
-			    size_t count, struct fl_error *err)
+enum fl_code fl_range_check(size_t tensor, uint64_t size, uint64_t first, size_t count,
+			    struct fl_error *err)
 {
-	if (tensor < layout->count && first <= layout->tensors[tensor].count &&
-	    count <= layout->tensors[tensor].count - first)
+	if (first <= size && count <= size - first)
 		return FL_OK;
 	return fl_fail(err, FL_EUSAGE, "tensor %zu has no %zu elements from %ju on", tensor, count,
 		       (uintmax_t)first);
@@ -92,21 +119,24 @@ static void swap_bytes(char *elements, size_t size, size_t width)
 enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first, size_t count,
 			   void *elements, struct fl_error *err)
 {
-	FL_TRY(fl_range_check(fl_model_layout(model), tensor, first, count, err));
+	const bool exists = tensor < fl_model_layout(model)->count;
 
-	const struct fl_tensor_place *place = &model->shared->places[tensor];
-	const size_t width = fl_dtype_size(fl_model_layout(model)->tensors[tensor].dtype);
-	const uint64_t offset = place->offset + model->shift + first * width;
-
+	FL_TRY(fl_range_check(tensor, exists ? model->shared->places[tensor].count : 0, first,
+			      count, err));
 	if (count == 0)
 		return FL_OK;
+
+	const struct fl_tensor_place *place = &model->shared->places[tensor];
+	const size_t width = fl_dtype_size(place->dtype);
+	const uint64_t offset = place->offset + model->shift + first * width;
+
 	FL_TRY(fl_file_read(fl_model_file(model, place->file), offset, count * width, elements,
 			    err));
 	if (place->crc < model->crc_check_count)
 		fl_crc_note_read(&model->crc_checks[place->crc].crc, offset, elements,
 				 count * width);
 	if (place->is_big_endian)
-		swap_bytes(elements, count * width, width);
+		swap_bytes(elements, count * width, place->dtype == FL_C64 ? width / 2 : width);
 	return FL_OK;
 }
 
@@ -136,5 +166,10 @@ enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err)
 
 enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum, struct fl_error *err)
 {
+	const struct fl_folder_part *part = model->main_part;
+
+	if (part)
+		return fl_files_checksum(model->files + part->first_file, part->file_count,
+					 checksum, err);
 	return fl_files_checksum(model->files, model->file_count, checksum, err);
 }

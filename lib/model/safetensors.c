@@ -88,7 +88,7 @@ static enum fl_code describe(const struct fl_scan *scan, const char *name, json_
 			       scan->file->name, name, FL_RANK_MAX);
 	if (!type || !read_sizes(sizes, entry->shape))
 		return refuse(scan, name, "has no valid dtype and shape", err);
-	if (!fl_dtype_parse(type, &entry->dtype))
+	if (!fl_dtype_parse_stored(type, &entry->dtype))
 		return fl_fail(err, FL_EDATA, "%s: tensor %s has type %s, which is not supported",
 			       scan->file->name, name, type);
 	entry->rank = (unsigned)json_array_size(sizes);
@@ -190,14 +190,14 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 	return code;
 }
 
-static void add_description(struct fl_buffer *header, const struct fl_tensor *tensor,
-			    uint64_t offset)
+static void add_description(struct fl_buffer *header, const char *name,
+			    const struct fl_tensor *tensor, uint64_t offset)
 {
 	char shape[FL_SHAPE_SIZE];
 
 	if (header->size > SIZE_FIELD + 1)
 		fl_buffer_add_byte(header, ',');
-	fl_put_quoted(header, tensor->name);
+	fl_put_quoted(header, name);
 	fl_buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%ju,%ju]}",
 			 fl_dtype_name(tensor->dtype), fl_print_shape(shape, tensor),
 			 (uintmax_t)offset, (uintmax_t)(offset + fl_tensor_bytes(tensor)));
@@ -214,13 +214,14 @@ static uint64_t build_header(struct fl_model_output *output, uint32_t file,
 	fl_buffer_add_byte(header, '{');
 	if (json_object_size(output->metadata) > 0) {
 		fl_buffer_add_text(header, "\"" METADATA "\":");
-		fl_json_add(header, output->metadata, JSON_COMPACT);
+		fl_json_add(header, output->metadata, JSON_COMPACT | JSON_SORT_KEYS);
 	}
 	for (size_t width = 8; width > 0; width /= 2)
 		for (size_t i = 0; i < layout->count; i++)
 			if (output->places[i].file == file &&
 			    fl_dtype_size(layout->tensors[i].dtype) == width) {
-				add_description(header, &layout->tensors[i], size);
+				add_description(header, fl_stored_name(output, i),
+						&layout->tensors[i], size);
 				output->places[i].offset = size;
 				size += fl_tensor_bytes(&layout->tensors[i]);
 			}

@@ -49,8 +49,12 @@ enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype d
 			 const uint64_t *shape, struct fl_found_tensor found, struct fl_error *err)
 {
 	const size_t index = scan->layout.count;
+	char *prefixed = scan->prefix ? fl_format("%s%s", scan->prefix, name) : NULL;
+	const enum fl_code code =
+		fl_layout_add(&scan->layout, prefixed ? prefixed : name, dtype, rank, shape, err);
 
-	if (fl_layout_add(&scan->layout, name, dtype, rank, shape, err) != FL_OK)
+	free(prefixed);
+	if (code != FL_OK)
 		return fl_fail_at(err, "%s", scan->file->name);
 
 	const uint64_t span = span_of(&scan->layout.tensors[index], found.strides);
@@ -61,6 +65,8 @@ enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype d
 		found.strides = memcpy(fl_alloc(rank, sizeof(uint64_t)), found.strides,
 				       rank * sizeof(uint64_t));
 	found.file = (uint32_t)(scan->model->file_count - 1);
+	found.storage = (uint32_t)index;
+	found.is_optional = scan->is_optional;
 	scan->found = fl_grow(scan->found, &scan->capacity, index + 1, sizeof(found));
 	scan->found[index] = found;
 	if (found.is_in_scratch || span == 0 || (span <= room && found.offset <= room - span))
@@ -117,6 +123,14 @@ static bool places_match(const struct fl_model *model, const struct fl_tensor_pl
 	return true;
 }
 
+static void share_if_equal(json_t **own, json_t *other)
+{
+	if (!json_equal(*own, other))
+		return;
+	json_decref(*own);
+	*own = json_incref(other);
+}
+
 /* Give the model its layout and places, shared with `like` where equal. Takes over `places`. */
 static void share_layout(struct fl_scan *scan, struct fl_tensor_place *places)
 {
@@ -124,9 +138,9 @@ static void share_layout(struct fl_scan *scan, struct fl_tensor_place *places)
 	const struct fl_model *like = scan->options->like;
 	uint64_t shift;
 
-	if (like && json_equal(model->metadata, like->metadata)) {
-		json_decref(model->metadata);
-		model->metadata = json_incref(like->metadata);
+	if (like) {
+		share_if_equal(&model->metadata, like->metadata);
+		share_if_equal(&model->class_lists, like->class_lists);
 	}
 	if (like && places_match(model, places, like->shared, &shift)) {
 		model->shared = share(like->shared);
@@ -140,22 +154,9 @@ static void share_layout(struct fl_scan *scan, struct fl_tensor_place *places)
 	model->shared->layout_owner = like ? share(like->shared) : NULL;
 }
 
-static enum fl_code check_like_layout(const struct fl_scan *scan, const struct fl_model *like,
-				      struct fl_error *err)
-{
-	const char *name = scan->model->name;
-
-	if (fl_layout_compare_needed(&scan->layout, name, fl_model_layout(like), like->name,
-				     scan->options->needed, err) == FL_OK)
-		return FL_OK;
-	if (fl_is_shard_name(fl_path_name(name)))
-		return fl_fail(err, FL_EDATA, "%s; name the folder, not its shards", err->message);
-	return fl_failure(err);
-}
-
 static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 {
-	const struct fl_model *model = scan->model, *like = scan->options->like;
+	const struct fl_model *model = scan->model;
 	uint64_t size = 0;
 
 	if (fl_layout_finish(&scan->layout, err) != FL_OK)
@@ -168,14 +169,14 @@ static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 	if (scan->layout.bytes > FREE_EXPANSION && scan->layout.bytes / FL_EXPANSION_MAX > size)
 		return fl_fail(err, FL_EDATA, "%s: its %ju bytes claim to expand to %ju",
 			       model->name, (uintmax_t)size, (uintmax_t)scan->layout.bytes);
-	return like ? check_like_layout(scan, like, err) : FL_OK;
+	return FL_OK;
 }
 
 static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct fl_error *err)
 {
 	struct fl_model *model = scan->model;
 
-	if (fl_text_ends(path, ".index.json") || fl_is_folder(path))
+	if (fl_is_index_name(fl_path_name(path)) || fl_is_folder(path))
 		model->format = &fl_folder_format;
 	else
 		FL_TRY(fl_scan_open(scan, path, &model->format, err));
@@ -184,39 +185,29 @@ static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct 
 	return model->format->scan(scan, err);
 }
 
-/* Move a partial model's places to their indexes in the whole layout. It frees `places`. */
-static struct fl_tensor_place *spread_places(struct fl_scan *scan, struct fl_tensor_place *places,
-					     const struct fl_layout *whole)
+static enum fl_code place_tensors(struct fl_scan *scan, struct fl_error *err)
 {
-	struct fl_tensor_place *spread = fl_alloc(whole->count, sizeof(*spread));
-	const struct fl_tensor *own = scan->layout.tensors;
-	struct fl_model *model = scan->model;
+	const struct fl_model *like = scan->options->like;
+	const struct fl_layout *layout = like ? fl_model_layout(like) : &scan->layout;
+	const struct fl_tensor **sources = fl_alloc(layout->count, sizeof(void *));
+	struct fl_tensor_place *places = fl_alloc(layout->count, sizeof(*places));
+	enum fl_code code = like ? fl_scan_match(scan, sources, err) : FL_OK;
 
-	for (size_t i = 0; i < scan->layout.count; i++)
-		spread[fl_layout_find(whole, own[i].name) - whole->tensors] = places[i];
-	for (struct fl_crc_check *check = model->crc_checks;
-	     check < model->crc_checks + model->crc_check_count; check++)
-		check->tensor =
-			(size_t)(fl_layout_find(whole, own[check->tensor].name) - whole->tensors);
-	model->is_partial = true;
-	free(places);
-	return spread;
+	for (size_t i = 0; !like && i < layout->count; i++)
+		sources[i] = &layout->tensors[i];
+	if (code == FL_OK)
+		code = fl_scan_place(scan, layout, sources, places, err);
+	share_layout(scan, places);
+	free(sources);
+	return code;
 }
 
 static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl_error *err)
 {
 	FL_TRY(find_tensors(scan, path, err));
 	FL_TRY(check_layout(scan, err));
-
-	struct fl_tensor_place *places = fl_alloc(scan->layout.count, sizeof(*places));
-	const enum fl_code code = fl_scan_place(scan, places, err);
-	const struct fl_model *like = scan->options->like;
-
-	if (like && scan->layout.count < fl_model_layout(like)->count)
-		places = spread_places(scan, places, fl_model_layout(like));
-	share_layout(scan, places);
-	if (code != FL_OK)
-		return code;
+	fl_scan_find_ties(scan);
+	FL_TRY(place_tensors(scan, err));
 	if (scan->model->scratch.name)
 		FL_TRY(fl_file_release_fd(&scan->model->scratch, err));
 	return fl_file_release_fd(&scan->model->files[scan->model->file_count - 1], err);
@@ -264,11 +255,14 @@ void fl_model_close(struct fl_model *model)
 		fl_crc_free(&model->crc_checks[i].crc);
 	fl_file_close(&model->scratch);
 	release(model->shared);
+	for (size_t i = 0; i < model->part_count; i++)
+		free(model->parts[i].path);
 	json_decref(model->metadata);
+	json_decref(model->class_lists);
 	free(model->files);
 	free(model->crc_checks);
 	free(model->folder);
-	free(model->index_name);
+	free(model->parts);
 	free(model->name);
 	free(model);
 }

@@ -12,15 +12,29 @@
 
 static bool is_weights_file(const char *path)
 {
-	static const char *const endings[] = { ".safetensors", ".index.json", ".bin", ".pt",
-					       ".pth",	       ".ckpt",	      ".h5",  ".msgpack",
-					       ".onnx",	       ".onnx_data",  ".ot",  ".gguf",
-					       ".tflite" };
+	static const char *const endings[] = { ".safetensors", ".bin", ".pt",	   ".pth",
+					       ".ckpt",	       ".h5",  ".msgpack", ".onnx",
+					       ".onnx_data",   ".ot",  ".gguf",	   ".tflite" };
 
 	for (size_t i = 0; i < FL_COUNT(endings); i++)
 		if (fl_text_ends(path, endings[i]))
 			return true;
-	return false;
+	return fl_is_index_name(fl_path_name(path));
+}
+
+/* The part that the file at this path within the folder belongs to, or NULL. */
+static const struct fl_folder_part *part_with(const struct fl_model *model, const char *path)
+{
+	for (const struct fl_folder_part *part = model->parts;
+	     part < model->parts + model->part_count; part++) {
+		if (fl_text_is(path, part->path))
+			return part;
+		for (uint32_t i = 0; i < part->file_count; i++)
+			if (fl_text_is(path, model->files[part->first_file + i].name +
+						     strlen(model->folder) + 1))
+				return part;
+	}
+	return NULL;
 }
 
 /* Whether `path` is the folder base/relative, or lies in it, once links are resolved. */
@@ -85,8 +99,7 @@ static enum fl_code copy_entry(void *context, const char *path, const struct sta
 	if (S_ISDIR(status->st_mode) &&
 	    (*fl_path_name(path) == '.' || is_within(output->folder.path, from, ".")))
 		code = FL_NO;
-	else if (!S_ISDIR(status->st_mode) && !fl_text_is(path, like->index_name) &&
-		 !fl_model_is_at(like, from))
+	else if (!S_ISDIR(status->st_mode) && !part_with(like, path) && !fl_model_is_at(like, from))
 		code = copy_or_warn(output, from, to, S_ISLNK(status->st_mode), err);
 	free(from);
 	free(to);
@@ -98,12 +111,40 @@ enum fl_code fl_copy_side_files(const struct fl_model_output *output, struct fl_
 	return fl_folder_walk(output->like->folder, copy_entry, (void *)output, err);
 }
 
-bool fl_model_has_weights_in(const struct fl_model *model, const char *path)
+static bool are_in_same_place(const char *a, const char *b)
 {
-	for (size_t i = 0; i < model->file_count; i++)
-		if (fl_text_is(path, fl_path_name(model->files[i].name)))
+	const int length = fl_subfolder_length(a);
+
+	return length == fl_subfolder_length(b) && strncmp(a, b, (size_t)length) == 0 &&
+	       fl_is_adapter_name(a + length) == fl_is_adapter_name(b + length);
+}
+
+bool fl_model_has_weights_in(const struct fl_model *model, const char *path,
+			     const struct fl_model *other)
+{
+	const struct fl_folder_part *part = part_with(model, path);
+
+	for (size_t i = 0; part && other && i < other->part_count; i++)
+		if (are_in_same_place(part->path, other->parts[i].path))
 			return true;
-	return fl_text_is(path, model->index_name);
+	return part && part == model->main_part;
+}
+
+/* An adapter's weights are often named alone, though their settings lie beside them. */
+char *fl_model_side_path(const struct fl_model *model, const char *name)
+{
+	const int length = fl_subfolder_length(model->name);
+	char *path = NULL;
+	struct stat status;
+
+	if (model->folder)
+		path = fl_format("%s/%s", model->folder, name);
+	else if (fl_is_adapter_name(model->name + length))
+		path = fl_format("%.*s%s", length, model->name, name);
+	if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+		return path;
+	free(path);
+	return NULL;
 }
 
 struct side_checksum {
@@ -118,7 +159,7 @@ static enum fl_code add_to_checksum(void *context, const char *path, const struc
 
 	if (S_ISDIR(status->st_mode))
 		return *fl_path_name(path) == '.' ? FL_NO : FL_OK;
-	if (fl_model_has_weights_in(sum->model, path))
+	if (fl_model_has_weights_in(sum->model, path, sum->model->main_part ? NULL : sum->model))
 		return FL_OK;
 
 	char *whole = fl_format("%s/%s", sum->model->folder, path);

@@ -187,7 +187,7 @@ static struct fl_rows rows_for(const struct fl_model_output *output)
 		rows.separator = '\t';
 	else if (!extension && like && like->separator)
 		rows.separator = like->separator;
-	if (output->has_like_layout && like && like->is_one_row)
+	if (output->has_like_names && like && like->is_one_row)
 		rows.length = output->layout->elements;
 	return rows;
 }

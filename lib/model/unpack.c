@@ -15,6 +15,8 @@ struct member_place {
 
 struct unpacking {
 	struct fl_scan *scan;
+	const struct fl_layout *layout;
+	const struct fl_tensor_place **by_storage; /* The first place of each, or NULL. */
 	struct member_place **members; /* By file, then by member. */
 	size_t crc_check_capacity;
 };
@@ -46,7 +48,7 @@ static enum fl_code add_crc_check(struct unpacking *unpacking, size_t tensor,
 	/* Past the limit on open files, check at once: so many pending checks would fill memory. */
 	if (!model->files[found->file].may_stay_open) {
 		const enum fl_code code =
-			fl_crc_check_finish(&check, model, &unpacking->scan->layout, err);
+			fl_crc_check_finish(&check, model, unpacking->layout, err);
 
 		fl_crc_free(&check.crc);
 		return code;
@@ -84,19 +86,30 @@ static enum fl_code place_member(struct unpacking *unpacking, size_t tensor,
 }
 
 static enum fl_code place_tensor(struct unpacking *unpacking, size_t index,
-				 struct fl_tensor_place *place, struct fl_error *err)
+				 const struct fl_tensor *tensor, struct fl_tensor_place *place,
+				 struct fl_error *err)
 {
 	struct fl_scan *scan = unpacking->scan;
-	const struct fl_tensor *tensor = &scan->layout.tensors[index];
 	const struct fl_found_tensor *found = &scan->found[tensor->added];
 
+	if (unpacking->by_storage[found->storage]) {
+		*place = *unpacking->by_storage[found->storage];
+		place->order = (uint32_t)tensor->added;
+		return FL_OK;
+	}
+	unpacking->by_storage[found->storage] = place;
 	*place = (struct fl_tensor_place){
 		.offset = found->offset,
+		.count = tensor->count,
 		.file = found->is_in_scratch ? FL_SCRATCH : found->file,
 		.crc = FL_NO_CRC,
 		.source_file = found->file,
 		.order = (uint32_t)tensor->added,
+		.storage = found->storage,
+		.dtype = (uint8_t)tensor->dtype,
+		.is_present = true,
 		.is_big_endian = found->is_big_endian,
+		.is_optional = found->is_optional,
 	};
 	if (scan->options->layout_only)
 		return FL_OK;
@@ -115,19 +128,23 @@ static enum fl_code place_tensor(struct unpacking *unpacking, size_t index,
 			 found->strides, &scan->model->scratch, err);
 }
 
-enum fl_code fl_scan_place(struct fl_scan *scan, struct fl_tensor_place *places,
+enum fl_code fl_scan_place(struct fl_scan *scan, const struct fl_layout *layout,
+			   const struct fl_tensor *const *sources, struct fl_tensor_place *places,
 			   struct fl_error *err)
 {
 	const size_t file_count = scan->model->file_count;
-	struct unpacking unpacking = { scan, fl_alloc(file_count, sizeof(void *)) };
+	struct unpacking unpacking = { scan, layout, fl_alloc(scan->layout.count, sizeof(void *)),
+				       fl_alloc(file_count, sizeof(void *)) };
 	enum fl_code code = FL_OK;
 
 	for (size_t i = 0; i < file_count; i++)
 		unpacking.members[i] = fl_alloc(scan->zips[i].count, sizeof(struct member_place));
-	for (size_t i = 0; code == FL_OK && i < scan->layout.count; i++)
-		code = place_tensor(&unpacking, i, &places[i], err);
+	for (size_t i = 0; code == FL_OK && i < layout->count; i++)
+		if (sources[i])
+			code = place_tensor(&unpacking, i, sources[i], &places[i], err);
 	for (size_t i = 0; i < file_count; i++)
 		free(unpacking.members[i]);
 	free(unpacking.members);
+	free(unpacking.by_storage);
 	return code;
 }

@@ -23,6 +23,9 @@ static enum fl_code check_reduction(const struct fl_call *call, struct fl_error 
 		return fl_fail(err, FL_EUSAGE,
 			       "%s compares whole models, so it works on files and not live",
 			       rule->name);
+	if (rule->traits & FL_RULE_LORA)
+		return fl_fail(err, FL_EUSAGE,
+			       "lora needs whole layers, so it works on files and not live");
 	FL_TRY(fl_method_check(&call->method, err));
 	if (call->has_weight && !(call->weight >= 0 && call->weight <= DBL_MAX))
 		return fl_fail(err, FL_EUSAGE, "the weight is not a finite number of 0 or more");

@@ -15,6 +15,7 @@ struct check {
 	enum fl_code (*test)(const struct check *check, size_t input, struct fl_error *err);
 	const struct fl_model *like;
 	uint64_t *layouts;
+	bool *combined, *not_finite; /* For each tensor. */
 	bool drops_bad; /* Drop an input that fails and go on, rather than stop. */
 	atomic_size_t next;
 	atomic_bool has_failed;
@@ -81,10 +82,9 @@ static enum fl_code check_all(struct check *check, struct fl_error *err)
 static struct fl_model_options options_for(const struct fl_reduce_job *job,
 					   const struct fl_model *like)
 {
-	struct fl_model_options options = { like, job->recipe->has_dtype, job->recipe->dtype };
+	struct fl_model_options options = fl_recipe_model_options(job->recipe, like);
 
-	if (job->base) /* The base supplies the tensors that are not reduced. */
-		options.needed = fl_recipe_filter(job->recipe);
+	options.output = job->reduction->output;
 	return options;
 }
 
@@ -122,7 +122,30 @@ static enum fl_code admit(const struct check *check, size_t input, struct fl_err
 	return check_checksum(job->models[input], &job->reduction->inputs->items[input], err);
 }
 
-/* Note the checksum of an input's layout. A pipe is left out, since it can be opened only once. */
+/* A checksum of what the inputs must agree on. It is never 0. */
+static uint64_t checksum_of_needs(const struct fl_layout *layout,
+				  const struct fl_model_options *options)
+{
+	uint64_t checksum = 0;
+
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct fl_tensor *tensor = &layout->tensors[i];
+		const int free_dimension =
+			options->free_dimension ? options->free_dimension(tensor) : -1;
+
+		if (!fl_choice_takes(options->needed, tensor->name))
+			continue;
+		checksum += fl_dtype_is_float(tensor->dtype) ? 0 : tensor->dtype;
+		checksum = fl_checksum(tensor->name, strlen(tensor->name), checksum);
+		for (int d = 0; d < (int)tensor->rank; d++)
+			if (d != free_dimension)
+				checksum =
+					fl_checksum(&tensor->shape[d], sizeof(uint64_t), checksum);
+	}
+	return checksum | 1;
+}
+
+/* Note that checksum for an input. A pipe is left out, since it can be opened only once. */
 static enum fl_code read_layout(const struct check *check, size_t input, struct fl_error *err)
 {
 	const char *path = check->job->reduction->inputs->items[input].path;
@@ -135,7 +158,7 @@ static enum fl_code read_layout(const struct check *check, size_t input, struct 
 	    !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) ||
 	    fl_model_open(&model, path, &options, err) != FL_OK)
 		return FL_OK;
-	check->layouts[input] = fl_layout_checksum(fl_model_layout(model));
+	check->layouts[input] = checksum_of_needs(fl_model_layout(model), &options);
 	fl_model_close(model);
 	return FL_OK;
 }
@@ -200,39 +223,118 @@ enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err)
 	struct check check = { job, admit, .drops_bad = job->recipe->skip_bad };
 
 	FL_TRY(open_reference(job, &check.like, err));
+	job->reference = check.like;
 	job->layout = check.like ? fl_model_layout(check.like) : NULL;
 	return check_all(&check, err);
 }
 
-static enum fl_code check_block(void *context, const struct fl_block *block, struct fl_error *err)
+/* An adapter's factor is refused at once, since inputs may differ in its size. */
+static enum fl_code note_not_finite(void *context, const struct fl_block *block,
+				    struct fl_error *err)
 {
-	const struct fl_reduce_job *job = context;
+	const struct check *check = context;
 
-	return job->takes_nan ? FL_OK : fl_block_check(block, 1, err);
+	if (check->job->takes_nan || fl_block_check(block, 1, err) == FL_OK)
+		return FL_OK;
+	if (!check->job->plan.reduced[block->index])
+		return fl_failure(err);
+	__atomic_store_n(&check->not_finite[block->index], true, __ATOMIC_RELAXED);
+	return FL_OK;
 }
 
-static enum fl_code screen(const struct check *check, size_t input, struct fl_error *err)
+static enum fl_code read_through(const struct check *check, size_t input, struct fl_error *err)
 {
 	const struct fl_sweep sweep = {
 		.models = &check->job->models[input],
 		.n = 1,
-		.wanted = check->job->reduced,
+		.wanted = check->combined,
 		.threads = 1,
-		.context = check->job,
-		.visit = check_block,
+		.context = (void *)check,
+		.visit = note_not_finite,
 	};
 
 	FL_TRY(fl_sweep(&sweep, err));
 	return fl_model_verify(check->job->models[input], err);
 }
 
-bool fl_screen_inputs(struct fl_reduce_job *job)
+/* A pass over all good inputs at once. `inputs` gives each row's number among the job's. */
+struct comparison {
+	struct fl_reduce_job *job;
+	size_t *inputs, n;
+	const struct fl_block *block;
+	bool has_dropped;
+};
+
+static void drop_at_fault(void *context, struct fl_fault fault)
 {
-	struct check check = { job, screen, .drops_bad = true };
+	struct comparison *comparison = context;
+	struct fl_error why;
+
+	if (fault.input == comparison->n ||
+	    comparison->job->result->verdicts[comparison->inputs[fault.input]].fault)
+		return;
+	why.code = fl_block_fault(comparison->block, 0, &fault, &why);
+	drop(comparison->job, comparison->inputs[fault.input], &why);
+	comparison->has_dropped = true;
+}
+
+static enum fl_code compare_block(void *context, const struct fl_block *block, struct fl_error *err)
+{
+	struct comparison *comparison = context;
+
+	comparison->block = block;
+	fl_find_faults(block->tensor->dtype, block->rows,
+		       comparison->n + (fl_recipe_needs_base(comparison->job->recipe) != NULL),
+		       block->count, drop_at_fault, comparison);
+	return FL_OK;
+}
+
+/* Only the other inputs, and the base, show whether an infinity is a mask's or a fault. */
+static bool drop_unsound(struct fl_reduce_job *job, const bool *not_finite)
+{
+	const size_t count = job->result->count;
+	struct fl_model **models = fl_alloc(count + 1, sizeof(void *));
+	struct comparison comparison = { job, fl_alloc(count, sizeof(size_t)) };
 	struct fl_error unused;
 
+	for (size_t i = 0; i < count; i++)
+		if (!job->result->verdicts[i].fault) {
+			models[comparison.n] = job->models[i];
+			comparison.inputs[comparison.n++] = i;
+		}
+	models[comparison.n] = job->base;
+
+	const struct fl_sweep sweep = { .models = models,
+					.n = comparison.n +
+					     (fl_recipe_needs_base(job->recipe) != NULL),
+					.wanted = not_finite,
+					.threads = 1,
+					.context = &comparison,
+					.visit = compare_block };
+	const bool is_done = comparison.n > 0 && fl_sweep(&sweep, &unused) == FL_OK;
+
+	free(comparison.inputs);
+	free(models);
+	return is_done && comparison.has_dropped;
+}
+
+bool fl_screen_inputs(struct fl_reduce_job *job)
+{
+	const size_t count = job->layout->count;
+	struct check check = { job, read_through, .drops_bad = true,
+			       .combined = fl_alloc(count, sizeof(bool)),
+			       .not_finite = fl_alloc(count, sizeof(bool)) };
+	struct fl_error unused;
+
+	for (size_t i = 0; i < count; i++)
+		check.combined[i] = !job->plan.copied[i];
 	check_all(&check, &unused);
-	return check.has_failed;
+
+	const bool has_dropped = drop_unsound(job, check.not_finite);
+
+	free(check.combined);
+	free(check.not_finite);
+	return has_dropped || check.has_failed;
 }
 
 enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err)

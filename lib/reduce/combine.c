@@ -1,5 +1,6 @@
 /* The pass that writes. Most blocks go straight through the reducer. With clipping, noise,
- * deltas or an optimiser, floats stay in double through each of those and are rounded once. */
+ * deltas, an optimiser or a change of type, floats stay in double through each of those and are
+ * rounded once. */
 #include <math.h>
 #include <openssl/rand.h>
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "reduce/cast.h"
 #include "reduce/job.h"
 #include "reduce/kernel/kernels.h"
 #include "reduce/reducer.h"
@@ -19,6 +21,7 @@ struct plan {
 	const struct fl_reduce_job *job;
 	struct fl_model_output *output;
 	double sigma; /* Of the Gaussian noise, or 0. */
+	bool has_base; /* It is the last row of each block. */
 	bool clips; /* At least one input's update is over the clipping norm. */
 };
 
@@ -27,6 +30,7 @@ struct worker {
 	struct fl_reducer *reducer, *adder;
 	char *pending, *result; /* Results not yet written, and where the next goes. */
 	double *moments[2], *clipped;
+	char *mask; /* The base's row as it was, if its infinities are hidden. */
 	const void **rows;
 };
 
@@ -49,6 +53,8 @@ static void *begin(void *context, size_t max_count)
 	worker->rows = fl_alloc(job->active.n, sizeof(*worker->rows));
 	for (size_t kind = 0; kind < job->moments.kinds; kind++)
 		worker->moments[kind] = fl_resize(NULL, max_count, sizeof(double));
+	if (plan->has_base)
+		worker->mask = fl_resize(NULL, max_count, sizeof(double));
 	if (plan->clips)
 		worker->clipped = fl_resize(NULL, (job->active.n + 1) * STRIDE, sizeof(double));
 	return worker;
@@ -65,7 +71,13 @@ static void end(void *state)
 	free(worker->moments[0]);
 	free(worker->moments[1]);
 	free(worker->clipped);
+	free(worker->mask);
 	free(worker);
+}
+
+static enum fl_dtype result_type(const struct worker *worker, const struct fl_block *block)
+{
+	return worker->plan->job->plan.layout.tensors[block->index].dtype;
 }
 
 static enum fl_code reduce_directly(const struct worker *worker, const struct fl_block *block,
@@ -166,22 +178,41 @@ static void apply_to_base(const struct worker *worker, struct span *span)
 static enum fl_code store(const struct worker *worker, const struct span *span,
 			  struct fl_error *err)
 {
-	const struct fl_kernels *kernels = fl_kernels();
-	const enum fl_dtype dtype = span->block->tensor->dtype;
-	char *row = worker->result + span->offset * fl_dtype_size(dtype);
-	struct fl_fault fault;
+	const struct plan *plan = worker->plan;
+	struct fl_tensor tensor = *span->block->tensor;
+	struct fl_block block = *span->block;
+	struct fl_fault fault = { .element = span->count };
 
-	if (kernels->fit(span->values, span->count, dtype)) {
-		kernels->narrow(row, span->values, dtype, span->count);
+	tensor.dtype = result_type(worker, &block);
+
+	char *row = worker->result + span->offset * fl_dtype_size(tensor.dtype);
+
+	if (fl_kernels()->fit(span->values, span->count, tensor.dtype)) {
+		fl_kernels()->narrow(row, span->values, tensor.dtype, span->count);
 		return FL_OK;
 	}
-	FL_TRY(fl_block_check(span->block, worker->plan->job->active.n + 1, err));
-	for (size_t i = 0; i < span->count; i++)
-		fl_dtype_store(dtype, row + i * fl_dtype_size(dtype), span->values[i]);
-	if (fl_all_finite(dtype, (const void *[]){ row }, 1, span->count, &fault))
-		return FL_OK;
-	fault.kind = FL_FAULT_OVERFLOW;
-	return fl_block_fault(span->block, span->offset, &fault, err);
+	if (plan->has_base &&
+	    !fl_all_finite(FL_F64, (const void *[]){ span->values }, 1, span->count, &fault))
+		FL_TRY(fl_block_check(&block, plan->job->active.n + 1, err));
+	fault = (struct fl_fault){ FL_FAULT_OVERFLOW,
+				   .element = fl_cast(row, tensor.dtype, span->values, FL_F64,
+						      fault.element) };
+	block.tensor = &tensor;
+	return fault.element == span->count ? FL_OK :
+					      fl_block_fault(&block, span->offset, &fault, err);
+}
+
+/* Put the base's infinities back into the result. */
+static void restore_mask(const struct worker *worker, const struct fl_block *block)
+{
+	const enum fl_dtype from = block->tensor->dtype, to = result_type(worker, block);
+
+	for (size_t i = 0; i < block->count; i++) {
+		const double value = fl_dtype_load(from, worker->mask + i * fl_dtype_size(from));
+
+		if (isinf(value))
+			fl_dtype_store(to, worker->result + i * fl_dtype_size(to), value);
+	}
 }
 
 static enum fl_code reduce_in_double(const struct worker *worker, const struct fl_block *block,
@@ -190,10 +221,18 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 	const struct fl_reduce_job *job = worker->plan->job;
 	const struct fl_moments *moments = &job->moments;
 	const bool steps = fl_moments_cover(moments, block->index);
+	const size_t n = job->active.n;
+	const enum fl_code hiding = worker->plan->has_base ?
+					    fl_block_hide_mask(block, job->recipe->deltas ? n : 0,
+							       n + 1, worker->mask, err) :
+					    FL_NO;
 	struct span span = { .block = block };
 
-	if (job->recipe->method.rule->traits & FL_RULE_TAKES_NAN) /* min could hide an infinity. */
-		FL_TRY(fl_block_check(block, job->active.n, err));
+	if (hiding > FL_NO)
+		return hiding;
+	/* min and max could hide an infinity. */
+	if (worker->plan->has_base && job->recipe->method.rule->traits & FL_RULE_TAKES_NAN)
+		FL_TRY(fl_block_check(block, n, err));
 	if (steps)
 		FL_TRY(fl_moments_read(moments, block->index, block->first, block->count,
 				       worker->moments, err));
@@ -201,8 +240,12 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 		span.count = FL_MIN(block->count - span.offset, FL_TILE);
 		FL_TRY(aggregate(worker, &span, err));
 		apply_to_base(worker, &span);
+		if (worker->plan->has_base)
+			fl_guard_variances(job, block, span.values, span.count);
 		FL_TRY(store(worker, &span, err));
 	}
+	if (hiding == FL_OK)
+		restore_mask(worker, block);
 	if (!steps)
 		return FL_OK;
 	return fl_moments_write(moments, block->index, block->first, block->count, worker->moments,
@@ -212,7 +255,7 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 static enum fl_code write_when_due(struct worker *worker, const struct fl_block *block,
 				   struct fl_error *err)
 {
-	const size_t size = fl_dtype_size(block->tensor->dtype);
+	const size_t size = fl_dtype_size(result_type(worker, block));
 	const size_t count = (size_t)(worker->result - worker->pending) / size + block->count;
 
 	worker->result += block->count * size;
@@ -227,8 +270,9 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 {
 	struct worker *worker = state;
 
+	fl_note_differences(worker->plan->job, block);
 	if (fl_dtype_is_float(block->tensor->dtype) &&
-	    fl_recipe_needs_base(worker->plan->job->recipe))
+	    (worker->plan->has_base || result_type(worker, block) != block->tensor->dtype))
 		FL_TRY(reduce_in_double(worker, block, err));
 	else
 		FL_TRY(reduce_directly(worker, block, err));
@@ -252,12 +296,12 @@ static double noise_sigma(const struct fl_reduce_job *job)
 enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
 			struct fl_error *err)
 {
-	struct plan plan = { job, output, noise_sigma(job) };
-	struct fl_sweep sweep = fl_active_sweep(job, "reducing", fl_recipe_needs_base(job->recipe));
+	struct plan plan = { job, output, noise_sigma(job), fl_recipe_needs_base(job->recipe) };
+	struct fl_sweep sweep = fl_active_sweep(job, "reducing", plan.has_base);
 
 	for (size_t i = 0; i < job->active.n; i++)
 		plan.clips |= job->active.verdicts[i]->factor < 1;
-	sweep.wanted = job->reduced;
+	sweep.wanted = job->plan.reduced;
 	sweep.context = &plan;
 	sweep.begin = begin;
 	sweep.visit = visit;

@@ -7,44 +7,92 @@
 
 #define BATCH 512
 
-/* The index of a row's first element that is not finite, or `count`. */
-static size_t first_not_finite(enum fl_dtype dtype, const char *row, size_t count)
+/* Part of each row. */
+struct batch {
+	enum fl_dtype dtype;
+	const void *const *rows;
+	size_t n, first, count;
+};
+
+/* Returns whether the values are all finite. */
+static bool load(const struct batch *batch, size_t row, double *values)
 {
-	const struct fl_kernels *kernels = fl_kernels();
+	const char *elements =
+		(const char *)batch->rows[row] + batch->first * fl_dtype_size(batch->dtype);
+
+	fl_kernels()->widen(values, elements, batch->dtype, batch->count);
+	return fl_kernels()->fit(values, batch->count, FL_F64);
+}
+
+/* For each column, find a finite value if any row has one, else the infinity that is to be shared.
+ */
+static void find_expected(const struct batch *batch, double *expected)
+{
 	double values[BATCH];
 
-	for (size_t first = 0; first < count; first += BATCH) {
-		const size_t length = FL_MIN(count - first, BATCH);
-
-		kernels->widen(values, row + first * fl_dtype_size(dtype), dtype, length);
-		if (kernels->fit(values, length, FL_F64))
-			continue;
-		for (size_t i = 0; i < length; i++)
-			if (!isfinite(values[i]))
-				return first + i;
+	if (load(batch, 0, expected))
+		return;
+	for (size_t row = 1; row < batch->n; row++) {
+		load(batch, row, values);
+		for (size_t i = 0; i < batch->count; i++)
+			if (!isfinite(expected[i]))
+				expected[i] = isfinite(values[i]) ? values[i] :
+								    fmin(expected[i], values[i]);
 	}
-	return count;
+}
+
+static void find_faults(struct batch batch, bool allows_shared, fl_fault_taker *take, void *context)
+{
+	const size_t end = fl_dtype_is_float(batch.dtype) ? batch.count : 0;
+	double expected[BATCH], values[BATCH];
+
+	for (; batch.first < end; batch.first += BATCH) {
+		batch.count = FL_MIN(end - batch.first, BATCH);
+		if (allows_shared)
+			find_expected(&batch, expected);
+		for (size_t row = 0; row < batch.n; row++) {
+			size_t i = load(&batch, row, values) ? batch.count : 0;
+
+			while (i < batch.count &&
+			       (isfinite(values[i]) || (allows_shared && values[i] == expected[i])))
+				i++;
+			if (i < batch.count)
+				take(context,
+				     (struct fl_fault){ isnan(values[i]) ? FL_FAULT_NAN :
+									   FL_FAULT_INFINITE,
+							row, batch.first + i });
+		}
+	}
+}
+
+void fl_find_faults(enum fl_dtype dtype, const void *const *inputs, size_t n, size_t count,
+		    fl_fault_taker *take, void *context)
+{
+	find_faults((struct batch){ dtype, inputs, n, 0, count }, true, take, context);
+}
+
+static void keep_earliest(void *context, struct fl_fault fault)
+{
+	struct fl_fault *earliest = context;
+
+	if (fault.element < earliest->element)
+		*earliest = fault;
 }
 
 bool fl_all_finite(enum fl_dtype dtype, const void *const *inputs, size_t n, size_t count,
 		   struct fl_fault *fault)
 {
-	size_t clean = count;
+	fault->element = count;
+	find_faults((struct batch){ dtype, inputs, n, 0, count }, false, keep_earliest, fault);
+	return fault->element == count;
+}
 
-	for (size_t i = 0; i < n && fl_dtype_is_float(dtype); i++) {
-		const char *row = inputs[i];
-		const size_t place = first_not_finite(dtype, row, clean);
-
-		if (place < clean) {
-			const double value =
-				fl_dtype_load(dtype, row + place * fl_dtype_size(dtype));
-
-			*fault = (struct fl_fault){ isnan(value) ? FL_FAULT_NAN : FL_FAULT_INFINITE,
-						    i, place };
-			clean = place;
-		}
-	}
-	return clean == count;
+bool fl_all_sound(enum fl_dtype dtype, const void *const *inputs, size_t n, size_t count,
+		  struct fl_fault *fault)
+{
+	fault->element = count;
+	fl_find_faults(dtype, inputs, n, count, keep_earliest, fault);
+	return fault->element == count;
 }
 
 const char *fl_fault_text(const struct fl_fault *fault)

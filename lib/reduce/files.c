@@ -4,40 +4,16 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "reduce/job.h"
 
-static enum fl_code check_type(const struct fl_reduce_job *job, const struct fl_tensor *tensor,
-			       struct fl_error *err)
+static enum fl_code check_options(const struct fl_reduce_job *job, struct fl_error *err)
 {
-	if (fl_rule_accepts(job->recipe->method.rule, tensor->dtype, err) == FL_OK)
-		return FL_OK;
-	if (!fl_text_is(tensor->name, FL_UNNAMED))
-		fl_error_prefix(err, "tensor %s", tensor->name);
-	return fl_fail_at(err, "%s", fl_model_name(job->active.models[0]));
-}
-
-static enum fl_code classify_tensors(struct fl_reduce_job *job, struct fl_error *err)
-{
-	const size_t count = job->layout->count;
-
-	job->reduced = fl_alloc(count, sizeof(bool));
-	job->measured = fl_alloc(count, sizeof(bool));
-	job->copied = fl_alloc(count, sizeof(bool));
-	for (size_t i = 0; i < count; i++) {
-		const struct fl_tensor *tensor = &job->layout->tensors[i];
-
-		job->reduced[i] = fl_recipe_reduces(job->recipe, tensor->name);
-		job->measured[i] = job->reduced[i] && fl_dtype_is_float(tensor->dtype);
-		job->copied[i] = !job->reduced[i];
-		if (job->reduced[i])
-			FL_TRY(check_type(job, tensor, err));
-	}
 	if (job->recipe->has_dtype && !fl_layout_has_dtype(job->layout, job->recipe->dtype))
 		fl_warn(job->reduction->observer,
 			"--dtype: it is for raw and text inputs, and casts nothing");
+	fl_model_warn_of_shard(job->active.models[0], job->reduction->observer);
 	fl_recipe_check_plain(job->recipe, job->layout, job->reduction->observer);
-	return fl_recipe_check_only(job->recipe, job->layout, err);
+	return fl_choice_check(&job->recipe->choice, job->layout, err);
 }
 
 /* Make the inputs whose verdicts say `used` the active ones. */
@@ -124,20 +100,23 @@ static enum fl_code copy_block(void *output, const struct fl_block *block, struc
 			      err);
 }
 
-static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model *first,
-				  struct fl_model_output *output, struct fl_error *err)
+static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model_output *output,
+				  struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
 	struct fl_sweep copying = fl_active_sweep(job, "copying", false);
 
-	copying.models = job->base ? &job->base : &first;
+	copying.models = &job->plan.source;
 	copying.n = 1;
-	copying.wanted = job->copied;
+	copying.wanted = job->plan.copied;
 	copying.context = output;
 	copying.visit = copy_block;
 	FL_TRY(fl_combine(job, output, err));
+	if (job->plan.lora)
+		FL_TRY(fl_lora_combine(job, output, err));
 	FL_TRY(fl_sweep(&copying, err));
 	FL_TRY(fl_verify_inputs(job, err));
+	fl_warn_of_result(job);
 	if (reduction->wants_checksum || reduction->moments_out)
 		FL_TRY(fl_model_output_checksum(output, &job->result->checksum, err));
 	FL_TRY(fl_moments_commit(&job->moments, job->result->checksum, err));
@@ -148,24 +127,27 @@ static enum fl_code write_outputs(struct fl_reduce_job *job, struct fl_model *fi
 static enum fl_code attempt(struct fl_reduce_job *job, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = job->reduction;
-	struct fl_model *first = job->active.models[0];
-	const struct fl_model *like = fl_model_is_partial(first) ? job->base : first;
-	const struct fl_model_output_options options = { .like = like,
-							 .metadata_like = first,
-							 .flags = reduction->output_flags,
-							 .observer = reduction->observer };
 	struct fl_model_output *output;
 
+	FL_TRY(fl_plan_result(job, err));
 	if (reduction->dry_run) {
 		FL_TRY(measure_and_choose(job, err));
 		return fl_verify_inputs(job, err);
 	}
-	FL_TRY(fl_model_create(&output, reduction->output, job->layout, &options, err));
+
+	const struct fl_model_output_options options = { .like = job->plan.form,
+							 .metadata_like = job->active.models[0],
+							 .stay_tied = fl_result_keeps_tie,
+							 .context = job,
+							 .flags = reduction->output_flags,
+							 .observer = reduction->observer };
+
+	FL_TRY(fl_model_create(&output, reduction->output, &job->plan.layout, &options, err));
 
 	enum fl_code code = measure_and_choose(job, err);
 
 	if (code == FL_OK)
-		code = write_outputs(job, first, output, err);
+		code = write_outputs(job, output, err);
 	fl_model_output_close(output);
 	return code;
 }
@@ -177,7 +159,7 @@ static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 	FL_TRY(fl_check_paths(job->reduction, err));
 	FL_TRY(fl_admit_inputs(job, err));
 	FL_TRY(activate_good_inputs(job, err));
-	FL_TRY(classify_tensors(job, err));
+	FL_TRY(check_options(job, err));
 	FL_TRY(fl_check_outputs_are_new(job, err));
 	if (job->recipe->optimizer)
 		FL_TRY(fl_moments_open(&job->moments, job->reduction, job->base, err));
@@ -197,9 +179,7 @@ static void release(struct fl_reduce_job *job)
 		fl_model_close(job->models[i]);
 	fl_model_close(job->base);
 	free(job->models);
-	free(job->reduced);
-	free(job->measured);
-	free(job->copied);
+	fl_result_plan_free(&job->plan);
 	free(job->active.models);
 	free(job->active.verdicts);
 	free(job->active.weights);

@@ -1,7 +1,8 @@
-/* What the steps of fl_reduce_files share. In order, they are: admit the inputs, measure them
- * if the recipe needs that, and combine them. */
+/* What the steps of fl_reduce_files share. In order, they are: admit the inputs, plan the
+ * result, measure the inputs if the recipe needs that, and combine them. */
 #pragma once
 #include "model/model.h"
+#include "reduce/hazards.h"
 #include "reduce/moments.h"
 #include "reduce/reduction.h"
 #include "reduce/sweep.h"
@@ -14,14 +15,29 @@ struct fl_active_inputs {
 	double *weights;
 };
 
+/* What the result holds, and how each of its tensors is made. The arrays go by tensor. */
+struct fl_result_plan {
+	struct fl_model *form; /* The model whose form it keeps. */
+	struct fl_model *source; /* The model that tensors are copied from. */
+	const struct fl_model
+		*lacking; /* An input without a tensor that was to be reduced, or NULL. */
+	const char *lacked;
+	struct fl_layout layout; /* The inputs' tensors, in the result's types and shapes. */
+	bool *reduced, *copied; /* An adapter's factor under --op lora is neither. */
+	bool *measured; /* It counts in norms and distances. */
+	const struct fl_hazard **hazards, **struck; /* What may spoil it, and what did; or NULL. */
+	struct fl_lora *lora; /* NULL under other rules. */
+};
+
 struct fl_reduce_job {
 	const struct fl_reduction *reduction;
 	const struct fl_recipe *recipe;
 	struct fl_reduce_result *result;
 	struct fl_model **models; /* One for each input; NULL if it would not open. */
 	struct fl_model *base;
-	const struct fl_layout *layout;
-	bool *reduced, *measured, *copied; /* For each tensor. Only reduced floats are measured. */
+	const struct fl_model *reference; /* The base, or the input that the others had to match. */
+	const struct fl_layout *layout; /* The reference's. */
+	struct fl_result_plan plan;
 	bool takes_nan;
 	struct fl_moments moments;
 	struct fl_active_inputs active;
@@ -34,10 +50,32 @@ enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job,
 
 /* admit.c. Open and check the inputs. With skip_bad, a bad one only gets a fault in its verdict. */
 enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
-/* Read each good input by itself, and drop those that fail. Returns whether any did. */
+/* Read each good input, and drop those that are damaged or not finite. Returns whether any did. */
 bool fl_screen_inputs(struct fl_reduce_job *job);
 /* Refuse if a good input, or the base, changed while it was read. */
 enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
+
+/* result_plan.c. Plan the result of the active inputs. Free the plan, after a failure too. */
+enum fl_code fl_plan_result(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
+void fl_result_plan_free(struct fl_result_plan *plan);
+/* For fl_model_create, with the job as the context. */
+bool fl_result_keeps_tie(const void *job, size_t first, size_t second);
+
+/* hazard_checks.c. Threads may call both at once. Note a block whose inputs should not differ. */
+void fl_note_differences(const struct fl_reduce_job *job, const struct fl_block *block);
+/* Mend or note negative `values`, which are results of a block that ends with the base's row. */
+void fl_guard_variances(const struct fl_reduce_job *job, const struct fl_block *block,
+			double *values, size_t count);
+/* Warn of all that makes the result doubtful, once it is written. */
+void fl_warn_of_result(const struct fl_reduce_job *job);
+
+/* lora/plan.c. Pair the adapters' factors, which then are no longer `reduced`, and give them their
+ * ranks in the plan's layout. */
+enum fl_code fl_lora_plan(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
+/* Write the factors, and each configuration in which a rank has changed. */
+enum fl_code fl_lora_combine(const struct fl_reduce_job *job, struct fl_model_output *output,
+			     struct fl_error *err) FL_MUST_USE;
+void fl_lora_free(struct fl_lora *lora); /* Accepts NULL. */
 
 /* measure.c. Set each active verdict's norm and factor; and its score and `used`. */
 enum fl_code fl_measure_norms(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;

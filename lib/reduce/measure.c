@@ -119,8 +119,12 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 {
 	const struct worker *worker = state;
 	const struct pass *pass = worker->pass;
+	const size_t n = pass->job->active.n + pass->with_base;
 	double *sums = pass->sums + block->stripe * pass->stride;
 
+	if (!pass->job->takes_nan && !pass->job->recipe->deltas &&
+	    fl_block_hide_mask(block, 0, n, NULL, err) > FL_NO)
+		return fl_failure(err);
 	for (size_t offset = 0; offset < block->count; offset += SPAN) {
 		const size_t count = FL_MIN(block->count - offset, SPAN);
 
@@ -129,7 +133,7 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 	}
 	if (pass->job->takes_nan || fl_kernels()->fit(sums, pass->count, FL_F64))
 		return FL_OK;
-	return fl_block_check(block, pass->job->active.n + pass->with_base, err);
+	return fl_block_check(block, n, err);
 }
 
 /* The caller frees *sums, after a failure too. */
@@ -143,7 +147,7 @@ static enum fl_code sum_squares(const struct fl_reduce_job *job, bool of_pairs, 
 
 	sweep.stripes =
 		FL_MAX(2, FL_MIN(SUMS_MEMORY / sizeof(double) / pass.stride, FL_STRIPES_MAX));
-	sweep.wanted = job->measured;
+	sweep.wanted = job->plan.measured;
 	sweep.context = &pass;
 	sweep.begin = begin;
 	sweep.visit = visit;

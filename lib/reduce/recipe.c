@@ -1,17 +1,19 @@
 #include "reduce/recipe.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/number.h"
 #include "base/text.h"
+#include "reduce/hazards.h"
+#include "reduce/lora/adapter.h"
 
 enum setting {
 	OP,
 	TRIM,
 	HOSTILE,
 	KEEP,
+	LORA_RANK,
 	UNWEIGHTED,
 	DELTAS,
 	CLIP,
@@ -24,20 +26,16 @@ enum setting {
 	TAU,
 	PLAIN,
 	ONLY,
+	EXCEPT,
 	SKIP_BAD,
 	DTYPE,
 	SETTING_COUNT,
 };
 
 static const char *const setting_names[SETTING_COUNT] = {
-	"op",	 "trim",  "hostile",	"keep",	     "unweighted", "deltas",
-	"clip",	 "noise", "noise-seed", "optimizer", "rate",	   "beta1",
-	"beta2", "tau",	  "plain",	"only",	     "skip-bad",   "dtype",
-};
-
-/* BatchNorm's statistics in PyTorch and Keras. An optimiser could make a variance negative. */
-static const struct fl_patterns default_plain = {
-	{ "*running_mean", "*running_var", "*moving_mean*", "*moving_variance*" }, 4
+	"op",	"trim",	 "hostile",    "keep",	    "lora-rank", "unweighted", "deltas",
+	"clip", "noise", "noise-seed", "optimizer", "rate",	 "beta1",      "beta2",
+	"tau",	"plain", "only",       "except",    "skip-bad",	 "dtype",
 };
 
 /* Stands for the empty pattern, which a record would read as absent. It too matches nothing. */
@@ -105,13 +103,14 @@ static enum fl_code set_size(double *value, const char *text, bool may_be_zero,
 	return FL_OK;
 }
 
-static enum fl_code set_count(size_t *value, const char *text, unsigned least, struct fl_error *err)
+static enum fl_code set_count(size_t *value, const char *text, unsigned least, unsigned most,
+			      struct fl_error *err)
 {
 	uint64_t count;
 
-	if (!fl_parse_count(text, &count) || count < least || count > FL_INPUTS_MAX)
-		return fl_fail(err, FL_EUSAGE, "\"%s\" is not a whole number from %u to %d", text,
-			       least, FL_INPUTS_MAX);
+	if (!fl_parse_count(text, &count) || count < least || count > most)
+		return fl_fail(err, FL_EUSAGE, "\"%s\" is not a whole number from %u to %u", text,
+			       least, most);
 	*value = count;
 	return FL_OK;
 }
@@ -124,15 +123,6 @@ static enum fl_code set_flag(bool *value, const char *text, struct fl_error *err
 	return FL_OK;
 }
 
-static enum fl_code add_pattern(struct fl_patterns *patterns, const char *glob,
-				struct fl_error *err)
-{
-	if (patterns->count == FL_PATTERNS_MAX)
-		return fl_fail(err, FL_EUSAGE, "more than %d patterns", FL_PATTERNS_MAX);
-	patterns->globs[patterns->count++] = glob;
-	return FL_OK;
-}
-
 static enum fl_code set(struct fl_recipe *recipe, enum setting setting, const char *text,
 			struct fl_error *err)
 {
@@ -142,9 +132,11 @@ static enum fl_code set(struct fl_recipe *recipe, enum setting setting, const ch
 	case TRIM:
 		return set_share(&recipe->method.trim, text, 0.5, err);
 	case HOSTILE:
-		return set_count(&recipe->method.hostile, text, 0, err);
+		return set_count(&recipe->method.hostile, text, 0, FL_INPUTS_MAX, err);
 	case KEEP:
-		return set_count(&recipe->method.keep, text, 1, err);
+		return set_count(&recipe->method.keep, text, 1, FL_INPUTS_MAX, err);
+	case LORA_RANK:
+		return set_count(&recipe->lora_rank, text, 1, FL_LORA_RANK_MAX, err);
 	case UNWEIGHTED:
 		return set_flag(&recipe->unweighted, text, err);
 	case DELTAS:
@@ -169,9 +161,11 @@ static enum fl_code set(struct fl_recipe *recipe, enum setting setting, const ch
 	case TAU:
 		return set_size(&recipe->tuning.tau, text, false, err);
 	case PLAIN:
-		return add_pattern(&recipe->plain, text, err);
+		return fl_patterns_add(&recipe->plain, text, err);
 	case ONLY:
-		return add_pattern(&recipe->only, text, err);
+		return fl_patterns_add(&recipe->choice.only, text, err);
+	case EXCEPT:
+		return fl_patterns_add(&recipe->choice.except, text, err);
 	case SKIP_BAD:
 		return set_flag(&recipe->skip_bad, text, err);
 	case DTYPE:
@@ -211,6 +205,7 @@ static enum fl_code check_rule(const struct fl_recipe *recipe, struct fl_error *
 	static const unsigned traits[] = { [TRIM] = FL_RULE_TAKES_TRIM,
 					   [HOSTILE] = FL_RULE_TAKES_HOSTILE,
 					   [KEEP] = FL_RULE_TAKES_KEEP,
+					   [LORA_RANK] = FL_RULE_LORA,
 					   [NOISE] = FL_RULE_TAKES_NOISE };
 	const struct fl_rule *rule = recipe->method.rule;
 
@@ -218,6 +213,9 @@ static enum fl_code check_rule(const struct fl_recipe *recipe, struct fl_error *
 		if (is_given(recipe, setting) && traits[setting] & ~rule->traits)
 			return fl_fail(err, FL_EUSAGE, "--%s does not go with --op %s",
 				       setting_names[setting], rule->name);
+	if (rule->traits & FL_RULE_LORA && fl_recipe_needs_base(recipe))
+		return fl_fail(err, FL_EUSAGE, "--%s does not go with --op %s",
+			       fl_recipe_needs_base(recipe), rule->name);
 	return FL_OK;
 }
 
@@ -260,7 +258,7 @@ enum fl_code fl_recipe_finish(struct fl_recipe *recipe, struct fl_error *err)
 	const struct fl_tuning *defaults = &recipe->optimizer->defaults;
 
 	if (!is_given(recipe, PLAIN))
-		recipe->plain = default_plain;
+		fl_default_plain(&recipe->plain);
 	FL_TRY(tune(recipe, RATE, &recipe->tuning.rate, defaults->rate, err));
 	FL_TRY(tune(recipe, BETA1, &recipe->tuning.beta1, defaults->beta1, err));
 	FL_TRY(tune(recipe, BETA2, &recipe->tuning.beta2, defaults->beta2, err));
@@ -300,6 +298,7 @@ void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe)
 	put_real(line, HOSTILE, method->rule->traits & FL_RULE_TAKES_HOSTILE,
 		 (double)method->hostile);
 	put_real(line, KEEP, method->rule->traits & FL_RULE_TAKES_KEEP, (double)method->keep);
+	put_real(line, LORA_RANK, recipe->lora_rank, (double)recipe->lora_rank);
 	put_text(line, UNWEIGHTED, recipe->unweighted ? "yes" : NULL);
 	put_text(line, DELTAS, recipe->deltas ? "yes" : NULL);
 	put_real(line, CLIP, recipe->clip > 0, recipe->clip);
@@ -312,7 +311,8 @@ void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe)
 	put_real(line, BETA2, optimizer, recipe->tuning.beta2);
 	put_real(line, TAU, optimizer, recipe->tuning.tau);
 	put_patterns(line, PLAIN, &recipe->plain);
-	put_patterns(line, ONLY, &recipe->only);
+	put_patterns(line, ONLY, &recipe->choice.only);
+	put_patterns(line, EXCEPT, &recipe->choice.except);
 	put_text(line, SKIP_BAD, recipe->skip_bad ? "yes" : NULL);
 	put_text(line, DTYPE, recipe->has_dtype ? fl_dtype_name(recipe->dtype) : NULL);
 }
@@ -346,59 +346,35 @@ const char *fl_recipe_needs_base(const struct fl_recipe *recipe)
 				  NULL;
 }
 
-static bool any_matches(const struct fl_patterns *patterns, const char *name)
+struct fl_model_options fl_recipe_model_options(const struct fl_recipe *recipe,
+						const struct fl_model *like)
 {
-	for (size_t i = 0; i < patterns->count; i++)
-		if (fnmatch(patterns->globs[i], name, 0) == 0)
-			return true;
-	return false;
-}
-
-bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor)
-{
-	return recipe->only.count == 0 || any_matches(&recipe->only, tensor);
-}
-
-static bool is_reduced(const void *recipe, const char *tensor)
-{
-	return fl_recipe_reduces(recipe, tensor);
-}
-
-struct fl_tensor_filter fl_recipe_filter(const struct fl_recipe *recipe)
-{
-	return (struct fl_tensor_filter){ is_reduced, recipe };
+	return (struct fl_model_options){
+		.like = like,
+		.has_dtype = recipe->has_dtype,
+		.dtype = recipe->dtype,
+		.needed = &recipe->choice,
+		.free_dimension =
+			recipe->method.rule->traits & FL_RULE_LORA ? fl_lora_rank_dimension : NULL,
+	};
 }
 
 bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype)
 {
-	return recipe->optimizer && fl_dtype_is_float(dtype) && fl_recipe_reduces(recipe, tensor) &&
-	       !any_matches(&recipe->plain, tensor);
-}
-
-static bool matches_a_tensor(const struct fl_layout *layout, const char *glob)
-{
-	for (size_t i = 0; i < layout->count; i++)
-		if (fnmatch(glob, layout->tensors[i].name, 0) == 0)
-			return true;
-	return false;
+	return recipe->optimizer && fl_dtype_is_float(dtype) &&
+	       fl_choice_takes(&recipe->choice, tensor) &&
+	       !fl_patterns_match(&recipe->plain, tensor);
 }
 
 static bool may_match_nothing(const char *glob)
 {
-	for (size_t i = 0; i < default_plain.count; i++)
-		if (fl_text_is(glob, default_plain.globs[i]))
+	struct fl_patterns usual;
+
+	fl_default_plain(&usual);
+	for (size_t i = 0; i < usual.count; i++)
+		if (fl_text_is(glob, usual.globs[i]))
 			return true;
 	return !*glob || fl_text_is(glob, NO_TENSOR);
-}
-
-enum fl_code fl_recipe_check_only(const struct fl_recipe *recipe, const struct fl_layout *layout,
-				  struct fl_error *err)
-{
-	for (size_t i = 0; i < recipe->only.count; i++)
-		if (!matches_a_tensor(layout, recipe->only.globs[i]))
-			return fl_fail(err, FL_EUSAGE, "--only: no tensor matches \"%s\"",
-				       recipe->only.globs[i]);
-	return FL_OK;
 }
 
 void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layout *layout,
@@ -406,7 +382,7 @@ void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layou
 {
 	for (size_t i = 0; i < recipe->plain.count; i++)
 		if (!may_match_nothing(recipe->plain.globs[i]) &&
-		    !matches_a_tensor(layout, recipe->plain.globs[i]))
+		    !fl_layout_has_match(layout, recipe->plain.globs[i]))
 			fl_warn(observer, "--plain: no tensor matches \"%s\"",
 				recipe->plain.globs[i]);
 }

@@ -5,18 +5,12 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "model/layout.h"
+#include "model/model.h"
 #include "record/record.h"
 #include "reduce/optimizer.h"
 #include "reduce/rule/rule.h"
 
-#define FL_PATTERNS_MAX 100
-
-/* Shell patterns for tensors' names. */
-struct fl_patterns {
-	const char *globs[FL_PATTERNS_MAX];
-	size_t count;
-};
+#define FL_LORA_RANK_MAX 4096
 
 /* A recipe borrows its patterns' strings, which must outlive it. */
 struct fl_recipe {
@@ -27,7 +21,9 @@ struct fl_recipe {
 	uint64_t noise_seed;
 	const struct fl_optimizer *optimizer; /* NULL: none. */
 	struct fl_tuning tuning;
-	struct fl_patterns plain, only;
+	size_t lora_rank; /* 0: that of the base, else the greatest. */
+	struct fl_patterns plain;
+	struct fl_tensor_choice choice; /* The tensors that are reduced. */
 	bool has_dtype;
 	enum fl_dtype dtype;
 	unsigned given; /* A bit for each setting that was set. */
@@ -54,14 +50,11 @@ const char *fl_recipe_other_than(const struct fl_recipe *recipe, const char *con
 /* The name of a setting that needs a base model, or NULL. */
 const char *fl_recipe_needs_base(const struct fl_recipe *recipe);
 
-/* Whether --only lets the tensor be reduced, and whether the optimiser then steps it. */
-bool fl_recipe_reduces(const struct fl_recipe *recipe, const char *tensor);
+/* How to open a model that is to match `like`, which may be NULL. They borrow the recipe. */
+struct fl_model_options fl_recipe_model_options(const struct fl_recipe *recipe,
+						const struct fl_model *like);
+/* Whether the optimiser steps the tensor. */
 bool fl_recipe_steps(const struct fl_recipe *recipe, const char *tensor, enum fl_dtype dtype);
-/* The first of those as a filter, which borrows the recipe. */
-struct fl_tensor_filter fl_recipe_filter(const struct fl_recipe *recipe);
-/* FL_EUSAGE for an --only pattern that matches no tensor. */
-enum fl_code fl_recipe_check_only(const struct fl_recipe *recipe, const struct fl_layout *layout,
-				  struct fl_error *err) FL_MUST_USE;
 /* Warn of a --plain pattern that matches no tensor, unless it is empty or one of the defaults. */
 void fl_recipe_check_plain(const struct fl_recipe *recipe, const struct fl_layout *layout,
 			   const struct fl_observer *observer);

@@ -1,6 +1,7 @@
 #include "reduce/sweep.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "reduce/cast.h"
 #include "reduce/tile.h"
 
 /* All rows of a block should stay in the cache. But reads must be long enough to pay for
@@ -23,7 +25,7 @@
 
 struct run {
 	const struct fl_sweep *sweep;
-	const struct fl_layout *layout;
+	struct fl_tensor *tensors; /* Those of the layout, with the types and counts to read. */
 	size_t row_size;
 	size_t max_count, max_bytes; /* The most elements, and bytes, in any one row. */
 	uint64_t *first_blocks; /* Each tensor's first block, and then the number of blocks. */
@@ -54,12 +56,21 @@ static size_t row_size_for(size_t n)
 static void plan(struct run *run)
 {
 	const struct fl_sweep *sweep = run->sweep;
+	const struct fl_layout *layout = fl_model_layout(sweep->models[0]);
 
+	run->tensors = fl_alloc(layout->count, sizeof(*run->tensors));
 	run->row_size = row_size_for(sweep->n);
-	run->first_blocks = fl_alloc(run->layout->count + 1, sizeof(*run->first_blocks));
-	for (size_t i = 0; i < run->layout->count; i++) {
-		const struct fl_tensor *tensor = &run->layout->tensors[i];
-		const uint64_t bytes = sweep->wanted[i] ? fl_tensor_bytes(tensor) : 0;
+	run->first_blocks = fl_alloc(layout->count + 1, sizeof(*run->first_blocks));
+	for (size_t i = 0; i < layout->count; i++) {
+		struct fl_tensor *tensor = &run->tensors[i];
+
+		if (sweep->wanted[i]) {
+			*tensor = layout->tensors[i];
+			tensor->dtype = fl_models_widest(sweep->models, sweep->n, i);
+			tensor->count = fl_model_holding(sweep->models[0], i).count;
+		}
+
+		const uint64_t bytes = fl_tensor_bytes(tensor);
 		const size_t longest = FL_MIN(bytes, run->row_size);
 
 		run->max_count = FL_MAX(run->max_count, longest / fl_dtype_size(tensor->dtype));
@@ -81,21 +92,34 @@ static unsigned threads_for(const struct run *run)
 	return (unsigned)FL_MIN(run->sweep->threads ? run->sweep->threads : usual, run->stripes);
 }
 
+/* A row of a narrower type is read into `spare`, and widened from there. */
+static enum fl_code read_row(const struct fl_block *block, size_t i, void *spare,
+			     struct fl_error *err)
+{
+	const enum fl_dtype dtype = fl_model_holding(block->models[i], block->index).dtype;
+	void *row = (void *)block->rows[i];
+
+	FL_TRY(fl_model_read(block->models[i], block->index, block->first, block->count,
+			     dtype == block->tensor->dtype ? row : spare, err));
+	if (dtype != block->tensor->dtype)
+		fl_cast(row, block->tensor->dtype, spare, dtype, block->count);
+	return FL_OK;
+}
+
 /* A thread meets blocks in rising order, so it need only search on from its last tensor. */
 static enum fl_code read_block(const struct run *run, uint64_t number, struct fl_block *block,
 			       struct fl_error *err)
 {
 	while (run->first_blocks[block->index + 1] <= number)
 		block->index++;
-	block->tensor = &run->layout->tensors[block->index];
+	block->tensor = &run->tensors[block->index];
 
 	const size_t length = run->row_size / fl_dtype_size(block->tensor->dtype);
 
 	block->first = (number - run->first_blocks[block->index]) * length;
 	block->count = FL_MIN(block->tensor->count - block->first, length);
 	for (size_t i = 0; i < run->sweep->n; i++)
-		FL_TRY(fl_model_read(block->models[i], block->index, block->first, block->count,
-				     (void *)block->rows[i], err));
+		FL_TRY(read_row(block, i, (void *)block->rows[run->sweep->n], err));
 	return FL_OK;
 }
 
@@ -133,13 +157,13 @@ static void work(void *context, unsigned thread)
 	const struct fl_sweep *sweep = run->sweep;
 	/* The extra line keeps the rows from all falling on the same sets of the cache. */
 	const size_t stride = (run->max_bytes / CACHE_LINE + 1) * CACHE_LINE;
-	char *memory = fl_resize(NULL, sweep->n + 1, stride);
-	const void **rows = fl_alloc(sweep->n, sizeof(*rows));
+	char *memory = fl_resize(NULL, sweep->n + 2, stride);
+	const void **rows = fl_alloc(sweep->n + 1, sizeof(*rows));
 	void *state = sweep->begin ? sweep->begin(sweep->context, run->max_count) : sweep->context;
 	struct fl_block block = { .rows = rows, .models = sweep->models };
 	struct fl_error err;
 
-	for (size_t i = 0; i < sweep->n; i++)
+	for (size_t i = 0; i <= sweep->n; i++)
 		rows[i] = memory + -(uintptr_t)memory % CACHE_LINE + i * stride;
 	while ((block.stripe = run->next_stripe++) < run->failed_stripe)
 		if (take_stripe(run, state, &block, &err) != FL_OK)
@@ -154,7 +178,6 @@ enum fl_code fl_sweep(const struct fl_sweep *sweep, struct fl_error *err)
 {
 	struct run run = {
 		.sweep = sweep,
-		.layout = fl_model_layout(sweep->models[0]),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.err = err,
 	};
@@ -162,6 +185,7 @@ enum fl_code fl_sweep(const struct fl_sweep *sweep, struct fl_error *err)
 	plan(&run);
 	fl_parallel(threads_for(&run), work, &run);
 	free(run.first_blocks);
+	free(run.tensors);
 	return run.failed_stripe < run.stripes ? fl_failure(err) : FL_OK;
 }
 
@@ -186,4 +210,27 @@ enum fl_code fl_block_check(const struct fl_block *block, size_t n, struct fl_er
 	if (fl_all_finite(block->tensor->dtype, block->rows, n, block->count, &fault))
 		return FL_OK;
 	return fl_block_fault(block, 0, &fault, err);
+}
+
+enum fl_code fl_block_hide_mask(const struct fl_block *block, size_t first, size_t n, void *mask,
+				struct fl_error *err)
+{
+	const enum fl_dtype dtype = block->tensor->dtype;
+	const size_t size = fl_dtype_size(dtype);
+	const char *last = block->rows[n - 1];
+	struct fl_fault fault;
+
+	if (fl_all_finite(dtype, block->rows + n - 1, 1, block->count, &fault))
+		return FL_NO;
+	if (!fl_all_sound(dtype, block->rows + first, n - first, block->count, &fault)) {
+		fault.input += first;
+		return fl_block_fault(block, 0, &fault, err);
+	}
+	if (mask)
+		memcpy(mask, last, block->count * size);
+	for (size_t i = 0; i < block->count; i++)
+		if (isinf(fl_dtype_load(dtype, last + i * size)))
+			for (size_t row = first; row < n; row++)
+				memset((char *)block->rows[row] + i * size, 0, size);
+	return FL_OK;
 }

@@ -15,11 +15,11 @@
 /* Part of one tensor, from each model. It starts at a multiple of FL_TILE elements. */
 struct fl_block {
 	size_t stripe, index; /* `index` is the tensor's index in the layout. */
-	const struct fl_tensor *tensor;
+	const struct fl_tensor *tensor; /* Its type is the widest in which a model holds it. */
 	uint64_t first;
 	size_t count;
 	bool is_last; /* It is the last block of its stripe or of its tensor. */
-	const void *const *rows;
+	const void *const *rows; /* A visit may change their elements. */
 	struct fl_model *const *models;
 };
 
@@ -50,3 +50,8 @@ enum fl_code fl_block_fault(const struct fl_block *block, size_t offset,
 /* The same for the first NaN or infinity in the first `n` rows, if there is one. */
 enum fl_code fl_block_check(const struct fl_block *block, size_t n,
 			    struct fl_error *err) FL_MUST_USE;
+/* If the last of the first `n` rows has infinities, as an attention mask does, check that the rows
+ * from `first` on all have the same, and replace them by zeros, so that differences stay finite.
+ * FL_NO if it has none. Otherwise `mask`, unless it is NULL, gets that row as it was. */
+enum fl_code fl_block_hide_mask(const struct fl_block *block, size_t first, size_t n, void *mask,
+				struct fl_error *err) FL_MUST_USE;

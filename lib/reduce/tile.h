@@ -45,7 +45,7 @@ bool fl_mean_quickly(const struct fl_tile *tile, const double *weights, double d
 void fl_integer_mean(const struct fl_tile *tile);
 
 /* Sort each column into tile->buffer, and reduce all but its first and last `dropped` values with
- * `finish`, which may change the buffer and is given only finite values. */
+ * `finish`, which may change the buffer and is given only what fl_all_sound passes. */
 bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 		      bool (*finish)(const struct fl_tile *sorted, struct fl_fault *fault),
 		      struct fl_fault *fault);

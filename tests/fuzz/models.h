@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "harness.h"
-#include "model/convert.h"
 #include "model/diff.h"
+#include "reduce/convert.h"
 
 #include "base/output.h"
 
@@ -58,7 +58,9 @@ static inline void check_model(const char *path, struct fl_model_options options
 
 	char *copy_path = scratch_path(copies[choice % FL_COUNT(copies)]);
 
-	if (is_accepted(fl_model_convert(model, copy_path, writing, &error), "/"))
+	if (is_accepted(fl_model_convert(model, &(struct fl_conversion){ 0 }, copy_path, writing,
+					 &error),
+			"/"))
 		expect_same_values(model, copy_path);
 	free(copy_path);
 	fl_model_close(model);

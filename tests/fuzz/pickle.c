@@ -42,14 +42,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct checkpoint checkpoint = { fl_zip_writer_new() };
 	struct memory_file file = memory_file("", 0);
 	struct fl_pickle pickle = { 0 };
+	json_t *class_lists = NULL;
 
 	add_member(checkpoint.zip, "m/data.pkl", &(struct fl_buffer){ (char *)data, size });
 	if (is_accepted(fl_pickle_parse(&pickle, (const char *)data, size, &error), "") &&
-	    is_accepted(fl_checkpoint_walk(&pickle, "m", add_storage, &checkpoint, &error), "m")) {
+	    is_accepted(fl_checkpoint_walk(&pickle, "m", &class_lists, add_storage, &checkpoint,
+					   &error),
+			"m")) {
 		expect_ok(fl_zip_writer_finish(checkpoint.zip,
 					       &(struct fl_file){ file.path, file.fd }, &error));
 		check_model(file.path, (struct fl_model_options){ 0 }, size % 4);
 	}
+	json_decref(class_lists);
 	fl_pickle_free(&pickle);
 	fl_buffer_free(&checkpoint.names);
 	fl_zip_writer_free(checkpoint.zip);

@@ -10,7 +10,8 @@ static void make_folder(void)
 	folder = scratch_path("shards/");
 	index_path = scratch_path("shards/model.safetensors.index.json");
 	expect_ok(fl_model_open(&model, "tests/data/models/sharded", NULL, &error));
-	expect_ok(fl_model_convert(model, folder, (struct fl_model_output_options){ 0 }, &error));
+	expect_ok(fl_model_convert(model, &(struct fl_conversion){ 0 }, folder,
+				   (struct fl_model_output_options){ 0 }, &error));
 	fl_model_close(model);
 	folder[strlen(folder) - 1] = '\0';
 }

@@ -48,8 +48,10 @@ load ../common/models
 	rejects m.safetensors '3 stray bytes'
 	safetensors "{$(entry a U8 2 0,2),$(entry a U8 2 2,4)}" 4
 	rejects m.safetensors 'tensor a appears twice'
-	safetensors "{$(entry a C64 1 0,8)}" 8
-	rejects m.safetensors 'tensor a has type C64, which is not supported'
+	safetensors "{$(entry a C128 1 0,8)}" 8
+	rejects m.safetensors 'tensor a has type C128, which is not supported'
+	safetensors "{$(entry a F4 3 0,2)}" 2
+	rejects m.safetensors 'tensor a: its elements fill no whole bytes'
 	safetensors '{"__metadata__":{"n":1}}' 0
 	rejects m.safetensors 'must map names to strings'
 	safetensors '{}' 0
@@ -88,9 +90,9 @@ load ../common/models
 }
 
 @test "what only Python can read is refused with the line that saves it properly" {
-	rejects "$FORMS/refuse_whole_module.pt" 'Sequential*torch.save(model.state_dict(), path)'
+	printf %b "cmy\\nAverage\\n)R}U\\x01w$(tensor 0 2 1)sb." | checkpoint
+	rejects m.pt 'pickled my.Average*torch.save(model.state_dict(), path)'
 	rejects "$FORMS/refuse_object.npy" 'object array*np.savez(path, '
-	mkdir a
 	echo N. >a/constants.pkl
 	echo N. | checkpoint
 	rejects m.pt 'TorchScript*torch.save('
@@ -248,9 +250,9 @@ load ../common/models
 	make-model missing.pt w:F32:3
 	make-model extra.pt u:F32:1 v:F32:1 w:F32:3
 	make-model shape.pt v:F32:1 w:F32:1
-	make-model type.pt v:F32:1 w:F16:3
+	make-model type.pt v:F32:1 w:I32:3
 	refuses 65 'missing.pt: tensor v is missing, but is in a.npz' fl-allreduce a.npz missing.pt
 	refuses 65 'extra.pt: tensor u is not in a.npz' fl-allreduce a.npz extra.pt
 	refuses 65 'shape.pt: tensor w has shape ?1], but ?3] in a.npz' fl-allreduce a.npz shape.pt
-	refuses 65 'type.pt: tensor w has type F16, but F32 in a.npz' fl-allreduce a.npz type.pt
+	refuses 65 'type.pt: tensor w has type I32, but F32 in a.npz' fl-allreduce a.npz type.pt
 }

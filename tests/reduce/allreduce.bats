@@ -99,10 +99,10 @@ load ../common/allreduce
 	make-model a.safetensors w:F32:3 b:F32:1
 	make-model name.safetensors w:F32:3
 	make-model shape.safetensors w:F32:1 b:F32:1
-	make-model type.safetensors w:F16:3 b:F32:1
+	make-model type.safetensors w:I32:3 b:F32:1
 	keeps_output 65 'name.safetensors: tensor b is missing' a.safetensors name.safetensors
 	keeps_output 65 'shape.safetensors: tensor w has shape \[1\], but \[3\] in a.' a.safetensors shape.safetensors
-	keeps_output 65 'type.safetensors: tensor w has type F16, but F32' a.safetensors type.safetensors
+	keeps_output 65 'type.safetensors: tensor w has type I32, but F32' a.safetensors type.safetensors
 	keeps_output 65 'a.safetensors: tensor w has type F32' a.safetensors --base type.safetensors
 }
 

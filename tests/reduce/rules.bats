@@ -165,7 +165,7 @@ load ../common/allreduce
 	run --separate-stderr fl-allreduce --skip-bad --weights 9,9,1,9,2,9 --summary -o out \
 		misfit.safetensors absent a.safetensors nan.safetensors b.npz flipped.npz
 	matches "$status $output" '0 model=out weight=3 *'
-	matches "$stderr" '*misfit*shape*skipping it*absent: No such*nan.*is NaN; skipping*flipped.npz*CRC*'
+	matches "$stderr" '*misfit*shape*skipping it*absent: No such*flipped.npz*CRC*nan.*is NaN; skipping*'
 	same "${#stderr_lines[@]}" 4
 	fl-allreduce --weights 1,2 a.safetensors b.npz | cmp - out
 }

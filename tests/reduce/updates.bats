@@ -100,8 +100,8 @@ three_steps() {
 	fl-allreduce "$@"
 	same "$(float_values out.npz | xargs)" '0.5 3 -1'
 	fl-allreduce "$@" --plain w
-	same "$(float_values out.npz | xargs)" '-1 3 0.5'
-	same "$(fl-allreduce "$@" --plain '' --plain '*running_mean' --plain 'bm.*' 2>&1)" \
+	same "$(float_values out.npz | xargs)" '1 3 0.5' # The variance loses its sign.
+	same "$(fl-allreduce "$@" --plain '' --plain '*running_var' --plain 'bm.*' 2>&1)" \
 		'fl-allreduce: --plain: no tensor matches "bm.*"'
 }
 

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "model/convert.h"
 #include "model/diff.h"
 #include "model/zip/writer.h"
 #include "model/zip/zip.h"
 #include "models.h"
+#include "reduce/convert.h"
 
 static unsigned rounds = 600;
 
@@ -80,7 +80,8 @@ static bool is_accepted(const char *path, struct fl_model *original)
 	enum fl_code code = fl_model_open(&model, path, NULL, &error);
 
 	if (code == FL_OK)
-		code = fl_model_convert(model, scratch_path("copy.pt"), options, &error);
+		code = fl_model_convert(model, &(struct fl_conversion){ 0 },
+					scratch_path("copy.pt"), options, &error);
 	if (code == FL_OK) {
 		struct memory_file held = { .fd = -1 };
 
@@ -237,7 +238,7 @@ static void a_damaged_index_never_gives_other_values(void **state)
 {
 	struct fl_model *original = open_model(FORMS "sharded");
 
-	assert_ok(fl_model_convert(original, scratch_path("shards/"),
+	assert_ok(fl_model_convert(original, &(struct fl_conversion){ 0 }, scratch_path("shards/"),
 				   (struct fl_model_output_options){ 0 }, &error),
 		  &error);
 	mutate_file(FORMS "sharded/model.safetensors.index.json", try_index, original);

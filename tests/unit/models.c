@@ -91,7 +91,7 @@ static void a_layout_survives_the_wire(void **state)
 	}
 	assert_ok(fl_layout_finish(&copy, &error), &error);
 	assert_ok(fl_layout_compare(&copy, "copy", fl_model_layout(model), "file", &error), &error);
-	assert_int_equal(fl_layout_checksum(&copy), fl_layout_checksum(fl_model_layout(model)));
+	assert_int_equal(fl_layout_compare(&copy, "", fl_model_layout(model), "", &error), FL_OK);
 	fl_layout_free(&copy);
 	fl_buffer_free(&lines);
 	fl_model_close(model);

@@ -45,14 +45,15 @@ static enum fl_code lock_and_record(struct coordinator *self, const struct fl_la
 
 /* Every --model is read before the state is touched, so that a bad one leaves no trace. */
 static enum fl_code check_models(const struct fl_plan *plan, const char *first_path,
-				 struct fl_label *first, struct fl_error *err)
+				 struct fl_label *first, const struct fl_observer *observer,
+				 struct fl_error *err)
 {
 	struct fl_label label;
 
 	for (size_t i = 0; i < plan->models.count; i++)
 		FL_TRY(fl_label_model(plan->models.items[i] == first_path ? first : &label,
 				      plan->models.items[i], err));
-	return first_path ? fl_first_model_check(first_path, &plan->recipe, err) : FL_OK;
+	return first_path ? fl_first_model_check(first_path, &plan->recipe, observer, err) : FL_OK;
 }
 
 static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_error *err)
@@ -62,7 +63,7 @@ static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_er
 	const bool needs_registry = !fl_plan_is_remote(plan) && !plan->sites.count;
 	struct fl_label first = { 0 };
 
-	FL_TRY(check_models(plan, step->path, &first, err));
+	FL_TRY(check_models(plan, step->path, &first, run->observer, err));
 	FL_TRY(fl_state_begin(run->state, needs_registry ? FL_STATE_WRITE : FL_STATE_CREATE, err));
 	FL_TRY(fl_state_end(run->state, lock_and_record(self, &first, err), err));
 	FL_TRY(fl_run_await_backup(run, err));
@@ -177,6 +178,7 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	fl_run_view_free(&run->view);
 	fl_evaluation_free(run->evaluation);
 	fl_buffer_free(&run->recipe);
+	fl_buffer_free(&run->warned);
 	fl_buffer_free(&run->redo.lost);
 	free(models);
 	free(folder);

@@ -264,7 +264,8 @@ static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
 	const uint32_t done = run->record.done;
 	char *before = has_moments && done ? fl_moments_path(&run->store, done) : NULL;
 	char *after = has_moments ? fl_moments_path(&run->store, done + 1) : NULL;
-	const struct fl_task_reduction job = { &run->store, task, before, after, run->observer };
+	const struct fl_task_reduction job = { &run->store, task,	   before,
+					       after,	    run->observer, &run->warned };
 	const enum fl_code code = fl_reduce_updates(&job, &turn->model, err);
 
 	turn->outcome = FL_REPORT_OK;

@@ -19,6 +19,7 @@ struct fl_run {
 	struct fl_store store;
 	struct fl_run_record record;
 	struct fl_buffer recipe;
+	struct fl_buffer warned; /* What its reductions have warned of. */
 	int lock; /* The descriptor that holds the run's lock. */
 
 	struct fl_run_view view;

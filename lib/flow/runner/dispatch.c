@@ -186,13 +186,14 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 	return closed_run_as_later(code, err);
 }
 
-/* Whether all who may come to reduce the task's model can do without the tensors outside --only. */
+/* Whether all who may come to reduce the task's model can do without the tensors that are not
+ * reduced. */
 static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_task *task)
 {
 	const struct fl_plan *plan = dispatch->run->plan;
 	const struct fl_contact *contact;
 
-	if (task->action != FL_TRAIN || !plan->recipe.only.count)
+	if (task->action != FL_TRAIN || !fl_choice_has_patterns(&plan->recipe.choice))
 		return false;
 	STAILQ_FOREACH(contact, &dispatch->roster, all)
 		if (contact->orders_version < 2 &&

@@ -265,6 +265,14 @@ static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct f
 	return ask(runner, "end", keeps_models ? "yes" : NULL, err);
 }
 
+/* An option of the plan that a site of the first release would ignore or fail at, or NULL. */
+static const char *newer_option(const struct fl_plan *plan)
+{
+	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
+		return "--op lora";
+	return plan->recipe.choice.except.count ? "--except" : plan->params.size ? "--param" : NULL;
+}
+
 /* This is checked before each round is drawn, so that nobody trains in vain. */
 static enum fl_code check_ability(struct remote *remote, const struct fl_contact *site,
 				  struct fl_error *err)
@@ -276,12 +284,12 @@ static enum fl_code check_ability(struct remote *remote, const struct fl_contact
 	if (!site->is_known || !site->is_online || site->orders_version >= 2)
 		return FL_OK;
 	remote->runner.has_old_sites |= fl_contact_audiences(site, plan) != 0;
-	if (!plan->params.size || !takes_part)
+	if (!newer_option(plan) || !takes_part)
 		return FL_OK;
 	return fl_fail(
 		err, FL_EUSAGE,
-		"--param: the fl-site of %s, or the server, is too old for it; upgrade that, or leave the site out with --sites",
-		site->id);
+		"%s: the fl-site of %s, or the server, is too old for it; upgrade that, or leave the site out with --sites",
+		newer_option(plan), site->id);
 }
 
 static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,

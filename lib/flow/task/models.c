@@ -5,19 +5,12 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
-#include "model/convert.h"
 #include "reduce/files.h"
-#include "reduce/reducer.h"
-#include "reduce/sweep.h"
 
-/* The recipe's patterns point into `text`. */
-struct task_recipe {
-	struct fl_recipe recipe;
-	char *text;
-};
+#define WARNED_SIZE_MAX 65536
 
-static enum fl_code load_recipe(struct task_recipe *loaded, const struct fl_task *task,
-				struct fl_error *err)
+enum fl_code fl_task_recipe_load(struct fl_task_recipe *loaded, const struct fl_task *task,
+				 struct fl_error *err)
 {
 	struct fl_record record;
 
@@ -26,192 +19,43 @@ static enum fl_code load_recipe(struct task_recipe *loaded, const struct fl_task
 	return fl_recipe_from_record(&loaded->recipe, &record, err);
 }
 
-/* What a pass over an update needs to add it to its base. */
-struct addition {
-	struct fl_reducer *adder;
-	struct fl_buffer sums;
-};
-
-static enum fl_code check_block(void *context, const struct fl_block *block, struct fl_error *err)
-{
-	struct addition *addition = context;
-	const enum fl_dtype dtype = block->tensor->dtype;
-	struct fl_fault fault;
-
-	FL_TRY(fl_block_check(block, 1, err));
-	if (!addition->adder ||
-	    fl_reduce_block(addition->adder, dtype, block->rows, block->count,
-			    fl_buffer_reserve(&addition->sums, block->count * fl_dtype_size(dtype)),
-			    &fault))
-		return FL_OK;
-	return fl_fail(err, FL_EDATA,
-		       "%s: tensor %s: element %ju overflows %s when it is added to FL_MODEL",
-		       fl_model_name(block->models[0]), block->tensor->name,
-		       (uintmax_t)(block->first + fault.element), fl_dtype_name(dtype));
-}
-
-/* Whether each update is a difference that a mean adds to the base as it is. If each sum then fits
- * its type, so does the result. */
-static bool adds_plainly(const struct fl_recipe *recipe)
-{
-	const struct fl_rule *rule = recipe->method.rule;
-
-	return recipe->deltas && !recipe->clip && !recipe->optimizer && !rule->choose &&
-	       rule->traits & FL_RULE_WEIGHTED;
-}
-
-/* `models` are the update and its base. */
-static enum fl_code check_values(struct fl_model *models[2], const struct fl_recipe *recipe,
-				 struct fl_error *err)
-{
-	const struct fl_layout *layout = fl_model_layout(models[0]);
-	struct addition addition = { 0 };
-
-	if (adds_plainly(recipe))
-		FL_TRY(fl_reducer_new(&addition.adder,
-				      &(struct fl_method){ .rule = fl_rule_named("sum") }, NULL, 2,
-				      err));
-
-	bool *wanted = fl_alloc(layout->count, sizeof(bool));
-	const struct fl_sweep sweep = { .models = models,
-					.n = addition.adder ? 2 : 1,
-					.wanted = wanted,
-					.threads = 1,
-					.context = &addition,
-					.visit = check_block };
-
-	for (size_t i = 0; i < layout->count; i++)
-		wanted[i] = fl_recipe_reduces(recipe, layout->tensors[i].name);
-
-	const enum fl_code code = fl_sweep(&sweep, err);
-
-	fl_reducer_free(addition.adder);
-	fl_buffer_free(&addition.sums);
-	free(wanted);
-	return code == FL_OK ? fl_model_verify(models[0], err) : code;
-}
-
-static enum fl_code compare_models(const char *base_path, const char *path,
-				   const struct fl_recipe *recipe, uint64_t *checksum,
-				   uint64_t *side, struct fl_error *err)
-{
-	struct fl_model_options options = { NULL, recipe->has_dtype, recipe->dtype,
-					    !adds_plainly(recipe) };
-	struct fl_model *base, *model = NULL;
-	enum fl_code code = fl_model_open(&base, base_path, &options, err);
-
-	options.layout_only = false;
-	if (code == FL_OK)
-		code = fl_model_open(&model, path, &options, err);
-	if (code == FL_OK)
-		code = fl_layout_compare_needed(fl_model_layout(model), path, fl_model_layout(base),
-						"FL_MODEL", fl_recipe_filter(recipe), err);
-	/* One pass reads both, so a partial update must be opened with its base's layout. */
-	if (code == FL_OK && adds_plainly(recipe) && recipe->only.count) {
-		options.like = base;
-		options.needed = fl_recipe_filter(recipe);
-		fl_model_close(model);
-		code = fl_model_open(&model, path, &options, err);
-	}
-	if (code == FL_OK)
-		code = check_values((struct fl_model *[]){ model, base }, recipe, err);
-	if (code == FL_OK)
-		code = fl_model_checksum(model, checksum, err);
-	if (code == FL_OK)
-		code = fl_model_side_checksum(model, side, err);
-	fl_model_close(model);
-	fl_model_close(base);
-	return code;
-}
-
 void fl_rename_place(struct fl_error *err, const char *path, const char *name)
 {
 	const struct fl_error old = *err;
+	const char *at = strstr(old.message, path);
 
-	if (fl_text_starts(old.message, path))
-		fl_error_set(err, old.code, "%s%s", name, old.message + strlen(path));
+	if (at)
+		fl_error_set(err, old.code, "%.*s%s%s", (int)(at - old.message), old.message, name,
+			     at + strlen(path));
 }
 
-enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
-			     const char *path, struct fl_label *label, struct fl_error *err)
+/* Name the clients in a warning, rather than their files in the store, and give it only once. */
+static void warn_in_run(void *context, const char *message)
 {
-	const struct fl_label *base = &task->inputs[0].model;
-	char *base_path = fl_store_path(store, base);
-	struct task_recipe loaded;
-	uint64_t checksum, side;
-	enum fl_code code = load_recipe(&loaded, task, err);
+	const struct fl_task_reduction *job = context;
+	struct fl_error warning;
 
-	if (code == FL_OK)
-		code = compare_models(base_path, path, &loaded.recipe, &checksum, &side, err);
-	if (code == FL_OK)
-		*label = fl_label_of(checksum, side, fl_label_extension(base));
-	else
-		fl_rename_place(err, path, "FL_OUTPUT");
-	free(loaded.text);
-	free(base_path);
-	return code;
+	fl_error_set(&warning, FL_NO, "%s", message);
+	for (size_t i = 1; job->warned && i < job->task->input_count; i++) {
+		char *path = fl_store_path(job->store, &job->task->inputs[i].model);
+		const char *maker = job->task->inputs[i].maker;
+		char *name = fl_format("%s's update", maker ? maker : "a client");
+
+		path[strlen(path) - fl_text_ends(path, "/")] = '\0';
+		fl_rename_place(&warning, path, name);
+		free(name);
+		free(path);
+	}
+	if (job->warned && strstr(fl_buffer_text(job->warned), warning.message))
+		return;
+	if (job->warned && job->warned->size < WARNED_SIZE_MAX)
+		fl_buffer_add_text(job->warned, warning.message);
+	fl_warn(job->observer, "%s", warning.message);
 }
 
-static enum fl_code write_shared(const char *base_path, const char *path,
-				 const struct fl_recipe *recipe, const char *shared,
-				 struct fl_error *err)
+static void pass_on_progress(void *context, const char *what, uint64_t done, uint64_t total)
 {
-	const struct fl_model_options options = { NULL, recipe->has_dtype, recipe->dtype };
-	struct fl_model *model, *base = NULL;
-	enum fl_code code = fl_model_open(&model, path, &options, err);
-
-	if (code == FL_OK && base_path)
-		code = fl_model_open(&base, base_path, &options, err);
-	if (code == FL_OK)
-		code = fl_model_extract(model, fl_recipe_filter(recipe), base, shared,
-					FL_OUTPUT_NO_SYNC, err);
-	fl_model_close(model);
-	fl_model_close(base);
-	return code;
-}
-
-enum fl_code fl_update_store_shared(const struct fl_store *store, const struct fl_task *task,
-				    const char *path, struct fl_label *label, struct fl_error *err)
-{
-	const struct fl_label *base = &task->inputs[0].model;
-	char *base_path = task->may_be_partial ? NULL : fl_store_path(store, base);
-	char *shared = fl_format("%s-shared%s", path, fl_label_extension(base));
-	struct task_recipe loaded;
-	enum fl_code code = load_recipe(&loaded, task, err);
-
-	if (code == FL_OK)
-		code = loaded.recipe.only.count ?
-			       write_shared(base_path, path, &loaded.recipe, shared, err) :
-			       FL_NO;
-	if (code == FL_OK)
-		code = fl_label_model(label, shared, err);
-	if (code == FL_OK)
-		code = fl_store_adopt(store, shared, label, err);
-	free(loaded.text);
-	free(shared);
-	free(base_path);
-	return code;
-}
-
-enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
-				  struct fl_error *err)
-{
-	struct fl_recipe plain;
-	struct fl_reduce_inputs inputs = { 0 };
-
-	fl_recipe_init(&plain);
-	if (!recipe->method.rule->choose) /* A rule that chooses needs several inputs. */
-		plain.method = recipe->method;
-	plain.only = recipe->only;
-	plain.has_dtype = recipe->has_dtype;
-	plain.dtype = recipe->dtype;
-	fl_reduce_inputs_add(&inputs, path, 1);
-
-	const enum fl_code code = fl_reduce_files(
-		&(struct fl_reduction){ &plain, &inputs, .dry_run = true }, NULL, err);
-
-	fl_reduce_inputs_free(&inputs);
-	return code;
+	fl_progress(((const struct fl_task_reduction *)context)->observer, what, done, total);
 }
 
 static void list_updates(struct fl_reduce_inputs *inputs, const struct fl_task_reduction *job)
@@ -256,7 +100,7 @@ enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_la
 	const struct fl_label *base = &job->task->inputs[0].model;
 	char *base_path = fl_store_path(job->store, base);
 	char *output = fl_format("%s/merged%s", job->store->folder, fl_label_extension(base));
-	struct task_recipe loaded;
+	struct fl_task_recipe loaded;
 	struct fl_reduce_inputs inputs = { 0 };
 	struct fl_reduce_result result = { 0 };
 	const struct fl_reduction reduction = {
@@ -271,9 +115,9 @@ enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_la
 		/* The store syncs the model later. Only moments must be synced here. */
 		.output_flags = job->store->flags | (job->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
 		.wants_checksum = true,
-		.observer = job->observer,
+		.observer = &(struct fl_observer){ warn_in_run, pass_on_progress, (void *)job },
 	};
-	enum fl_code code = load_recipe(&loaded, job->task, err);
+	enum fl_code code = fl_task_recipe_load(&loaded, job->task, err);
 
 	loaded.recipe.skip_bad = job->skips_bad;
 	list_updates(&inputs, job);

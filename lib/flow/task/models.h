@@ -3,25 +3,35 @@
 #include "flow/task/task.h"
 #include "reduce/recipe.h"
 
-/* Replace a temporary path at the start of the message by a name that the user knows. */
+/* A task's recipe, whose patterns point into `text`. Free that, after a failure too. */
+struct fl_task_recipe {
+	struct fl_recipe recipe;
+	char *text;
+};
+
+enum fl_code fl_task_recipe_load(struct fl_task_recipe *loaded, const struct fl_task *task,
+				 struct fl_error *err) FL_MUST_USE;
+
+/* Replace a temporary path in the message by a name that the user knows. */
 void fl_rename_place(struct fl_error *err, const char *path, const char *name);
 
 /* Check what a trainer wrote at `path` against the task's input. It must have the tensors that the
- * recipe reduces, with finite values, and may have the input's others. The message suits a result's
+ * recipe reduces, and they must be finite where the input's are. The message suits a result's
  * reason. */
 enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
 			     const char *path, struct fl_label *label,
 			     struct fl_error *err) FL_MUST_USE;
 
-/* Under --only, store a checked update without the values of its other tensors, which are the
- * client's own. Unless the task allows a partial model, the input's take their place. FL_NO, with
- * nothing stored, if the recipe has no --only. It writes beside `path`. */
+/* Under --only or --except, store a checked update without the values of its other tensors, which
+ * are the client's own. Unless the task allows a partial model, the input's take their place.
+ * FL_NO, with nothing stored, if the recipe has neither. It writes beside `path`. */
 enum fl_code fl_update_store_shared(const struct fl_store *store, const struct fl_task *task,
 				    const char *path, struct fl_label *label,
 				    struct fl_error *err) FL_MUST_USE;
 
 /* Refuse a first model that the recipe could not reduce, before anybody trains on it. */
 enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
+				  const struct fl_observer *observer,
 				  struct fl_error *err) FL_MUST_USE;
 
 struct fl_task_reduction {
@@ -29,6 +39,7 @@ struct fl_task_reduction {
 	const struct fl_task *task; /* Its inputs are those of an FL_REDUCE task. */
 	const char *moments, *moments_out; /* As for fl_reduce_files. */
 	const struct fl_observer *observer;
+	struct fl_buffer *warned; /* The warnings so far, which are not repeated. May be NULL. */
 	/* Nobody has checked the updates, so leave out bad ones while the quorum holds. */
 	bool skips_bad;
 };

@@ -14,7 +14,7 @@
 
 struct sorting {
 	const struct fl_stray_filter *filter;
-	struct fl_model *model;
+	struct fl_model *model, *input;
 	struct fl_buffer sendable; /* Paths, each with a NUL. */
 	struct fl_name_summary strays;
 	bool has_new_folder; /* Even an empty folder's name is not to leave. */
@@ -40,7 +40,7 @@ static enum fl_code sort_entry(void *context, const char *path, const struct sta
 	free(input_path);
 	if (S_ISDIR(status->st_mode))
 		sorting->has_new_folder |= !is_in_input;
-	else if (is_in_input || fl_model_has_weights_in(sorting->model, path) ||
+	else if (is_in_input || fl_model_has_weights_in(sorting->model, path, sorting->input) ||
 		 is_allowed(sorting->filter, path))
 		fl_buffer_add(&sorting->sendable, path, strlen(path) + 1);
 	else
@@ -81,15 +81,17 @@ static enum fl_code withhold(struct sorting *sorting, const char *copy, struct f
 enum fl_code fl_withhold_strays(const struct fl_stray_filter *filter, struct fl_buffer *names,
 				struct fl_error *err)
 {
+	const struct fl_model_options options = { .layout_only = true };
 	struct sorting sorting = { filter, .strays.text = names };
-
-	FL_TRY(fl_model_open(&sorting.model, filter->output,
-			     &(struct fl_model_options){ .layout_only = true }, err));
-
 	char *copy = fl_format("%s-sendable", filter->output);
-	const enum fl_code code = withhold(&sorting, copy, err);
+	enum fl_code code = fl_model_open(&sorting.model, filter->output, &options, err);
 
+	if (code == FL_OK)
+		code = fl_model_open(&sorting.input, filter->input, &options, err);
+	if (code == FL_OK)
+		code = withhold(&sorting, copy, err);
 	fl_model_close(sorting.model);
+	fl_model_close(sorting.input);
 	fl_buffer_free(&sorting.sendable);
 	free(copy);
 	return code;

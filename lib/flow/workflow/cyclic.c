@@ -77,7 +77,8 @@ static void hand_on(struct fl_next_steps *steps, const struct fl_plan *plan,
 	const struct fl_task task = {
 		.action = FL_TRAIN,
 		.audience = FL_FOR_ALL,
-		.applies_recipe = fl_recipe_needs_base(&plan->recipe) || plan->recipe.only.count,
+		.applies_recipe = fl_recipe_needs_base(&plan->recipe) ||
+				  fl_choice_has_patterns(&plan->recipe.choice),
 		.inputs = &model,
 		.input_count = 1,
 	};
@@ -113,7 +114,7 @@ static const char *const options[] = {
 	"rounds", "start", "results-to", "save-every", "order", NULL
 };
 /* Only these apply to a single model. */
-static const char *const recipe_options[] = { "deltas", "clip",	 "noise", "noise-seed",
-					      "only",	"dtype", NULL };
+static const char *const recipe_options[] = { "deltas", "clip",	  "noise", "noise-seed",
+					      "only",	"except", "dtype", NULL };
 
 const struct fl_workflow fl_cyclic = { "cyclic", "rounds", options, recipe_options, check, next };

@@ -2,15 +2,24 @@
 
 #include <string.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
+#include "base/number.h"
+#include "model/settings.h"
 
 #define SAVE_STATE_DICT "torch.save(model.state_dict(), path)"
+#define QUANTISED \
+	"which cannot be averaged; save the model from before it was quantised, or call dequantize()"
+#define ARRAY_ELEMENTS_MAX                                                     \
+	65536 /* A reader looks into NumPy's arrays only for lists of classes. \
+	       */
+#define KEY_PARTS_MAX 64
 
-static const char *const storage_classes[FL_DTYPE_COUNT] = {
-	[FL_F64] = "DoubleStorage",    [FL_F32] = "FloatStorage", [FL_F16] = "HalfStorage",
-	[FL_BF16] = "BFloat16Storage", [FL_I64] = "LongStorage",  [FL_I32] = "IntStorage",
-	[FL_I16] = "ShortStorage",     [FL_I8] = "CharStorage",	  [FL_U8] = "ByteStorage",
-	[FL_BOOL] = "BoolStorage",
+static const char *const storage_classes[FL_STORED_DTYPE_COUNT] = {
+	[FL_F64] = "DoubleStorage",    [FL_F32] = "FloatStorage",	 [FL_F16] = "HalfStorage",
+	[FL_BF16] = "BFloat16Storage", [FL_I64] = "LongStorage",	 [FL_I32] = "IntStorage",
+	[FL_I16] = "ShortStorage",     [FL_I8] = "CharStorage",		 [FL_U8] = "ByteStorage",
+	[FL_BOOL] = "BoolStorage",     [FL_C64] = "ComplexFloatStorage",
 };
 
 /* The arguments of torch._utils._rebuild_tensor_v3. Version 2 has no DTYPE. */
@@ -33,7 +42,7 @@ const char *fl_storage_class(enum fl_dtype dtype)
 /* The type that a global of module torch names, as a storage's class or as a dtype. */
 static bool find_dtype(const struct fl_py *global, enum fl_dtype *dtype)
 {
-	for (int i = 0; i < FL_DTYPE_COUNT; i++)
+	for (int i = 0; i < FL_STORED_DTYPE_COUNT && fl_dtype_long_name((enum fl_dtype)i); i++)
 		if ((storage_classes[i] && fl_py_is_global(global, "torch", storage_classes[i])) ||
 		    fl_py_is_global(global, "torch", fl_dtype_long_name((enum fl_dtype)i))) {
 			*dtype = (enum fl_dtype)i;
@@ -156,36 +165,73 @@ enum fl_code fl_tensor_view_decode(const struct fl_py *value, struct fl_tensor_v
 				has_dtype, view, err);
 }
 
-const struct fl_py *fl_py_container(const struct fl_py *value)
+static bool add_key_part(struct fl_buffer *text, const struct fl_py *key, int *parts_left)
 {
-	if (value->kind == FL_PY_OBJECT)
-		value = value->items[FL_PY_CONTENTS];
-	return value->kind == FL_PY_DICT || value->kind == FL_PY_LIST ||
-			       value->kind == FL_PY_TUPLE ?
-		       value :
-		       NULL;
+	const size_t size = FL_MIN(key->size, FL_TENSOR_NAME_MAX + 1);
+	char number[FL_NUMBER_SIZE];
+
+	if (--*parts_left < 0)
+		return false;
+	switch (key->kind) {
+	case FL_PY_NONE:
+	case FL_PY_BOOL:
+		fl_buffer_add_text(text, key->kind == FL_PY_NONE ? "None" :
+					 key->integer		 ? "True" :
+								   "False");
+		return true;
+	case FL_PY_INTEGER:
+		fl_buffer_printf(text, "%jd", (intmax_t)key->integer);
+		return true;
+	case FL_PY_FLOAT:
+		fl_buffer_add_text(text,
+				   fl_print_real(number, fl_dtype_load(FL_F64, &key->integer)));
+		return true;
+	case FL_PY_STRING:
+	case FL_PY_BYTES:
+		fl_buffer_add(text, key->bytes, size);
+		return !memchr(key->bytes, '\0', size);
+	case FL_PY_GLOBAL:
+		return add_key_part(text, key->items[1], parts_left);
+	case FL_PY_OBJECT: /* Such as a member of an enum. */
+		return fl_py_item(key->items[FL_PY_ARGUMENTS], 0) &&
+		       add_key_part(text, key->items[FL_PY_ARGUMENTS], parts_left);
+	case FL_PY_TUPLE:
+	case FL_PY_LIST:
+	case FL_PY_SET:
+		for (size_t i = 0; i < key->size; i++) {
+			fl_buffer_add_text(text, i ? "," : "");
+			if (!add_key_part(text, key->items[i], parts_left))
+				return false;
+		}
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool fl_py_add_key_text(struct fl_buffer *text, const struct fl_py *key)
+{
+	const size_t size = text->size;
+
+	if (add_key_part(text, key, &(int){ KEY_PARTS_MAX }))
+		return true;
+	fl_buffer_resize(text, size);
+	return false;
 }
 
 bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t index)
 {
 	const struct fl_py position = { .kind = FL_PY_INTEGER, .integer = (int64_t)index };
-	const struct fl_py *key =
-		container->kind == FL_PY_DICT ? container->items[index - 1] : &position;
-	const size_t size = FL_MIN(key->size, FL_TENSOR_NAME_MAX + 1);
 
 	if (name->size > 0)
 		fl_buffer_add_byte(name, '.');
-	if (key->kind == FL_PY_INTEGER)
-		fl_buffer_printf(name, "%jd", (intmax_t)key->integer);
-	else if (key->kind == FL_PY_STRING && !memchr(key->bytes, '\0', size))
-		fl_buffer_add(name, key->bytes, size);
-	else
-		return false;
-	return true;
+	return fl_py_add_key_text(
+		name, container->kind == FL_PY_DICT ? container->items[index - 1] : &position);
 }
 
 struct walk {
 	const char *file;
+	json_t **class_lists;
 	fl_tensor_view_visit *visit;
 	void *context;
 	struct fl_buffer name;
@@ -227,6 +273,9 @@ static enum fl_code skip_value(const struct walk *walk, struct fl_py *value, str
 
 	if (!holds_tensor(value, 0))
 		return FL_OK;
+	if (fl_py_is_global(callee, "torch._utils", "_rebuild_qtensor"))
+		return fl_fail(err, FL_EDATA, "%s: %.200s is a quantised tensor, " QUANTISED,
+			       walk->file, name);
 	if (!callee || callee->kind != FL_PY_GLOBAL)
 		return fl_fail(err, FL_EDATA,
 			       "%s: %.200s holds tensors that have no name; save with %s",
@@ -236,6 +285,34 @@ static enum fl_code skip_value(const struct walk *walk, struct fl_py *value, str
 		"%s: %.200s is a pickled %.*s.%.*s, which only Python could rebuild; save plain tensors with %s",
 		walk->file, name, (int)FL_MIN(callee->items[0]->size, 100), callee->items[0]->bytes,
 		(int)FL_MIN(callee->items[1]->size, 100), callee->items[1]->bytes, SAVE_STATE_DICT);
+}
+
+/* Note the checksum of a list or dict that holds names. A dict's order does not count. */
+static void note_class_list(struct walk *walk, const struct fl_py *list)
+{
+	const bool is_dict = list->kind == FL_PY_DICT;
+	uint64_t sum = 0, chain = 0;
+	bool has_names = false;
+
+	for (size_t i = 0; i < list->size && walk->budget >= 0; i++) {
+		const struct fl_py *item = list->items[i];
+
+		if (item->kind == FL_PY_STRING)
+			chain = fl_checksum(item->bytes, item->size, chain);
+		else if (item->kind == FL_PY_INTEGER)
+			chain = fl_checksum(&item->integer, sizeof(item->integer), chain);
+		has_names |= item->kind == FL_PY_STRING;
+		walk->budget -= item->kind == FL_PY_STRING ? item->size / 16 : 0;
+		if (is_dict && i % 2) {
+			sum += chain;
+			chain = 0;
+		}
+	}
+	if (has_names && !*walk->class_lists)
+		*walk->class_lists = json_object();
+	if (has_names)
+		json_object_set_new(*walk->class_lists, walk->name.data,
+				    json_integer((json_int_t)(sum + chain)));
 }
 
 static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned depth,
@@ -289,16 +366,28 @@ static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned 
 		FL_TRY(skip_value(walk, value->items[FL_PY_ARGUMENTS], err));
 		FL_TRY(skip_value(walk, value->items[FL_PY_STATE], err));
 	}
+	if (fl_is_class_list_name(name))
+		note_class_list(walk, fl_py_container(value));
 	return walk_items(walk, fl_py_container(value), depth, err);
 }
 
-enum fl_code fl_checkpoint_walk(const struct fl_pickle *pickle, const char *file,
+enum fl_code fl_checkpoint_walk(struct fl_pickle *pickle, const char *file, json_t **class_lists,
 				fl_tensor_view_visit *visit, void *context, struct fl_error *err)
 {
-	struct walk walk = { file, visit, context,
+	struct walk walk = { file, class_lists, visit, context,
 			     .budget = 16 * (int64_t)pickle->size + (1 << 20) };
-	const enum fl_code code = walk_value(&walk, pickle->root, 0, err);
 
+	if (fl_pickle_make_plain(pickle, ARRAY_ELEMENTS_MAX, NULL, err) != FL_OK)
+		return fl_fail_at(err, "%s", file);
+
+	enum fl_code code = walk_value(&walk, pickle->root, 0, err);
+
+	/* A quantised module keeps its weights outside its parameters, where the walk does not go.
+	 */
+	for (size_t i = 0; code == FL_OK && i < pickle->count; i++)
+		if (fl_py_is_global(pickle->values[i], "torch._utils", "_rebuild_qtensor"))
+			code = fl_fail(err, FL_EDATA, "%s: it holds quantised tensors, " QUANTISED,
+				       file);
 	fl_buffer_free(&walk.name);
 	return code;
 }

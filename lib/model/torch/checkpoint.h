@@ -1,8 +1,10 @@
 /* What a PyTorch checkpoint's pickle means: which values are tensors, and what they are called. */
 #pragma once
+#include <jansson.h>
+
 #include "base/buffer.h"
 #include "model/layout.h"
-#include "model/torch/pickle.h"
+#include "model/torch/plain.h"
 
 /* A typed run of elements outside the pickle. */
 struct fl_storage {
@@ -28,15 +30,17 @@ bool fl_storage_decode(const struct fl_py *value, struct fl_storage *storage);
 enum fl_code fl_tensor_view_decode(const struct fl_py *value, struct fl_tensor_view *view,
 				   struct fl_error *err) FL_MUST_USE;
 
-/* The dict, list or tuple that `value` is, or wraps as an OrderedDict does. Otherwise NULL. */
-const struct fl_py *fl_py_container(const struct fl_py *value);
+/* Append a dict's key as text: 7, 0.5, None, or for a tuple or an object its parts, as in a,1.
+ * False if it has no such form. */
+bool fl_py_add_key_text(struct fl_buffer *text, const struct fl_py *key);
 /* Extend a dotted name by the key of a container's item. False if that cannot be in a name. */
 bool fl_name_item(struct fl_buffer *name, const struct fl_py *container, size_t index);
 
 /* Visit each tensor under each of its names, in the checkpoint's order. Refuses a cycle, excessive
- * repetition of shared values, and tensors that no name reaches. It sets the values' `mark`. */
+ * repetition of shared values, and tensors that no name reaches. It sets the values' `mark`, and
+ * adds the checksum of each list of classes to *class_lists. */
 typedef enum fl_code fl_tensor_view_visit(void *context, const char *name,
 					  const struct fl_tensor_view *view, struct fl_error *err);
-enum fl_code fl_checkpoint_walk(const struct fl_pickle *pickle, const char *file,
+enum fl_code fl_checkpoint_walk(struct fl_pickle *pickle, const char *file, json_t **class_lists,
 				fl_tensor_view_visit *visit, void *context,
 				struct fl_error *err) FL_MUST_USE;

@@ -150,8 +150,8 @@ enum fl_code fl_legacy_scan(struct fl_scan *scan, struct fl_error *err)
 		code = locate_storages(&reading, keys.pickle.root, at, err);
 	}
 	if (code == FL_OK)
-		code = fl_checkpoint_walk(&checkpoint.pickle, scan->file->name, add_view, &reading,
-					  err);
+		code = fl_checkpoint_walk(&checkpoint.pickle, scan->file->name,
+					  &scan->model->class_lists, add_view, &reading, err);
 	free(reading.extents);
 	fl_torch_unload(&checkpoint);
 	fl_torch_unload(&keys);

@@ -37,6 +37,14 @@ bool fl_py_is_global(const struct fl_py *value, const char *module, const char *
 	       fl_py_is_string(fl_py_item(value, 1), name);
 }
 
+struct fl_py *fl_py_get(const struct fl_py *dict, const char *key)
+{
+	for (size_t i = 0; fl_py_is(dict, FL_PY_DICT) && i < dict->size; i += 2)
+		if (fl_py_is_string(dict->items[i], key))
+			return dict->items[i + 1];
+	return NULL;
+}
+
 struct fl_py *fl_py_call_to(const struct fl_py *value, const char *module, const char *name)
 {
 	struct fl_py *arguments = fl_py_item(value, FL_PY_ARGUMENTS);
@@ -70,18 +78,26 @@ static uint64_t take_number(struct machine *machine, size_t size)
 	return bytes ? fl_get_le(bytes, size) : 0;
 }
 
-static struct fl_py *make(struct machine *machine, enum fl_py_kind kind)
+struct fl_py *fl_pickle_make(struct fl_pickle *pickle, enum fl_py_kind kind, const void *bytes,
+			     size_t size)
 {
-	struct fl_pickle *pickle = machine->pickle;
-	struct fl_py *value = fl_alloc(1, sizeof(*value));
+	struct fl_py *value = fl_alloc(1, sizeof(*value) + size);
 
-	if (pickle->count == VALUES_MAX)
-		fail(machine, "it holds too many values");
 	pickle->values =
 		fl_grow(pickle->values, &pickle->capacity, pickle->count + 1, sizeof(void *));
 	pickle->values[pickle->count++] = value;
 	value->kind = (uint8_t)kind;
+	value->size = (uint32_t)size;
+	if (bytes)
+		value->bytes = memcpy(value + 1, bytes, size);
 	return value;
+}
+
+static struct fl_py *make(struct machine *machine, enum fl_py_kind kind)
+{
+	if (machine->pickle->count == VALUES_MAX)
+		fail(machine, "it holds too many values");
+	return fl_pickle_make(machine->pickle, kind, NULL, 0);
 }
 
 static void push(struct machine *machine, struct fl_py *value)
@@ -110,11 +126,16 @@ static struct fl_py *top(struct machine *machine)
 }
 
 /* The items' room doubles whenever their number is a power of two. */
-static void add_item(struct machine *machine, struct fl_py *container, struct fl_py *item)
+void fl_py_append(struct fl_py *container, struct fl_py *item)
 {
 	if ((container->size & (container->size - 1)) == 0)
 		container->items = fl_resize(container->items, 2 * container->size, sizeof(void *));
 	container->items[container->size++] = item;
+}
+
+static void add_item(struct machine *machine, struct fl_py *container, struct fl_py *item)
+{
+	fl_py_append(container, item);
 	if (++machine->item_count > ITEMS_MAX)
 		fail(machine, "it holds too many values");
 	if (item->depth >= FL_PICKLE_DEPTH_MAX)

@@ -111,6 +111,10 @@ struct fl_pickle {
 enum fl_code fl_pickle_parse(struct fl_pickle *pickle, const char *bytes, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_pickle_free(struct fl_pickle *pickle);
+/* A new value that the pickle owns. One of a kind with bytes gets a copy of `size` of them. */
+struct fl_py *fl_pickle_make(struct fl_pickle *pickle, enum fl_py_kind kind, const void *bytes,
+			     size_t size);
+void fl_py_append(struct fl_py *container, struct fl_py *item);
 
 /* These accept NULL, so that they chain. An item that is not there is NULL. */
 static inline bool fl_py_is(const struct fl_py *value, enum fl_py_kind kind)
@@ -121,5 +125,7 @@ static inline bool fl_py_is(const struct fl_py *value, enum fl_py_kind kind)
 struct fl_py *fl_py_item(const struct fl_py *value, size_t index);
 bool fl_py_is_string(const struct fl_py *value, const char *text);
 bool fl_py_is_global(const struct fl_py *value, const char *module, const char *name);
+/* A dict's value for a key that is this string. */
+struct fl_py *fl_py_get(const struct fl_py *dict, const char *key);
 /* The arguments of a call to that global, or NULL if the value is anything else. */
 struct fl_py *fl_py_call_to(const struct fl_py *value, const char *module, const char *name);

@@ -123,8 +123,8 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 	enum fl_code code = fl_torch_load(&loaded, scan->file, scan->zip, err);
 
 	if (code == FL_OK)
-		code = fl_checkpoint_walk(&loaded.pickle, scan->file->name, add_view, &reading,
-					  err);
+		code = fl_checkpoint_walk(&loaded.pickle, scan->file->name,
+					  &scan->model->class_lists, add_view, &reading, err);
 	fl_torch_unload(&loaded);
 	return code;
 }
@@ -132,6 +132,7 @@ static enum fl_code scan_file(struct fl_scan *scan, struct fl_error *err)
 const struct fl_format fl_torch_format = {
 	.name = "torch",
 	.extensions = { ".pt", ".pth", ".ckpt", ".bin" },
+	.shares_storage = true,
 	.recognise = recognise,
 	.scan = scan_file,
 	.begin = fl_torch_begin,

@@ -1,4 +1,4 @@
-/* What the three parts of the PyTorch format share. */
+/* What the parts of the PyTorch format share. */
 #pragma once
 #include "model/format.h"
 #include "model/torch/checkpoint.h"

@@ -1,25 +1,28 @@
 /* Whoever loads a checkpoint runs its pickle, so no input's pickle is ever copied. A new one is
  * written from the inert values of `like`: its nesting and plain values stay, each tensor gets a
- * storage of its own, and any object that is not listed here becomes None. */
+ * storage that only tied ones share, and any object that is not listed here becomes None. */
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "model/bytes.h"
-#include "model/npy.h"
 #include "model/torch/pickler.h"
 #include "model/torch/torch.h"
 #include "model/zip/writer.h"
 
 #define FOLDER "archive/"
+#define ARRAY_ELEMENTS_MAX (1 << 20) /* More would make a pickle that is too large to read. */
 #define BATCH 2000 /* Items between marks, so that a reader's stack stays small. */
 
 struct writer {
 	struct fl_model_output *output;
 	struct fl_buffer pickle, name;
 	size_t *stored, stored_count; /* The tensors, in the order of their keys. */
-	bool *is_stored;
+	size_t *keys; /* For the first of tied tensors, their key plus 1, or 0 until they have one.
+		       */
+	bool *is_named; /* For each tensor, whether it is in the pickle yet. */
+	size_t named_count;
 	uint32_t memo_count;
 	/* For `pickle`: a value that the input shares is written out each time. */
 	size_t size_limit;
@@ -75,20 +78,25 @@ static void add_storage(struct writer *writer, size_t index)
 {
 	const struct fl_tensor *tensor = &writer->output->layout->tensors[index];
 	const char *class = fl_storage_class(tensor->dtype);
+	const size_t first = writer->output->places[index].storage;
 	char key[FL_NUMBER_SIZE];
 
+	if (!writer->keys[first]) {
+		writer->stored[writer->stored_count++] = first;
+		writer->keys[first] = writer->stored_count;
+	}
 	emit(writer, FL_PK_MARK);
 	fl_pickle_add_string(&writer->pickle, "storage");
 	fl_pickle_add_global(&writer->pickle, class ? "torch" : "torch.storage",
 			     class ? class : "UntypedStorage");
-	fl_pickle_add_string(&writer->pickle, fl_print_u64(key, writer->stored_count));
+	fl_pickle_add_string(&writer->pickle, fl_print_u64(key, writer->keys[first] - 1));
 	fl_pickle_add_string(&writer->pickle, "cpu");
 	fl_pickle_add_integer(&writer->pickle,
 			      (int64_t)(class ? tensor->count : fl_tensor_bytes(tensor)));
 	emit(writer, FL_PK_TUPLE);
 	emit(writer, FL_PK_BINPERSID);
-	writer->stored[writer->stored_count++] = index;
-	writer->is_stored[index] = true;
+	writer->is_named[index] = true;
+	writer->named_count++;
 }
 
 static void add_tensor(struct writer *writer, size_t index, bool requires_grad)
@@ -118,7 +126,7 @@ static bool replace_view(struct writer *writer, unsigned depth)
 	const struct fl_tensor *tensor =
 		fl_layout_find(layout, depth ? fl_buffer_text(&writer->name) : FL_UNNAMED);
 
-	if (!tensor || writer->is_stored[tensor - layout->tensors])
+	if (!tensor || writer->is_named[tensor - layout->tensors])
 		return false;
 
 	const bool is_parameter = writer->view.is_parameter;
@@ -150,71 +158,40 @@ static void add_scalar(struct writer *writer, struct fl_py *value)
 	fl_add_le(&writer->pickle, value->mark - 1, 4);
 }
 
-/* Protocol 2 spells bytes as _codecs.encode(text, "latin1"). NULL if the value is not that. */
-static struct fl_py *latin1_text(const struct fl_py *value)
-{
-	const struct fl_py *arguments = fl_py_call_to(value, "_codecs", "encode");
-	struct fl_py *text = fl_py_item(arguments, 0);
-
-	return fl_py_is(text, FL_PY_STRING) && fl_py_is_string(fl_py_item(arguments, 1), "latin1") ?
-		       text :
-		       NULL;
-}
-
-static bool decode_bytes(const struct fl_py *value, char *bytes, size_t size)
-{
-	const struct fl_py *text = latin1_text(value);
-	size_t at = 0, count = 0, length = 1;
-	uint32_t character = 0;
-
-	if (fl_py_is(value, FL_PY_BYTES) && value->size == size)
-		return memcpy(bytes, value->bytes, size) != NULL;
-	for (; text && length && at < text->size && count < size; at += length) {
-		length = fl_utf8_decode(text->bytes + at, text->size - at, &character);
-		bytes[count++] = (char)character;
-	}
-	return text && count == size && at == text->size;
-}
-
-/* A NumPy scalar, such as a best accuracy, becomes the Python number that it equals. */
-static bool add_numpy_scalar(struct writer *writer, const struct fl_py *value)
-{
-	const struct fl_py *call = fl_py_call_to(value, "numpy._core.multiarray", "scalar");
-	char element[sizeof(uint64_t)];
-
-	if (!call)
-		call = fl_py_call_to(value, "numpy.core.multiarray", "scalar");
-
-	const struct fl_py *code =
-		fl_py_item(fl_py_call_to(fl_py_item(call, 0), "numpy", "dtype"), 0);
-
-	for (enum fl_dtype dtype = 0; dtype < FL_DTYPE_COUNT; dtype++) {
-		if (dtype == FL_U64 || !fl_npy_code(dtype) ||
-		    !fl_py_is_string(code, fl_npy_code(dtype)) ||
-		    !decode_bytes(fl_py_item(call, 1), element, fl_dtype_size(dtype)))
-			continue;
-
-		struct fl_py number = { .kind = dtype == FL_BOOL ? FL_PY_BOOL : FL_PY_INTEGER,
-					.integer = (int64_t)fl_dtype_load_integer(dtype, element) };
-
-		if (fl_dtype_is_float(dtype)) {
-			number.kind = FL_PY_FLOAT;
-			fl_dtype_store(FL_F64, &number.integer, fl_dtype_load(dtype, element));
-		}
-		fl_pickle_add_scalar(&writer->pickle, &number);
-		return true;
-	}
-	return false;
-}
-
 static bool add_dtype(struct writer *writer, const struct fl_py *value)
 {
-	for (enum fl_dtype dtype = 0; dtype < FL_DTYPE_COUNT; dtype++)
+	for (enum fl_dtype dtype = 0; dtype < FL_STORED_DTYPE_COUNT && fl_dtype_long_name(dtype);
+	     dtype++)
 		if (fl_py_is_global(value, "torch", fl_dtype_long_name(dtype))) {
 			fl_pickle_add_global(&writer->pickle, "torch", fl_dtype_long_name(dtype));
 			return true;
 		}
 	return false;
+}
+
+static const struct global *harmless_call(const struct fl_py *value)
+{
+	for (size_t i = 0; i < FL_COUNT(harmless); i++)
+		if (fl_py_call_to(value, harmless[i].module, harmless[i].name))
+			return &harmless[i];
+	return NULL;
+}
+
+/* Write a key as its text if it would otherwise become None, or a set, which cannot be a key. */
+static bool add_odd_key(struct writer *writer, const struct fl_py *key)
+{
+	struct fl_buffer text = { 0 };
+	const bool is_odd = (key->kind == FL_PY_SET || key->kind == FL_PY_OBJECT ||
+			     key->kind == FL_PY_GLOBAL) &&
+			    !harmless_call(key) && fl_py_add_key_text(&text, key);
+
+	if (is_odd && !add_dtype(writer, key))
+		fl_pickle_add_scalar(&writer->pickle,
+				     &(struct fl_py){ .kind = FL_PY_STRING,
+						      .size = (uint32_t)text.size,
+						      .bytes = fl_buffer_text(&text) });
+	fl_buffer_free(&text);
+	return is_odd;
 }
 
 static enum fl_code add_value(struct writer *writer, struct fl_py *value, unsigned depth,
@@ -232,8 +209,12 @@ static enum fl_code add_items(struct writer *writer, const struct fl_py *contain
 			emit(writer, closer);
 			emit(writer, FL_PK_MARK);
 		}
-		if (container->items[i]->kind >= FL_PY_TUPLE &&
-		    (container->kind != FL_PY_DICT || i % 2))
+
+		const bool is_key = container->kind == FL_PY_DICT && i % 2 == 0;
+
+		if (is_key && add_odd_key(writer, container->items[i]))
+			continue;
+		if (!is_key && container->items[i]->kind >= FL_PY_TUPLE)
 			fl_name_item(&writer->name, container, i);
 		FL_TRY(add_value(writer, container->items[i], depth + 1, err));
 		fl_buffer_resize(&writer->name, name_size);
@@ -280,8 +261,7 @@ static enum fl_code copy_ordered_dict(struct writer *writer, const struct fl_py 
 static enum fl_code add_object(struct writer *writer, struct fl_py *value, unsigned depth,
 			       struct fl_error *err)
 {
-	const struct global *call =
-		latin1_text(value) ? &(struct global){ "_codecs", "encode" } : NULL;
+	const struct global *call = harmless_call(value);
 
 	if (fl_tensor_view_decode(value, &writer->view, err) == FL_OK)
 		return replace_view(writer, depth) ? FL_OK : FL_NO;
@@ -290,11 +270,8 @@ static enum fl_code add_object(struct writer *writer, struct fl_py *value, unsig
 		return copy_ordered_dict(writer, value, depth, err);
 	if (fl_py_container(value)) /* A subclass of dict or list becomes a plain one. */
 		return add_container(writer, fl_py_container(value), depth, err);
-	for (size_t i = 0; i < FL_COUNT(harmless); i++)
-		if (fl_py_call_to(value, harmless[i].module, harmless[i].name))
-			call = &harmless[i];
 	if (!call)
-		return add_numpy_scalar(writer, value) || add_dtype(writer, value) ? FL_OK : FL_NO;
+		return add_dtype(writer, value) ? FL_OK : FL_NO;
 	fl_pickle_add_global(&writer->pickle, call->module, call->name);
 	FL_TRY(add_value(writer, value->items[FL_PY_ARGUMENTS], depth + 1, err));
 	emit(writer, FL_PK_REDUCE);
@@ -332,17 +309,25 @@ static enum fl_code add_like(struct writer *writer, struct fl_error *err)
 	struct fl_torch_pickle loaded = { 0 };
 	struct fl_zip zip = { 0 };
 	char head[4];
+	bool has_module = false;
 	enum fl_code code = fl_file_read(file, 0, sizeof(head), head, err);
 
 	if (code == FL_OK && fl_zip_starts(head, sizeof(head)))
 		code = fl_zip_open(&zip, file, err);
 	if (code == FL_OK)
 		code = fl_torch_load(&loaded, file, &zip, err);
+	if (code == FL_OK &&
+	    fl_pickle_make_plain(&loaded.pickle, ARRAY_ELEMENTS_MAX, &has_module, err) != FL_OK)
+		code = fl_fail_at(err, "%s", file->name);
 	writer->size_limit = 16 * loaded.pickle.size + 512 * output->layout->count + (1 << 20);
 	if (code == FL_OK)
 		code = add_value(writer, loaded.pickle.root, 0, err);
-	if (code == FL_OK && writer->stored_count != output->layout->count)
+	if (code == FL_OK && writer->named_count != output->layout->count)
 		code = fl_fail(err, FL_EDATA, "%s: it changed while it was being read", file->name);
+	if (code == FL_OK && has_module)
+		fl_warn(output->observer,
+			"%s: a pickled module is saved as its state_dict, so load it with load_state_dict",
+			output->name);
 	if (code == FL_OK && writer->dropped)
 		fl_warn(output->observer,
 			"%s: %.200s%s saved as None: only tensors and plain values are kept",
@@ -402,14 +387,23 @@ static void add_members(const struct writer *writer)
 
 enum fl_code fl_torch_begin(struct fl_model_output *output, struct fl_error *err)
 {
+	for (size_t i = 0; i < output->layout->count; i++)
+		if (!fl_dtype_long_name(output->layout->tensors[i].dtype))
+			return fl_fail(
+				err, FL_EDATA,
+				"%s: tensor %s has type %s, which PyTorch lacks; use .safetensors",
+				output->name, output->layout->tensors[i].name,
+				fl_dtype_name(output->layout->tensors[i].dtype));
+
 	struct writer writer = { .output = output,
 				 .stored = fl_alloc(output->layout->count, sizeof(size_t)),
-				 .is_stored = fl_alloc(output->layout->count, sizeof(bool)) };
+				 .keys = fl_alloc(output->layout->count, sizeof(size_t)),
+				 .is_named = fl_alloc(output->layout->count, sizeof(bool)) };
 	enum fl_code code = FL_OK;
 
 	emit(&writer, FL_PK_PROTO);
 	fl_buffer_add_byte(&writer.pickle, 2);
-	if (output->has_like_layout && output->like->format == &fl_torch_format)
+	if (output->has_like_names && output->like->format == &fl_torch_format)
 		code = add_like(&writer, err);
 	else
 		add_flat(&writer);
@@ -419,7 +413,8 @@ enum fl_code fl_torch_begin(struct fl_model_output *output, struct fl_error *err
 	fl_buffer_free(&writer.pickle);
 	fl_buffer_free(&writer.name);
 	free(writer.stored);
-	free(writer.is_stored);
+	free(writer.keys);
+	free(writer.is_named);
 	free(writer.first_dropped);
 	return code;
 }

@@ -73,14 +73,19 @@ static double mean_of_huge(const struct fl_tile *tile, size_t element, double to
 	return sum / total * 0x1p32;
 }
 
-static void bring_into_range(const struct fl_tile *tile, double *means, double total)
+/* Store means that may not fit, of rows that are finite but for infinities that they all have. */
+static void store_with_care(const struct fl_tile *tile, double *means, double total)
 {
 	const double limit = fl_largest_finite(tile->out_dtype);
 
 	for (size_t i = 0; i < tile->count; i++) {
-		if (!isfinite(means[i]))
+		const double first = fl_dtype_load(tile->dtype, fl_tile_element(tile, 0, i));
+
+		if (!isfinite(means[i]) && !isinf(first))
 			means[i] = mean_of_huge(tile, i, total);
-		means[i] = fmax(-limit, fmin(means[i], limit));
+		fl_dtype_store(tile->out_dtype,
+			       (char *)tile->out + i * fl_dtype_size(tile->out_dtype),
+			       isinf(first) ? first : fmax(-limit, fmin(means[i], limit)));
 	}
 }
 
@@ -94,12 +99,12 @@ static bool float_mean(const struct fl_tile *tile, struct fl_fault *fault)
 	if (total != 1)
 		kernels->divide(means, tile->count, total);
 	/* A NaN or an infinity in any row shows in the sum, whatever its weight. */
-	if (!kernels->fit(means, tile->count, tile->out_dtype)) {
-		if (!fl_all_finite(tile->dtype, tile->rows, tile->n, tile->count, fault))
-			return false;
-		bring_into_range(tile, means, total);
-	}
-	kernels->narrow(tile->out, means, tile->out_dtype, tile->count);
+	if (kernels->fit(means, tile->count, tile->out_dtype))
+		kernels->narrow(tile->out, means, tile->out_dtype, tile->count);
+	else if (fl_all_sound(tile->dtype, tile->rows, tile->n, tile->count, fault))
+		store_with_care(tile, means, total);
+	else
+		return false;
 	return true;
 }
 

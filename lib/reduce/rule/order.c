@@ -59,13 +59,14 @@ static bool sort_part(const struct fl_tile *tile, size_t first, size_t count)
 {
 	const size_t key_size = fl_dtype_size(tile->dtype);
 	const size_t padded = (count * key_size + FL_VECTOR - 1) / FL_VECTOR * FL_VECTOR;
+	bool is_finite = true;
 
 	for (size_t r = 0; r < tile->n; r++)
-		if (!fl_to_keys(fl_row_buffer_row(tile->buffer, r),
-				(const char *)tile->rows[r] + first * key_size, tile->dtype, count))
-			return false;
+		is_finite &= fl_to_keys(fl_row_buffer_row(tile->buffer, r),
+					(const char *)tile->rows[r] + first * key_size, tile->dtype,
+					count);
 	fl_kernels()->sort(tile->buffer->cells, tile->buffer->stride, tile->n, padded, key_size);
-	return true;
+	return is_finite;
 }
 
 bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
@@ -84,8 +85,9 @@ bool fl_reduce_sorted(const struct fl_tile *tile, size_t dropped,
 	for (size_t first = 0; first < tile->count; first += columns) {
 		sorted.count = FL_MIN(tile->count - first, columns);
 		sorted.out = (char *)tile->out + first * fl_dtype_size(tile->out_dtype);
-		if (!sort_part(tile, first, sorted.count))
-			return fl_all_finite(tile->dtype, tile->rows, tile->n, tile->count, fault);
+		if (!sort_part(tile, first, sorted.count) &&
+		    !fl_all_sound(tile->dtype, tile->rows, tile->n, tile->count, fault))
+			return false;
 		for (size_t r = 0; r < sorted.n; r++)
 			fl_from_keys(fl_row_buffer_row(tile->buffer, dropped + r), tile->dtype,
 				     sorted.count);

@@ -4,6 +4,10 @@
 
 enum fl_code fl_rule_accepts(const struct fl_rule *rule, enum fl_dtype dtype, struct fl_error *err)
 {
+	if (fl_dtype_is_opaque(dtype))
+		return fl_fail(err, FL_EDATA,
+			       "type %s can only be copied; leave it out with --except",
+			       fl_dtype_name(dtype));
 	if (rule->traits & FL_RULE_BITWISE && fl_dtype_is_float(dtype))
 		return fl_fail(err, FL_EDATA, "the rule \"%s\" is for integers, not %s", rule->name,
 			       fl_dtype_name(dtype));

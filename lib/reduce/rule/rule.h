@@ -31,6 +31,7 @@ enum fl_rule_traits {
 	FL_RULE_TAKES_HOSTILE = 16,
 	FL_RULE_TAKES_KEEP = 32,
 	FL_RULE_TAKES_NOISE = 64, /* The effect of one clipped input has a known bound. */
+	FL_RULE_LORA = 128, /* Adapters' factors are combined in pairs, in lora/. */
 };
 
 struct fl_rule {
@@ -48,7 +49,7 @@ extern const struct fl_rule fl_rules[];
 
 /* NULL if there is none. */
 const struct fl_rule *fl_rule_named(const char *name);
-/* FL_EDATA for a bitwise rule on floats. The message names no file. */
+/* FL_EDATA for an opaque type, and for a bitwise rule on floats. The message names no file. */
 enum fl_code fl_rule_accepts(const struct fl_rule *rule, enum fl_dtype dtype,
 			     struct fl_error *err) FL_MUST_USE;
 /* FL_EUSAGE for a parameter out of its range. */

@@ -16,6 +16,7 @@ const struct fl_rule fl_rules[] = {
 	{ "krum", fl_mean, FL_RULE_WEIGHTED | FL_RULE_TAKES_HOSTILE | FL_RULE_TAKES_KEEP,
 	  fl_krum_least_inputs, fl_krum_choose },
 	{ "bulyan", fl_bulyan, FL_RULE_TAKES_HOSTILE, fl_bulyan_least_inputs, fl_bulyan_choose },
+	{ "lora", fl_mean, FL_RULE_WEIGHTED | FL_RULE_LORA },
 	{ 0 },
 };
 
