@@ -62,3 +62,9 @@ keeps_output() {
 many_inputs() {
 	seq "$1" | awk '{ f = $1 ".txt"; print $1, -$1 >f; close(f); print "model=" f }' >list
 }
+
+# quietly ARGUMENT...: fl-allreduce must succeed without a message.
+quietly() { same "$(fl-allreduce --no-sync "$@" 2>&1)" ""; }
+
+# warns GLOB ARGUMENT...: fl-allreduce must succeed with one message, which holds GLOB.
+warns() { refuses 0 "$1" fl-allreduce --no-sync "${@:2}"; }

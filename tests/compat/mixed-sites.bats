@@ -51,6 +51,18 @@ federate_privately() {
 	same "$(<out/last.txt)" 50.5
 }
 
+@test "--except and --op lora name a site of the release before it trains, since it would send all" {
+	make-model first.safetensors q.lora_A:F32:1x2 q.lora_B:F32:2x1 head:F32:1
+	start_server new
+	start_sites new old new
+	for option in "--except head" "--op lora"; do
+		# shellcheck disable=SC2086 # It is two words.
+		refuses 64 "${option% head}: the fl-site of b, or the server, is too old" fl-run --server "$HUB" \
+			--sites a,b,c --rounds 1 --model first.safetensors --out "out$option" -s "state$option" $option
+	done
+	same "$(find . -name '?.calls')" ""
+}
+
 @test "the release's site refuses a folder with parameters by its version" {
 	start_server new
 	mkdir a.site

@@ -57,6 +57,15 @@ load ../common/live
 	refuses 64 'no tensor matches "x"' fl-allreduce --live --rank 0 --size 1 --only x 0.npz
 }
 
+@test "--except keeps tensors home, and a mask that all ranks have stays" {
+	serve
+	make-model 0.npz body:F32:2=1,-inf head:F32:1=7
+	make-model 1.npz body:F32:2=3,-inf head:F32:3=8
+	together 2 fl-allreduce --live --except head '{rank}.npz' -o 'out{rank}.npz'
+	make-model wanted.npz body:F32:2=2,-inf head:F32:3=8
+	fl_assert_models out1.npz wanted.npz
+}
+
 @test "--summary gives the total weight, and a checksum that --from accepts" {
 	serve
 	models 2 w:F32:4

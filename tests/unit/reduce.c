@@ -417,6 +417,40 @@ static void the_first_bad_element_and_its_input_are_named(void **state)
 					    poisons[i]);
 }
 
+/* Only the columns that all rows make infinite may differ from the result without them. */
+static void check_mask(struct trial *trial)
+{
+	const size_t size = fl_dtype_size(trial->dtype);
+	char *wanted = fl_alloc(trial->count, size), *out = fl_alloc(trial->count, size);
+	struct fl_fault fault;
+
+	make_rows(trial);
+	trial->weights[1] = 0;
+	assert_true(reduce(trial, wanted, &fault));
+	for (size_t i = below(40); i < trial->count; i += 1 + below(300)) {
+		fl_dtype_store(trial->dtype, wanted + i * size, below(2) ? INFINITY : -INFINITY);
+		for (size_t r = 0; r < trial->n; r++)
+			memcpy(cell(trial, r, i), wanted + i * size, size);
+	}
+	for (size_t form = 0; fl_kernels_force(form); form++) {
+		assert_true(reduce(trial, out, &fault));
+		assert_memory_equal(out, wanted, trial->count * size);
+	}
+	free_rows(trial);
+	free(wanted);
+	free(out);
+}
+
+static void an_infinity_that_all_rows_have_is_kept(void **state)
+{
+	for (const struct fl_rule *rule = fl_rules; rule->name; rule++)
+		for (enum fl_dtype dtype = 0; fl_dtype_is_float(dtype); dtype++)
+			if (dtype != FL_F8_E4M3 &&
+			    !(rule->traits & (FL_RULE_TAKES_NAN | FL_RULE_BITWISE)))
+				check_mask(&(struct trial){
+					{ rule, 0.3, 1 }, dtype, 3 + below(12), 1100 });
+}
+
 /* Reduce one element from each of three inputs. */
 static bool reduce_three(const char *rule, enum fl_dtype dtype, const void *values,
 			 const double weights[3], void *out)
@@ -679,6 +713,7 @@ int main(void)
 		cmocka_unit_test(small_floats_round_once_at_every_tie),
 		cmocka_unit_test(distances_are_the_same_in_every_form),
 		cmocka_unit_test(the_first_bad_element_and_its_input_are_named),
+		cmocka_unit_test(an_infinity_that_all_rows_have_is_kept),
 		cmocka_unit_test(a_sum_is_refused_only_if_the_whole_overflows),
 		cmocka_unit_test(a_mean_survives_extreme_values_and_weights),
 		cmocka_unit_test(an_integer_mean_is_exact_for_any_weights),
