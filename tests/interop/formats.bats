@@ -13,6 +13,14 @@ check() { "$VENV/bin/python" -B "$BATS_TEST_DIRNAME/formats.py" "$@"; }
 	check every_type
 }
 
+@test "the types that cannot be reduced are copied bit for bit" {
+	check opaque_types
+}
+
+@test "--cast rounds as PyTorch does" {
+	check casts
+}
+
 @test "each narrow float has the value that PyTorch gives it" {
 	check narrow_floats
 }
@@ -23,6 +31,14 @@ check() { "$VENV/bin/python" -B "$BATS_TEST_DIRNAME/formats.py" "$@"; }
 
 @test "a training checkpoint keeps its nesting, and training resumes from it" {
 	check checkpoint
+}
+
+@test "a checkpoint's namespaces, arrays, paths, bytes and odd keys stay, as plain values" {
+	check odd_values
+}
+
+@test "a pickled module is read as its state_dict" {
+	check modules
 }
 
 @test "what cannot be read is refused, and the line of Python in the refusal works" {

@@ -1,13 +1,16 @@
 """The cases of formats.bats. Each runs in an empty folder: formats.py CASE [ARGUMENT]..."""
 
 import argparse
+import collections
+import enum
 import json
 import re
 import struct
 import subprocess
 import sys
+import types
 import zipfile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import huggingface_hub
 import numpy as np
@@ -95,6 +98,29 @@ def every_type():
                 assert_same(load(f"ours{ours}"), tensors)
 
 
+def opaque_types():
+    codes = torch.randint(256, (3, 8), dtype=torch.uint8)
+    names = "complex64 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu".split()
+    tensors = {name: codes.clone().view(getattr(torch, name)) for name in names}
+    torch.save(tensors, "theirs.pt")
+    convert("theirs.pt", "ours.pt")
+    assert_same(load("ours.pt"), tensors)
+    convert("theirs.pt", "ours.safetensors")
+    save_file(tensors, "theirs.safetensors")
+    run("fl-model", "diff", "ours.safetensors", "theirs.safetensors")
+    save_file({"packed": codes.view(torch.float4_e2m1fn_x2)}, "theirs.safetensors")
+    convert("theirs.safetensors", "ours.safetensors")
+    assert torch.equal(load("ours.safetensors")["packed"].view(torch.uint8), codes)
+
+
+def casts():
+    tensors = {"w": torch.randn(100_000) * 50, "mask": torch.tensor([0, -torch.inf])}
+    save_file(tensors, "wide.safetensors")
+    for name in "float64 float16 bfloat16 float8_e5m2".split():
+        convert("--cast", name, "wide.safetensors", "cast.pt")
+        assert_same(load("cast.pt"), {k: v.to(getattr(torch, name)) for k, v in tensors.items()})
+
+
 def narrow_floats():
     for name in NARROW_FLOATS.split():
         dtype = getattr(torch, name)
@@ -169,7 +195,7 @@ def checkpoint():
         torch.save(theirs, "a.pt", pickle_protocol=protocol)
         run("fl-allreduce", "a.pt", "a.pt", "-o", "mean.pt")
         ours = load("mean.pt")
-        assert_same(ours, kept | {"args": None})
+        assert_same(ours, kept | {"args": {"rate": 0.1}})
         assert list(ours["model"]) == list(kept["model"])
         assert ours["model"]._metadata == kept["model"]._metadata
         assert all(parameter.requires_grad for parameter in ours["parameters"])
@@ -179,6 +205,62 @@ def checkpoint():
     step(resumed)
 
 
+class Split(enum.Enum):
+    TRAIN = "train"
+    TEST = "test"
+
+
+def odd_values():
+    matrix = np.arange(6, dtype=np.float32).reshape(2, 3)
+    pairs = [
+        (argparse.Namespace(a=1, b=argparse.Namespace()), {"a": 1, "b": {}}),
+        (types.SimpleNamespace(data=Path("/data/scans")), {"data": "/data/scans"}),
+        ([Path(), PureWindowsPath("C:/a/b")], [".", "C:\\a\\b"]),
+        ([b"", bytearray(b"\xff" * 40)], [b"", b"\xff" * 40]),
+        ([matrix, matrix.T, matrix[:0]], [matrix.tolist(), matrix.T.tolist(), []]),
+        (np.array(["benign", "é"]), ["benign", "é"]),
+        (np.array([b"a", b"bc"]), [b"a", b"bc"]),
+        (np.array(["a", None, 3], dtype=object), ["a", None, 3]),
+        ([np.str_("cat"), np.uint64(2**64 - 1), np.array(7)], ["cat", 2**64 - 1, 7]),
+        ({np.int64(3): 1, (1, "a"): 2, Path("p"): 3}, {3: 1, (1, "a"): 2, "p": 3}),
+        ({Split.TRAIN: 1, Split.TEST: 2}, {"train": 1, "test": 2}),
+        (collections.defaultdict(list), {}),
+    ]
+    keyed = {0.5: torch.ones(1), (1, 2): torch.ones(2), None: torch.ones(3)}
+    for protocol in (2, 4, 5):
+        torch.save([keyed] + [saved for saved, _ in pairs], "a.pt", pickle_protocol=protocol)
+        run("fl-allreduce", "a.pt", "a.pt", "-o", "mean.pt")
+        assert_same(load("mean.pt"), [keyed] + [plain for _, plain in pairs])
+
+
+def modules():
+    def build():
+        model = torch.nn.ModuleDict(
+            {
+                "embed": torch.nn.Embedding(5, 4),
+                "body": torch.nn.Sequential(torch.nn.LSTM(4, 4), torch.nn.BatchNorm1d(4)),
+                "head": torch.nn.Linear(4, 5, bias=False),
+            }
+        )
+        model.head.weight = model.embed.weight
+        model.register_buffer("cache", torch.randn(2), persistent=False)
+        return model
+
+    a, b = build(), build()
+    for options in ({}, {"pickle_protocol": 4}, {"_use_new_zipfile_serialization": False}):
+        torch.save({"epoch": 3, "model": a}, "a.pt", **options)
+        torch.save({"epoch": 4, "model": b.state_dict()}, "b.pt")
+        run("fl-allreduce", "a.pt", "b.pt", "-o", "mean.pt")
+        ours = load("mean.pt")["model"]
+        assert list(ours) == list(a.state_dict())
+        assert ours["head.weight"].data_ptr() == ours["embed.weight"].data_ptr()
+        for name, tensor in a.state_dict().items():
+            torch.testing.assert_close(ours[name].double(), (tensor + b.state_dict()[name]).double() / 2, atol=1e-6, rtol=0)
+        build().load_state_dict(ours)
+    torch.save(torch.ao.quantization.quantize_dynamic(a), "quantised.pt")
+    assert "quantised tensors" in refusal("quantised.pt")
+
+
 def refusal(path):
     result = subprocess.run(["fl-model", "info", path], capture_output=True, text=True, check=False)
     assert result.returncode == 65, result
@@ -186,23 +268,18 @@ def refusal(path):
 
 
 def refusals():
-    model = training()["model"]
     arrays = np.array([np.zeros(2), np.zeros(3)], dtype=object)
     fields = np.zeros(3, dtype=[("x", "f4"), ("y", "i8")])
-    torch.save(model, "module.pt")
-    torch.save({"model": model, "step": torch.ones(1)}, "inner.pt")
     np.save("objects.npy", arrays)
     np.save("fields.npy", fields)
-    for path in ("module.pt", "inner.pt", "objects.npy", "fields.npy"):
+    for path in ("objects.npy", "fields.npy"):
         advice = re.search(r" with (.*)", refusal(path))[1]
-        new_path = "fixed.npz" if path.endswith(".npy") else "fixed.pt"
-        names = {"torch": torch, "np": np, "model": model, "arrays": arrays, "a": fields}
-        exec(advice, names | {"path": new_path})
-        assert run("fl-model", "info", new_path).count("\n") >= 2
+        exec(advice, {"np": np, "arrays": arrays, "a": fields, "path": "fixed.npz"})
+        assert run("fl-model", "info", "fixed.npz").count("\n") >= 2
     for tensor, cause in (
         (torch.eye(3).to_sparse(), "sparse"),
-        (torch.ones(2, dtype=torch.complex64), "ComplexFloatStorage"),
-        (torch.ones(2).to(torch.float8_e4m3fnuz), "float8_e4m3fnuz"),
+        (torch.ones(2, dtype=torch.complex128), "ComplexDoubleStorage"),
+        (torch.quantize_per_tensor(torch.ones(2), 0.5, 0, torch.qint8), "quantised"),
         (torch.ones(2)._neg_view(), "negated"),
     ):
         torch.save({"fine": torch.ones(1), "odd": tensor}, "odd.pt")
