@@ -14,7 +14,7 @@ struct fl_allreduce_command {
 	size_t file_count;
 	char *weights; /* It is split in place. */
 	const char *from;
-	enum fl_input_format input_format;
+	struct fl_input records; /* How to read `from`. */
 	struct fl_listing listing;
 	bool summary, explain, no_sync;
 };

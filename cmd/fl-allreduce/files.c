@@ -61,8 +61,7 @@ static enum fl_code gather(const struct fl_allreduce_command *command,
 {
 	inputs->unweighted = command->recipe.unweighted;
 	if (command->from)
-		return fl_reduce_inputs_read(inputs, command->from, command->input_format,
-					     &fl_cli_observer, err);
+		return fl_reduce_inputs_read(inputs, command->from, command->records, err);
 	for (size_t i = 0; i < command->file_count; i++)
 		fl_reduce_inputs_add(inputs, command->files[i], 1);
 	if (command->weights)

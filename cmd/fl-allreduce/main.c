@@ -52,7 +52,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &command->no_sync;
-		state->child_inputs[1] = &command->input_format;
+		state->child_inputs[1] = &command->records;
 		state->child_inputs[2] = &command->listing;
 		state->child_inputs[3] = &command->recipe;
 		state->child_inputs[4] = &arguments->live;
@@ -109,7 +109,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 int main(int argc, char **argv)
 {
 	static const struct argp_child children[] = {
-		{ &fl_no_sync_argp }, { &fl_input_format_argp },
+		{ &fl_no_sync_argp }, { &fl_input_argp },
 		{ &fl_listing_argp }, { &fl_recipe_argp, .header = "", .group = 1 },
 		{ &fl_live_argp },    { 0 },
 	};

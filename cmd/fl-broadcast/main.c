@@ -36,7 +36,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &arguments->clients.format;
+		state->child_inputs[0] = &arguments->clients;
 		state->child_inputs[1] = &arguments->listing;
 		state->child_inputs[2] = &arguments->options.no_sync;
 		state->child_inputs[3] = &arguments->options;
@@ -196,7 +196,7 @@ static int broadcast_live(struct arguments *arguments)
 
 int main(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &fl_input_format_argp },
+	static const struct argp_child children[] = { { &fl_input_argp },
 						      { &fl_listing_argp },
 						      { &fl_no_sync_argp },
 						      { &fl_live_argp },

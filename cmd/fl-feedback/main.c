@@ -37,7 +37,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = state->child_inputs[1] = &options->state;
 		state->child_inputs[2] = &options->state.no_sync;
 		state->child_inputs[3] = &options->close;
-		state->child_inputs[4] = &options->input.format;
+		state->child_inputs[4] = &options->input;
 		state->child_inputs[5] = &options->listing;
 		break;
 	case KEY_ROUND:
@@ -73,7 +73,7 @@ static const struct argp argp = {
 				     { &fl_time_argp },
 				     { &fl_no_sync_argp },
 				     { &fl_close_argp },
-				     { &fl_input_format_argp },
+				     { &fl_input_argp },
 				     { &fl_listing_argp },
 				     { 0 } },
 };
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
 
 	/* A bare --close typed at a terminal does not wait for reports on stdin. */
 	if (!options.closes || options.input.operand_count || !isatty(STDIN_FILENO))
-		code = fl_reports_read(&reports, &options.input, &fl_cli_observer, &error);
+		code = fl_reports_read(&reports, &options.input, &error);
 	if (code == FL_OK)
 		code = record(state, &options, &reports, &round, &error);
 	if (code == FL_OK && options.closes)

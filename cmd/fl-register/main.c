@@ -67,7 +67,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = state->child_inputs[1] = &options->state;
 		state->child_inputs[2] = &options->state.no_sync;
 		state->child_inputs[3] = &options->query.filter;
-		state->child_inputs[4] = &options->input.format;
+		state->child_inputs[4] = &options->input;
 		state->child_inputs[5] = &options->listing;
 		break;
 	case KEY_NEW:
@@ -109,7 +109,7 @@ static const struct argp argp = {
 				     { &fl_time_argp },
 				     { &fl_no_sync_argp },
 				     { &fl_where_argp },
-				     { &fl_input_format_argp },
+				     { &fl_input_argp },
 				     { &fl_listing_argp },
 				     { 0 } },
 };
@@ -199,8 +199,7 @@ static enum fl_code run(struct fl_state *state, const struct options *options, s
 		return change_clients(state, options, err);
 	default:
 		state->flags |= FL_STATE_LAST_USE;
-		return fl_register_input(state, &options->input, options->mode == KEY_NEW,
-					 &fl_cli_observer, err);
+		return fl_register_input(state, &options->input, options->mode == KEY_NEW, err);
 	}
 }
 

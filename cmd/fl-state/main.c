@@ -39,7 +39,8 @@ static void check_flag(const struct options *options, bool is_given, enum verb o
 static void take_operands(struct options *options, char **words, size_t count)
 {
 	options->verb = (enum verb)fl_cli_choice("the verb", words[0], verb_names);
-	options->operands = (struct fl_input){ words + 1, count - 1, .keys = fl_client_keys };
+	options->operands.operands = words + 1;
+	options->operands.operand_count = count - 1;
 	if (options->verb == ERASE ? count < 2 : count != (options->verb == COMPACT ? 1 : 2))
 		fl_cli_usage("%s takes %s", words[0], operand_names[options->verb]);
 	if (options->verb == UPTO && !options->output)
@@ -49,6 +50,8 @@ static void take_operands(struct options *options, char **words, size_t count)
 	check_flag(options, options->output, UPTO, "--output");
 	check_flag(options, options->keep, COMPACT, "--keep-rounds");
 	check_flag(options, options->state.has_time, COMPACT, "--time");
+	check_flag(options, options->operands.format, ERASE, "--input-format");
+	check_flag(options, options->operands.encoding, ERASE, "--encoding");
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -59,6 +62,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = state->child_inputs[1] = &options->state;
 		state->child_inputs[2] = &options->state.no_sync;
+		state->child_inputs[3] = &options->operands;
 		return 0;
 	case 'o':
 		options->output = arg;
@@ -87,8 +91,11 @@ static const struct argp argp = {
 	parse_option,
 	"backup DIR\nupto ROUND -o FILE\ncompact\nerase ID...",
 	"Back up a state with what its runs need, go back to a round, compact it, or erase clients.",
-	(const struct argp_child[]){
-		{ &fl_state_argp }, { &fl_time_argp }, { &fl_no_sync_argp }, { 0 } },
+	(const struct argp_child[]){ { &fl_state_argp },
+				     { &fl_time_argp },
+				     { &fl_no_sync_argp },
+				     { &fl_input_argp },
+				     { 0 } },
 };
 
 static enum fl_code erase(const struct options *options, struct fl_state *state,
@@ -127,7 +134,7 @@ static enum fl_code run(const struct options *options, struct fl_state *state,
 
 int main(int argc, char **argv)
 {
-	struct options options = { 0 };
+	struct options options = { .operands.keys = fl_client_keys };
 	struct fl_buffer lines = { 0 };
 	struct fl_error error;
 

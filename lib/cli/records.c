@@ -6,32 +6,49 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "record/columns.h"
+#include "record/source.h"
 
 enum {
 	KEY_INPUT_FORMAT = FL_FIRST_KEY,
+	KEY_ENCODING,
 	KEY_FORMAT,
 	KEY_FIELDS
 };
 
-static error_t parse_input_format(int key, char *arg, struct argp_state *state)
+static error_t parse_input(int key, char *arg, struct argp_state *state)
 {
 	static const char *const names[] = { "auto", "records", "csv", "tsv", "json", "ids", NULL };
+	struct fl_input *input = state->input;
 
-	if (key != KEY_INPUT_FORMAT)
+	switch (key) {
+	case ARGP_KEY_INIT:
+		input->observer = &fl_cli_observer;
+		return 0;
+	case KEY_INPUT_FORMAT:
+		input->format = fl_text_is(arg, "jsonl") ?
+					FL_INPUT_JSON :
+					fl_cli_choice("--input-format", arg, names);
+		return 0;
+	case KEY_ENCODING:
+		if (!fl_encoding_is_known(arg))
+			fl_cli_usage("--encoding: \"%s\" is unknown; iconv -l lists the names",
+				     arg);
+		input->encoding = arg;
+		return 0;
+	default:
 		return ARGP_ERR_UNKNOWN;
-	*(enum fl_input_format *)state->input = fl_text_is(arg, "jsonl") ?
-							FL_INPUT_JSON :
-							fl_cli_choice("--input-format", arg, names);
-	return 0;
+	}
 }
 
-static const struct argp_option input_format_options[] = {
+static const struct argp_option input_options[] = {
 	{ "input-format", KEY_INPUT_FORMAT, "FORMAT", 0,
 	  "Read records, csv, tsv, json or ids (default: tell by content)" },
+	{ "encoding", KEY_ENCODING, "NAME", 0,
+	  "Read tables and lists in this encoding, such as Windows-1250" },
 	{ 0 },
 };
 
-const struct argp fl_input_format_argp = { input_format_options, parse_input_format };
+const struct argp fl_input_argp = { input_options, parse_input };
 
 void fl_cli_keys(const char *flag, const char *text, const struct fl_key *known,
 		 struct fl_buffer *keys)

@@ -5,8 +5,8 @@
 #include "record/reader.h"
 #include "record/writer.h"
 
-/* --input-format. Its input is an enum fl_input_format. */
-extern const struct argp fl_input_format_argp;
+/* --input-format and --encoding. Its input is a struct fl_input, whose observer it sets too. */
+extern const struct argp fl_input_argp;
 /* --format and --fields. Its input is a struct fl_listing. */
 extern const struct argp fl_listing_argp;
 

@@ -33,4 +33,6 @@ struct fl_input {
 	enum fl_input_format format;
 	const struct fl_key *keys; /* Ends with a zeroed key. */
 	const struct fl_buffer *text; /* If set, it stands in for stdin. */
+	const char *encoding; /* That of the files, as iconv names it, or NULL. */
+	const struct fl_observer *observer;
 };

@@ -138,7 +138,8 @@ static enum fl_code open_file(struct fl_reader *reader, const char *path, struct
 	fl_columns_clear(&reader->columns);
 	FL_TRY(reader->input.text && fl_text_is(path, "-") ?
 		       fl_source_open_text(&reader->source, reader->input.text, err) :
-		       fl_source_open(&reader->source, path, err));
+		       fl_source_open(&reader->source, path, reader->input.encoding,
+				      reader->input.observer, err));
 	FL_TRY(fl_form_detect(&reader->source, &reader->input, &form, err));
 	reader->format = form.format;
 	reader->json = (struct fl_json){ &reader->source };

@@ -1,28 +1,61 @@
 #include "record/source.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "record/record.h"
 
 #define READ_SIZE ((size_t)64 << 10)
-#define CHARACTER_MAX 4 /* Bytes, in every encoding here. */
+#define SIGNATURE_SIZE 4
+#define WORD_MAX 40 /* Bytes. It is also more than a character takes in any encoding. */
 #define BYTE_ORDER_MARK 0xfeff
-/* Western words have few accents in a row. A longer run suggests another code page. */
-#define NON_ASCII_RUN_MAX 3
 
-enum fl_code fl_source_open(struct fl_source *source, const char *path, struct fl_error *err)
+static iconv_t open_converter(const char *encoding)
 {
-	*source = (struct fl_source){ .name = fl_input_name(path), .line = 1, .place = 1 };
+	iconv_t converter = iconv_open("UTF-8", encoding);
+
+	return (intptr_t)converter == -1 ? NULL : converter;
+}
+
+bool fl_encoding_is_known(const char *name)
+{
+	iconv_t converter = *name ? open_converter(name) : NULL; /* To iconv, "" is the locale's. */
+
+	return converter && iconv_close(converter) == 0;
+}
+
+static enum fl_code use_encoding(struct fl_source *source, const char *name, struct fl_error *err)
+{
+	source->encoding = name;
+	if (strcasecmp(name, "UTF-8") != 0 && !(source->converter = open_converter(name)))
+		return fl_fail_errno(err, "%s: iconv cannot read %s", source->name, name);
+	return FL_OK;
+}
+
+enum fl_code fl_source_open(struct fl_source *source, const char *path, const char *encoding,
+			    const struct fl_observer *observer, struct fl_error *err)
+{
+	*source = (struct fl_source){
+		.name = fl_input_name(path), .observer = observer, .line = 1, .place = 1
+	};
 	fl_buffer_reserve(&source->text, READ_SIZE);
-	return fl_open_input(path, &source->fd, err);
+	FL_TRY(fl_open_input(path, &source->fd, err));
+	return encoding ? use_encoding(source, encoding, err) : FL_OK;
 }
 
 void fl_source_close(struct fl_source *source)
 {
 	fl_close(&source->fd);
+	if (source->converter)
+		iconv_close(source->converter);
 	fl_buffer_free(&source->raw);
+	fl_buffer_free(&source->converted);
 	fl_buffer_free(&source->text);
 }
 
@@ -35,16 +68,22 @@ static uint64_t count_newlines(const char *text, size_t size)
 	return count;
 }
 
-/* Refuse the character that would be decoded next. */
-static enum fl_code refuse(struct fl_source *source, const char *cause, struct fl_error *err)
+/* The number of the line that the next decoded character would be on. */
+static uint64_t last_line(const struct fl_source *source)
 {
 	const struct fl_line rest = fl_source_rest(source);
 
-	source->place = source->line + count_newlines(rest.text, rest.size);
+	return source->line + count_newlines(rest.text, rest.size);
+}
+
+static enum fl_code refuse_binary(struct fl_source *source, const char *cause, struct fl_error *err)
+{
+	source->place = last_line(source);
 	return fl_fail(err, FL_EDATA, "%s; save it as CSV or other text, in UTF-8", cause);
 }
 
-static enum fl_code sniff_encoding(struct fl_source *source, struct fl_error *err)
+/* Refuse the files that are most often taken for text, and recognise UTF-16. */
+static enum fl_code check_start(struct fl_source *source, struct fl_error *err)
 {
 	static const struct {
 		const char *magic, *cause;
@@ -55,72 +94,40 @@ static enum fl_code sniff_encoding(struct fl_source *source, struct fl_error *er
 		{ "PAR1\x15", "this is a Parquet file" },
 	};
 	const char *start = source->raw.data;
-	const bool has_pair = source->raw.size >= 2;
+	/* Unmarked UTF-16 shows by its NULs. Needing a newline rules out NUL-separated ids. */
+	const bool has_line = source->raw.size >= 2 && memchr(start, '\n', source->raw.size);
 
 	for (size_t i = 0; i < FL_COUNT(binaries); i++)
 		if (fl_text_starts(start, binaries[i].magic))
-			return refuse(source, binaries[i].cause, err);
-	/* Unmarked UTF-16 shows by its NULs. Needing a newline rules out NUL-separated ids. */
-	const bool has_line = memchr(start, '\n', source->raw.size) != NULL;
-
-	if (fl_text_starts(start, "\xff\xfe") || (has_pair && has_line && start[0] && !start[1]))
-		source->encoding = FL_ENCODING_UTF16LE;
-	else if (fl_text_starts(start, "\xfe\xff") || (has_pair && has_line && !start[0]))
-		source->encoding = FL_ENCODING_UTF16BE;
-	else
-		source->encoding = FL_ENCODING_ASCII;
+			return refuse_binary(source, binaries[i].cause, err);
+	if (source->encoding)
+		return FL_OK;
+	if (fl_text_starts(start, "\xff\xfe") || (has_line && start[0] && !start[1]))
+		return use_encoding(source, "UTF-16LE", err);
+	if (fl_text_starts(start, "\xfe\xff") || (has_line && !start[0]))
+		return use_encoding(source, "UTF-16BE", err);
 	return FL_OK;
 }
 
-static bool is_utf16(const struct fl_source *source)
+/* Move `raw` to `converted`, up to a character that is invalid or cut short. At the end of the
+ * file, a call without input fetches a last letter that iconv has held back for an accent. */
+static void convert(struct fl_source *source)
 {
-	return source->encoding == FL_ENCODING_UTF16LE || source->encoding == FL_ENCODING_UTF16BE;
-}
+	char *from = source->raw.data;
+	size_t left = source->raw.size;
 
-static uint32_t code_unit(const struct fl_source *source, const char *bytes)
-{
-	const int high = source->encoding == FL_ENCODING_UTF16LE;
+	for (bool has_more = true; has_more;) {
+		const bool is_last = source->has_ended && left == 0;
+		size_t room = 2 * READ_SIZE;
+		char *to = fl_buffer_reserve(&source->converted, room);
 
-	return (uint32_t)(unsigned char)bytes[high] << 8 | (unsigned char)bytes[!high];
-}
-
-/* As fl_utf8_decode. */
-static size_t decode_utf16(const struct fl_source *source, const char *bytes, size_t size,
-			   uint32_t *character)
-{
-	if (size < 2)
-		return 0;
-	*character = code_unit(source, bytes);
-	if (*character < 0xd800 || *character >= 0xe000)
-		return 2;
-	*character = fl_join_surrogates(*character, size < 4 ? 0 : code_unit(source, bytes + 2));
-	return *character ? 4 : 0;
-}
-
-/* Returns 0 for the five bytes that Windows-1252 leaves undefined. */
-static uint32_t from_windows_1252(unsigned char byte)
-{
-	static const uint16_t row_8_and_9[32] = {
-		0x20ac, 0,	0x201a, 0x0192, 0x201e, 0x2026, 0x2020, 0x2021,
-		0x02c6, 0x2030, 0x0160, 0x2039, 0x0152, 0,	0x017d, 0,
-		0,	0x2018, 0x2019, 0x201c, 0x201d, 0x2022, 0x2013, 0x2014,
-		0x02dc, 0x2122, 0x0161, 0x203a, 0x0153, 0,	0x017e, 0x0178,
-	};
-
-	return byte < 0xa0 ? row_8_and_9[byte - 0x80] : byte;
-}
-
-/* The first non-ASCII character decides the file's encoding, and all later ones must agree. */
-static enum fl_code settle_encoding(struct fl_source *source, enum fl_encoding shown,
-				    uint32_t character, struct fl_error *err)
-{
-	if (source->encoding != FL_ENCODING_ASCII && source->encoding != shown)
-		return refuse(source, "UTF-8 is mixed with another encoding", err);
-	source->encoding = shown;
-	if (shown == FL_ENCODING_WINDOWS_1252 &&
-	    (!character || ++source->non_ascii_run > NON_ASCII_RUN_MAX))
-		return refuse(source, "this is neither UTF-8 nor Windows-1252", err);
-	return FL_OK;
+		if (iconv(source->converter, is_last ? NULL : &from, &left, &to, &room) == SIZE_MAX)
+			has_more = errno == E2BIG;
+		else
+			has_more = source->has_ended && !is_last;
+		fl_buffer_resize(&source->converted, (size_t)(to - source->converted.data));
+	}
+	fl_buffer_drop(&source->raw, source->raw.size - left);
 }
 
 static enum fl_code add_character(struct fl_source *source, uint32_t character,
@@ -131,35 +138,14 @@ static enum fl_code add_character(struct fl_source *source, uint32_t character,
 	const bool ends_crlf = character == '\n' && source->after_return;
 
 	if (!character)
-		return refuse(source, "there is a NUL byte", err);
+		return refuse_binary(source, "there is a NUL byte", err);
+	if (character >= 0x80 && !source->encoding)
+		source->encoding = "UTF-8";
 	source->after_return = character == '\r';
 	/* Files joined by cat have byte order marks on later lines too. */
 	if (!ends_crlf && !(character == BYTE_ORDER_MARK && starts_line))
 		fl_utf8_add(&source->text, character == '\r' ? '\n' : character);
 	return FL_OK;
-}
-
-/* *length is 0 if the rest of the character is yet to be read. */
-static enum fl_code decode_character(struct fl_source *source, const char *bytes, size_t size,
-				     size_t *length, struct fl_error *err)
-{
-	uint32_t character;
-
-	*length = is_utf16(source) ? decode_utf16(source, bytes, size, &character) :
-				     fl_utf8_decode(bytes, size, &character);
-	if (!*length && size < CHARACTER_MAX && !source->has_ended)
-		return FL_OK;
-	if (is_utf16(source)) {
-		if (!*length)
-			return refuse(source, "the UTF-16 is broken", err);
-	} else if (!*length) {
-		*length = 1;
-		character = from_windows_1252((unsigned char)*bytes);
-		FL_TRY(settle_encoding(source, FL_ENCODING_WINDOWS_1252, character, err));
-	} else if (character >= 0x80) {
-		FL_TRY(settle_encoding(source, FL_ENCODING_UTF8, character, err));
-	}
-	return add_character(source, character, err);
 }
 
 /* How many leading bytes need no decoding: ASCII other than NUL and CR. Tests eight at a time. */
@@ -178,23 +164,55 @@ static size_t plain_length(const char *bytes, size_t size)
 	return length;
 }
 
+/* Move `raw` to the text, up to a character that is invalid or cut short. */
 static enum fl_code decode(struct fl_source *source, struct fl_error *err)
 {
+	struct fl_buffer *utf8 = source->converter ? &source->converted : &source->raw;
 	size_t done = 0;
 
-	for (size_t length = 1; length && done < source->raw.size; done += length) {
-		const char *bytes = source->raw.data + done;
-		const size_t size = source->raw.size - done;
+	if (source->converter)
+		convert(source);
+	for (size_t length = 1; length && done < utf8->size; done += length) {
+		const char *bytes = utf8->data + done;
+		const size_t size = utf8->size - done;
+		uint32_t character;
 
-		length = is_utf16(source) || source->after_return ? 0 : plain_length(bytes, size);
-		if (length) {
+		if (!source->after_return && (length = plain_length(bytes, size)))
 			fl_buffer_add(&source->text, bytes, length);
-			source->non_ascii_run = 0;
-		} else {
-			FL_TRY(decode_character(source, bytes, size, &length, err));
-		}
+		else if ((length = fl_utf8_decode(bytes, size, &character)))
+			FL_TRY(add_character(source, character, err));
 	}
-	fl_buffer_drop(&source->raw, done);
+	fl_buffer_drop(utf8, done);
+	return FL_OK;
+}
+
+/* Whether decoding has stopped at bytes that no further read can make valid. */
+static bool is_stuck(const struct fl_source *source)
+{
+	return source->raw.size + source->converted.size > (source->has_ended ? 0 : WORD_MAX);
+}
+
+/* Nothing tells code pages apart, so show the user the first word that depends on this choice. */
+static enum fl_code assume_windows_1252(struct fl_source *source, struct fl_error *err)
+{
+	const uint64_t line = last_line(source);
+	size_t start = source->text.size, size = 0;
+
+	FL_TRY(use_encoding(source, "Windows-1252", err));
+	FL_TRY(decode(source, err));
+	if (is_stuck(source))
+		return FL_OK; /* The caller refuses the file. */
+
+	const unsigned char *text = (const unsigned char *)source->text.data;
+
+	while (start > 0 && isalnum(text[start - 1]))
+		start--;
+	while (text[start + size] >= 0x80 || isalnum(text[start + size]))
+		size++;
+	fl_warn(source->observer,
+		"%s:%" PRIu64 ": not UTF-8, so read as Windows-1252, which gives \"%.*s\"; "
+		"name the encoding with --encoding",
+		source->name, line, (int)FL_MIN(size, 2 * WORD_MAX), text + start);
 	return FL_OK;
 }
 
@@ -205,7 +223,7 @@ enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffe
 				      .name = "text",
 				      .line = 1,
 				      .place = 1,
-				      .encoding = FL_ENCODING_UTF8,
+				      .encoding = "UTF-8",
 				      .has_ended = true };
 	fl_buffer_reserve(&source->text, text->size);
 	fl_buffer_add(&source->raw, fl_buffer_text(text), text->size);
@@ -222,12 +240,20 @@ enum fl_code fl_source_read(struct fl_source *source, struct fl_error *err)
 			    READ_SIZE, &got, err));
 	fl_buffer_resize(&source->raw, source->raw.size + got);
 	source->has_ended = got == 0;
-	if (source->encoding == FL_ENCODING_UNSEEN) {
-		if (source->raw.size < CHARACTER_MAX && !source->has_ended)
+	if (!source->has_begun) {
+		if (source->raw.size < SIGNATURE_SIZE && !source->has_ended)
 			return FL_OK;
-		FL_TRY(sniff_encoding(source, err));
+		source->has_begun = true;
+		FL_TRY(check_start(source, err));
 	}
-	return decode(source, err);
+	FL_TRY(decode(source, err));
+	if (is_stuck(source) && !source->encoding)
+		FL_TRY(assume_windows_1252(source, err));
+	if (!is_stuck(source))
+		return FL_OK;
+	source->place = last_line(source);
+	return fl_fail(err, FL_EDATA, "the text is not valid %s; name its encoding with --encoding",
+		       source->encoding);
 }
 
 enum fl_code fl_source_peek(struct fl_source *source, size_t *offset, struct fl_line *line,

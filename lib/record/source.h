@@ -1,5 +1,6 @@
 /* Reading a file as UTF-8 text with \n line ends, whatever its own encoding and line ends. */
 #pragma once
+#include <iconv.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -7,25 +8,18 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum fl_encoding {
-	FL_ENCODING_UNSEEN,
-	FL_ENCODING_ASCII, /* So far. The first other character decides between the next two. */
-	FL_ENCODING_UTF8,
-	FL_ENCODING_WINDOWS_1252,
-	FL_ENCODING_UTF16LE,
-	FL_ENCODING_UTF16BE,
-};
-
 /* FL_EDATA messages from a source or its parsers have no place. The reader adds line `place`. */
 struct fl_source {
 	int fd;
 	const char *name;
-	struct fl_buffer raw, text; /* Bytes not yet decoded, and the decoded text. */
+	const struct fl_observer *observer;
+	const char *encoding; /* NULL while none is named and all has been ASCII. */
+	iconv_t converter; /* NULL for UTF-8. */
+	/* Bytes pass from `raw`, through `converted` if there is a converter, to `text`. */
+	struct fl_buffer raw, converted, text;
 	size_t taken; /* How many bytes of `text` have been consumed. */
 	uint64_t line, place; /* The numbers of the next line, and of the one that messages name. */
-	enum fl_encoding encoding;
-	unsigned non_ascii_run; /* How many came in a row. */
-	bool after_return, has_ended;
+	bool has_begun, after_return, has_ended;
 };
 
 /* A view into the source, without its newline, valid until the source reads again. */
@@ -34,8 +28,13 @@ struct fl_line {
 	size_t size;
 };
 
-enum fl_code fl_source_open(struct fl_source *source, const char *path,
-			    struct fl_error *err) FL_MUST_USE;
+/* Whether iconv reads the encoding of this name. */
+bool fl_encoding_is_known(const char *name);
+
+/* With a NULL `encoding`, the file is UTF-16 if it starts so. Otherwise its first character beyond
+ * ASCII decides between UTF-8 and Windows-1252, and `observer` is warned of the latter. */
+enum fl_code fl_source_open(struct fl_source *source, const char *path, const char *encoding,
+			    const struct fl_observer *observer, struct fl_error *err) FL_MUST_USE;
 /* The same for text in memory, which must be UTF-8. */
 enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffer *text,
 				 struct fl_error *err) FL_MUST_USE;

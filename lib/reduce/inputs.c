@@ -160,8 +160,7 @@ static void warn_of_shared_path(const struct fl_reduce_inputs *inputs,
 }
 
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
-				   enum fl_input_format format, const struct fl_observer *observer,
-				   struct fl_error *err)
+				   struct fl_input input, struct fl_error *err)
 {
 	static const struct fl_key keys[] = {
 		{ "id", FL_ID_ALIASES },
@@ -174,14 +173,17 @@ enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *
 		{ 0 },
 	};
 	char *const operands[] = { (char *)path };
-	const struct fl_input input = { operands, 1, .files_only = true, format, keys };
 
+	input.operands = operands;
+	input.operand_count = 1;
+	input.files_only = true;
+	input.keys = keys;
 	FL_TRY(fl_read_records(&input, add_record, inputs, err));
 	FL_TRY(finish(inputs, fl_input_name(path), err));
 	if (inputs->ignored_key)
-		fl_warn(observer, "%s: " FL_NOT_THE_WEIGHT, fl_input_name(path),
+		fl_warn(input.observer, "%s: " FL_NOT_THE_WEIGHT, fl_input_name(path),
 			inputs->ignored_key);
-	warn_of_shared_path(inputs, observer);
+	warn_of_shared_path(inputs, input.observer);
 	return FL_OK;
 }
 

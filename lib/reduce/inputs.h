@@ -29,8 +29,8 @@ void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, dou
 
 /* Read inputs from a file of records, or "-". The keys are model; weight, else samples; id, xxh3
  * and of. Records whose status is failed or late are skipped, and the rest sorted by id. A list
- * that is empty (FL_ELATER), short, repeating or only partly weighted is refused. */
+ * that is empty (FL_ELATER), short, repeating or only partly weighted is refused. `input` gives the
+ * format, the encoding and the observer. */
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
-				   enum fl_input_format format, const struct fl_observer *observer,
-				   struct fl_error *err) FL_MUST_USE;
+				   struct fl_input input, struct fl_error *err) FL_MUST_USE;
 void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs); /* Leaves it empty. */

@@ -135,8 +135,9 @@ void fl_report_drop_empty_metric(struct fl_record *report)
 }
 
 enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *input,
-			     const struct fl_observer *observer, struct fl_error *err)
+			     struct fl_error *err)
 {
+	const struct fl_observer *observer = input->observer;
 	struct fl_reader *reader = fl_reader_new(input);
 	struct fl_record *record;
 	enum fl_code code;

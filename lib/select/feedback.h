@@ -20,7 +20,7 @@ struct fl_reports {
 enum fl_code fl_reports_add(struct fl_reports *reports, const struct fl_record *record,
 			    const char *place, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *input,
-			     const struct fl_observer *observer, struct fl_error *err) FL_MUST_USE;
+			     struct fl_error *err) FL_MUST_USE;
 /* Remove a metric that is NaN, or that was measured on 0 samples. Neither says anything. */
 void fl_report_drop_empty_metric(struct fl_record *report);
 void fl_reports_free(struct fl_reports *reports);

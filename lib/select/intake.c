@@ -107,7 +107,7 @@ static enum fl_code gather(void *context, struct fl_record *record, struct fl_er
 }
 
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
-			       const struct fl_observer *observer, struct fl_error *err)
+			       struct fl_error *err)
 {
 	struct intake intake = { state,
 				 only_new,
@@ -119,7 +119,7 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 
 	/* Perhaps an export failed. */
 	if (code == FL_OK && !intake.rows.size && input->operand_count)
-		fl_warn(observer, "%s: no clients in it", fl_input_name(input->operands[0]));
+		fl_warn(input->observer, "%s: no clients in it", fl_input_name(input->operands[0]));
 	give_chunk(&intake, true);
 	if (intake.has_thread)
 		pthread_join(intake.thread, NULL);

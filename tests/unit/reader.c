@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,7 +33,8 @@ static enum fl_code add_line(void *lines, struct fl_record *record, struct fl_er
 }
 
 /* The records as lines, or else "LINE: cause". */
-static struct fl_buffer read_bytes(const char *bytes, size_t size, enum fl_input_format format)
+static struct fl_buffer read_encoded(const char *bytes, size_t size, enum fl_input_format format,
+				     const char *encoding)
 {
 	const int fd = memfd_create("input", 0);
 	char path[32], *operands[] = { path };
@@ -41,7 +43,8 @@ static struct fl_buffer read_bytes(const char *bytes, size_t size, enum fl_input
 
 	assert_int_equal(write(fd, bytes, size), size);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (fl_read_records(&(struct fl_input){ operands, 1, .format = format, .keys = keys },
+	if (fl_read_records(&(struct fl_input){ operands, 1, .format = format, .keys = keys,
+						.encoding = encoding },
 			    add_line, &lines, &err) != FL_OK) {
 		assert_int_equal(err.code, FL_EDATA);
 		fl_buffer_resize(&lines, 0);
@@ -49,6 +52,11 @@ static struct fl_buffer read_bytes(const char *bytes, size_t size, enum fl_input
 	}
 	close(fd);
 	return lines;
+}
+
+static struct fl_buffer read_bytes(const char *bytes, size_t size, enum fl_input_format format)
+{
+	return read_encoded(bytes, size, format, NULL);
 }
 
 struct example {
@@ -132,12 +140,12 @@ static const struct example refused[] = {
 	{ BYTES("id,loss\na,1.234\nb,\"0,5\"\n"), "2: loss: 1.234 is ambiguous" },
 	{ BYTES("id;loss\na;0.5\nb;0,5\nc;1,234\n"), "4: loss: 1,234 is ambiguous" },
 	{ BYTES("id=a samples=1,000\n"), "1: samples: 1,000 is ambiguous" },
-	{ BYTES("id\né\n\xe9\n"), "3: UTF-8 is mixed with another encoding" },
-	{ BYTES("id\n\xcc\xee\xf1\xea\xe2\xe0\n"), "2: this is neither UTF-8 nor Windows-1252" },
+	{ BYTES("id\né\n\xe9\n"), "3: the text is not valid UTF-8" },
+	{ BYTES("id\n\xe9\n\x81\n"), "3: the text is not valid Windows-1252" },
 	{ BYTES("ab\ncd\0"), "2: there is a NUL byte" },
 	{ BYTES("\xff\xfe"
 		"a\0b"),
-	  "1: the UTF-16 is broken" },
+	  "1: the text is not valid UTF-16LE" },
 	{ BYTES("PK\3\4\24\0"), "1: this is a workbook" },
 	{ BYTES("{\"clients\":[{\"id\":1}]}"), "1: the JSON is nested" },
 	{ BYTES("[{\"id\":1},\n{\"id\":2}"), "2: the JSON is cut short" },
@@ -267,6 +275,31 @@ static void what_is_written_is_inert_and_reads_back(void **state)
 	}
 }
 
+/* The texts are long, so that characters of each size lie across the end of a read. */
+static void text_in_any_encoding_reads_as_it_does_in_utf8(void **state)
+{
+	static const char *const encodings[] = { "UTF-16", "UTF-32BE", "GB18030", "UTF-7" };
+	struct fl_random random = fl_random_stream(3, 0);
+
+	for (size_t i = 0; i < FL_COUNT(encodings); i++) {
+		struct fl_buffer lines = make_records(&random, 20000, 3), saved = { 0 };
+		size_t left = lines.size, room = 8 * left;
+		char *from = lines.data, *to = fl_buffer_reserve(&saved, room);
+		iconv_t converter = iconv_open(encodings[i], "UTF-8");
+
+		assert_int_equal(iconv(converter, &from, &left, &to, &room), 0);
+		iconv_close(converter);
+
+		struct fl_buffer got = read_encoded(saved.data, (size_t)(to - saved.data),
+						    FL_INPUT_AUTO, encodings[i]);
+
+		assert_string_equal(fl_buffer_text(&got), lines.data);
+		fl_buffer_free(&got);
+		fl_buffer_free(&saved);
+		fl_buffer_free(&lines);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -274,6 +307,7 @@ int main(void)
 		cmocka_unit_test(what_is_ambiguous_is_refused_by_line_and_cause),
 		cmocka_unit_test(a_damaged_file_gives_sound_records_or_a_refusal),
 		cmocka_unit_test(what_is_written_is_inert_and_reads_back),
+		cmocka_unit_test(text_in_any_encoding_reads_as_it_does_in_utf8),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
