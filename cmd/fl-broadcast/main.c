@@ -115,7 +115,7 @@ static enum fl_code add_client(void *context, struct fl_record *record, struct f
 
 static enum fl_code read_cohort(struct fl_input input, struct cohort *cohort, struct fl_error *err)
 {
-	static const struct fl_key keys[] = { { "id", FL_ID_ALIASES }, { 0 } };
+	static const struct fl_key keys[] = { { "id", FL_ID_ALIASES, .is_required = true }, { 0 } };
 
 	input.keys = keys;
 	FL_TRY(fl_read_records(&input, add_client, cohort, err));

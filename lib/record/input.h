@@ -19,6 +19,7 @@ struct fl_key {
 	const char *name;
 	const char *aliases; /* Separated by spaces, or NULL. */
 	bool is_number; /* A decimal comma becomes a point. The caller still parses the value. */
+	bool is_required; /* Only for id: a table with rows must have that column. */
 };
 
 #define FL_ID_ALIASES "client_id cid"

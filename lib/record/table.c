@@ -61,6 +61,7 @@ enum fl_code fl_table_start(struct fl_table *table, struct fl_error *err)
 	while (row.text && fl_line_is_remark(row));
 	if (!row.text)
 		return FL_OK;
+	table->header_line = table->source->place;
 	fl_buffer_add(&table->header, row.text, row.size);
 	FL_TRY(fl_cells_split(&table->cells, row.text, table->separator, err));
 	return name_columns(table, err);
@@ -134,12 +135,27 @@ static enum fl_code rewrite_numbers(struct fl_table *table, struct fl_error *err
 	return FL_OK;
 }
 
+/* Blame the header if it has no id and the caller needs one. A table without rows needs none. */
+static enum fl_code check_without_id(const struct fl_table *table, struct fl_error *err)
+{
+	const struct fl_key *id = fl_key_find(table->columns->keys, "id");
+
+	if (!id || !id->is_required)
+		return FL_OK;
+	table->source->place = table->header_line;
+	return fl_fail(err, FL_EDATA,
+		       "the header \"%.60s\" has no id column; name the clients' column id",
+		       table->header.data);
+}
+
 /* Refuse a row whose id suggests totals or another header. A quoted id is always accepted. */
 static enum fl_code check_id(const struct fl_table *table, struct fl_error *err)
 {
 	const size_t column = table->id_column;
 
-	if (column == SIZE_MAX || table->cells.is_quoted[column])
+	if (column == SIZE_MAX)
+		return check_without_id(table, err);
+	if (table->cells.is_quoted[column])
 		return FL_OK;
 
 	const char *id = table->cells.at[column];

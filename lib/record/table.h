@@ -9,6 +9,7 @@ struct fl_table {
 	char separator;
 	/* The header's text, to skip its repeats in joined files. The caller frees it. */
 	struct fl_buffer header;
+	uint64_t header_line;
 	size_t width; /* Up to the last column with a name. */
 	size_t id_column; /* SIZE_MAX if there is none. */
 	unsigned marks; /* The decimal marks that unambiguous numbers have used so far. */

@@ -36,7 +36,7 @@ const struct fl_key fl_report_keys[] = {
 	[METRIC] = { "metric", NULL, true },
 	[DURATION] = { "duration", NULL, true },
 	[WEIGHT] = { "weight", NULL, true },
-	{ "id", FL_ID_ALIASES },
+	{ "id", FL_ID_ALIASES, .is_required = true },
 	{ "round", NULL, true },
 	{ "status" },
 	{ "model" },

@@ -19,7 +19,7 @@ enum {
 };
 
 const struct fl_key fl_client_keys[KEY_COUNT + 1] = {
-	[ID] = { "id", FL_ID_ALIASES },
+	[ID] = { "id", FL_ID_ALIASES, .is_required = true },
 	[SAMPLES] = { "samples", FL_SAMPLES_ALIASES, true },
 	[DURATION] = { "duration", NULL, true },
 	[COMPUTE] = { "compute", "computation", true },

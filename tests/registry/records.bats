@@ -93,6 +93,17 @@ id=b samples=30 loss=1.125 duration=40'
 	same "$(fl-register --count)" 1
 }
 
+@test "a header without an id column is blamed, and not the row below it" {
+	printf '# exported\nclient,samples\n\na,1\n' >table
+	local message='table:2: the header "client,samples" has no id column'
+	refuses 65 "$message" fl-register table
+	refuses 65 "$message" fl-feedback table
+	refuses 65 "$message" fl-broadcast table --into 'out/{id}' --input-format csv table
+	echo 1 >a.txt
+	same "$(fl-allreduce --from - <<<$'model,samples\na.txt,1')" 1
+	same "$(fl-register - <<<'client,samples' 2>&1)" "fl-register: standard input: no clients in it"
+}
+
 @test "fields among the operands form one record, and ./a=b is a file" {
 	echo c >a=b
 	fl-register id=a ./a=b 'site=St. Mary' - <<<d
