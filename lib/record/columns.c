@@ -1,6 +1,7 @@
 #include "record/columns.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -122,10 +123,21 @@ enum fl_code fl_columns_name(struct fl_columns *columns, size_t index, const cha
 
 	column->name = key ? key->name : column->folded;
 	column->is_number = key && key->is_number;
+	column->is_free_text = !key || !(key->is_number || key->has_fixed_form);
 	return check_last(columns, err);
 }
 
 void fl_columns_clear(struct fl_columns *columns)
 {
 	forget_from(columns, 0);
+}
+
+bool fl_means_no_value(const char *text)
+{
+	static const char *const words[] = { "NA", "N/A", "#N/A", "<NA>", "NULL" };
+
+	for (size_t i = 0; i < FL_COUNT(words); i++)
+		if (strcasecmp(text, words[i]) == 0)
+			return true;
+	return false;
 }

@@ -1,5 +1,7 @@
 /* Normalising keys: from "Client ID", as people spell it, to "id", as records have it. */
 #pragma once
+#include <ctype.h>
+
 #include "record/input.h"
 #include "record/record.h"
 
@@ -7,7 +9,7 @@ struct fl_column {
 	char *spelling, *folded;
 	/* The matching fl_key's name, else `folded`. NULL for a nameless column. */
 	const char *name;
-	bool is_number;
+	bool is_number, is_free_text;
 };
 
 /* A table's header, or the last record's keys, cached since the next mostly has the same. */
@@ -27,3 +29,13 @@ void fl_key_fold(char *key);
 enum fl_code fl_columns_name(struct fl_columns *columns, size_t index, const char *spelling,
 			     struct fl_error *err) FL_MUST_USE;
 void fl_columns_clear(struct fl_columns *columns);
+
+/* Whether `text` is a word for "no value", such as R's NA. */
+bool fl_means_no_value(const char *text);
+
+/* Whether the column has a value in `text`. In free text NA is one, since it may be Namibia. */
+static inline bool fl_column_has_value(const struct fl_column *column, const char *text)
+{
+	return *text &&
+	       (column->is_free_text || isdigit((unsigned char)*text) || !fl_means_no_value(text));
+}

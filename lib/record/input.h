@@ -19,6 +19,8 @@ struct fl_key {
 	const char *name;
 	const char *aliases; /* Separated by spaces, or NULL. */
 	bool is_number; /* A decimal comma becomes a point. The caller still parses the value. */
+	bool has_fixed_form; /* As yes or no has. Like a number, such a value is never the text NA.
+			      */
 	bool is_required; /* Only for id: a table with rows must have that column. */
 };
 

@@ -51,7 +51,7 @@ static enum fl_code rewrite_number(const char *key, char *value, struct fl_error
 	return FL_OK;
 }
 
-/* Normalise the keys and numbers of a record that is not a table's row, and drop empty values. */
+/* Normalise the keys and numbers of a record that is not a table's row, and drop absent values. */
 static enum fl_code tidy_record(struct fl_reader *reader, struct fl_error *err)
 {
 	struct fl_record *record = &reader->record;
@@ -66,7 +66,7 @@ static enum fl_code tidy_record(struct fl_reader *reader, struct fl_error *err)
 			return fl_fail(err, FL_EDATA, "a key is empty");
 		if (column->is_number)
 			FL_TRY(rewrite_number(column->name, value, err));
-		if (*value)
+		if (fl_column_has_value(column, value))
 			record->fields[kept++] = (struct fl_field){ column->name, value };
 	}
 	record->count = kept;

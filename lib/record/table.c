@@ -229,7 +229,8 @@ static enum fl_code read_row(struct fl_table *table, struct fl_line row, struct 
 	FL_TRY(check_row(table, err));
 	FL_TRY(rewrite_numbers(table, err));
 	for (size_t i = 0; i < table->width; i++)
-		if (table->columns->at[i].name && *table->cells.at[i])
+		if (table->columns->at[i].name &&
+		    fl_column_has_value(&table->columns->at[i], table->cells.at[i]))
 			record->fields[record->count++] =
 				(struct fl_field){ table->columns->at[i].name, table->cells.at[i] };
 	return FL_OK;

@@ -167,8 +167,8 @@ enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *
 		{ "samples", FL_SAMPLES_ALIASES, true },
 		{ "weight", NULL, true },
 		{ "model" },
-		{ "xxh3" },
-		{ "status" },
+		{ "xxh3", .has_fixed_form = true },
+		{ "status", .has_fixed_form = true },
 		{ "of", NULL, true },
 		{ 0 },
 	};

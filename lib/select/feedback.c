@@ -38,9 +38,9 @@ const struct fl_key fl_report_keys[] = {
 	[WEIGHT] = { "weight", NULL, true },
 	{ "id", FL_ID_ALIASES, .is_required = true },
 	{ "round", NULL, true },
-	{ "status" },
+	{ "status", .has_fixed_form = true },
 	{ "model" },
-	{ "xxh3" },
+	{ "xxh3", .has_fixed_form = true },
 	{ 0 },
 };
 
@@ -123,15 +123,33 @@ enum fl_code fl_reports_add(struct fl_reports *reports, const struct fl_record *
 	return FL_OK;
 }
 
+static bool is_nan(const char *value)
+{
+	return value && strcasecmp(value + (*value == '-'), "nan") == 0;
+}
+
 void fl_report_drop_empty_metric(struct fl_record *report)
 {
-	const char *metric = fl_record_get(report, "metric"),
-		   *samples = fl_record_get(report, "samples");
+	const char *samples = fl_record_get(report, "samples");
 	uint64_t count;
 
-	if (metric && (!strcasecmp(metric + (*metric == '-'), "nan") ||
-		       (samples && fl_parse_count(samples, &count) && !count)))
+	if (is_nan(fl_record_get(report, "metric")) ||
+	    (samples && fl_parse_count(samples, &count) && !count))
 		fl_record_remove(report, "metric");
+}
+
+/* A client that failed has no figures, and programs write NaN in their place. */
+static void drop_missing_figures(struct fl_record *report)
+{
+	const char *status = fl_record_get(report, "status");
+
+	if (!status || strcasecmp(status, "failed") != 0)
+		return;
+	for (const struct fl_key *key = fl_report_keys; key->name; key++) {
+		if ((key->is_number || key->has_fixed_form) &&
+		    is_nan(fl_record_get(report, key->name)))
+			fl_record_remove(report, key->name);
+	}
 }
 
 enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *input,
@@ -143,6 +161,8 @@ enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *
 	enum fl_code code;
 
 	while ((code = fl_reader_next(reader, &record, err)) == FL_OK && record) {
+		drop_missing_figures(record);
+
 		const char *ignored = fl_samples_settle(record);
 
 		if (ignored) {

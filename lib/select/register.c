@@ -24,9 +24,9 @@ const struct fl_key fl_client_keys[KEY_COUNT + 1] = {
 	[DURATION] = { "duration", NULL, true },
 	[COMPUTE] = { "compute", "computation", true },
 	[BANDWIDTH] = { "bandwidth", "communication", true },
-	[ONLINE] = { "online" },
+	[ONLINE] = { "online", .has_fixed_form = true },
 	[PERIOD] = { "period", NULL, true },
-	[AVAILABLE] = { "available" },
+	[AVAILABLE] = { "available", .has_fixed_form = true },
 };
 
 static const enum fl_value_kind kinds[AVAILABLE] = {

@@ -104,6 +104,37 @@ id=b samples=30 loss=1.125 duration=40'
 	same "$(fl-register - <<<'client,samples' 2>&1)" "fl-register: standard input: no clients in it"
 }
 
+@test "NA is no value, except where it may be text" {
+	fl-register id=b samples=7
+	fl-register <<-END
+		"","id","samples","duration","online","country"
+		"1","NA",NA,1.5,NA,NA
+		"2","b",#N/A,null,FALSE,"N/A"
+	END
+	fl-register id=c samples=NA
+	same "$(fl-register --list --fields id,samples,online,country)" 'id=NA country=NA
+id=b samples=7 online=no country=N/A
+id=c'
+	refuses 65 'samples: "NAB" is not' fl-register id=d samples=NAB
+}
+
+@test "a failed row may have NA or NaN for its figures, and an ok row only NA" {
+	fl-register <<<$'a\nb\nc'
+	echo 1 >a.txt
+	cat >reports <<-END
+		id,status,samples,loss,duration,model,xxh3
+		a,ok,10,NA,2,a.txt,NA
+		b,failed,NA,NA,NA,NA,NA
+		c,FAILED,NaN,-nan,3,,NaN
+	END
+	same "$(fl-feedback --round 1 --close --quorum 1 reports)" \
+		"round=1 id=a status=ok samples=10 duration=2 model=a.txt of=1"
+	same "$(fl-register --list --where failed=1 --fields id,reward)" $'id=b reward=0\nid=c reward=0'
+	same "$(fl-allreduce --from reports)" 1
+	refuses 65 'loss: "NaN" is not a number' fl-feedback id=a status=ok loss=NaN
+	refuses 65 'loss: "high" is not a number' fl-feedback id=a status=failed loss=high
+}
+
 @test "fields among the operands form one record, and ./a=b is a file" {
 	echo c >a=b
 	fl-register id=a ./a=b 'site=St. Mary' - <<<d
