@@ -118,7 +118,8 @@ static enum fl_code print_results(const struct fl_round *round, const struct fl_
 
 int main(int argc, char **argv)
 {
-	struct options options = { .input.keys = fl_report_keys };
+	struct options options = { .input = { .keys = fl_report_keys,
+					      .refuses_unknown_ids = true } };
 	struct fl_round round = { 0 };
 	struct fl_error error;
 	enum fl_code code = FL_OK;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "record/decimal.h"
 #include "record/form.h"
+#include "record/id_list.h"
 #include "record/json.h"
 #include "record/table.h"
 
@@ -21,6 +22,7 @@ struct fl_reader {
 	struct fl_columns columns;
 	struct fl_table table;
 	struct fl_json json;
+	struct fl_id_list ids;
 	struct fl_buffer fields, place; /* `fields` holds the KEY=VALUE operands. */
 	struct fl_record record;
 };
@@ -84,32 +86,6 @@ static enum fl_code next_line(struct fl_reader *reader, bool *found, struct fl_e
 	return *found ? fl_record_parse(&reader->record, line.text, FL_KEYS_MAX, err) : FL_OK;
 }
 
-/* Whether a line in a guessed list of ids is surely a remark. "#word" might be an id. */
-static bool is_no_id(struct fl_line line)
-{
-	return fl_line_is_remark(line) &&
-	       (line.text[0] != '#' || strchr("#-=", line.text[1]) || strpbrk(line.text, " \t"));
-}
-
-static enum fl_code next_id(struct fl_reader *reader, bool *found, struct fl_error *err)
-{
-	const bool is_guess = reader->input.format == FL_INPUT_AUTO;
-	struct fl_line line;
-
-	do {
-		FL_TRY(fl_source_take(&reader->source, &line, err));
-		if (!(*found = line.text != NULL))
-			return FL_OK;
-		if (is_guess) {
-			line = fl_line_trim(line);
-			line.text[line.size] = '\0';
-		}
-	} while (is_guess ? is_no_id(line) : line.size == 0);
-	reader->record.count = 1;
-	reader->record.fields[0] = (struct fl_field){ "id", line.text };
-	return is_guess ? fl_form_check_id(line.text, reader->input.keys, err) : FL_OK;
-}
-
 static enum fl_code next_in_file(struct fl_reader *reader, bool *found, struct fl_error *err)
 {
 	switch (reader->format) {
@@ -117,7 +93,7 @@ static enum fl_code next_in_file(struct fl_reader *reader, bool *found, struct f
 		FL_TRY(next_line(reader, found, err));
 		break;
 	case FL_INPUT_IDS:
-		FL_TRY(next_id(reader, found, err));
+		FL_TRY(fl_id_list_next(&reader->ids, &reader->record, found, err));
 		break;
 	case FL_INPUT_JSON:
 		FL_TRY(fl_json_next(&reader->json, &reader->record, found, err));
@@ -143,6 +119,7 @@ static enum fl_code open_file(struct fl_reader *reader, const char *path, struct
 	FL_TRY(fl_form_detect(&reader->source, &reader->input, &form, err));
 	reader->format = form.format;
 	reader->json = (struct fl_json){ &reader->source };
+	reader->ids = (struct fl_id_list){ &reader->source, &reader->input };
 	reader->table = (struct fl_table){ &reader->source, &reader->columns, form.separator };
 	return form.separator ? fl_table_start(&reader->table, err) : FL_OK;
 }

@@ -135,6 +135,39 @@ id=c'
 	refuses 65 'loss: "high" is not a number' fl-feedback id=a status=failed loss=high
 }
 
+@test "a list's heading is no client" {
+	for heading in client Clients 'Site Name' hospital_id siteName; do
+		run -0 --separate-stderr fl-register <<<"$heading"$'\na\nb'
+		matches "$stderr" "fl-register: standard input:1: \"$heading\" is skipped as a heading*"
+	done
+	same "$(fl-register --list --fields id)" $'id=a\nid=b'
+	fl-feedback --round 1 <<<$'client\na'
+	same "$(fl-register --list --where tried=1 --fields id)" id=a
+}
+
+@test "an id may look like a heading" {
+	for list in $'a\nclient' client1 'General Hospital' Madrid $'id\nsite'; do
+		same "$(fl-register <<<"$list" 2>&1)" ""
+	done
+	same "$(fl-register --input-format ids <<<name 2>&1)" ""
+	matches "$(fl-register <<<$'hospital\na' 2>&1)" '*input:1: "hospital" is read as an id; *'
+	same "$(fl-register --count)" 8
+	matches "$(fl-select --all --where id=site 2>&1)" '*the id "site" does not read back*'
+}
+
+@test "columns that only spaces separate get a warning, and numbered names do not" {
+	for list in 'a 120' $'a 120\nb 80' $'1 120 north\n2 80 north' $'  12 a\n   7 b' \
+		$'Site 1 0.5\nSite 2 0.5' $'a|120\nb|80'; do
+		matches "$(fl-register <<<"$list" 2>&1)" '*input:1: "*" is read as one id; *'
+	done
+	matches "$(fl-register <<<$'who samples\na 120' 2>&1)" '*input:2: "a 120" is read as one id; *'
+	for list in $'Site 1\nSite 2\nLab 1' $'St. Mary\nWard 3\nKings' $'1\n2' 'North - East'; do
+		same "$(fl-register <<<"$list" 2>&1)" ""
+	done
+	same "$(fl-register --input-format ids <<<'a 120' 2>&1)" ""
+	same "$(fl-feedback --round 1 <<<'Site 1' 2>&1)" ""
+}
+
 @test "fields among the operands form one record, and ./a=b is a file" {
 	echo c >a=b
 	fl-register id=a ./a=b 'site=St. Mary' - <<<d
