@@ -1,8 +1,10 @@
 /* fl-broadcast: copy a file for each client and pass its record on, or make a live broadcast. */
+#include <search.h>
 #include <stdlib.h>
 
 #include "base/checksum.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/output.h"
 #include "cli/cli.h"
 #include "cli/live.h"
@@ -70,6 +72,8 @@ struct cohort {
 	struct fl_buffer lines;
 	uint64_t count;
 	struct fl_writer *writer;
+	void *ids; /* A tsearch tree of them, until one is repeated. */
+	bool has_repeat;
 };
 
 static bool reads_stdin(const struct fl_input *input)
@@ -97,6 +101,22 @@ static enum fl_code check_paths(const struct arguments *arguments, struct fl_err
 	return FL_OK;
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static void warn_if_repeated(struct cohort *cohort, const char *id)
+{
+	if (cohort->has_repeat)
+		return;
+	cohort->has_repeat = tfind(id, &cohort->ids, compare_ids);
+	if (cohort->has_repeat)
+		fl_cli_say("%s: this id is repeated, and each of its records is passed on", id);
+	else if (!tsearch(fl_strdup(id), &cohort->ids, compare_ids))
+		fl_out_of_memory();
+}
+
 static enum fl_code add_client(void *context, struct fl_record *record, struct fl_error *err)
 {
 	struct cohort *cohort = context;
@@ -105,6 +125,7 @@ static enum fl_code add_client(void *context, struct fl_record *record, struct f
 	if (!id)
 		return fl_fail(err, FL_EDATA, "the record has no id");
 	FL_TRY(fl_id_check(id, err));
+	warn_if_repeated(cohort, id);
 	for (size_t i = 0; i < record->count; i++)
 		fl_writer_declare(cohort->writer, record->fields[i].key);
 	fl_put_record(&cohort->lines, record);
@@ -169,6 +190,7 @@ static enum fl_code deliver_to_clients(const struct arguments *arguments, struct
 	}
 	fl_writer_end(cohort.writer, code);
 	fl_delivery_close(delivery);
+	tdestroy(cohort.ids, free);
 	fl_buffer_free(&cohort.lines);
 	return code;
 }

@@ -1,7 +1,5 @@
 /* Normalising keys: from "Client ID", as people spell it, to "id", as records have it. */
 #pragma once
-#include <ctype.h>
-
 #include "record/input.h"
 #include "record/record.h"
 
@@ -37,5 +35,5 @@ bool fl_means_no_value(const char *text);
 static inline bool fl_column_has_value(const struct fl_column *column, const char *text)
 {
 	return *text &&
-	       (column->is_free_text || isdigit((unsigned char)*text) || !fl_means_no_value(text));
+	       (column->is_free_text || (*text >= '0' && *text <= '9') || !fl_means_no_value(text));
 }

@@ -230,10 +230,15 @@ enum fl_code fl_reader_next(struct fl_reader *reader, struct fl_record **record,
 	return code == FL_EDATA ? fl_fail_at(err, "%s", fl_reader_place(reader)) : code;
 }
 
+const char *fl_reader_file(const struct fl_reader *reader)
+{
+	return reader->is_open ? reader->source.name : "command line";
+}
+
 const char *fl_reader_place(struct fl_reader *reader)
 {
 	if (!reader->is_open)
-		return "command line";
+		return fl_reader_file(reader);
 	fl_buffer_resize(&reader->place, 0);
 	fl_buffer_printf(&reader->place, "%s:%" PRIu64, reader->source.name, reader->source.place);
 	return fl_buffer_text(&reader->place);

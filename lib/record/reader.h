@@ -17,6 +17,8 @@ enum fl_code fl_reader_next(struct fl_reader *reader, struct fl_record **record,
 			    struct fl_error *err) FL_MUST_USE;
 /* Where the last record began, such as "clients.csv:7". Valid until the next call of either. */
 const char *fl_reader_place(struct fl_reader *reader);
+/* The same without the line. Records from one operand give the same pointer, which stays valid. */
+const char *fl_reader_file(const struct fl_reader *reader);
 void fl_reader_free(struct fl_reader *reader); /* Accepts NULL. */
 
 /* Call `visit` for each record. If it fails, the record's place is put before its message. */

@@ -17,6 +17,7 @@ struct fl_report {
 	uint32_t round, client;
 	size_t arrival;
 	char *place;
+	const char *file; /* As fl_reader_file gives it, or NULL if no reader did. */
 };
 
 enum {
@@ -173,6 +174,7 @@ enum fl_code fl_reports_read(struct fl_reports *reports, const struct fl_input *
 		fl_report_drop_empty_metric(record);
 		if ((code = fl_reports_add(reports, record, fl_reader_place(reader), err)) != FL_OK)
 			break;
+		reports->items[reports->count - 1].file = fl_reader_file(reader);
 	}
 	fl_reader_free(reader);
 	return code;
@@ -332,6 +334,22 @@ static enum fl_code record_round(struct fl_state *state, const struct fl_reports
 	return code;
 }
 
+/* A later file may correct a report, but a table with two for one round may have a row an epoch. */
+static void warn_if_repeated(const struct fl_reports *sorted)
+{
+	for (size_t i = 1; i < sorted->count; i++) {
+		const struct fl_report *a = &sorted->items[i - 1], *b = a + 1;
+
+		if (b->file && a->file == b->file && a->round == b->round &&
+		    a->client == b->client) {
+			fl_warn(sorted->observer,
+				"%s: the id %s is repeated in round %u, and only its last report counts",
+				b->place, b->member.id, b->round);
+			return;
+		}
+	}
+}
+
 enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, double time,
 			 struct fl_error *err)
 {
@@ -343,6 +361,7 @@ enum fl_code fl_feedback(struct fl_state *state, struct fl_reports *reports, dou
 		FL_TRY(identify(&state->tables, &items[i], err));
 	/* Sort, so that the log depends on what was reported and not on who finished first. */
 	qsort(items, reports->count, sizeof(*items), compare_reports);
+	warn_if_repeated(reports);
 	for (size_t first = 0, end = 0; first < reports->count; first = end) {
 		while (end < reports->count && items[end].round == items[first].round)
 			end++;

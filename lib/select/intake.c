@@ -16,13 +16,16 @@
 
 struct chunk {
 	struct fl_buffer rows;
+	const char *file; /* A chunk's rows are all from one. */
 	struct chunk *next;
 };
 
 struct intake {
 	struct fl_state *state;
+	const struct fl_observer *observer;
 	bool only_new, may_overlap, has_thread, was_absent;
 	struct fl_buffer rows; /* Being gathered. */
+	const char *file; /* Where those are from. */
 	struct fl_error error; /* The applying thread's failure. */
 	pthread_t thread;
 
@@ -60,6 +63,7 @@ static void free_chunk(struct chunk *chunk)
 static void *apply_chunks(void *context)
 {
 	struct intake *intake = context;
+	struct fl_row_checks checks = { intake->only_new };
 	struct fl_error error;
 	struct stat status;
 
@@ -67,9 +71,16 @@ static void *apply_chunks(void *context)
 
 	enum fl_code code = fl_state_begin(intake->state, FL_STATE_CREATE, &error);
 
-	for (struct chunk *chunk; (chunk = take_chunk(intake)); free_chunk(chunk))
+	for (struct chunk *chunk; (chunk = take_chunk(intake)); free_chunk(chunk)) {
+		if (chunk->file != checks.file) {
+			checks.file = chunk->file;
+			checks.observer = intake->observer;
+			fl_buffer_resize(&checks.seen, 0);
+		}
 		if (code == FL_OK)
-			code = fl_register(intake->state, &chunk->rows, intake->only_new, &error);
+			code = fl_register(intake->state, &chunk->rows, &checks, &error);
+	}
+	fl_buffer_free(&checks.seen);
 	if (code != FL_OK)
 		intake->error = error;
 	return NULL;
@@ -80,6 +91,7 @@ static void give_chunk(struct intake *intake, bool is_last)
 	struct chunk *chunk = fl_alloc(1, sizeof(*chunk));
 
 	chunk->rows = intake->rows;
+	chunk->file = intake->file;
 	intake->rows = (struct fl_buffer){ 0 };
 	pthread_mutex_lock(&intake->mutex);
 	while (intake->has_thread && intake->waiting >= CHUNKS_AHEAD)
@@ -92,10 +104,12 @@ static void give_chunk(struct intake *intake, bool is_last)
 	pthread_mutex_unlock(&intake->mutex);
 }
 
-static enum fl_code gather(void *context, struct fl_record *record, struct fl_error *err)
+static enum fl_code gather(struct intake *intake, const char *file, struct fl_record *record,
+			   struct fl_error *err)
 {
-	struct intake *intake = context;
-
+	if (file != intake->file && intake->rows.size)
+		give_chunk(intake, false);
+	intake->file = file;
 	if (intake->rows.size >= FL_BLOCK_SIZE - FL_PAGE) {
 		if (intake->may_overlap && !intake->has_thread)
 			intake->may_overlap = intake->has_thread =
@@ -106,16 +120,33 @@ static enum fl_code gather(void *context, struct fl_record *record, struct fl_er
 	return fl_gather_client(&intake->rows, record, err);
 }
 
+static enum fl_code gather_all(struct intake *intake, const struct fl_input *input,
+			       struct fl_error *err)
+{
+	struct fl_reader *reader = fl_reader_new(input);
+	struct fl_record *record;
+	enum fl_code code;
+
+	while ((code = fl_reader_next(reader, &record, err)) == FL_OK && record)
+		if (gather(intake, fl_reader_file(reader), record, err) != FL_OK) {
+			code = fl_fail_at(err, "%s", fl_reader_place(reader));
+			break;
+		}
+	fl_reader_free(reader);
+	return code;
+}
+
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
 			       struct fl_error *err)
 {
 	struct intake intake = { state,
+				 input->observer,
 				 only_new,
 				 fl_input_never_blocks(input),
 				 .mutex = PTHREAD_MUTEX_INITIALIZER,
 				 .change = PTHREAD_COND_INITIALIZER,
 				 .end = &intake.first };
-	enum fl_code code = fl_read_records(input, gather, &intake, err);
+	enum fl_code code = gather_all(&intake, input, err);
 
 	/* Perhaps an export failed. */
 	if (code == FL_OK && !intake.rows.size && input->operand_count)

@@ -100,8 +100,34 @@ static void look_ahead(struct fl_tables *tables, const char *line)
 	fl_client_prefetch(tables, fl_checksum(id, (size_t)(end - id), 0));
 }
 
-enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
-			 struct fl_error *err)
+/* Registering a row has found its client's number, so a repeat shows without a second look-up. */
+static void warn_if_repeated(struct fl_state *state, struct fl_row_checks *checks)
+{
+	const uint32_t client = state->replay.client;
+	const int bit = 1 << client % 8;
+	struct fl_buffer *seen = &checks->seen;
+
+	if (client / 8 >= seen->size) {
+		const size_t more = client / 8 + 1 - seen->size;
+
+		memset(fl_buffer_reserve(seen, more), 0, more);
+		fl_buffer_resize(seen, seen->size + more);
+	}
+
+	unsigned char *byte = (unsigned char *)seen->data + client / 8;
+
+	if (*byte & bit) {
+		fl_warn(checks->observer,
+			"%s: the id %s is repeated, and later rows overwrite earlier ones; "
+			"give each client one row",
+			checks->file, fl_client_id(&state->tables, client));
+		checks->observer = NULL;
+	}
+	*byte |= bit;
+}
+
+enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows,
+			 struct fl_row_checks *checks, struct fl_error *err)
 {
 	for (struct fl_log_line line = { fl_buffer_text(rows) }; *line.text;
 	     line.text += line.size) {
@@ -111,8 +137,10 @@ enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, b
 		if (line.text[line.size])
 			look_ahead(&state->tables, line.text + line.size);
 		FL_TRY(fl_state_add(state, line.text, line.size, err));
-		if (only_new && fl_totals(&state->tables)->clients == before)
+		if (checks && checks->only_new && fl_totals(&state->tables)->clients == before)
 			return fail_known(state, &line, err);
+		if (checks && checks->observer)
+			warn_if_repeated(state, checks);
 	}
 	return FL_OK;
 }

@@ -16,9 +16,18 @@ enum fl_code fl_gather_client(void *context, struct fl_record *record,
 enum fl_code fl_gather_ids(struct fl_buffer *ids, const struct fl_input *input,
 			   struct fl_error *err) FL_MUST_USE;
 
-/* These need a state that is open for writing. With `only_new`, a known id is FL_NO. */
-enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows, bool only_new,
-			 struct fl_error *err) FL_MUST_USE;
+/* What fl_register checks in the rows of one file, which may come in several calls. */
+struct fl_row_checks {
+	bool only_new; /* A known id is FL_NO. */
+	const char *file;
+	const struct fl_observer *observer; /* Warned of the first repeated id, then set to NULL. */
+	struct fl_buffer
+		seen; /* A bit for each client, set if it had a row. The caller frees it. */
+};
+
+/* These need a state that is open for writing. `checks` may be NULL. */
+enum fl_code fl_register(struct fl_state *state, const struct fl_buffer *rows,
+			 struct fl_row_checks *checks, struct fl_error *err) FL_MUST_USE;
 /* These do nothing for an unknown id. */
 enum fl_code fl_remove(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_release(struct fl_state *state, const char *id, struct fl_error *err) FL_MUST_USE;

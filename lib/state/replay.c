@@ -42,6 +42,7 @@ static enum fl_code put_client(const struct event *event, struct fl_error *err)
 
 	FL_TRY(fl_client_put(event->tables, event->fields, event->count, &change, err));
 	record_change(event, &change);
+	event->replay->client = change.client;
 	return FL_OK;
 }
 

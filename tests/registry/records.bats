@@ -168,6 +168,34 @@ id=c'
 	same "$(fl-feedback --round 1 <<<'Site 1' 2>&1)" ""
 }
 
+@test "a table with a row for each sample gets one warning, and updates get none" {
+	printf 'client_id,scan\nnorth,n1.png\nsouth,s1.png\nnorth,n2.png\nsouth,s2.png\n' >scans.csv
+	for _ in new known; do
+		same "$(fl-register scans.csv 2>&1)" "fl-register: scans.csv: the id north is repeated, \
+and later rows overwrite earlier ones; give each client one row"
+	done
+	same "$(fl-register --list --fields id,scan)" $'id=north scan=n2.png\nid=south scan=s2.png'
+	printf 'id,samples\nnorth,2\nsouth,2\n' >sizes.csv
+	same "$(fl-register sizes.csv id=north online=no - <<<north 2>&1)" ""
+}
+
+@test "a repeat is found anywhere in a large table, and laid to its own file" {
+	seq 200000 >first
+	{ seq 200000 -1 1 && echo 199999; } >second
+	matches "$(fl-register --no-sync first second 2>&1)" "fl-register: second: the id 199999 is *"
+}
+
+@test "reports and deliveries get a warning for a repeated id too" {
+	fl-register <<<$'a\nb'
+	printf 'id,round,loss\na,1,3\nb,1,3\na,2,2\n' >rounds.csv
+	same "$(fl-feedback rounds.csv id=a round=1 loss=1 2>&1)" ""
+	printf 'id,epoch,loss\na,1,3\nb,1,3\na,2,2\nb,2,2\n' >epochs.csv
+	same "$(fl-feedback --round 3 epochs.csv 2>&1)" \
+		"fl-feedback: epochs.csv:4: the id a is repeated in round 3, and only its last report counts"
+	same "$(fl-broadcast rounds.csv --into 'out/{id}' epochs.csv 2>&1 >/dev/null)" \
+		"fl-broadcast: a: this id is repeated, and each of its records is passed on"
+}
+
 @test "fields among the operands form one record, and ./a=b is a file" {
 	echo c >a=b
 	fl-register id=a ./a=b 'site=St. Mary' - <<<d

@@ -35,7 +35,7 @@ static enum fl_code register_some(struct fl_state *state, unsigned ids)
 		fl_put_end(&rows);
 	}
 
-	const enum fl_code code = fl_register(state, &rows, false, &error);
+	const enum fl_code code = fl_register(state, &rows, NULL, &error);
 
 	fl_buffer_free(&rows);
 	return code;

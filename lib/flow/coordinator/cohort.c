@@ -132,7 +132,7 @@ enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err)
 								1, { { "id", sites->items[i] } } },
 							err);
 	if (code == FL_OK)
-		code = fl_register(run->state, &rows, false, err);
+		code = fl_register(run->state, &rows, NULL, err);
 	fl_buffer_free(&rows);
 	return code;
 }
@@ -184,7 +184,7 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	/* A client that was removed from a round under way must stay out of it. */
 	if (is_new) {
 		FL_TRY(fl_run_register_sites(run, err));
-		FL_TRY(fl_register(run->state, &list->rows, false, err));
+		FL_TRY(fl_register(run->state, &list->rows, NULL, err));
 	}
 	fl_names_split(&online, &list->online);
 	if (!online.count) /* An empty list would allow everybody. */
