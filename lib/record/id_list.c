@@ -7,11 +7,15 @@
 #include "base/checksum.h"
 #include "record/form.h"
 
+/* These are extended patterns of fnmatch, which are slow on long text. */
+#define HEADING "@(client|site|participant|?(client|site|*[ _])@(id|name))?(s)"
+#define HEADING_OR_ID "@(hospital|clinic|center|centre|device|user|node|host|worker)?(s|id|name)"
 #define HEADING_MAX 40
 
 static void warn(const struct fl_id_list *list, uint64_t line, const char *text, const char *doubt)
 {
-	fl_warn(list->input->observer, "%s:%" PRIu64 ": \"%s\" %s, or give --input-format ids",
+	fl_warn(list->input->observer,
+		"%s:%" PRIu64 ": \"%s\" %s; if it is an id, give --input-format ids",
 		list->source->name, line, text, doubt);
 }
 
@@ -39,7 +43,6 @@ static enum fl_code take_id(struct fl_id_list *list, const char **id, struct fl_
 	return *id && is_guess ? fl_form_check_id(*id, list->input->keys, err) : FL_OK;
 }
 
-/* `pattern` is one of fnmatch's extended ones, which are slow on long text. */
 static bool is_like(const char *line, const char *pattern)
 {
 	return strlen(line) <= HEADING_MAX &&
@@ -49,18 +52,13 @@ static bool is_like(const char *line, const char *pattern)
 /* Pass over a first line that names what is listed. Keep one that a client may well be called. */
 static enum fl_code skip_heading(struct fl_id_list *list, const char **id, struct fl_error *err)
 {
-	const bool is_heading = is_like(*id, "@(client|site|participant)?(s)") ||
-				is_like(*id, "?(client|site|*[ _])@(id|name)?(s)");
-
-	if (is_heading)
-		warn(list, list->source->place, *id,
-		     "is skipped as a heading; make the heading id");
-	else if (
-		is_like(*id,
-			"@(hospital|clinic|cent@(er|re)|device|user|node|host|worker)?(s|id|name)") &&
-		!list->input->refuses_unknown_ids)
+	if (is_like(*id, HEADING)) {
+		warn(list, list->source->place, *id, "is skipped as a heading; write id instead");
+		return take_id(list, id, err);
+	}
+	if (is_like(*id, HEADING_OR_ID) && !list->input->refuses_unknown_ids)
 		warn(list, list->source->place, *id, "is read as an id; for a heading, write id");
-	return is_heading ? take_id(list, id, err) : FL_OK;
+	return FL_OK;
 }
 
 /* The last word of the id that is a number, if the id has several words. */
@@ -72,8 +70,8 @@ static struct fl_line find_number(const char *id)
 	for (const char *word = id; *word; word += strspn(word, gaps)) {
 		const size_t size = strcspn(word, gaps);
 
-		if ((word > id || word[size]) && size > 0 &&
-		    strspn(word, "0123456789.eE+-") == size && strcspn(word, "0123456789") < size)
+		if ((word > id || word[size]) && strspn(word, "0123456789.eE+-") == size &&
+		    strcspn(word, "0123456789") < size)
 			number = (struct fl_line){ (char *)word, size };
 		word += size;
 	}

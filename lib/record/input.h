@@ -19,8 +19,7 @@ struct fl_key {
 	const char *name;
 	const char *aliases; /* Separated by spaces, or NULL. */
 	bool is_number; /* A decimal comma becomes a point. The caller still parses the value. */
-	bool has_fixed_form; /* As yes or no has. Like a number, such a value is never the text NA.
-			      */
+	bool has_fixed_form; /* Such as yes or no. NA then means no value, as for a number. */
 	bool is_required; /* Only for id: a table with rows must have that column. */
 };
 
