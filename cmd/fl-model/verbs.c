@@ -122,7 +122,7 @@ enum fl_code fl_verb_convert(struct fl_model_job *job, struct fl_error *err)
 		return fl_fail(err, FL_EUSAGE,
 			       "--dtype: %s states its own types; to change them, use --cast",
 			       fl_model_name(job->models[0]));
-	fl_model_warn_of_shard(job->models[0], &fl_cli_observer);
+	fl_warn_of_shard(job->operands[0], &fl_cli_observer);
 	FL_TRY(fl_choice_check(&job->choice, fl_model_layout(job->models[0]), err));
 	return fl_model_convert(job->models[0], &job->conversion, job->operands[1], options, err);
 }

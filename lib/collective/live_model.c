@@ -185,7 +185,7 @@ static enum fl_code prepare(struct reduction *reduction, struct fl_error *err)
 
 	options.output = reduction->live->output;
 	FL_TRY(fl_model_open(&reduction->model, reduction->live->input, &options, err));
-	fl_model_warn_of_shard(reduction->model, reduction->live->observer);
+	fl_warn_of_shard(reduction->live->input, reduction->live->observer);
 	FL_TRY(fl_choice_check(&reduction->recipe->choice, fl_model_layout(reduction->model), err));
 	FL_TRY(create_output(reduction, fl_model_layout(reduction->model), err));
 	FL_TRY(choose_shared(reduction, err));

@@ -28,6 +28,12 @@ struct candidate {
 	char *name, *equal; /* `equal` is another name of the same rank, which leaves no choice. */
 };
 
+/* The candidates of one folder. */
+struct listing {
+	bool is_subfolder;
+	struct candidate best[2];
+};
+
 struct search {
 	struct fl_scan *scan;
 	size_t capacity;
@@ -37,6 +43,16 @@ struct search {
 bool fl_is_shard_name(const char *name)
 {
 	return strstr(name, "-of-0") != NULL;
+}
+
+void fl_warn_of_shard(const char *path, const struct fl_observer *observer)
+{
+	const char *name = fl_path_name(path);
+
+	if (fl_is_shard_name(name) && !strstr(name, "-of-00001") && !fl_is_folder(path))
+		fl_warn(observer,
+			"%s: this is one shard of several; for the whole model, name its folder",
+			path);
 }
 
 bool fl_is_index_name(const char *name)
@@ -59,12 +75,12 @@ int fl_subfolder_length(const char *path)
 	return (int)(fl_path_name(path) - path);
 }
 
-/* SIZE_MAX for a name that is not of weights. OpenVINO's only look like PyTorch's. */
+/* SIZE_MAX for a name that is not of weights. */
 static size_t rank_of(const char *name)
 {
 	for (size_t i = 0; i < FL_COUNT(weight_names); i++)
 		if (fnmatch(weight_names[i], name, FNM_PERIOD | FNM_PATHNAME) == 0)
-			return fl_text_starts(name, "openvino_") ? SIZE_MAX : i;
+			return i;
 	return SIZE_MAX;
 }
 
@@ -79,11 +95,15 @@ const struct fl_folder_part *fl_main_part(const struct fl_folder_part *parts, si
 	return best;
 }
 
-static enum fl_code consider_file(void *candidates, const char *name, const struct stat *status,
+/* A sub-folder's model.bin may be an export for another program, such as OpenVINO. */
+static enum fl_code consider_file(void *context, const char *name, const struct stat *status,
 				  struct fl_error *err)
 {
-	struct candidate *best = (struct candidate *)candidates + fl_is_adapter_name(name);
-	const size_t rank = S_ISDIR(status->st_mode) ? SIZE_MAX : rank_of(name);
+	struct listing *listing = context;
+	struct candidate *best = &listing->best[fl_is_adapter_name(name)];
+	const bool is_export = listing->is_subfolder && strstr(name, ".bin") &&
+			       !strstr(name, "pytorch_model") && !fl_is_adapter_name(name);
+	const size_t rank = S_ISDIR(status->st_mode) || is_export ? SIZE_MAX : rank_of(name);
 
 	if (rank < best->rank) {
 		free(best->name);
@@ -108,10 +128,11 @@ static void add_part(struct search *search, char *path)
 static enum fl_code add_parts_in(struct search *search, const char *prefix, struct fl_error *err)
 {
 	char *folder = fl_format("%s/%s", search->scan->model->folder, prefix);
-	struct candidate best[2] = { { SIZE_MAX }, { SIZE_MAX } };
-	const enum fl_code code = fl_folder_walk(folder, consider_file, best, err);
+	struct listing listing = { *prefix != '\0', { { SIZE_MAX }, { SIZE_MAX } } };
+	const enum fl_code code = fl_folder_walk(folder, consider_file, &listing, err);
 
-	for (struct candidate *one = best; one < best + FL_COUNT(best); one++) {
+	for (struct candidate *one = listing.best; one < listing.best + FL_COUNT(listing.best);
+	     one++) {
 		if (one->name && !one->equal && !fl_is_shard_name(one->name))
 			add_part(search, fl_format("%s%s", prefix, one->name));
 		else if (one->name && !search->trouble && fl_is_shard_name(one->name))

@@ -98,7 +98,7 @@ static enum fl_code compare(const struct fl_scan *scan, const struct fl_tensor *
 	return fl_tensor_compare(got, scan->model->name, &wanted, options->like->name, err);
 }
 
-/* Refuse a needed tensor that is missing or differs. One that is not needed becomes absent. */
+/* Refuse a needed tensor that is missing or differs. Any other then becomes absent. */
 static enum fl_code check_sources(const struct fl_scan *scan, const struct fl_tensor **sources,
 				  struct fl_error *err)
 {
@@ -113,11 +113,12 @@ static enum fl_code check_sources(const struct fl_scan *scan, const struct fl_te
 		scan->model->is_inexact |= !is_alike || sources[i]->count != tensor->count;
 		if (is_alike)
 			continue;
-		if (!fl_choice_takes(scan->options->needed, tensor->name))
+		if (!fl_choice_takes(scan->options->needed, tensor->name) ||
+		    like->shared->places[i].is_optional)
 			sources[i] = NULL;
 		else if (sources[i])
 			return fl_failure(err);
-		else if (!like->shared->places[i].is_optional)
+		else
 			return fl_layout_refuse_missing(&scan->layout, scan->model->name, wanted,
 							like->name, tensor->name, err);
 	}

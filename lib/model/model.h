@@ -33,6 +33,8 @@ enum fl_code fl_model_open(struct fl_model **model, const char *path,
 			   const struct fl_model_options *options,
 			   struct fl_error *err) FL_MUST_USE;
 void fl_model_close(struct fl_model *model); /* Accepts NULL. */
+/* Warn if a file is named as one shard of several. */
+void fl_warn_of_shard(const char *path, const struct fl_observer *observer);
 
 const struct fl_layout *fl_model_layout(const struct fl_model *model);
 /* Whether the names and shapes in the model's files are exactly those of its layout. */
@@ -57,8 +59,6 @@ const char *fl_model_format(const struct fl_model *model);
 const char *fl_model_extension(const struct fl_model *model);
 /* A value of the file's metadata, or NULL. Only safetensors files and folders have any. */
 const char *fl_model_metadata(const struct fl_model *model, const char *key);
-/* Warn if the model is a file that is named as one shard of several. */
-void fl_model_warn_of_shard(const struct fl_model *model, const struct fl_observer *observer);
 /* Whether writing to `path` would replace the model, or one of its files. */
 bool fl_model_is_at(const struct fl_model *model, const char *path);
 

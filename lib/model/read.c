@@ -54,16 +54,6 @@ const char *fl_model_metadata(const struct fl_model *model, const char *key)
 	return json_string_value(json_object_get(model->metadata, key));
 }
 
-void fl_model_warn_of_shard(const struct fl_model *model, const struct fl_observer *observer)
-{
-	const char *name = fl_path_name(model->name);
-
-	if (!model->folder && fl_is_shard_name(name) && !strstr(name, "-of-00001"))
-		fl_warn(observer,
-			"%s: this is one shard of several; for the whole model, name its folder",
-			model->name);
-}
-
 bool fl_model_is_at(const struct fl_model *model, const char *path)
 {
 	struct stat target, folder;

@@ -74,27 +74,40 @@ static bool values_differ(const json_t *a, const json_t *b)
 	return b && !json_is_null(a) && !json_is_null(b) && !json_equal(a, b);
 }
 
+/* The first key that matters in which two objects of a file differ, with its row. Or NULL. A
+ * configuration may have others inside it, whose keys count as its own do. */
+static const char *find_difference(const struct comparison *comparison, const char *file, json_t *a,
+				   const json_t *b, const struct setting **row)
+{
+	const char *key, *found = NULL;
+	json_t *value;
+
+	json_object_foreach(a, key, value)
+	{
+		*row = find_setting(file, key);
+		if (!*row || !(*row)->effect ||
+		    (!comparison->with_scales && fl_text_is((*row)->effect, SCALES)))
+			continue;
+		if (json_is_object(value) && fl_text_is((*row)->effect, CONFIG))
+			found = find_difference(comparison, file, value, json_object_get(b, key),
+						row);
+		else if (values_differ(value, json_object_get(b, key)))
+			found = key;
+		if (found)
+			break;
+	}
+	return found;
+}
+
 /* Compare two files whose bytes differ. Returns whether it warned. */
 static bool compare_files(const struct comparison *comparison, const char *first, const char *other)
 {
 	const struct setting *row = find_setting(first, NULL);
-	json_t *a = json_load_file(first, 0, NULL), *b = json_load_file(other, 0, NULL), *value;
-	const char *key, *what = NULL;
+	json_t *a = json_load_file(first, 0, NULL), *b = json_load_file(other, 0, NULL);
+	const char *what = row->key	    ? find_difference(comparison, first, a, b, &row) :
+			   json_equal(a, b) ? NULL :
+					      "its content";
 
-	if (a && b && row->key)
-		json_object_foreach(a, key, value)
-		{
-			const struct setting *own = find_setting(first, key);
-
-			if (!what && own && own->effect &&
-			    values_differ(value, json_object_get(b, key)) &&
-			    (comparison->with_scales || !fl_text_is(own->effect, SCALES))) {
-				what = key;
-				row = own;
-			}
-		}
-	else if (!row->key && !json_equal(a, b))
-		what = "its content";
 	if (what)
 		fl_warn(comparison->observer, "%s: it differs from %s in %s, %s", other, first,
 			what, row->effect);

@@ -11,7 +11,7 @@ static enum fl_code check_options(const struct fl_reduce_job *job, struct fl_err
 	if (job->recipe->has_dtype && !fl_layout_has_dtype(job->layout, job->recipe->dtype))
 		fl_warn(job->reduction->observer,
 			"--dtype: it is for raw and text inputs, and casts nothing");
-	fl_model_warn_of_shard(job->active.models[0], job->reduction->observer);
+	fl_warn_of_shard(fl_model_name(job->active.models[0]), job->reduction->observer);
 	fl_recipe_check_plain(job->recipe, job->layout, job->reduction->observer);
 	return fl_choice_check(&job->recipe->choice, job->layout, err);
 }

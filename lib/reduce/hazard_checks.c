@@ -63,7 +63,7 @@ void fl_warn_of_result(const struct fl_reduce_job *job)
 {
 	if (job->plan.lacking)
 		fl_warn(job->reduction->observer,
-			"%s: it lacks tensor %s, so all tensors that an input lacks are copied from %s",
+			"%s: it lacks tensor %s or has another shape, so that and any like it are copied from %s",
 			fl_model_name(job->plan.lacking), job->plan.lacked,
 			fl_model_name(job->plan.source));
 	fl_warn_of_hazards(job->layout, job->plan.struck, job->reduction->observer);

@@ -5,5 +5,4 @@
 
 /* Begins and ends its own transaction. With `only_new`, an id already registered is FL_NO. */
 enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *input, bool only_new,
-
 			       struct fl_error *err) FL_MUST_USE;

@@ -65,6 +65,16 @@ every_rule() {
 	reduce sum.safetensors --op sum --only '[a-g]'
 }
 
+lora() {
+	reduce full.safetensors --op lora --lora-rank 40 --weights 1,0.3,7,1e-3,120,33,5
+	reduce fit.safetensors --op lora
+}
+
+@test "--op lora gives the same factors" {
+	models a.lora_A:F64:5x97 a.lora_B:F64:61x5 b.lora_A:BF16:8x9x3x3 b.lora_B:BF16:16x8x1x1
+	all_agree 2 lora
+}
+
 @test "every rule gives the same model, in every type" {
 	models a:F64:70001 b:F32:70001 c:F16:9001 d:BF16:9001 e:F8_E4M3:999 f:F8_E5M2:999 g:I64:99 \
 		h:I32:99 i:I8:99 j:U8:99

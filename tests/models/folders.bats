@@ -38,7 +38,11 @@ files() { (cd "$1" && find . -type f -printf '%P\n' | LC_ALL=C sort | xargs); }
 @test "a sub-folder that an input lacks is copied with a warning, and checkpoints are no part" {
 	weights 1 a/{.,best,checkpoint-5}/model.safetensors
 	weights 3 b/{.,other}/model.safetensors
-	warns 'b: it lacks tensor best/w, so * copied from a' a b -o out.npz
+	warns 'b: it lacks tensor best/w * copied from a' a b -o out.npz
+	make-model b/best/ w:F32:2
+	echo 'not a model' >b/other/openvino_model.bin
+	rm b/other/model.safetensors
+	warns 'b: it lacks tensor best/w or has another shape' a b -o out.npz
 	same "$(fl-model info --fields name out.npz | xargs): $(flat out.npz best/w) $(flat out.npz w)" 'name=best/w name=w: 1 2'
 }
 

@@ -77,7 +77,7 @@ folders() {
 	warns 'b/tokenizer/vocab.txt: it differs from a/* in its content' a b -o out.pt
 	folders config.json '{"id2label":{"0":"cat"}}' '{"id2label":{"0":"dog"}}'
 	warns 'in id2label, so outputs for different classes' a b -o out.pt
-	folders config.json '{"rope_theta":1e4}' '{"rope_theta":1e6}'
+	folders config.json '{"text":{"dtype":1,"rope_theta":1e4}}' '{"text":{"dtype":2,"rope_theta":1e6}}'
 	warns 'in rope_theta, and the result has the settings of the first' a b -o out.pt
 	folders adapter_config.json '{"lora_alpha":8}' '{"lora_alpha":32}'
 	warns "in lora_alpha, so the adapters' scales differ; use --op lora" a b -o out.pt

@@ -49,7 +49,7 @@ load ../common/layers
 	make-model b.safetensors body:F32:2=10 tail:F32:1=9
 	fl-allreduce --only body --base first.safetensors a.npz b.safetensors -o mean.safetensors
 	has_body mean.safetensors 5.5
-	refuses 65 "tail" fl-allreduce --only body a.npz b.safetensors -o mean.safetensors
+	refuses 65 "tail" fl-allreduce a.npz b.safetensors -o mean.safetensors
 }
 
 @test "a site never sends them, under any workflow" {

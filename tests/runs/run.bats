@@ -118,8 +118,8 @@ digits() {
 	refuses 64 '--only: no tensor matches "head.?"' train --only 'head.?'
 	refuses 65 'zero.txt: the rule "xor" is for integers' train --op xor
 	refuses 66 "absent.pt: No such file" "${RUN[@]}" --workflow evaluate --model absent.pt --sites a -- ./train
-	echo inf >zero.txt
-	refuses 65 "zero.txt: element 0 is infinite" train
+	echo nan >zero.txt
+	refuses 65 "zero.txt: element 0 is NaN" train
 	[[ ! -e calls && ! -e fl.state ]]
 }
 

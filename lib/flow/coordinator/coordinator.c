@@ -50,10 +50,12 @@ static enum fl_code check_models(const struct fl_plan *plan, const char *first_p
 {
 	struct fl_label label;
 
-	for (size_t i = 0; i < plan->models.count; i++)
+	for (size_t i = 0; i < plan->models.count; i++) {
 		FL_TRY(fl_label_model(plan->models.items[i] == first_path ? first : &label,
 				      plan->models.items[i], err));
-	return first_path ? fl_first_model_check(first_path, &plan->recipe, observer, err) : FL_OK;
+		fl_warn_of_shard(plan->models.items[i], observer);
+	}
+	return first_path ? fl_first_model_check(first_path, &plan->recipe, err) : FL_OK;
 }
 
 static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_error *err)

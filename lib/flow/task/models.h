@@ -31,7 +31,6 @@ enum fl_code fl_update_store_shared(const struct fl_store *store, const struct f
 
 /* Refuse a first model that the recipe could not reduce, before anybody trains on it. */
 enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
-				  const struct fl_observer *observer,
 				  struct fl_error *err) FL_MUST_USE;
 
 struct fl_task_reduction {

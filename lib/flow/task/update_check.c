@@ -134,16 +134,15 @@ static enum fl_code open_with_base(struct fl_model *models[2], const char *path,
 
 /* Go through the checks of reducing one model, but write nothing. `base` may be NULL. */
 static enum fl_code try_reducing(const char *path, const char *base, const struct fl_recipe *recipe,
-				 const struct fl_observer *observer, struct fl_error *err)
+				 struct fl_error *err)
 {
 	struct fl_reduce_inputs inputs = { 0 };
 
 	fl_reduce_inputs_add(&inputs, path, 1);
 
-	const enum fl_code code =
-		fl_reduce_files(&(struct fl_reduction){ recipe, &inputs, .base = base,
-							.dry_run = true, .observer = observer },
-				NULL, err);
+	const enum fl_code code = fl_reduce_files(
+		&(struct fl_reduction){ recipe, &inputs, .base = base, .dry_run = true }, NULL,
+		err);
 
 	fl_reduce_inputs_free(&inputs);
 	return code;
@@ -160,7 +159,7 @@ static enum fl_code compare_models(const char *base_path, const char *path,
 		code = check_values(models, recipe, err);
 	if (code == FL_OK &&
 	    recipe->method.rule->traits & FL_RULE_LORA) /* For its ranks and scales. */
-		code = try_reducing(path, base_path, recipe, NULL, err);
+		code = try_reducing(path, base_path, recipe, err);
 	if (code == FL_OK)
 		code = fl_model_checksum(models[0], checksum, err);
 	if (code == FL_OK)
@@ -238,7 +237,7 @@ enum fl_code fl_update_store_shared(const struct fl_store *store, const struct f
 }
 
 enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *recipe,
-				  const struct fl_observer *observer, struct fl_error *err)
+				  struct fl_error *err)
 {
 	struct fl_recipe plain;
 
@@ -248,5 +247,5 @@ enum fl_code fl_first_model_check(const char *path, const struct fl_recipe *reci
 	plain.choice = recipe->choice;
 	plain.has_dtype = recipe->has_dtype;
 	plain.dtype = recipe->dtype;
-	return try_reducing(path, NULL, &plain, observer, err);
+	return try_reducing(path, NULL, &plain, err);
 }
