@@ -18,6 +18,7 @@
 enum {
 	KEY_ROUND = FL_FIRST_KEY,
 	KEY_KEY,
+	KEY_FROM,
 	KEY_WAIT,
 	KEY_LEASE,
 	KEY_HOSTS,
@@ -29,6 +30,9 @@ struct options {
 	struct fl_state_options state;
 	struct fl_cohort_options cohort;
 	struct fl_listing listing;
+	struct fl_input input; /* For --from. */
+	char *from;
+	struct fl_buffer given;
 	double wait;
 	uint32_t hosts;
 	bool is_long, explains, only_sets;
@@ -39,6 +43,7 @@ static const struct argp_option option_list[] = {
 	  "Open round R, or print its cohort again (default: the next)" },
 	{ "key", KEY_KEY, "TASK", 0,
 	  "Name the draw instead of numbering it; a repeat renews its lease" },
+	{ "from", KEY_FROM, "FILE", 0, "Choose the clients that FILE lists" },
 	{ "wait", KEY_WAIT, "TIME", 0, "Wait up to TIME for --min clients" },
 	{ "lease", KEY_LEASE, "TIME", 0,
 	  "Keep the chosen busy until they report, for TIME at most" },
@@ -53,9 +58,12 @@ static void check_options(struct options *options)
 {
 	const struct fl_select_options *select = &options->cohort.select;
 	const bool is_for_testing = select->deviation || select->demand_count;
+	const bool has_size =
+		select->k || select->fraction || options->cohort.takes_all || is_for_testing;
 
-	options->only_sets =
-		!select->k && !select->fraction && !options->cohort.takes_all && !is_for_testing;
+	if (options->from && (has_size || select->overcommit))
+		fl_cli_usage("--from names the whole cohort, so give no size for it");
+	options->only_sets = !has_size && !options->from;
 	if (options->only_sets &&
 	    (!select->assignments.has_any || select->round || select->key || select->is_dry_run ||
 	     select->min || select->overcommit || select->lease || select->has_seed ||
@@ -82,6 +90,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[3] = &options->cohort;
 		state->child_inputs[4] = select;
 		state->child_inputs[5] = &options->listing;
+		state->child_inputs[6] = &options->input;
+		break;
+	case KEY_FROM:
+		options->from = arg;
 		break;
 	case KEY_ROUND:
 		select->round = fl_cli_round(arg);
@@ -124,7 +136,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
 	option_list,
 	parse_option,
-	"-k N|--fraction F|--all\n--set NAME=VALUE",
+	"-k N|--fraction F|--all|--from FILE\n--set NAME=VALUE",
 	"Choose a round's clients, record them, and print their ids.\v"
 	"Policies: random (default), oort, weighted, round-robin, power-of-choice.",
 	(const struct argp_child[]){ { &fl_state_argp },
@@ -133,6 +145,7 @@ static const struct argp argp = {
 				     { &fl_cohort_argp },
 				     { &fl_testing_argp },
 				     { &fl_listing_argp },
+				     { &fl_input_argp },
 				     { 0 } },
 };
 
@@ -236,6 +249,17 @@ static enum fl_code store_settings(struct fl_state *state, const struct options 
 		state, fl_settings_store(state, &options->cohort.select.assignments, err), err);
 }
 
+static enum fl_code read_given(struct options *options, struct fl_error *err)
+{
+	options->input.operands = &options->from;
+	options->input.operand_count = 1;
+	options->input.files_only = options->input.refuses_unknown_ids = true;
+	options->input.keys = fl_client_keys;
+	options->cohort.select.given = &options->given;
+	options->cohort.select.given_by = fl_input_name(options->from);
+	return fl_read_records(&options->input, fl_gather_id, &options->given, err);
+}
+
 int main(int argc, char **argv)
 {
 	struct options options = { 0 };
@@ -244,9 +268,12 @@ int main(int argc, char **argv)
 	fl_cli_parse(&argp, argc, argv, &options);
 
 	struct fl_state *state = fl_cli_state(&options.state);
-	const enum fl_code code = options.only_sets ? store_settings(state, &options, &error) :
-						      choose_in_time(state, &options, &error);
+	enum fl_code code = options.from ? read_given(&options, &error) : FL_OK;
 
+	if (code == FL_OK)
+		code = options.only_sets ? store_settings(state, &options, &error) :
+					   choose_in_time(state, &options, &error);
+	fl_buffer_free(&options.given);
 	fl_state_free(state);
 	fl_filter_free(&options.cohort.select.filter);
 	free(options.cohort.select.demands);

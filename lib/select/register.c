@@ -177,7 +177,7 @@ enum fl_code fl_unset(struct fl_state *state, const char *id, const char *key, s
 	return add_line_for(state, "unset", id, key, err);
 }
 
-static enum fl_code gather_id(void *ids, struct fl_record *record, struct fl_error *err)
+enum fl_code fl_gather_id(void *ids, struct fl_record *record, struct fl_error *err)
 {
 	const char *id;
 
@@ -191,7 +191,7 @@ enum fl_code fl_gather_ids(struct fl_buffer *ids, const struct fl_input *input,
 {
 	if (!input->operand_count ||
 	    (input->operand_count == 1 && fl_text_is(input->operands[0], "-")))
-		return fl_read_records(input, gather_id, ids, err);
+		return fl_read_records(input, fl_gather_id, ids, err);
 	for (size_t i = 0; i < input->operand_count; i++) {
 		if (fl_id_check(input->operands[i], err) != FL_OK)
 			return fl_fail_at(err, "operand %zu", i + 1);

@@ -4,8 +4,13 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "state/clients.h"
 #include "state/history.h"
+
+#define GIVEN                                                                              \
+	8 /* Beside enum fl_client_status, it marks a client while a given cohort is read. \
+	   */
 
 /* A draw, with the options and settings that it is made from. */
 struct selection {
@@ -68,11 +73,38 @@ static enum fl_code fail_too_few(const struct selection *selection, struct fl_er
 	return fl_failure(err);
 }
 
+/* An id that is unknown or repeated is a mistake, but a client may yet become eligible. */
+static enum fl_code choose_given(struct fl_draw *draw, const struct fl_buffer *ids,
+				 struct fl_error *err)
+{
+	for (const char *id = fl_buffer_text(ids); *id; id = fl_text_next(id)) {
+		const uint32_t client = fl_client_find(draw->view.tables, id);
+
+		if (client == FL_NO_CLIENT)
+			return fl_fail(err, FL_EDATA, "%s is not registered", id);
+		if (draw->census.statuses[client] & GIVEN)
+			return fl_fail(err, FL_EDATA, "%s is named twice", id);
+		if (!fl_is_eligible(draw, client))
+			return fl_fail(err, FL_ELATER, "%s is not eligible now", id);
+		draw->census.statuses[client] |= GIVEN;
+		draw->picks[draw->pick_count++] = (struct fl_pick){ client, FL_POOL_ALL };
+	}
+	for (uint32_t i = 0; i < draw->pick_count; i++)
+		draw->census.statuses[draw->picks[i].client] = FL_ELIGIBLE;
+	return draw->pick_count ? FL_OK : fl_fail(err, FL_ELATER, "no client is named");
+}
+
 static enum fl_code choose(struct selection *selection, struct fl_error *err)
 {
 	const struct fl_select_options *options = selection->options;
 	struct fl_draw *draw = &selection->draw;
 
+	if (options->given) {
+		selection->policy = "given";
+		return choose_given(draw, options->given, err) == FL_OK ?
+			       FL_OK :
+			       fl_fail_at(err, "%s", options->given_by);
+	}
 	if (options->demand_count) {
 		selection->policy = "cover";
 		return fl_choose_cover(draw, options->demands, options->demand_count, err);
@@ -90,8 +122,8 @@ static enum fl_code choose(struct selection *selection, struct fl_error *err)
 	return FL_OK;
 }
 
-static enum fl_code make_draw(struct selection *selection, struct fl_state *state, bool explains,
-			      struct fl_error *err)
+static enum fl_code find_eligible(struct selection *selection, struct fl_state *state,
+				  struct fl_error *err)
 {
 	const struct fl_select_options *options = selection->options;
 	const uint64_t next = fl_totals(&state->tables)->last_round + 1;
@@ -110,9 +142,17 @@ static enum fl_code make_draw(struct selection *selection, struct fl_state *stat
 	for (size_t i = 0; i < options->demand_count && !options->filter.allows_unknown_keys; i++)
 		FL_TRY(fl_check_key(&state->tables, "--cover", options->demands[i].key, err));
 	FL_TRY(fl_census_take(&draw->census, &draw->view, &options->filter, err));
-	if (draw->census.eligible < least_eligible(options))
-		return fail_too_few(selection, err);
-	draw->k = cohort_size(options, draw);
+	return draw->census.eligible < least_eligible(options) ? fail_too_few(selection, err) :
+								 FL_OK;
+}
+
+static enum fl_code make_draw(struct selection *selection, struct fl_state *state, bool explains,
+			      struct fl_error *err)
+{
+	struct fl_draw *draw = &selection->draw;
+
+	FL_TRY(find_eligible(selection, state, err));
+	draw->k = cohort_size(selection->options, draw);
 	draw->picks = fl_alloc(draw->k, sizeof(*draw->picks));
 	if (explains) {
 		draw->scores = fl_alloc(draw->census.end, sizeof(*draw->scores));
@@ -274,6 +314,27 @@ enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *o
 		fl_warn_of_far_round(&state->tables, options->round, observer);
 	return recorded ? repeat_round(state, options, recorded, round, observer, err) :
 			  open_round(state, options, round, err);
+}
+
+enum fl_code fl_select_candidates(struct fl_state *state, const struct fl_select_options *options,
+				  struct fl_buffer *lines, struct fl_error *err)
+{
+	struct selection selection = { options };
+	const enum fl_code code = find_eligible(&selection, state, err);
+	struct fl_description description;
+	uint32_t count = 0;
+	uint32_t *clients = code == FL_OK ? fl_census_list(&selection.draw.census, &state->tables,
+							   FL_ELIGIBLE, &count) :
+					    NULL;
+
+	for (uint32_t i = 0; i < count; i++) {
+		fl_describe(&selection.draw.view, clients[i], &description);
+		fl_put_record(lines, &description.record);
+		fl_put_end(lines);
+	}
+	free(clients);
+	free_draw(&selection.draw);
+	return code;
 }
 
 static void visit_eligible(const struct fl_draw *draw,

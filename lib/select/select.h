@@ -6,13 +6,15 @@
 
 /* Zero means "not given" throughout. */
 struct fl_select_options {
-	/* The cohort's size comes from one of these four. With none, it is all the eligible. */
+	/* The cohort's size comes from one of these five. With none, it is all the eligible. */
+	const struct fl_buffer *given; /* The cohort itself: ids that each end with a NUL. */
 	uint32_t k;
 	double fraction;
 	double deviation, confidence;
 	struct fl_demand *demands; /* With these, k is the most that may be chosen. */
 	size_t demand_count;
 
+	const char *given_by; /* Where `given` came from, for messages. */
 	uint32_t min;
 	double overcommit;
 
@@ -33,6 +35,11 @@ struct fl_select_options {
 enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *options,
 		       struct fl_round *round, const struct fl_observer *observer,
 		       struct fl_error *err) FL_MUST_USE;
+
+/* Append the record of each client that a draw could choose, in the order of their ids, as
+ * fl-register lists it. Too few clients are FL_ELATER. */
+enum fl_code fl_select_candidates(struct fl_state *state, const struct fl_select_options *options,
+				  struct fl_buffer *lines, struct fl_error *err) FL_MUST_USE;
 
 /* Make the draw without recording it, and visit a record for each eligible client. */
 enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_options *options,
