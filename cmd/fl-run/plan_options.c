@@ -15,6 +15,8 @@ enum {
 	KEY_ROUNDS,
 	KEY_MODEL,
 	KEY_BEST,
+	KEY_METRIC,
+	KEY_PATIENCE,
 	KEY_SAVE_EVERY,
 	KEY_TIME_LIMIT,
 	KEY_PARAM,
@@ -25,6 +27,7 @@ enum {
 	KEY_AGGREGATORS,
 	KEY_RESULTS_TO,
 	KEY_SITE_MODELS,
+	KEY_HOOK, /* One for each hook. */
 };
 
 static const struct argp_option option_list[] = {
@@ -34,8 +37,11 @@ static const struct argp_option option_list[] = {
 	{ "model", KEY_MODEL, "MODEL", 0, "The first model; for evaluate, repeatable" },
 	{ "out", 'o', "DIR", 0, "The folder for the run's models and logs" },
 	{ "best", KEY_BEST, "min|max", 0, "Also keep the model with the best metric" },
+	{ "metric", KEY_METRIC, "KEY", 0, "The key that --best goes by (default: metric)" },
+	{ "patience", KEY_PATIENCE, "N", 0, "End the run after N rounds without a better one" },
 	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
-	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0, "Abort a trainer after TIME (default: 1d)" },
+	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
+	  "Abort a trainer or hook after TIME (default: 1d)" },
 	{ "param", KEY_PARAM, "KEY=VALUE", 0, "Pass a parameter to the trainers; repeatable" },
 	{ "wait", KEY_WAIT, "TIME", 0, "Wait for enough clients (default with --server: 10m)" },
 	{ "sites", KEY_SITES, "ID,...", 0, "Only these take part" },
@@ -44,6 +50,15 @@ static const struct argp_option option_list[] = {
 	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
 	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
 	{ "site-models", KEY_SITE_MODELS, NULL, 0, "evaluate: score each site's own model too" },
+	{ .doc = "Hooks, which sh runs in each round:", .group = 4 },
+	{ "before", KEY_HOOK + FL_HOOK_BEFORE, "CMD", 0,
+	  "Reads the last round's record, and prints parameters" },
+	{ "select", KEY_HOOK + FL_HOOK_SELECT, "CMD", 0,
+	  "Reads the eligible clients, and prints ids" },
+	{ "reduce", KEY_HOOK + FL_HOOK_REDUCE, "CMD", 0,
+	  "Reads the updates' records, and writes FL_OUTPUT" },
+	{ "after", KEY_HOOK + FL_HOOK_AFTER, "CMD", 0,
+	  "Gets the new model as FL_MODEL, and may print a record" },
 	{ 0 },
 };
 
@@ -137,6 +152,20 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_BEST:
 		plan->best = FL_BEST_MIN +
 			     fl_cli_choice("--best", arg, (const char *[]){ "min", "max", NULL });
+		break;
+	case KEY_METRIC:
+		if (!fl_key_valid(arg))
+			fl_cli_usage("--metric: \"%s\" is not a key", arg);
+		plan->metric = fl_text_is(arg, "metric") ? NULL : arg;
+		break;
+	case KEY_PATIENCE:
+		plan->patience = (uint32_t)fl_cli_count("--patience", arg, 1, FL_ROUND_MAX);
+		break;
+	case KEY_HOOK + FL_HOOK_BEFORE:
+	case KEY_HOOK + FL_HOOK_SELECT:
+	case KEY_HOOK + FL_HOOK_REDUCE:
+	case KEY_HOOK + FL_HOOK_AFTER:
+		plan->hooks[key - KEY_HOOK] = arg;
 		break;
 	case KEY_SAVE_EVERY:
 		plan->save_every = (uint32_t)fl_cli_count("--save-every", arg, 1, FL_ROUND_MAX);

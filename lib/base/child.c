@@ -301,3 +301,21 @@ enum fl_code fl_command_check(const char *name, struct fl_error *err)
 	return fl_fail(err, FL_ENOINPUT, "%s: no such command in PATH%s", name,
 		       is_executable(name) ? "; for the one in this folder, put ./ before it" : "");
 }
+
+enum fl_code fl_child_end_check(struct fl_child_end end, const char *who, double time_limit,
+				struct fl_error *err)
+{
+	if (end.start_error)
+		return fl_fail(err, FL_EDATA, "%s could not be started: %s", who,
+			       strerror(end.start_error));
+	if (end.timed_out)
+		return fl_fail(err, FL_ELATER, "%s ran past the time limit of %gs", who,
+			       time_limit);
+	if (WIFSIGNALED(end.status))
+		return fl_fail(err, FL_EDATA, "%s was ended by signal %d (%s)", who,
+			       WTERMSIG(end.status), strsignal(WTERMSIG(end.status)));
+	if (WEXITSTATUS(end.status))
+		return fl_fail(err, FL_EDATA, "%s exited with status %d", who,
+			       WEXITSTATUS(end.status));
+	return FL_OK;
+}

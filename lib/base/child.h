@@ -38,5 +38,9 @@ enum fl_code fl_child_start(struct fl_child *child, const struct fl_command *com
 void fl_child_abort(const struct fl_child *child);
 /* Whether the command itself is blocked in a read of its stdin, as far as /proc tells. */
 bool fl_child_awaits_input(const struct fl_child *child);
+/* Unless the command succeeded, say why not: FL_ELATER past its time limit, else FL_EDATA. `who`
+ * starts the message. */
+enum fl_code fl_child_end_check(struct fl_child_end end, const char *who, double time_limit,
+				struct fl_error *err);
 /* Wait for the end, and release the child. */
 struct fl_child_end fl_child_wait(struct fl_child *child);

@@ -220,14 +220,16 @@ enum fl_code fl_source_open_text(struct fl_source *source, const struct fl_buffe
 				 struct fl_error *err)
 {
 	*source = (struct fl_source){ .fd = -1,
-				      .name = "text",
+				      .name = "stdout",
 				      .line = 1,
 				      .place = 1,
 				      .encoding = "UTF-8",
 				      .has_ended = true };
 	fl_buffer_reserve(&source->text, text->size);
 	fl_buffer_add(&source->raw, fl_buffer_text(text), text->size);
-	return decode(source, err);
+	FL_TRY(decode(source, err));
+	source->place = is_stuck(source) ? last_line(source) : 1;
+	return is_stuck(source) ? fl_fail(err, FL_EDATA, "the text is not UTF-8") : FL_OK;
 }
 
 enum fl_code fl_source_read(struct fl_source *source, struct fl_error *err)

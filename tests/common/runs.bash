@@ -55,3 +55,14 @@ all_gone() {
 		is_gone "$pid" || return
 	done <"$1"
 }
+
+# kill_at_every_step OPTION...: start fl-run until it ends, killed a little later each time.
+kill_at_every_step() {
+	local calls=rename,renameat2,fsync,fdatasync,unlink,pwrite64 count=0
+	until strace -qq -o /dev/null -e "trace=$calls" -e "inject=$calls:signal=KILL:when=$((count / 2 + 1))" \
+		fl-run --model zero.txt --out out "$@" -- ./train; do
+		same $? 137
+		((++count < 200))
+	done 2>/dev/null
+	((count > 5))
+}

@@ -166,17 +166,6 @@ rounds() { fl-status --rounds --fields opened,closed,ok,failed,late --format csv
 	done
 }
 
-# kill_at_every_step OPTION...: start fl-run until it ends, killed a little later each time.
-kill_at_every_step() {
-	local calls=rename,renameat2,fsync,fdatasync,unlink,pwrite64 count=0
-	until strace -qq -o /dev/null -e "trace=$calls" -e "inject=$calls:signal=KILL:when=$((count / 2 + 1))" \
-		fl-run --model zero.txt --out out "$@" -- ./train; do
-		same $? 137
-		((++count < 200))
-	done 2>/dev/null
-	((count > 5))
-}
-
 @test "killed at one write after another, each workflow ends with the same bytes" {
 	[[ -z ${FL_SANITIZED-} ]] || export ASAN_OPTIONS=detect_leaks=0 # The leak checker fails under strace.
 	strace -qq -o /dev/null true || skip "needs ptrace"

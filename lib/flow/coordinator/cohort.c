@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/name_summary.h"
+#include "flow/coordinator/steering.h"
 #include "flow/runner/simulated.h"
 #include "select/register.h"
 #include "state/clients.h"
@@ -173,9 +174,11 @@ static void avoid_used_terms(struct fl_run *run)
 	run->record.is_term_unused = true;
 }
 
-/* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. */
+/* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. If --select has
+ * yet to choose it, this only lists them in `eligible`. */
 static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
-			 const struct site_list *list, struct fl_round *round, struct fl_error *err)
+			 const struct site_list *list, struct fl_buffer *eligible,
+			 struct fl_round *round, struct fl_error *err)
 {
 	struct fl_names online = { 0 };
 	const struct fl_names *allowed = run->runner->list_sites ? &online : &run->plan->sites;
@@ -193,7 +196,11 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	select.filter.id_count = allowed->count;
 	select.time = fl_run_time(run);
 
-	const enum fl_code code = fl_select(run->state, &select, round, NULL, err);
+	const bool asks_hook =
+		is_new && run->plan->hooks[FL_HOOK_SELECT] && !select.given && !select.is_dry_run;
+	const enum fl_code code = asks_hook ?
+					  fl_select_candidates(run->state, &select, eligible, err) :
+					  fl_select(run->state, &select, round, NULL, err);
 
 	if (code == FL_ELATER && run->runner->list_sites)
 		name_absent(err, &run->plan->sites, &list->online);
@@ -204,8 +211,9 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	return check_durations(run, round, err);
 }
 
-static enum fl_code try_to_select(struct fl_run *run, const struct fl_select_options *select,
-				  size_t most_updates, struct fl_round *round, struct fl_error *err)
+static enum fl_code commit_draw(struct fl_run *run, const struct fl_select_options *select,
+				size_t most_updates, struct fl_buffer *eligible,
+				struct fl_round *round, struct fl_error *err)
 {
 	struct site_list list = { 0 };
 	enum fl_code code = list_sites(&list, run, &run->plan->sites, err);
@@ -213,7 +221,7 @@ static enum fl_code try_to_select(struct fl_run *run, const struct fl_select_opt
 	if (code == FL_OK)
 		code = fl_state_begin(run->state, FL_STATE_WRITE, err);
 	if (code == FL_OK) {
-		code = draw(run, *select, &list, round, err);
+		code = draw(run, *select, &list, eligible, round, err);
 		if (code == FL_OK)
 			code = check_size(run->plan, round->count, most_updates, err);
 		if (code != FL_NO)
@@ -224,6 +232,25 @@ static enum fl_code try_to_select(struct fl_run *run, const struct fl_select_opt
 	if (code == FL_NO)
 		show_wait(run, &run->plan->sites, &list.online);
 	free_site_list(&list);
+	return code;
+}
+
+/* The hook runs between two transactions, and the second checks its choice again. */
+static enum fl_code try_to_select(struct fl_run *run, struct fl_select_options select,
+				  size_t most_updates, struct fl_round *round, struct fl_error *err)
+{
+	struct fl_buffer eligible = { 0 }, ids = { 0 };
+	enum fl_code code = commit_draw(run, &select, most_updates, &eligible, round, err);
+
+	if (code == FL_OK && eligible.size) {
+		select.given = &ids;
+		select.given_by = fl_hook_flags[FL_HOOK_SELECT];
+		code = fl_steer_select(run, &eligible, &ids, err);
+		if (code == FL_OK)
+			code = commit_draw(run, &select, most_updates, &eligible, round, err);
+	}
+	fl_buffer_free(&eligible);
+	fl_buffer_free(&ids);
 	return code;
 }
 
@@ -257,7 +284,7 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 	*round = (struct fl_round){ 0 };
 	select.min = select.min ? select.min : least_eligible(run->plan);
 	select.filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
-	while ((code = try_to_select(run, &select, most_updates, round, err)) == FL_NO) {
+	while ((code = try_to_select(run, select, most_updates, round, err)) == FL_NO) {
 		const double now = run->runner->now(run->runner);
 
 		if (now >= end && !run->plan->wait)

@@ -117,6 +117,7 @@ static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
 		view->token = run->record.token;
 		view->done = run->record.done;
 		view->rounds = run->record.rounds;
+		view->has_ended_early = run->record.ended;
 		run->plan->workflow->next(run->plan, view, &steps);
 		for (size_t i = 0; i < steps.count && code == FL_OK; i++)
 			code = perform[steps.items[i].kind](run, &steps.items[i], err);
@@ -175,12 +176,15 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 		code = note_end(run, NULL, err);
 	else if (self.is_recorded && note_end(run, err, &second) != FL_OK && second.code != code)
 		fl_warn(run->observer, "%s", second.message);
+	fl_model_copy_remove(&run->hook_model);
 	fl_close(&self.out_lock);
 	fl_close(&run->lock);
 	fl_run_view_free(&run->view);
 	fl_evaluation_free(run->evaluation);
 	fl_buffer_free(&run->recipe);
 	fl_buffer_free(&run->warned);
+	fl_buffer_free(&run->round_lines);
+	fl_buffer_free(&run->steered.params);
 	fl_buffer_free(&run->redo.lost);
 	free(models);
 	free(folder);

@@ -5,27 +5,14 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "flow/coordinator/best.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/task_batch.h"
-#include "flow/task/report.h"
 #include "state/clients.h"
 
 #define EXPORT_INTERVAL 10.0 /* Seconds, so that quick rounds do not each copy the model. */
-
-void fl_run_update_best(struct fl_run *run, double metric)
-{
-	struct fl_run_record *record = &run->record;
-	const double gain =
-		(metric - record->best_metric) * (run->plan->best == FL_BEST_MIN ? -1 : 1);
-
-	if (!run->plan->best || isnan(metric) || (*record->best.label.text && gain <= 0))
-		return;
-	record->best = record->model;
-	record->best_metric = metric;
-	record->best_round = record->done;
-}
 
 static enum fl_code export_as(struct fl_run *run, const struct fl_recorded_model *recorded,
 			      const char *name, struct fl_error *err)
@@ -228,18 +215,10 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 	if (code == FL_OK)
 		code = check_scores(run, &view, err);
 	if (code == FL_OK) {
-		struct fl_mean mean = { 0 };
-
-		for (const struct fl_turn *turn = view.turns; turn < view.turns + view.count;
-		     turn++)
-			fl_mean_add(&mean, fl_report_figure(turn->report, "metric"),
-				    fl_report_figure(turn->report, "samples"));
-		fl_run_update_best(run, fl_mean_value(mean));
+		fl_run_update_best(run, fl_run_mean_metric(run, &view));
 		run->record.scored = run->record.done;
 		code = fl_run_save(run, err);
 	}
-	if (code == FL_OK && !*run->record.best.label.text)
-		fl_warn(run->observer, "--best: no report had a metric, so there is no best model");
 	fl_run_view_free(&view);
 	return code;
 }
@@ -292,8 +271,11 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	struct fl_run_record *record = &run->record;
 
 	run->has_ended = true;
-	if (run->plan->best && record->scored < record->done)
+	if (run->plan->best && !fl_plan_has_global_metric(run->plan) &&
+	    record->scored < record->done)
 		FL_TRY(score_last(run, err));
+	if (run->plan->best && !record->is_complete)
+		fl_run_warn_of_best(run);
 	FL_TRY(fl_run_export(run, err));
 	if (record->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",

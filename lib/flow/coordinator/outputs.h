@@ -1,12 +1,10 @@
-/* A training run's models outside its rounds: finding the one to begin with, keeping the best,
+/* A training run's models outside its rounds: finding the one to begin with, scoring the last,
  * exporting them to --out, and delivering them to the sites. */
 #pragma once
 #include "flow/coordinator/run.h"
 
 fl_perform fl_step_find_model, fl_step_finish;
 
-/* Make the record's model its best one, if `metric` is better than the best so far. */
-void fl_run_update_best(struct fl_run *run, double metric);
 /* Store the record of a round that is complete, with its checkpoint, and prune the store. */
 enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Write last.EXT and best.EXT to --out, if there are such models. */

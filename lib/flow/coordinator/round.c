@@ -5,10 +5,12 @@
 
 #include "base/memory.h"
 #include "base/name_summary.h"
+#include "flow/coordinator/best.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/outputs.h"
 #include "flow/coordinator/redo.h"
+#include "flow/coordinator/steering.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"
 #include "flow/task/kept.h"
@@ -103,6 +105,8 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 /* A round whose whole cohort has been removed is given up, and drawn anew. */
 enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
+	FL_TRY(fl_steer_before(run, err));
+
 	const enum fl_code code = load_round(run, step->count, false, err);
 
 	if (code != FL_NO)
@@ -310,6 +314,11 @@ enum fl_code fl_step_reduce(struct fl_run *run, struct fl_step *step, struct fl_
 {
 	struct fl_turn *turn = &run->view.turns[run->view.count];
 
+	if (run->plan->hooks[FL_HOOK_REDUCE]) {
+		FL_TRY(fl_steer_reduce(run, step->task, &turn->model, err));
+		turn->outcome = FL_REPORT_OK;
+		return FL_OK;
+	}
 	if (!step->task->site)
 		return reduce_here(run, step->task, turn, err);
 	free(turn->site);
@@ -337,10 +346,32 @@ static enum fl_code discard_unused_states(const struct fl_run *run, struct fl_er
 	return FL_OK;
 }
 
-enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+/* Trainers measure the model that they are given, and --after measures the new one. */
+static enum fl_code advance_record(struct fl_run *run, const struct fl_task_input *model,
+				   struct fl_error *err)
 {
 	struct fl_run_record *record = &run->record;
+	const bool is_global = fl_plan_has_global_metric(run->plan);
+	struct fl_buffer scores = { 0 };
 
+	if (run->plan->hooks[FL_HOOK_AFTER])
+		FL_TRY(fl_steer_after(run, &model->model, &scores, err));
+	if (run->plan->best && !is_global)
+		fl_run_judge(run, fl_run_mean_metric(run, &run->view));
+	fl_set_id(record->previous, model->maker);
+	fl_record_model(&record->model, model);
+	record->takeovers = 0;
+	record->done++;
+	if (is_global)
+		fl_run_judge(run, fl_report_figure(scores.data, run->plan->metric));
+	if (record->done >= run->plan->rounds)
+		record->ended = FL_NO_EARLY_END;
+	fl_buffer_free(&scores);
+	return FL_OK;
+}
+
+enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
+{
 	if (run->plan->out && step->model.maker && run->runner->fetch &&
 	    run->runner->fetch(run->runner, &step->model, err) != FL_OK)
 		return err->code == FL_ENOINPUT ?
@@ -351,12 +382,9 @@ enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl
 			run, &(struct fl_task){ .inputs = &step->model, .input_count = 1 }));
 	FL_TRY(fl_store_sync(&run->store, err));
 	FL_TRY(discard_unused_states(run, err));
-	/* The round's metric is its base's, since trainers measure the model they are given. */
-	fl_run_update_best(run, fl_entry_real(&run->state->tables, round_entry(run), "metric"));
-	fl_set_id(record->previous, step->model.maker);
-	fl_record_model(&record->model, &step->model);
-	record->takeovers = 0;
-	record->done++;
+	FL_TRY(advance_record(run, &step->model, err));
+	fl_steer_reset(run);
+	fl_model_copy_remove(&run->hook_model);
 	run->redo = (struct fl_redo){ 0 };
 	FL_TRY(fl_run_save_round(run, err));
 	run->view.round = 0;

@@ -48,6 +48,9 @@ enum fl_code fl_run_commit(struct fl_run *run, enum fl_code code, struct fl_erro
 {
 	if (run->runner->is_virtual)
 		run->record.clock = fl_run_time(run);
+	if (code == FL_OK && run->round_lines.size)
+		code = fl_state_add(run->state, run->round_lines.data, run->round_lines.size, err);
+	fl_buffer_resize(&run->round_lines, 0);
 	if (code == FL_OK && !run->record.is_complete)
 		code = fl_run_record_store(&run->record, run->state, run->plan->name, err);
 	return fl_state_end(run->state, code, err);

@@ -1,6 +1,7 @@
 /* A run under way: what the coordinator's steps share. */
 #pragma once
 #include "flow/coordinator/run_record.h"
+#include "flow/runner/model_copy.h"
 #include "flow/runner/runner.h"
 #include "flow/workflow/steps.h"
 
@@ -11,7 +12,9 @@ typedef enum fl_code fl_perform(struct fl_run *run, struct fl_step *step, struct
 typedef enum fl_code fl_record_turns(struct fl_run *run, struct fl_error *err);
 
 struct fl_run {
+	/* The plan in force: context.plan, or `steered` in a round that --before has steered. */
 	const struct fl_plan *plan;
+	struct fl_plan steered; /* It owns only its parameters. */
 	struct fl_state *state;
 	const struct fl_observer *observer;
 	struct fl_runner *runner; /* NULL until the run has started. */
@@ -20,6 +23,8 @@ struct fl_run {
 	struct fl_run_record record;
 	struct fl_buffer recipe;
 	struct fl_buffer warned; /* What its reductions have warned of. */
+	struct fl_model_copy hook_model; /* The hooks' FL_MODEL. */
+	struct fl_buffer round_lines; /* To add to the state with the next commit. */
 	int lock; /* The descriptor that holds the run's lock. */
 
 	struct fl_run_view view;
@@ -38,7 +43,7 @@ struct fl_run {
 
 	double exported; /* When last.EXT was written, on fl_monotonic. */
 	double waited; /* Seconds spent on sites that had never connected. They count as --wait. */
-	bool has_registered_sites, has_ended;
+	bool has_registered_sites, has_ended, has_missed_metric;
 };
 
 /* The time to write in the state: the wall clock, or a simulation's. */

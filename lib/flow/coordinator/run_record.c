@@ -11,6 +11,8 @@
 #include "flow/workflow/workflow.h"
 #include "state/notes.h"
 
+static const char *const early_ends[] = { NULL, "patience", "after" };
+
 void fl_set_id(char field[FL_ID_MAX + 1], const char *id)
 {
 	if (field != id)
@@ -91,12 +93,16 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.params_term = count_of(&line, "params_term"),
 		.best_metric = fl_record_real(&line, "best_metric"),
 		.best_round = count_of(&line, "best_round"),
+		.patience = count_of(&line, "patience"),
 		.scored = count_of(&line, "scored"),
 		.delivered = count_of(&line, "delivered"),
 		.clock = fmax(fl_record_real(&line, "clock"), 0),
 		.has_kept = fl_record_get(&line, "kept"),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
+	for (size_t i = 0; i < FL_COUNT(early_ends); i++)
+		if (fl_text_is(fl_record_get(&line, "ended"), early_ends[i]))
+			record->ended = (enum fl_early_end)i;
 	fl_label_get(&record->model.label, &line, "model");
 	fl_label_get(&record->best.label, &line, "best");
 	fl_set_id(record->model.maker, fl_record_get(&line, "maker"));
@@ -139,6 +145,8 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 		fl_put_checksum(&fields, "params", record->params);
 	put_unless_zero(&fields, "params_term", record->params_term);
 	fl_put_given(&fields, "kept", record->has_kept ? "yes" : NULL);
+	put_unless_zero(&fields, "patience", record->patience);
+	fl_put_given(&fields, "ended", early_ends[record->ended]);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -148,7 +156,8 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	return code;
 }
 
-/* Fill `fixed` with what a run may not change. One of its values points into `recipe`. */
+/* Fill `fixed` with what a run may not change. One of its values points into `recipe`, and one that
+ * is empty is not stored. */
 static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 			 const struct fl_label *first, struct fl_buffer *recipe)
 {
@@ -156,12 +165,14 @@ static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 	static const char *const directions[] = { "none", "min", "max" };
 
 	fl_recipe_put(recipe, &plan->recipe);
-	*fixed = (struct fl_record){ 5,
+	fl_put_given(recipe, "reduce", plan->hooks[FL_HOOK_REDUCE] ? "hook" : NULL);
+	*fixed = (struct fl_record){ 6,
 				     { { "workflow", plan->workflow->name },
 				       { "venue", venues[plan->venue] },
 				       { "model", *first->text ? first->text : "none" },
 				       { "rule", recipe->data },
-				       { "best", directions[plan->best] } } };
+				       { "best", directions[plan->best] },
+				       { "metric", plan->metric ? plan->metric : "" } } };
 }
 
 /* FL_EDATA at the first difference from what the state has. */
@@ -174,7 +185,7 @@ static enum fl_code compare_run(struct fl_state *state, const char *run,
 	     field++) {
 		const char *kept = fl_entry_get(&state->tables, entry, field->key);
 
-		if (!fl_text_is(kept, field->value))
+		if (!fl_text_is(kept ? kept : "", field->value))
 			return fl_fail(
 				err, FL_EDATA,
 				"%s: run %s began with the %s \"%s\", not \"%s\"; give another --run for a new one",
@@ -222,7 +233,8 @@ static enum fl_code begin_run(struct fl_run_record *record, struct fl_state *sta
 					  .is_term_unused = true };
 	if (getrandom(&record->token, sizeof(record->token), 0) != sizeof(record->token))
 		return fl_fail_errno(err, "getrandom");
-	fl_put_record(&fields, fixed);
+	for (size_t i = 0; i < fixed->count; i++)
+		fl_put_given(&fields, fixed->fields[i].key, fixed->fields[i].value);
 	fl_put_checksum(&fields, "token", record->token);
 	if (*fl_label_extension(first) == '/')
 		fl_put_checksum(&fields, "model_side", fl_label_side(first));
@@ -270,6 +282,11 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 	if (code != FL_OK && is_blank(record, state, plan->name))
 		code = begin_run(record, state, plan->name, &fixed, first, err);
 	fl_buffer_free(&recipe);
+	if (record->ended && (plan->rounds > record->rounds || plan->patience != record->patience ||
+			      (record->ended == FL_ENDED_BY_HOOK && !plan->hooks[FL_HOOK_AFTER]))) {
+		record->ended = FL_NO_EARLY_END;
+		record->is_complete = false;
+	}
 	if (record->is_complete && record->roles == roles_checksum(plan) &&
 	    record->params == params && (!plan->rounds || plan->rounds == record->rounds))
 		return code;
@@ -285,6 +302,7 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 		record->params_term = record->term;
 	}
 	record->rounds = plan->rounds;
+	record->patience = plan->patience;
 	record->is_complete = false;
 	*record->stopped = '\0';
 	return code == FL_OK ? fl_run_record_store(record, state, plan->name, err) : code;

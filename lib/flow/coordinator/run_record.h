@@ -9,6 +9,13 @@ struct fl_recorded_model {
 	char maker[FL_ID_MAX + 1]; /* The site that has it, or empty for the coordinator. */
 };
 
+/* Why a run is complete before its last round. */
+enum fl_early_end {
+	FL_NO_EARLY_END,
+	FL_ENDED_BY_PATIENCE,
+	FL_ENDED_BY_HOOK
+};
+
 struct fl_run_record {
 	uint64_t token;
 	uint32_t rounds, done; /* How many rounds are wanted, and how many are complete. */
@@ -20,6 +27,8 @@ struct fl_run_record {
 	char previous[FL_ID_MAX + 1]; /* The site that ended the last round. */
 	double best_metric;
 	uint32_t best_round;
+	uint32_t patience;
+	enum fl_early_end ended;
 	uint32_t scored; /* The last round whose model was evaluated. */
 	uint32_t delivered; /* The last round whose model reached the result sites. */
 	bool has_kept; /* Some trainer has kept a state. */

@@ -270,6 +270,8 @@ static const char *newer_option(const struct fl_plan *plan)
 {
 	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
 		return "--op lora";
+	if (plan->hooks[FL_HOOK_BEFORE])
+		return "--before";
 	return plan->recipe.choice.except.count ? "--except" : plan->params.size ? "--param" : NULL;
 }
 

@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "flow/task/environment.h"
 #include "flow/task/report.h"
 
 struct fl_trainer *fl_trainer_new(const struct fl_trainer_kind *kind,
@@ -32,20 +32,6 @@ void fl_trainer_free(struct fl_trainer *trainer)
 	free(trainer);
 }
 
-/* A task's variables are never inherited, as they would be by an fl-run inside a trainer. */
-static bool is_task_variable(const char *variable)
-{
-	static const char *const starts[] = {
-		"FL_TASK=",   "FL_RUN=",  "FL_ID=",   "FL_ROUND=",	 "FL_ROUNDS=", "FL_MODEL=",
-		"FL_OUTPUT=", "FL_KEPT=", "FL_KEEP=", "FL_REPORT_FILE=", "FL_JOB=",    "FL_PARAM_"
-	};
-
-	for (size_t i = 0; i < FL_COUNT(starts) && *variable == 'F'; i++)
-		if (fl_text_starts(variable, starts[i]))
-			return true;
-	return false;
-}
-
 /* *ours gets the end that reads, which does not block. */
 static bool open_pipe(int *ours, int *its)
 {
@@ -61,20 +47,14 @@ static bool open_pipe(int *ours, int *its)
 enum fl_code fl_trainer_spawn(struct fl_trainer *trainer, const struct fl_buffer *variables,
 			      int input, double time_limit, struct fl_error *err)
 {
-	char job[32], *const first[] = { job }, *const last[] = { NULL };
+	char job[32], *const first[] = { job };
 	struct fl_buffer environment = { 0 };
 	int output = -1, errors = -1;
 	enum fl_code code;
 
 	snprintf(job, sizeof(job), "FL_JOB=%u", trainer->job);
 	fl_buffer_add(&environment, first, sizeof(first));
-	for (char *at = variables->data; at && at < variables->data + variables->size;
-	     at += strlen(at) + 1)
-		fl_buffer_add(&environment, &at, sizeof(at));
-	for (char **at = environ; *at; at++)
-		if (!is_task_variable(*at))
-			fl_buffer_add(&environment, at, sizeof(*at));
-	fl_buffer_add(&environment, last, sizeof(last));
+	fl_add_environment(&environment, variables);
 	if (!open_pipe(&trainer->output, &output) ||
 	    (input >= 0 && !open_pipe(&trainer->errors, &errors)))
 		code = fl_fail_errno(err, "starting %s", trainer->options->trainer[0]);
@@ -170,7 +150,6 @@ bool fl_trainer_advance(struct fl_trainer *trainer, const struct pollfd polled[F
 void fl_trainer_note_end(struct fl_trainer *trainer, struct fl_child_end end)
 {
 	struct fl_attempt *attempt = trainer->attempt;
-	struct fl_error *failure = &attempt->failure;
 	/* A shell whose command is killed exits with 128 plus the signal's number. */
 	const int number =
 		WIFSIGNALED(end.status) ? WTERMSIG(end.status) : WEXITSTATUS(end.status) - 128;
@@ -178,16 +157,5 @@ void fl_trainer_note_end(struct fl_trainer *trainer, struct fl_child_end end)
 	attempt->seconds = end.seconds;
 	attempt->was_killed =
 		!end.timed_out && !end.start_error && (number == SIGKILL || number == SIGTERM);
-	if (end.start_error)
-		fl_error_set(failure, FL_EDATA, "the trainer could not be started: %s",
-			     strerror(end.start_error));
-	else if (end.timed_out)
-		fl_error_set(failure, FL_ELATER, "the trainer ran past the time limit of %gs",
-			     attempt->time_limit);
-	else if (WIFSIGNALED(end.status))
-		fl_error_set(failure, FL_EDATA, "the trainer was ended by signal %d (%s)", number,
-			     strsignal(number));
-	else if (WEXITSTATUS(end.status))
-		fl_error_set(failure, FL_EDATA, "the trainer exited with status %d",
-			     WEXITSTATUS(end.status));
+	fl_child_end_check(end, "the trainer", attempt->time_limit, &attempt->failure);
 }

@@ -23,6 +23,7 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 }
 
 static const char *const options[] = { "rounds", "start",   "results-to", "save-every",
-				       "best",	 "fastest", "optimizer",  NULL };
+				       "best",	 "fastest", "optimizer",  "before",
+				       "select", "reduce",  "after",	  NULL };
 
 const struct fl_workflow fl_fedavg = { "fedavg", "rounds", options, NULL, check, next };

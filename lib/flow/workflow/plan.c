@@ -5,6 +5,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+const char *const fl_hook_flags[FL_HOOK_COUNT] = { "--before", "--select", "--reduce", "--after" };
+
+bool fl_plan_has_global_metric(const struct fl_plan *plan)
+{
+	return plan->metric && fl_text_starts(plan->metric, FL_GLOBAL_PREFIX);
+}
+
 size_t fl_names_find(const struct fl_names *names, const char *name)
 {
 	size_t place = 0;

@@ -23,6 +23,17 @@ enum fl_venue {
 	FL_AT_SITES_SEALED
 };
 
+enum fl_hook {
+	FL_HOOK_BEFORE,
+	FL_HOOK_SELECT,
+	FL_HOOK_REDUCE,
+	FL_HOOK_AFTER,
+	FL_HOOK_COUNT
+};
+extern const char *const fl_hook_flags[FL_HOOK_COUNT];
+
+#define FL_GLOBAL_PREFIX "global_" /* For the keys that --after prints. */
+
 /* The plan borrows its strings. A field is zero if its option was not given. */
 struct fl_plan {
 	const char *name;
@@ -33,6 +44,9 @@ struct fl_plan {
 	const char *out; /* Without this folder, the coordinator fetches no model from sites. */
 	uint32_t save_every;
 	enum fl_best best;
+	const char *metric; /* The key that `best` goes by, if not "metric". */
+	uint32_t patience;
+	const char *hooks[FL_HOOK_COUNT]; /* Commands for the shell. */
 
 	struct fl_select_options select;
 	double wait; /* Seconds to wait for enough clients. */
@@ -51,6 +65,9 @@ static inline bool fl_plan_is_remote(const struct fl_plan *plan)
 {
 	return plan->venue >= FL_AT_SITES;
 }
+
+/* Whether --best goes by a key of --after, and not by one of the reports. */
+bool fl_plan_has_global_metric(const struct fl_plan *plan);
 
 /* The index of `name`, or names->count if it is absent. */
 size_t fl_names_find(const struct fl_names *names, const char *name);

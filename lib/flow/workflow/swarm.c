@@ -80,6 +80,7 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 }
 
 static const char *const options[] = { "rounds", "start",   "results-to",  "save-every",
-				       "best",	 "fastest", "aggregators", NULL };
+				       "best",	 "fastest", "aggregators", "before",
+				       "select", "after",   NULL };
 
 const struct fl_workflow fl_swarm = { "swarm", "rounds", options, NULL, check, next };

@@ -34,7 +34,7 @@ void fl_training_advance(struct fl_next_steps *steps, const struct fl_plan *plan
 	if (!view->has_started) {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_START, .path = first });
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_FIND_MODEL, .count = most_updates });
-	} else if (view->done < plan->rounds) {
+	} else if (view->done < plan->rounds && !view->has_ended_early) {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_SELECT, .count = most_updates });
 	} else {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_FINISH });

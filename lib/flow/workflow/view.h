@@ -22,6 +22,7 @@ struct fl_run_view {
 	bool has_started;
 	uint64_t token; /* The random number that tells apart runs of one name. */
 	uint32_t done, rounds; /* How many rounds are complete, and how many are wanted. */
+	bool has_ended_early; /* The rest are not wanted after all. */
 	size_t width; /* How many tasks can run at once. 0: any number. */
 
 	uint32_t round; /* The round under way, which the fields below describe. 0: none. */

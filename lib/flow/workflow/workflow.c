@@ -37,7 +37,11 @@ static const char *foreign_option(const struct fl_plan *plan)
 		{ "results-to", plan->results_to.count },
 		{ "save-every", plan->save_every },
 		{ "site-models", plan->has_site_models },
-		{ "best", plan->best },
+		{ "best", plan->best && !fl_plan_has_global_metric(plan) },
+		{ "before", plan->hooks[FL_HOOK_BEFORE] },
+		{ "select", plan->hooks[FL_HOOK_SELECT] },
+		{ "reduce", plan->hooks[FL_HOOK_REDUCE] },
+		{ "after", plan->hooks[FL_HOOK_AFTER] },
 		{ "fastest", plan->close.fastest },
 		{ "order", plan->is_shuffled },
 		{ "aggregators", plan->aggregators.count },
@@ -66,6 +70,30 @@ static enum fl_code check_counts(const struct fl_plan *plan, struct fl_error *er
 	return FL_OK;
 }
 
+static enum fl_code check_steering(const struct fl_plan *plan, struct fl_error *err)
+{
+	/* These say what updates hold, and the rest say how they are reduced. */
+	static const char *const for_updates[] = { "only", "except", "dtype", NULL };
+	const struct fl_select_options *select = &plan->select;
+	const char *reducing = fl_recipe_other_than(&plan->recipe, for_updates);
+
+	if (!plan->best && (plan->metric || plan->patience))
+		return fl_fail(err, FL_EUSAGE, "--%s needs --best",
+			       plan->metric ? "metric" : "patience");
+	if (fl_plan_has_global_metric(plan) && !plan->hooks[FL_HOOK_AFTER])
+		return fl_fail(err, FL_EUSAGE, "--metric %s needs --after", plan->metric);
+	if (plan->hooks[FL_HOOK_AFTER] && !plan->out)
+		return fl_fail(err, FL_EUSAGE, "--after needs --out");
+	if (plan->hooks[FL_HOOK_SELECT] && (select->k || select->fraction || select->overcommit))
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--select names the whole cohort, so give no -k, --fraction or --overcommit");
+	if (plan->hooks[FL_HOOK_REDUCE] && reducing)
+		return fl_fail(err, FL_EUSAGE,
+			       "--%s does not go with --reduce; give it to that command", reducing);
+	return FL_OK;
+}
+
 enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 {
 	const char *option = foreign_option(plan);
@@ -79,5 +107,6 @@ enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with the workflow %s", option,
 			       plan->workflow->name);
 	FL_TRY(plan->workflow->check(plan, err));
+	FL_TRY(check_steering(plan, err));
 	return check_counts(plan, err);
 }

@@ -1,0 +1,12 @@
+/* Keeping the best model, and ending a run that finds no better one. */
+#pragma once
+#include "flow/coordinator/run.h"
+
+/* The mean by samples, over the ok turns, of the key that --best goes by. NaN if none has it. */
+double fl_run_mean_metric(const struct fl_run *run, const struct fl_run_view *view);
+/* Take `metric` as the score of the run's last model. */
+void fl_run_update_best(struct fl_run *run, double metric);
+/* The same within a round, which ends the run if its patience is spent. */
+void fl_run_judge(struct fl_run *run, double metric);
+/* Warn if there is no best model, or if fewer sites than usual are behind its score. */
+void fl_run_warn_of_best(struct fl_run *run);

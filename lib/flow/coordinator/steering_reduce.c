@@ -1,0 +1,121 @@
+/* A round's reduction by the hook --reduce. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "flow/coordinator/hook.h"
+#include "flow/coordinator/redo.h"
+#include "flow/coordinator/steering.h"
+#include "flow/task/models.h"
+
+/* Append each update's record, as fl-feedback prints it on closing a round. */
+static enum fl_code put_updates(const struct fl_run *run, const char *store,
+				struct fl_buffer *lines, struct fl_error *err)
+{
+	static const char *const replaced[] = { "weight", "model", "xxh3", "of" };
+	const struct fl_run_view *view = &run->view;
+	enum fl_code code = FL_OK;
+
+	for (const struct fl_turn *turn = view->turns;
+	     turn < view->turns + view->count && code == FL_OK; turn++) {
+		if (turn->outcome != FL_REPORT_OK)
+			continue;
+
+		char *text = fl_strdup(turn->report ? turn->report : "");
+		char *path = fl_store_path(&(struct fl_store){ store }, &turn->model);
+		struct fl_record report;
+
+		code = fl_record_parse(&report, text, FL_FIELDS_MAX, err);
+		for (size_t i = 0; i < FL_COUNT(replaced); i++)
+			fl_record_remove(&report, replaced[i]);
+		fl_put_u64(lines, "round", view->round);
+		fl_put(lines, "id", turn->site);
+		fl_put(lines, "status", "ok");
+		fl_put_record(lines, &report);
+		fl_put_real(lines, "weight", fl_turn_model(turn).weight);
+		fl_put(lines, "model", path);
+		fl_put_checksum(lines, "xxh3", fl_label_checksum(&turn->model));
+		fl_put_u64(lines, "of", fl_run_view_count(view, FL_REPORT_OK));
+		fl_put_end(lines);
+		free(text);
+		free(path);
+	}
+	return code;
+}
+
+/* The result is checked as a trainer's is, but it must be whole. */
+static enum fl_code take_result(struct fl_run *run, struct fl_task task, const char *path,
+				struct fl_label *model, struct fl_error *err)
+{
+	struct fl_recipe whole = run->plan->recipe;
+	struct fl_buffer recipe = { 0 };
+	struct stat status;
+
+	if (stat(path, &status) != 0 || !(fl_text_ends(path, "/") || S_ISREG(status.st_mode)))
+		return fl_fail(err, FL_EDATA, "it wrote no model to FL_OUTPUT");
+	whole.choice = (struct fl_tensor_choice){ 0 };
+	fl_recipe_put(&recipe, &whole);
+	task.recipe = recipe.data;
+
+	const enum fl_code code = fl_update_check(&run->store, &task, path, model, err);
+
+	fl_buffer_free(&recipe);
+	FL_TRY(code);
+	FL_TRY(fl_store_adopt(&run->store, path, model, err));
+	return fl_store_sync(&run->store, err);
+}
+
+static enum fl_code ask_reduce(struct fl_run *run, const struct fl_task *task,
+			       const struct fl_buffer *updates, struct fl_label *model,
+			       struct fl_error *err)
+{
+	const struct fl_label *base = &task->inputs[0].model;
+	char *folder = fl_hook_path(run, "reduce"),
+	     *path = fl_format("%s/model%s", folder, fl_label_extension(base));
+	struct fl_buffer printed = { 0 };
+	enum fl_code code = fl_remove_tree(folder, err);
+
+	if (code == FL_OK)
+		code = fl_make_folders(fl_text_ends(path, "/") ? path : folder, false, err);
+	if (code == FL_OK)
+		code = fl_hook_run(run,
+				   &(struct fl_hook_call){ FL_HOOK_REDUCE, base, updates, path },
+				   &printed, err);
+	if (code == FL_OK && take_result(run, *task, path, model, err) != FL_OK)
+		code = fl_hook_blame(run, FL_HOOK_REDUCE, err);
+	fl_buffer_free(&printed);
+	free(folder);
+	free(path);
+	return code;
+}
+
+/* The question is the updates, wherever their store now is. A damaged one leaves the store when it
+ * is checked, and is then made again. */
+enum fl_code fl_steer_reduce(struct fl_run *run, const struct fl_task *task, struct fl_label *model,
+			     struct fl_error *err)
+{
+	struct fl_buffer question = { 0 }, updates = { 0 }, fields = { 0 };
+	char *store = realpath(run->store.folder, NULL);
+	struct fl_record note;
+	enum fl_code code = put_updates(run, "", &question, err);
+
+	if (code == FL_OK &&
+	    !(fl_hook_recall(run, FL_HOOK_REDUCE, question.data, &note) &&
+	      fl_label_get(model, &note, "model") && fl_store_has(&run->store, model))) {
+		for (size_t i = 0; i < task->input_count; i++)
+			(void)!fl_store_check(&run->store, &task->inputs[i].model, err);
+		code = fl_run_check_inputs(run, task);
+		if (code == FL_OK)
+			code = put_updates(run, store, &updates, err);
+		if (code == FL_OK)
+			code = ask_reduce(run, task, &updates, model, err);
+		if (code == FL_OK) {
+			fl_put_label(&fields, "model", model);
+			code = fl_hook_remember(run, FL_HOOK_REDUCE, question.data, &fields, err);
+		}
+	}
+	fl_buffer_free(&question);
+	fl_buffer_free(&updates);
+	free(store);
+	return code;
+}
