@@ -63,6 +63,7 @@ rounds() { fl-status --rounds --format tsv --fields "$1" | tail -n +2 | xargs; }
 	local model
 	cat >train <<-'END'
 		#!/bin/sh
+		[ ! -d "$FL_OUTPUT" ] || FL_OUTPUT=$FL_OUTPUT/model.safetensors
 		make-model --seed "$FL_ROUND$(printf %s "$FL_ID" | od -An -tu1 | tr -d ' \n')" "$FL_OUTPUT" w:F32:999
 		if [ "$FL_ID" = c ]; then echo loss=1; else echo "samples=${#FL_ID}7 of=9"; fi
 	END
