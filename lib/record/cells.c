@@ -45,6 +45,25 @@ enum fl_code fl_row_peek(struct fl_source *source, char separator, size_t *offse
 	return FL_OK;
 }
 
+enum fl_code fl_row_take(struct fl_source *source, char separator, struct fl_line *row,
+			 struct fl_error *err)
+{
+	size_t size = 0;
+
+	FL_TRY(fl_source_peek(source, &size, row, err));
+	if (!row->text || !memchr(row->text, '"', row->size) || fl_line_is_remark(*row))
+		return fl_source_take(source, row, err);
+	source->place = source->line;
+	FL_TRY(fl_line_check(*row, err));
+	size = 0;
+	FL_TRY(fl_row_peek(source, separator, &size, row, err));
+	if (!row->text || row->size > FL_LINE_MAX)
+		return fl_fail(err, FL_EDATA, "a quote is not closed");
+	fl_source_skip(source, size);
+	row->text[row->size] = '\0';
+	return FL_OK;
+}
+
 /* Whether an apostrophe before `text` is one that fl_put_cell would have put there. */
 static bool needs_apostrophe(const char *text)
 {
@@ -98,42 +117,43 @@ static bool is_graphic(char byte)
 	return byte > ' ' && byte < 0x7f;
 }
 
-static enum fl_code add_cell(struct fl_cells *cells, struct fl_line cell, bool is_quoted,
-			     struct fl_error *err)
+enum fl_code fl_cell_take(char **row, char separator, struct fl_cell *taken, struct fl_error *err)
 {
+	char *at = *row;
+
+	while (*at == ' ')
+		at++;
+
+	struct fl_line cell = { at };
+
+	taken->is_quoted = *at == '"';
+	if (taken->is_quoted) {
+		FL_TRY(scan_quoted(&at, separator, &cell, err));
+	} else {
+		while (*at && *at != separator)
+			at++;
+		cell.size = (size_t)(at - cell.text);
+	}
+	*row = *at ? at + 1 : NULL;
 	if (cell.size && !(is_graphic(cell.text[0]) && is_graphic(cell.text[cell.size - 1])))
 		cell = fl_line_trim(cell);
 	cell.text[cell.size] = '\0';
-	if (*cell.text == '\'')
-		FL_TRY(undo_apostrophe(&cell.text, err));
-	if (cells->count < FL_CELLS_MAX) {
-		cells->is_quoted[cells->count] = is_quoted;
-		cells->at[cells->count++] = cell.text;
-	} else if (cell.size) {
-		return fl_fail(err, FL_EDATA, "more than %d keys in a record", FL_KEYS_MAX);
-	}
-	return FL_OK;
+	taken->text = cell.text;
+	return *cell.text == '\'' ? undo_apostrophe(&taken->text, err) : FL_OK;
 }
 
 enum fl_code fl_cells_split(struct fl_cells *cells, char *row, char separator, struct fl_error *err)
 {
-	cells->count = 0;
-	for (bool has_more = true; has_more; row++) {
-		while (*row == ' ')
-			row++;
+	for (cells->count = 0; row;) {
+		struct fl_cell cell;
 
-		struct fl_line cell = { row };
-		const bool is_quoted = *row == '"';
-
-		if (is_quoted) {
-			FL_TRY(scan_quoted(&row, separator, &cell, err));
-		} else {
-			while (*row && *row != separator)
-				row++;
-			cell.size = (size_t)(row - cell.text);
+		FL_TRY(fl_cell_take(&row, separator, &cell, err));
+		if (cells->count < FL_CELLS_MAX) {
+			cells->is_quoted[cells->count] = cell.is_quoted;
+			cells->at[cells->count++] = cell.text;
+		} else if (*cell.text) {
+			return fl_fail(err, FL_EDATA, "more than %d keys in a record", FL_KEYS_MAX);
 		}
-		has_more = *row != '\0';
-		FL_TRY(add_cell(cells, cell, is_quoted, err));
 	}
 	return FL_OK;
 }

@@ -11,7 +11,6 @@
 
 /* This many bytes of leading remarks stay in the source, since the last may be a header. */
 #define REMARKS_KEPT ((size_t)64 << 10)
-#define TITLE_LINES_MAX 32
 #define ID_SCORE 4 /* The id scores most, since a title may say "round" but hardly "id". */
 
 struct candidate {
@@ -93,7 +92,7 @@ static enum fl_code find_best(struct search *search, const char *separators, str
 {
 	size_t offset = 0;
 
-	for (int lines = 0; lines <= TITLE_LINES_MAX && offset <= FL_LINE_MAX;) {
+	for (int lines = 0; lines <= FL_TITLE_LINES_MAX && offset <= FL_LINE_MAX;) {
 		const size_t start = offset;
 		struct fl_line line;
 

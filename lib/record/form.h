@@ -3,6 +3,8 @@
 #include "record/input.h"
 #include "record/source.h"
 
+#define FL_TITLE_LINES_MAX 32
+
 struct fl_form {
 	enum fl_input_format format; /* Never FL_INPUT_AUTO. Every table is FL_INPUT_CSV. */
 	char separator;

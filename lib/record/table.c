@@ -10,26 +10,6 @@
 
 #define LOOK_AHEAD ((size_t)64 << 10)
 
-/* Take the next row, ending it with a NUL. A remark is one line, whatever quotes it has. */
-static enum fl_code take_row(struct fl_table *table, struct fl_line *row, struct fl_error *err)
-{
-	struct fl_source *source = table->source;
-	size_t size = 0;
-
-	FL_TRY(fl_source_peek(source, &size, row, err));
-	if (!row->text || !memchr(row->text, '"', row->size) || fl_line_is_remark(*row))
-		return fl_source_take(source, row, err);
-	source->place = source->line;
-	FL_TRY(fl_line_check(*row, err));
-	size = 0;
-	FL_TRY(fl_row_peek(source, table->separator, &size, row, err));
-	if (!row->text || row->size > FL_LINE_MAX)
-		return fl_fail(err, FL_EDATA, "a quote is not closed");
-	fl_source_skip(source, size);
-	row->text[row->size] = '\0';
-	return FL_OK;
-}
-
 static enum fl_code name_columns(struct fl_table *table, struct fl_error *err)
 {
 	size_t named = 0;
@@ -57,7 +37,7 @@ enum fl_code fl_table_start(struct fl_table *table, struct fl_error *err)
 
 	table->id_column = SIZE_MAX;
 	do
-		FL_TRY(take_row(table, &row, err));
+		FL_TRY(fl_row_take(table->source, table->separator, &row, err));
 	while (row.text && fl_line_is_remark(row));
 	if (!row.text)
 		return FL_OK;
@@ -245,7 +225,7 @@ enum fl_code fl_table_next(struct fl_table *table, struct fl_record *record, str
 		while (!table->has_looked_ahead && !table->marks && !source->has_ended &&
 		       fl_source_rest(source).size < LOOK_AHEAD)
 			FL_TRY(fl_source_read(source, err));
-		FL_TRY(take_row(table, &row, err));
+		FL_TRY(fl_row_take(source, table->separator, &row, err));
 		if (!row.text)
 			break;
 		FL_TRY(read_row(table, row, record, err));
