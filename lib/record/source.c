@@ -182,6 +182,8 @@ static enum fl_code decode(struct fl_source *source, struct fl_error *err)
 		else if ((length = fl_utf8_decode(bytes, size, &character)))
 			FL_TRY(add_character(source, character, err));
 	}
+	if (source->verbatim)
+		fl_buffer_add(source->verbatim, utf8->data, done);
 	fl_buffer_drop(utf8, done);
 	return FL_OK;
 }

@@ -17,6 +17,8 @@ struct fl_source {
 	iconv_t converter; /* NULL for UTF-8. */
 	/* Bytes pass from `raw`, through `converted` if there is a converter, to `text`. */
 	struct fl_buffer raw, converted, text;
+	/* If set, it receives the text too, with its own line ends and byte order marks. */
+	struct fl_buffer *verbatim;
 	size_t taken; /* How many bytes of `text` have been consumed. */
 	uint64_t line, place; /* The numbers of the next line, and of the one that messages name. */
 	bool has_begun, after_return, has_ended;
