@@ -15,6 +15,24 @@ enum {
 	KEY_FIELDS
 };
 
+static error_t parse_encoding(int key, char *arg, struct argp_state *state)
+{
+	if (key != KEY_ENCODING)
+		return ARGP_ERR_UNKNOWN;
+	if (!fl_encoding_is_known(arg))
+		fl_cli_usage("--encoding: \"%s\" is unknown; iconv -l lists the names", arg);
+	*(const char **)state->input = arg;
+	return 0;
+}
+
+static const struct argp_option encoding_options[] = {
+	{ "encoding", KEY_ENCODING, "NAME", 0,
+	  "Read tables and lists in this encoding, such as Windows-1250" },
+	{ 0 },
+};
+
+const struct argp fl_encoding_argp = { encoding_options, parse_encoding };
+
 static error_t parse_input(int key, char *arg, struct argp_state *state)
 {
 	static const char *const names[] = { "auto", "records", "csv", "tsv", "json", "ids", NULL };
@@ -23,17 +41,12 @@ static error_t parse_input(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		input->observer = &fl_cli_observer;
+		state->child_inputs[0] = &input->encoding;
 		return 0;
 	case KEY_INPUT_FORMAT:
 		input->format = fl_text_is(arg, "jsonl") ?
 					FL_INPUT_JSON :
 					fl_cli_choice("--input-format", arg, names);
-		return 0;
-	case KEY_ENCODING:
-		if (!fl_encoding_is_known(arg))
-			fl_cli_usage("--encoding: \"%s\" is unknown; iconv -l lists the names",
-				     arg);
-		input->encoding = arg;
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -43,12 +56,14 @@ static error_t parse_input(int key, char *arg, struct argp_state *state)
 static const struct argp_option input_options[] = {
 	{ "input-format", KEY_INPUT_FORMAT, "FORMAT", 0,
 	  "Read records, csv, tsv, json or ids (default: tell by content)" },
-	{ "encoding", KEY_ENCODING, "NAME", 0,
-	  "Read tables and lists in this encoding, such as Windows-1250" },
 	{ 0 },
 };
 
-const struct argp fl_input_argp = { input_options, parse_input };
+const struct argp fl_input_argp = {
+	input_options,
+	parse_input,
+	.children = (const struct argp_child[]){ { &fl_encoding_argp }, { 0 } },
+};
 
 void fl_cli_keys(const char *flag, const char *text, const struct fl_key *known,
 		 struct fl_buffer *keys)

@@ -5,6 +5,8 @@
 #include "record/reader.h"
 #include "record/writer.h"
 
+/* --encoding. Its input is a const char *, which it sets. */
+extern const struct argp fl_encoding_argp;
 /* --input-format and --encoding. Its input is a struct fl_input, whose observer it sets too. */
 extern const struct argp fl_input_argp;
 /* --format and --fields. Its input is a struct fl_listing. */
