@@ -147,6 +147,18 @@ every_policy() {
 	all_agree 26 every_policy
 }
 
+every_deal() {
+	local rule
+	for rule in dirichlet={0.001,0.3,1e6} classes=3; do
+		fl-split "$ROOT/examples/digits/digits.csv" --no-sync --clients 9 --by label "--$rule" \
+			--into "$rule/{id}" --holdout 0.2 --holdout-into "$rule/test" >"$rule.clients"
+	done
+}
+
+@test "every deal gives the same files" {
+	all_agree 44 every_deal
+}
+
 @test "ranks and servers of different builds make one group" {
 	models w:F32:300K h:BF16:9001
 	fl-allreduce {0..2}.safetensors -o files.safetensors

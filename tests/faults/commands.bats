@@ -30,6 +30,12 @@ models() {
 	survives "$STATE" fl-register many
 }
 
+@test "fl-split" {
+	printf '%s\n' x {1..6} >table
+	FAULTS=${FAULTS-fail kill} survives "$(files data/1 data/2 test)" \
+		fl-split table --clients 2 --into 'data/{id}' --holdout 0.3 --holdout-into test
+}
+
 @test "fl-select" {
 	seq 9 | fl-register
 	FAULTS=${FAULTS-fail break kill} survives "$STATE" fl-select -k 3 --round 1 --time 1 --seed 1
