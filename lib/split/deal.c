@@ -42,29 +42,29 @@ static void draw_dirichlet(struct fl_random *random, double alpha, double *weigh
 }
 
 /* Set a quota to 1 where the client holds the class, and to 0 elsewhere. The clients draw from a
- * deck of the classes that is refilled only when empty, so all classes have about as many holders.
+ * pool of the classes that is refilled only when empty, so all classes have about as many holders.
  */
 static void draw_holders(struct fl_deal *deal, size_t class_count, size_t classes_each)
 {
-	size_t *deck = fl_alloc(class_count, sizeof(*deck)), left = 0;
+	size_t *pool = fl_alloc(class_count, sizeof(*pool)), left = 0;
 
 	memset(deal->quotas, 0, class_count * deal->clients * sizeof(*deal->quotas));
 	for (size_t i = 0; i < class_count; i++)
-		deck[i] = i;
+		pool[i] = i;
 	for (size_t client = 0; client < deal->clients; client++)
 		for (size_t held = 0; held < classes_each;) {
 			left = left ? left : class_count;
 
-			const size_t at = fl_random_below(&deal->random, left), class = deck[at];
+			const size_t at = fl_random_below(&deal->random, left), class = pool[at];
 
 			if (deal->quotas[class * deal->clients + client])
 				continue;
 			deal->quotas[class * deal->clients + client] = 1;
-			deck[at] = deck[--left];
-			deck[left] = class;
+			pool[at] = pool[--left];
+			pool[left] = class;
 			held++;
 		}
-	free(deck);
+	free(pool);
 }
 
 /* Cut `rows` in proportion to the weights, each quota within 1 of its exact share. All cuts move by
@@ -84,7 +84,7 @@ static void apportion(struct fl_deal *deal, uint64_t rows, const double *weights
 
 		quotas[i] = FL_MIN(cut, rows) - given;
 		given += quotas[i];
-		deal->hands[i].kept += quotas[i];
+		deal->portions[i].kept += quotas[i];
 	}
 }
 
@@ -95,7 +95,7 @@ static enum fl_code draw_quotas(struct fl_deal *deal, const struct fl_deal_rule 
 	double *weights = fl_alloc(deal->clients, sizeof(*weights));
 	enum fl_code code = FL_OK;
 
-	memset(deal->hands, 0, deal->clients * sizeof(*deal->hands));
+	memset(deal->portions, 0, deal->clients * sizeof(*deal->portions));
 	if (rule->classes_each)
 		draw_holders(deal, class_count, rule->classes_each);
 	for (size_t class = 0; code == FL_OK && class < class_count; class ++) {
@@ -124,17 +124,18 @@ static uint64_t share_of(uint64_t rows, double share)
 	return (uint64_t)((double)rows * share + 0.5);
 }
 
-/* Move a share of each hand to its held-out rows, and return the fewest that any keeps. Rounding
- * the running total keeps the share of the whole right, however small the hands. */
+/* Move a share of each portion to its held-out rows, and return the fewest that any keeps. Rounding
+ * the running total keeps the share of the whole right, however small the portions. */
 static uint64_t hold_out(struct fl_deal *deal, double share)
 {
 	uint64_t rows = 0, fewest = UINT64_MAX;
 
-	for (struct fl_hand *hand = deal->hands; hand < deal->hands + deal->clients; hand++) {
-		hand->held_out = share_of(rows + hand->kept, share) - share_of(rows, share);
-		rows += hand->kept;
-		hand->kept -= hand->held_out;
-		fewest = FL_MIN(fewest, hand->kept);
+	for (struct fl_portion *portion = deal->portions; portion < deal->portions + deal->clients;
+	     portion++) {
+		portion->held_out = share_of(rows + portion->kept, share) - share_of(rows, share);
+		rows += portion->kept;
+		portion->kept -= portion->held_out;
+		fewest = FL_MIN(fewest, portion->kept);
 	}
 	return fewest;
 }
@@ -199,11 +200,11 @@ static enum fl_code make_classes_clients(struct fl_deal *deal, const struct fl_d
 	uint64_t most = 0;
 
 	for (size_t i = 0; i < deal->clients; i++)
-		deal->hands[i].kept = classes[i].rows;
+		deal->portions[i].kept = classes[i].rows;
 	hold_out(deal, rule->holdout);
 	for (size_t i = 0; i < deal->clients; i++) {
-		deal->hands[i].is_left_out = deal->hands[i].kept < rule->min_rows;
-		most = FL_MAX(most, deal->hands[i].kept);
+		deal->portions[i].is_left_out = deal->portions[i].kept < rule->min_rows;
+		most = FL_MAX(most, deal->portions[i].kept);
 	}
 	if (most < rule->min_rows)
 		return fl_fail(err, FL_EDATA,
@@ -247,14 +248,14 @@ enum fl_code fl_deal_start(struct fl_deal *deal, const struct fl_deal_rule *rule
 
 	*deal = (struct fl_deal){
 		.clients = clients,
-		.hands = fl_alloc(clients, sizeof(*deal->hands)),
-		.hands_left = fl_alloc(clients, sizeof(*deal->hands)),
+		.portions = fl_alloc(clients, sizeof(*deal->portions)),
+		.portions_left = fl_alloc(clients, sizeof(*deal->portions)),
 		.classes_left = fl_alloc(class_count, sizeof(*deal->classes_left)),
 		.random = fl_random_stream(rule->seed, 0),
 	};
 	FL_TRY(rule->clients ? draw_until_enough(deal, rule, classes, class_count, err) :
 			       make_classes_clients(deal, rule, classes, err));
-	memcpy(deal->hands_left, deal->hands, clients * sizeof(*deal->hands));
+	memcpy(deal->portions_left, deal->portions, clients * sizeof(*deal->portions));
 	for (size_t i = 0; deal->quotas && i < class_count; i++) {
 		deal->classes_left[i] = classes[i].rows;
 		build_tree(deal->quotas + i * clients, clients);
@@ -271,7 +272,7 @@ size_t fl_deal_next(struct fl_deal *deal, size_t class, bool *is_held_out)
 			take_from_tree(deal->quotas + class * deal->clients, deal->clients,
 				       fl_random_below(&deal->random, deal->classes_left[class]--));
 
-	struct fl_hand *left = &deal->hands_left[client];
+	struct fl_portion *left = &deal->portions_left[client];
 
 	*is_held_out = left->held_out &&
 		       fl_random_below(&deal->random, left->kept + left->held_out) < left->held_out;
@@ -281,8 +282,8 @@ size_t fl_deal_next(struct fl_deal *deal, size_t class, bool *is_held_out)
 
 void fl_deal_free(struct fl_deal *deal)
 {
-	free(deal->hands);
-	free(deal->hands_left);
+	free(deal->portions);
+	free(deal->portions_left);
 	free(deal->classes_left);
 	free(deal->quotas);
 }

@@ -27,19 +27,19 @@ struct fl_class {
 	uint64_t rows;
 };
 
-struct fl_hand {
+struct fl_portion {
 	uint64_t kept, held_out;
 	bool is_left_out; /* It is a class that is a client, and has too few rows. */
 };
 
 struct fl_deal {
 	size_t clients;
-	struct fl_hand *hands; /* What each client gets in all. */
+	struct fl_portion *portions; /* What each client gets in all. */
 
-	struct fl_hand *hands_left;
+	struct fl_portion *portions_left;
 	uint64_t *classes_left;
-	uint64_t *quotas; /* For each class, one for each client. NULL if the classes are the
-			     clients. */
+	/* For each class, one for each client. NULL if the classes are the clients. */
+	uint64_t *quotas;
 	struct fl_random random;
 };
 

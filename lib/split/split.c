@@ -43,7 +43,7 @@ static enum fl_code each_file(struct split *split, file_visitor *visit, struct f
 		char number[FL_NUMBER_SIZE];
 		char *path = fl_path_expand(pattern, "{id}", client_id(split, client, number));
 
-		if (!split->deal.hands[client].is_left_out || !strstr(pattern, "{id}"))
+		if (!split->deal.portions[client].is_left_out || !strstr(pattern, "{id}"))
 			code = visit(split, file, path, err);
 		free(path);
 	}
@@ -79,7 +79,7 @@ static enum fl_code deal_rows(struct split *split, struct fl_error *err)
 							  (split->holdout_files > 1 ? client : 0) :
 						  client;
 
-		if (!split->deal.hands[client].is_left_out)
+		if (!split->deal.portions[client].is_left_out)
 			code = fl_buckets_add(split->buckets, file, &row, err);
 	}
 	fl_buffer_free(&row);
@@ -152,15 +152,15 @@ static void report(const struct split *split, struct fl_buffer *lines)
 	size_t empty = 0, left_out = 0;
 
 	for (size_t i = 0; i < split->deal.clients; i++) {
-		const struct fl_hand *hand = &split->deal.hands[i];
+		const struct fl_portion *portion = &split->deal.portions[i];
 		char number[FL_NUMBER_SIZE];
 
-		left_out += hand->is_left_out;
-		if (hand->is_left_out)
+		left_out += portion->is_left_out;
+		if (portion->is_left_out)
 			continue;
-		empty += !hand->kept;
+		empty += !portion->kept;
 		fl_put(lines, "id", client_id(split, i, number));
-		fl_put_u64(lines, "samples", hand->kept);
+		fl_put_u64(lines, "samples", portion->kept);
 		fl_put_end(lines);
 	}
 	if (empty)
