@@ -44,6 +44,18 @@ void fl_protobuf_put_bytes_head(struct fl_buffer *message, unsigned field, uint6
 	put_field(message, field, BYTES, size);
 }
 
+void fl_protobuf_put_float(struct fl_buffer *message, unsigned field, float value)
+{
+	put_varint(message, field << 3 | FIXED32);
+	fl_buffer_add(message, &value, sizeof(value));
+}
+
+void fl_protobuf_put_double(struct fl_buffer *message, unsigned field, double value)
+{
+	put_varint(message, field << 3 | FIXED64);
+	fl_buffer_add(message, &value, sizeof(value));
+}
+
 static enum fl_protobuf_event begin_run(struct fl_protobuf_reader *reader, uint64_t size,
 					bool is_payload)
 {
