@@ -1,5 +1,6 @@
 #include "flow/coordinator/evaluation.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,6 +9,7 @@
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/task_batch.h"
 #include "record/writer.h"
+#include "select/metrics.h"
 #include "state/entry.h"
 
 struct fl_evaluation {
@@ -15,6 +17,7 @@ struct fl_evaluation {
 	struct fl_names sites;
 	char **silences; /* For each site: NULL, or why it is gone and not asked again. */
 	struct fl_buffer lines; /* The table's cells so far, as records. */
+	struct fl_buffer metrics; /* The keys of their other numbers, each with its NUL. */
 	size_t gaps;
 	bool lacks_quorum;
 	const char *path, *owner; /* The model being scored is a file, or a site's own. */
@@ -29,6 +32,7 @@ void fl_evaluation_free(struct fl_evaluation *table)
 	free(table->silences);
 	free(table->sites.items);
 	fl_buffer_free(&table->lines);
+	fl_buffer_free(&table->metrics);
 	fl_round_free(&table->cohort);
 	free(table);
 }
@@ -185,6 +189,24 @@ enum fl_code fl_step_open_scores(struct fl_run *run, struct fl_step *step, struc
 	return code == FL_OK ? fl_run_begin_term(run, view, err) : code;
 }
 
+/* Each number gets a column, but for the duration, which would make no two tables the same. */
+static void put_scores(struct fl_evaluation *table, const char *report)
+{
+	static const char *const left_out[] = { "model", "site", "status", "xxh3", "duration" };
+	struct fl_buffer copy = { 0 };
+	struct fl_record record;
+
+	fl_report_split(&record, &copy, report);
+	for (size_t i = 0; i < FL_COUNT(left_out); i++)
+		fl_record_remove(&record, left_out[i]);
+	for (const struct fl_field *field = record.fields; field < record.fields + record.count;
+	     field++)
+		if (!isnan(fl_stored_real(field->value)))
+			fl_buffer_add(&table->metrics, field->key, strlen(field->key) + 1);
+	fl_put_record(&table->lines, &record);
+	fl_buffer_free(&copy);
+}
+
 static void put_cells(struct fl_evaluation *table, const struct fl_run_view *view)
 {
 	struct fl_buffer *lines = &table->lines;
@@ -196,8 +218,7 @@ static void put_cells(struct fl_evaluation *table, const struct fl_run_view *vie
 		fl_put(lines, "status", fl_outcome_names[turn->outcome]);
 		if (*turn->model.text)
 			fl_put_checksum(lines, "xxh3", fl_label_checksum(&turn->model));
-		if (turn->report)
-			fl_buffer_printf(lines, " %s", turn->report);
+		put_scores(table, turn->report);
 		fl_put_given(lines, "reason", turn->reason);
 		fl_put_end(lines);
 	}
@@ -224,9 +245,9 @@ enum fl_code fl_step_close_scores(struct fl_run *run, struct fl_step *step, stru
 
 static enum fl_code write_table(const struct fl_run *run, const char *path, struct fl_error *err)
 {
-	static const struct fl_listing listing = {
-		FL_FORMAT_TSV, "model,site,status,samples,loss,metric,xxh3,reason", true
-	};
+	static const char *const columns[] = { "model", "site",	  "status", "samples",
+					       "loss",	"metric", "xxh3",   "reason" };
+	const struct fl_buffer *metrics = &run->evaluation->metrics;
 	char *text = NULL;
 	size_t size = 0;
 	FILE *stream = open_memstream(&text, &size);
@@ -234,8 +255,12 @@ static enum fl_code write_table(const struct fl_run *run, const char *path, stru
 	if (!stream)
 		return fl_fail_errno(err, "%s", path);
 
-	struct fl_writer *writer = fl_writer_new(stream, &listing);
+	struct fl_writer *writer = fl_writer_new(stream, &(struct fl_listing){ FL_FORMAT_TSV });
 
+	for (size_t i = 0; i < FL_COUNT(columns); i++)
+		fl_writer_declare(writer, columns[i]);
+	for (size_t at = 0; at < metrics->size; at += strlen(metrics->data + at) + 1)
+		fl_writer_declare(writer, metrics->data + at);
 	fl_writer_put_lines(writer, fl_buffer_text(&run->evaluation->lines));
 	fl_writer_close(writer);
 
