@@ -1,210 +1,199 @@
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "cli/cli.h"
-#include "cli/endpoint.h"
 #include "cli/records.h"
-#include "cli/state.h"
 #include "collective/native.h"
+#include "follow.h"
+#include "status/plot_data.h"
+#include "status/prometheus.h"
 #include "status/rounds_report.h"
+#include "status/run_records.h"
 #include "status/runs_report.h"
 #include "status/summary.h"
+#include "status/tensorboard.h"
 
-enum {
-	KEY_ROUNDS = FL_FIRST_KEY,
-	KEY_PLOT,
-	KEY_CHECK
-};
-
-struct options {
-	int mode; /* The key of the option that chose it, or 0 for the summary. */
-	const char *plot;
-	struct fl_state_options state;
-	char *const *operands;
-	size_t operand_count;
-	struct fl_listing listing;
-	struct fl_endpoint endpoint;
-};
-
-static const struct argp_option option_list[] = {
-	{ "rounds", KEY_ROUNDS, NULL, 0, "Print a record for each round" },
-	{ "plot", KEY_PLOT, "FILE.svg", 0, "Draw the rounds, or compare those of several states" },
-	{ "check", KEY_CHECK, NULL, 0, "Verify the whole log against its checksums" },
-	{ 0 },
-};
-
-static void check_options(const struct options *options)
-{
-	const char *extension = options->plot ? strrchr(fl_path_name(options->plot), '.') : NULL;
-
-	if (options->endpoint.server &&
-	    (options->mode || options->state.is_named || options->operand_count))
-		fl_cli_usage("--server asks a server, and cannot go with a state or its options");
-	if (options->listing.is_chosen && options->mode != KEY_ROUNDS && !options->endpoint.server)
-		fl_cli_usage("--format and --fields go with --rounds or --server");
-	if (options->state.is_named && options->operand_count)
-		fl_cli_usage("name the states with -s or as operands, not both");
-	if (extension && strcasecmp(extension, ".svg") != 0)
-		fl_cli_usage("--plot: %s: the picture is SVG, so name it .svg", options->plot);
-	if (options->plot && options->operand_count > FL_PLOTS_MAX)
-		fl_cli_usage("--plot: one picture holds at most %d states", FL_PLOTS_MAX);
-}
-
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = state->child_inputs[1] = &options->state;
-		state->child_inputs[2] = &options->listing;
-		state->child_inputs[3] = &options->endpoint;
-		break;
-	case KEY_ROUNDS:
-	case KEY_PLOT:
-	case KEY_CHECK:
-		if (options->mode && options->mode != key)
-			fl_cli_usage("--rounds, --plot and --check: give only one");
-		options->mode = key;
-		options->plot = arg;
-		break;
-	case ARGP_KEY_ARGS:
-		options->operands = state->argv + state->next;
-		options->operand_count = (size_t)(state->argc - state->next);
-		break;
-	case ARGP_KEY_END:
-		check_options(options);
-		break;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-	return 0;
-}
-
-static const struct argp argp = {
-	option_list,
-	parse_option,
-	"[STATE]...\n--server=ADDR",
-	"Say where the clients, rounds and runs stand, or who waits for whom at a server.",
-	(const struct argp_child[]){ { &fl_state_argp },
-				     { &fl_time_argp },
-				     { &fl_listing_argp },
-				     { &fl_endpoint_argp },
-				     { 0 } },
-};
-
-/* The output gathered from all states. Nothing is printed until all are read. */
+/* The output gathered from all states. Nothing is printed or written until all are read. */
 struct report {
-	const struct options *options;
+	const struct status_options *options;
 	struct fl_buffer text;
 	struct fl_plot plots[FL_PLOTS_MAX];
 	size_t plot_count;
+	struct fl_events *events; /* For each state. */
 };
 
-static enum fl_code add_rounds(struct report *report, struct fl_state *state, struct fl_error *err)
+static enum fl_code add_rounds(struct report *report, struct fl_state *state, fl_round_printer *put,
+			       struct fl_error *err)
 {
-	uint32_t *places = fl_rounds_in_order(&state->tables);
+	const struct fl_status_query *query = &report->options->query;
+	const struct fl_round_list rounds = fl_round_list_of(&state->tables, query->run);
 	enum fl_code code = FL_OK;
-	double clock = 0;
+	size_t compacted = 0;
 
-	for (uint32_t i = 0; i < fl_round_count(&state->tables) && code == FL_OK; i++) {
-		if (report->options->operand_count)
-			fl_put(&report->text, "state", state->log.path);
-		code = fl_round_put_line(&report->text, state, places[i], &clock, err);
+	for (size_t i = 0; i < rounds.count && code == FL_OK; i++) {
+		code = put(&report->text, state, &rounds.items[i], query, err);
+		compacted += fl_round_at(&state->tables, rounds.items[i].place)->is_compacted;
 	}
-	free(places);
+	if (compacted && put == fl_round_put_reports)
+		fl_cli_say("%s: compacting dropped the reports of %zu of the %zu rounds",
+			   state->log.path, compacted, rounds.count);
+	free(rounds.items);
 	return code;
 }
 
 static enum fl_code add_summary(struct report *report, struct fl_state *state, struct fl_error *err)
 {
+	const struct status_options *options = report->options;
 	struct fl_buffer *text = &report->text;
 
-	if (report->options->operand_count > 1) {
+	if (options->path_count > 1) {
 		fl_buffer_add_text(text, text->size ? "\nstate     " : "state     ");
 		fl_put_quoted(text, state->log.path);
 		fl_put_end(text);
 	}
-	FL_TRY(fl_summary_put(text, state, fl_cli_now(&report->options->state), err));
-	return fl_runs_put(text, state, err);
+	FL_TRY(fl_summary_put(text, state, options->query.run, fl_cli_now(&options->state), err));
+	return fl_runs_put(text, state, options->query.run, err);
 }
 
-static enum fl_code add_state(struct report *report, struct fl_state *state, struct fl_error *err)
+static enum fl_code add_plot(struct report *report, struct fl_state *state, struct fl_error *err)
 {
-	const struct options *options = report->options;
+	const struct status_options *options = report->options;
+	size_t line = options->joins_seeds ? 0 : report->plot_count;
+
+	if (fl_path_refers_to(options->output, state->log.fd))
+		return fl_fail(err, FL_EUSAGE, "%s: that is the state itself", options->output);
+
+	char *title = fl_plot_title(state->log.path, options->joins_seeds);
+
+	while (line < report->plot_count && !fl_text_is(report->plots[line].title, title))
+		line++;
+	if (line == report->plot_count && line < FL_PLOTS_MAX)
+		report->plots[report->plot_count++].title = title;
+	else
+		free(title);
+	if (line == FL_PLOTS_MAX)
+		return fl_fail(err, FL_EUSAGE,
+			       "%s: it would begin another line, and one picture holds at most %d",
+			       state->log.path, FL_PLOTS_MAX);
+	return fl_plot_add_state(&report->plots[line], state, &options->query, err);
+}
+
+static enum fl_code add_state(struct report *report, struct fl_state *state, size_t index,
+			      struct fl_error *err)
+{
+	const struct status_options *options = report->options;
 
 	FL_TRY(fl_state_read_whole(state, err));
+	FL_TRY(fl_run_check_known(state, options->query.run, err));
 	switch (options->mode) {
-	case KEY_CHECK:
+	case MODE_CHECK:
 		return FL_OK;
-	case KEY_ROUNDS:
-		return add_rounds(report, state, err);
-	case KEY_PLOT:
-		if (fl_path_refers_to(options->plot, state->log.fd))
-			return fl_fail(err, FL_EUSAGE, "%s: that is the state itself",
-				       options->plot);
-		report->plots[report->plot_count++] = fl_rounds_plot(state);
+	case MODE_ROUNDS:
+		return add_rounds(report, state, fl_round_put_line, err);
+	case MODE_REPORTS:
+		return add_rounds(report, state, fl_round_put_reports, err);
+	case MODE_RUNS:
+		fl_runs_put_lines(&report->text, state, &options->query);
 		return FL_OK;
+	case MODE_PLOT:
+		return add_plot(report, state, err);
+	case MODE_TENSORBOARD:
+		return fl_events_gather(&report->events[index], state, &options->query, err);
+	case MODE_PROMETHEUS:
+		return fl_prometheus_gather(&report->text, state, fl_cli_now(&options->state),
+					    &options->query, err);
 	default:
 		return add_summary(report, state, err);
 	}
 }
 
-static enum fl_code read_states(struct report *report, struct fl_error *err)
+static enum fl_code gather(struct report *report, struct fl_error *err)
 {
-	const struct options *options = report->options;
+	const struct status_options *options = report->options;
 	enum fl_code code = FL_OK;
 
-	for (size_t i = 0; i < FL_MAX(options->operand_count, 1) && code == FL_OK; i++) {
+	if (options->endpoint.server)
+		return fl_server_status(&options->endpoint, &report->text, err);
+	for (size_t i = 0; i < options->path_count && code == FL_OK; i++) {
 		struct fl_state *state = fl_state_new(
-			options->operand_count ? options->operands[i] : options->state.path,
-			options->mode == KEY_CHECK ? FL_STATE_NO_INDEX : 0);
+			options->paths[i], options->mode == MODE_CHECK ? FL_STATE_NO_INDEX : 0);
 
-		code = add_state(report, state, err);
+		code = add_state(report, state, i, err);
 		fl_state_free(state);
 	}
 	return code;
 }
 
+/* The latest round may lack a key that others have, and the other gauges are still wanted. */
+static void print_gauges(const struct report *report, struct fl_error *err)
+{
+	struct fl_buffer gauges = { 0 };
+
+	if (status_check_keys(report->options, err) != FL_OK)
+		fl_cli_say("%s among the latest", err->message);
+	fl_prometheus_put(&gauges, fl_buffer_text(&report->text), report->options->endpoint.server);
+	fputs(fl_buffer_text(&gauges), stdout);
+	fl_buffer_free(&gauges);
+}
+
 static enum fl_code print(struct report *report, struct fl_error *err)
 {
-	static const char server_keys[] =
-		"kind group seq call size state present waiting_for age done length run letters "
-		"models id online connected silent round action error changed";
-	const struct options *options = report->options;
+	const struct status_options *options = report->options;
 	struct fl_buffer *text = &report->text;
 
-	if (options->plot) {
-		fl_plot_draw(report->plots, report->plot_count, text);
-		return fl_write_file(options->plot, text->data, text->size, 0, err);
+	switch (options->mode) {
+	case MODE_PLOT:
+		FL_TRY(status_check_keys(options, err));
+		fl_plot_draw(report->plots, report->plot_count, &options->query.fields, text);
+		return fl_write_file(options->output, text->data, text->size, 0, err);
+	case MODE_TENSORBOARD:
+		FL_TRY(status_check_keys(options, err));
+		for (size_t i = 0; i < options->path_count; i++)
+			FL_TRY(fl_events_write(&report->events[i], options->output,
+					       options->paths[i], &options->query, err));
+		return FL_OK;
+	case MODE_PROMETHEUS:
+		print_gauges(report, err);
+		return FL_OK;
+	default: /* The summary never has --format or --fields, so its text is printed unchanged. */
+		FL_TRY(fl_named_keys_check(&options->query.sums, "--sum", err));
+		FL_TRY(fl_listing_check_lines(&options->listing, status_known_keys(options),
+					      fl_buffer_text(text), err));
+		fl_cli_print_lines(text, &options->listing);
+		return FL_OK;
 	}
-	/* The summary never has --format or --fields, so its text is printed unchanged. */
-	FL_TRY(fl_listing_check_lines(&options->listing,
-				      options->endpoint.server ? server_keys : fl_round_keys,
-				      fl_buffer_text(text), err));
-	fl_cli_print_lines(text, &options->listing);
-	return FL_OK;
+}
+
+static enum fl_code report_once(const struct status_options *options, struct fl_error *err)
+{
+	struct report report = { options,
+				 .events = fl_alloc(options->path_count, sizeof(*report.events)) };
+	enum fl_code code = gather(&report, err);
+
+	if (code == FL_OK)
+		code = print(&report, err);
+	for (size_t i = 0; i < report.plot_count; i++)
+		fl_plot_free(&report.plots[i]);
+	for (size_t i = 0; i < options->path_count; i++)
+		fl_buffer_free(&report.events[i].bytes);
+	free(report.events);
+	fl_buffer_free(&report.text);
+	return code;
 }
 
 int main(int argc, char **argv)
 {
-	struct options options = { 0 };
-	struct report report = { &options };
+	struct status_options options = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&status_argp, argc, argv, &options);
 
-	enum fl_code code = options.endpoint.server ?
-				    fl_server_status(&options.endpoint, &report.text, &error) :
-				    read_states(&report, &error);
+	const enum fl_code code =
+		options.follows ? status_follow(&options, &error) : report_once(&options, &error);
 
-	if (code == FL_OK)
-		code = print(&report, &error);
-	for (size_t i = 0; i < report.plot_count; i++)
-		fl_rounds_plot_free(&report.plots[i]);
-	fl_buffer_free(&report.text);
+	fl_named_keys_free(&options.query.fields);
+	fl_named_keys_free(&options.query.sums);
 	return fl_cli_status(code, &error);
 }

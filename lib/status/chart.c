@@ -7,10 +7,10 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 
-/* In pixels. The page has two rows of two panels, and a panel's size is that of its frame. */
+/* In pixels. The page has rows of two panels, and a panel's size is that of its frame. */
 enum {
 	PAGE_WIDTH = 960,
-	PAGE_HEIGHT = 660,
+	PAGE_MARGIN = 68,
 	WIDTH = 370,
 	HEIGHT = 190,
 	LEFT = 84,
@@ -22,6 +22,7 @@ enum {
 	DOTS_MAX = 50,
 	TICKS = 5,
 	TITLE_MAX = 70,
+	PANEL_NAME_MAX = 26,
 	LEGEND_COLUMNS = 4,
 	LEGEND_NAME_MAX = 26
 };
@@ -137,12 +138,14 @@ void fl_panel_draw_axes(const struct fl_panel *panel, const char *x_name)
 	put_label(panel->svg, WIDTH / 2.0, HEIGHT + 38, "middle", x_name);
 }
 
-void fl_panel_open(struct fl_buffer *svg, int place, const char *name)
+void fl_panel_open(struct fl_buffer *svg, size_t place, const char *name)
 {
 	fl_buffer_printf(svg,
-			 "<g transform='translate(%d %d)'>\n"
-			 "<text y='-16' font-size='14' font-weight='bold'>%s</text>\n",
-			 LEFT + place % 2 * COLUMN_STEP, TOP + place / 2 * ROW_STEP, name);
+			 "<g transform='translate(%zu %zu)'>\n"
+			 "<text y='-16' font-size='14' font-weight='bold'>",
+			 LEFT + place % 2 * COLUMN_STEP, TOP + place / 2 * ROW_STEP);
+	put_text(svg, name, PANEL_NAME_MAX);
+	fl_buffer_add_text(svg, "</text>\n");
 }
 
 void fl_panel_close(struct fl_buffer *svg)
@@ -211,14 +214,16 @@ void fl_panel_draw_bars(const struct fl_panel *panel, const uint64_t *bars, size
 	}
 }
 
-void fl_chart_open(struct fl_buffer *svg)
+void fl_chart_open(struct fl_buffer *svg, size_t panel_count)
 {
+	const int height = PAGE_MARGIN + (int)(panel_count + 1) / 2 * ROW_STEP;
+
 	fl_buffer_printf(
 		svg,
 		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' "
 		"viewBox='0 0 %d %d' font-family='sans-serif' font-size='12' fill='#222'>\n"
 		"<rect width='100%%' height='100%%' fill='white'/>\n",
-		PAGE_WIDTH, PAGE_HEIGHT, PAGE_WIDTH, PAGE_HEIGHT);
+		PAGE_WIDTH, height, PAGE_WIDTH, height);
 }
 
 void fl_chart_put_title(struct fl_buffer *svg, const char *title)

@@ -1,4 +1,4 @@
-/* Drawing in SVG: a page of four panels, with axes, lines and bars. */
+/* Drawing in SVG: a page of panels, with axes, lines and bars. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -35,13 +35,13 @@ struct fl_axis fl_value_axis(double low, double high, double least_step);
 struct fl_axis fl_count_axis(double first, double last);
 
 /* A page has a title or a legend. Both accept any text, and escape it. */
-void fl_chart_open(struct fl_buffer *svg);
+void fl_chart_open(struct fl_buffer *svg, size_t panel_count);
 void fl_chart_put_title(struct fl_buffer *svg, const char *title);
 void fl_chart_put_legend(struct fl_buffer *svg, size_t place, const char *colour, const char *name);
 void fl_chart_close(struct fl_buffer *svg);
 
-/* Places go from 0 to 3: left to right, then top to bottom. */
-void fl_panel_open(struct fl_buffer *svg, int place, const char *name);
+/* Places count from 0, in rows of two. The name may be any text. */
+void fl_panel_open(struct fl_buffer *svg, size_t place, const char *name);
 void fl_panel_close(struct fl_buffer *svg);
 void fl_panel_put_note(struct fl_buffer *svg, const char *note);
 void fl_panel_draw_nothing(struct fl_buffer *svg, const char *why);

@@ -1,122 +1,241 @@
 #include "status/rounds_report.h"
 
-#include <stdlib.h>
+#include <math.h>
+#include <stdio.h>
 
-#include "base/maths.h"
-#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
 #include "select/close.h"
-#include "select/timing.h"
+#include "select/metrics.h"
+#include "state/entry.h"
+
+#define PREFIX "report_"
 
 const char fl_round_keys[] =
 	"state round key opened closed cohort ok failed late missing samples loss metric reward "
 	"duration clock until policy seed eligible candidates step exploration utility "
 	"round_threshold threshold blacklisted preferred_duration reward_floor reward_range "
-	"reward_clip scored exploit cutoff exploit_pool explore explore_pool";
+	"reward_clip scored exploit cutoff exploit_pool explore explore_pool abandoned";
 
-static int compare_numbers(const void *a, const void *b, void *tables)
+const char fl_report_record_keys[] =
+	"state round id status samples loss metric reward duration weight model xxh3 reason";
+
+static bool is_word_of(const char *words, const char *key)
 {
-	const uint32_t x = fl_round_at(tables, *(const uint32_t *)a)->number;
-	const uint32_t y = fl_round_at(tables, *(const uint32_t *)b)->number;
+	const size_t length = strlen(key);
 
-	return (x > y) - (x < y);
+	for (const char *at = words; (at = strstr(at, key)); at++)
+		if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+			return true;
+	return false;
 }
 
-uint32_t *fl_rounds_in_order(struct fl_tables *tables)
-{
-	uint32_t *places = fl_alloc(fl_round_count(tables), sizeof(*places));
+/* A line in the making, which takes no more fields than a record can hold. */
+struct line {
+	struct fl_buffer *text;
+	const struct fl_status_query *query;
+	size_t count;
+};
 
-	for (uint32_t i = 0; i < fl_round_count(tables); i++)
-		places[i] = i;
-	qsort_r(places, fl_round_count(tables), sizeof(*places), compare_numbers, tables);
-	return places;
+static void put(struct line *line, const char *key, const char *value)
+{
+	if (!value || line->count == FL_FIELDS_MAX)
+		return;
+	fl_put(line->text, key, value);
+	fl_named_keys_mark(&line->query->fields, key);
+	line->count++;
 }
 
-static void move_field(struct fl_buffer *line, struct fl_record *record, const char *key)
+static struct line begin_line(struct fl_buffer *text, const struct fl_state *state,
+			      const struct fl_listed_round *round,
+			      const struct fl_status_query *query)
 {
-	const char *value = fl_record_get(record, key);
+	struct line line = { text, query };
+	char number[FL_NUMBER_SIZE];
 
-	if (value)
-		fl_put(line, key, value);
+	put(&line, "state", query->shows_state ? state->log.path : NULL);
+	put(&line, "round", fl_print_u64(number, round->number));
+	return line;
+}
+
+static void move_field(struct line *line, struct fl_record *record, const char *key)
+{
+	put(line, key, fl_record_get(record, key));
 	fl_record_remove(record, key);
 }
 
-enum fl_code fl_round_put_line(struct fl_buffer *line, struct fl_state *state, uint32_t place,
-			       double *clock, struct fl_error *err)
+/* Move a field whose value is a record out of `from`, into `record`. */
+static void take_nested(struct fl_record *record, struct fl_buffer *copy, struct fl_record *from,
+			const char *key)
 {
-	static const char *const leading[] = { "round", "key", "opened", "closed", "cohort" };
-	const struct fl_round_row *row = fl_round_at(&state->tables, place);
-	struct fl_record record;
-	struct fl_round round = { 0 };
+	fl_report_split(record, copy, fl_record_get(from, key));
+	fl_record_remove(from, key);
+}
 
-	if (!row->is_compacted)
-		FL_TRY(fl_round_load(&round, state, row->number, err));
-	fl_entry_load(&state->tables, row->entry, &record);
+static bool needs_prefix(const char *key)
+{
+	return fl_text_starts(key, PREFIX) || fl_text_starts(key, "param_") ||
+	       fl_text_starts(key, "global_") || is_word_of(fl_round_keys, key);
+}
+
+/* Nearly every report has a duration, so its mean is shown only to those who name it. */
+static void put_metric(struct line *line, const struct fl_field *mean, const struct fl_record *sums)
+{
+	const struct fl_status_query *query = line->query;
+	char name[sizeof(PREFIX) + FL_METRIC_KEY_MAX];
+
+	snprintf(name, sizeof(name), "%s%s", needs_prefix(mean->key) ? PREFIX : "", mean->key);
+
+	bool is_summed = fl_named_keys_mark(&query->sums, name);
+
+	if (!fl_text_starts(mean->key, PREFIX))
+		is_summed |= fl_named_keys_mark(&query->sums, mean->key);
+	if (is_summed)
+		put(line, name, fl_record_get(sums, mean->key));
+	else if (!fl_text_is(mean->key, "duration") || fl_named_keys_mark(&query->fields, name))
+		put(line, name, mean->value);
+}
+
+/* `stored` has the fields of a compacted round. */
+static void put_fields(struct line *line, struct fl_record *stored, const char *clock)
+{
+	static const char *const leading[] = { "key",	 "opened", "closed",  "cohort", "ok",
+					       "failed", "late",   "missing", "samples" };
+	static const char *const averaged[] = { "loss", "metric", "reward" };
+	struct fl_buffer means_text = { 0 }, sums_text = { 0 };
+	struct fl_record means, sums;
+
+	take_nested(&means, &means_text, stored, "means");
+	take_nested(&sums, &sums_text, stored, "sums");
+	fl_record_remove(stored, "round");
+	fl_named_keys_mark(&line->query->sums, "samples"); /* They are a sum anyway. */
 	for (size_t i = 0; i < FL_COUNT(leading); i++)
-		move_field(line, &record, leading[i]);
-	for (const char *const *key = fl_summary_keys; *key; key++)
-		if (row->is_compacted)
-			move_field(line, &record, *key);
-		else
-			fl_record_remove(&record, *key);
-	if (!row->is_compacted) /* Counted afresh, since reports come to a closed round too. */
-		fl_round_put_summary(line, &round);
-	if (row->is_closed) {
-		*clock = fl_add_seconds(*clock, fl_record_real(&record, "duration"));
-		move_field(line, &record, "duration");
-		fl_put_real(line, "clock", *clock);
+		move_field(line, stored, leading[i]);
+	for (size_t i = 0; i < FL_COUNT(averaged); i++) {
+		const bool is_summed = fl_named_keys_mark(&line->query->sums, averaged[i]);
+
+		put(line, averaged[i], fl_record_get(is_summed ? &sums : stored, averaged[i]));
+		fl_record_remove(stored, averaged[i]);
 	}
-	fl_put_record(line, &record);
-	fl_put_end(line);
+	move_field(line, stored, "duration");
+	put(line, "clock", clock);
+	for (size_t i = 0; i < stored->count; i++)
+		put(line, stored->fields[i].key, stored->fields[i].value);
+	for (size_t i = 0; i < means.count; i++)
+		put_metric(line, &means.fields[i], &sums);
+	fl_buffer_free(&means_text);
+	fl_buffer_free(&sums_text);
+}
+
+/* Give `stored` the totals that compacting would. They are counted afresh, since reports come to a
+ * closed round too. The strings then live in `text`. */
+static enum fl_code recount(struct fl_record *stored, struct fl_buffer *text,
+			    struct fl_state *state, uint32_t number, struct fl_error *err)
+{
+	struct fl_round round;
+
+	FL_TRY(fl_round_load(&round, state, number, err));
+	fl_round_put_with_metrics(text, stored, &round);
 	fl_round_free(&round);
+	return fl_record_parse(stored, text->data, FL_FIELDS_MAX, err);
+}
+
+enum fl_code fl_round_put_line(struct fl_buffer *lines, struct fl_state *state,
+			       const struct fl_listed_round *round,
+			       const struct fl_status_query *query, struct fl_error *err)
+{
+	const struct fl_round_row *row = fl_round_at(&state->tables, round->place);
+	struct fl_buffer text = { 0 };
+	struct fl_record stored;
+	char clock[FL_NUMBER_SIZE];
+
+	fl_entry_load(&state->tables, row->entry, &stored);
+
+	const enum fl_code code =
+		row->is_compacted ? FL_OK : recount(&stored, &text, state, row->number, err);
+
+	if (code == FL_OK) {
+		struct line line = begin_line(lines, state, round, query);
+
+		put_fields(&line, &stored,
+			   row->is_closed ? fl_print_real(clock, round->clock) : NULL);
+		fl_put_end(lines);
+	}
+	fl_buffer_free(&text);
+	return code;
+}
+
+enum fl_code fl_round_describe(struct fl_record *record, struct fl_buffer *text,
+			       struct fl_state *state, const struct fl_listed_round *round,
+			       const struct fl_status_query *query, struct fl_error *err)
+{
+	fl_buffer_resize(text, 0);
+	FL_TRY(fl_round_put_line(text, state, round, query, err));
+	fl_buffer_resize(text, text->size - 1);
+	return fl_record_parse(record, text->data, FL_FIELDS_MAX, err);
+}
+
+double fl_round_field_number(const struct fl_field *field)
+{
+	return is_word_of("state key", field->key) ? NAN : fl_stored_real(field->value);
+}
+
+void fl_round_keep_exported(struct fl_record *record, const struct fl_status_query *query)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < record->count; i++) {
+		const struct fl_field *field = &record->fields[i];
+
+		if (query->fields.count ?
+			    fl_named_keys_mark(&query->fields, field->key) :
+			    !isnan(fl_round_field_number(field)) &&
+				    !is_word_of("round opened closed until", field->key))
+			record->fields[kept++] = *field;
+	}
+	record->count = kept;
+}
+
+static void put_report(struct line *line, const struct fl_member *member, struct fl_buffer *copy)
+{
+	struct fl_buffer name = { 0 };
+	struct fl_record report;
+
+	put(line, "id", member->id);
+	put(line, "status", fl_outcome_names[member->outcome]);
+	fl_report_split(&report, copy, member->report);
+	for (size_t i = 0; i < report.count; i++) {
+		const char *key = report.fields[i].key;
+
+		if (fl_text_starts(key, PREFIX) || is_word_of("state round id status", key)) {
+			fl_buffer_resize(&name, 0);
+			fl_buffer_printf(&name, PREFIX "%s", key);
+			key = name.data;
+		}
+		put(line, key, report.fields[i].value);
+	}
+	fl_put_end(line->text);
+	fl_buffer_free(&name);
+}
+
+enum fl_code fl_round_put_reports(struct fl_buffer *lines, struct fl_state *state,
+				  const struct fl_listed_round *round,
+				  const struct fl_status_query *query, struct fl_error *err)
+{
+	const struct fl_round_row *row = fl_round_at(&state->tables, round->place);
+	struct fl_buffer copy = { 0 };
+	struct fl_round loaded;
+
+	if (row->is_compacted)
+		return FL_OK;
+	FL_TRY(fl_round_load(&loaded, state, row->number, err));
+	for (size_t i = 0; i < loaded.count; i++)
+		if (loaded.members[i].outcome != FL_NO_REPORT) {
+			struct line line = begin_line(lines, state, round, query);
+
+			put_report(&line, &loaded.members[i], &copy);
+		}
+	fl_round_free(&loaded);
+	fl_buffer_free(&copy);
 	return FL_OK;
-}
-
-static uint64_t *count_usage(struct fl_tables *tables, size_t *count)
-{
-	uint64_t *usage = fl_alloc((size_t)fl_round_count(tables) + 1, sizeof(*usage));
-
-	*count = 0;
-	for (uint32_t i = 0; i < fl_client_end(tables); i++) {
-		const size_t times =
-			FL_MIN(fl_history_of(tables, i)->chosen, fl_round_count(tables));
-
-		if (fl_client_flags(tables, i) & FL_CLIENT_REMOVED)
-			continue;
-		usage[times]++;
-		*count = FL_MAX(*count, times + 1);
-	}
-	return usage;
-}
-
-struct fl_plot fl_rounds_plot(struct fl_state *state)
-{
-	struct fl_tables *tables = &state->tables;
-	struct fl_plot plot = { state->log.path, .round_count = fl_round_count(tables) };
-	uint32_t *places = fl_rounds_in_order(tables);
-	double clock = 0;
-
-	plot.rounds = fl_alloc(plot.round_count, sizeof(*plot.rounds));
-	for (size_t i = 0; i < plot.round_count; i++) {
-		const struct fl_round_row *row = fl_round_at(tables, places[i]);
-		const uint64_t entry = row->is_closed ? row->entry : 0;
-		const double seconds = fl_entry_real(tables, entry, "duration");
-
-		clock += fl_if_nan(seconds, 0);
-		plot.rounds[i] = (struct fl_plot_round){
-			.number = row->number,
-			.loss = fl_entry_real(tables, entry, "loss"),
-			.metric = fl_entry_real(tables, entry, "metric"),
-			.seconds = seconds,
-			.clock = clock,
-		};
-	}
-	plot.usage = count_usage(tables, &plot.usage_count);
-	free(places);
-	return plot;
-}
-
-void fl_rounds_plot_free(struct fl_plot *plot)
-{
-	free(plot->rounds);
-	free(plot->usage);
 }

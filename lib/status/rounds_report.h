@@ -1,17 +1,27 @@
-/* The rounds so far, as records and as a plot. Call fl_state_read_whole first. */
+/* A round, or its reports, as records. Call fl_state_read_whole first. */
 #pragma once
-#include "select/round.h"
-#include "status/plot.h"
+#include "state/state.h"
+#include "status/query.h"
+#include "status/round_list.h"
 
-/* The keys that a round's line may have, separated by spaces. */
-extern const char fl_round_keys[];
+/* The keys that a round has of its own, and those that any report may have, separated by spaces. */
+extern const char fl_round_keys[], fl_report_record_keys[];
 
-/* The places of the rounds (see fl_round_at), by rising number. The caller frees them. */
-uint32_t *fl_rounds_in_order(struct fl_tables *tables);
+typedef enum fl_code fl_round_printer(struct fl_buffer *lines, struct fl_state *state,
+				      const struct fl_listed_round *round,
+				      const struct fl_status_query *query, struct fl_error *err);
 
-/* Append a round's line. *clock is the total duration of earlier rounds; this round's is added. */
-enum fl_code fl_round_put_line(struct fl_buffer *line, struct fl_state *state, uint32_t place,
-			       double *clock, struct fl_error *err) FL_MUST_USE;
-/* The data to plot, with the state's path as its title. */
-struct fl_plot fl_rounds_plot(struct fl_state *state);
-void fl_rounds_plot_free(struct fl_plot *plot); /* Accepts a zeroed one. */
+/* Append the round's line, and mark the query's keys that it has. */
+fl_round_printer fl_round_put_line;
+/* Append a line for each of its reports. A compacted round has none. */
+fl_round_printer fl_round_put_reports;
+/* Split the round's line into `record`, whose strings live in `text`. */
+enum fl_code fl_round_describe(struct fl_record *record, struct fl_buffer *text,
+			       struct fl_state *state, const struct fl_listed_round *round,
+			       const struct fl_status_query *query,
+			       struct fl_error *err) FL_MUST_USE;
+/* Keep the fields that go to a dashboard: those that the query names, or else all measured numbers.
+ */
+void fl_round_keep_exported(struct fl_record *record, const struct fl_status_query *query);
+/* The value of a round's field as a number. NaN for text, which a name always is. */
+double fl_round_field_number(const struct fl_field *field);

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "flow/coordinator/lock.h"
-#include "flow/coordinator/run_record.h"
 #include "flow/workflow/workflow.h"
 #include "state/notes.h"
+#include "status/run_records.h"
 
 #define SITES_SHOWN 20
 
@@ -24,17 +23,26 @@ static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct
 }
 
 static void put_condition(struct fl_buffer *text, const struct fl_run_record *progress,
-			  const struct fl_round *round, const char *state_path, const char *run)
+			  const struct fl_round *round, struct fl_state *state, const char *run)
 {
+	const char *ended = fl_entry_get(
+		&state->tables, fl_run_note_find(&state->tables, "progress", run), "ended");
 	pid_t pid;
 
-	if (!fl_run_is_locked(state_path, run, &pid)) {
-		fl_buffer_printf(text, "%s%s",
-				 progress->is_complete ? "complete" :
-				 *progress->stopped    ? "stopped: " :
-							 "interrupted; the same command goes on",
-				 progress->stopped);
+	switch (fl_run_status_of(state, run, &pid)) {
+	case FL_RUN_COMPLETE:
+		fl_buffer_add_text(text, "complete");
+		if (ended)
+			fl_buffer_printf(text, "; stopped early by --%s", ended);
 		return;
+	case FL_RUN_STOPPED:
+		fl_buffer_printf(text, "stopped: %s", progress->stopped);
+		return;
+	case FL_RUN_INTERRUPTED:
+		fl_buffer_add_text(text, "interrupted; the same command goes on");
+		return;
+	case FL_RUN_RUNNING:
+		break;
 	}
 	fl_buffer_add_text(text, "running");
 	if (pid)
@@ -95,6 +103,7 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 {
 	const struct fl_workflow *workflow =
 		fl_workflow_named(fl_entry_get(&state->tables, entry, "workflow"));
+	const char *metric = fl_entry_get(&state->tables, entry, "metric");
 	struct fl_run_record progress;
 	struct fl_round round;
 
@@ -106,9 +115,9 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 	fl_buffer_printf(text, "run       %s: %u of %u %s, ", run, progress.done, progress.rounds,
 			 workflow ? workflow->unit : "rounds");
 	if (*progress.best.label.text)
-		fl_buffer_printf(text, "best metric %.4g after round %u, ", progress.best_metric,
-				 progress.best_round);
-	put_condition(text, &progress, &round, state->log.path, run);
+		fl_buffer_printf(text, "best %s %.4g after round %u, ", metric ? metric : "metric",
+				 progress.best_metric, progress.best_round);
+	put_condition(text, &progress, &round, state, run);
 	fl_put_end(text);
 	put_members(text, &round, number, progress.is_complete);
 	put_takeover(text, &state->tables, run);
@@ -136,17 +145,19 @@ static const char *subject(struct fl_tables *tables, uint64_t entry, const char 
 	return fl_text_starts(name, kind) ? name + strlen(kind) : NULL;
 }
 
-enum fl_code fl_runs_put(struct fl_buffer *text, struct fl_state *state, struct fl_error *err)
+enum fl_code fl_runs_put(struct fl_buffer *text, struct fl_state *state, const char *run,
+			 struct fl_error *err)
 {
 	struct fl_tables *tables = &state->tables;
 	size_t sites = 0;
 	const char *name;
 
 	for (uint32_t i = 0; i < fl_note_count(tables); i++)
-		if ((name = fl_run_of_note(tables, i)))
+		if ((name = fl_run_wanted_at(tables, i, run)))
 			FL_TRY(put_run(text, state, fl_note_at(tables, i), name, err));
 	for (uint32_t i = 0; i < fl_note_count(tables); i++)
 		if ((name = subject(tables, fl_note_at(tables, i), "site ")) &&
+		    (!run || fl_text_is(fl_entry_get(tables, fl_note_at(tables, i), "run"), run)) &&
 		    sites++ < SITES_SHOWN)
 			put_last_word(text, tables, fl_note_at(tables, i), name);
 	if (sites > SITES_SHOWN)

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "flow/coordinator/run_record.h"
-#include "select/close.h"
+#include "select/metrics.h"
 #include "state/clients.h"
 #include "state/history.h"
 #include "state/notes.h"
@@ -124,7 +124,7 @@ static enum fl_code put_whole_summary(struct compaction *compaction, const struc
 		return FL_OK;
 	}
 	FL_TRY(fl_round_load(&round, compaction->state, row->number, err));
-	fl_round_put_recounted(line, &record, &round);
+	fl_round_put_with_metrics(line, &record, &round);
 	fl_round_free(&round);
 	return FL_OK;
 }

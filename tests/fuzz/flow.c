@@ -230,7 +230,7 @@ static void try_run_record(const char *text)
 	add_with_checksums(&log, &(struct fl_mark){ 0 }, text, strlen(text));
 	overwrite(path, log.data, log.size);
 	if (is_accepted(fl_state_begin(state, FL_STATE_WRITE, &error), "")) {
-		is_accepted(fl_runs_put(&summary, state, &error), "");
+		is_accepted(fl_runs_put(&summary, state, NULL, &error), "");
 		fl_run_record_load(&record, &state->tables, "fedavg");
 		check_label(&record.model.label);
 		resume(state, &record);

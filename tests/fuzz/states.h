@@ -1,6 +1,7 @@
 /* What the targets for the state and its index share. */
 #pragma once
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/checksum.h"
 #include "base/text.h"
@@ -9,8 +10,10 @@
 #include "select/listing.h"
 #include "select/select.h"
 #include "state/entry.h"
+#include "status/plot_data.h"
 #include "status/rounds_report.h"
 #include "status/summary.h"
+#include "status/tensorboard.h"
 
 #define NOW 250
 
@@ -52,19 +55,28 @@ static inline enum fl_code put_clients(struct fl_buffer *answers, struct fl_stat
 
 static inline enum fl_code put_status(struct fl_buffer *answers, struct fl_state *state)
 {
-	double clock = 0;
+	const struct fl_status_query query = { 0 };
+	struct fl_plot plot = { fl_plot_title("1", true) };
+	struct fl_events events = { 0 };
+	enum fl_code code = fl_state_read_whole(state, &error);
+	const struct fl_round_list rounds = code == FL_OK ? fl_round_list_of(&state->tables, NULL) :
+							    (struct fl_round_list){ 0 };
 
-	FL_TRY(fl_state_read_whole(state, &error));
-	FL_TRY(fl_summary_put(answers, state, NOW, &error));
-	for (uint32_t place = 0; place < fl_round_count(&state->tables); place++)
-		FL_TRY(fl_round_put_line(answers, state, place, &clock, &error));
-
-	struct fl_plot plot = fl_rounds_plot(state);
-
-	fl_plot_draw(&plot, 1, answers);
-	fl_plot_draw((struct fl_plot[]){ plot, plot }, 2, answers);
-	fl_rounds_plot_free(&plot);
-	return FL_OK;
+	if (code == FL_OK)
+		code = fl_summary_put(answers, state, NULL, NOW, &error);
+	for (size_t i = 0; i < 2 * rounds.count && code == FL_OK; i++)
+		code = (i % 2 ? fl_round_put_reports : fl_round_put_line)(
+			answers, state, &rounds.items[i / 2], &query, &error);
+	if (code == FL_OK)
+		code = fl_events_gather(&events, state, &query, &error);
+	/* One state is drawn alone, and two as seeds. */
+	for (int i = 0; i < 2 && code == FL_OK; i++)
+		if ((code = fl_plot_add_state(&plot, state, &query, &error)) == FL_OK)
+			fl_plot_draw(&plot, 1, &query.fields, answers);
+	fl_buffer_free(&events.bytes);
+	fl_plot_free(&plot);
+	free(rounds.items);
+	return code;
 }
 
 /* Whatever earlier rounds say, Oort's threshold is a percentage. */

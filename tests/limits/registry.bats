@@ -150,3 +150,26 @@ endless() { printf %s "$1" && until_cut yes "$2" | until_cut tr -d '\n'; }
 	same "$(fl-status --plot - {1..8} | grep '<polyline' | cut -d "'" -f 4 | sort -u | wc -l)" 8
 	refuses 64 "at most 8 states" capped fl-status --plot - {1..9}
 }
+
+@test "a picture holds 8 keys, and 100 states in 8 lines" {
+	fl-register id=a
+	fl-feedback --close id=a round=1 k{1..9}=1
+	tee {a..i}1 a{2..101} <fl.state >/dev/null
+	fl-status --plot - --seeds --fields "$(seq -s , -f k%g 8)" {b..h}1 a{1..93} >most.svg
+	same "$(grep -c '<polyline' most.svg) $(grep -c '<polygon' most.svg)" "128 16"
+	refuses 64 "or 100 with --seeds" capped fl-status --plot - --seeds a{1..101}
+	refuses 64 "i1: it would begin another line" capped fl-status --plot - --seeds {a..i}1
+	refuses 64 "at most 8 keys" capped fl-status --plot - --fields "$(seq -s , -f k%g 9)"
+}
+
+@test "a round has 256 metrics with keys of 255 bytes, also once it is compacted" {
+	local key
+	key=$(printf 'k%0254d' 0)
+	fl-register <<<$'a\nb'
+	fl-feedback id=a round=1 "$key=1" "${key}0=1" a{1..200}=1
+	fl-feedback --close id=b round=1 b{1..200}=2
+	fl-status --rounds >rounds
+	matches "$(<rounds)" "* clock=+([0-9.]) $key=1 a1=1 * b55=2"
+	fl-state compact --keep-rounds 0
+	fl-status --rounds | cmp - rounds
+}

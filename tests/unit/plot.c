@@ -6,11 +6,13 @@
 #include "base/random.h"
 #include "status/plot.h"
 
+static const struct fl_named_keys no_keys;
+
 static struct fl_buffer draw(struct fl_plot plot)
 {
 	struct fl_buffer svg = { 0 };
 
-	fl_plot_draw(&plot, 1, &svg);
+	fl_plot_draw(&plot, 1, &no_keys, &svg);
 	assert_non_null(svg.data);
 	return svg;
 }
@@ -35,7 +37,7 @@ static void a_title_stays_text(void **state)
 
 static void values_land_where_the_axes_say(void **state)
 {
-	struct fl_plot_round rounds[] = { { 1, 4, NAN, NAN }, { 2, 0, NAN, NAN } };
+	struct fl_plot_round rounds[] = { { 1, 0, { 4, NAN, NAN } }, { 2, 0, { 0, NAN, NAN } } };
 	uint64_t usage[] = { 1, 0, 4, 0 };
 	struct fl_buffer svg = draw((struct fl_plot){ "", rounds, 2, usage, FL_COUNT(usage) });
 
@@ -49,14 +51,14 @@ static void values_land_where_the_axes_say(void **state)
 
 static void several_plots_share_their_axes(void **state)
 {
-	struct fl_plot_round slow[] = { { 1, 4, NAN, 50, 50 }, { 2, 2, NAN, 50, 100 } };
-	struct fl_plot_round fast[] = { { 1, 0, NAN, 10, 10 } };
+	struct fl_plot_round slow[] = { { 1, 50, { 4, NAN, 50 } }, { 2, 100, { 2, NAN, 50 } } };
+	struct fl_plot_round fast[] = { { 1, 10, { 0, NAN, 10 } } };
 	const struct fl_plot plots[] = { { "slow", slow, 2 },
 					 { "a/long/way/down/\xc3\xa9/to/the/very/fast/<state>",
 					   fast, 1 } };
 	struct fl_buffer svg = { 0 };
 
-	fl_plot_draw(plots, 2, &svg);
+	fl_plot_draw(plots, 2, &no_keys, &svg);
 	assert_int_equal(occurrences(&svg, "points='92.5,0.0 277.5,95.0 '"), 1);
 	assert_int_equal(occurrences(&svg, "points='185.0,0.0 370.0,95.0 '"), 1);
 	assert_int_equal(occurrences(&svg, "points='37.0,190.0 '"), 1);
@@ -65,12 +67,37 @@ static void several_plots_share_their_axes(void **state)
 	fl_buffer_free(&svg);
 }
 
+static void seeds_make_one_line_in_a_band(void **state)
+{
+	struct fl_plot_round rounds[] = { { 1, 10, { 4 } },
+					  { 2, 20, { 1 } },
+					  { 3, 25, { 1 } },
+					  { 1, 30, { 2 } },
+					  { 2, 80, { 0 } } };
+	const struct fl_plot plot = { "s*", rounds, FL_COUNT(rounds), .state_count = 2 };
+	const struct fl_named_keys keys = { 1, &(struct fl_named_key){ "<f1>" } };
+	struct fl_buffer svg = { 0 };
+
+	fl_plot_draw(&plot, 1, &keys, &svg);
+	assert_int_equal(occurrences(&svg, "points='61.7,47.5 185.0,166.2 308.3,142.5 '"), 1);
+	assert_int_equal(
+		occurrences(
+			&svg,
+			"'61.7,0.0 185.0,142.5 308.3,142.5 308.3,142.5 185.0,190.0 61.7,95.0 '"),
+		1);
+	/* By the clock, the line does not turn back when the slow seed ends. */
+	assert_int_equal(occurrences(&svg, "points='148.0,47.5 370.0,166.2 370.0,142.5 '"), 1);
+	assert_int_equal(occurrences(&svg, ">s* (2)<"), 1);
+	assert_int_equal(occurrences(&svg, ">&#60;f1&#62;<"), 2);
+	fl_buffer_free(&svg);
+}
+
 static void a_long_run_makes_a_small_file_that_keeps_its_spike(void **state)
 {
 	static struct fl_plot_round rounds[10000];
 
 	for (size_t i = 0; i < FL_COUNT(rounds); i++)
-		rounds[i] = (struct fl_plot_round){ i + 1, i == 5000 ? 500 : 1, 0.5, 2 };
+		rounds[i] = (struct fl_plot_round){ i + 1, 0, { i == 5000 ? 500 : 1, 0.5, 2 } };
 
 	struct fl_buffer svg = draw((struct fl_plot){ "", rounds, FL_COUNT(rounds) });
 
@@ -94,15 +121,16 @@ static void no_values_break_the_picture(void **state)
 		for (size_t i = 0; i < FL_COUNT(rounds); i++) {
 			const double value = odd[fl_random_below(&random, FL_COUNT(odd))];
 
-			rounds[i] = (struct fl_plot_round){ first + i, value, -value, value,
-							    fabs(value) };
+			rounds[i] = (struct fl_plot_round){ first + i,
+							    fabs(value),
+							    { value, -value, value } };
 		}
 
 		const struct fl_plot plots[] = { { "", rounds, 1 + (size_t)trial % 3, usage, 3 },
 						 { "", rounds + 2, (size_t)trial % 2 } };
 		struct fl_buffer svg = draw(plots[0]);
 
-		fl_plot_draw(plots, 2, &svg);
+		fl_plot_draw(plots, 2, &no_keys, &svg);
 		assert_int_equal(occurrences(&svg, "nan") + occurrences(&svg, "inf"), 0);
 		assert_true(svg.size < 32768);
 		fl_buffer_free(&svg);
@@ -115,6 +143,7 @@ int main(void)
 		cmocka_unit_test(a_title_stays_text),
 		cmocka_unit_test(values_land_where_the_axes_say),
 		cmocka_unit_test(several_plots_share_their_axes),
+		cmocka_unit_test(seeds_make_one_line_in_a_band),
 		cmocka_unit_test(a_long_run_makes_a_small_file_that_keeps_its_spike),
 		cmocka_unit_test(no_values_break_the_picture),
 	};
