@@ -1,6 +1,7 @@
 /* Lines and notes about an erased client are dropped. Others that name it lose that field, and the
  * totals of its rounds are counted again, since its figures could be derived from the old ones. */
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -82,6 +83,14 @@ static bool scrub(const struct erasure *erasure, struct fl_record *record)
 		if (text && mentions_any(erasure, text))
 			has_changed = fl_record_set(record, text_keys[i], "erased");
 	}
+	/* A line with an id has a client's own keys, and not a hook's. */
+	for (struct fl_field *field = record->fields; field < record->fields + record->count;
+	     field++)
+		if (fl_text_starts(field->key, "global_") && !fl_record_get(record, "id") &&
+		    isnan(fl_stored_real(field->value)) && mentions_any(erasure, field->value)) {
+			field->value = "erased";
+			has_changed = true;
+		}
 	return has_changed;
 }
 
@@ -133,9 +142,12 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 		return FL_OK;
 	}
 	fl_buffer_resize(&erasure->line, 0);
+
+	const bool was_scrubbed = scrub(erasure, &record);
+
 	if (fl_text_is(kind, "close") && has_lost_lines(erasure, round))
 		FL_TRY(put_new_totals(erasure, &record, round, err));
-	else if (scrub(erasure, &record))
+	else if (was_scrubbed)
 		fl_put_record(&erasure->line, &record);
 	else
 		return fl_rewrite_keep(&erasure->rewrite, line, err);
