@@ -96,6 +96,20 @@ static void put_metric(struct line *line, const struct fl_field *mean, const str
 		put(line, name, mean->value);
 }
 
+/* A hook's keys are stored as it spelt them, and --fields could not name one with capitals. */
+static void put_folded(struct line *line, const struct fl_record *fields)
+{
+	struct fl_buffer text = { 0 }, copy = { 0 };
+	struct fl_record folded;
+
+	fl_put_record(&text, fields);
+	fl_report_split(&folded, &copy, text.data);
+	for (size_t i = 0; i < folded.count; i++)
+		put(line, folded.fields[i].key, folded.fields[i].value);
+	fl_buffer_free(&text);
+	fl_buffer_free(&copy);
+}
+
 /* `stored` has the fields of a compacted round. */
 static void put_fields(struct line *line, struct fl_record *stored, const char *clock)
 {
@@ -119,8 +133,7 @@ static void put_fields(struct line *line, struct fl_record *stored, const char *
 	}
 	move_field(line, stored, "duration");
 	put(line, "clock", clock);
-	for (size_t i = 0; i < stored->count; i++)
-		put(line, stored->fields[i].key, stored->fields[i].value);
+	put_folded(line, stored);
 	for (size_t i = 0; i < means.count; i++)
 		put_metric(line, &means.fields[i], &sums);
 	fl_buffer_free(&means_text);

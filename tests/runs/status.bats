@@ -73,3 +73,19 @@ run="looks",key="metric"} 2'
 	"${RUN[@]}" --workflow evaluate --sites a,b -- ./train
 	same "$(cut -f 2,8- out/evaluation.tsv | tr '\t' '|' | xargs)" "site|reason|f1|auc a||0.5| b|||1"
 }
+
+@test "what --after measures reaches a follower, a plot and the gauges, and an early end is told" {
+	echo 'echo "acc=0.5 Worst=b"' >score
+	spawn fl-status --follow --run fedavg --fields round,global_acc,global_worst >rounds 2>/dev/null
+	local pid=$!
+	train --rounds 9 --after 'sh score' --best max --metric global_acc --patience 1
+	wait $pid
+	same "$(<rounds)" "$(printf 'round=%d global_acc=0.5 global_worst=b\n' 1 2)"
+	same "$(fl-status --runs --fields status,done,ended,metric)" "status=complete done=2 ended=patience metric=global_acc"
+	matches "$(fl-status)" "*best global_acc 0.5 after round 1, complete; stopped early by --patience"
+	matches "$(fl-status --plot - --fields global_acc)" "*>global_acc<*>last 0.5<*"
+	matches "$(fl-status --format prometheus --fields global_worst)" '*,key="global_worst",text="b"} 1'
+	fl-state compact --keep-rounds 0
+	fl-state erase b >/dev/null
+	same "$(fl-status --rounds --fields global_worst | uniq)" global_worst=erased
+}
