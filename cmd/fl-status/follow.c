@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "cli/cli.h"
 #include "cli/stop.h"
-#include "status/rounds_report.h"
+#include "rounds/rounds_report.h"
 #include "status/run_records.h"
 #include "status/tensorboard.h"
 

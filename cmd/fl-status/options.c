@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "cli/cli.h"
 #include "cli/records.h"
+#include "rounds/rounds_report.h"
 #include "status/plot_data.h"
-#include "status/rounds_report.h"
 #include "status/run_records.h"
 
 /* The key of an option that chooses a mode is FL_FIRST_KEY plus that mode. */

@@ -3,7 +3,7 @@
 #include "cli/endpoint.h"
 #include "cli/state.h"
 #include "record/writer.h"
-#include "status/query.h"
+#include "rounds/query.h"
 
 enum status_mode {
 	MODE_SUMMARY,

@@ -1,7 +1,7 @@
 /* Plotting one run, or comparing several, as SVG. */
 #pragma once
+#include "rounds/query.h"
 #include "status/chart.h"
-#include "status/query.h"
 
 #define FL_PLOT_KEYS_MAX 8
 

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "rounds/rounds_report.h"
 #include "select/round.h"
 #include "state/clients.h"
 #include "state/history.h"
-#include "status/rounds_report.h"
 
 char *fl_plot_title(const char *path, bool joins_seeds)
 {

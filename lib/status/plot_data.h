@@ -1,8 +1,8 @@
 /* What a picture shows of some states. */
 #pragma once
+#include "rounds/query.h"
 #include "state/state.h"
 #include "status/plot.h"
-#include "status/query.h"
 
 #define FL_PLOT_STATES_MAX 100
 

@@ -6,8 +6,8 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "rounds/rounds_report.h"
 #include "state/notes.h"
-#include "status/rounds_report.h"
 #include "status/run_records.h"
 #include "status/summary.h"
 

@@ -1,8 +1,8 @@
 /* A state or a server in Prometheus's text format. Facts are first gathered as records that start
  * with `kind`, like those that a server gives, and a table then turns their fields into gauges. */
 #pragma once
+#include "rounds/query.h"
 #include "state/state.h"
-#include "status/query.h"
 
 /* Append the records of a state that has been read whole. */
 enum fl_code fl_prometheus_gather(struct fl_buffer *lines, struct fl_state *state, double time,

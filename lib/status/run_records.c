@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "flow/coordinator/lock.h"
+#include "rounds/round_list.h"
 #include "state/notes.h"
-#include "status/round_list.h"
 
 const char fl_run_keys[] = "state run workflow venue status done rounds clock ended metric best "
 			   "best_metric best_round folder pid reason";

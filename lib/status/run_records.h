@@ -3,7 +3,7 @@
 #include <sys/types.h>
 
 #include "flow/coordinator/run_record.h"
-#include "status/query.h"
+#include "rounds/query.h"
 
 enum fl_run_status {
 	FL_RUN_RUNNING,

@@ -4,11 +4,11 @@
 
 #include "base/maths.h"
 #include "base/memory.h"
+#include "rounds/round_list.h"
 #include "select/policy/policy.h"
 #include "select/round.h"
 #include "select/settings.h"
 #include "select/timing.h"
-#include "status/round_list.h"
 
 #define ROUNDS_SHOWN 5
 

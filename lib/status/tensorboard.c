@@ -18,8 +18,8 @@
 #include "base/text.h"
 #include "model/bytes.h"
 #include "net/protobuf.h"
+#include "rounds/rounds_report.h"
 #include "state/entry.h"
-#include "status/rounds_report.h"
 
 #define FILE_PREFIX "events.out.tfevents.flpipe."
 

@@ -1,7 +1,7 @@
 /* A state's final rounds as an event file of TensorBoard. */
 #pragma once
+#include "rounds/query.h"
 #include "state/state.h"
-#include "status/query.h"
 
 /* All that the file should hold. Start with zeros, and free `bytes` at the end. */
 struct fl_events {

@@ -6,12 +6,12 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "harness.h"
+#include "rounds/rounds_report.h"
 #include "select/close.h"
 #include "select/listing.h"
 #include "select/select.h"
 #include "state/entry.h"
 #include "status/plot_data.h"
-#include "status/rounds_report.h"
 #include "status/summary.h"
 #include "status/tensorboard.h"
 

@@ -1,4 +1,4 @@
-#include "status/query.h"
+#include "rounds/query.h"
 
 #include <stdlib.h>
 

@@ -1,13 +1,13 @@
-#include "status/round_list.h"
+#include "rounds/round_list.h"
 
 #include <stdlib.h>
 
 #include "base/maths.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "flow/coordinator/run_record.h"
+#include "base/text.h"
 #include "select/close.h"
-#include "state/entry.h"
+#include "state/notes.h"
 
 /* A key of the form RUN/NUMBER, in parts. The number is 0 for any other key. */
 struct run_key {
@@ -80,10 +80,10 @@ uint64_t fl_round_progress(struct fl_tables *tables, uint32_t place)
 	if (!key.number)
 		return 0;
 
-	char *run = fl_strndup(key.run, key.length);
-	const uint64_t progress = fl_run_note_find(tables, "progress", run);
+	char *name = fl_format("progress %.*s", (int)key.length, key.run);
+	const uint64_t progress = fl_note_find(tables, name);
 
-	free(run);
+	free(name);
 	return progress;
 }
 

@@ -1,7 +1,8 @@
-#include "status/rounds_report.h"
+#include "rounds/rounds_report.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/number.h"
 #include "base/text.h"
@@ -175,6 +176,20 @@ enum fl_code fl_round_put_line(struct fl_buffer *lines, struct fl_state *state,
 		fl_put_end(lines);
 	}
 	fl_buffer_free(&text);
+	return code;
+}
+
+enum fl_code fl_round_put_line_of_run(struct fl_buffer *lines, struct fl_state *state,
+				      const char *run, uint32_t number, struct fl_error *err)
+{
+	const struct fl_round_list rounds = fl_round_list_of(&state->tables, run);
+	enum fl_code code = FL_OK;
+
+	for (size_t i = 0; i < rounds.count; i++)
+		if (rounds.items[i].number == number)
+			code = fl_round_put_line(lines, state, &rounds.items[i],
+						 &(struct fl_status_query){ run }, err);
+	free(rounds.items);
 	return code;
 }
 
