@@ -5,6 +5,7 @@
 #include "cli/recipe.h"
 #include "flow/task/params.h"
 #include "flow/workflow/workflow.h"
+#include "record/columns.h"
 
 #define SITE_WAIT 600.0
 #define SIMULATED_WAIT (7 * 24 * 3600.0)
@@ -154,6 +155,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 			     fl_cli_choice("--best", arg, (const char *[]){ "min", "max", NULL });
 		break;
 	case KEY_METRIC:
+		fl_key_fold(arg);
 		if (!fl_key_valid(arg))
 			fl_cli_usage("--metric: \"%s\" is not a key", arg);
 		plan->metric = fl_text_is(arg, "metric") ? NULL : arg;

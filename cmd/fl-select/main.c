@@ -43,14 +43,14 @@ static const struct argp_option option_list[] = {
 	  "Open round R, or print its cohort again (default: the next)" },
 	{ "key", KEY_KEY, "TASK", 0,
 	  "Name the draw instead of numbering it; a repeat renews its lease" },
-	{ "from", KEY_FROM, "FILE", 0, "Choose the clients that FILE lists" },
+	{ "from", KEY_FROM, "RECORDS", 0, "Choose the clients that this file lists" },
 	{ "wait", KEY_WAIT, "TIME", 0, "Wait up to TIME for --min clients" },
 	{ "lease", KEY_LEASE, "TIME", 0,
 	  "Keep the chosen busy until they report, for TIME at most" },
 	{ "long", 'l', NULL, 0, "Print records, not bare ids" },
 	{ "hosts", KEY_HOSTS, "N", 0, "With -l: spread the cohort over N executors" },
 	{ "dry-run", KEY_DRY_RUN, NULL, 0, "Choose without recording" },
-	{ "explain", KEY_EXPLAIN, NULL, 0, "A dry run that prints each eligible client's score" },
+	{ "explain", KEY_EXPLAIN, NULL, 0, "A dry run that prints each client's score" },
 	{ 0 },
 };
 
@@ -136,7 +136,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
 	option_list,
 	parse_option,
-	"-k N|--fraction F|--all|--from FILE\n--set NAME=VALUE",
+	"-k N|--fraction F|--all|--from RECORDS\n--set NAME=VALUE",
 	"Choose a round's clients, record them, and print their ids.\v"
 	"Policies: random (default), oort, weighted, round-robin, power-of-choice.",
 	(const struct argp_child[]){ { &fl_state_argp },

@@ -9,7 +9,7 @@ SCORE='cut -d " " -f $(($(cat "$FL_MODEL") + 1)) scores'
 
 @test "--metric goes by a reported key's mean by samples" {
 	trainer <<<'case $FL_ID$FL_ROUND$FL_TASK in
-		a2train) report="samples=9 auc=0.6 seed=1" ;; b2train) report="samples=1 auc=0 seed=1" ;;
+		a2train) report="samples=9 AUC=0.6 seed=1" ;; b2train) report="samples=1 auc=0 seed=1" ;;
 		*) report="samples=1 auc=0.5 metric=$FL_ROUND seed=-$FL_ROUND" ;; esac'
 	train --rounds 3 --sites a,b --best max --metric auc
 	matches "$(tail -n 2 fl.state)" '* best_metric=0.5[34]* best_round=1 *'
@@ -32,7 +32,7 @@ SCORE='cut -d " " -f $(($(cat "$FL_MODEL") + 1)) scores'
 
 @test "a metric of --after scores the new model, in any training workflow, and needs no last task" {
 	echo 0 3 1 2 1 0 >scores
-	train --workflow cyclic --sites a --rounds 5 --best min --metric global_loss --patience 2 --after "echo loss=\$($SCORE)"
+	train --workflow cyclic --sites a --rounds 5 --best min --metric global_Val-Loss --patience 2 --after "echo Val-Loss=\$($SCORE)"
 	same "$(<out/last.txt) $(<out/best.txt) $(called evaluate)" '4 2 '
 }
 

@@ -22,7 +22,7 @@ rounds() { fl-status --rounds --format tsv --fields "$1" | tail -n +2 | xargs; }
 		--before 'cat >seen$FL_ROUND; [ $FL_ROUND = 2 ] || echo "{\"lr\": $FL_ROUND}"'
 	same "$(xargs <params), $(rounds param_lr), $(<seen1)" '1 x 9 x 3 x, 1 9 3, '
 	same "$(<seen3)" "$(fl-status --rounds --run fedavg | sed -n 2p)"
-	matches "$(<seen3)" 'round=2 * param_lr=9 * global_score=2*'
+	matches "$(<seen3)" 'round=2 * param_lr=9 global_score=2 *auc=0.2*'
 }
 
 @test "fl_rate and fl_clip set the server's own, for that round" {

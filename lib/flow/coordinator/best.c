@@ -5,11 +5,25 @@
 
 #include "base/memory.h"
 #include "flow/task/report.h"
+#include "select/metrics.h"
 #include "state/entry.h"
 
 static const char *metric_of(const struct fl_plan *plan)
 {
 	return plan->metric ? plan->metric : "metric";
+}
+
+double fl_figure_as_shown(const char *fields, const char *key)
+{
+	struct fl_buffer copy = { 0 };
+	struct fl_record record;
+
+	fl_report_split(&record, &copy, fields);
+
+	const double figure = fl_record_real(&record, key);
+
+	fl_buffer_free(&copy);
+	return figure;
 }
 
 /* A report's key may be named as fl-status shows it, with report_ before it. */
@@ -21,7 +35,7 @@ double fl_run_mean_metric(const struct fl_run *run, const struct fl_run_view *vi
 	key += fl_text_starts(key, "report_") ? strlen("report_") : 0;
 	for (const struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
 		if (turn->outcome == FL_REPORT_OK)
-			fl_mean_add(&mean, fl_report_figure(turn->report, key),
+			fl_mean_add(&mean, fl_figure_as_shown(turn->report, key),
 				    fl_report_figure(turn->report, "samples"));
 	return fl_mean_value(mean);
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include "flow/coordinator/run.h"
 
+/* The number that a line of fields has under a key as fl-status spells it, or NaN. */
+double fl_figure_as_shown(const char *fields, const char *key);
 /* The mean by samples, over the ok turns, of the key that --best goes by. NaN if none has it. */
 double fl_run_mean_metric(const struct fl_run *run, const struct fl_run_view *view);
 /* Take `metric` as the score of the run's last model. */

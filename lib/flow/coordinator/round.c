@@ -363,7 +363,7 @@ static enum fl_code advance_record(struct fl_run *run, const struct fl_task_inpu
 	record->takeovers = 0;
 	record->done++;
 	if (is_global)
-		fl_run_judge(run, fl_report_figure(scores.data, run->plan->metric));
+		fl_run_judge(run, fl_figure_as_shown(scores.data, run->plan->metric));
 	if (record->done >= run->plan->rounds)
 		record->ended = FL_NO_EARLY_END;
 	fl_buffer_free(&scores);

@@ -5,24 +5,9 @@
 #include "base/memory.h"
 #include "flow/coordinator/hook.h"
 #include "flow/task/params.h"
+#include "rounds/rounds_report.h"
 #include "select/register.h"
 #include "state/entry.h"
-
-/* Append the record of one of the run's rounds, if the state has it. */
-static enum fl_code put_round(struct fl_run *run, uint32_t number, struct fl_buffer *line,
-			      struct fl_error *err)
-{
-	const struct fl_round_row *row =
-		fl_run_round_find(&run->state->tables, run->plan->name, number);
-	struct fl_record record;
-
-	if (!row)
-		return FL_OK;
-	fl_entry_load(&run->state->tables, row->entry, &record);
-	fl_put_record(line, &record);
-	fl_put_end(line);
-	return FL_OK;
-}
 
 static enum fl_code set_server_option(struct fl_plan *plan, struct fl_field param,
 				      struct fl_error *err)
@@ -81,7 +66,8 @@ static enum fl_code apply_params(struct fl_run *run, const char *answer, struct 
 static enum fl_code ask_before(struct fl_run *run, const char *command, struct fl_error *err)
 {
 	struct fl_buffer last = { 0 }, answer = { 0 }, fields = { 0 };
-	enum fl_code code = put_round(run, run->record.done, &last, err);
+	enum fl_code code =
+		fl_round_put_line_of_run(&last, run->state, run->plan->name, run->record.done, err);
 
 	if (code == FL_OK && *command)
 		code = fl_hook_ask(
@@ -201,7 +187,8 @@ enum fl_code fl_steer_after(struct fl_run *run, const struct fl_label *model,
 			    struct fl_buffer *fields, struct fl_error *err)
 {
 	struct fl_buffer round = { 0 }, answer = { 0 };
-	enum fl_code code = put_round(run, run->view.round, &round, err);
+	enum fl_code code =
+		fl_round_put_line_of_run(&round, run->state, run->plan->name, run->view.round, err);
 
 	if (code == FL_OK)
 		code = fl_hook_ask(run, &(struct fl_hook_call){ FL_HOOK_AFTER, model, &round },
