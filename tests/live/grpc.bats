@@ -243,7 +243,7 @@ mismatch() {
 
 @test "an idle connection is closed unless it is a rank's, and its worker dials again" {
 	serve_grpc 1 --grpc-timeout 1
-	sockets() { find "/proc/$SERVER/fd" -lname 'socket:*' 2>/dev/null | wc -l; }
+	sockets() { { find "/proc/$SERVER/fd" -lname 'socket:*' 2>/dev/null || true; } | wc -l; } # One may close meanwhile.
 	has_callers() { (($(sockets) == doors + $1)); }
 	doors=$(sockets)
 	mkfifo 0a.in 0b.in

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016,SC2030,SC2031 # Inner shells expand; each test has its own variables.
 load ../common/live
 
-works() { same "$(echo fine | fl-allgather --group other --rank 0 --size 1 "$@" -)" fine; }
+works() { same "$(fl-allgather --group other --rank 0 --size 1 "$@" - <<<fine)" fine; }
 
 @test "it starts with no configuration, privately, and stops without a trace" {
 	start server fl-serve --ready-file ready
