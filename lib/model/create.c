@@ -174,7 +174,7 @@ static enum fl_code begin(struct fl_model_output *output, const char *path,
 	output->next_tied = fl_alloc(output->layout->count, sizeof(*output->next_tied));
 	if (like)
 		find_origins(output, options->origins);
-	if (output->origins && options->stay_tied)
+	if (like && output->origins && options->stay_tied)
 		keep_ties(output, options);
 	FL_TRY(choose_format(output, path, options, err));
 	collect_metadata(output, options);

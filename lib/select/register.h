@@ -12,9 +12,8 @@ extern const struct fl_key fl_client_keys[];
 enum fl_code fl_gather_client(void *context, struct fl_record *record,
 			      struct fl_error *err) FL_MUST_USE;
 
-/* A visitor that appends each record's id, with its NUL, to the buffer `context`. */
-enum fl_code fl_gather_id(void *context, struct fl_record *record,
-			  struct fl_error *err) FL_MUST_USE;
+/* A visitor that appends each record's id, with its NUL, to the buffer `ids`. */
+enum fl_code fl_gather_id(void *ids, struct fl_record *record, struct fl_error *err) FL_MUST_USE;
 /* Append ids, each with its NUL: the operands themselves, or with none or "-", those on stdin. */
 enum fl_code fl_gather_ids(struct fl_buffer *ids, const struct fl_input *input,
 			   struct fl_error *err) FL_MUST_USE;

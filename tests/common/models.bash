@@ -60,7 +60,7 @@ past_limit() { refuses 65 "$1*$2" capped fl-model info "$1"; }
 
 # tied FILE VALUE...: write a checkpoint whose emb and head are one tensor of these two values.
 tied() {
-	printf %b "}(U\\x03emb$(tensor 0 2 1)U\\x04head$(tensor 0 2 1)u." | checkpoint
+	printf %b "}(U\\x03emb$(tensor 0 2 1)U\\x04head$(tensor 0 2 1)u." | checkpoint -0
 	echo "${@:2}" | fl-model convert --dtype F32 --to raw - a/data/0
 	zip -q -0 m.pt a/data/0
 	mv m.pt "$1"

@@ -8,9 +8,9 @@ import re
 import struct
 import subprocess
 import sys
-import types
 import zipfile
 from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -100,7 +100,7 @@ def every_type():
 
 def opaque_types():
     codes = torch.randint(256, (3, 8), dtype=torch.uint8)
-    names = "complex64 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu".split()
+    names = ["complex64", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"]
     tensors = {name: codes.clone().view(getattr(torch, name)) for name in names}
     torch.save(tensors, "theirs.pt")
     convert("theirs.pt", "ours.pt")
@@ -116,7 +116,7 @@ def opaque_types():
 def casts():
     tensors = {"w": torch.randn(100_000) * 50, "mask": torch.tensor([0, -torch.inf])}
     save_file(tensors, "wide.safetensors")
-    for name in "float64 float16 bfloat16 float8_e5m2".split():
+    for name in ["float64", "float16", "bfloat16", "float8_e5m2"]:
         convert("--cast", name, "wide.safetensors", "cast.pt")
         assert_same(load("cast.pt"), {k: v.to(getattr(torch, name)) for k, v in tensors.items()})
 
@@ -214,7 +214,7 @@ def odd_values():
     matrix = np.arange(6, dtype=np.float32).reshape(2, 3)
     pairs = [
         (argparse.Namespace(a=1, b=argparse.Namespace()), {"a": 1, "b": {}}),
-        (types.SimpleNamespace(data=Path("/data/scans")), {"data": "/data/scans"}),
+        (SimpleNamespace(data=Path("/data/scans")), {"data": "/data/scans"}),
         ([Path(), PureWindowsPath("C:/a/b")], [".", "C:\\a\\b"]),
         ([b"", bytearray(b"\xff" * 40)], [b"", b"\xff" * 40]),
         ([matrix, matrix.T, matrix[:0]], [matrix.tolist(), matrix.T.tolist(), []]),
@@ -255,7 +255,7 @@ def modules():
         assert list(ours) == list(a.state_dict())
         assert ours["head.weight"].data_ptr() == ours["embed.weight"].data_ptr()
         for name, tensor in a.state_dict().items():
-            torch.testing.assert_close(ours[name].double(), (tensor + b.state_dict()[name]).double() / 2, atol=1e-6, rtol=0)
+            assert torch.allclose(2 * ours[name], tensor + b.state_dict()[name])
         build().load_state_dict(ours)
     torch.save(torch.ao.quantization.quantize_dynamic(a), "quantised.pt")
     assert "quantised tensors" in refusal("quantised.pt")

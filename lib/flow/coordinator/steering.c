@@ -133,11 +133,12 @@ static enum fl_code check_cohort(const struct fl_run *run, const struct fl_buffe
 	return code;
 }
 
-static enum fl_code read_ids(const struct fl_buffer *text, struct fl_buffer *ids,
-			     struct fl_error *err)
+static enum fl_code read_ids(const struct fl_run *run, const struct fl_buffer *text,
+			     struct fl_buffer *ids, struct fl_error *err)
 {
 	const struct fl_input input = { .keys = fl_client_keys,
 					.text = text,
+					.observer = run->observer,
 					.refuses_unknown_ids = true };
 
 	return fl_read_records(&input, fl_gather_id, ids, err);
@@ -151,9 +152,9 @@ enum fl_code fl_steer_select(struct fl_run *run, const struct fl_buffer *eligibl
 		run, &(struct fl_hook_call){ FL_HOOK_SELECT, &run->record.model.label, eligible },
 		&answer, err);
 
-	if (code == FL_OK &&
-	    (read_ids(eligible, &offered, err) != FL_OK || read_ids(&answer, ids, err) != FL_OK ||
-	     check_cohort(run, &offered, ids, err) != FL_OK))
+	if (code == FL_OK && (read_ids(run, eligible, &offered, err) != FL_OK ||
+			      read_ids(run, &answer, ids, err) != FL_OK ||
+			      check_cohort(run, &offered, ids, err) != FL_OK))
 		code = fl_hook_blame(run, FL_HOOK_SELECT, err);
 	fl_buffer_free(&answer);
 	fl_buffer_free(&offered);

@@ -308,11 +308,12 @@ static void note_class_list(struct walk *walk, const struct fl_py *list)
 			chain = 0;
 		}
 	}
+	sum += chain;
 	if (has_names && !*walk->class_lists)
 		*walk->class_lists = json_object();
 	if (has_names)
 		json_object_set_new(*walk->class_lists, walk->name.data,
-				    json_integer((json_int_t)(sum + chain)));
+				    json_integer((json_int_t)sum));
 }
 
 static enum fl_code walk_value(struct walk *walk, struct fl_py *value, unsigned depth,
