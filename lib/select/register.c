@@ -108,7 +108,7 @@ static void warn_if_repeated(struct fl_state *state, struct fl_row_checks *check
 	struct fl_buffer *seen = &checks->seen;
 
 	if (client / 8 >= seen->size) {
-		const size_t more = client / 8 + 1 - seen->size;
+		const size_t more = client / 8 + 4096 - seen->size;
 
 		memset(fl_buffer_reserve(seen, more), 0, more);
 		fl_buffer_resize(seen, seen->size + more);
