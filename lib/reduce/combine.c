@@ -175,6 +175,8 @@ static void apply_to_base(const struct worker *worker, struct span *span)
 		add_base(job, span, 1);
 }
 
+/* Round a span to the result's type. Beside a base, whose mask is hidden by now, a value that is
+ * not finite is an input's fault or else an overflow. Without one, the rule has passed it on. */
 static enum fl_code store(const struct worker *worker, const struct span *span,
 			  struct fl_error *err)
 {

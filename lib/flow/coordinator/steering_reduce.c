@@ -89,8 +89,18 @@ static enum fl_code ask_reduce(struct fl_run *run, const struct fl_task *task,
 	return code;
 }
 
-/* The question is the updates, wherever their store now is. A damaged one leaves the store when it
- * is checked, and is then made again. */
+/* A hook need not check its inputs, so that is done here. A damaged one is set aside by the check,
+ * and then counts as lost. */
+static enum fl_code check_updates(struct fl_run *run, const struct fl_task *task)
+{
+	struct fl_error unused;
+
+	for (size_t i = 0; i < task->input_count; i++)
+		(void)!fl_store_check(&run->store, &task->inputs[i].model, &unused);
+	return fl_run_check_inputs(run, task);
+}
+
+/* The recorded question is the updates' records without the store's path, which may move. */
 enum fl_code fl_steer_reduce(struct fl_run *run, const struct fl_task *task, struct fl_label *model,
 			     struct fl_error *err)
 {
@@ -102,9 +112,7 @@ enum fl_code fl_steer_reduce(struct fl_run *run, const struct fl_task *task, str
 	if (code == FL_OK &&
 	    !(fl_hook_recall(run, FL_HOOK_REDUCE, question.data, &note) &&
 	      fl_label_get(model, &note, "model") && fl_store_has(&run->store, model))) {
-		for (size_t i = 0; i < task->input_count; i++)
-			(void)!fl_store_check(&run->store, &task->inputs[i].model, err);
-		code = fl_run_check_inputs(run, task);
+		code = check_updates(run, task);
 		if (code == FL_OK)
 			code = put_updates(run, store, &updates, err);
 		if (code == FL_OK)
