@@ -184,18 +184,21 @@ view() {
 
 @test "erase leaves no trace in the state or its index, and names the other places" {
 	fl-register id=roe-17 ward=secret-ward
-	trainer <<<'[ "$FL_ID" != roe-17 ] || { report="samples=4242 loss=0.777"; touch "$FL_KEEP/n"; }
+	trainer <<<'[ "$FL_ID" != roe-17 ] || { report="samples=4242 loss=7777"; touch "$FL_KEEP/n"; }
 		[ "$FL_ID $FL_ROUND" != "roe-17 3" ] || exit 1'
 	echo 5 | tee a.txt >roe-17.txt
 	train --workflow cyclic --sites a,roe-17
 	"${RUN[@]}" --workflow evaluate --sites a,roe-17 --site-models --own-model '{id}.txt' -- ./train || true
 	run -75 train --sites a,roe-17 --rounds 3
 	grep -q roe-17 fl.state.idx
+	# The numbers are matched as whole words, since checksums and times hold any digits.
+	traces=(roe-17 secret-ward '\b424[23]\b' '\b7777\b')
+	for trace in "${traces[@]}"; do grep -q "$trace" fl.state; done
 	run -0 fl-state erase roe-17
 	matches "$output" '*path=out/logs/roe-17.log*path=out/kept/cyclic-*/roe-17*backups*spool*'
 	fl-status --check
 	fl-status >/dev/null
-	run -1 grep -rl -e roe-17 -e secret-ward -e '=424[23]' -e 0.777 --include='*fl.state*' .
+	run -1 grep -rl "${traces[@]/#/-e}" --include='*fl.state*' .
 	train --sites a --rounds 3
 	same "$(fl-status --rounds --fields ok,samples | uniq -c | xargs)" "4 ok=1 samples=1"
 	run -0 fl-state erase roe-17
