@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -15,7 +16,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#define HEADER "@=%s version="
 #define READ_SIZE ((size_t)64 << 10)
+
+static const char *kind_of(const struct fl_log *log)
+{
+	return log->kind ? log->kind : "state";
+}
 
 static enum fl_code open_file(struct fl_log *log, enum fl_log_access access, struct fl_error *err)
 {
@@ -28,7 +35,7 @@ static enum fl_code open_file(struct fl_log *log, enum fl_log_access access, str
 	/* O_NONBLOCK: opening a named pipe must not hang. */
 	log->fd = open(log->path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
 	log->is_writable = access >= FL_LOG_WRITE;
-	if (log->fd < 0 && errno == ENOENT && access != FL_LOG_CREATE)
+	if (log->fd < 0 && errno == ENOENT && access != FL_LOG_CREATE && !log->kind)
 		return fl_fail(err, FL_ENOINPUT, "%s: no such state; fl-register makes one",
 			       log->path);
 	if (log->fd < 0 || fstat(log->fd, &status) != 0)
@@ -36,7 +43,7 @@ static enum fl_code open_file(struct fl_log *log, enum fl_log_access access, str
 	if (S_ISREG(status.st_mode))
 		return FL_OK;
 	fl_close(&log->fd);
-	return fl_fail(err, FL_EDATA, "%s: a state must be a regular file", log->path);
+	return fl_fail(err, FL_EDATA, "%s: a %s must be a regular file", log->path, kind_of(log));
 }
 
 enum fl_code fl_log_open(struct fl_log *log, enum fl_log_access access, struct fl_error *err)
@@ -121,7 +128,8 @@ enum fl_code fl_log_flush(struct fl_log *log, struct fl_error *err)
 enum fl_code fl_log_append(struct fl_log *log, const char *lines, size_t size, struct fl_error *err)
 {
 	if (fl_log_size(log) == 0)
-		fl_buffer_printf(&log->pending, FL_LOG_HEADER "%d\n", log->is_compacted ? 2 : 1);
+		fl_buffer_printf(&log->pending, HEADER "%d\n", kind_of(log),
+				 log->is_compacted ? 2 : 1);
 	fl_buffer_add(&log->pending, lines, size);
 	return log->pending.size >= FL_BLOCK_SIZE / 2 ? fl_log_flush(log, err) : FL_OK;
 }
@@ -300,23 +308,24 @@ enum fl_code fl_log_scan(const struct fl_log *log, struct fl_mark from, uint64_t
 /* Accept the header, or a prefix of it left by a torn write. Other files must never be trimmed. */
 static enum fl_code check_header(const struct fl_log *log, struct fl_error *err)
 {
-	const size_t prefix = strlen(FL_LOG_HEADER);
-	char text[64] = "", *end;
+	const unsigned newest = log->kind ? 1 : FL_STATE_VERSION;
+	char header[32], text[64] = "", *end;
+	const size_t prefix = (size_t)snprintf(header, sizeof(header), HEADER, kind_of(log));
 	size_t got;
 
 	FL_TRY(fl_pread_some(log->fd, log->path, text, sizeof(text) - 1, 0, &got, err));
-	if (got <= prefix && memcmp(text, FL_LOG_HEADER, got) == 0)
+	if (got <= prefix && memcmp(text, header, got) == 0)
 		return FL_OK;
 
 	const unsigned long version = strtoul(text + prefix, &end, 10);
 
-	if (!fl_text_starts(text, FL_LOG_HEADER) || version == 0 ||
+	if (!fl_text_starts(text, header) || version == 0 ||
 	    (end < text + got && *end != '\n' && *end != ' '))
-		return fl_fail(err, FL_EDATA, "%s:1: not a state file", log->path);
-	if (version > FL_STATE_VERSION)
+		return fl_fail(err, FL_EDATA, "%s:1: not a %s file", log->path, kind_of(log));
+	if (version > newest)
 		return fl_fail(err, FL_EDATA,
-			       "%s:1: state version %lu needs a newer flpipe; this one reads %d",
-			       log->path, version, FL_STATE_VERSION);
+			       "%s:1: %s version %lu needs a newer flpipe; this one reads %u",
+			       log->path, kind_of(log), version, newest);
 	return FL_OK;
 }
 

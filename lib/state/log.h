@@ -1,4 +1,4 @@
-/* Reading and writing the log, which is the state's file. It holds batches of lines, each closed by
+/* Reading and writing a log, such as the state's file. It holds batches of lines, each closed by
  * a commit line whose checksum covers the batch and is seeded with the previous checksum. Anything
  * after the last commit line is a torn tail, left by an interrupted write. */
 #pragma once
@@ -11,7 +11,6 @@
 /* Version 2 has the lines that compacting writes. Any other log stays at 1. */
 #define FL_STATE_VERSION 2
 #define FL_LOG_LINE_MAX ((size_t)8 << 20) /* A record can grow sixfold by escapes. */
-#define FL_LOG_HEADER "@=state version="
 #define FL_LOG_COMMIT "@=commit xxh3="
 #define FL_LOG_COMMIT_SIZE (sizeof(FL_LOG_COMMIT) - 1 + 16 + 1)
 
@@ -24,6 +23,7 @@ struct fl_mark {
 struct fl_log {
 	const char *path;
 	int fd;
+	const char *kind; /* NULL for a state. Otherwise the header names this, with version 1. */
 	bool is_writable, is_locked;
 	bool is_compacted; /* If the log is new, its header then states version 2. */
 	struct fl_mark end; /* The end of the batches that are known to be whole. */

@@ -15,7 +15,7 @@ static void add_batch(struct fl_mark *batch, unsigned round)
 	struct fl_buffer lines = { 0 };
 
 	if (round == 1)
-		fl_buffer_add_text(&lines, FL_LOG_HEADER "1\n@=set policy=oort\n");
+		fl_buffer_add_text(&lines, "@=state version=1\n@=set policy=oort\n");
 	for (unsigned id = round; id < CLIENTS + 9 * round; id += round * round)
 		fl_buffer_printf(&lines, "@=client id=%u samples=%u available=0-%u period=900\n",
 				 id, id % 7 + round, 200 + id);
