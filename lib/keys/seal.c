@@ -6,7 +6,6 @@
 #include "keys/seal.h"
 
 #include <endian.h>
-#include <openssl/kdf.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -14,14 +13,13 @@
 #include "base/memory.h"
 #include "keys/certificate.h"
 #include "keys/pem.h"
+#include "keys/primitives.h"
 #include "keys/signing.h"
 #include "record/stored_format.h"
 
 #define HEADER_SIZE 2048
 #define CHUNK_SIZE ((size_t)256 << 10)
 #define TAG_SIZE 16
-#define DIGEST_SIZE 32
-#define SIGNATURE_MAX 80
 
 static const struct fl_stored_format sealed_format = { "flpipe-sealed", 1 };
 
@@ -30,7 +28,7 @@ struct session {
 	const struct fl_seal *seal;
 	X509 *peer;
 	EVP_PKEY *ephemeral;
-	unsigned char binding[DIGEST_SIZE]; /* The digest that is signed, and salts the key. */
+	struct fl_digest binding; /* The digest that is signed, and salts the key. */
 	EVP_CIPHER_CTX *cipher;
 	struct fl_buffer header;
 	unsigned char *chunk;
@@ -47,17 +45,17 @@ static enum fl_code finish(struct session *session, enum fl_code code)
 	return code;
 }
 
-char *fl_kit_card(const struct fl_kit *kit)
+char *fl_card_of(const X509 *certificate)
 {
 	unsigned char *der = NULL;
-	const int size = i2d_X509(kit->certificate, &der);
+	const int size = i2d_X509(certificate, &der);
 	char *card = fl_to_base64(der, size);
 
 	OPENSSL_free(der);
 	return card;
 }
 
-static X509 *parse_card(const char *card)
+X509 *fl_card_parse(const char *card)
 {
 	unsigned char der[HEADER_SIZE];
 	const unsigned char *next = der;
@@ -69,7 +67,7 @@ static X509 *parse_card(const char *card)
 enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
 			    struct fl_error *err)
 {
-	X509 *certificate = parse_card(card);
+	X509 *certificate = fl_card_parse(card);
 	const enum fl_code code = certificate ?
 					  fl_kit_verify(kit, certificate, err) :
 					  fl_fail(err, FL_EDATA, "the certificate is damaged");
@@ -84,7 +82,7 @@ static enum fl_code verify_peer(struct session *session, const char *card, struc
 {
 	struct fl_identity holder;
 
-	if (!(session->peer = parse_card(card)))
+	if (!(session->peer = fl_card_parse(card)))
 		return fl_fail(err, FL_EDATA, "the certificate of %s is damaged",
 			       session->seal->peer);
 	FL_TRY(fl_kit_verify(session->seal->kit, session->peer, err));
@@ -112,8 +110,7 @@ static bool bind_parts(struct session *session, const X509 *sender, const EVP_PK
 		OPENSSL_free(der[i]);
 	}
 	fl_buffer_add_text(&parts, session->seal->context);
-	bound = bound &&
-		EVP_Digest(parts.data, parts.size, session->binding, NULL, EVP_sha256(), NULL);
+	session->binding = fl_sha256(parts.data, parts.size);
 	fl_buffer_free(&parts);
 	return bound;
 }
@@ -127,23 +124,16 @@ static bool use_key(struct session *session, const unsigned char *key, bool seal
 
 static bool start_cipher(struct session *session, EVP_PKEY *own, EVP_PKEY *other, bool sealing)
 {
-	EVP_PKEY_CTX *ecdh = EVP_PKEY_CTX_new(own, NULL);
-	EVP_PKEY_CTX *hkdf = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
-	unsigned char secret[32], key[FL_SEAL_KEY_SIZE];
-	size_t secret_size = sizeof(secret), key_size = sizeof(key);
-	const bool started =
-		ecdh && hkdf && EVP_PKEY_derive_init(ecdh) > 0 &&
-		EVP_PKEY_derive_set_peer(ecdh, other) > 0 &&
-		EVP_PKEY_derive(ecdh, secret, &secret_size) > 0 && EVP_PKEY_derive_init(hkdf) > 0 &&
-		EVP_PKEY_CTX_set_hkdf_md(hkdf, EVP_sha256()) > 0 &&
-		EVP_PKEY_CTX_set1_hkdf_salt(hkdf, session->binding, DIGEST_SIZE) > 0 &&
-		EVP_PKEY_CTX_set1_hkdf_key(hkdf, secret, (int)secret_size) > 0 &&
-		EVP_PKEY_derive(hkdf, key, &key_size) > 0 && use_key(session, key, sealing);
+	struct fl_digest secret, key;
 
-	OPENSSL_cleanse(secret, sizeof(secret));
-	OPENSSL_cleanse(key, sizeof(key));
-	EVP_PKEY_CTX_free(ecdh);
-	EVP_PKEY_CTX_free(hkdf);
+	if (!fl_agree(&secret, own, other))
+		return false;
+	key = fl_derive_key(&secret, &session->binding, "");
+
+	const bool started = use_key(session, key.bytes, sealing);
+
+	OPENSSL_cleanse(&secret, sizeof(secret));
+	OPENSSL_cleanse(&key, sizeof(key));
 	return started;
 }
 
@@ -211,22 +201,17 @@ static void put_taken(struct fl_buffer *line, const char *key, char *value)
 
 static bool make_header(struct session *session)
 {
-	EVP_PKEY_CTX *signer = EVP_PKEY_CTX_new(session->seal->kit->key, NULL);
-	unsigned char signature[SIGNATURE_MAX];
-	size_t size = sizeof(signature);
-	const bool made =
-		signer && EVP_PKEY_sign_init(signer) > 0 &&
-		EVP_PKEY_sign(signer, signature, &size, session->binding, DIGEST_SIZE) > 0;
+	unsigned char signature[FL_SIGNATURE_MAX];
+	const size_t size = fl_sign_digest(signature, session->seal->kit->key, &session->binding);
 
 	fl_put_format(&session->header, &sealed_format);
-	put_taken(&session->header, "sender", fl_kit_card(session->seal->kit));
+	put_taken(&session->header, "sender", fl_card_of(session->seal->kit->certificate));
 	put_taken(&session->header, "key", fl_public_key_text(session->ephemeral));
-	put_taken(&session->header, "signature", fl_to_base64(signature, made ? (int)size : 0));
+	put_taken(&session->header, "signature", fl_to_base64(signature, (int)size));
 	while (session->header.size < HEADER_SIZE - 1)
 		fl_buffer_add_byte(&session->header, ' ');
 	fl_buffer_add_byte(&session->header, '\n');
-	EVP_PKEY_CTX_free(signer);
-	return made;
+	return size > 0;
 }
 
 static enum fl_code seal_file(struct session *session, const char *card, struct fl_error *err)
@@ -258,15 +243,10 @@ enum fl_code fl_seal(const struct fl_seal *seal, const char *recipient_card, str
 
 static bool is_signed(const struct session *session, const char *text)
 {
-	EVP_PKEY_CTX *checker = EVP_PKEY_CTX_new(X509_get0_pubkey(session->peer), NULL);
 	unsigned char signature[HEADER_SIZE];
 	const size_t size = fl_from_base64(text, signature, sizeof(signature));
-	const bool genuine =
-		checker && EVP_PKEY_verify_init(checker) > 0 &&
-		EVP_PKEY_verify(checker, signature, size, session->binding, DIGEST_SIZE) == 1;
 
-	EVP_PKEY_CTX_free(checker);
-	return genuine;
+	return fl_is_signature(signature, size, X509_get0_pubkey(session->peer), &session->binding);
 }
 
 static enum fl_code open_header(struct session *session, struct fl_error *err)

@@ -14,8 +14,10 @@
 #define FL_SEAL_KEY_SIZE 32
 #define FL_SEALED_KEY_MAX 4096
 
-/* The kit's certificate as one word of base64, for others to seal to. The caller frees it. */
-char *fl_kit_card(const struct fl_kit *kit);
+/* A card is a certificate as one word of base64, for others to seal to. The caller frees both
+ * results. The second is NULL if the text is no certificate, and is not verified. */
+char *fl_card_of(const X509 *certificate);
+X509 *fl_card_parse(const char *card);
 /* Who holds `card`. FL_EDENIED unless fl_kit_verify accepts it. The message has no "where: ". */
 enum fl_code fl_card_holder(const struct fl_kit *kit, const char *card, struct fl_identity *holder,
 			    struct fl_error *err) FL_MUST_USE;

@@ -113,7 +113,7 @@ static enum fl_code convert(struct fl_buffer *bytes, struct fl_seal seal,
 /* From c to a and b. A reader with a bad card does not stop the others. */
 static struct fl_buffer envelope(void)
 {
-	char *a = fl_kit_card(&kits[0]), *b = fl_kit_card(&kits[1]);
+	char *a = fl_card_of(kits[0].certificate), *b = fl_card_of(kits[1].certificate);
 	const struct fl_addressee readers[] = { { "a", a }, { "x", "bad" }, { "b", b } };
 	struct fl_buffer bytes = { 0 };
 

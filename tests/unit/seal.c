@@ -48,7 +48,7 @@ static struct fl_buffer model(size_t size)
 static struct fl_buffer sealed_for_b(const struct fl_kit *sender, size_t size)
 {
 	struct fl_buffer bytes = model(size);
-	char *card = fl_kit_card(&b);
+	char *card = fl_card_of(b.certificate);
 
 	assert_ok(convert(&bytes, sender, "b", "round=1", card), &err);
 	free(card);
@@ -90,7 +90,7 @@ static void both_ends_must_be_of_the_ca(void **state)
 {
 	struct fl_kit forger = stranger;
 	struct fl_buffer bytes = model(9);
-	char *card = fl_kit_card(&stranger);
+	char *card = fl_card_of(stranger.certificate);
 
 	assert_int_equal(convert(&bytes, &a, "stranger", "", card), FL_EDENIED);
 	assert_int_equal(bytes.size, 0);

@@ -19,7 +19,7 @@ enum fl_code fl_mail_client_load_kit(struct fl_mail_client *client, const char *
 				     struct fl_error *err)
 {
 	FL_TRY(fl_kit_load(&client->kit, path, err));
-	client->card = fl_kit_card(&client->kit);
+	client->card = fl_card_of(client->kit.certificate);
 	return FL_OK;
 }
 

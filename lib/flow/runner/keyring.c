@@ -56,7 +56,7 @@ static unsigned audiences_of(const struct fl_keyring *keyring, const struct fl_c
 /* The checksum covers the issuer, since sites take keys only from the one who gives the orders. */
 static uint64_t checksum_members(const struct fl_keyring *keyring, enum fl_audience audience)
 {
-	char *issuer = fl_kit_card(keyring->kit);
+	char *issuer = fl_card_of(keyring->kit->certificate);
 	uint64_t checksum = fl_hash_text(issuer);
 	const struct fl_contact *site;
 	size_t count = 0;
