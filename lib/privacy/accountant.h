@@ -1,0 +1,20 @@
+/* What rounds of Gaussian noise on Poisson samples cost in privacy. Neighbouring data sets differ
+ * by adding or removing one client. Every result is an upper bound, and the same on every CPU. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#define FL_NOISE_MAX 1000.0
+
+/* So many rounds, each with that chance of a client being sampled and that noise multiplier. */
+struct fl_noisy_rounds {
+	double sample_rate, noise;
+	uint64_t count;
+};
+
+/* The epsilon at `delta` of all the groups together, rounded up to six decimals. */
+double fl_epsilon_of(const struct fl_noisy_rounds *groups, size_t count, double delta);
+/* The least multiple of 0.001 that, as the noise of the last group, keeps all of them within
+ * `epsilon`. That group's `noise` is not read. INFINITY if FL_NOISE_MAX is not enough. */
+double fl_calibrate_noise(const struct fl_noisy_rounds *groups, size_t count, double delta,
+			  double epsilon);
