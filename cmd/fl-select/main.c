@@ -58,8 +58,8 @@ static void check_options(struct options *options)
 {
 	const struct fl_select_options *select = &options->cohort.select;
 	const bool is_for_testing = select->deviation || select->demand_count;
-	const bool has_size =
-		select->k || select->fraction || options->cohort.takes_all || is_for_testing;
+	const bool has_size = select->k || select->fraction || select->sample_rate ||
+			      options->cohort.takes_all || is_for_testing;
 
 	if (options->from && (has_size || select->overcommit))
 		fl_cli_usage("--from names the whole cohort, so give no size for it");
@@ -71,6 +71,9 @@ static void check_options(struct options *options)
 		fl_cli_usage("say how many to choose, with -k N, --fraction F or --all");
 	if (options->cohort.takes_all && is_for_testing)
 		fl_cli_usage("--all cannot go with --deviation or --cover");
+	if (select->sample_rate && (is_for_testing || select->has_seed))
+		fl_cli_usage(
+			"--sample-rate draws in secret, so give no --seed, --deviation or --cover");
 	if (select->round && select->key)
 		fl_cli_usage("--round and --key: give only one");
 	if (options->hosts && (!options->is_long || options->explains))
@@ -136,7 +139,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
 	option_list,
 	parse_option,
-	"-k N|--fraction F|--all|--from RECORDS\n--set NAME=VALUE",
+	"-k N|--fraction F|--all|--sample-rate Q|--from RECORDS\n--set NAME=VALUE",
 	"Choose a round's clients, record them, and print their ids.\v"
 	"Policies: random (default), oort, weighted, round-robin, power-of-choice.",
 	(const struct argp_child[]){ { &fl_state_argp },

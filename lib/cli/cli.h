@@ -25,6 +25,7 @@ extern const struct fl_observer fl_cli_observer;
 /* An option's value, or a usage error that names `flag` (such as "--quorum"). */
 uint64_t fl_cli_count(const char *flag, const char *text, uint64_t least, uint64_t most);
 double fl_cli_real(const char *flag, const char *text, double least, double most);
+double fl_cli_sample_rate(const char *text);
 double fl_cli_time(const char *flag, const char *text);
 uint64_t fl_cli_size(const char *flag, const char *text);
 /* The index of `text` in `names`, which end with NULL. */

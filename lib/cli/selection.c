@@ -7,6 +7,7 @@
 enum {
 	KEY_FRACTION = FL_FIRST_KEY,
 	KEY_ALL,
+	KEY_SAMPLE_RATE,
 	KEY_MIN,
 	KEY_OVERCOMMIT,
 	KEY_SEED,
@@ -20,6 +21,8 @@ static const struct argp_option cohort_options[] = {
 	{ NULL, 'k', "N", 0, "Choose N clients" },
 	{ "fraction", KEY_FRACTION, "F", 0, "Choose this share of the eligible" },
 	{ "all", KEY_ALL, NULL, 0, "Choose all of the eligible" },
+	{ "sample-rate", KEY_SAMPLE_RATE, "Q", 0,
+	  "Choose each of the eligible with the chance Q, in secret" },
 	{ "min", KEY_MIN, "N", 0, "Need N eligible clients (default: -k's, else 1)" },
 	{ "overcommit", KEY_OVERCOMMIT, "F", 0, "Choose F times as many, for stragglers" },
 	{ "seed", KEY_SEED, "N", 0, "Draw with this seed, not the stored one" },
@@ -51,6 +54,9 @@ static error_t parse_cohort(int key, char *arg, struct argp_state *state)
 	case KEY_ALL:
 		options->takes_all = true;
 		break;
+	case KEY_SAMPLE_RATE:
+		select->sample_rate = fl_cli_sample_rate(arg);
+		break;
 	case KEY_MIN:
 		select->min = client_count("--min", arg, 1);
 		break;
@@ -68,6 +74,10 @@ static error_t parse_cohort(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_END:
 		if ((select->k > 0) + (select->fraction > 0) + options->takes_all > 1)
 			fl_cli_usage("-k, --fraction and --all: give only one");
+		if (select->sample_rate &&
+		    (select->k || select->fraction || options->takes_all || select->overcommit))
+			fl_cli_usage(
+				"--sample-rate decides the cohort's size, so give no -k, --fraction, --all or --overcommit");
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;

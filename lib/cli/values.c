@@ -34,6 +34,11 @@ double fl_cli_real(const char *flag, const char *text, double least, double most
 	return value;
 }
 
+double fl_cli_sample_rate(const char *text)
+{
+	return fl_cli_real("--sample-rate", text, 1e-9, 1);
+}
+
 double fl_cli_time(const char *flag, const char *text)
 {
 	double seconds;

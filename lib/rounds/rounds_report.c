@@ -16,7 +16,8 @@ const char fl_round_keys[] =
 	"state round key opened closed cohort ok failed late missing samples loss metric reward "
 	"duration clock until policy seed eligible candidates step exploration utility "
 	"round_threshold threshold blacklisted preferred_duration reward_floor reward_range "
-	"reward_clip scored exploit cutoff exploit_pool explore explore_pool abandoned";
+	"reward_clip scored exploit cutoff exploit_pool explore explore_pool abandoned sample_rate "
+	"draw epsilon noise clip";
 
 const char fl_report_record_keys[] =
 	"state round id status samples loss metric reward duration weight model xxh3 reason";

@@ -109,6 +109,15 @@ static enum fl_code choose(struct selection *selection, struct fl_error *err)
 		selection->policy = "cover";
 		return fl_choose_cover(draw, options->demands, options->demand_count, err);
 	}
+	if (options->sample_rate) {
+		selection->policy = "poisson";
+		if (selection->settings.policy->choose != fl_choose_random)
+			return fl_fail(
+				err, FL_EUSAGE,
+				"%s: its policy is %s, but a sample rate needs --set policy=random",
+				draw->state->log.path, selection->settings.policy->name);
+		return fl_choose_poisson(draw, options->sample_rate, err);
+	}
 	if (options->deviation) {
 		selection->policy = "deviation";
 		return fl_choose_random(draw, err);

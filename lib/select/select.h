@@ -6,10 +6,11 @@
 
 /* Zero means "not given" throughout. */
 struct fl_select_options {
-	/* The cohort's size comes from one of these five. With none, it is all the eligible. */
+	/* The cohort's size comes from one of these six. With none, it is all the eligible. */
 	const struct fl_buffer *given; /* The cohort itself: ids that each end with a NUL. */
 	uint32_t k;
 	double fraction;
+	double sample_rate; /* Each client's own chance. The cohort may then be empty. */
 	double deviation, confidence;
 	struct fl_demand *demands; /* With these, k is the most that may be chosen. */
 	size_t demand_count;
