@@ -80,3 +80,33 @@ double fl_cos_turns(double turns)
 		series = 1 - series * (x * x * steps[i]);
 	return x * series;
 }
+
+double fl_normal_density(double x)
+{
+	return fl_exp(-x * x / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
+}
+
+/* Near 0, the chance between 0 and x is the density times x + x^3/3 + x^5/(3*5) + ... Further out,
+ * Laplace's continued fraction 1/(x + 1/(x + 2/(x + ...))) converges sooner. */
+double fl_mills_ratio(double x)
+{
+	double sum = 0, term = x, denominator = x;
+
+	if (x < 2.5) {
+		for (int n = 3; sum + term > sum; n += 2) {
+			sum += term;
+			term *= x * x / n;
+		}
+		return 0.5 / fl_normal_density(x) - sum;
+	}
+	for (int n = 10 + (int)(450 / (x * x)); n > 0; n--)
+		denominator = x + n / denominator;
+	return 1 / denominator;
+}
+
+double fl_normal_tail(double x)
+{
+	const double tail = fl_normal_density(x) * fl_mills_ratio(fabs(x));
+
+	return x < 0 ? 1 - tail : tail;
+}
