@@ -1,6 +1,7 @@
 /* A privacy ledger: a log whose head fixes a budget, and which then gains a charge for each noisy
  * release. The secret that its noise comes from is in FILE.key. Every write is synced. */
 #pragma once
+#include "privacy/accountant.h"
 #include "state/log.h"
 
 #define FL_TAG_SIZE 32
@@ -47,8 +48,14 @@ enum fl_code fl_ledger_check(struct fl_ledger *ledger, const struct fl_charge *c
 			     struct fl_error *err) FL_MUST_USE;
 /* Store the charge, unless the ledger has its tag already, and give the key of its noise. The tag
  * is an HMAC of the charge and of `release`, a SHA-256 of all else that decides the release. Over
- * budget it is FL_EDENIED, and nothing is stored. */
+ * budget it is FL_EDENIED, and nothing is stored. Here and above, a number beyond the limits in
+ * accountant.h is FL_EUSAGE. */
 enum fl_code fl_ledger_charge(struct fl_ledger *ledger, const struct fl_charge *charge,
 			      const unsigned char release[FL_TAG_SIZE],
 			      unsigned char noise_key[FL_TAG_SIZE],
 			      struct fl_error *err) FL_MUST_USE;
+
+/* Append a record of the budget and what is spent, or with `lists_charges` one for each charge.
+ * This needs neither the key nor the right to write. */
+enum fl_code fl_ledger_describe(const char *path, bool lists_charges, struct fl_buffer *lines,
+				struct fl_error *err) FL_MUST_USE;
