@@ -5,11 +5,13 @@
 
 #include "cli/live.h"
 #include "cli/records.h"
+#include "privacy/release.h"
 #include "reduce/files.h"
 
 struct fl_allreduce_command {
 	struct fl_recipe recipe;
 	struct fl_reduction reduction;
+	struct fl_budget budget;
 	char **files;
 	size_t file_count;
 	char *weights; /* It is split in place. */
@@ -22,6 +24,12 @@ struct fl_allreduce_command {
 /* Each returns the exit status. */
 int fl_allreduce_files(struct fl_allreduce_command *command);
 int fl_allreduce_live(const struct fl_allreduce_command *command, struct fl_cli_live *options);
+
+/* private.c. The first exits on a mistake. The second appends the fields that --summary gains. */
+void fl_allreduce_check_budget(const struct fl_allreduce_command *command);
+enum fl_code fl_allreduce_privately(const struct fl_allreduce_command *command,
+				    struct fl_reduce_result *result, struct fl_buffer *figures,
+				    struct fl_error *err) FL_MUST_USE;
 
 /* A writer to stdout with these keys, which end with NULL. Exits if --fields names another. */
 struct fl_writer *fl_allreduce_writer(const struct fl_listing *listing, const char *const *keys);

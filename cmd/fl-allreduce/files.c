@@ -3,14 +3,16 @@
 #include "base/output.h"
 #include "cli/cli.h"
 #include "command.h"
+#include "privacy/box.h"
 
 static const char *const summary_keys[] = { "model", "weight", "xxh3", NULL };
+static const char *const private_keys[] = { "model", "weight", "xxh3", "epsilon", "clip", NULL };
 static const char *const verdict_keys[] = { "id",    "model", "weight", "norm", "factor",
 					    "score", "used",  "why",	NULL };
 
 static void check_inputs(const struct fl_allreduce_command *command)
 {
-	if (!command->from && command->file_count == 0)
+	if (!command->from && command->file_count == 0 && !command->budget.ledger)
 		fl_cli_usage("no inputs: name some files, or use --from");
 	if (command->from && command->file_count > 0)
 		fl_cli_usage("%s: files do not go with --from", command->files[0]);
@@ -59,7 +61,8 @@ static void set_weights(struct fl_reduce_inputs *inputs, char *list, const struc
 static enum fl_code gather(const struct fl_allreduce_command *command,
 			   struct fl_reduce_inputs *inputs, struct fl_error *err)
 {
-	inputs->unweighted = command->recipe.unweighted;
+	inputs->may_be_empty = command->budget.ledger;
+	inputs->unweighted = command->recipe.unweighted || command->budget.ledger;
 	if (command->from)
 		return fl_reduce_inputs_read(inputs, command->from, command->records, err);
 	for (size_t i = 0; i < command->file_count; i++)
@@ -103,22 +106,43 @@ void fl_put_summary(struct fl_buffer *line, const char *model, double weight, ui
 	fl_put_checksum(line, "xxh3", checksum);
 }
 
+static enum fl_code reduce(const struct fl_allreduce_command *command,
+			   struct fl_reduce_result *result, struct fl_buffer *figures,
+			   struct fl_error *err)
+{
+	const struct fl_reduction *reduction = &command->reduction;
+
+	FL_TRY(fl_check_paths(reduction, err));
+	if (command->budget.ledger)
+		return fl_allreduce_privately(command, result, figures, err);
+	if (!fl_is_box(reduction->inputs->items[0].path))
+		return fl_reduce_files(reduction, result, err);
+	if (command->weights || command->explain || reduction->quorum)
+		return fl_fail(err, FL_EUSAGE, "--%s does not go with boxes",
+			       command->weights ? "weights" :
+			       command->explain ? "explain" :
+						  "quorum");
+	return fl_reduce_boxes(reduction, result, err);
+}
+
 static enum fl_code reduce_and_report(const struct fl_allreduce_command *command,
 				      struct fl_writer *writer, struct fl_error *err)
 {
-	struct fl_buffer lines = { 0 };
-	struct fl_reduce_result result;
-	const enum fl_code code = fl_reduce_files(&command->reduction, &result, err);
+	struct fl_buffer lines = { 0 }, figures = { 0 };
+	struct fl_reduce_result result = { 0 };
+	const enum fl_code code = reduce(command, &result, &figures, err);
 
 	if (code == FL_OK && command->summary) {
 		fl_put_summary(&lines, command->reduction.output, result.weight, result.checksum);
-		fl_put_end(&lines);
+		fl_buffer_printf(&lines, "%s%s\n", figures.size ? " " : "",
+				 fl_buffer_text(&figures));
 	}
 	if (code == FL_OK && command->explain)
 		put_verdicts(&lines, &command->reduction, &result);
 	if (code == FL_OK && writer)
 		fl_writer_put_lines(writer, fl_buffer_text(&lines));
 	fl_buffer_free(&lines);
+	fl_buffer_free(&figures);
 	fl_reduce_result_free(&result);
 	return code;
 }
@@ -151,7 +175,9 @@ int fl_allreduce_files(struct fl_allreduce_command *command)
 	reduction->dry_run = command->explain && !reduction->output;
 	reduction->observer = &fl_cli_observer;
 
-	const char *const *keys = command->summary ? summary_keys : verdict_keys;
+	const char *const *keys = !command->summary	 ? verdict_keys :
+				  command->budget.ledger ? private_keys :
+							   summary_keys;
 	const bool prints = command->summary || command->explain;
 	struct fl_writer *writer = prints ? fl_allreduce_writer(&command->listing, keys) : NULL;
 	enum fl_code code = gather(command, &inputs, &err);

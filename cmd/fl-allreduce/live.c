@@ -15,6 +15,7 @@ static const char *file_only_option(const struct fl_allreduce_command *command)
 		{ reduction->base, "base" },
 		{ reduction->moments, "moments" },
 		{ reduction->moments_out, "moments-out" },
+		{ command->budget.ledger, "ledger" },
 		{ command->explain, "explain" },
 	};
 

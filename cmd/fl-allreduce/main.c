@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "base/threads.h"
+#include "cli/budget.h"
 #include "cli/cli.h"
 #include "cli/recipe.h"
 #include "command.h"
@@ -16,6 +17,7 @@ enum key {
 	EXPLAIN,
 	WEIGHT,
 	GRACE,
+	SAMPLE_RATE,
 };
 
 struct arguments {
@@ -37,6 +39,8 @@ static const struct argp_option options[] = {
 	{ "explain", EXPLAIN, NULL, 0,
 	  "Print a record for each input; without -o, write no model" },
 	{ "jobs", 'j', "N", 0, "Use N threads (default: the CPUs, up to 16)" },
+	{ "sample-rate", SAMPLE_RATE, "Q", 0,
+	  "With --ledger: the chance with which each client was chosen" },
 	{ .doc = "As one rank of a live group:", .group = 2 },
 	{ "weight", WEIGHT, "W", 0, "This rank's weight (default: all equal)" },
 	{ "grace", GRACE, "TIME", 0, "With the quorum in, wait TIME more (default: 0)" },
@@ -56,6 +60,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[2] = &command->listing;
 		state->child_inputs[3] = &command->recipe;
 		state->child_inputs[4] = &arguments->live;
+		state->child_inputs[5] = &command->budget;
 		break;
 	case ARGP_KEY_ARGS:
 		command->files = state->argv + state->next;
@@ -91,6 +96,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case EXPLAIN:
 		command->explain = true;
 		break;
+	case SAMPLE_RATE:
+		command->budget.sample_rate = fl_cli_sample_rate(arg);
+		break;
 	case WEIGHT:
 		call->weight = fl_cli_real("--weight", arg, 0, INFINITY);
 		call->has_weight = true;
@@ -109,9 +117,13 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 int main(int argc, char **argv)
 {
 	static const struct argp_child children[] = {
-		{ &fl_no_sync_argp }, { &fl_input_argp },
-		{ &fl_listing_argp }, { &fl_recipe_argp, .header = "", .group = 1 },
-		{ &fl_live_argp },    { 0 },
+		{ &fl_no_sync_argp },
+		{ &fl_input_argp },
+		{ &fl_listing_argp },
+		{ &fl_recipe_argp, .header = "", .group = 1 },
+		{ &fl_live_argp },
+		{ &fl_central_budget_argp, .header = "Under a privacy budget:", .group = 1 },
+		{ 0 },
 	};
 	static const struct argp argp = {
 		.options = options,
@@ -123,6 +135,7 @@ int main(int argc, char **argv)
 	struct arguments arguments = { 0 };
 
 	fl_cli_parse(&argp, argc, argv, &arguments);
+	fl_allreduce_check_budget(&arguments.command);
 	if (arguments.live.is_live)
 		return fl_allreduce_live(&arguments.command, &arguments.live);
 	fl_cli_live_refuse(&arguments.live);

@@ -31,7 +31,7 @@ EVP_MD_CTX *fl_sha256_begin(void)
 	return hash;
 }
 
-void fl_sha256_add(EVP_MD_CTX *hash, const void *bytes, size_t size)
+void fl_sha256_add(void *hash, const void *bytes, size_t size)
 {
 	fl_must(EVP_DigestUpdate(hash, bytes, size));
 }

@@ -17,7 +17,7 @@ struct fl_digest {
 struct fl_digest fl_sha256(const void *bytes, size_t size);
 /* A SHA-256 of bytes that arrive in parts. The last call frees the hash. */
 EVP_MD_CTX *fl_sha256_begin(void);
-void fl_sha256_add(EVP_MD_CTX *hash, const void *bytes, size_t size);
+void fl_sha256_add(void *hash, const void *bytes, size_t size);
 struct fl_digest fl_sha256_end(EVP_MD_CTX *hash);
 /* The SHA-256 of a file. That of a folder covers the names and SHA-256 of its files, leaving out
  * hidden ones. Anything else is FL_EUSAGE, since it could not be read a second time. */

@@ -19,9 +19,13 @@ static bool may_become_folder(const char *path)
 	return !fl_is_stdout(path) && (stat(path, &status) != 0 || S_ISDIR(status.st_mode));
 }
 
-static const struct fl_format *format_for(const char *path, const struct fl_model *like)
+static const struct fl_format *format_for(const char *path,
+					  const struct fl_model_output_options *options)
 {
+	const struct fl_model *like = options->like;
 	const struct fl_format *named = fl_format_of_path(path, NULL);
+	const struct fl_format *usual =
+		like ? like->format : fl_format_named(options->usual_format);
 
 	/* .bin means PyTorch only by custom, so a raw or .bin input keeps its own format. */
 	if (like && fl_text_ends(path, ".bin") &&
@@ -29,8 +33,8 @@ static const struct fl_format *format_for(const char *path, const struct fl_mode
 		named = NULL;
 	if (named)
 		return named;
-	if (like && (like->format != &fl_folder_format || may_become_folder(path)))
-		return like->format;
+	if (usual && (usual != &fl_folder_format || may_become_folder(path)))
+		return usual;
 	return &fl_safetensors_format;
 }
 
@@ -56,9 +60,8 @@ static enum fl_code choose_format(struct fl_model_output *output, const char *pa
 				  const struct fl_model_output_options *options,
 				  struct fl_error *err)
 {
-	const struct fl_format *format = output->format = options->format ?
-								  fl_format_named(options->format) :
-								  format_for(path, options->like);
+	const struct fl_format *format = output->format =
+		options->format ? fl_format_named(options->format) : format_for(path, options);
 
 	if (!format)
 		return fl_fail(err, FL_EUSAGE, "%s: unknown format", options->format);

@@ -76,3 +76,12 @@ void fl_dtype_store(enum fl_dtype dtype, void *element, double value);
 /* Integers and BOOL, exactly: signed types extend their sign, and a store keeps the low bits. */
 uint64_t fl_dtype_load_integer(enum fl_dtype dtype, const void *element);
 void fl_dtype_store_integer(enum fl_dtype dtype, void *element, uint64_t value);
+
+/* The value of element `i` in a row of any integer type, or BOOL. */
+static inline __int128 fl_dtype_load_whole(enum fl_dtype dtype, const void *row, size_t i)
+{
+	const uint64_t bits =
+		fl_dtype_load_integer(dtype, (const char *)row + i * fl_dtype_size(dtype));
+
+	return fl_dtype_kind(dtype) == FL_KIND_SIGNED ? (__int128)(int64_t)bits : bits;
+}

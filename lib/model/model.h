@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "model/choice.h"
 
+#define FL_BOX_MAGIC "format=flpipe-box " /* How a masked model begins, which is not read here. */
+
 /* An open input. Any number may be open, whatever `ulimit -n`: past half of that limit, a model
  * holds no descriptor between reads. All calls but close may come from many threads at once. */
 struct fl_model;
@@ -98,6 +100,7 @@ struct fl_model_output_options {
 	bool (*stay_tied)(const void *context, size_t first, size_t second);
 	const void *context;
 	const char *format; /* Overrides the path's extension. */
+	const char *usual_format; /* Without `like`, the format if the path names none. */
 	const struct fl_field *metadata; /* Added to like's. Refused if the format has none. */
 	size_t metadata_count;
 	unsigned flags; /* enum fl_output_flags */

@@ -88,22 +88,6 @@ static struct fl_model_options options_for(const struct fl_reduce_job *job,
 	return options;
 }
 
-static enum fl_code check_checksum(struct fl_model *model, const struct fl_reduce_input *input,
-				   struct fl_error *err)
-{
-	char got[FL_CHECKSUM_SIZE], wanted[FL_CHECKSUM_SIZE];
-	uint64_t checksum;
-
-	if (!input->has_checksum)
-		return FL_OK;
-	FL_TRY(fl_model_checksum(model, &checksum, err));
-	if (checksum != input->checksum)
-		return fl_fail(err, FL_EDATA, "%s: its xxh3 is %s, but its record says %s",
-			       fl_model_name(model), fl_print_checksum(got, checksum),
-			       fl_print_checksum(wanted, input->checksum));
-	return FL_OK;
-}
-
 static enum fl_code open_input(struct fl_reduce_job *job, size_t input, const struct fl_model *like,
 			       struct fl_error *err)
 {
@@ -119,7 +103,8 @@ static enum fl_code admit(const struct check *check, size_t input, struct fl_err
 
 	if (!job->models[input])
 		FL_TRY(open_input(job, input, check->like, err));
-	return check_checksum(job->models[input], &job->reduction->inputs->items[input], err);
+	return fl_reduce_input_check(&job->reduction->inputs->items[input], job->models[input],
+				     err);
 }
 
 /* A checksum of what the inputs must agree on. It is never 0. */

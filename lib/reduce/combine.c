@@ -29,7 +29,7 @@ struct worker {
 	const struct plan *plan;
 	struct fl_reducer *reducer, *adder;
 	char *pending, *result; /* Results not yet written, and where the next goes. */
-	double *moments[2], *clipped;
+	double *moments[2], *clipped, *changes;
 	char *mask; /* The base's row as it was, if its infinities are hidden. */
 	const void **rows;
 };
@@ -55,6 +55,8 @@ static void *begin(void *context, size_t max_count)
 		worker->moments[kind] = fl_resize(NULL, max_count, sizeof(double));
 	if (plan->has_base)
 		worker->mask = fl_resize(NULL, max_count, sizeof(double));
+	if (job->reduction->change)
+		worker->changes = fl_resize(NULL, max_count, sizeof(double));
 	if (plan->clips)
 		worker->clipped = fl_resize(NULL, (job->active.n + 1) * STRIDE, sizeof(double));
 	return worker;
@@ -71,6 +73,7 @@ static void end(void *state)
 	free(worker->moments[0]);
 	free(worker->moments[1]);
 	free(worker->clipped);
+	free(worker->changes);
 	free(worker->mask);
 	free(worker);
 }
@@ -80,12 +83,25 @@ static enum fl_dtype result_type(const struct worker *worker, const struct fl_bl
 	return worker->plan->job->plan.layout.tensors[block->index].dtype;
 }
 
+static enum fl_code ask_for_change(const struct worker *worker, const struct fl_block *block,
+				   struct fl_error *err)
+{
+	const struct fl_reduction *reduction = worker->plan->job->reduction;
+
+	return reduction->change ?
+		       reduction->change(reduction->change_context, block, worker->changes, err) :
+		       FL_OK;
+}
+
 static enum fl_code reduce_directly(const struct worker *worker, const struct fl_block *block,
 				    struct fl_error *err)
 {
 	const struct fl_reduce_job *job = worker->plan->job;
 	const enum fl_dtype dtype = block->tensor->dtype;
 	struct fl_fault fault;
+
+	FL_TRY(ask_for_change(worker, block, err));
+
 	bool ok = fl_reduce_block(worker->reducer, dtype, block->rows, block->count, worker->result,
 				  &fault);
 
@@ -146,6 +162,8 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 	if (!fl_reduce_block_wide(worker->reducer, plan->clips ? FL_F64 : dtype, worker->rows,
 				  span->count, span->values, &fault))
 		return fl_block_fault(block, span->offset, &fault, err);
+	for (size_t i = 0; worker->changes && i < span->count; i++)
+		span->values[i] += worker->changes[span->offset + i];
 	return plan->sigma == 0 ? FL_OK : add_noise(plan, span, err);
 }
 
@@ -232,6 +250,7 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 
 	if (hiding > FL_NO)
 		return hiding;
+	FL_TRY(ask_for_change(worker, block, err));
 	/* min and max could hide an infinity. */
 	if (worker->plan->has_base && job->recipe->method.rule->traits & FL_RULE_TAKES_NAN)
 		FL_TRY(fl_block_check(block, n, err));
@@ -298,7 +317,8 @@ static double noise_sigma(const struct fl_reduce_job *job)
 enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
 			struct fl_error *err)
 {
-	struct plan plan = { job, output, noise_sigma(job), fl_recipe_needs_base(job->recipe) };
+	struct plan plan = { job, output, noise_sigma(job),
+			     fl_recipe_needs_base(job->recipe) || job->reduction->change };
 	struct fl_sweep sweep = fl_active_sweep(job, "reducing", plan.has_base);
 
 	for (size_t i = 0; i < job->active.n; i++)

@@ -123,7 +123,9 @@ static enum fl_code check_neighbours(const struct fl_reduce_input *a,
 static enum fl_code finish(struct fl_reduce_inputs *inputs, const char *where, struct fl_error *err)
 {
 	if (inputs->count == 0)
-		return fl_fail(err, FL_ELATER, "%s: no models to reduce", where);
+		return inputs->may_be_empty ?
+			       FL_OK :
+			       fl_fail(err, FL_ELATER, "%s: no models to reduce", where);
 	inputs->from_records = true;
 	qsort(inputs->items, inputs->count, sizeof(*inputs->items), by_label);
 
@@ -183,7 +185,24 @@ enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *
 	if (inputs->ignored_key)
 		fl_warn(input.observer, "%s: " FL_NOT_THE_WEIGHT, fl_input_name(path),
 			inputs->ignored_key);
-	warn_of_shared_path(inputs, input.observer);
+	if (inputs->count)
+		warn_of_shared_path(inputs, input.observer);
+	return FL_OK;
+}
+
+enum fl_code fl_reduce_input_check(const struct fl_reduce_input *input, struct fl_model *model,
+				   struct fl_error *err)
+{
+	char got[FL_CHECKSUM_SIZE], wanted[FL_CHECKSUM_SIZE];
+	uint64_t checksum;
+
+	if (!input->has_checksum)
+		return FL_OK;
+	FL_TRY(fl_model_checksum(model, &checksum, err));
+	if (checksum != input->checksum)
+		return fl_fail(err, FL_EDATA, "%s: its xxh3 is %s, but its record says %s",
+			       fl_model_name(model), fl_print_checksum(got, checksum),
+			       fl_print_checksum(wanted, input->checksum));
 	return FL_OK;
 }
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "model/model.h"
 #include "record/reader.h"
 
 struct fl_reduce_input {
@@ -21,6 +22,7 @@ struct fl_reduce_inputs {
 	struct fl_reduce_input *items;
 	size_t count, capacity;
 	bool unweighted; /* Set this before reading to ignore the records' weights. */
+	bool may_be_empty; /* And this to accept a list without any input. */
 	bool from_records;
 	char *ignored_key; /* The first key that looked like a weight and was not one, or NULL. */
 };
@@ -33,4 +35,7 @@ void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, dou
  * format, the encoding and the observer. */
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
 				   struct fl_input input, struct fl_error *err) FL_MUST_USE;
+/* FL_EDATA if the input's record gives another checksum than its open model has. */
+enum fl_code fl_reduce_input_check(const struct fl_reduce_input *input, struct fl_model *model,
+				   struct fl_error *err) FL_MUST_USE;
 void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs); /* Leaves it empty. */

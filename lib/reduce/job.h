@@ -43,8 +43,7 @@ struct fl_reduce_job {
 	struct fl_active_inputs active;
 };
 
-/* paths.c. Call the first before any input is opened, and the second once they are open. */
-enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err) FL_MUST_USE;
+/* paths.c. Call it once the inputs are open. */
 enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job,
 				      struct fl_error *err) FL_MUST_USE;
 

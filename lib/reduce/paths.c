@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "reduce/files.h"
 #include "reduce/job.h"
 
 /* Whether two paths name one file, which need not exist yet. */
@@ -57,7 +58,7 @@ enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job, struct fl
 {
 	const char *const outputs[] = { job->reduction->output, job->reduction->moments_out };
 
-	if (!job->recipe->optimizer && !job->recipe->deltas)
+	if (!job->recipe->optimizer && !job->recipe->deltas && !job->reduction->change)
 		return FL_OK;
 	for (size_t i = 0; i < FL_COUNT(outputs); i++)
 		if (outputs[i] && !fl_text_is(outputs[i], "-") && is_an_input(job, outputs[i]))

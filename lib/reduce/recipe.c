@@ -328,6 +328,11 @@ enum fl_code fl_recipe_from_record(struct fl_recipe *recipe, const struct fl_rec
 	return fl_recipe_finish(recipe, err);
 }
 
+bool fl_recipe_has(const struct fl_recipe *recipe, const char *name)
+{
+	return is_given(recipe, setting_named(name));
+}
+
 const char *fl_recipe_other_than(const struct fl_recipe *recipe, const char *const *names)
 {
 	unsigned others = recipe->given;

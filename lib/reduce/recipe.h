@@ -45,6 +45,8 @@ void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe);
 enum fl_code fl_recipe_from_record(struct fl_recipe *recipe, const struct fl_record *record,
 				   struct fl_error *err) FL_MUST_USE;
 
+/* Whether the setting of this name was given. */
+bool fl_recipe_has(const struct fl_recipe *recipe, const char *name);
 /* The name of the first setting given that is not among `names`, which end with NULL; or NULL. */
 const char *fl_recipe_other_than(const struct fl_recipe *recipe, const char *const *names);
 /* The name of a setting that needs a base model, or NULL. */

@@ -8,6 +8,8 @@
 #include "reduce/inputs.h"
 #include "reduce/recipe.h"
 
+struct fl_block;
+
 /* Only a finished `recipe` and the inputs are required. Messages name fl-allreduce's flags. */
 struct fl_reduction {
 	const struct fl_recipe *recipe;
@@ -23,6 +25,12 @@ struct fl_reduction {
 	bool wants_checksum, wants_norms; /* Each may cost another pass. */
 	bool dry_run; /* Check and measure the inputs, but write nothing. */
 	const struct fl_observer *observer; /* Is warned of each input that is dropped. */
+
+	/* If set, the only input is the base, and this moves it, as by a secure sum. For a block of
+	 * floats it fills `changes`. A block of integers it changes in its first row. */
+	enum fl_code (*change)(const void *context, const struct fl_block *block, double *changes,
+			       struct fl_error *err);
+	const void *change_context;
 };
 
 /* What became of one input. A figure that was not worked out is NaN. */
