@@ -27,7 +27,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		budget->epsilon = fl_cli_real("--epsilon", arg, 1e-6, 1e9);
 		break;
 	case KEY_DELTA:
-		budget->delta = fl_cli_real("--delta", arg, 1e-30, 0.5);
+		budget->delta = fl_cli_real("--delta", arg, FL_DELTA_MIN, 0.5);
 		break;
 	case KEY_POPULATION:
 		budget->population = (uint32_t)fl_cli_count("--population", arg, 1, FL_CLIENTS_MAX);

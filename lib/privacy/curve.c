@@ -62,8 +62,8 @@ struct fl_digest fl_scalar_random(void)
 
 /* Multiply `point`, or the generator if that is NULL. False for a point that is not on the curve,
  * and for a product at infinity. */
-static bool multiply(struct fl_point *product, const struct fl_digest *scalar,
-		     const struct fl_point *point)
+static bool multiply(struct fl_curve_point *product, const struct fl_digest *scalar,
+		     const struct fl_curve_point *point)
 {
 	BN_CTX *pool = new_pool();
 	BIGNUM *factor = number(pool, scalar);
@@ -85,24 +85,24 @@ static bool multiply(struct fl_point *product, const struct fl_digest *scalar,
 	return is_valid;
 }
 
-bool fl_point_of(struct fl_point *point, const struct fl_digest *scalar)
+bool fl_point_of(struct fl_curve_point *point, const struct fl_digest *scalar)
 {
 	return multiply(point, scalar, NULL);
 }
 
 /* A valid point is its own product with 1, which also rules out any second spelling of it. */
-bool fl_point_is_valid(const struct fl_point *point)
+bool fl_point_is_valid(const struct fl_curve_point *point)
 {
-	struct fl_point same;
+	struct fl_curve_point same;
 
 	return multiply(&same, &(struct fl_digest){ { [FL_DIGEST_SIZE - 1] = 1 } }, point) &&
 	       memcmp(&same, point, sizeof(same)) == 0;
 }
 
 bool fl_point_agree(struct fl_digest *secret, const struct fl_digest *scalar,
-		    const struct fl_point *point)
+		    const struct fl_curve_point *point)
 {
-	struct fl_point product = { 0 };
+	struct fl_curve_point product = { 0 };
 	const bool is_valid = multiply(&product, scalar, point);
 
 	memcpy(secret, product.bytes + 1, sizeof(*secret)); /* Its x. */

@@ -3,17 +3,17 @@
 #pragma once
 #include "keys/primitives.h"
 
-struct fl_point {
+struct fl_curve_point {
 	unsigned char bytes[65]; /* Uncompressed. */
 };
 
 struct fl_digest fl_scalar_random(void);
 /* False for a scalar that is no private key. */
-bool fl_point_of(struct fl_point *point, const struct fl_digest *scalar);
-bool fl_point_is_valid(const struct fl_point *point);
+bool fl_point_of(struct fl_curve_point *point, const struct fl_digest *scalar);
+bool fl_point_is_valid(const struct fl_curve_point *point);
 /* ECDH. False if the point is not on the curve. */
 bool fl_point_agree(struct fl_digest *secret, const struct fl_digest *scalar,
-		    const struct fl_point *point);
+		    const struct fl_curve_point *point);
 
 /* Make `count` shares, of which any `threshold` give the secret and fewer say nothing of it. The
  * share of the holder at place i is the value at x = i + 1. */

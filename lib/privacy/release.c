@@ -9,11 +9,10 @@
 #include "base/threads.h"
 #include "privacy/accountant.h"
 #include "privacy/gaussian.h"
-#include "reduce/files.h"
+#include "record/field.h"
 #include "reduce/reducer.h"
 #include "reduce/sweep.h"
 
-#define NOISE_MIN 0.001
 /* Adaptive clipping is that of Andrew and others (2021), with their constants. */
 #define CLIENTS_PER_DEVIATION 20
 #define CLIP_RATE 0.2
@@ -47,10 +46,31 @@ enum fl_code fl_budget_check(const struct fl_budget *budget, const struct fl_rec
 	if (recipe->has_noise_seed)
 		return fl_fail(err, FL_EUSAGE, "--noise-seed does not go with --ledger");
 	if (fl_recipe_has(recipe, "noise") &&
-	    (recipe->noise < NOISE_MIN || recipe->noise > FL_NOISE_MAX))
+	    (recipe->noise < FL_NOISE_MIN || recipe->noise > FL_NOISE_MAX))
 		return fl_fail(err, FL_EUSAGE, "--noise: with --ledger it is from %g to %g",
-			       NOISE_MIN, FL_NOISE_MAX);
+			       FL_NOISE_MIN, FL_NOISE_MAX);
 	return FL_OK;
+}
+
+void fl_put_ledger_mark(struct fl_buffer *line, struct fl_ledger_mark mark)
+{
+	fl_put_checksum(line, "ledger", mark.id);
+	fl_put_u64(line, "ledger_bytes", mark.end.offset);
+	fl_put_checksum(line, "ledger_xxh3", mark.end.chain);
+}
+
+struct fl_ledger_mark fl_ledger_mark_of(const struct fl_record *record)
+{
+	struct fl_ledger_mark mark;
+	struct fl_error unused;
+
+	if (fl_field_checksum(record, "ledger", FL_REQUIRED, &mark.id, &unused) != FL_OK ||
+	    fl_field_count(record, "ledger_bytes", FL_REQUIRED, INT64_MAX, &mark.end.offset,
+			   &unused) != FL_OK ||
+	    fl_field_checksum(record, "ledger_xxh3", FL_REQUIRED, &mark.end.chain, &unused) !=
+		    FL_OK)
+		return (struct fl_ledger_mark){ 0 };
+	return mark;
 }
 
 /* The deviation of the noise on the count of unclipped updates, or 0 if that is not released. */

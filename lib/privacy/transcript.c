@@ -45,7 +45,7 @@ struct fl_digest fl_vote_digest(const struct fl_transcript *transcript)
 	return digest_for(transcript, "flpipe secure vote", has_box, transcript->plan.count);
 }
 
-static bool is_new_point(const struct fl_transcript *transcript, const struct fl_point *point)
+static bool is_new_point(const struct fl_transcript *transcript, const struct fl_curve_point *point)
 {
 	for (size_t site = 0; site < transcript->plan.count; site++) {
 		const struct fl_public_keys *keys = fl_transcript_keys(transcript, site);
@@ -239,10 +239,10 @@ void fl_transcript_put(struct fl_buffer *text, const struct fl_transcript *trans
 }
 
 void fl_transcript_put_message(struct fl_buffer *text, const struct fl_transcript *transcript,
-			       size_t site)
+			       unsigned step, size_t site)
 {
-	if (transcript->lists)
-		put_step(text, transcript, transcript->lists - 1, site);
+	if (step)
+		put_step(text, transcript, step - 1, site);
 	else
 		put_plan(text, transcript);
 }
@@ -253,7 +253,7 @@ static enum fl_code stand_in_for(const struct fl_transcript *transcript, size_t 
 				 struct fl_error *err)
 {
 	struct fl_digest secret;
-	struct fl_point point;
+	struct fl_curve_point point;
 	bool is_right =
 		fl_point_of(&point, mask_key) &&
 		memcmp(&point, &fl_transcript_keys(transcript, site)->mask, sizeof(point)) == 0;

@@ -28,7 +28,8 @@ enum fl_secure_step {
 extern const char *const fl_secure_letter_names[FL_SECURE_STEPS]; /* For messages. */
 
 struct fl_public_keys {
-	struct fl_point channel, mask; /* To encrypt shares with, and to agree on masks with. */
+	struct fl_curve_point channel,
+		mask; /* To encrypt shares with, and to agree on masks with. */
 };
 
 struct fl_shares {
@@ -84,10 +85,10 @@ enum fl_code fl_transcript_accept(struct fl_transcript *transcript, size_t site,
 				  struct fl_error *err) FL_MUST_USE;
 void fl_transcript_free(struct fl_transcript *transcript); /* Wipes it, and leaves it zeroed. */
 
-/* Append the whole text; and the message that asks this site to take the step under way. */
+/* Append the whole text; and the message that asks this site to take a step. */
 void fl_transcript_put(struct fl_buffer *text, const struct fl_transcript *transcript);
 void fl_transcript_put_message(struct fl_buffer *text, const struct fl_transcript *transcript,
-			       size_t site);
+			       unsigned step, size_t site);
 
 /* What a site signs in its first letter, and in its vote. */
 struct fl_digest fl_keys_digest(const struct fl_transcript *transcript,

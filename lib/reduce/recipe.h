@@ -45,6 +45,11 @@ void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe);
 enum fl_code fl_recipe_from_record(struct fl_recipe *recipe, const struct fl_record *record,
 				   struct fl_error *err) FL_MUST_USE;
 
+static inline bool fl_recipe_is_weighted(const struct fl_recipe *recipe)
+{
+	return !recipe->unweighted && recipe->method.rule->traits & FL_RULE_WEIGHTED;
+}
+
 /* Whether the setting of this name was given. */
 bool fl_recipe_has(const struct fl_recipe *recipe, const char *name);
 /* The name of the first setting given that is not among `names`, which end with NULL; or NULL. */
