@@ -115,7 +115,8 @@ static enum fl_code open_runner(void *context, const struct fl_run_context *run,
 				struct fl_runner **runner, struct fl_error *err)
 {
 	struct options *options = context;
-	const struct fl_remote_options remote = { &options->endpoint, options->is_private,
+	const struct fl_remote_options remote = { &options->endpoint,
+						  options->is_private || run->plan->is_secure,
 						  &fl_cli_observer };
 
 	if (fl_plan_is_remote(run->plan))

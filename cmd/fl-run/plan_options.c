@@ -1,6 +1,7 @@
 #include "plan_options.h"
 
 #include "base/text.h"
+#include "cli/budget.h"
 #include "cli/cli.h"
 #include "cli/recipe.h"
 #include "flow/task/params.h"
@@ -28,6 +29,7 @@ enum {
 	KEY_AGGREGATORS,
 	KEY_RESULTS_TO,
 	KEY_SITE_MODELS,
+	KEY_SECURE,
 	KEY_HOOK, /* One for each hook. */
 };
 
@@ -51,6 +53,8 @@ static const struct argp_option option_list[] = {
 	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
 	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
 	{ "site-models", KEY_SITE_MODELS, NULL, 0, "evaluate: score each site's own model too" },
+	{ "secure", KEY_SECURE, NULL, 0,
+	  "Have the sites mask their updates, and learn only the sum" },
 	{ .doc = "Hooks, which sh runs in each round:", .group = 4 },
 	{ "before", KEY_HOOK + FL_HOOK_BEFORE, "CMD", 0,
 	  "Reads the last round's record, and prints parameters" },
@@ -111,6 +115,9 @@ static error_t parse_site_option(int key, char *arg, struct fl_plan *plan)
 		plan->is_shuffled =
 			fl_cli_choice("--order", arg, (const char *[]){ "fixed", "random", NULL });
 		break;
+	case KEY_SECURE:
+		plan->is_secure = true;
+		break;
 	case KEY_SITE_MODELS:
 		plan->has_site_models = true;
 		break;
@@ -132,6 +139,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = &options->cohort;
 		state->child_inputs[1] = &plan->close;
 		state->child_inputs[2] = &plan->recipe;
+		state->child_inputs[3] = &plan->budget;
 		break;
 	case KEY_WORKFLOW:
 		plan->workflow = fl_workflow_named(arg);
@@ -197,6 +205,8 @@ const struct argp fl_plan_argp = {
 	.children = (const struct argp_child[]){ { &fl_cohort_argp, 0, "Whom a round chooses:", 1 },
 						 { &fl_close_argp, 0, "When it closes:", 2 },
 						 { &fl_recipe_argp, 0, "", 3 },
+						 { &fl_central_budget_argp, 0,
+						   "Under a privacy budget:", 3 },
 						 { 0 } },
 };
 
@@ -206,6 +216,11 @@ void fl_plan_options_finish(struct fl_plan_options *options)
 	struct fl_error error;
 
 	plan->select = options->cohort.select;
+	plan->budget.sample_rate = plan->select.sample_rate;
+	if (plan->budget.ledger)
+		plan->select.sample_rate = fl_budget_rate(&plan->budget);
+	if (plan->is_secure && plan->workflow == &fl_fedavg)
+		plan->workflow = &fl_secure_fedavg;
 	if (!plan->name)
 		plan->name = plan->workflow->name;
 	if (!options->has_wait)

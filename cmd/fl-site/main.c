@@ -5,11 +5,13 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "cli/budget.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
 #include "cli/silence.h"
 #include "cli/stop.h"
 #include "flow/site/site.h"
+#include "privacy/mask_plan.h"
 #include "select/site_row.h"
 
 #define SILENCE_WITH_ONCE (2 * 3600.0)
@@ -22,6 +24,10 @@ enum {
 	KEY_PREEMPT,
 	KEY_PRIVATE,
 	KEY_RESIDENT,
+	KEY_SECURE,
+	KEY_MIN_SITES,
+	KEY_CLIP,
+	KEY_NOISE,
 	KEY_SEND,
 	KEY_SILENCE,
 	KEY_TIME_LIMIT
@@ -44,12 +50,18 @@ static const struct argp_option options[] = {
 	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
 	{ "resident", KEY_RESIDENT, NULL, 0,
 	  "Start the trainer once, and give it tasks on its stdin" },
+	{ "secure", KEY_SECURE, NULL, 0,
+	  "Take part in secure runs only, and never send a plain update" },
+	{ "min-sites", KEY_MIN_SITES, "M", 0, "Refuse a secure sum of fewer sites (default: 3)" },
 	{ "send", KEY_SEND, "GLOB", 0,
 	  "Also let these files of a trainer's output folder leave; repeatable" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
 	  "Abort a trainer after TIME (default: the run's)" },
+	{ .doc = "The site's own privacy budget, which needs all five:", .group = 1 },
+	{ "clip", KEY_CLIP, "C", 0, "Scale each update down to a norm of at most C" },
+	{ "noise", KEY_NOISE, "Z", 0, "Add exact Gaussian noise with the deviation Z x C" },
 	{ 0 },
 };
 
@@ -84,6 +96,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &arguments->endpoint;
 		state->child_inputs[1] = &arguments->no_sync;
+		state->child_inputs[2] = &site->budget;
+		fl_recipe_init(&site->guard);
 		return 0;
 	case KEY_NAME:
 		if (fl_id_check(site->id = arg, &err) != FL_OK)
@@ -107,6 +121,18 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_RESIDENT:
 		site->is_resident = true;
+		return 0;
+	case KEY_SECURE:
+		site->is_secure = true;
+		return 0;
+	case KEY_MIN_SITES:
+		site->min_sites = fl_cli_count("--min-sites", arg, 2, FL_SECURE_SITES_MAX);
+		return 0;
+	case KEY_CLIP:
+	case KEY_NOISE:
+		if (fl_recipe_set(&site->guard, key == KEY_CLIP ? "clip" : "noise", arg, &err) !=
+		    FL_OK)
+			fl_cli_usage("%s", err.message);
 		return 0;
 	case KEY_SEND:
 		site->sendable[arguments->sendable_count++] = arg;
@@ -139,9 +165,29 @@ static enum fl_code put_keys(void *line, struct fl_record *record, struct fl_err
 	return code;
 }
 
+static void check_privacy(const struct fl_site_options *site, const char *kit)
+{
+	struct fl_error err;
+
+	if (site->is_private && !kit)
+		fl_cli_usage("--private: nothing can be unsealed without --kit");
+	if (site->is_secure && !kit)
+		fl_cli_usage("--secure: nothing can be signed without --kit");
+	if (site->is_secure && site->own_model)
+		fl_cli_usage("--model does not go with --secure, which lets no plain model out");
+	if (fl_budget_check(&site->budget, &site->guard, &err) != FL_OK)
+		fl_cli_usage("%s", err.message);
+	if (site->budget.ledger && !site->guard.noise)
+		fl_cli_usage("--ledger needs --noise; fl-budget finds one for a number of rounds");
+	if (!site->budget.ledger && site->guard.given)
+		fl_cli_usage("--%s needs --ledger", site->guard.clip ? "clip" : "noise");
+}
+
 int main(int argc, char **argv)
 {
-	const struct argp_child children[] = { { &fl_endpoint_argp }, { &fl_no_sync_argp }, { 0 } };
+	const struct argp_child children[] = {
+		{ &fl_endpoint_argp }, { &fl_no_sync_argp }, { &fl_budget_argp, .group = 1 }, { 0 }
+	};
 	const struct argp argp = { .options = options,
 				   .parser = parse_option,
 				   .args_doc = "[KEY=VALUE]... -- TRAINER...",
@@ -159,12 +205,13 @@ int main(int argc, char **argv)
 	if (!*site->trainer)
 		fl_cli_usage("a trainer must follow --");
 	fl_endpoint_choose_server(&arguments.endpoint);
-	if (site->is_private && !arguments.endpoint.kit)
-		fl_cli_usage("--private: nothing can be unsealed without --kit");
+	check_privacy(site, arguments.endpoint.kit);
 	if (site->is_once && !site->silence)
 		site->silence = SILENCE_WITH_ONCE;
 	if (arguments.keys.operand_count)
 		code = fl_read_records(&arguments.keys, put_keys, &keys, &err);
+	if (site->min_sites) /* The coordinator sets a round's threshold by this key. */
+		fl_put_u64(&keys, "min_sites", site->min_sites);
 	site->keys = keys.data;
 	site->endpoint = &arguments.endpoint;
 	site->output_flags = arguments.no_sync ? FL_OUTPUT_NO_SYNC : 0;

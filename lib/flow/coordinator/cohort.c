@@ -174,6 +174,16 @@ static void avoid_used_terms(struct fl_run *run)
 	run->record.is_term_unused = true;
 }
 
+/* The most that any of these sites asks for with --min-sites, or 0 in a run that is not secure. */
+static size_t largest_min_sites(const struct fl_run *run, const struct fl_names *sites)
+{
+	size_t min_sites = 0;
+
+	for (size_t i = 0; run->plan->is_secure && i < sites->count; i++)
+		run->runner->card_of(run->runner, sites->items[i], &min_sites);
+	return min_sites;
+}
+
 /* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. If --select has
  * yet to choose it, this only lists them in `eligible`. */
 static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
@@ -190,6 +200,10 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 		FL_TRY(fl_register(run->state, &list->rows, NULL, err));
 	}
 	fl_names_split(&online, &list->online);
+
+	const size_t min_sites = largest_min_sites(run, &online);
+
+	select.min = FL_MAX(select.min, (uint32_t)min_sites);
 	if (!online.count) /* An empty list would allow everybody. */
 		fl_names_add(&online, "");
 	select.filter.ids = allowed->items;
@@ -207,6 +221,11 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	free(online.items);
 	if (code != FL_OK || !is_new)
 		return code == FL_ELATER ? FL_NO : code;
+	if (!asks_hook && !select.sample_rate && round->count < min_sites)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--secure: a cohort of %zu is too small, as the sites' --min-sites is up to %zu",
+			round->count, min_sites);
 	avoid_used_terms(run);
 	return check_durations(run, round, err);
 }
@@ -263,11 +282,17 @@ static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
 	return code == FL_OK || code == FL_NO ? fl_run_check_stop(run, err) : code;
 }
 
-/* How many clients must be eligible without --min: as many as the round needs to succeed. */
-static uint32_t least_eligible(const struct fl_plan *plan)
+/* How many clients must be eligible without --min: as many as the round needs to succeed. A
+ * budget's first round waits for all the sites that it is to count on. */
+static uint32_t least_eligible(const struct fl_run *run)
 {
+	const struct fl_plan *plan = run->plan;
 	const size_t everyone = plan->select.fraction ? 1 : FL_MAX(plan->sites.count, 1);
 
+	if (run->ledger && !run->record.population && fl_plan_is_remote(plan))
+		return (uint32_t)FL_MAX(everyone, plan->budget.population);
+	if (plan->is_secure)
+		return FL_MAX(plan->select.k, plan->close.quorum);
 	if (plan->select.k)
 		return (uint32_t)FL_MAX(plan->select.k, fl_plan_quorum(plan, 1));
 	return (uint32_t)fl_plan_quorum(plan, everyone);
@@ -282,7 +307,7 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 
 	run->waited = 0;
 	*round = (struct fl_round){ 0 };
-	select.min = select.min ? select.min : least_eligible(run->plan);
+	select.min = select.min ? select.min : least_eligible(run);
 	select.filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
 	while ((code = try_to_select(run, select, most_updates, round, err)) == FL_NO) {
 		const double now = run->runner->now(run->runner);

@@ -7,12 +7,14 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "flow/coordinator/budget.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/evaluation.h"
 #include "flow/coordinator/lock.h"
 #include "flow/coordinator/outputs.h"
 #include "flow/coordinator/round.h"
+#include "flow/coordinator/secure.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/task/models.h"
 #include "flow/workflow/workflow.h"
@@ -77,6 +79,7 @@ static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_er
 	FL_TRY(self->options->open_runner(self->options->context, &run->context, &run->runner,
 					  err));
 	run->runner->wake = self->options->stop;
+	FL_TRY(fl_run_open_ledger(run, err));
 	if (run->record.done)
 		return FL_OK;
 	/* A quorum is for sites that fail, not for one that was started a moment after the rest. */
@@ -97,6 +100,9 @@ static fl_perform *const perform[FL_STEP_KIND_COUNT] = {
 	[FL_STEP_PUBLISH] = fl_step_publish,
 	[FL_STEP_HALT] = fl_step_halt,
 	[FL_STEP_FINISH] = fl_step_finish,
+	[FL_STEP_PLAN_SUM] = fl_step_plan_sum,
+	[FL_STEP_EXCHANGE] = fl_step_exchange,
+	[FL_STEP_DROP_KEYS] = fl_step_drop_keys,
 	[FL_STEP_SELECT_SCORERS] = fl_step_select_scorers,
 	[FL_STEP_OPEN_SCORES] = fl_step_open_scores,
 	[FL_STEP_CLOSE_SCORES] = fl_step_close_scores,
@@ -126,7 +132,7 @@ static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
 			code = fl_run_begin_again(run, err);
 	}
 	/* A run that stops within a round, or at its end, still leaves the models it made. */
-	if (code == FL_ELATER && (view->round || run->has_ended) &&
+	if ((code == FL_ELATER || code == FL_EDENIED) && (view->round || run->has_ended) &&
 	    fl_run_export(run, &second) != FL_OK)
 		fl_warn(run->observer, "%s", second.message);
 	return code;
@@ -180,6 +186,8 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	fl_close(&self.out_lock);
 	fl_close(&run->lock);
 	fl_run_view_free(&run->view);
+	fl_transcript_free(&run->transcript);
+	fl_ledger_close(run->ledger);
 	fl_evaluation_free(run->evaluation);
 	fl_buffer_free(&run->recipe);
 	fl_buffer_free(&run->warned);

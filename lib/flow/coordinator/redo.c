@@ -37,9 +37,7 @@ enum fl_code fl_run_lose_all(struct fl_run *run, const char *why)
 
 bool fl_run_round_was_abandoned(const struct fl_run *run)
 {
-	const struct fl_round_row *row = fl_round_find(&run->state->tables, run->state_round);
-
-	return row && fl_text_is(fl_entry_get(&run->state->tables, row->entry, "abandoned"), "yes");
+	return fl_text_is(fl_run_round_get(run, "abandoned"), "yes");
 }
 
 /* Where sites train one after another: whether the turn built on the model made at `place`. */
@@ -85,7 +83,7 @@ void fl_run_reopen(struct fl_run *run)
 	struct fl_redo *redo = &run->redo;
 	const bool asks_all =
 		view->is_closed && (redo->remakes_all || fl_run_round_was_abandoned(run) ||
-				    !fl_run_view_count(view, FL_REPORT_OK));
+				    (!fl_run_view_count(view, FL_REPORT_OK) && !run->ledger));
 
 	for (struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
 		if (turn->outcome != FL_REPORT_OK ?
@@ -138,7 +136,8 @@ static bool withdraw(struct fl_run *run, struct fl_turn *turn)
 enum fl_code fl_run_withdraw_removed(struct fl_run *run, bool is_thorough, struct fl_error *err)
 {
 	struct fl_tables *tables = &run->state->tables;
-	bool is_anyone_left = false, begins_again = false;
+	/* A budget's sample is never drawn again, even if it is empty. */
+	bool is_anyone_left = run->ledger, begins_again = false;
 
 	FL_TRY(fl_state_begin(run->state, FL_STATE_READ, err));
 

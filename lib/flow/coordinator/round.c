@@ -6,9 +6,11 @@
 #include "base/memory.h"
 #include "base/name_summary.h"
 #include "flow/coordinator/best.h"
+#include "flow/coordinator/budget.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/outputs.h"
+#include "flow/coordinator/private_reduce.h"
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/steering.h"
 #include "flow/coordinator/task_batch.h"
@@ -18,16 +20,8 @@
 #include "flow/task/params.h"
 #include "flow/task/report.h"
 #include "net/mail_item.h"
-#include "state/entry.h"
 
 #define SPARE_TRIES 3 /* A round is begun again once for each client, and this many times more. */
-
-static uint64_t round_entry(const struct fl_run *run)
-{
-	const struct fl_round_row *row = fl_round_find(&run->state->tables, run->state_round);
-
-	return row ? row->entry : 0;
-}
 
 /* Report the unrecorded turns in one transaction, which also closes the round if `close` is given.
  * The store is synced first, so that the state never names a model that a crash could lose. */
@@ -79,7 +73,8 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 					  .takeovers = record->takeovers,
 					  .base = fl_recorded_input(&record->model),
 					  .previous = record->previous,
-					  .recipe = run->recipe.data };
+					  .recipe = run->recipe.data,
+					  .is_secure = run->plan->is_secure };
 
 	enum fl_code code = fl_run_select(run, select, most_updates, &stored, err);
 
@@ -90,7 +85,7 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 		fl_turns_load(&run->view, &stored);
 		fl_run_reopen(run);
 
-		const char *seed = fl_entry_get(&run->state->tables, round_entry(run), "seed");
+		const char *seed = fl_run_round_get(run, "seed");
 
 		run->view.seed = seed ? strtoull(seed, NULL, 10) : 0;
 	}
@@ -102,21 +97,44 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 						       code;
 }
 
-/* A round whose whole cohort has been removed is given up, and drawn anew. */
+/* A run whose budget is spent still exports and delivers what it has made. */
+static enum fl_code stop_if_spent(struct fl_run *run, struct fl_error *err)
+{
+	const enum fl_code code = fl_run_check_budget(run, err);
+	struct fl_error second;
+
+	if (code == FL_EDENIED && run->record.done && fl_step_finish(run, NULL, &second) != FL_OK)
+		fl_warn(run->observer, "%s", second.message);
+	return code;
+}
+
+static bool is_anyone_left(const struct fl_run_view *view)
+{
+	for (size_t i = 0; i < view->count; i++)
+		if (!view->turns[i].is_withdrawn)
+			return true;
+	return false;
+}
+
+/* A round whose whole cohort has been removed, or is not the sample that a budget counts on, is
+ * given up and drawn anew. */
 enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
+	FL_TRY(stop_if_spent(run, err));
 	FL_TRY(fl_steer_before(run, err));
 
-	const enum fl_code code = load_round(run, step->count, false, err);
+	enum fl_code code = load_round(run, step->count, false, err);
 
+	if (code == FL_NO && is_anyone_left(&run->view))
+		return FL_NO;
+	if (code == FL_OK)
+		code = fl_run_check_sample(run, err);
 	if (code != FL_NO)
 		return code;
-	for (size_t i = 0; i < run->view.count; i++)
-		if (!run->view.turns[i].is_withdrawn)
-			return FL_NO;
 	FL_TRY(record_turns(run, err));
 	FL_TRY(fl_run_abandon_round(run, err));
-	return load_round(run, step->count, true, err);
+	FL_TRY(load_round(run, step->count, true, err));
+	return fl_run_check_sample(run, err);
 }
 
 enum fl_code fl_run_begin_again(struct fl_run *run, struct fl_error *err)
@@ -169,7 +187,7 @@ static enum fl_code halt_without_quorum(struct fl_run *run, size_t quorum, struc
 	}
 	for (size_t i = 0; i < view->count; i++)
 		has_lost_sites |= view->turns[i].is_silent;
-	if (has_lost_sites && !run->plan->close.has_quorum)
+	if (has_lost_sites && !run->plan->close.has_quorum && !view->is_secure)
 		fl_buffer_add_text(&why, "; --quorum lets a round close without some");
 
 	const enum fl_code code = fl_step_halt(run, &(struct fl_step){ .reason = why.data }, err);
@@ -188,7 +206,7 @@ static void warn_of_missing_weights(const struct fl_run *run)
 
 	for (size_t i = 0; i < view->count; i++)
 		if (view->turns[i].outcome == FL_REPORT_OK &&
-		    isnan(fl_turn_weight(&view->turns[i])))
+		    isnan(fl_report_weight(view->turns[i].report)))
 			fl_name_summary_add(&summary, view->turns[i].site);
 	fl_name_summary_end(&summary);
 	if (summary.count && summary.count < fl_run_view_count(view, FL_REPORT_OK))
@@ -228,7 +246,7 @@ static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_e
 		fl_put(&fields, "abandoned", "no");
 
 	const struct fl_close_options options = { .has_quorum = true,
-						  .quorum = 1,
+						  .quorum = !run->ledger,
 						  .fastest = run->plan->close.fastest,
 						  .is_serial = is_serial,
 						  .amends = run->redo.amends,
@@ -265,11 +283,19 @@ static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
 				struct fl_turn *turn, struct fl_error *err)
 {
 	const bool has_moments = run->plan->recipe.optimizer;
+	const bool is_private = run->ledger || run->plan->is_secure;
 	const uint32_t done = run->record.done;
 	char *before = has_moments && done ? fl_moments_path(&run->store, done) : NULL;
 	char *after = has_moments ? fl_moments_path(&run->store, done + 1) : NULL;
-	const struct fl_task_reduction job = { &run->store, task,	   before,
-					       after,	    run->observer, &run->warned };
+	const struct fl_task_reduction job = { &run->store,
+					       task,
+					       before,
+					       after,
+					       run->observer,
+					       &run->warned,
+					       .reduce =
+						       is_private ? fl_run_reduce_privately : NULL,
+					       .context = run };
 	const enum fl_code code = fl_reduce_updates(&job, &turn->model, err);
 
 	turn->outcome = FL_REPORT_OK;
@@ -278,7 +304,7 @@ static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
 	if (code == FL_OK)
 		return FL_OK;
 	FL_TRY(fl_run_check_inputs(run, task));
-	if (code != FL_EDATA && code != FL_EUSAGE && code != FL_ELATER)
+	if (is_private || (code != FL_EDATA && code != FL_EUSAGE && code != FL_ELATER))
 		return fl_fail_at(err, "round %u", run->view.round);
 
 	const struct fl_error why = *err;
@@ -361,6 +387,7 @@ static enum fl_code advance_record(struct fl_run *run, const struct fl_task_inpu
 	fl_set_id(record->previous, model->maker);
 	fl_record_model(&record->model, model);
 	record->takeovers = 0;
+	record->clip = run->next_clip;
 	record->done++;
 	if (is_global)
 		fl_run_judge(run, fl_figure_as_shown(scores.data, run->plan->metric));

@@ -6,12 +6,20 @@
 #include "base/file.h"
 #include "flow/coordinator/lock.h"
 #include "flow/runner/attempt.h"
+#include "state/entry.h"
 
 #define BACKUP_PATIENCE 3600.0
 
 bool fl_run_has_next_round(const struct fl_run *run)
 {
 	return fl_run_round_find(&run->state->tables, run->plan->name, run->record.done + 1);
+}
+
+const char *fl_run_round_get(const struct fl_run *run, const char *key)
+{
+	const struct fl_round_row *row = fl_round_find(&run->state->tables, run->state_round);
+
+	return row ? fl_entry_get(&run->state->tables, row->entry, key) : NULL;
 }
 
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)

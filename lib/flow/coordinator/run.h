@@ -39,6 +39,9 @@ struct fl_run {
 		/* How many clients were ever registered, and how many still are, as last read. */
 		uint64_t registry;
 	} redo;
+	struct fl_transcript transcript; /* That of a secure round. */
+	struct fl_ledger *ledger; /* NULL without --ledger. */
+	double next_clip; /* Under --clip-quantile: the clip that the round in hand has led to. */
 	struct fl_evaluation *evaluation; /* The table of scores, if one was begun. */
 
 	double exported; /* When last.EXT was written, on fl_monotonic. */
@@ -54,6 +57,8 @@ double fl_run_latest_deadline(const struct fl_run *run);
 double fl_run_deadline(const struct fl_run *run);
 /* Whether the state has the round that follows the last complete one. */
 bool fl_run_has_next_round(const struct fl_run *run);
+/* A field that the state has for the round in hand, or NULL. */
+const char *fl_run_round_get(const struct fl_run *run, const char *key);
 /* FL_ELATER if the run has been told to stop. */
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 

@@ -97,6 +97,10 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.scored = count_of(&line, "scored"),
 		.delivered = count_of(&line, "delivered"),
 		.clock = fmax(fl_record_real(&line, "clock"), 0),
+		.ledger = checksum_of(fl_record_get(&line, "ledger")),
+		.noise = fmax(fl_record_real(&line, "noise"), 0),
+		.population = count_of(&line, "population"),
+		.clip = fmax(fl_record_real(&line, "clip"), 0),
 		.has_kept = fl_record_get(&line, "kept"),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
@@ -147,6 +151,11 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	fl_put_given(&fields, "kept", record->has_kept ? "yes" : NULL);
 	put_unless_zero(&fields, "patience", record->patience);
 	fl_put_given(&fields, "ended", early_ends[record->ended]);
+	if (record->ledger)
+		fl_put_checksum(&fields, "ledger", record->ledger);
+	put_unless_zero(&fields, "noise", record->noise);
+	put_unless_zero(&fields, "population", record->population);
+	put_unless_zero(&fields, "clip", record->clip);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -166,6 +175,12 @@ static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 
 	fl_recipe_put(recipe, &plan->recipe);
 	fl_put_given(recipe, "reduce", plan->hooks[FL_HOOK_REDUCE] ? "hook" : NULL);
+	fl_put_given(recipe, "secure", plan->is_secure ? "yes" : NULL);
+	put_unless_zero(recipe, "epsilon", plan->budget.epsilon);
+	put_unless_zero(recipe, "delta", plan->budget.delta);
+	put_unless_zero(recipe, "sample-rate", plan->budget.sample_rate);
+	put_unless_zero(recipe, "population", plan->budget.population);
+	put_unless_zero(recipe, "clip-quantile", plan->budget.clip_quantile);
 	*fixed = (struct fl_record){ 6,
 				     { { "workflow", plan->workflow->name },
 				       { "venue", venues[plan->venue] },

@@ -34,6 +34,12 @@ struct fl_run_record {
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 
+	/* Under a privacy budget. Each is 0 until it is known. */
+	uint64_t ledger; /* Its id. */
+	double noise;
+	uint32_t population;
+	double clip; /* The next round's, if --clip-quantile has moved it. */
+
 	bool is_term_unused; /* Not stored: no earlier start of the run can have used this term. */
 
 	/* For fl-status. */

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "flow/coordinator/redo.h"
 #include "flow/runner/attempt.h"
+#include "flow/task/boxes.h"
 #include "flow/task/models.h"
 #include "flow/task/report.h"
 
@@ -31,6 +32,8 @@ static enum fl_code check_model(const struct fl_run *run, const struct fl_task *
 {
 	struct fl_label found;
 
+	if (task->message)
+		return fl_box_check(&run->store, task, run->ledger, model, err);
 	if (!*model->text ||
 	    (task->input_count &&
 	     !fl_text_is(fl_label_extension(model), fl_label_extension(&task->inputs[0].model))))
@@ -47,7 +50,7 @@ static enum fl_code check_model(const struct fl_run *run, const struct fl_task *
 	return code;
 }
 
-static enum fl_code accept_result(const struct fl_run *run, const struct fl_task *task,
+static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task,
 				  const struct fl_result *result, struct fl_turn *turn,
 				  struct fl_error *err)
 {
@@ -55,7 +58,11 @@ static enum fl_code accept_result(const struct fl_run *run, const struct fl_task
 
 	if (result->ending != FL_DONE)
 		return fl_fail(err, FL_EDATA, "%s", result->reason);
-	if (task->action != FL_EVALUATE && task->action != FL_KEEP)
+	if (task->action == FL_AGREE)
+		return fl_transcript_accept(&run->transcript,
+					    fl_mask_plan_find(&run->transcript.plan, task->site),
+					    result->letter, err);
+	if (fl_task_makes_model(task))
 		FL_TRY(check_model(run, task, &result->model, err));
 	FL_TRY(fl_report_put_received(&report, result->report ? result->report : "", err));
 	free(turn->report);
@@ -101,7 +108,7 @@ static enum fl_code check_for_loss(const struct batch *batch, const struct fl_ta
 static enum fl_code take_result(struct batch *batch, const struct fl_result *result,
 				struct fl_error *err)
 {
-	struct fl_turn *turn = &batch->view->turns[FL_MIN(result->name.step, batch->view->count)];
+	struct fl_turn *turn = &batch->view->turns[result->name.step % (batch->view->count + 1)];
 	struct fl_task *task = turn->task;
 	struct fl_error why;
 
@@ -235,10 +242,10 @@ static enum fl_code await_results(struct batch batch, size_t enough, struct fl_e
 	return code;
 }
 
-static enum fl_code submit(struct fl_run *run, struct fl_run_view *view, struct fl_task *task,
+enum fl_code fl_run_submit(struct fl_run *run, struct fl_run_view *view, struct fl_task *task,
 			   struct fl_error *err)
 {
-	view->turns[task->name.step].task = task;
+	view->turns[task->name.step % (view->count + 1)].task = task;
 	return run->runner->submit(run->runner, task, err);
 }
 
@@ -258,7 +265,7 @@ enum fl_code fl_step_submit(struct fl_run *run, struct fl_step *step, struct fl_
 
 	step->task = NULL;
 	run->view.turns[task->name.step].place = step->place;
-	return submit(run, &run->view, task, err);
+	return fl_run_submit(run, &run->view, task, err);
 }
 
 enum fl_code fl_step_wait(struct fl_run *run, struct fl_step *step, struct fl_error *err)
@@ -294,10 +301,19 @@ enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, dou
 	struct fl_turn *turn = &run->view.turns[task->name.step];
 
 	turn->outcome = FL_NO_REPORT;
-	FL_TRY(submit(run, &run->view, fl_task_copy(task), err));
+	FL_TRY(fl_run_submit(run, &run->view, fl_task_copy(task), err));
 	FL_TRY(await_results((struct batch){ run, &run->view, deadline }, SIZE_MAX, err));
 	cancel(run, &run->view);
 	fl_turns_fail_missing(turn, turn + 1);
+	return FL_OK;
+}
+
+enum fl_code fl_run_collect(struct fl_run *run, struct fl_run_view *view, double deadline,
+			    fl_record_turns *record_turns, size_t enough, struct fl_error *err)
+{
+	FL_TRY(await_results((struct batch){ run, view, deadline, record_turns }, enough, err));
+	cancel(run, view);
+	fl_turns_fail_missing(view->turns, view->turns + view->count);
 	return FL_OK;
 }
 
@@ -313,9 +329,6 @@ enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_run_view *view, 
 		task.action == FL_KEEP ? fl_run_latest_deadline(run) : fl_run_deadline(run);
 
 	for (size_t i = 0; i < view->count; i++)
-		FL_TRY(submit(run, view, fl_task_for_turn(run->plan, view, i, task), err));
-	FL_TRY(await_results((struct batch){ run, view, deadline }, SIZE_MAX, err));
-	cancel(run, view);
-	fl_turns_fail_missing(view->turns, view->turns + view->count);
-	return FL_OK;
+		FL_TRY(fl_run_submit(run, view, fl_task_for_turn(run->plan, view, i, task), err));
+	return fl_run_collect(run, view, deadline, NULL, SIZE_MAX, err);
 }

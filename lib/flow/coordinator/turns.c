@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "flow/task/boxes.h"
 #include "flow/task/report.h"
 #include "select/feedback.h"
 #include "state/clients.h"
@@ -38,7 +39,9 @@ static void load_turn(struct fl_turn *turn, const struct fl_member *member,
 		turn->report = fl_strdup(member->report);
 		if (fl_record_get(&record, "side_xxh3"))
 			fl_parse_checksum(fl_record_get(&record, "side_xxh3"), &side);
-		turn->model = fl_label_of(checksum, side, fl_label_extension(&view->base.model));
+		turn->model = fl_label_of(checksum, side,
+					  view->is_secure ? FL_BOX_EXTENSION :
+							    fl_label_extension(&view->base.model));
 		turn->place = (uint32_t)fmin(fmax(fl_report_figure(turn->report, "turn"), 0), 1e9);
 	} else if (view->is_closed || fl_report_figure(member->report, "term") >= view->term) {
 		turn->outcome = FL_REPORT_FAILED;

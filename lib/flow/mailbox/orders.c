@@ -128,7 +128,7 @@ static void put_key(struct fl_buffer *text, const struct fl_group_key *key)
 /* An older site must refuse what it would ignore, and can follow all else. */
 static bool needs_version_2(const struct fl_orders *orders)
 {
-	bool is_needed = orders->key_count;
+	bool is_needed = orders->key_count || orders->is_secure;
 
 	for (size_t i = 0; i < orders->party_count; i++)
 		is_needed |= orders->parties[i].is_group;
@@ -167,6 +167,9 @@ void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 	fl_put_checksum(text, "token", orders->token);
 	fl_put_u64(text, "serial", orders->serial);
 	fl_put_label(text, "resend", &orders->resend);
+	fl_put_given(text, "secure", orders->is_secure ? "yes" : NULL);
+	fl_put_given(text, "seal_boxes", orders->seals_boxes ? "yes" : NULL);
+	fl_put_label(text, "box", &orders->box);
 	fl_put_end(text);
 	for (size_t i = 0; i < orders->party_count; i++)
 		put_party(text, &orders->parties[i]);
@@ -197,6 +200,9 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 		return fl_fail(err, FL_EDATA, "run= is missing");
 	if (fl_record_get(&line, "resend") && !fl_label_get(&orders->resend, &line, "resend"))
 		return fl_fail(err, FL_EDATA, "resend= is no model's label");
+	orders->is_secure = fl_field_yes(&line, "secure");
+	orders->seals_boxes = fl_field_yes(&line, "seal_boxes");
+	fl_label_get(&orders->box, &line, "box");
 	orders->run = fl_strdup(run);
 	return FL_OK;
 }

@@ -6,8 +6,8 @@
 
 #define FL_TASK_NAME_SIZE 40
 /* The newest version of orders. A site tells the server that it reads this one, and a site that
- * does not tell reads 1. Version 2 has parameters and groups' keys, and its readers can reduce
- * partial models. */
+ * does not tell reads 1. Version 2 has parameters, groups' keys and secure rounds, and its readers
+ * can reduce partial models. */
 #define FL_ORDERS_VERSION 2
 
 /* A kit, or a group's key, that a private run's items are sealed to. */
@@ -30,6 +30,10 @@ struct fl_orders {
 	uint64_t token;
 	uint64_t serial; /* Each has a higher one, so that old orders cannot pass for new. */
 	struct fl_label resend; /* A model of the site's that the server lacks. May be empty. */
+	bool is_secure,
+		seals_boxes; /* The run has --secure; and --private, so boxes are sealed too. */
+	struct fl_label
+		box; /* The site's last box, which it keeps in case the coordinator loses it. */
 	struct fl_party *parties; /* The coordinator comes first. None unless private. */
 	size_t party_count;
 	struct fl_group_key *keys; /* The groups' keys, sealed to the site. */

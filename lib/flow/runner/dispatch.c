@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "flow/mailbox/orders.h"
+#include "flow/task/boxes.h"
 
 void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task)
 {
@@ -143,10 +144,13 @@ enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct f
 				    const char *maker, struct fl_error *err)
 {
 	struct fl_mail_item item = run_item(dispatch, NULL);
+	const bool is_sealed = fl_label_is_box(model) ?
+				       dispatch->run->plan->venue == FL_AT_SITES_SEALED :
+				       dispatch->client.card != NULL;
 
 	item.from = maker;
 	return fl_take_model(&dispatch->client, item, model,
-			     &(struct fl_opener){ dispatch->client.card ? maker : NULL }, err);
+			     &(struct fl_opener){ is_sealed ? maker : NULL }, err);
 }
 
 /* The mail client's FL_NO says that the run is not open, but a runner's would mean a deadline. */
@@ -215,6 +219,8 @@ static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_c
 	dispatch->serial = FL_MAX(dispatch->serial + 1, (uint64_t)(fl_wall_clock() * 1e6));
 	*orders = (struct fl_orders){ fl_strdup(plan->name), dispatch->run->token, dispatch->serial,
 				      contact->resend };
+	orders->is_secure = plan->is_secure && contact->orders_version >= 2;
+	orders->seals_boxes = orders->is_secure && plan->venue == FL_AT_SITES_SEALED;
 	TAILQ_FOREACH(pending, &dispatch->pending, all)
 		if (pending->contact == contact && !pending->has_result) {
 			struct fl_task *task = fl_task_copy(pending->task);

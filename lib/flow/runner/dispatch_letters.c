@@ -77,11 +77,6 @@ static void on_resent(struct fl_dispatch *dispatch, struct fl_contact *site,
 	*site->resend.text = '\0';
 }
 
-static bool makes_model(const struct fl_task *task)
-{
-	return task->action != FL_EVALUATE && task->action != FL_KEEP;
-}
-
 /* Fetch a result's model. FL_NO if the site must send it again. A failure of our own disk or of the
  * link is returned as it is, since the site is not to blame. */
 static enum fl_code collect_model(struct fl_dispatch *dispatch,
@@ -110,7 +105,7 @@ static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contac
 		return FL_NO;
 	}
 	if (result->ending == FL_DONE &&
-	    makes_model(pending->task) != (*result->model.text != '\0'))
+	    fl_task_makes_model(pending->task) != (*result->model.text != '\0'))
 		fl_result_fail(result, FL_FAILED, "the site's result does not fit its task");
 	if (*result->model.text && pending->task->audience == FL_FOR_COORDINATOR)
 		FL_TRY(collect_model(dispatch, pending, &result->model, err));

@@ -5,9 +5,12 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/maths.h"
 #include "base/memory.h"
 #include "flow/runner/dispatch.h"
+#include "flow/task/report.h"
 #include "keys/certificate.h"
+#include "privacy/mask_plan.h"
 #include "select/site_row.h"
 
 #define RESENDING_PATIENCE (24 * 3600.0)
@@ -268,6 +271,8 @@ static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct f
 /* An option of the plan that a site of the first release would ignore or fail at, or NULL. */
 static const char *newer_option(const struct fl_plan *plan)
 {
+	if (plan->is_secure)
+		return "--secure";
 	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
 		return "--op lora";
 	if (plan->hooks[FL_HOOK_BEFORE])
@@ -312,6 +317,18 @@ static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
 	return FL_OK;
 }
 
+static const char *card_of(struct fl_runner *runner, const char *id, size_t *min_sites)
+{
+	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
+	const struct fl_contact *site = fl_roster_find(&dispatch->roster, id);
+	const double asked = fl_if_nan(fl_report_figure(site->keys, "min_sites"), FL_MIN_SITES);
+
+	if (!site->card || fl_dispatch_is_gone(dispatch, site))
+		return NULL;
+	*min_sites = (size_t)fmax((double)*min_sites, fmin(asked, FL_SECURE_SITES_MAX));
+	return site->card;
+}
+
 static void release(struct fl_runner *runner)
 {
 	struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
@@ -331,12 +348,14 @@ static void release(struct fl_runner *runner)
 
 static enum fl_code load_kit(struct fl_dispatch *dispatch, const char *kit, struct fl_error *err)
 {
+	const char *flag = dispatch->run->plan->is_secure ? "--secure" : "--private";
+
 	if (!kit)
-		return fl_fail(err, FL_EUSAGE, "--private: nothing can be sealed without --kit");
+		return fl_fail(err, FL_EUSAGE, "%s: nothing can be sealed without --kit", flag);
 	FL_TRY(fl_mail_client_load_kit(&dispatch->client, kit, err));
 	fl_certificate_identity(dispatch->client.kit.certificate, &dispatch->self);
 	if (dispatch->self.role != FL_ROLE_ADMIN)
-		return fl_fail(err, FL_EDENIED, "%s: --private needs an admin's kit", kit);
+		return fl_fail(err, FL_EDENIED, "%s: %s needs an admin's kit", kit, flag);
 	dispatch->keyring =
 		(struct fl_keyring){ dispatch->run, &dispatch->roster, &dispatch->client.kit };
 	return fl_keyring_load(&dispatch->keyring, err);
@@ -365,8 +384,8 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 	struct remote *remote = fl_alloc(1, sizeof(*remote));
 
 	*remote = (struct remote){
-		.runner = { submit, next, cancel, now, release, fetch, retain, list_sites, finish,
-			    .wake = run->stop },
+		.runner = { submit, next, cancel, now, release, fetch, retain, list_sites, card_of,
+			    finish, .wake = run->stop },
 		.dispatch = { run, { .store = run->store, .observer = options->observer } },
 		.mail = &remote->dispatch.client.mail,
 		.connect_timeout = options->endpoint->connect_timeout,

@@ -44,6 +44,9 @@ struct fl_runner {
 	/* Append the sites as they are now, with online=yes or no, as rows for fl_register. */
 	enum fl_code (*list_sites)(struct fl_runner *runner, struct fl_buffer *rows,
 				   struct fl_error *err);
+	/* The certificate of a site that is online, or NULL. With one, *min_sites is raised to the
+	 * site's --min-sites. */
+	const char *(*card_of)(struct fl_runner *runner, const char *site, size_t *min_sites);
 	/* Tell the sites that the run is complete, so that they clean up. It may go on later, and
 	 * with `keeps_models` it will then need models that only the server has. */
 	enum fl_code (*finish)(struct fl_runner *runner, bool keeps_models, struct fl_error *err);

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "net/wire.h"
 #include "record/stored_format.h"
 
@@ -76,6 +77,7 @@ struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_o
 		fl_orders_add_finished(orders, *finished);
 		finished->result = (struct fl_result){ 0 };
 	}
+	orders->box = old->token == orders->token ? old->box : (struct fl_label){ 0 };
 	fl_orders_free(old);
 	*old = *orders;
 	*orders = (struct fl_orders){ 0 };
@@ -111,8 +113,8 @@ enum fl_code fl_site_run_save(const struct fl_site_folder *folder, const struct 
 
 	fl_orders_put(&text, &run->orders);
 
-	const enum fl_code code =
-		fl_write_file(path, text.data, text.size, folder->store.flags, err);
+	const enum fl_code code = fl_write_file(path, text.data, text.size,
+						folder->store.flags | FL_OUTPUT_PRIVATE, err);
 
 	fl_buffer_free(&text);
 	free(path);
@@ -158,6 +160,7 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl
 	STAILQ_FOREACH(run, &folder->runs, all) {
 		const struct fl_orders *orders = &run->orders;
 
+		fl_buffer_add(&kept, &orders->box, size);
 		for (size_t i = 0; i < orders->task_count; i++)
 			for (size_t j = 0; j < orders->tasks[i]->input_count; j++)
 				fl_buffer_add(&kept, &orders->tasks[i]->inputs[j].model, size);

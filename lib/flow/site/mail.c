@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "flow/task/boxes.h"
 #include "flow/task/kept.h"
 #include "flow/task/params.h"
 #include "net/wire.h"
@@ -70,10 +71,14 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 			       const struct fl_finished_task *finished, bool must_replace,
 			       struct fl_error *err)
 {
-	struct fl_readers readers = fl_orders_readers(&run->orders, finished->audience);
 	const struct fl_label *label = &finished->result.model;
+	const bool is_sealed =
+		fl_label_is_box(label) ? run->orders.seals_boxes : run->orders.party_count > 0;
+	struct fl_readers readers = is_sealed ?
+					    fl_orders_readers(&run->orders, finished->audience) :
+					    (struct fl_readers){ 0 };
 	const enum fl_code code =
-		run->orders.party_count && !readers.count ?
+		is_sealed && !readers.count ?
 			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label->text) :
 			fl_send_model(&site->client, fl_site_run_item(run, NULL), label, &readers,
 				      must_replace, err);

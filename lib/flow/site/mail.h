@@ -9,6 +9,7 @@ struct fl_site {
 	struct fl_site_folder folder;
 	struct fl_mail_client client;
 	struct fl_buffer word; /* The last kind=word line, to repeat after connecting again. */
+	struct fl_ledger *ledger; /* NULL without --ledger. */
 	bool needs_pruning;
 };
 

@@ -1,6 +1,7 @@
 /* The options of fl-site(1). */
 #pragma once
 #include "net/dial.h"
+#include "privacy/release.h"
 
 struct fl_site_options {
 	const struct fl_endpoint *endpoint;
@@ -11,7 +12,10 @@ struct fl_site_options {
 	const char **sendable; /* The globs of --send, ending with NULL. */
 	char *const *trainer;
 	double silence, time_limit; /* 0: the default. */
-	bool is_resident, is_once, preempts, is_private;
+	bool is_resident, is_once, preempts, is_private, is_secure;
+	size_t min_sites; /* 0: the default. */
+	struct fl_budget budget;
+	struct fl_recipe guard; /* The budget's clip and noise. */
 	unsigned output_flags; /* enum fl_output_flags */
 	int stop; /* The site ends when this descriptor is readable. */
 	const struct fl_observer *observer;

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "flow/runner/local.h"
+#include "flow/site/guard.h"
 #include "flow/site/work.h"
 #include "keys/certificate.h"
 
@@ -236,6 +237,7 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	site->folder.store.observer = options->observer;
 	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
+	FL_TRY(fl_guard_open(site, err));
 	FL_TRY(open_runner(agent, err));
 	return open_mail(agent, err);
 }
@@ -258,6 +260,7 @@ enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_erro
 		agent.worker.runner->free(agent.worker.runner);
 	if (agent.worker.quick_runner)
 		agent.worker.quick_runner->free(agent.worker.quick_runner);
+	fl_ledger_close(agent.site.ledger);
 	fl_site_folder_close(&agent.site.folder);
 	fl_buffer_free(&agent.site.word);
 	fl_close(&agent.wake);

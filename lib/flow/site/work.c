@@ -5,6 +5,9 @@
 
 #include "base/memory.h"
 #include "flow/runner/attempt.h"
+#include "flow/site/screen.h"
+#include "flow/site/secure.h"
+#include "flow/task/boxes.h"
 
 static const char *const activities[FL_ACTION_COUNT] = {
 	[FL_TRAIN] = "training", [FL_EVALUATE] = "evaluating", [FL_REDUCE] = "reducing",
@@ -54,6 +57,8 @@ static enum fl_code record(struct fl_site *site, struct fl_site_run *run, struct
 				   task->site);
 		free(place);
 	}
+	if (fl_label_is_box(&result.model))
+		run->orders.box = result.model;
 	result.task_checksum = fl_task_checksum(task);
 	fl_orders_add_finished(&run->orders, (struct fl_finished_task){ result, task->audience });
 	return fl_site_run_save(&site->folder, run, err);
@@ -116,8 +121,11 @@ static enum fl_code start_tasks(struct fl_site_worker *worker, struct fl_site_ru
 
 	while (worker->run != run && (task = first_ready(site, run))) {
 		struct fl_site_run *holder = worker->run;
+		struct fl_result result;
 
-		if (!fl_task_needs_trainer(task)) {
+		if (fl_site_screen_task(site, run, task, &result)) {
+			FL_TRY(conclude(site, run, result, err));
+		} else if (!fl_task_needs_trainer(task)) {
 			FL_TRY(do_at_once(worker, run, task, err));
 		} else if (!holder) {
 			FL_TRY(begin(worker, run, task, err));
@@ -134,6 +142,8 @@ static enum fl_code start_tasks(struct fl_site_worker *worker, struct fl_site_ru
 
 static enum fl_code clean_up(struct fl_site *site, struct fl_site_run *run, struct fl_error *err)
 {
+	if (run->orders.is_secure)
+		FL_TRY(fl_site_erase_secrets(site, run, err));
 	fl_site_run_clear(run);
 	FL_TRY(fl_site_run_save(&site->folder, run, err));
 	FL_TRY(fl_site_folder_prune(&site->folder, err));
@@ -163,7 +173,8 @@ enum fl_code fl_site_worker_review(struct fl_site_worker *worker, struct fl_erro
 		/* A resident trainer ends with the last run that it worked for. */
 		if (run->has_ended && !worker->run && run->orders.token == worker->token)
 			worker->runner->close_idle(worker->runner);
-		if (run->has_ended && (run->orders.task_count || run->orders.finished_count))
+		if (run->has_ended &&
+		    (run->orders.task_count || run->orders.finished_count || run->orders.is_secure))
 			FL_TRY(clean_up(worker->site, run, err));
 	}
 	return FL_OK;
@@ -180,5 +191,12 @@ enum fl_code fl_site_worker_wait(struct fl_site_worker *worker, double deadline,
 		abort_task(worker);
 	FL_TRY(worker->runner->next(worker->runner, deadline, &result, err));
 	worker->run = NULL;
-	return conclude(worker->site, run, result, err);
+
+	const bool prunes = fl_site_screen_result(
+		worker->site, fl_orders_task(&run->orders, result.name), &result);
+
+	FL_TRY(record(worker->site, run, result, err));
+	if (prunes)
+		FL_TRY(fl_site_folder_prune(&worker->site->folder, err));
+	return send_word(worker->site, run, (struct fl_site_word){ "waiting", result.reason }, err);
 }

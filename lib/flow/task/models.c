@@ -86,7 +86,8 @@ static enum fl_code check_suspects(const struct fl_task_reduction *job,
 	struct fl_error why;
 
 	for (size_t i = 0; i < job->task->input_count; i++)
-		if ((has_failed || (i > 0 && result->verdicts[i - 1].fault)) &&
+		if ((has_failed ||
+		     (i > 0 && i <= result->count && result->verdicts[i - 1].fault)) &&
 		    fl_store_check(job->store, &job->task->inputs[i].model, &why) != FL_OK) {
 			*err = why;
 			code = why.code;
@@ -111,7 +112,9 @@ enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_la
 		.moments = job->moments,
 		.moments_out = job->moments_out,
 		.quorum = job->task->quorum,
-		.round = job->task->name.round,
+		/* Where each site applies the recipe, each turn needs noise of its own. */
+		.round = job->task->name.round |
+			 (job->task->applies_recipe ? (uint64_t)job->task->name.step << 32 : 0),
 		/* The store syncs the model later. Only moments must be synced here. */
 		.output_flags = job->store->flags | (job->moments_out ? 0 : FL_OUTPUT_NO_SYNC),
 		.wants_checksum = true,
@@ -122,7 +125,8 @@ enum fl_code fl_reduce_updates(const struct fl_task_reduction *job, struct fl_la
 	loaded.recipe.skip_bad = job->skips_bad;
 	list_updates(&inputs, job);
 	if (code == FL_OK)
-		code = fl_reduce_files(&reduction, &result, err);
+		code = job->reduce ? job->reduce(job->context, &reduction, &result, err) :
+				     fl_reduce_files(&reduction, &result, err);
 	code = check_suspects(job, &result, code, err);
 	*label = fl_label_of(result.checksum, 0, fl_label_extension(base));
 	if (code == FL_OK && fl_text_ends(output, "/"))

@@ -1,7 +1,7 @@
 /* Checking and reducing the models of a task. */
 #pragma once
 #include "flow/task/task.h"
-#include "reduce/recipe.h"
+#include "reduce/reduction.h"
 
 /* A task's recipe, whose patterns point into `text`. Free that, after a failure too. */
 struct fl_task_recipe {
@@ -41,6 +41,10 @@ struct fl_task_reduction {
 	struct fl_buffer *warned; /* The warnings so far, which are not repeated. May be NULL. */
 	/* Nobody has checked the updates, so leave out bad ones while the quorum holds. */
 	bool skips_bad;
+	/* If set, it takes the place of fl_reduce_files. */
+	enum fl_code (*reduce)(void *context, const struct fl_reduction *reduction,
+			       struct fl_reduce_result *result, struct fl_error *err);
+	void *context;
 };
 
 /* Reduce the updates into the store. After a failure, the store has only those that are intact. */

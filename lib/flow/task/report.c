@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/maths.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -117,4 +118,9 @@ double fl_report_figure(const char *fields, const char *key)
 
 	free(text);
 	return figure;
+}
+
+double fl_report_weight(const char *fields)
+{
+	return fl_if_nan(fl_report_figure(fields, "weight"), fl_report_figure(fields, "samples"));
 }

@@ -18,3 +18,5 @@ enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report
 				    struct fl_error *err) FL_MUST_USE;
 /* The number under `key` in fields that one of those calls made, or NaN. Accepts NULL. */
 double fl_report_figure(const char *fields, const char *key);
+/* The report's `weight`, else its `samples`, else NaN. */
+double fl_report_weight(const char *fields);

@@ -150,6 +150,13 @@ enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 	return code;
 }
 
+enum fl_code fl_store_import_moving(const struct fl_store *store, const char *path,
+				    struct fl_label *label, struct fl_error *err)
+{
+	FL_TRY(fl_label_model(label, path, err));
+	return fl_store_adopt(store, path, label, err);
+}
+
 enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err)
 {
 	char *any = fl_format("%s/model", store->folder);

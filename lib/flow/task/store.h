@@ -32,6 +32,9 @@ enum fl_code fl_store_import(const struct fl_store *store, const char *path, str
 /* Move in a model from the same file system, whose label is known to be right. */
 enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 			    const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
+/* Compute the label of the model at `path`, and move the model in. */
+enum fl_code fl_store_import_moving(const struct fl_store *store, const char *path,
+				    struct fl_label *label, struct fl_error *err) FL_MUST_USE;
 /* Make the store's models durable. Call this before storing anything that names one. */
 enum fl_code fl_store_sync(const struct fl_store *store, struct fl_error *err) FL_MUST_USE;
 /* Put a copy at `stem` and the model's extension, as "out/last" gives out/last.npz. An old

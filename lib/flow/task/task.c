@@ -9,10 +9,11 @@
 #include "base/text.h"
 #include "flow/task/params.h"
 #include "net/wire.h"
+#include "privacy/transcript.h"
 #include "reduce/reducer.h"
 
-const char *const fl_action_names[FL_ACTION_COUNT] = { "train", "evaluate", "reduce", "offer",
-						       "keep" };
+const char *const fl_action_names[FL_ACTION_COUNT] = { "train", "evaluate", "reduce",
+						       "offer", "keep",	    "agree" };
 const char *const fl_audience_names[FL_AUDIENCE_COUNT] = { "coordinator", "aggregators", "all" };
 static const char *const ending_names[FL_ENDING_COUNT] = { "done", "failed", "silent" };
 
@@ -20,7 +21,7 @@ static const struct {
 	size_t least, most;
 } input_counts[FL_ACTION_COUNT] = {
 	[FL_TRAIN] = { 1, 1 }, [FL_EVALUATE] = { 1, 1 }, [FL_REDUCE] = { 2, FL_INPUTS_MAX + 1 },
-	[FL_OFFER] = { 0, 0 }, [FL_KEEP] = { 1, 2 },
+	[FL_OFFER] = { 0, 0 }, [FL_KEEP] = { 1, 2 },	 [FL_AGREE] = { 0, 0 },
 };
 
 static char *copy_text(const char *text)
@@ -41,6 +42,7 @@ struct fl_task *fl_task_copy(const struct fl_task *task)
 	copy->site = copy_text(task->site);
 	copy->recipe = copy_text(task->recipe);
 	copy->params = copy_text(task->params);
+	copy->message = copy_text(task->message);
 	copy->run = copy_text(task->run);
 	copy->inputs = inputs;
 	return copy;
@@ -56,6 +58,7 @@ void fl_task_free(struct fl_task *task)
 	free((char *)task->site);
 	free((char *)task->recipe);
 	free((char *)task->params);
+	free((char *)task->message);
 	free((char *)task->run);
 	free(task);
 }
@@ -75,6 +78,7 @@ uint64_t fl_task_checksum(const struct fl_task *task)
 	put_name(&line, task->name);
 	fl_put_given(&line, "recipe", task->recipe);
 	fl_put_given(&line, "params", task->params);
+	fl_put_given(&line, "message", task->message);
 	for (size_t i = 0; i < task->input_count; i++) {
 		fl_put(&line, "model", task->inputs[i].model.text);
 		if (task->action == FL_REDUCE)
@@ -102,6 +106,10 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 	fl_put_given(lines, "params", task->params);
 	if (task->kept_round)
 		fl_put_u64(lines, "kept", task->kept_round);
+	if (task->message) {
+		fl_put_u64(lines, "secure_step", task->secure_step);
+		fl_put(lines, "message", task->message);
+	}
 	fl_put_end(lines);
 	for (size_t i = 0; i < task->input_count; i++) {
 		fl_put_label(lines, "model", &task->inputs[i].model);
@@ -149,6 +157,19 @@ static enum fl_code take_label(const struct fl_record *record, struct fl_label *
 	return FL_OK;
 }
 
+static enum fl_code take_message(struct fl_task *task, const struct fl_record *record,
+				 struct fl_error *err)
+{
+	task->message = fl_record_get(record, "message");
+	if (!task->message && task->action != FL_AGREE)
+		return FL_OK;
+	FL_TRY(take_number(record, "secure_step", &task->secure_step, err));
+	if (!task->message || !*task->message || task->secure_step >= FL_SECURE_STEPS ||
+	    task->action != (task->secure_step == FL_SECURE_BOX ? FL_TRAIN : FL_AGREE))
+		return fl_fail(err, FL_EDATA, "its message, action and secure_step do not fit");
+	return FL_OK;
+}
+
 static enum fl_code take_head(struct fl_task *task, const struct fl_record *record,
 			      struct fl_error *err)
 {
@@ -166,6 +187,7 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 		FL_TRY(take_number(record, "kept", &task->kept_round, err));
 	task->action = action;
 	task->audience = audience;
+	FL_TRY(take_message(task, record, err));
 	task->site = fl_record_get(record, "site");
 	task->recipe = fl_record_get(record, "recipe");
 	task->applies_recipe = fl_field_yes(record, "apply");
@@ -245,6 +267,7 @@ void fl_result_free(struct fl_result *result)
 {
 	free(result->reason);
 	free(result->report);
+	free(result->letter);
 	*result = (struct fl_result){ 0 };
 }
 
@@ -257,6 +280,7 @@ void fl_result_put(struct fl_buffer *line, const struct fl_result *result)
 	fl_put_label(line, "model", &result->model);
 	fl_put_given(line, "doubt", result->is_in_doubt ? "yes" : NULL);
 	fl_put_given(line, "kept", result->has_kept ? "yes" : NULL);
+	fl_put_given(line, "letter", result->letter);
 	if (result->task_checksum)
 		fl_put_checksum(line, "task_xxh3", result->task_checksum);
 }
@@ -278,5 +302,6 @@ enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *r
 		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
 	result->is_in_doubt = fl_field_yes(record, "doubt");
 	result->report = copy_text(fl_record_get(record, "report"));
+	result->letter = copy_text(fl_record_get(record, "letter"));
 	return FL_OK;
 }

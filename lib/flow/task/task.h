@@ -17,6 +17,7 @@ enum fl_action {
 	FL_REDUCE, /* Takes the round's base and then the updates, and makes one model. */
 	FL_OFFER, /* Takes nothing, and gives the site's own model. */
 	FL_KEEP, /* Takes the last model, and the best if there is one, to keep at the site. */
+	FL_AGREE, /* Takes a message of a secure round, and gives a letter. */
 	FL_ACTION_COUNT
 };
 extern const char *const fl_action_names[FL_ACTION_COUNT];
@@ -61,6 +62,10 @@ struct fl_task {
 	const char *params; /* As in params.h, or NULL. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	uint32_t kept_round; /* The round whose kept state the trainer must get. 0: the newest. */
+	/* In a secure round: the coordinator's message, and its enum fl_secure_step. Training then
+	 * makes a box. Otherwise NULL. */
+	const char *message;
+	uint32_t secure_step;
 	const struct fl_task_input *inputs;
 	size_t input_count;
 	/* Its run, for the trainer. A task's lines leave these out, since orders state them. */
@@ -71,6 +76,11 @@ struct fl_task {
 static inline bool fl_task_needs_trainer(const struct fl_task *task)
 {
 	return task->action == FL_TRAIN || task->action == FL_EVALUATE;
+}
+
+static inline bool fl_task_makes_model(const struct fl_task *task)
+{
+	return task->action == FL_TRAIN || task->action == FL_REDUCE || task->action == FL_OFFER;
 }
 
 /* Whether the task has that name. A NULL name matches every task. */
@@ -107,6 +117,7 @@ struct fl_result {
 	char *reason; /* NULL if it is done. */
 	char *report; /* The trainer's fields, with a duration. May be NULL. */
 	struct fl_label model;
+	char *letter; /* The answer to an FL_AGREE task, or NULL. */
 	uint64_t task_checksum; /* Set by a site, unless it is of the first release. */
 	struct fl_label lost; /* The input that it failed for, if nobody has that any more. */
 	bool has_kept; /* The trainer left a new kept state. */

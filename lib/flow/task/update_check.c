@@ -227,9 +227,7 @@ enum fl_code fl_update_store_shared(const struct fl_store *store, const struct f
 			       write_shared(base_path, path, &loaded.recipe, shared, err) :
 			       FL_NO;
 	if (code == FL_OK)
-		code = fl_label_model(label, shared, err);
-	if (code == FL_OK)
-		code = fl_store_adopt(store, shared, label, err);
+		code = fl_store_import_moving(store, shared, label, err);
 	free(loaded.text);
 	free(shared);
 	free(base_path);

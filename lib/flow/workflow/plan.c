@@ -40,6 +40,8 @@ size_t fl_plan_quorum(const struct fl_plan *plan, size_t cohort)
 			     close->fastest    ? close->fastest :
 						 cohort;
 
+	if (plan->budget.ledger)
+		return 0;
 	return FL_MAX(FL_MAX(asked, 1), fl_method_least_inputs(&plan->recipe.method));
 }
 

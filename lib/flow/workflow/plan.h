@@ -1,5 +1,6 @@
 /* A run's plan: the options of fl-run that say what it is to do. */
 #pragma once
+#include "privacy/release.h"
 #include "reduce/recipe.h"
 #include "select/close.h"
 #include "select/select.h"
@@ -52,6 +53,8 @@ struct fl_plan {
 	double wait; /* Seconds to wait for enough clients. */
 	struct fl_close_options close;
 	struct fl_recipe recipe;
+	struct fl_budget budget;
+	bool is_secure;
 	double time_limit;
 	struct fl_buffer params; /* As in params.h. */
 
@@ -66,6 +69,12 @@ static inline bool fl_plan_is_remote(const struct fl_plan *plan)
 	return plan->venue >= FL_AT_SITES;
 }
 
+/* Whether the updates are averaged by their reports' weights. */
+static inline bool fl_plan_is_weighted(const struct fl_plan *plan)
+{
+	return fl_recipe_is_weighted(&plan->recipe) && !plan->budget.ledger;
+}
+
 /* Whether --best goes by a key of --after, and not by one of the reports. */
 bool fl_plan_has_global_metric(const struct fl_plan *plan);
 
@@ -75,6 +84,7 @@ void fl_names_add(struct fl_names *names, const char *name);
 /* Add each id of a list in which each ends with a NUL. */
 void fl_names_split(struct fl_names *names, const struct fl_buffer *ids);
 
-/* How many ok reports a round with a cohort of this size needs. It is at least 1. */
+/* How many ok reports a round with a cohort of this size needs. It is at least 1, but under a
+ * budget it is 0, since a round's success must not show who came. */
 size_t fl_plan_quorum(const struct fl_plan *plan, size_t cohort);
 void fl_plan_free(struct fl_plan *plan); /* Frees the lists, but not their strings. */

@@ -52,3 +52,17 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 		task.params = plan->params.data;
 	return fl_task_copy(&task);
 }
+
+struct fl_task *fl_secure_task(const struct fl_plan *plan, const struct fl_run_view *view,
+			       size_t turn, struct fl_task task)
+{
+	struct fl_task *copy = fl_task_for_turn(plan, view, turn, task);
+	struct fl_buffer message = { 0 };
+
+	fl_transcript_put_message(&message, view->transcript, task.secure_step,
+				  fl_mask_plan_find(&view->transcript->plan, copy->site));
+	copy->message = message.data;
+	if (task.action == FL_AGREE)
+		copy->name.step += (task.secure_step + 1) * (uint32_t)(view->count + 1);
+	return copy;
+}

@@ -20,6 +20,12 @@ enum fl_step_kind {
 	FL_STEP_HALT, /* Stop the run for `reason`. The same command tries the round again. */
 	FL_STEP_FINISH, /* Export and deliver the results, and end the run. */
 
+	/* Secure rounds of training. */
+	FL_STEP_PLAN_SUM, /* Give the view its transcript: that of an attempt under way, or a new
+			     one. */
+	FL_STEP_EXCHANGE, /* Collect the letters of its next step, and make their list final. */
+	FL_STEP_DROP_KEYS, /* Have the next start of the run begin a new attempt. */
+
 	/* Rounds that each score one model, whose results are recorded as cells of a table. */
 	FL_STEP_SELECT_SCORERS, /* Choose the sites, once for all models. */
 	FL_STEP_OPEN_SCORES, /* Begin with the model at `path`, or else that of the site `owner`. */
@@ -56,3 +62,6 @@ void fl_steps_free(struct fl_next_steps *steps);
 /* A copy of `task` for that turn, with its name, site, limits and recipe filled in. */
 struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run_view *view,
 				 size_t turn, struct fl_task task);
+/* The same for a step of the view's secure sum, with the message for that turn's site. */
+struct fl_task *fl_secure_task(const struct fl_plan *plan, const struct fl_run_view *view,
+			       size_t turn, struct fl_task task);

@@ -58,15 +58,13 @@ void fl_training_side_by_side(struct fl_next_steps *steps, const struct fl_plan 
 	/* The first to finish are the fastest only if all start together. */
 	const bool is_race =
 		fastest && (!view->width || view->width >= fl_run_view_count(view, FL_NO_REPORT));
-	const bool is_weighted =
-		!plan->recipe.unweighted && plan->recipe.method.rule->traits & FL_RULE_WEIGHTED;
 
 	if (fl_training_goes_on(plan, view))
 		fl_steps_ask_all(steps, plan, view, task,
 				 is_race ? FL_MAX(fastest, quorum) : SIZE_MAX);
 	else
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_CLOSE, .count = quorum,
-						      .is_weighted = is_weighted });
+						      .is_weighted = fl_plan_is_weighted(plan) });
 }
 
 void fl_training_reduce(struct fl_next_steps *steps, const struct fl_plan *plan,

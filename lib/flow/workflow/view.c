@@ -42,8 +42,13 @@ size_t fl_run_view_count(const struct fl_run_view *view, enum fl_outcome outcome
 
 size_t fl_run_view_quorum(const struct fl_run_view *view, const struct fl_plan *plan)
 {
+	const struct fl_transcript *transcript = view->transcript;
 	size_t cohort = 0;
 
+	if (transcript && transcript->lists > FL_SECURE_BOX)
+		return fl_transcript_count(transcript, FL_SECURE_BOX);
+	if (transcript)
+		return FL_MAX(transcript->threshold, plan->close.quorum);
 	for (size_t i = 0; i < view->count; i++)
 		cohort += !view->turns[i].is_withdrawn;
 	return fl_plan_quorum(plan, cohort);
@@ -80,14 +85,8 @@ void fl_turn_fail(struct fl_turn *turn, const char *reason)
 	turn->is_unrecorded = true;
 }
 
-double fl_turn_weight(const struct fl_turn *turn)
-{
-	return fl_if_nan(fl_report_figure(turn->report, "weight"),
-			 fl_report_figure(turn->report, "samples"));
-}
-
 struct fl_task_input fl_turn_model(const struct fl_turn *turn)
 {
 	return (struct fl_task_input){ turn->model, turn->site,
-				       fl_if_nan(fl_turn_weight(turn), 1) };
+				       fl_if_nan(fl_report_weight(turn->report), 1) };
 }

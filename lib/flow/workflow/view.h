@@ -2,6 +2,7 @@
 #pragma once
 #include "flow/task/task.h"
 #include "flow/workflow/plan.h"
+#include "privacy/transcript.h"
 
 /* One site's part in a round. It owns its strings and its task. */
 struct fl_turn {
@@ -34,11 +35,16 @@ struct fl_run_view {
 	struct fl_task_input base; /* The model that the round began with. */
 	const char *previous; /* The site that made that model in the round before, or NULL. */
 	/* There are `count` turns in the order of their sites' ids, and then one more for the
-	 * reduction. The `step` in a task's name is the index of its turn. */
+	 * reduction. The `step` in a task's name is the index of its turn, modulo count + 1. */
 	struct fl_turn *turns;
 	size_t count;
 	bool is_cut_short; /* Some of its tasks were cancelled. */
 	bool is_closed; /* Its reports are final. */
+
+	bool is_secure; /* Its sites send boxes in the place of updates. */
+	const struct fl_transcript *transcript; /* That of its secure sum, once that is planned. */
+	bool needs_no_boxes; /* It is secure, but too few were sampled, so it releases only noise.
+			      */
 };
 
 /* Replace the turns by a fresh one for each site. */
@@ -55,7 +61,5 @@ uint64_t fl_run_view_draw(const struct fl_run_view *view, const char *site);
 
 void fl_turn_forget(struct fl_turn *turn); /* Make it a turn that has yet to be taken. */
 void fl_turn_fail(struct fl_turn *turn, const char *reason);
-/* The report's `weight`, else its `samples`, else NaN. */
-double fl_turn_weight(const struct fl_turn *turn);
-/* The model that a turn made, with that weight or else 1. */
+/* The model that a turn made, with its report's weight or else 1. */
 struct fl_task_input fl_turn_model(const struct fl_turn *turn);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "flow/task/params.h"
 
-extern const struct fl_workflow fl_fedavg, fl_cyclic, fl_swarm, fl_evaluate;
+extern const struct fl_workflow fl_cyclic, fl_swarm, fl_evaluate;
 const struct fl_workflow *const fl_workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm, &fl_evaluate,
 						   NULL };
 
@@ -46,6 +46,8 @@ static const char *foreign_option(const struct fl_plan *plan)
 		{ "order", plan->is_shuffled },
 		{ "aggregators", plan->aggregators.count },
 		{ "optimizer", plan->recipe.optimizer },
+		{ "secure", plan->is_secure },
+		{ "ledger", plan->budget.ledger },
 	};
 
 	for (size_t i = 0; i < FL_COUNT(options); i++)
@@ -94,6 +96,36 @@ static enum fl_code check_steering(const struct fl_plan *plan, struct fl_error *
 	return FL_OK;
 }
 
+/* Under a budget, nothing but chance may decide who counts, and nothing but the noisy mean which
+ * model results. */
+static enum fl_code check_budget(const struct fl_plan *plan, struct fl_error *err)
+{
+	const struct {
+		const char *name;
+		bool is_given;
+	} options[] = {
+		{ "-k", plan->select.k },
+		{ "--fraction", plan->select.fraction > 0 },
+		{ "--overcommit", plan->select.overcommit > 0 },
+		{ "--min", plan->select.min },
+		{ "--quorum", plan->close.has_quorum },
+		{ "--fastest", plan->close.fastest },
+		{ "--patience", plan->patience },
+		{ "--best", plan->best },
+		{ "--before", plan->hooks[FL_HOOK_BEFORE] },
+		{ "--select", plan->hooks[FL_HOOK_SELECT] },
+		{ "--reduce", plan->hooks[FL_HOOK_REDUCE] },
+		{ "--start without --model", plan->start && !plan->models.count },
+	};
+
+	FL_TRY(fl_budget_check(&plan->budget, &plan->recipe, err));
+	for (size_t i = 0; plan->budget.ledger && i < FL_COUNT(options); i++)
+		if (options[i].is_given)
+			return fl_fail(err, FL_EUSAGE, "%s does not go with --ledger",
+				       options[i].name);
+	return FL_OK;
+}
+
 enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 {
 	const char *option = foreign_option(plan);
@@ -103,9 +135,12 @@ enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 			err, FL_EUSAGE,
 			"--run: a name is 1 to %d letters, digits, dots, dashes and underscores, and starts with no dot",
 			FL_RUN_NAME_MAX);
+	if (option && plan->workflow == &fl_secure_fedavg)
+		return fl_fail(err, FL_EUSAGE, "--%s does not go with --secure", option);
 	if (option)
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with the workflow %s", option,
 			       plan->workflow->name);
+	FL_TRY(check_budget(plan, err));
 	FL_TRY(plan->workflow->check(plan, err));
 	FL_TRY(check_steering(plan, err));
 	return check_counts(plan, err);

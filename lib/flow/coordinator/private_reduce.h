@@ -1,0 +1,10 @@
+/* Reducing a round that is secure, under a budget, or both. */
+#pragma once
+#include "flow/coordinator/run.h"
+#include "reduce/reduction.h"
+
+/* It takes the place of fl_reduce_files in a struct fl_task_reduction, with the run as its context.
+ */
+enum fl_code fl_run_reduce_privately(void *run, const struct fl_reduction *reduction,
+				     struct fl_reduce_result *result,
+				     struct fl_error *err) FL_MUST_USE;

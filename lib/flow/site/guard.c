@@ -1,0 +1,190 @@
+#include "flow/site/guard.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "flow/task/models.h"
+#include "privacy/transcript.h"
+#include "record/stored_format.h"
+
+#define MARK_PATH "%s/ledger-mark"
+
+static const struct fl_stored_format mark_format = { "flpipe-ledger-mark", 1 };
+
+/* `note` stays empty if there is no mark yet. Its strings lie in `text`. */
+static enum fl_code load_mark(const struct fl_site *site, struct fl_buffer *text,
+			      struct fl_record *note, struct fl_error *err)
+{
+	char *path = fl_format(MARK_PATH, site->folder.path);
+	enum fl_code code = fl_read_file(path, FL_LINE_MAX, text, err);
+
+	note->count = 0;
+	if (code == FL_OK && fl_parse_format(note, text, &mark_format, err) != FL_OK)
+		code = fl_fail_at(err, "%s", path);
+	free(path);
+	return code == FL_ENOINPUT ? FL_OK : code;
+}
+
+static enum fl_code store_mark(const struct fl_site *site, struct fl_error *err)
+{
+	char *path = fl_format(MARK_PATH, site->folder.path);
+	struct fl_buffer line = { 0 };
+
+	fl_put_format(&line, &mark_format);
+	fl_put(&line, "file", fl_path_name(site->options->budget.ledger));
+	fl_put_ledger_mark(&line, fl_ledger_mark(site->ledger));
+	fl_put_end(&line);
+
+	const enum fl_code code = fl_write_file(path, line.data, line.size, 0, err);
+
+	fl_buffer_free(&line);
+	free(path);
+	return code;
+}
+
+/* A ledger of another name is a new budget, which the site's owner has chosen. */
+enum fl_code fl_guard_open(struct fl_site *site, struct fl_error *err)
+{
+	const struct fl_budget *budget = &site->options->budget;
+	struct fl_buffer text = { 0 };
+	struct fl_record note;
+
+	if (!budget->ledger)
+		return FL_OK;
+
+	const enum fl_code code = load_mark(site, &text, &note, err);
+	const struct fl_ledger_mark mark = fl_ledger_mark_of(&note), none = { 0 };
+	const bool is_same_file =
+		fl_text_is(fl_record_get(&note, "file"), fl_path_name(budget->ledger));
+
+	fl_buffer_free(&text);
+	FL_TRY(code);
+	FL_TRY(fl_ledger_open(&site->ledger, budget->ledger, budget->epsilon, budget->delta,
+			      is_same_file ? mark : none, err));
+	FL_TRY(fl_ledger_check_mark(site->ledger, mark, err));
+	return store_mark(site, err);
+}
+
+/* The coordinator knows who came, so sampling earns nothing. */
+static struct fl_charge charge_of(const struct fl_site *site, const struct fl_task *task)
+{
+	return (struct fl_charge){ task->run, task->token, task->name.round, 1,
+				   site->options->guard.noise };
+}
+
+enum fl_code fl_guard_admit(struct fl_site *site, const struct fl_task *task, struct fl_error *err)
+{
+	const struct fl_charge charge = charge_of(site, task);
+
+	if (!site->ledger)
+		return FL_OK;
+	if (task->action == FL_EVALUATE || task->action == FL_OFFER)
+		return fl_fail(
+			err, FL_EDENIED,
+			"the site keeps a privacy budget, and lets out nothing but noisy updates");
+	/* A secure site finds out when it is asked for its keys, so that the others can do without
+	 * it. */
+	if (task->action == FL_TRAIN ? !task->message :
+				       task->message && task->secure_step == FL_SECURE_KEYS)
+		return fl_ledger_check(site->ledger, &charge, err);
+	return FL_OK;
+}
+
+/* Where updates are differences, so is the result, and what has no noise is zero. */
+static enum fl_code release_update(struct fl_release *release, struct fl_words *words,
+				   const char *plain, const char *noisy, struct fl_error *err)
+{
+	const struct fl_reduction reduction = { words->recipe, .output = noisy,
+						.output_flags = FL_OUTPUT_NO_SYNC };
+	struct fl_encoding update = { .weight = 1, .terms = 1 };
+	uint64_t unused;
+
+	FL_TRY(fl_words_open(words, NULL, err));
+	FL_TRY(fl_words_open_update(words, plain, &update.model, err));
+
+	enum fl_code code = fl_words_measure(words, &update, err);
+
+	if (code == FL_OK)
+		code = fl_words_add(words, &update, err);
+	fl_model_close(update.model);
+	FL_TRY(code);
+	FL_TRY(fl_release_words(release, words, err));
+	if (!words->recipe->deltas)
+		return fl_words_decode(words, (struct fl_decoding){ 1, 1 }, &reduction, &unused,
+				       err);
+	return fl_words_decode_bare(
+		words, 1, noisy,
+		&(struct fl_model_output_options){ words->base, .flags = FL_OUTPUT_NO_SYNC },
+		&unused, err);
+}
+
+/* Of the run's recipe, only what an update holds counts. A task that applies the recipe has already
+ * made a whole model of its difference. */
+static struct fl_recipe guard_recipe(const struct fl_site *site, const struct fl_task *task,
+				     const struct fl_recipe *asked)
+{
+	struct fl_recipe recipe = site->options->guard;
+
+	recipe.deltas = asked->deltas && !task->applies_recipe;
+	recipe.choice = asked->choice;
+	recipe.has_dtype = asked->has_dtype;
+	recipe.dtype = asked->dtype;
+	return recipe;
+}
+
+/* All that the coordinator can vary in a task makes it another release. */
+static char *occasion_of(const struct fl_task *task)
+{
+	struct fl_buffer lines = { 0 };
+	struct fl_task same = *task;
+
+	same.name = (struct fl_task_name){ task->name.round };
+	same.message = NULL;
+	fl_task_put(&lines, &same);
+	return lines.data;
+}
+
+static enum fl_code replace_update(struct fl_site *site, const struct fl_task *task,
+				   const struct fl_recipe *asked, struct fl_label *model,
+				   struct fl_error *err)
+{
+	const struct fl_store *store = &site->folder.store;
+	const struct fl_recipe recipe = guard_recipe(site, task, asked);
+	char *base = fl_store_path(store, &task->inputs[0].model),
+	     *plain = fl_store_path(store, model);
+	char *noisy = fl_format("%s/noisy%s", store->folder, fl_label_extension(model));
+	struct fl_release release = { site->ledger, charge_of(site, task), occasion_of(task), 1 };
+	struct fl_words words = { &recipe, true, base, -1 };
+	enum fl_code code = fl_remove_tree(noisy, err);
+
+	if (code == FL_OK)
+		code = release_update(&release, &words, plain, noisy, err);
+	if (code == FL_OK)
+		code = fl_store_import_moving(store, noisy, model, err);
+	fl_words_close(&words);
+	free((char *)release.occasion);
+	free(noisy);
+	free(plain);
+	free(base);
+	return code;
+}
+
+enum fl_code fl_guard_release(struct fl_site *site, const struct fl_task *task,
+			      struct fl_result *result, struct fl_error *err)
+{
+	struct fl_task_recipe loaded;
+
+	if (!site->ledger)
+		return FL_OK;
+
+	enum fl_code code = fl_task_recipe_load(&loaded, task, err);
+
+	if (code == FL_OK)
+		code = replace_update(site, task, &loaded.recipe, &result->model, err);
+	free(loaded.text);
+	FL_TRY(code);
+	free(result->report);
+	result->report = fl_strdup("weight=1");
+	return store_mark(site, err);
+}

@@ -1,0 +1,14 @@
+/* A site's own privacy budget: every update is clipped and given noise before it leaves, whatever
+ * the run asks. The site's folder notes how far the ledger had come, so that an older copy is
+ * refused. */
+#pragma once
+#include "flow/site/mail.h"
+
+/* Without --ledger, these calls do nothing. */
+enum fl_code fl_guard_open(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
+/* FL_EDENIED for a task that would let something out without noise, or that the budget forbids. */
+enum fl_code fl_guard_admit(struct fl_site *site, const struct fl_task *task,
+			    struct fl_error *err) FL_MUST_USE;
+/* Replace the update that the result names by a noisy one, and the report by the weight 1. */
+enum fl_code fl_guard_release(struct fl_site *site, const struct fl_task *task,
+			      struct fl_result *result, struct fl_error *err) FL_MUST_USE;

@@ -1,0 +1,86 @@
+/* fedavg under --secure: the coordinator gets masked boxes in the place of updates, and the sites'
+ * help to unmask their sum. privacy/transcript.h describes the five steps. The third is the round's
+ * training, and closing the round fixes its list. The other four are exchanges of letters. */
+#include "base/text.h"
+#include "flow/task/boxes.h"
+#include "flow/workflow/training.h"
+#include "flow/workflow/workflow.h"
+
+static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
+{
+	if (!fl_plan_is_remote(plan))
+		return fl_fail(err, FL_EUSAGE, "--secure needs --server");
+	if (!fl_words_serve(plan->recipe.method.rule))
+		return fl_fail(err, FL_EUSAGE, "--op %s does not go with --secure",
+			       plan->recipe.method.rule->name);
+	if (plan->recipe.noise && !plan->budget.ledger)
+		return fl_fail(err, FL_EUSAGE, "--noise with --secure needs --ledger");
+	return fl_training_check(plan, false, err);
+}
+
+static void ask_for_boxes(struct fl_next_steps *steps, const struct fl_plan *plan,
+			  const struct fl_run_view *view)
+{
+	const struct fl_task task = { .action = FL_TRAIN,
+				      .secure_step = FL_SECURE_BOX,
+				      .inputs = &view->base,
+				      .input_count = 1 };
+
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].outcome == FL_NO_REPORT)
+			fl_steps_add(steps,
+				     (struct fl_step){ FL_STEP_SUBMIT,
+						       fl_secure_task(plan, view, i, task) });
+	fl_steps_collect(steps, view, SIZE_MAX);
+}
+
+static bool has_refusal(const struct fl_run_view *view)
+{
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].reason &&
+		    fl_text_starts(view->turns[i].reason, FL_SECURE_REFUSAL))
+			return true;
+	return false;
+}
+
+/* If too few boxes came, the run stops. Its next start asks only for those that are missing, unless
+ * a site cannot go on with these keys. */
+static void close_round(struct fl_next_steps *steps, const struct fl_plan *plan,
+			const struct fl_run_view *view)
+{
+	const size_t quorum = fl_run_view_quorum(view, plan);
+
+	if (fl_run_view_count(view, FL_REPORT_OK) < quorum && has_refusal(view))
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_DROP_KEYS });
+	fl_steps_add(steps, (struct fl_step){ FL_STEP_CLOSE, .count = quorum,
+					      .is_weighted = fl_plan_is_weighted(plan) });
+}
+
+static void next(const struct fl_plan *plan, const struct fl_run_view *view,
+		 struct fl_next_steps *steps)
+{
+	const struct fl_transcript *transcript = view->transcript;
+
+	if (!view->round)
+		fl_training_advance(steps, plan, view, FL_SECURE_SITES_MAX);
+	else if (!transcript && !view->needs_no_boxes)
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_PLAN_SUM });
+	else if (!transcript || (view->is_closed && transcript->lists == FL_SECURE_STEPS))
+		fl_fedavg.next(plan, view, steps);
+	else if (transcript->lists < FL_SECURE_BOX || view->is_closed)
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_EXCHANGE });
+	else if (fl_training_goes_on(plan, view))
+		ask_for_boxes(steps, plan, view);
+	else
+		close_round(steps, plan, view);
+}
+
+static const char *const options[] = { "rounds", "start",     "results-to", "save-every",
+				       "best",	 "optimizer", "before",	    "select",
+				       "after",	 "secure",    "ledger",	    NULL };
+static const char *const recipe_options[] = { "op",	   "unweighted", "deltas", "clip",  "noise",
+					      "optimizer", "rate",	 "beta1",  "beta2", "tau",
+					      "plain",	   "only",	 "except", "dtype", NULL };
+
+const struct fl_workflow fl_secure_fedavg = { "fedavg",	      "rounds", options,
+					      recipe_options, check,	next };
