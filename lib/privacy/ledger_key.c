@@ -21,7 +21,7 @@ static bool exists(const char *path)
 {
 	struct stat status;
 
-	return lstat(path, &status) == 0 || errno != ENOENT;
+	return lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
 bool fl_ledger_key_exists(const char *ledger)

@@ -356,7 +356,7 @@ double fl_pld_epsilon(const struct fl_pld_group *groups, size_t count, double de
 
 	for (size_t i = 0; i < count; i++)
 		rounds += groups[i].rounds;
-	if (rounds > ROUNDS_MAX)
+	if (!count || rounds > ROUNDS_MAX)
 		return INFINITY;
 
 	/* Rounding can also shift each round's masses and losses, by far less than a transform
