@@ -159,6 +159,17 @@ every_deal() {
 	all_agree 44 every_deal
 }
 
+every_budget() {
+	fl-budget --rounds 50 --delta 1e-5 --epsilon 8 >unsampled
+	fl-budget --rounds 100 --delta 1e-5 --sample-rate 0.1 --epsilon 3 >calibrated
+	fl-budget --rounds 1e5 --delta 1e-30 --sample-rate 0.3 --noise 0.01 >large
+	fl-budget --rounds 1e9 --delta 1e-9 --sample-rate 0.01 --noise 1 >long
+}
+
+@test "every plan has the same epsilon and noise" {
+	all_agree 4 every_budget
+}
+
 @test "ranks and servers of different builds make one group" {
 	models w:F32:300K h:BF16:9001
 	fl-allreduce {0..2}.safetensors -o files.safetensors

@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder flow)
+	keys folder flow ledger)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -104,6 +104,7 @@ sow() {
 	keys) sow_keys "$2" ;;
 	folder) sow_folders "$2" ;;
 	flow) sow_flow "$2" ;;
+	ledger) cat tests/data/formats/ledger-1{.key,} >"$2/sample" ;;
 	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;
 	esac
 	[[ ! -d tests/data/fuzz/$1 ]] || cp tests/data/fuzz/"$1"/* "$2"
