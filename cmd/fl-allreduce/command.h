@@ -12,6 +12,7 @@ struct fl_allreduce_command {
 	struct fl_recipe recipe;
 	struct fl_reduction reduction;
 	struct fl_budget budget;
+	uint32_t round; /* Under a budget, or 0. */
 	char **files;
 	size_t file_count;
 	char *weights; /* It is split in place. */

@@ -4,6 +4,7 @@
 #include "cli/budget.h"
 #include "cli/cli.h"
 #include "cli/recipe.h"
+#include "cli/state.h"
 #include "command.h"
 
 enum key {
@@ -18,6 +19,7 @@ enum key {
 	WEIGHT,
 	GRACE,
 	SAMPLE_RATE,
+	ROUND,
 };
 
 struct arguments {
@@ -41,6 +43,7 @@ static const struct argp_option options[] = {
 	{ "jobs", 'j', "N", 0, "Use N threads (default: the CPUs, up to 16)" },
 	{ "sample-rate", SAMPLE_RATE, "Q", 0,
 	  "With --ledger: the chance with which each client was chosen" },
+	{ "round", ROUND, "R", 0, "With --ledger: the round, which gets noise of its own" },
 	{ .doc = "As one rank of a live group:", .group = 2 },
 	{ "weight", WEIGHT, "W", 0, "This rank's weight (default: all equal)" },
 	{ "grace", GRACE, "TIME", 0, "With the quorum in, wait TIME more (default: 0)" },
@@ -98,6 +101,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case SAMPLE_RATE:
 		command->budget.sample_rate = fl_cli_sample_rate(arg);
+		break;
+	case ROUND:
+		command->round = fl_cli_round(arg);
 		break;
 	case WEIGHT:
 		call->weight = fl_cli_real("--weight", arg, 0, INFINITY);

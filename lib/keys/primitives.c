@@ -127,7 +127,7 @@ struct fl_digest fl_derive_key(const struct fl_digest *secret, const struct fl_d
 			       const char *purpose)
 {
 	EVP_PKEY_CTX *hkdf = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
-	struct fl_digest key;
+	struct fl_digest key = { 0 };
 	size_t size = sizeof(key);
 
 	fl_must(hkdf && EVP_PKEY_derive_init(hkdf) > 0 &&

@@ -175,11 +175,23 @@ static enum fl_code write_box(struct writer *writer, struct fl_error *err)
 	return fl_output_commit(output, err);
 }
 
+/* A link to a kit must not give it a second journal. The caller frees the path. */
+static char *journal_path(const struct fl_masking *masking)
+{
+	struct stat status;
+	char *kit = lstat(masking->kit, &status) == 0 && S_ISLNK(status.st_mode) ?
+			    realpath(masking->kit, NULL) :
+			    NULL;
+	char *path = masking->journal ? fl_strdup(masking->journal) :
+					fl_format("%s.masks", kit ? kit : masking->kit);
+
+	free(kit);
+	return path;
+}
+
 enum fl_code fl_mask_model(const struct fl_masking *masking, struct fl_error *err)
 {
-	struct writer writer = { masking,
-				 masking->journal ? fl_strdup(masking->journal) :
-						    fl_format("%s.masks", masking->kit),
+	struct writer writer = { masking, journal_path(masking),
 				 .words = { &masking->recipe, false, masking->base, -1 },
 				 .update = { .weight = masking->weight, .masks = &writer.masks } };
 	const enum fl_code code = write_box(&writer, err);

@@ -1,7 +1,7 @@
 #include "privacy/ledger.h"
 
 #include <endian.h>
-#include <inttypes.h>
+#include <math.h>
 #include <openssl/hmac.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -346,12 +346,12 @@ static enum fl_code price(struct fl_ledger *ledger, const struct fl_charge *char
 	}
 	if (priced->epsilon <= ledger->epsilon)
 		return FL_OK;
-	return fl_fail(err, FL_EDENIED,
-		       "%s: over budget: epsilon %s of %s is spent, and round %" PRIu32
-		       " would bring it to %s",
-		       ledger->path, fl_print_real(numbers[0], fl_ledger_spent(ledger)),
-		       fl_print_real(numbers[1], ledger->epsilon), charge->round,
-		       fl_print_real(numbers[2], priced->epsilon));
+	return fl_fail(
+		err, FL_EDENIED,
+		"%s: over budget: epsilon %s of %s is spent, and one more round would bring it to %s",
+		ledger->path, fl_print_real(numbers[0], fl_ledger_spent(ledger)),
+		fl_print_real(numbers[1], ledger->epsilon),
+		fl_print_real(numbers[2], priced->epsilon));
 }
 
 /* The key is read anew, so that its loss stops a run now and not at its next start. */
@@ -364,13 +364,35 @@ static enum fl_code lock_for(struct fl_ledger *ledger, const struct fl_charge *c
 	return read_secret(ledger, err);
 }
 
-static bool has_round(const struct fl_ledger *ledger, const struct fl_charge *charge)
+/* The newest charge for the same round, or NULL. */
+static const struct stored_charge *find_round(const struct fl_ledger *ledger,
+					      const struct fl_charge *charge)
 {
-	for (size_t i = 0; i < ledger->count; i++)
+	for (size_t i = ledger->count; charge->round && i-- > 0;)
 		if (ledger->charges[i].token == charge->token &&
 		    ledger->charges[i].round == charge->round)
-			return true;
-	return false;
+			return &ledger->charges[i];
+	return NULL;
+}
+
+/* Another release for a round may come from the same sample, and then the sampling hides a client
+ * only once. So it is charged as the one release that would tell as much as all of the round's. */
+static struct fl_charge with_earlier_releases(const struct fl_ledger *ledger,
+					      struct fl_charge charge)
+{
+	const struct stored_charge *earlier = find_round(ledger, &charge);
+
+	if (!earlier || charge.sample_rate == 1)
+		return charge;
+
+	const double noise =
+		1 / sqrt(1 / (earlier->noise * earlier->noise) + 1 / (charge.noise * charge.noise));
+
+	if (earlier->sample_rate == charge.sample_rate && noise >= FL_NOISE_MIN)
+		charge.noise = noise;
+	else
+		charge.sample_rate = 1;
+	return charge;
 }
 
 enum fl_code fl_ledger_check(struct fl_ledger *ledger, const struct fl_charge *charge,
@@ -379,7 +401,7 @@ enum fl_code fl_ledger_check(struct fl_ledger *ledger, const struct fl_charge *c
 	const enum fl_code code = lock_for(ledger, charge, err);
 
 	fl_log_release(&ledger->log);
-	return code != FL_OK || has_round(ledger, charge) ? code : price(ledger, charge, err);
+	return code != FL_OK || find_round(ledger, charge) ? code : price(ledger, charge, err);
 }
 
 /* All parts of the message have a fixed size, so no two charges make the same message. */
@@ -431,9 +453,10 @@ enum fl_code fl_ledger_charge(struct fl_ledger *ledger, const struct fl_charge *
 {
 	enum fl_code code = lock_for(ledger, charge, err);
 	const struct fl_digest tag = tag_of(ledger, charge, release);
+	const struct fl_charge due = with_earlier_releases(ledger, *charge);
 
 	if (code == FL_OK)
-		code = charge_once(ledger, charge, &tag, err);
+		code = charge_once(ledger, &due, &tag, err);
 	fl_log_release(&ledger->log);
 	FL_TRY(code);
 

@@ -16,7 +16,7 @@ struct fl_ledger_mark {
 struct fl_charge {
 	const char *run; /* For people who read the ledger. */
 	uint64_t token;
-	uint32_t round;
+	uint32_t round; /* 0 if the release belongs to no numbered round. */
 	double sample_rate, noise;
 };
 

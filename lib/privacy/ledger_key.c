@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "keys/pem.h"
 #include "record/stored_format.h"
 
 #define KEY_PATH "%s.key"
@@ -38,13 +39,6 @@ static struct fl_digest check_of(const struct fl_digest *secret)
 	return fl_derive_key(secret, &(struct fl_digest){ 0 }, "flpipe ledger key check");
 }
 
-static void erase(struct fl_buffer *text)
-{
-	if (text->data)
-		OPENSSL_cleanse(text->data, text->capacity);
-	fl_buffer_free(text);
-}
-
 enum fl_code fl_ledger_key_create(const char *ledger, struct fl_digest *check, struct fl_error *err)
 {
 	struct fl_buffer line = { 0 };
@@ -63,7 +57,7 @@ enum fl_code fl_ledger_key_create(const char *ledger, struct fl_digest *check, s
 
 	OPENSSL_cleanse(&secret, sizeof(secret));
 	OPENSSL_cleanse(digits, sizeof(digits));
-	erase(&line);
+	fl_secret_free(&line);
 	free(path);
 	return code;
 }
@@ -98,7 +92,7 @@ static enum fl_code read_key(const char *path, const char *ledger, const struct 
 
 	if (code == FL_OK && parse_key(&text, ledger, check, secret, err) != FL_OK)
 		code = fl_fail_at(err, "%s", path);
-	erase(&text);
+	fl_secret_free(&text);
 	return code;
 }
 

@@ -125,6 +125,9 @@ static enum fl_code identify(const struct fl_release *release, const struct nois
 	fl_put_u64(&line, "sigma", noise->sigma);
 	fl_put_u64(&line, "count_sigma", noise->count_sigma);
 	fl_put_end(&line);
+	for (size_t i = 0; i < words->layout.count; i++)
+		fl_buffer_add_byte(&line, words->encoded[i] ? '1' : '0');
+	fl_put_end(&line);
 
 	EVP_MD_CTX *hash = fl_sha256_begin();
 	uint64_t *values = fl_alloc(FL_WORDS_BLOCK, sizeof(*values));
@@ -237,6 +240,11 @@ static enum fl_code release_mean(struct fl_release *release, struct fl_words *wo
 		fl_progress(reduction->observer, "clipping", i + 1, result->count);
 	}
 	FL_TRY(fl_release_words(release, words, err));
+	if (release->gives_change)
+		return fl_words_decode_bare(words, release->expected, reduction->output,
+					    &(struct fl_model_output_options){
+						    words->base, .flags = reduction->output_flags },
+					    &result->checksum, err);
 	return fl_words_decode(words, (struct fl_decoding){ release->expected, 1 }, reduction,
 			       &result->checksum, err);
 }

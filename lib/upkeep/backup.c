@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/lock.h"
+#include "flow/coordinator/secure.h"
 #include "flow/task/kept.h"
 #include "state/notes.h"
 #include "state/rewrite.h"
@@ -53,7 +54,8 @@ static enum fl_code copy_stored(void *context, const char *name, const struct st
 	if (fl_store_entry_label(&label, name))
 		code = fl_store_copy_in(&(struct fl_store){ stores->to, stores->flags }, file.from,
 					&label, err);
-	else if (fl_text_is(name, "keys") || fl_text_is(name, "finished"))
+	else if (fl_text_is(name, "keys") || fl_text_is(name, "finished") ||
+		 fl_text_is(name, FL_TRANSCRIPT_FILE))
 		code = fl_copy_file(file.from, file.to, file.to, err);
 	free_pair(&file);
 	return code == FL_OK || code == FL_EDATA || code == FL_ENOINPUT ? FL_NO : code;

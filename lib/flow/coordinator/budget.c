@@ -40,7 +40,7 @@ static enum fl_code save_with_mark(struct fl_run *run, struct fl_error *err)
 	return fl_run_commit(run, code, err);
 }
 
-/* In a secure round, success depends on who came, so sampling earns nothing. */
+/* A secure round is charged at the rate 1, since its success shows something of who was sampled. */
 static struct fl_charge charge_of(const struct fl_run *run)
 {
 	const struct fl_plan *plan = run->plan;
@@ -75,6 +75,9 @@ enum fl_code fl_run_open_ledger(struct fl_run *run, struct fl_error *err)
 			      find_mark(run, record->ledger), err));
 	FL_TRY(fl_ledger_check_mark(run->ledger, find_mark(run, fl_ledger_mark(run->ledger).id),
 				    err));
+
+	const bool is_calibrated = !record->noise && !plan->recipe.noise;
+
 	if (!record->noise)
 		record->noise = plan->recipe.noise ?
 					plan->recipe.noise :
@@ -82,8 +85,12 @@ enum fl_code fl_run_open_ledger(struct fl_run *run, struct fl_error *err)
 							    plan->rounds);
 	if (isinf(record->noise))
 		return fl_fail(err, FL_EDENIED,
-			       "%s: what is left of the budget allows no %u rounds", budget->ledger,
-			       plan->rounds);
+			       "%s: no noise keeps --rounds %u within what is left of the budget",
+			       budget->ledger, plan->rounds);
+	if (is_calibrated && fl_ledger_spent(run->ledger))
+		fl_warn(run->observer, "%s: epsilon %g of %g is spent already, so the noise is %g",
+			budget->ledger, fl_ledger_spent(run->ledger), budget->epsilon,
+			record->noise);
 	if (record->done < plan->rounds && !record->ended)
 		warn_of_shortfall(run, plan->rounds - record->done);
 	return save_with_mark(run, err);

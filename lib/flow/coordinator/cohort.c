@@ -158,10 +158,11 @@ static enum fl_code check_size(const struct fl_plan *plan, size_t cohort, size_t
 
 	if (!most || kept <= most)
 		return FL_OK;
-	return fl_fail(
-		err, FL_EUSAGE,
-		"a round reduces at most %zu models, not %zu; give -k, --fraction or --fastest",
-		most, kept);
+	return fl_fail(err, FL_EUSAGE, "a round reduces at most %zu models, not %zu; give %s", most,
+		       kept,
+		       plan->budget.ledger ? "a lower --sample-rate" :
+		       plan->is_secure	   ? "-k or --fraction" :
+					     "-k, --fraction or --fastest");
 }
 
 /* A site of the first release knows a task by its name alone. If the state was restored, such a

@@ -38,7 +38,7 @@ enum fl_code fl_run_reduce_privately(void *context, const struct fl_reduction *r
 {
 	struct fl_run *run = context;
 	struct fl_release release = fl_run_release(run);
-	struct fl_words words = { reduction->recipe, run->ledger, reduction->base, -1 };
+	struct fl_words words = { reduction->recipe, run->ledger != NULL, reduction->base, -1 };
 	enum fl_code code = fl_store_check(&run->store, &run->view.base.model, err);
 
 	if (code == FL_OK)

@@ -116,8 +116,8 @@ static bool is_anyone_left(const struct fl_run_view *view)
 	return false;
 }
 
-/* A round whose whole cohort has been removed, or is not the sample that a budget counts on, is
- * given up and drawn anew. */
+/* A round is given up and drawn anew if too much of its cohort has been removed, or if that is not
+ * the sample which a budget counts on. */
 enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	FL_TRY(stop_if_spent(run, err));
@@ -128,7 +128,8 @@ enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_
 	if (code == FL_NO && is_anyone_left(&run->view))
 		return FL_NO;
 	if (code == FL_OK)
-		code = fl_run_check_sample(run, err);
+		code = run->redo.redraws ? FL_NO : fl_run_check_sample(run, err);
+	run->redo.redraws = false;
 	if (code != FL_NO)
 		return code;
 	FL_TRY(record_turns(run, err));
@@ -304,6 +305,14 @@ static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
 	if (code == FL_OK)
 		return FL_OK;
 	FL_TRY(fl_run_check_inputs(run, task));
+	if (code == FL_EDATA && run->plan->is_secure) {
+		const struct fl_error why = *err;
+
+		return fl_fail(
+			err, code,
+			"round %u: %s; the same command asks for the shares again, but training the round again takes a new --run",
+			run->view.round, why.message);
+	}
 	if (is_private || (code != FL_EDATA && code != FL_EUSAGE && code != FL_ELATER))
 		return fl_fail_at(err, "round %u", run->view.round);
 

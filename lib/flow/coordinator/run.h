@@ -33,6 +33,7 @@ struct fl_run {
 	struct fl_redo {
 		struct fl_buffer lost; /* The labels of the models to make again, between commas. */
 		bool remakes_all; /* Make all of them again. */
+		bool redraws; /* Give the round up, and draw it anew. */
 		size_t count; /* How often the round was begun again. */
 		bool amends; /* The round is closed in the state, and open in the view. */
 		bool was_closed_here; /* This process closed it. */

@@ -20,7 +20,7 @@ static const struct fl_stored_format transcript_format = { "flpipe-transcript", 
 
 static char *transcript_path(const struct fl_run *run)
 {
-	return fl_format("%s/.transcript.part", run->store.folder);
+	return fl_format("%s/" FL_TRANSCRIPT_FILE, run->store.folder);
 }
 
 static enum fl_code store_transcript(struct fl_run *run, struct fl_error *err)
@@ -89,27 +89,30 @@ static const char *card_of(const struct fl_run *run, const struct fl_turn *turn,
 	return turn->is_withdrawn ? NULL : run->runner->card_of(run->runner, turn->site, min_sites);
 }
 
-/* Forget the boxes of earlier attempts, even in a closed round, and fail the sites that are out. */
+/* Forget the boxes of earlier attempts, reopen a closed round that is then short of boxes, and fail
+ * the sites that are out. */
 static void align_turns(struct fl_run *run, uint64_t attempt)
 {
 	struct fl_run_view *view = &run->view;
 	struct fl_turn *const end = view->turns + view->count;
-	bool has_stale_box = false;
 
 	for (struct fl_turn *turn = view->turns; turn < end; turn++)
 		if (turn->outcome == FL_REPORT_OK &&
 		    (fl_report_figure(turn->report, "term") < (double)attempt ||
-		     !is_left(run, turn))) {
+		     !is_left(run, turn)))
 			fl_turn_forget(turn);
-			has_stale_box = true;
-		}
-	if (has_stale_box && view->is_closed) {
-		view->is_closed = false;
-		run->redo.amends = true;
-	}
+
+	const bool reopens = view->is_closed && (fl_run_view_count(view, FL_NO_REPORT) ||
+						 fl_run_view_count(view, FL_REPORT_OK) <
+							 fl_run_view_quorum(view, run->plan));
+
+	view->is_closed &= !reopens;
+	run->redo.amends |= reopens;
 	for (struct fl_turn *turn = view->turns; turn < end && !view->is_closed; turn++)
 		if (!is_left(run, turn) && turn->outcome == FL_NO_REPORT)
 			fl_turn_fail(turn, "it took no part in the exchange of keys and shares");
+		else if (reopens && is_left(run, turn) && turn->outcome != FL_REPORT_OK)
+			fl_turn_forget(turn);
 }
 
 static struct fl_task *training_task(const struct fl_run *run)
@@ -120,20 +123,22 @@ static struct fl_task *training_task(const struct fl_run *run)
 						  .input_count = 1 });
 }
 
-/* An attempt is given up if the round has changed, or too few of its sites can be reached. */
+/* An attempt is given up if its tasks have changed, or too few of its sites can be reached. But
+ * once sites may have voted, no other attempt at the round could succeed. */
 static bool can_go_on(const struct fl_run *run, const struct fl_task *task)
 {
+	const struct fl_transcript *transcript = &run->transcript;
 	const struct fl_run_view *view = &run->view;
-	size_t reachable = 0, unused;
+	size_t reachable = 0, unused = 0;
 	struct fl_error why;
 
-	if (!run->transcript.threshold ||
-	    fl_task_check_plan(task, &run->store, &run->transcript.plan, &why) != FL_OK)
-		return false;
+	if (transcript->lists > FL_SECURE_BOX)
+		return fl_task_check_round(task, &transcript->plan, &why) == FL_OK;
 	for (const struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
 		reachable += is_left(run, turn) &&
 			     (turn->outcome == FL_REPORT_OK || card_of(run, turn, &unused));
-	return run->transcript.lists > FL_SECURE_BOX || reachable >= run->transcript.threshold;
+	return reachable && reachable >= FL_MAX(transcript->threshold, run->plan->close.quorum) &&
+	       fl_task_check_plan(task, &run->store, &transcript->plan, &why) == FL_OK;
 }
 
 static enum fl_code begin_attempt(struct fl_run *run, const struct fl_task *task,
@@ -175,18 +180,20 @@ static enum fl_code halt(struct fl_run *run, char *reason, struct fl_error *err)
 	return code;
 }
 
-/* Plan an attempt among the sites of the cohort that are online. */
+/* Plan an attempt among the sites of the cohort that are online. FL_NO if so many were removed that
+ * the cohort must be drawn anew. */
 static enum fl_code plan_attempt(struct fl_run *run, const struct fl_task *task,
 				 struct fl_error *err)
 {
 	struct fl_run_view *view = &run->view;
 	struct fl_plan_site sites[FL_SECURE_SITES_MAX];
-	size_t count = 0, min_sites = 2;
+	size_t count = 0, members = 0, min_sites = 2;
 
 	for (size_t i = 0; i < view->count && count < FL_SECURE_SITES_MAX; i++) {
 		sites[count] = (struct fl_plan_site){ view->turns[i].site,
 						      card_of(run, &view->turns[i], &min_sites) };
 		count += sites[count].card != NULL;
+		members += !view->turns[i].is_withdrawn;
 	}
 
 	const size_t needed = FL_MAX(min_sites, run->plan->close.quorum);
@@ -194,11 +201,16 @@ static enum fl_code plan_attempt(struct fl_run *run, const struct fl_task *task,
 	if (count >= needed)
 		return begin_attempt(run, task, sites, count,
 				     FL_MAX(fl_least_threshold(count), min_sites), err);
-	if (!run->ledger || view->count >= needed)
+	if (!run->ledger && members < needed && members < view->count) {
+		run->redo.redraws = true;
+		return FL_NO;
+	}
+	if (!run->ledger || members >= needed)
 		return halt(
 			run,
-			fl_format("a secure sum needs %zu sites, and %zu of its cohort are online",
-				  needed, count),
+			fl_format(
+				"a secure sum needs %zu sites, and %zu of its cohort are online; start the others, or remove them with fl-register --remove",
+				needed, count),
 			err);
 	/* A budget's sample is never drawn again, so one that is too small counts as empty. */
 	view->needs_no_boxes = true;

@@ -4,6 +4,8 @@
 #include "flow/coordinator/run.h"
 #include "privacy/words.h"
 
+#define FL_TRANSCRIPT_FILE ".transcript.part"
+
 fl_perform fl_step_plan_sum, fl_step_exchange, fl_step_drop_keys;
 
 /* Make the open words the sum of the boxes at `inputs`, without their masks. */

@@ -33,7 +33,7 @@ static enum fl_code check_model(const struct fl_run *run, const struct fl_task *
 	struct fl_label found;
 
 	if (task->message)
-		return fl_box_check(&run->store, task, run->ledger, model, err);
+		return fl_box_check(&run->store, task, run->ledger != NULL, model, err);
 	if (!*model->text ||
 	    (task->input_count &&
 	     !fl_text_is(fl_label_extension(model), fl_label_extension(&task->inputs[0].model))))
@@ -75,8 +75,11 @@ static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task
 static void warn_of_failure(const struct fl_run *run, const struct fl_task *task,
 			    const char *reason)
 {
-	char *place = fl_format("round %u: %s failed to %s", task->name.round, task->site,
-				fl_action_names[task->action]);
+	const bool is_letter = task->action == FL_AGREE;
+	char *place = fl_format("round %u: %s failed to %s%s", task->name.round, task->site,
+				is_letter ? "send its " : "",
+				is_letter ? fl_secure_letter_names[task->secure_step] :
+					    fl_action_names[task->action]);
 
 	fl_warn_of_failure(run->observer, place, reason,
 			   fl_plan_is_remote(run->plan) ? NULL : run->context.folder, task->site);
@@ -108,7 +111,7 @@ static enum fl_code check_for_loss(const struct batch *batch, const struct fl_ta
 static enum fl_code take_result(struct batch *batch, const struct fl_result *result,
 				struct fl_error *err)
 {
-	struct fl_turn *turn = &batch->view->turns[result->name.step % (batch->view->count + 1)];
+	struct fl_turn *turn = fl_run_view_turn(batch->view, result->name);
 	struct fl_task *task = turn->task;
 	struct fl_error why;
 
@@ -245,7 +248,7 @@ static enum fl_code await_results(struct batch batch, size_t enough, struct fl_e
 enum fl_code fl_run_submit(struct fl_run *run, struct fl_run_view *view, struct fl_task *task,
 			   struct fl_error *err)
 {
-	view->turns[task->name.step % (view->count + 1)].task = task;
+	fl_run_view_turn(view, task->name)->task = task;
 	return run->runner->submit(run->runner, task, err);
 }
 

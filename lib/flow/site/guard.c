@@ -7,6 +7,7 @@
 #include "flow/task/models.h"
 #include "privacy/transcript.h"
 #include "record/stored_format.h"
+#include "reduce/files.h"
 
 #define MARK_PATH "%s/ledger-mark"
 
@@ -66,7 +67,7 @@ enum fl_code fl_guard_open(struct fl_site *site, struct fl_error *err)
 	return store_mark(site, err);
 }
 
-/* The coordinator knows who came, so sampling earns nothing. */
+/* The rate is 1, since the coordinator knows whether the site was sampled. */
 static struct fl_charge charge_of(const struct fl_site *site, const struct fl_task *task)
 {
 	return (struct fl_charge){ task->run, task->token, task->name.round, 1,
@@ -91,36 +92,9 @@ enum fl_code fl_guard_admit(struct fl_site *site, const struct fl_task *task, st
 	return FL_OK;
 }
 
-/* Where updates are differences, so is the result, and what has no noise is zero. */
-static enum fl_code release_update(struct fl_release *release, struct fl_words *words,
-				   const char *plain, const char *noisy, struct fl_error *err)
-{
-	const struct fl_reduction reduction = { words->recipe, .output = noisy,
-						.output_flags = FL_OUTPUT_NO_SYNC };
-	struct fl_encoding update = { .weight = 1, .terms = 1 };
-	uint64_t unused;
-
-	FL_TRY(fl_words_open(words, NULL, err));
-	FL_TRY(fl_words_open_update(words, plain, &update.model, err));
-
-	enum fl_code code = fl_words_measure(words, &update, err);
-
-	if (code == FL_OK)
-		code = fl_words_add(words, &update, err);
-	fl_model_close(update.model);
-	FL_TRY(code);
-	FL_TRY(fl_release_words(release, words, err));
-	if (!words->recipe->deltas)
-		return fl_words_decode(words, (struct fl_decoding){ 1, 1 }, &reduction, &unused,
-				       err);
-	return fl_words_decode_bare(
-		words, 1, noisy,
-		&(struct fl_model_output_options){ words->base, .flags = FL_OUTPUT_NO_SYNC },
-		&unused, err);
-}
-
-/* Of the run's recipe, only what an update holds counts. A task that applies the recipe has already
- * made a whole model of its difference. */
+/* The guard takes from the run's recipe only what an update holds: which tensors, in which type,
+ * and whether as differences. Under `apply`, the runner has added a difference to the base already.
+ */
 static struct fl_recipe guard_recipe(const struct fl_site *site, const struct fl_task *task,
 				     const struct fl_recipe *asked)
 {
@@ -130,6 +104,7 @@ static struct fl_recipe guard_recipe(const struct fl_site *site, const struct fl
 	recipe.choice = asked->choice;
 	recipe.has_dtype = asked->has_dtype;
 	recipe.dtype = asked->dtype;
+	recipe.skip_bad = true;
 	return recipe;
 }
 
@@ -145,27 +120,37 @@ static char *occasion_of(const struct fl_task *task)
 	return lines.data;
 }
 
+/* An empty `model` stands for a zero update. */
 static enum fl_code replace_update(struct fl_site *site, const struct fl_task *task,
 				   const struct fl_recipe *asked, struct fl_label *model,
 				   struct fl_error *err)
 {
 	const struct fl_store *store = &site->folder.store;
+	const struct fl_label *input = &task->inputs[0].model;
 	const struct fl_recipe recipe = guard_recipe(site, task, asked);
-	char *base = fl_store_path(store, &task->inputs[0].model),
-	     *plain = fl_store_path(store, model);
-	char *noisy = fl_format("%s/noisy%s", store->folder, fl_label_extension(model));
-	struct fl_release release = { site->ledger, charge_of(site, task), occasion_of(task), 1 };
-	struct fl_words words = { &recipe, true, base, -1 };
+	struct fl_reduce_input update = { fl_store_path(store, model) };
+	char *base = fl_store_path(store, input);
+	char *noisy = fl_format("%s/.noisy%s", store->folder, fl_label_extension(input));
+	struct fl_release release = { site->ledger, charge_of(site, task), occasion_of(task), 1,
+				      .gives_change = recipe.deltas };
+	const struct fl_reduction reduction = { &recipe,
+						&(struct fl_reduce_inputs){ &update,
+									    *model->text != '\0' },
+						noisy,
+						base,
+						.output_flags = FL_OUTPUT_NO_SYNC,
+						.observer = site->options->observer };
+	struct fl_reduce_result result = { 0 };
 	enum fl_code code = fl_remove_tree(noisy, err);
 
 	if (code == FL_OK)
-		code = release_update(&release, &words, plain, noisy, err);
+		code = fl_release_mean(&release, &reduction, &result, err);
 	if (code == FL_OK)
 		code = fl_store_import_moving(store, noisy, model, err);
-	fl_words_close(&words);
+	fl_reduce_result_free(&result);
 	free((char *)release.occasion);
+	free(update.path);
 	free(noisy);
-	free(plain);
 	free(base);
 	return code;
 }
@@ -173,18 +158,19 @@ static enum fl_code replace_update(struct fl_site *site, const struct fl_task *t
 enum fl_code fl_guard_release(struct fl_site *site, const struct fl_task *task,
 			      struct fl_result *result, struct fl_error *err)
 {
+	struct fl_label model = result->model;
 	struct fl_task_recipe loaded;
 
-	if (!site->ledger)
-		return FL_OK;
+	fl_result_free(result);
+	result->name = task->name;
 
 	enum fl_code code = fl_task_recipe_load(&loaded, task, err);
 
 	if (code == FL_OK)
-		code = replace_update(site, task, &loaded.recipe, &result->model, err);
+		code = replace_update(site, task, &loaded.recipe, &model, err);
 	free(loaded.text);
 	FL_TRY(code);
-	free(result->report);
-	result->report = fl_strdup("weight=1");
+	*result = (struct fl_result){ task->name, .report = fl_strdup("weight=1"), .model = model,
+				      .is_guarded = true };
 	return store_mark(site, err);
 }

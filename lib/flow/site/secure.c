@@ -73,6 +73,8 @@ static enum fl_code repeat_box(const struct fl_site *site, char *note, struct fl
 	FL_TRY(fl_record_parse(&record, note, FL_KEYS_MAX, err));
 	FL_TRY(fl_result_parse(result, &record, err));
 	result->name = name;
+	if (site->ledger && !result->is_guarded)
+		return fl_fail(err, FL_EDENIED, "the site made its box before it kept a budget");
 	return fl_store_has(&site->folder.store, &result->model) ?
 		       FL_OK :
 		       fl_fail(err, FL_EDATA, "the site has lost its box");

@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "flow/runner/local.h"
 #include "flow/site/guard.h"
+#include "flow/site/screen.h"
 #include "flow/site/work.h"
 #include "keys/certificate.h"
 
@@ -238,6 +239,7 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
 	FL_TRY(fl_guard_open(site, err));
+	fl_site_screen_stored(site);
 	FL_TRY(open_runner(agent, err));
 	return open_mail(agent, err);
 }

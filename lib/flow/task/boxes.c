@@ -34,6 +34,7 @@ enum fl_code fl_task_put_plan_fields(struct fl_buffer *fields, const struct fl_t
 	FL_TRY(code);
 	put_round(fields, task);
 	fl_put(fields, "base", fl_print_digest(text, &base));
+	fl_put_u64(fields, "rounds", task->rounds);
 	fl_put(fields, "recipe", task->recipe ? task->recipe : "none");
 	fl_put(fields, "params", task->params ? task->params : "none");
 	return FL_OK;
@@ -87,7 +88,8 @@ enum fl_code fl_box_check(const struct fl_store *store, const struct fl_task *ta
 		code = fl_words_open(&words, NULL, err);
 	if (code == FL_OK && (!fl_label_is_box(box) || stat(path, &status) != 0 ||
 			      (uint64_t)status.st_size != fl_words_size(&words)))
-		code = fl_fail(err, FL_EDATA, "it sent no box of the model's size");
+		code = fl_fail(err, FL_EDATA,
+			       FL_SECURE_REFUSAL "it sent no box of the model's size");
 	fl_words_close(&words);
 	free(loaded.text);
 	free(base);

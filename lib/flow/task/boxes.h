@@ -6,20 +6,22 @@
 #include "privacy/words.h"
 
 #define FL_BOX_EXTENSION ".masked"
-/* How a site's reason begins if it cannot go on with the keys of this attempt. */
+/* How a reason begins if its site cannot go on with the keys of this attempt. */
 #define FL_SECURE_REFUSAL "secure round: "
 
 bool fl_label_is_box(const struct fl_label *label);
 
-/* The fields of a secure round's plan that a site compares with its task. The last two need the
- * store to hold the task's input. FL_EDENIED names the first field in which the plan differs. */
-enum fl_code fl_task_check_round(const struct fl_task *task, const struct fl_mask_plan *plan,
-				 struct fl_error *err) FL_MUST_USE;
+/* Append the fields of a secure round's plan that its training task decides. The store must hold
+ * that task's input. */
 enum fl_code fl_task_put_plan_fields(struct fl_buffer *fields, const struct fl_task *task,
 				     const struct fl_store *store,
 				     struct fl_error *err) FL_MUST_USE;
+/* FL_EDENIED, naming the field, unless the plan has those fields; and unless it has the run and the
+ * round of this task, which may be of any step. */
 enum fl_code fl_task_check_plan(const struct fl_task *task, const struct fl_store *store,
 				const struct fl_mask_plan *plan, struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_task_check_round(const struct fl_task *task, const struct fl_mask_plan *plan,
+				 struct fl_error *err) FL_MUST_USE;
 
 /* FL_EDATA unless the stored box is as large as the task's input makes it. */
 enum fl_code fl_box_check(const struct fl_store *store, const struct fl_task *task, bool is_on_grid,

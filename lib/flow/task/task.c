@@ -157,6 +157,8 @@ static enum fl_code take_label(const struct fl_record *record, struct fl_label *
 	return FL_OK;
 }
 
+/* No box is made with `apply`, by which a cheating coordinator could shrink chosen updates to zero.
+ */
 static enum fl_code take_message(struct fl_task *task, const struct fl_record *record,
 				 struct fl_error *err)
 {
@@ -165,6 +167,7 @@ static enum fl_code take_message(struct fl_task *task, const struct fl_record *r
 		return FL_OK;
 	FL_TRY(take_number(record, "secure_step", &task->secure_step, err));
 	if (!task->message || !*task->message || task->secure_step >= FL_SECURE_STEPS ||
+	    fl_record_get(record, "apply") ||
 	    task->action != (task->secure_step == FL_SECURE_BOX ? FL_TRAIN : FL_AGREE))
 		return fl_fail(err, FL_EDATA, "its message, action and secure_step do not fit");
 	return FL_OK;
@@ -280,6 +283,7 @@ void fl_result_put(struct fl_buffer *line, const struct fl_result *result)
 	fl_put_label(line, "model", &result->model);
 	fl_put_given(line, "doubt", result->is_in_doubt ? "yes" : NULL);
 	fl_put_given(line, "kept", result->has_kept ? "yes" : NULL);
+	fl_put_given(line, "guarded", result->is_guarded ? "yes" : NULL);
 	fl_put_given(line, "letter", result->letter);
 	if (result->task_checksum)
 		fl_put_checksum(line, "task_xxh3", result->task_checksum);
@@ -298,6 +302,7 @@ enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *r
 		FL_TRY(take_label(record, &result->model, err));
 	FL_TRY(fl_field_checksum(record, "task_xxh3", FL_OPTIONAL, &result->task_checksum, err));
 	result->has_kept = fl_field_yes(record, "kept");
+	result->is_guarded = fl_field_yes(record, "guarded");
 	if (ending != FL_DONE)
 		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
 	result->is_in_doubt = fl_field_yes(record, "doubt");

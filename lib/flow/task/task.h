@@ -121,6 +121,7 @@ struct fl_result {
 	uint64_t task_checksum; /* Set by a site, unless it is of the first release. */
 	struct fl_label lost; /* The input that it failed for, if nobody has that any more. */
 	bool has_kept; /* The trainer left a new kept state. */
+	bool is_guarded; /* Its update has the noise of the site's own budget. */
 	bool is_in_doubt; /* Another line of the trainer's gave another weight than its report. */
 	bool is_our_fault; /* This machine failed, as with a full disk. Never sent on the wire. */
 };

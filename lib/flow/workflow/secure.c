@@ -34,26 +34,29 @@ static void ask_for_boxes(struct fl_next_steps *steps, const struct fl_plan *pla
 	fl_steps_collect(steps, view, SIZE_MAX);
 }
 
-static bool has_refusal(const struct fl_run_view *view)
+/* Whether asking again would be in vain: a site has refused to go on, or the boxes, which the sites
+ * would only send again, all have the weight 0. */
+static bool needs_new_keys(const struct fl_plan *plan, const struct fl_run_view *view)
 {
-	for (size_t i = 0; i < view->count; i++)
-		if (view->turns[i].reason &&
-		    fl_text_starts(view->turns[i].reason, FL_SECURE_REFUSAL))
-			return true;
-	return false;
+	const size_t boxes = fl_run_view_count(view, FL_REPORT_OK);
+	bool has_refusal = false, has_weight = !boxes || !fl_plan_is_weighted(plan);
+
+	for (const struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++) {
+		has_refusal |= turn->reason && fl_text_starts(turn->reason, FL_SECURE_REFUSAL);
+		has_weight |= turn->outcome == FL_REPORT_OK && fl_turn_model(turn).weight > 0;
+	}
+	return !has_weight || (has_refusal && boxes < fl_run_view_quorum(view, plan));
 }
 
-/* If too few boxes came, the run stops. Its next start asks only for those that are missing, unless
- * a site cannot go on with these keys. */
+/* If too few boxes came, the run stops, and its next start asks only for those that are missing. */
 static void close_round(struct fl_next_steps *steps, const struct fl_plan *plan,
 			const struct fl_run_view *view)
 {
-	const size_t quorum = fl_run_view_quorum(view, plan);
-
-	if (fl_run_view_count(view, FL_REPORT_OK) < quorum && has_refusal(view))
+	if (needs_new_keys(plan, view))
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_DROP_KEYS });
-	fl_steps_add(steps, (struct fl_step){ FL_STEP_CLOSE, .count = quorum,
-					      .is_weighted = fl_plan_is_weighted(plan) });
+	fl_steps_add(steps,
+		     (struct fl_step){ FL_STEP_CLOSE, .count = fl_run_view_quorum(view, plan),
+				       .is_weighted = fl_plan_is_weighted(plan) });
 }
 
 static void next(const struct fl_plan *plan, const struct fl_run_view *view,

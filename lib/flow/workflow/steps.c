@@ -62,7 +62,7 @@ struct fl_task *fl_secure_task(const struct fl_plan *plan, const struct fl_run_v
 	fl_transcript_put_message(&message, view->transcript, task.secure_step,
 				  fl_mask_plan_find(&view->transcript->plan, copy->site));
 	copy->message = message.data;
-	if (task.action == FL_AGREE)
+	if (task.action == FL_AGREE) /* The tasks of one turn need different names. */
 		copy->name.step += (task.secure_step + 1) * (uint32_t)(view->count + 1);
 	return copy;
 }

@@ -35,7 +35,8 @@ struct fl_run_view {
 	struct fl_task_input base; /* The model that the round began with. */
 	const char *previous; /* The site that made that model in the round before, or NULL. */
 	/* There are `count` turns in the order of their sites' ids, and then one more for the
-	 * reduction. The `step` in a task's name is the index of its turn, modulo count + 1. */
+	 * reduction. The `step` in a task's name is the index of its turn, plus a multiple of count
+	 * + 1 where a turn has several tasks, as in a secure round. */
 	struct fl_turn *turns;
 	size_t count;
 	bool is_cut_short; /* Some of its tasks were cancelled. */
@@ -46,6 +47,12 @@ struct fl_run_view {
 	bool needs_no_boxes; /* It is secure, but too few were sampled, so it releases only noise.
 			      */
 };
+
+static inline struct fl_turn *fl_run_view_turn(const struct fl_run_view *view,
+					       struct fl_task_name name)
+{
+	return &view->turns[name.step % (view->count + 1)];
+}
 
 /* Replace the turns by a fresh one for each site. */
 void fl_run_view_set_sites(struct fl_run_view *view, const struct fl_names *sites);

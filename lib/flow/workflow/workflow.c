@@ -123,6 +123,11 @@ static enum fl_code check_budget(const struct fl_plan *plan, struct fl_error *er
 		if (options[i].is_given)
 			return fl_fail(err, FL_EUSAGE, "%s does not go with --ledger",
 				       options[i].name);
+	if (plan->budget.ledger && fl_plan_is_remote(plan) && !plan->sites.count &&
+	    !plan->budget.population)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--ledger with --server needs --sites or --population, to know what to divide by");
 	return FL_OK;
 }
 
