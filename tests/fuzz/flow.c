@@ -31,7 +31,8 @@ static void check_task(const struct fl_task *task)
 	struct fl_record record;
 	struct fl_recipe recipe;
 
-	expect(task->time_limit >= 0 && (task->input_count || task->action == FL_OFFER));
+	expect(task->time_limit >= 0 &&
+	       (task->input_count || task->action == FL_OFFER || task->action == FL_AGREE));
 	for (size_t i = 0; i < task->input_count; i++) {
 		check_label(&task->inputs[i].model);
 		expect(task->inputs[i].weight >= 0);

@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder flow ledger)
+	keys folder flow ledger boxes secure)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -48,6 +48,8 @@ sow_flow() {
 	{ printf o && cat "$formats/group-keys-2"; } >"$1/group-keys"
 	spell "$1" 'oformat=flpipe-orders version=1 run=r token=0123456789abcdef serial=7 resend=0123456789abcdef/\nreader=a all=yes card=QQ\ntask=2.1.3 bytes=214\naction=reduce round=2 step=1 term=3 site=a for=all rounds=9 time_limit=1.5 recipe="op=trimmed trim=0.1 clip=2" apply=yes quorum=1\nmodel=0123456789abcdef.pt weight=1\nmodel=0123456789abcdee.pt maker=bbbbb weight=2.5\nresult=all round=1 step=0 term=1 ending=done report="samples=1" model=0123456789abcdef.pt\nsent=1.0.1\n' \
 		'lround=1 step=0 term=1 ending=done report="samples=3 gpu=\\"A 100\\"" model=0123456789abcdef.npz\n' \
+		'oformat=flpipe-orders version=2 run=r token=0123456789abcdef serial=7 secure=yes box=0123456789abcdef.masked\ntask=1.4.1 bytes=113\naction=agree round=1 step=4 term=1 site=a for=all rounds=9 time_limit=0 quorum=0 secure_step=1 message="list=0\\n"\n' \
+		'lround=1 step=4 term=1 ending=done guarded=yes letter=QQ\n' \
 		'lround=1 step=0 term=1 ending=failed reason="a\\u001b[2J\\nb"\n' \
 		'rNum_Examples=7 loss=0.5 weight=2 metric=-1e3 reward=4 duration=90s status=OK id=b gpu="A 100"' \
 		'nkind=site site=a online=yes keys="samples=12 region=\\"far north\\" available=1-2" card=QQ\n'
@@ -69,6 +71,14 @@ sow_keys() {
 	printf '\3' | cat - $formats/ca-1/revoked.pem >"$1/revocations"
 	tar -xOf $formats/site-1.kit cert.pem ca.pem revoked.pem | cat <(printf '\3') - >"$1/reply"
 	spell "$1" '\x02Zo\xc3\xab' '\x04[::1]:80' '\x04hub.example.org:0' '\x04./fl.sock'
+}
+
+# The first byte of each chooses the parser.
+sow_secure() {
+	local formats=tests/data/formats
+	{ printf t && tail -n +2 $formats/transcript-1; } >"$1/transcript"
+	{ printf m && grep '^step=3\|^list=3' $formats/transcript-1; } >"$1/message"
+	{ printf s && cat $formats/secrets-1; } >"$1/secrets"
 }
 
 sow_folders() {
@@ -105,6 +115,8 @@ sow() {
 	folder) sow_folders "$2" ;;
 	flow) sow_flow "$2" ;;
 	ledger) cat tests/data/formats/ledger-1{.key,} >"$2/sample" ;;
+	boxes) cp tests/data/formats/boxes-1/{a.box,a.kit.masks} "$2" ;;
+	secure) sow_secure "$2" ;;
 	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;
 	esac
 	[[ ! -d tests/data/fuzz/$1 ]] || cp tests/data/fuzz/"$1"/* "$2"

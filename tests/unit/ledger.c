@@ -148,8 +148,9 @@ static void over_budget_nothing_is_stored_and_no_key_is_given(void **unused)
 	assert_ok(pay(ledger, round_of(1), 1), &error);
 	assert_ok(check(ledger, round_of(3)), &error);
 	assert_ok(pay(other, round_of(2), 1), &error); /* This makes the check above stale. */
-	assert_refused(pay(ledger, round_of(3), 1), FL_EDENIED,
-		       "ledger: over budget: epsilon 2.943226 of 3 is spent, and round 3 would");
+	assert_refused(
+		pay(ledger, round_of(3), 1), FL_EDENIED,
+		"ledger: over budget: epsilon 2.943226 of 3 is spent, and one more round would");
 	assert_memory_equal(&key, &(struct fl_digest){ 0 }, sizeof(key));
 	assert_refused(check(ledger, round_of(3)), FL_EDENIED, "over budget");
 	assert_refused(pay(ledger, round_of(2), 9), FL_EDENIED, "over budget");
