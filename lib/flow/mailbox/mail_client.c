@@ -247,14 +247,27 @@ static enum fl_code check_coordinator(const struct fl_mail_client *client, const
 	return FL_OK;
 }
 
+/* A letter that vanishes during its download was most likely replaced, so it is asked for again. */
+static enum fl_code download_letter(struct payload *payload, struct fl_letter *letter,
+				    struct fl_error *err)
+{
+	struct fl_mail *mail = &payload->client->mail;
+	const enum fl_code code =
+		fl_mail_get(mail, &payload->item, payload->fd, &letter->item, err);
+
+	if (code != FL_NO || !letter->item || ftruncate(payload->fd, 0) != 0)
+		return code;
+	free(letter->item);
+	return fl_mail_get(mail, &payload->item, payload->fd, &letter->item, err);
+}
+
 static enum fl_code read_letter(struct payload *payload, bool is_sealed, struct fl_letter *letter,
 				struct fl_error *err)
 {
 	const char *sealer = is_sealed ? payload->item.from : NULL;
 	struct fl_identity coordinator;
 
-	FL_TRY(fl_mail_get(&payload->client->mail, &payload->item, payload->fd, &letter->item,
-			   err));
+	FL_TRY(download_letter(payload, letter, err));
 	if (letter->item->card && !letter->item->from) {
 		FL_TRY(check_coordinator(payload->client, letter->item->card, &coordinator, err));
 		sealer = coordinator.name;
