@@ -14,7 +14,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNAL)
 $(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(INTERNAL)
 	$(call step,LINK) $(LINK) $(FL_LIBS)
 
-.PHONY: test-programs test slow sanitize setup-peers interop bench $(BENCHMARKS)
+.PHONY: test-programs test slow sanitize-programs sanitize setup-peers interop bench $(BENCHMARKS)
 test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(TEST_PROGRAMS)
 
 test: test-programs ## Run the tests (TESTS=tests/FOLDER/NAME.bats for some); no Python, no network
@@ -23,8 +23,11 @@ test: test-programs ## Run the tests (TESTS=tests/FOLDER/NAME.bats for some); no
 slow: test-programs ## Run the tests that take minutes or gigabytes, such as the largest limits
 	@FL_TEST_TIMEOUT=900 FL_TEST_JOBS=1 tests/common/run $(or $(TESTS),$(wildcard tests/slow/*.bats))
 
+SANITIZED = BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZERS)'
+sanitize-programs:
+	@$(MAKE) test-programs $(SANITIZED)
 sanitize: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-	@FL_SANITIZED=1 $(MAKE) test BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZERS)'
+	@FL_SANITIZED=1 $(MAKE) test $(SANITIZED)
 
 setup-peers:
 	@.ci/setup python3-venv $(PEER_PACKAGES)
