@@ -128,7 +128,7 @@ int main(int argc, char **argv)
 		{ &fl_listing_argp },
 		{ &fl_recipe_argp, .header = "", .group = 1 },
 		{ &fl_live_argp },
-		{ &fl_central_budget_argp, .header = "Under a privacy budget:", .group = 1 },
+		{ &fl_central_budget_argp, .header = "Under a privacy budget:", .group = 2 },
 		{ 0 },
 	};
 	static const struct argp argp = {

@@ -34,7 +34,7 @@ static const struct argp_option options[] = {
 	{ "clip", KEY_CLIP, "C", 0, "Scale the update down to a norm of at most C" },
 	{ "dtype", KEY_DTYPE, "TYPE", 0, "The type of raw and text numbers" },
 	{ "min-sites", KEY_MIN_SITES, "M", 0, "Refuse a sum of fewer sites (default: 3)" },
-	{ "journal", KEY_JOURNAL, "FILE", 0, "The record of the kit's boxes (default: KIT.masks)" },
+	{ "journal", KEY_JOURNAL, "FILE", 0, "The kit's record of boxes (default: KIT.masks)" },
 	{ 0 },
 };
 

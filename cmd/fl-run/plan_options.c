@@ -206,7 +206,7 @@ const struct argp fl_plan_argp = {
 						 { &fl_close_argp, 0, "When it closes:", 2 },
 						 { &fl_recipe_argp, 0, "", 3 },
 						 { &fl_central_budget_argp, 0,
-						   "Under a privacy budget:", 3 },
+						   "Under a privacy budget:", 4 },
 						 { 0 } },
 };
 

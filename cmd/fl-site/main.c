@@ -59,7 +59,7 @@ static const struct argp_option options[] = {
 	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
 	  "Abort a trainer after TIME (default: the run's)" },
-	{ .doc = "The site's own privacy budget, which needs all five:", .group = 1 },
+	{ .doc = "The site's own privacy budget, which needs all five:", .group = FL_BUDGET_GROUP },
 	{ "clip", KEY_CLIP, "C", 0, "Scale each update down to a norm of at most C" },
 	{ "noise", KEY_NOISE, "Z", 0, "Add exact Gaussian noise with the deviation Z x C" },
 	{ 0 },
@@ -186,7 +186,7 @@ static void check_privacy(const struct fl_site_options *site, const char *kit)
 int main(int argc, char **argv)
 {
 	const struct argp_child children[] = {
-		{ &fl_endpoint_argp }, { &fl_no_sync_argp }, { &fl_budget_argp, .group = 1 }, { 0 }
+		{ &fl_endpoint_argp }, { &fl_no_sync_argp }, { &fl_budget_argp }, { 0 }
 	};
 	const struct argp argp = { .options = options,
 				   .parser = parse_option,

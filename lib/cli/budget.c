@@ -16,10 +16,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	struct fl_budget *budget = state->input;
 
 	switch (key) {
-	case ARGP_KEY_INIT:
-		if (state->child_inputs)
-			state->child_inputs[0] = budget;
-		break;
 	case KEY_LEDGER:
 		budget->ledger = arg;
 		break;
@@ -41,22 +37,19 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	return 0;
 }
 
+#define CENTRAL_OPTIONS 3 /* So many come first, which a site does not take. */
+
 static const struct argp_option options[] = {
-	{ "ledger", KEY_LEDGER, "FILE", 0, "Charge each noisy release to the budget in FILE" },
+	{ .doc = "Under a privacy budget:", .group = FL_BUDGET_GROUP },
+	{ "population", KEY_POPULATION, "N", 0, "The number of clients that are sampled from" },
+	{ "clip-quantile", KEY_CLIP_QUANTILE, "F", 0,
+	  "Adapt the clip, so that this share of the updates is within it" },
+	{ "ledger", KEY_LEDGER, "FILE", 0, "Charge each noisy release to the budget in FILE",
+	  FL_BUDGET_GROUP },
 	{ "epsilon", KEY_EPSILON, "E", 0, "The budget's epsilon" },
 	{ "delta", KEY_DELTA, "D", 0, "The budget's delta" },
 	{ 0 },
 };
 
-const struct argp fl_budget_argp = { options, parse };
-
-static const struct argp_option central_options[] = {
-	{ "population", KEY_POPULATION, "N", 0, "The number of clients that are sampled from" },
-	{ "clip-quantile", KEY_CLIP_QUANTILE, "F", 0,
-	  "Adapt the clip, so that this share of the updates is within it" },
-	{ 0 },
-};
-
-const struct argp fl_central_budget_argp = { central_options, parse,
-					     .children = (const struct argp_child[]){
-						     { &fl_budget_argp }, { 0 } } };
+const struct argp fl_central_budget_argp = { options, parse };
+const struct argp fl_budget_argp = { options + CENTRAL_OPTIONS, parse };

@@ -63,6 +63,17 @@ federate_privately() {
 	same "$(find . -name '?.calls')" ""
 }
 
+@test "a secure run names a site of the release, and a budget's run works with it" {
+	make_kits new
+	start_server new
+	start_sites new old new
+	FL_SERVER=$HUB refuses 64 "--secure: the fl-site of b, or the server, is too old" train --sites a,b,c --rounds 1 --secure
+	same "$(find . -name '?.calls')" ""
+	FL_SERVER=$HUB train --sites a,b,c --rounds 1 --clip 1 --epsilon 1 --delta 1e-5 --ledger ledger
+	same "$(outcomes 1)" "a=ok b=ok c=ok"
+	with old refuses 65 "began with the rule" fl-run --server "$HUB" --kit lead.kit --model first.txt --out out --rounds 2 --clip 1
+}
+
 @test "the release's site refuses a folder with parameters by its version" {
 	start_server new
 	mkdir a.site
