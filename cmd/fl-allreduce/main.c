@@ -41,9 +41,9 @@ static const struct argp_option options[] = {
 	{ "explain", EXPLAIN, NULL, 0,
 	  "Print a record for each input; without -o, write no model" },
 	{ "jobs", 'j', "N", 0, "Use N threads (default: the CPUs, up to 16)" },
-	{ "sample-rate", SAMPLE_RATE, "Q", 0,
-	  "With --ledger: the chance with which each client was chosen" },
-	{ "round", ROUND, "R", 0, "With --ledger: the round, which gets noise of its own" },
+	{ "sample-rate", SAMPLE_RATE, "Q", 0, "The chance with which each client was chosen",
+	  FL_BUDGET_GROUP },
+	{ "round", ROUND, "R", 0, "The round, which gets noise of its own" },
 	{ .doc = "As one rank of a live group:", .group = 2 },
 	{ "weight", WEIGHT, "W", 0, "This rank's weight (default: all equal)" },
 	{ "grace", GRACE, "TIME", 0, "With the quorum in, wait TIME more (default: 0)" },
@@ -128,7 +128,7 @@ int main(int argc, char **argv)
 		{ &fl_listing_argp },
 		{ &fl_recipe_argp, .header = "", .group = 1 },
 		{ &fl_live_argp },
-		{ &fl_central_budget_argp, .header = "Under a privacy budget:", .group = 2 },
+		{ &fl_central_budget_argp },
 		{ 0 },
 	};
 	static const struct argp argp = {

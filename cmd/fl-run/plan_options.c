@@ -205,8 +205,7 @@ const struct argp fl_plan_argp = {
 	.children = (const struct argp_child[]){ { &fl_cohort_argp, 0, "Whom a round chooses:", 1 },
 						 { &fl_close_argp, 0, "When it closes:", 2 },
 						 { &fl_recipe_argp, 0, "", 3 },
-						 { &fl_central_budget_argp, 0,
-						   "Under a privacy budget:", 4 },
+						 { &fl_central_budget_argp },
 						 { 0 } },
 };
 

@@ -121,14 +121,13 @@ enum fl_code fl_words_decode(const struct fl_words *words, struct fl_decoding de
 }
 
 /* `room` holds two blocks of doubles: the changes, and the row of zeros that they move. */
-static enum fl_code write_bare_block(const struct decoder *decoder, struct fl_block *block,
+static enum fl_code write_bare_block(const struct decoder *decoder, const struct fl_block *block,
 				     double *room, struct fl_model_output *output,
 				     struct fl_error *err)
 {
 	const enum fl_dtype dtype = block->tensor->dtype;
 	void *row = memset(room + FL_WORDS_BLOCK, 0, block->count * sizeof(*room));
 
-	block->rows = (const void *[]){ row };
 	FL_TRY(change_block(decoder, block, room, err));
 	if (decoder->words->encoded[block->index] && fl_dtype_is_float(dtype)) {
 		const size_t fitting = fl_cast(row, dtype, room, FL_F64, block->count);
@@ -144,11 +143,12 @@ static enum fl_code write_bare(const struct decoder *decoder, double *room,
 			       struct fl_error *err)
 {
 	const struct fl_layout *layout = &decoder->words->layout;
+	const void *row = room + FL_WORDS_BLOCK;
 
 	for (size_t i = 0; i < layout->count; i++)
 		for (uint64_t first = 0; first < layout->tensors[i].count;
 		     first += FL_WORDS_BLOCK) {
-			struct fl_block block = { 0, i, &layout->tensors[i], first };
+			struct fl_block block = { 0, i, &layout->tensors[i], first, .rows = &row };
 
 			block.count = FL_MIN(block.tensor->count - first, FL_WORDS_BLOCK);
 			FL_TRY(write_bare_block(decoder, &block, room, output, err));

@@ -72,15 +72,15 @@ static enum fl_code take_message(struct fl_secure_site *site, unsigned step, con
 	return FL_OK;
 }
 
-static enum fl_code parse(struct fl_secure_site *site, char *rest, struct fl_error *err)
+static enum fl_code parse(struct fl_secure_site *site, struct fl_buffer *text, struct fl_error *err)
 {
 	struct fl_site_secrets *secrets = &site->secrets;
-	struct fl_buffer head = { strsep(&rest, "\n") };
+	char *rest = strchr(fl_buffer_text(text), '\n');
 	uint64_t voted = 0, place = 0;
 	struct fl_record line;
 
-	head.size = strlen(head.data);
-	FL_TRY(fl_parse_format(&line, &head, &secrets_format, err));
+	rest = rest ? rest + 1 : NULL;
+	FL_TRY(fl_parse_format(&line, text, &secrets_format, err));
 	FL_TRY(fl_field_count(&line, "voted", FL_REQUIRED, UINT32_MAX, &voted, err));
 	FL_TRY(fl_field_count(&line, "place", FL_OPTIONAL, FL_SECURE_SITES_MAX, &place, err));
 	site->voted = (uint32_t)voted;
@@ -107,8 +107,7 @@ enum fl_code fl_secure_site_open(struct fl_secure_site *site, struct fl_error *e
 	struct fl_buffer text = { 0 };
 	enum fl_code code = fl_read_file(site->path, FILE_MAX, &text, err);
 
-	fl_buffer_add_text(&text, "");
-	if (code == FL_OK && parse(site, text.data, err) != FL_OK)
+	if (code == FL_OK && parse(site, &text, err) != FL_OK)
 		code = fl_fail_at(err, "%s", site->path);
 	fl_secret_free(&text);
 	return code == FL_ENOINPUT ? FL_OK : code;

@@ -35,7 +35,7 @@ mask_all() {
 	mask a 1.safetensors --base 0.safetensors --weight 1
 	mask b 2.safetensors --base 0.safetensors --weight 10
 	mask c 3.safetensors --base 0.safetensors --weight 1000
-	matches "$(fl-allreduce --base 0.safetensors ?.box --summary -o got.safetensors)" "* weight=1011 *"
+	matches "$(fl-allreduce --base 0.safetensors ./?.box --summary -o got.safetensors)" "* weight=1011 *"
 	fl-allreduce --weights 1,10,1000 [123].safetensors -o wanted.safetensors
 	for tensor in n u; do same "$(values got.safetensors $tensor)" "$(values wanted.safetensors $tensor)"; done
 	paste <(fl-model cat got.safetensors w | tr ' ' '\n') <(fl-model cat wanted.safetensors w | tr ' ' '\n') |
@@ -51,20 +51,20 @@ mask_all() {
 	mask_all 1.txt 2.txt 3.txt
 	same "$(fl-allreduce - <(cat b.box) c.box < <(cat a.box) | xargs)" "1 2"
 	same "$(printf 'model=%s.box\n' a b c | fl-allreduce --op sum --from - | xargs)" "3 6"
-	same "$(fl-allreduce --base 4.txt --deltas ?.box)" "2 3"
+	same "$(fl-allreduce --base 4.txt --deltas ./?.box)" "2 3"
 	mask_all 1.txt 2.txt 3.txt --base 4.txt
-	same "$(fl-allreduce --op sum --base 4.txt ?.box)" "3 6"
-	same "$(fl-allreduce --base 4.txt --optimizer avgm --rate 3 ?.box)" "1 4"
+	same "$(fl-allreduce --op sum --base 4.txt ./?.box)" "3 6"
+	same "$(fl-allreduce --base 4.txt --optimizer avgm --rate 3 ./?.box)" "1 4"
 	texts '4 5' '1 1.75' '1 1'
 	mask_all 1.txt 2.txt 3.txt --base 4.txt --clip 2.5
-	same "$(fl-allreduce --op sum --base 4.txt ?.box)" "4.5 5.75"
+	same "$(fl-allreduce --op sum --base 4.txt ./?.box)" "4.5 5.75"
 }
 
 @test "a base's infinities, ties and form are kept" {
 	make-model --metadata note=base 0.safetensors mask:F32:2=-inf,0 w:F16:2=1,2
 	make-model --metadata note=site 1.safetensors mask:F32:2=-inf,3 w:F32:2=2,4
 	mask_all 1.safetensors 1.safetensors 0.safetensors --base 0.safetensors
-	fl-allreduce --op sum --base 0.safetensors ?.box -o sum.safetensors
+	fl-allreduce --op sum --base 0.safetensors ./?.box -o sum.safetensors
 	same "$(values sum.safetensors mask) / $(values sum.safetensors w)" "-inf 6 / 5 10"
 	matches "$(head -c 200 sum.safetensors | tr -d '\0')" '*"note":"base"*"dtype":"F16"*'
 }
@@ -73,20 +73,20 @@ mask_all() {
 	bound=$(((2 ** 63 - 1) / 3))
 	make-model at.safetensors "n:I64:2=$bound,-$bound"
 	mask_all at.safetensors at.safetensors at.safetensors
-	same "$(reduced --op sum ?.box)" "$((3 * bound)) -$((3 * bound))"
+	same "$(reduced --op sum ./?.box)" "$((3 * bound)) -$((3 * bound))"
 	for value in $((bound + 1)) -$((bound + 1)); do
 		make-model past.safetensors "n:I64:2=0,$value"
 		refuses 65 "past.safetensors: tensor n: element 1 is too large for a sum of 3" mask a past.safetensors
 	done
 	texts '183251937962 -183251937962' 183251937963 '0 nan' 183251937
 	mask_all 1.txt 1.txt 1.txt
-	same "$(fl-allreduce ?.box | xargs)" "183251937962 -183251937962"
+	same "$(fl-allreduce ./?.box | xargs)" "183251937962 -183251937962"
 	refuses 65 "2.txt: element 0 is too large" mask a 2.txt
 	refuses 65 "4.txt: element 0 is too large*weight 1001" mask a 4.txt --weight 1001
 	refuses 65 "3.txt: element 1 is NaN" mask a 3.txt
 	make-model full.safetensors n:U8:1=200
 	mask_all full.safetensors full.safetensors full.safetensors
-	refuses 65 "tensor n: element 0 overflows U8" reduced --op sum ?.box
+	refuses 65 "tensor n: element 0 overflows U8" reduced --op sum ./?.box
 }
 
 # The count of each byte's value has 255 degrees of freedom, so 450 is passed once in 10^12.
@@ -106,7 +106,7 @@ mask_all() {
 	cp a.box first
 	mask a 1.txt
 	cmp a.box first
-	cat ?.pem >others
+	cat ./?.pem >others
 	for change in 2.txt "1.txt --weight 2" "1.txt --peers others" "1.txt --base 2.txt"; do
 		# shellcheck disable=SC2086 # The words are arguments.
 		refuses 65 "a.kit.masks: round 1 of the run default has another box already" mask a $change
@@ -140,8 +140,8 @@ mask_all() {
 	keeps_output 65 "b.box: the box of b is b.box already" "$@" b.box
 	keeps_output 65 "3.txt: not a box" "$@" 3.txt
 	keeps_output 65 "a.box: a box from fl-mask, not a model" 3.txt a.box
-	keeps_output 65 "2.txt: it is not the base that a.box was masked against" --base 2.txt ?.box
-	keeps_output 64 "a.box: it was masked against a base; give that" ?.box
+	keeps_output 65 "2.txt: it is not the base that ./a.box was masked against" --base 2.txt ./?.box
+	keeps_output 64 "./a.box: it was masked against a base; give that" ./?.box
 	keeps_output 64 "--op median: boxes give only their mean or sum" "$@" c.box --op median
 	keeps_output 64 "--weights does not go with boxes" "$@" c.box --weights 1,2,3
 	keeps_output 64 "--clip does not go with boxes" "$@" c.box --clip 1
@@ -177,7 +177,7 @@ mask_all() {
 		for id in a b c; do
 			within_memory 14 fl-mask --no-sync --kit $id.kit --peers peers --round "${#size}" $size.safetensors -o $id.box
 		done
-		within_memory 14 fl-allreduce --no-sync ?.box -o sum.safetensors
+		within_memory 14 fl-allreduce --no-sync ./?.box -o sum.safetensors
 	done
 }
 

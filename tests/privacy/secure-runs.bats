@@ -94,7 +94,7 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 	set -- --secure --rounds 1
 	echo 'echo 1 >"$FL_OUTPUT"; echo samples=0; exit' | tee a.hook b.hook >c.hook
 	run -75 train "$@" --sites a,b,c --run zero
-	rm ?.hook
+	rm ./?.hook
 	train "$@" --sites a,b,c --run zero
 
 	echo 'exit 3' >c.hook
@@ -141,7 +141,7 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 	cp -r backup/. .
 	train --secure --sites a,b,c --rounds 1 --param changed=yes 2>/dev/null
 	near "$(<out/last.txt)" "$ABC" "$BOUND"
-	same "$(cat ?.calls | wc -l)" 3
+	same "$(cat ./?.calls | wc -l)" 3
 }
 
 @test "a coordinator that is killed at every write gets the same model, for one training and one charge" {
@@ -150,7 +150,7 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 		--clip 50 --noise 0.001 --epsilon 1e8 --delta 1e-5 --ledger ledger
 	kill_later_each_time "${RUN[@]}"
 	near "$(<out/last.txt)" "(1 + 10 + 50) / 3" 0.15
-	same "$(cat ?.calls | wc -l) $(fl-budget --charges ledger | wc -l)" "3 1"
+	same "$(cat ./?.calls | wc -l) $(fl-budget --charges ledger | wc -l)" "3 1"
 }
 
 @test "a site that is killed at every write sends the same letters" {

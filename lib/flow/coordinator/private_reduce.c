@@ -1,7 +1,27 @@
 #include "flow/coordinator/private_reduce.h"
 
 #include "flow/coordinator/budget.h"
-#include "flow/coordinator/secure.h"
+#include "flow/coordinator/transcript_file.h"
+#include "flow/task/boxes.h"
+#include "keys/pem.h"
+
+/* After a wrong share the revealed ones are forgotten, so that the next start can ask others. */
+static enum fl_code unmask(struct fl_run *run, struct fl_words *words,
+			   const struct fl_reduce_inputs *inputs, struct fl_error *err)
+{
+	struct fl_transcript *transcript = &run->transcript;
+	const enum fl_code code = fl_boxes_unmask(words, inputs, transcript, err);
+	struct fl_error second;
+
+	if (code != FL_EDATA)
+		return code;
+	transcript->lists = FL_SECURE_REVEAL;
+	for (size_t site = 0; site < transcript->plan.count; site++)
+		fl_secret_free(&transcript->letters[FL_SECURE_REVEAL][site]);
+	if (fl_run_store_transcript(run, &second) != FL_OK)
+		fl_warn(run->observer, "%s", second.message);
+	return code;
+}
 
 static enum fl_code reduce_boxes(struct fl_run *run, struct fl_words *words,
 				 struct fl_release *release, const struct fl_reduction *reduction,
@@ -10,7 +30,7 @@ static enum fl_code reduce_boxes(struct fl_run *run, struct fl_words *words,
 	struct fl_decoding decoding = { release->expected, 1 };
 
 	FL_TRY(fl_words_open(words, NULL, err));
-	FL_TRY(fl_run_unmask(run, words, reduction->inputs, err));
+	FL_TRY(unmask(run, words, reduction->inputs, err));
 	FL_TRY(run->ledger ? fl_release_words(release, words, err) :
 			     fl_words_decoding(words, reduction->recipe, &decoding, err));
 	return fl_words_decode(words, decoding, reduction, checksum, err);

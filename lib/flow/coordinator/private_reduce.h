@@ -5,6 +5,6 @@
 
 /* It takes the place of fl_reduce_files in a struct fl_task_reduction, with the run as its context.
  */
-enum fl_code fl_run_reduce_privately(void *run, const struct fl_reduction *reduction,
+enum fl_code fl_run_reduce_privately(void *context, const struct fl_reduction *reduction,
 				     struct fl_reduce_result *result,
 				     struct fl_error *err) FL_MUST_USE;

@@ -1,75 +1,21 @@
 #include "flow/coordinator/secure.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "flow/coordinator/round.h"
 #include "flow/coordinator/task_batch.h"
+#include "flow/coordinator/transcript_file.h"
 #include "flow/task/boxes.h"
 #include "flow/task/report.h"
 #include "keys/pem.h"
 #include "record/field.h"
-#include "record/stored_format.h"
-
-#define TRANSCRIPT_MAX ((size_t)64 << 20)
-
-static const struct fl_stored_format transcript_format = { "flpipe-transcript", 1 };
-
-static char *transcript_path(const struct fl_run *run)
-{
-	return fl_format("%s/" FL_TRANSCRIPT_FILE, run->store.folder);
-}
-
-static enum fl_code store_transcript(struct fl_run *run, struct fl_error *err)
-{
-	char *path = transcript_path(run);
-	struct fl_buffer text = { 0 };
-
-	fl_put_format(&text, &transcript_format);
-	fl_put_end(&text);
-	fl_transcript_put(&text, &run->transcript);
-
-	const enum fl_code code = fl_write_file(path, text.data, text.size, FL_OUTPUT_PRIVATE, err);
-
-	fl_secret_free(&text);
-	free(path);
-	return code;
-}
-
-/* Without a file, the transcript stays empty. */
-static enum fl_code load_transcript(struct fl_run *run, struct fl_error *err)
-{
-	char *path = transcript_path(run);
-	struct fl_buffer text = { 0 };
-	struct fl_record head;
-	enum fl_code code = fl_read_file(path, TRANSCRIPT_MAX, &text, err);
-	const char *rest = strchr(fl_buffer_text(&text), '\n');
-
-	fl_transcript_free(&run->transcript);
-	if (code == FL_OK &&
-	    (fl_parse_format(&head, &text, &transcript_format, err) != FL_OK ||
-	     fl_transcript_read(&run->transcript, rest ? rest + 1 : "", false, err) != FL_OK))
-		code = fl_fail_at(err, "%s", path);
-	fl_secret_free(&text);
-	free(path);
-	return code == FL_ENOINPUT ? FL_OK : code;
-}
 
 /* Once the list of boxes is final, sites may have voted on it, and only this attempt can succeed.
  */
 enum fl_code fl_step_drop_keys(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	char *path = transcript_path(run);
-	const enum fl_code code =
-		run->transcript.lists > FL_SECURE_BOX || unlink(path) == 0 || errno == ENOENT ?
-			FL_OK :
-			fl_fail_errno(err, "%s", path);
-
-	free(path);
-	return code;
+	return run->transcript.lists > FL_SECURE_BOX ? FL_OK : fl_run_remove_transcript(run, err);
 }
 
 static size_t place_of(const struct fl_run *run, const struct fl_turn *turn)
@@ -169,7 +115,7 @@ static enum fl_code begin_attempt(struct fl_run *run, const struct fl_task *task
 	fl_buffer_free(&fields);
 	fl_buffer_free(&plan);
 	fl_buffer_free(&line);
-	return code == FL_OK ? store_transcript(run, err) : code;
+	return code == FL_OK ? fl_run_store_transcript(run, err) : code;
 }
 
 static enum fl_code halt(struct fl_run *run, char *reason, struct fl_error *err)
@@ -227,7 +173,7 @@ enum fl_code fl_step_plan_sum(struct fl_run *run, struct fl_step *step, struct f
 	view->needs_no_boxes = view->is_closed && !fl_run_view_count(view, FL_REPORT_OK);
 	if (view->needs_no_boxes)
 		return FL_OK;
-	FL_TRY(load_transcript(run, err));
+	FL_TRY(fl_run_load_transcript(run, err));
 
 	struct fl_task *task = training_task(run);
 	const enum fl_code code = can_go_on(run, task) ? FL_OK : plan_attempt(run, task, err);
@@ -281,10 +227,10 @@ static enum fl_code ask_for_letters(struct fl_run *run, struct fl_run_view *aske
 			 run->view.turns[i].is_withdrawn)
 			turn->outcome = FL_REPORT_LATE;
 		else
-			FL_TRY(fl_run_submit(run, asked, fl_secure_task(run->plan, asked, i, task),
-					     err));
+			FL_TRY(fl_run_submit(run, asked,
+					     fl_task_for_turn(run->plan, asked, i, task), err));
 	}
-	return fl_run_collect(run, asked, fl_run_deadline(run), store_transcript,
+	return fl_run_collect(run, asked, fl_run_deadline(run), fl_run_store_transcript,
 			      step == FL_SECURE_REVEAL ? transcript->threshold : SIZE_MAX, err);
 }
 
@@ -294,7 +240,7 @@ static enum fl_code halt_short(struct fl_run *run, const struct fl_run_view *ask
 	const struct fl_transcript *transcript = &run->transcript;
 	struct fl_buffer why = { 0 };
 
-	FL_TRY(store_transcript(run, err));
+	FL_TRY(fl_run_store_transcript(run, err));
 	FL_TRY(fl_step_drop_keys(run, NULL, err));
 	fl_buffer_printf(&why, "%zu of the %zu sites needed sent their %s; failed: ",
 			 fl_transcript_count(transcript, transcript->lists), transcript->threshold,
@@ -316,7 +262,7 @@ static enum fl_code exchange(struct fl_run *run, struct fl_run_view *asked, stru
 	if (fl_transcript_count(transcript, transcript->lists) < transcript->threshold)
 		return halt_short(run, asked, err);
 	transcript->lists++;
-	FL_TRY(store_transcript(run, err));
+	FL_TRY(fl_run_store_transcript(run, err));
 	for (size_t i = 0; asked->turns && i < asked->count && !run->view.is_closed; i++)
 		if (asked->turns[i].outcome == FL_REPORT_FAILED)
 			fl_turn_fail(&run->view.turns[i], asked->turns[i].reason);
@@ -333,23 +279,5 @@ enum fl_code fl_step_exchange(struct fl_run *run, struct fl_step *step, struct f
 	const enum fl_code code = exchange(run, &asked, err);
 
 	fl_run_view_free(&asked);
-	return code;
-}
-
-/* After a wrong share the revealed ones are forgotten, so that the next start can ask others. */
-enum fl_code fl_run_unmask(struct fl_run *run, struct fl_words *words,
-			   const struct fl_reduce_inputs *inputs, struct fl_error *err)
-{
-	struct fl_transcript *transcript = &run->transcript;
-	const enum fl_code code = fl_boxes_unmask(words, inputs, transcript, err);
-	struct fl_error second;
-
-	if (code != FL_EDATA)
-		return code;
-	transcript->lists = FL_SECURE_REVEAL;
-	for (size_t site = 0; site < transcript->plan.count; site++)
-		fl_secret_free(&transcript->letters[FL_SECURE_REVEAL][site]);
-	if (store_transcript(run, &second) != FL_OK)
-		fl_warn(run->observer, "%s", second.message);
 	return code;
 }

@@ -18,22 +18,6 @@ static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
 	return fl_training_check(plan, false, err);
 }
 
-static void ask_for_boxes(struct fl_next_steps *steps, const struct fl_plan *plan,
-			  const struct fl_run_view *view)
-{
-	const struct fl_task task = { .action = FL_TRAIN,
-				      .secure_step = FL_SECURE_BOX,
-				      .inputs = &view->base,
-				      .input_count = 1 };
-
-	for (size_t i = 0; i < view->count; i++)
-		if (view->turns[i].outcome == FL_NO_REPORT)
-			fl_steps_add(steps,
-				     (struct fl_step){ FL_STEP_SUBMIT,
-						       fl_secure_task(plan, view, i, task) });
-	fl_steps_collect(steps, view, SIZE_MAX);
-}
-
 /* Whether asking again would be in vain: a site has refused to go on, or the boxes, which the sites
  * would only send again, all have the weight 0. */
 static bool needs_new_keys(const struct fl_plan *plan, const struct fl_run_view *view)
@@ -48,34 +32,26 @@ static bool needs_new_keys(const struct fl_plan *plan, const struct fl_run_view 
 	return !has_weight || (has_refusal && boxes < fl_run_view_quorum(view, plan));
 }
 
-/* If too few boxes came, the run stops, and its next start asks only for those that are missing. */
-static void close_round(struct fl_next_steps *steps, const struct fl_plan *plan,
-			const struct fl_run_view *view)
-{
-	if (needs_new_keys(plan, view))
-		fl_steps_add(steps, (struct fl_step){ FL_STEP_DROP_KEYS });
-	fl_steps_add(steps,
-		     (struct fl_step){ FL_STEP_CLOSE, .count = fl_run_view_quorum(view, plan),
-				       .is_weighted = fl_plan_is_weighted(plan) });
-}
-
 static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 		 struct fl_next_steps *steps)
 {
 	const struct fl_transcript *transcript = view->transcript;
 
-	if (!view->round)
+	if (!view->round) {
 		fl_training_advance(steps, plan, view, FL_SECURE_SITES_MAX);
-	else if (!transcript && !view->needs_no_boxes)
+	} else if (!transcript && !view->needs_no_boxes) {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_PLAN_SUM });
-	else if (!transcript || (view->is_closed && transcript->lists == FL_SECURE_STEPS))
-		fl_fedavg.next(plan, view, steps);
-	else if (transcript->lists < FL_SECURE_BOX || view->is_closed)
+	} else if (transcript &&
+		   transcript->lists < (view->is_closed ? FL_SECURE_STEPS : FL_SECURE_BOX)) {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_EXCHANGE });
-	else if (fl_training_goes_on(plan, view))
-		ask_for_boxes(steps, plan, view);
-	else
-		close_round(steps, plan, view);
+	} else {
+		/* A close that is short of boxes stops the run, whose next start asks for the rest.
+		 */
+		if (!view->is_closed && !fl_training_goes_on(plan, view) &&
+		    needs_new_keys(plan, view))
+			fl_steps_add(steps, (struct fl_step){ FL_STEP_DROP_KEYS });
+		fl_fedavg.next(plan, view, steps);
+	}
 }
 
 static const char *const options[] = { "rounds", "start",     "results-to", "save-every",

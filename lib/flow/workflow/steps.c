@@ -35,6 +35,20 @@ void fl_steps_free(struct fl_next_steps *steps)
 	free(steps->items);
 }
 
+/* The exchanges of letters get higher steps, since the tasks of one turn need different names. */
+static void add_message(struct fl_task *task, const struct fl_run_view *view)
+{
+	struct fl_buffer message = { 0 };
+
+	if (task->action == FL_TRAIN)
+		task->secure_step = FL_SECURE_BOX;
+	else
+		task->name.step += (task->secure_step + 1) * (uint32_t)(view->count + 1);
+	fl_transcript_put_message(&message, view->transcript, task->secure_step,
+				  fl_mask_plan_find(&view->transcript->plan, task->site));
+	task->message = message.data;
+}
+
 struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run_view *view,
 				 size_t turn, struct fl_task task)
 {
@@ -50,19 +64,10 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 	task.token = view->token;
 	if (fl_task_needs_trainer(&task))
 		task.params = plan->params.data;
-	return fl_task_copy(&task);
-}
 
-struct fl_task *fl_secure_task(const struct fl_plan *plan, const struct fl_run_view *view,
-			       size_t turn, struct fl_task task)
-{
-	struct fl_task *copy = fl_task_for_turn(plan, view, turn, task);
-	struct fl_buffer message = { 0 };
+	struct fl_task *copy = fl_task_copy(&task);
 
-	fl_transcript_put_message(&message, view->transcript, task.secure_step,
-				  fl_mask_plan_find(&view->transcript->plan, copy->site));
-	copy->message = message.data;
-	if (task.action == FL_AGREE) /* The tasks of one turn need different names. */
-		copy->name.step += (task.secure_step + 1) * (uint32_t)(view->count + 1);
+	if (view->transcript && turn < view->count)
+		add_message(copy, view);
 	return copy;
 }

@@ -59,9 +59,7 @@ void fl_steps_ask_all(struct fl_next_steps *steps, const struct fl_plan *plan,
 void fl_steps_collect(struct fl_next_steps *steps, const struct fl_run_view *view, size_t enough);
 void fl_steps_free(struct fl_next_steps *steps);
 
-/* A copy of `task` for that turn, with its name, site, limits and recipe filled in. */
+/* A copy of `task` for that turn, with its name, site, limits and recipe filled in, and in a secure
+ * round its message. */
 struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run_view *view,
 				 size_t turn, struct fl_task task);
-/* The same for a step of the view's secure sum, with the message for that turn's site. */
-struct fl_task *fl_secure_task(const struct fl_plan *plan, const struct fl_run_view *view,
-			       size_t turn, struct fl_task task);
