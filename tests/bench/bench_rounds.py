@@ -10,7 +10,6 @@ import itertools
 import json
 import os
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from deploy import (
+    ADDRESS,
+    ISOLATED,
+    call,
+    enter_namespaces,
+    start,
+    start_flower,
+    start_server,
+    start_site,
+)
 from measure import ROOT, Command, Report, peer_python, scratch
 
 SITES = 4
@@ -34,40 +43,14 @@ echo samples=1
 """
 
 
-def start(*command: str | Path) -> None:
-    with open("log", "a") as log:
-        subprocess.Popen(command, stdout=log, stderr=log)
-
-
 def start_ours(unused: Path) -> None:
-    def call(*command: str) -> None:
-        subprocess.run(command, check=True)
-
     call("make-model", "first.safetensors", f"w:F32:{os.environ['VALUES']}")
-    call("fl-keys", "init", "ca")
-    call("fl-keys", "issue", "ca", "hub", "--role", "server", "--host", "127.0.0.1", "-o", "hub")
-    call("fl-keys", "issue", "ca", "lead", "--role", "admin", "-o", "lead")
-    address = "127.0.0.1:7411"
-    start("fl-serve", "--listen", address, "--kit", "hub", "--spool", "spool")
+    start_server()
     trainer = ["sh", "-c", TRAINER, "sh", str(Path("first.safetensors").stat().st_size)]
     for site in map(str, range(1, SITES + 1)):
-        call("fl-keys", "issue", "ca", site, "-o", site)
-        start("fl-site", "--server", address, "--kit", site, "--", *trainer)
+        start_site(site, "--", *trainer)
     plan = ["--min", str(SITES), "--rounds", os.environ["ROUNDS"], "--model", "first.safetensors"]
-    start("fl-run", "--server", address, "--kit", "lead", *plan, "--out", "out")
-
-
-def start_flower(python: Path) -> None:
-    shutil.copytree(HERE / "rounds_flower", "app")
-    Path(".flwr").mkdir()
-    Path(".flwr/config.toml").write_text(
-        '[superlink.here]\naddress = "127.0.0.1:8000"\ninsecure = true\n'
-    )
-    start("flower-superlink", "--insecure", "--disable-runtime-dependency-installation")
-    for site in range(1, SITES + 1):
-        port = str(9100 + site)
-        start("flower-supernode", "--insecure", "--port", port, "--node-config", f"site={site}")
-    start("sh", "-c", "until flwr run app here; do sleep 1; done")
+    start("fl-run", "--server", ADDRESS, "--kit", "lead", *plan, "--out", "out")
 
 
 def start_nvflare(python: Path) -> None:
@@ -77,7 +60,7 @@ def start_nvflare(python: Path) -> None:
 
 CONTENDERS: dict[str, Callable[[Path], None]] = {
     "flpipe": start_ours,
-    "flower": start_flower,
+    "flower": lambda python: start_flower(HERE / "rounds_flower", SITES),
     "nvflare": start_nvflare,
 }
 # By a part of the command line.
@@ -110,12 +93,10 @@ def note_peaks(peaks: dict[str, float]) -> None:
 
 
 def play(name: str, python: Path) -> None:
-    """As the first process of the namespaces, whose end is that of all the others."""
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    enter_namespaces(python)
     stamps = Path("stamps").resolve()
     stamps.touch()
-    os.environ.update(HOME=os.getcwd(), STAMPS=str(stamps), FLWR_TELEMETRY_ENABLED="0")
-    os.environ["PATH"] = f"{python.parent}:{os.environ['PATH']}"
+    os.environ["STAMPS"] = str(stamps)
     CONTENDERS[name](python)
     deadline = time.monotonic() + PATIENCE
     peaks: dict[str, float] = {}
@@ -133,8 +114,7 @@ def measure(name: str, megabytes: int) -> tuple[float, dict[str, float]]:
     python = Path(sys.executable) if is_ours else peer_python(name)
     rounds = 5 if megabytes > 10 else 60 if is_ours else 6
     sizes = {"SITES": SITES, "VALUES": megabytes * 250_000, "ROUNDS": rounds}
-    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
-    command: Command = [*isolated, sys.executable, "-B", HERE / "bench_rounds.py", name, python]
+    command: Command = [*ISOLATED, sys.executable, "-B", HERE / "bench_rounds.py", name, python]
     with scratch():
         environment = os.environ | {key: str(value) for key, value in sizes.items()}
         seconds, peaks = json.loads(subprocess.check_output(command, env=environment))
@@ -142,7 +122,6 @@ def measure(name: str, megabytes: int) -> tuple[float, dict[str, float]]:
 
 
 def compare(sizes: list[int]) -> None:
-    os.environ["PATH"] += ":/usr/sbin:/sbin"
     report = Report(f"A round of fedavg at {SITES} sites, with a trainer that does nothing")
     for megabytes in sizes:
         for name in CONTENDERS:
