@@ -210,8 +210,12 @@ int main(int argc, char **argv)
 		site->silence = SILENCE_WITH_ONCE;
 	if (arguments.keys.operand_count)
 		code = fl_read_records(&arguments.keys, put_keys, &keys, &err);
-	if (site->min_sites) /* The coordinator sets a round's threshold by this key. */
+	/* By these keys a coordinator sets its threshold, and learns early that a run cannot work.
+	 */
+	if (site->min_sites)
 		fl_put_u64(&keys, "min_sites", site->min_sites);
+	if (site->is_secure)
+		fl_buffer_printf(&keys, "%s" FL_SECURE_ONLY, keys.size ? " " : "");
 	site->keys = keys.data;
 	site->endpoint = &arguments.endpoint;
 	site->output_flags = arguments.no_sync ? FL_OUTPUT_NO_SYNC : 0;

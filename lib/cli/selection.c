@@ -22,7 +22,7 @@ static const struct argp_option cohort_options[] = {
 	{ "fraction", KEY_FRACTION, "F", 0, "Choose this share of the eligible" },
 	{ "all", KEY_ALL, NULL, 0, "Choose all of the eligible" },
 	{ "sample-rate", KEY_SAMPLE_RATE, "Q", 0,
-	  "Choose each of the eligible with the chance Q, in secret" },
+	  "Choose each of the eligible with the chance Q, in secret, as a privacy budget needs" },
 	{ "min", KEY_MIN, "N", 0, "Need N eligible clients (default: -k's, else 1)" },
 	{ "overcommit", KEY_OVERCOMMIT, "F", 0, "Choose F times as many, for stragglers" },
 	{ "seed", KEY_SEED, "N", 0, "Draw with this seed, not the stored one" },

@@ -2,6 +2,8 @@
 #pragma once
 #include "select/register.h"
 
+#define FL_SECURE_ONLY "secure_only=yes" /* The last of the keys of fl-site --secure. */
+
 #define FL_SITE_KEYS_MAX 4096 /* Bytes. */
 
 /* Append the site's row for fl_register. `keys` is one line of the fields that the site gave, which

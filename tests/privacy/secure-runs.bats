@@ -191,11 +191,13 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 
 @test "a --secure site lets nothing out for a plain run, and sets the threshold with --min-sites" {
 	begin a b c
+	for id in a b c; do eventually server_shows "id=$id online=yes connected=yes"; done
 	for workflow in "fedavg --rounds 1" "cyclic --rounds 1" "swarm --rounds 1 --private" evaluate; do
 		# shellcheck disable=SC2086 # The words are arguments.
-		run -75 train --sites a --workflow $workflow
+		run -75 train --where id=a --workflow $workflow
 		matches "$output" "*a failed to *: the site lets out only the boxes of fl-run --secure*"
 	done
+	refuses 77 "a takes part in secure runs only; give --secure" train --sites a --rounds 1 --run named
 	run_command --start a --rounds 1 --run offer --out out --secure --sites a,b,c
 	run -75 "${RUN[@]}"
 	matches "$output" "*a failed to offer: the site lets out only*"

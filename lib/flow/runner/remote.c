@@ -288,6 +288,12 @@ static enum fl_code check_ability(struct remote *remote, const struct fl_contact
 	const bool takes_part =
 		!plan->sites.count || fl_names_find(&plan->sites, site->id) < plan->sites.count;
 
+	if (plan->sites.count && takes_part && !plan->is_secure && site->keys &&
+	    fl_text_ends(site->keys, FL_SECURE_ONLY))
+		return fl_fail(
+			err, FL_EDENIED,
+			"%s takes part in secure runs only; give --secure, or leave it out of --sites",
+			site->id);
 	if (!site->is_known || !site->is_online || site->orders_version >= 2)
 		return FL_OK;
 	remote->runner.has_old_sites |= fl_contact_audiences(site, plan) != 0;
