@@ -83,6 +83,18 @@ QUIET=(--clip 4 --noise 0.001 --epsilon 1e8 --delta 1e-5 --ledger ledger)
 	done
 }
 
+@test "a site's mark of version 1 keeps holding it to its ledger" {
+	serve
+	mkdir -p c.site/.fl-site
+	cp "$DATA/formats/ledger-mark-1" c.site/.fl-site/ledger-mark
+	cp "$DATA/formats/ledger-1.key" ledger.key
+	head -n -2 "$DATA/formats/ledger-1" >ledger
+	set -- --clip 1 --noise 1 --epsilon 3 --delta 1e-5 --ledger ledger
+	refuses 65 "ledger: *older*" once c "$@"
+	cp "$DATA/formats/ledger-1" ledger
+	once c "$@"
+}
+
 @test "kills cost it one charge, and an older or missing ledger is refused" {
 	serve
 	once c "${QUIET[@]}"

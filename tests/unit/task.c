@@ -21,6 +21,11 @@ static void put_random_task(struct fl_buffer *lines, struct fl_random *random)
 		.inputs = inputs,
 	};
 
+	if (task.action == FL_AGREE) {
+		task.message = "step=0 site=\"a b\" letter=QQ\nlist=0\n";
+		task.secure_step = 1;
+		task.applies_recipe = false;
+	}
 	task.input_count = counts[task.action];
 	for (size_t i = 0; i < task.input_count; i++)
 		inputs[i] = (struct fl_task_input){ fl_label_of(fl_random_next(random),
@@ -52,7 +57,7 @@ static void a_task_reads_back_as_it_was_put(void **state)
 static void assert_safe(const struct fl_task *task)
 {
 	assert_true(task->action < FL_ACTION_COUNT && task->site);
-	assert_true(task->input_count > 0 || task->action == FL_OFFER);
+	assert_true(task->input_count > 0 || task->action == FL_OFFER || task->message);
 	for (size_t i = 0; i < task->input_count; i++) {
 		assert_null(strstr(task->inputs[i].model.text, ".."));
 		assert_true(task->inputs[i].weight >= 0);
