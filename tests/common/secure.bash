@@ -21,10 +21,13 @@ has_stepped() {
 	(($(steps_taken "$1") >= $2))
 }
 
+# traced ARGUMENT...: run strace, under which the leak checker cannot work.
+traced() { ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 strace "$@"; }
+
 # kill_later_each_time COMMAND...: run it until it succeeds, killed at a later write each time.
 kill_later_each_time() {
 	local calls=rename,renameat2,fsync,fdatasync,unlink count=0
-	until strace -qq -o /dev/null -e "trace=$calls" -e "inject=$calls:signal=KILL:when=$((count / 2 + 1))" "$@"; do
+	until traced -qq -o /dev/null -e "trace=$calls" -e "inject=$calls:signal=KILL:when=$((count / 2 + 1))" "$@"; do
 		same $? 137
 		((++count < 200))
 	done 2>/dev/null

@@ -59,7 +59,7 @@ charged_rounds() { fl-budget --charges ledger --fields round | xargs; }
 	mkdir copy
 	cp -r fl.state ledger* out train zero.txt copy
 	(cd copy && train --rounds 3 "$@")
-	kill_at_every_step --rounds 3 --sites a,b,c "$@"
+	kill_later_each_time fl-run --model zero.txt --out out --rounds 3 --sites a,b,c "$@" -- ./train
 	cmp out/last.txt copy/out/last.txt
 	same "$(charged_rounds)" "round=1 round=2 round=3"
 }

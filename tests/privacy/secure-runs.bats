@@ -34,11 +34,11 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 @test "no file or message of the coordinator or the server holds an update, and the secrets are erased" {
 	issue a b c
 	export FL_SERVER=./fl.sock
-	spawn strace -f -o server.trace -s 100000 -e trace=recvfrom,pwrite64,write fl-serve -q --no-sync --spool spool
+	spawn traced -f -o server.trace -s 100000 -e trace=recvfrom,pwrite64,write fl-serve -q --no-sync --spool spool
 	echo 'echo 7777777777 >"$FL_OUTPUT"; echo samples=1; exit' >a.hook
 	for id in a b c; do site $id --secure; done
 	run_command --model first.txt --out out --secure --sites a,b,c --rounds 1
-	strace -f -o run.trace -xx -s 100000 -e trace=pwrite64,write "${RUN[@]}"
+	traced -f -o run.trace -xx -s 100000 -e trace=pwrite64,write "${RUN[@]}"
 	near "$(<out/last.txt)" "7777777887 / 3" 1e-6
 	grep -q 'masked' server.trace
 	run -1 grep -r 7777777777 server.trace spool out fl.state
@@ -162,7 +162,7 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 	call_and_kill() {
 		local calls=rename,renameat2,fsync,unlink before
 		before=$(sort -u letters | wc -l)
-		strace -qq -o /dev/null -e "trace=$calls" -e "inject=$calls:signal=KILL:when=$((++when))" \
+		traced -qq -o /dev/null -e "trace=$calls" -e "inject=$calls:signal=KILL:when=$((++when))" \
 			"${COMMAND[@]}" || echo >>kills
 		grep -hs '" letter=' c.site/.fl-site/secrets-* >>letters
 		(($(sort -u letters | wc -l) == before)) || when=0
