@@ -34,7 +34,7 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 @test "no file or message of the coordinator or the server holds an update, and the secrets are erased" {
 	issue a b c
 	export FL_SERVER=./fl.sock
-	spawn traced -f -o server.trace -s 100000 -e trace=recvfrom,pwrite64,write fl-serve -q --no-sync --spool spool
+	spawn env ASAN_OPTIONS=detect_leaks=0 strace -f -o server.trace -s 100000 -e trace=recvfrom,pwrite64,write fl-serve -q --no-sync --spool spool
 	echo 'echo 7777777777 >"$FL_OUTPUT"; echo samples=1; exit' >a.hook
 	for id in a b c; do site $id --secure; done
 	run_command --model first.txt --out out --secure --sites a,b,c --rounds 1
