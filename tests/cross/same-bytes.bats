@@ -96,6 +96,19 @@ every_optimiser() {
 	all_agree 18 every_optimiser
 }
 
+every_release() {
+	cp "$DATA/formats/ledger-1" ledger
+	cp "$DATA/formats/ledger-1.key" ledger.key
+	reduce private.safetensors --base ../0.safetensors --clip 3 --noise 50 --epsilon 3 --delta 1e-5 --ledger ledger
+	rm ledger*
+	fl-allreduce "$DATA"/formats/boxes-1/?.box -o boxes.txt
+}
+
+@test "exact noise and the sum of boxes give the same models" {
+	models a:F64:70001 b:F32:70001 c:BF16:9001 n:I64:3
+	all_agree 2 every_release
+}
+
 every_edge() {
 	local op
 	for op in sum min max; do fl-allreduce --op "$op" ../{a,b}.safetensors -o "$op.safetensors"; done

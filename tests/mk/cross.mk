@@ -19,4 +19,4 @@ cross: setup-cross test-programs ## Compare builds by clang and for aarch64 with
 	@FL_TEST_TIMEOUT=900 tests/common/run tests/cross/same-bytes.bats
 	@$(MAKE) test BUILD=$(BUILD)/openssl-4 CFLAGS='-O0 -Werror' CPPFLAGS=-I$(OPENSSL_4)/include \
 		LDFLAGS='-L$(OPENSSL_4)/lib -Wl,-rpath,$(OPENSSL_4)/lib' \
-		TESTS='$(wildcard tests/security/*.bats) $(addprefix $(BUILD)/openssl-4/tests/unit/,tls seal orders)'
+		TESTS='$(wildcard tests/security/*.bats) $(addprefix $(BUILD)/openssl-4/tests/unit/,tls seal orders secure gaussian)'

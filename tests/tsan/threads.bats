@@ -31,6 +31,7 @@ same_with_threads() {
 	same_with_threads bulyan.safetensors --op bulyan --hostile 1
 	same_with_threads adam.safetensors --base 0.safetensors --clip 1 --noise 0.1 --noise-seed 1 \
 		--optimizer adam --moments-out moments
+	same_with_threads private.safetensors --base 0.safetensors --clip 1 --epsilon 1 --delta 1e-5 --ledger ledger
 }
 
 @test "threads share scarce descriptors, and a failure" {
