@@ -69,8 +69,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->lists_charges = true;
 		break;
 	case KEY_SAMPLE_RATE:
-		options->rounds.sample_rate =
-			fl_cli_real("--sample-rate", arg, FL_SAMPLE_RATE_MIN, 1);
+		options->rounds.sample_rate = fl_cli_sample_rate(arg);
 		break;
 	case KEY_ROUNDS:
 		options->rounds.count = fl_cli_count("--rounds", arg, 1, ROUNDS_MAX);

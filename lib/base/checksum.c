@@ -42,6 +42,11 @@ void fl_hasher_add(struct fl_hasher *hasher, const void *bytes, size_t size)
 	XXH3_64bits_update((XXH3_state_t *)hasher, bytes, size);
 }
 
+void fl_hasher_add_block(void *hasher, const void *bytes, size_t size)
+{
+	fl_hasher_add(hasher, bytes, size);
+}
+
 uint64_t fl_hasher_value(const struct fl_hasher *hasher)
 {
 	return XXH3_64bits_digest((const XXH3_state_t *)hasher);

@@ -18,6 +18,8 @@ struct fl_hasher;
 struct fl_hasher *fl_hasher_new(uint64_t seed);
 void fl_hasher_reset(struct fl_hasher *hasher, uint64_t seed);
 void fl_hasher_add(struct fl_hasher *hasher, const void *bytes, size_t size);
+/* fl_hasher_add as a callback, for a function that hands on each block that it reads. */
+void fl_hasher_add_block(void *hasher, const void *bytes, size_t size);
 uint64_t fl_hasher_value(const struct fl_hasher *hasher);
 void fl_hasher_free(struct fl_hasher *hasher); /* Accepts NULL. */
 

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "privacy/accountant.h"
 
 uint64_t fl_cli_count(const char *flag, const char *text, uint64_t least, uint64_t most)
 {
@@ -36,7 +37,7 @@ double fl_cli_real(const char *flag, const char *text, double least, double most
 
 double fl_cli_sample_rate(const char *text)
 {
-	return fl_cli_real("--sample-rate", text, 1e-9, 1);
+	return fl_cli_real("--sample-rate", text, FL_SAMPLE_RATE_MIN, 1);
 }
 
 double fl_cli_time(const char *flag, const char *text)

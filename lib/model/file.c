@@ -213,11 +213,6 @@ enum fl_code fl_file_stream(const struct fl_file *file, uint64_t offset, uint64_
 	return code;
 }
 
-static void hash_block(void *hasher, const void *bytes, size_t size)
-{
-	fl_hasher_add(hasher, bytes, size);
-}
-
 enum fl_code fl_files_checksum(const struct fl_file *files, size_t count, uint64_t *checksum,
 			       struct fl_error *err)
 {
@@ -225,7 +220,8 @@ enum fl_code fl_files_checksum(const struct fl_file *files, size_t count, uint64
 	enum fl_code code = FL_OK;
 
 	for (size_t i = 0; code == FL_OK && i < count; i++)
-		code = fl_file_stream(&files[i], 0, files[i].size, hash_block, hasher, err);
+		code = fl_file_stream(&files[i], 0, files[i].size, fl_hasher_add_block, hasher,
+				      err);
 	*checksum = fl_hasher_value(hasher);
 	fl_hasher_free(hasher);
 	return code;

@@ -97,11 +97,6 @@ enum fl_code fl_box_check(const struct fl_store *store, const struct fl_task *ta
 	return code;
 }
 
-static void hash_words(void *hasher, const void *bytes, size_t size)
-{
-	fl_hasher_add(hasher, bytes, size);
-}
-
 enum fl_code fl_boxes_unmask(struct fl_words *words, const struct fl_reduce_inputs *inputs,
 			     const struct fl_transcript *transcript, struct fl_error *err)
 {
@@ -111,7 +106,8 @@ enum fl_code fl_boxes_unmask(struct fl_words *words, const struct fl_reduce_inpu
 	enum fl_code code = fl_transcript_unmask(transcript, &masks, err);
 
 	for (size_t i = 0; i < inputs->count && code == FL_OK; i++) {
-		terms[i] = (struct fl_masked_words){ &files[i], hash_words, fl_hasher_new(0) };
+		terms[i] = (struct fl_masked_words){ &files[i], fl_hasher_add_block,
+						     fl_hasher_new(0) };
 		code = fl_file_open(&files[i], inputs->items[i].path, err);
 	}
 	if (code == FL_OK)
