@@ -37,7 +37,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 	return 0;
 }
 
-#define CENTRAL_OPTIONS 3 /* So many come first, which a site does not take. */
+/* The first entries of `options` are the coordinator's alone: a site's list starts after them. */
+#define CENTRAL_OPTIONS 3
 
 static const struct argp_option options[] = {
 	{ .doc = "Under a privacy budget:", .group = FL_BUDGET_GROUP },

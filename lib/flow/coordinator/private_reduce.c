@@ -5,7 +5,8 @@
 #include "flow/task/boxes.h"
 #include "keys/pem.h"
 
-/* After a wrong share the revealed ones are forgotten, so that the next start can ask others. */
+/* If a site revealed a wrong share, all the revealed shares are dropped from the transcript, so
+ * that the run's next start can ask other sites for theirs. */
 static enum fl_code unmask(struct fl_run *run, struct fl_words *words,
 			   const struct fl_reduce_inputs *inputs, struct fl_error *err)
 {
@@ -45,6 +46,7 @@ static enum fl_code reduce_updates(struct fl_run *run, struct fl_release *releas
 	struct fl_recipe recipe = *reduction->recipe;
 	struct fl_reduction lenient = *reduction;
 
+	/* Damage to the store must stop the run, and skip_bad would take it for a bad update. */
 	for (size_t i = 0; i < run->view.count; i++)
 		if (run->view.turns[i].outcome == FL_REPORT_OK)
 			FL_TRY(fl_store_check(&run->store, &run->view.turns[i].model, err));

@@ -246,6 +246,7 @@ static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_e
 	if (fl_run_round_was_abandoned(run))
 		fl_put(&fields, "abandoned", "no");
 
+	/* A round under a budget closes even with no result, since it then releases noise alone. */
 	const struct fl_close_options options = { .has_quorum = true,
 						  .quorum = !run->ledger,
 						  .fastest = run->plan->close.fastest,

@@ -84,8 +84,8 @@ enum fl_code fl_guard_admit(struct fl_site *site, const struct fl_task *task, st
 		return fl_fail(
 			err, FL_EDENIED,
 			"the site keeps a privacy budget, and lets out nothing but noisy updates");
-	/* A secure site finds out when it is asked for its keys, so that the others can do without
-	 * it. */
+	/* A secure round checks the budget at its first step, the keys, so that a site whose budget
+	 * is spent leaves before the others have made masks with it. */
 	if (task->action == FL_TRAIN ? !task->message :
 				       task->message && task->secure_step == FL_SECURE_KEYS)
 		return fl_ledger_check(site->ledger, &charge, err);
@@ -108,7 +108,8 @@ static struct fl_recipe guard_recipe(const struct fl_site *site, const struct fl
 	return recipe;
 }
 
-/* All that the coordinator can vary in a task makes it another release. */
+/* The release's noise depends on this text, which holds all that the coordinator can vary in a
+ * task, so that two different tasks never get the same noise. */
 static char *occasion_of(const struct fl_task *task)
 {
 	struct fl_buffer lines = { 0 };
