@@ -1,7 +1,6 @@
 #include "serve/core/spool.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,55 +9,14 @@
 #include "base/memory.h"
 #include "base/output.h"
 
-#define TEMPORARY_NAME "fl-serve-spool."
 #define LOCK_TIMEOUT 2.0 /* A server that was just killed may take a moment to let go. */
 
-/* The lock's file is closed before the folder goes, as NFS would keep it while it is open. */
-static void remove_if_abandoned(const char *path)
-{
-	struct fl_folder_lock lock = FL_FOLDER_UNLOCKED;
-	struct fl_error ignored;
-	struct stat folder;
-
-	if (lstat(path, &folder) == 0 && S_ISDIR(folder.st_mode) && folder.st_uid == geteuid() &&
-	    fl_folder_lock(&lock, path, 0, &ignored) == FL_OK) {
-		fl_close(&lock.file);
-		(void)!fl_remove_tree(path, &ignored);
-	}
-	fl_folder_unlock(&lock);
-}
-
-static void remove_abandoned(const char *parent)
-{
-	char *pattern = fl_format("%s/" TEMPORARY_NAME "??????", parent);
-	glob_t found;
-
-	if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
-		for (size_t i = 0; i < found.gl_pathc; i++)
-			remove_if_abandoned(found.gl_pathv[i]);
-	globfree(&found);
-	free(pattern);
-}
-
-/* Retries, since another starting server may remove the new folder before it is locked. */
 static enum fl_code open_temporary(struct fl_spool *spool, struct fl_error *err)
 {
-	const char *variable = getenv("TMPDIR");
-	const char *usual = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-	const char *parent = variable && *variable ? variable : usual;
-
-	remove_abandoned(parent);
-	for (int attempt = 0; attempt < 100; attempt++) {
-		free(spool->path);
-		spool->path = fl_format("%s/" TEMPORARY_NAME "XXXXXX", parent);
-		if (!mkdtemp(spool->path))
-			return fl_fail_errno(err, "%s: no temporary spool; give --spool", parent);
-		if (fl_folder_lock(&spool->lock, spool->path, 0, err) == FL_OK &&
-		    fl_path_refers_to(spool->path, spool->lock.folder))
-			return FL_OK;
-		fl_folder_unlock(&spool->lock);
-	}
-	return fl_fail(err, FL_EIO, "%s: cannot lock a temporary spool; give --spool", parent);
+	if (fl_temporary_folder_open(&spool->temporary, "fl-serve-spool.", err) != FL_OK)
+		return fl_fail_at(err, "no temporary spool; give --spool");
+	spool->path = fl_strdup(spool->temporary.path);
+	return FL_OK;
 }
 
 /* The spool holds other people's models, so a new one is private. */
@@ -89,11 +47,10 @@ enum fl_code fl_spool_open(struct fl_spool *spool, const char *path, bool sync,
 
 void fl_spool_close(struct fl_spool *spool)
 {
+	fl_temporary_folder_close(&spool->temporary);
 	if (!spool->path)
 		return;
 	fl_folder_unlock(&spool->lock);
-	if (spool->is_temporary)
-		remove_if_abandoned(spool->path);
 	free(spool->path);
 	*spool = (struct fl_spool){ 0 };
 }

@@ -2,14 +2,15 @@
 #pragma once
 #include <stdbool.h>
 
-#include "base/folder.h"
+#include "base/temporary_folder.h"
 
 /* This struct does not change while the server runs, so workers may read it. */
 struct fl_spool {
 	char *path;
 	bool is_temporary; /* The folder is removed when the server stops. */
 	bool sync; /* Whether writes must wait for the disk. */
-	struct fl_folder_lock lock;
+	struct fl_folder_lock lock; /* That of a lasting one. */
+	struct fl_temporary_folder temporary;
 };
 
 /* Make the folder if need be, and lock it: a second server gets FL_ELATER. A NULL `path` gives a
