@@ -239,6 +239,17 @@ enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *cont
 	return code;
 }
 
+enum fl_code fl_read_end(int fd, const char *name, size_t most, struct fl_buffer *text,
+			 struct fl_error *err)
+{
+	const uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
+	const size_t part = FL_MIN(size, most);
+
+	FL_TRY(fl_pread_all(fd, name, fl_buffer_reserve(text, part), part, size - part, err));
+	fl_buffer_resize(text, text->size + part);
+	return size > most ? FL_NO : FL_OK;
+}
+
 enum fl_code fl_scratch_file(int *fd, struct fl_error *err)
 {
 	const char *folder = secure_getenv("TMPDIR");

@@ -55,6 +55,9 @@ enum fl_code fl_check_unchanged(int fd, const char *name, const struct stat *the
 /* Append a small file to `contents`. One of over `limit` bytes is FL_EDATA. */
 enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *contents,
 			  struct fl_error *err) FL_MUST_USE;
+/* Append the open file's last bytes, up to `most` of them. FL_NO if it has more. */
+enum fl_code fl_read_end(int fd, const char *name, size_t most, struct fl_buffer *text,
+			 struct fl_error *err) FL_MUST_USE;
 
 /* A file without a name, in TMPDIR or else /var/tmp, which unlike /tmp is rarely in memory. */
 enum fl_code fl_scratch_file(int *fd, struct fl_error *err) FL_MUST_USE;

@@ -1,22 +1,14 @@
 #include "flow/coordinator/hook.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
-#include "base/child.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "flow/runner/attempt.h"
-#include "flow/task/environment.h"
 #include "flow/task/params.h"
+#include "flow/task/shell.h"
 #include "record/reader.h"
 #include "state/entry.h"
-
-#define ANSWER_MAX ((size_t)256 << 20)
-#define MESSAGES_MAX 65536 /* Bytes. Only the last ones are passed on. */
 
 enum fl_code fl_hook_blame(const struct fl_run *run, enum fl_hook hook, struct fl_error *err)
 {
@@ -53,108 +45,29 @@ static enum fl_code add_variables(struct fl_run *run, const struct fl_hook_call 
 	return FL_OK;
 }
 
-/* `streams` are files, so that a hook that reads nothing, or prints much, never blocks. */
-static enum fl_code execute(struct fl_run *run, enum fl_hook hook,
-			    const struct fl_buffer *variables, const int streams[3],
-			    struct fl_error *err)
-{
-	const double limit = run->plan->time_limit ? run->plan->time_limit : FL_DEFAULT_TIME_LIMIT;
-	char *const arguments[] = { "/bin/sh", "-c", (char *)run->plan->hooks[hook], NULL };
-	struct fl_buffer environment = { 0 };
-	struct fl_child child;
-
-	fl_add_environment(&environment, variables);
-
-	const enum fl_code code =
-		fl_child_start(&child,
-			       &(struct fl_command){ arguments, (char **)environment.data,
-						     streams[0], streams[1], streams[2], limit },
-			       err);
-
-	fl_buffer_free(&environment);
-	FL_TRY(code);
-
-	struct pollfd polled[] = { { child.socket, POLLIN }, { run->context.stop, POLLIN } };
-
-	if (TEMP_FAILURE_RETRY(poll(polled, FL_COUNT(polled), -1)) < 0 || !polled[0].revents)
-		fl_child_abort(&child);
-
-	const struct fl_child_end end = fl_child_wait(&child);
-
-	if (!polled[0].revents)
-		FL_TRY(fl_run_check_stop(run, err));
-	return fl_child_end_check(end, "it", limit, err) == FL_OK ? FL_OK : (err->code = FL_ELATER);
-}
-
-/* Append the file's last bytes, up to `most` of them. FL_NO if it has more. */
-static enum fl_code read_end(int fd, size_t most, struct fl_buffer *text, struct fl_error *err)
-{
-	const uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
-	const size_t part = FL_MIN(size, most);
-
-	FL_TRY(fl_pread_all(fd, "its output", fl_buffer_reserve(text, part), part, size - part,
-			    err));
-	fl_buffer_resize(text, text->size + part);
-	return size > most ? FL_NO : FL_OK;
-}
-
-/* After a failure, the last line is the likeliest to say why, so it joins the error. */
-static void pass_on_messages(const struct fl_run *run, enum fl_hook hook, int fd,
-			     struct fl_error *failure)
-{
-	struct fl_buffer text = { 0 };
-	struct fl_error unused;
-	const char *last = NULL;
-	char *rest = read_end(fd, MESSAGES_MAX, &text, &unused) <= FL_NO ? text.data : NULL;
-
-	for (const char *line; (line = strsep(&rest, "\r\n"));) {
-		if (*line && last)
-			fl_warn(run->observer, "%s: %s", fl_hook_flags[hook], last);
-		last = *line ? line : last;
-	}
-	if (last && failure)
-		fl_error_set(
-			failure, failure->code, "%s: %s",
-			(struct fl_error[]) { *failure } -> message, last);
-	else if (last)
-		fl_warn(run->observer, "%s: %s", fl_hook_flags[hook], last);
-	fl_buffer_free(&text);
-}
-
-static enum fl_code run_on_files(struct fl_run *run, const struct fl_hook_call *call,
-				 const int streams[3], struct fl_buffer *answer,
-				 struct fl_error *err)
-{
-	struct fl_buffer variables = { 0 };
-	struct fl_error unused;
-	enum fl_code code = fl_pwrite_all(streams[0], "its input", fl_buffer_text(call->input),
-					  call->input->size, 0, err);
-
-	if (code == FL_OK)
-		code = add_variables(run, call, &variables, err);
-	if (code == FL_OK)
-		code = execute(run, call->hook, &variables, streams, err);
-	fl_buffer_free(&variables);
-	pass_on_messages(run, call->hook, streams[2], code == FL_OK ? NULL : err);
-	if (fl_model_copy_check(&run->hook_model, &unused) != FL_OK && code == FL_OK)
-		code = fl_fail(err, FL_EDATA, "FL_MODEL changed, but a hook may only read it");
-	if (code == FL_OK && (code = read_end(streams[1], ANSWER_MAX, answer, err)) == FL_NO)
-		code = fl_fail(err, FL_EDATA, "it printed over %zu MiB", ANSWER_MAX >> 20);
-	return code;
-}
-
 enum fl_code fl_hook_run(struct fl_run *run, const struct fl_hook_call *call,
 			 struct fl_buffer *answer, struct fl_error *err)
 {
-	int streams[] = { -1, -1, -1 };
-	enum fl_code code = FL_OK;
+	const struct fl_plan *plan = run->plan;
+	struct fl_buffer variables = { 0 };
+	const struct fl_shell_call shell = { fl_hook_flags[call->hook],
+					     plan->hooks[call->hook],
+					     call->input,
+					     &variables,
+					     plan->time_limit ? plan->time_limit :
+								FL_DEFAULT_TIME_LIMIT,
+					     run->context.stop,
+					     run->observer };
+	struct fl_error unused;
+	enum fl_code code = add_variables(run, call, &variables, err);
 
-	for (size_t i = 0; i < FL_COUNT(streams) && code == FL_OK; i++)
-		code = fl_scratch_file(&streams[i], err);
 	if (code == FL_OK)
-		code = run_on_files(run, call, streams, answer, err);
-	for (size_t i = 0; i < FL_COUNT(streams); i++)
-		fl_close(&streams[i]);
+		code = fl_shell_run(&shell, answer, err);
+	fl_buffer_free(&variables);
+	if (code == FL_ELATER) /* A stop says more than the end of the hook that it aborted. */
+		(void)!fl_run_check_stop(run, err);
+	if (fl_model_copy_check(&run->hook_model, &unused) != FL_OK && code == FL_OK)
+		code = fl_fail(err, FL_EDATA, "FL_MODEL changed, but a hook may only read it");
 	return code == FL_OK ? FL_OK : fl_hook_blame(run, call->hook, err);
 }
 
