@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
+#include "base/memory.h"
 #include "base/number.h"
 #include "record/record.h"
 
@@ -93,6 +94,16 @@ time_t fl_certificate_start(const X509 *certificate)
 time_t fl_certificate_end(const X509 *certificate)
 {
 	return unix_time(X509_get0_notAfter(certificate));
+}
+
+time_t fl_certificate_last_valid(const X509 *certificate, X509_CRL *list)
+{
+	X509_REVOKED *entry;
+
+	return list && X509_CRL_get0_by_serial(list, &entry, X509_get0_serialNumber(certificate)) ?
+		       FL_MIN(unix_time(X509_REVOKED_get0_revocationDate(entry)),
+			      fl_certificate_end(certificate)) :
+		       fl_certificate_end(certificate);
 }
 
 bool fl_certificate_expired(const X509 *certificate)

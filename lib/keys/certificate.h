@@ -20,6 +20,8 @@ void fl_certificate_identity(const X509 *certificate, struct fl_identity *identi
 void fl_certificate_hosts(const X509 *certificate, struct fl_buffer *hosts);
 time_t fl_certificate_start(const X509 *certificate);
 time_t fl_certificate_end(const X509 *certificate);
+/* Its end, or if `list` has it, when it was revoked. `list` may be NULL. */
+time_t fl_certificate_last_valid(const X509 *certificate, X509_CRL *list);
 bool fl_certificate_expired(const X509 *certificate);
 bool fl_certificate_ends_soon(const X509 *certificate); /* Still valid, for under 30 days. */
 bool fl_certificate_is_from(X509 *certificate, const X509 *authority);
