@@ -153,6 +153,7 @@ int main(int argc, char **argv)
 
 	fl_cli_parse(&argp, argc, argv, &options);
 	options.run.plan.venue = choose_venue(&options);
+	options.run.plan.kit = options.endpoint.kit;
 	fl_plan_options_finish(&options.run);
 	options.state = fl_cli_state(&options.state_options);
 

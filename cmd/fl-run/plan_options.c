@@ -30,6 +30,9 @@ enum {
 	KEY_RESULTS_TO,
 	KEY_SITE_MODELS,
 	KEY_SECURE,
+	KEY_DELIVER,
+	KEY_SIGN,
+	KEY_KEEP_UPDATES,
 	KEY_HOOK, /* One for each hook. */
 };
 
@@ -52,6 +55,11 @@ static const struct argp_option option_list[] = {
 	{ "order", KEY_ORDER, "fixed|random", 0, "cyclic: the order of each pass" },
 	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
 	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
+	{ "deliver", KEY_DELIVER, "WHOM", 0,
+	  "Send the results to all (default), participants or none" },
+	{ "sign", KEY_SIGN, NULL, 0, "Keep a history, signed with --kit, that fl-audit can check" },
+	{ "keep-updates", KEY_KEEP_UPDATES, NULL, 0,
+	  "With --sign: keep all that each round was made from" },
 	{ "site-models", KEY_SITE_MODELS, NULL, 0, "evaluate: score each site's own model too" },
 	{ "secure", KEY_SECURE, NULL, 0,
 	  "Have the sites mask their updates, and learn only the sum" },
@@ -114,6 +122,18 @@ static error_t parse_site_option(int key, char *arg, struct fl_plan *plan)
 	case KEY_ORDER:
 		plan->is_shuffled =
 			fl_cli_choice("--order", arg, (const char *[]){ "fixed", "random", NULL });
+		break;
+	case KEY_DELIVER:
+		plan->delivery =
+			FL_DELIVER_ALL +
+			fl_cli_choice("--deliver", arg,
+				      (const char *[]){ "all", "participants", "none", NULL });
+		break;
+	case KEY_SIGN:
+		plan->signs = true;
+		break;
+	case KEY_KEEP_UPDATES:
+		plan->keeps_updates = true;
 		break;
 	case KEY_SECURE:
 		plan->is_secure = true;
@@ -228,4 +248,6 @@ void fl_plan_options_finish(struct fl_plan_options *options)
 							   0;
 	if (fl_plan_check(plan, &error) != FL_OK)
 		fl_cli_usage("%s", error.message);
+	if (plan->keeps_updates)
+		plan->save_every = 1;
 }

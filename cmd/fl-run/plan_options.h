@@ -6,7 +6,7 @@
 #include "flow/workflow/plan.h"
 
 struct fl_plan_options {
-	struct fl_plan plan; /* The caller sets its venue, and then finishes it. */
+	struct fl_plan plan; /* The caller sets its venue and kit, and then finishes it. */
 	struct fl_cohort_options cohort;
 	bool has_wait;
 };

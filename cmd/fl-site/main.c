@@ -10,6 +10,7 @@
 #include "cli/endpoint.h"
 #include "cli/silence.h"
 #include "cli/stop.h"
+#include "flow/runner/trainer_log.h"
 #include "flow/site/site.h"
 #include "privacy/mask_plan.h"
 #include "select/site_row.h"
@@ -22,6 +23,11 @@ enum {
 	KEY_MODEL,
 	KEY_ONCE,
 	KEY_PREEMPT,
+	KEY_QUEUE,
+	KEY_ALLOW_RUNS,
+	KEY_ALLOW_ADMINS,
+	KEY_APPROVE,
+	KEY_SHARE_LOG,
 	KEY_PRIVATE,
 	KEY_RESIDENT,
 	KEY_SECURE,
@@ -37,7 +43,7 @@ struct arguments {
 	struct fl_site_options site;
 	struct fl_endpoint endpoint;
 	struct fl_input keys;
-	size_t sendable_count;
+	size_t sendable_count, run_count;
 	bool no_sync;
 };
 
@@ -47,6 +53,13 @@ static const struct argp_option options[] = {
 	{ "model", KEY_MODEL, "MODEL", 0, "The site's own model, for runs that ask for it" },
 	{ "once", KEY_ONCE, NULL, 0, "Do what is waiting, and exit" },
 	{ "preempt", KEY_PREEMPT, NULL, 0, "When busy, abort the task for another run's new one" },
+	{ "queue", KEY_QUEUE, NULL, 0, "When busy, take another run's task afterwards" },
+	{ "allow-runs", KEY_ALLOW_RUNS, "GLOB", 0, "Serve only runs with such a name; repeatable" },
+	{ "allow-admins", KEY_ALLOW_ADMINS, "NAME,...", 0,
+	  "Serve only runs that these admins sign" },
+	{ "approve", KEY_APPROVE, "CMD", 0,
+	  "Ask CMD before each task and before a result leaves; a failure refuses" },
+	{ "share-log", KEY_SHARE_LOG, "N", 0, "Send a failed trainer's last N lines to the run" },
 	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
 	{ "resident", KEY_RESIDENT, NULL, 0,
 	  "Start the trainer once, and give it tasks on its stdin" },
@@ -86,6 +99,40 @@ static char **cut_off_trainer(int *argc, char **argv)
 	return argv + *argc;
 }
 
+static error_t parse_consent(int key, char *arg, struct arguments *arguments)
+{
+	struct fl_site_options *site = &arguments->site;
+	struct fl_error err;
+
+	switch (key) {
+	case KEY_ALLOW_RUNS:
+		if (!*arg || strpbrk(arg, ", "))
+			fl_cli_usage(
+				"--allow-runs: \"%s\" can match no run; repeat the option for several",
+				arg);
+		site->runs[arguments->run_count++] = arg;
+		return 0;
+	case KEY_ALLOW_ADMINS:
+		for (const char *name; (name = strsep(&arg, ","));) {
+			if (fl_id_check(name, &err) != FL_OK)
+				fl_cli_usage("--allow-admins: %s", err.message);
+			fl_buffer_printf(&site->admins, "%s,", name);
+		}
+		return 0;
+	case KEY_APPROVE:
+		if (!*arg || site->approve)
+			fl_cli_usage("--approve: give one command, which is not empty");
+		site->approve = arg;
+		return 0;
+	case KEY_SHARE_LOG:
+		site->shared_lines =
+			(unsigned)fl_cli_count("--share-log", arg, 0, FL_SHARED_LINES_MAX);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct arguments *arguments = state->input;
@@ -115,6 +162,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_PREEMPT:
 		site->preempts = true;
+		return 0;
+	case KEY_QUEUE:
+		site->queues = true;
 		return 0;
 	case KEY_PRIVATE:
 		site->is_private = true;
@@ -149,7 +199,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		take_keys(&arguments->keys, state);
 		return 0;
 	default:
-		return ARGP_ERR_UNKNOWN;
+		return parse_consent(key, arg, arguments);
 	}
 }
 
@@ -173,6 +223,10 @@ static void check_privacy(const struct fl_site_options *site, const char *kit)
 		fl_cli_usage("--private: nothing can be unsealed without --kit");
 	if (site->is_secure && !kit)
 		fl_cli_usage("--secure: nothing can be signed without --kit");
+	if (site->admins.size && !kit)
+		fl_cli_usage("--allow-admins: no signature can be checked without --kit");
+	if (site->shared_lines && site->budget.ledger)
+		fl_cli_usage("--share-log does not go with --ledger, which lets no message out");
 	if (site->is_secure && site->own_model)
 		fl_cli_usage("--model does not go with --secure, which lets no plain model out");
 	if (fl_budget_check(&site->budget, &site->guard, &err) != FL_OK)
@@ -201,19 +255,24 @@ int main(int argc, char **argv)
 
 	site->trainer = cut_off_trainer(&argc, argv);
 	site->sendable = fl_alloc((size_t)argc + 1, sizeof(char *));
+	site->runs = fl_alloc((size_t)argc + 1, sizeof(char *));
 	fl_cli_parse(&argp, argc, argv, &arguments);
 	if (!*site->trainer)
 		fl_cli_usage("a trainer must follow --");
+	if (site->queues && site->preempts)
+		fl_cli_usage("--queue and --preempt exclude each other");
 	fl_endpoint_choose_server(&arguments.endpoint);
 	check_privacy(site, arguments.endpoint.kit);
 	if (site->is_once && !site->silence)
 		site->silence = SILENCE_WITH_ONCE;
 	if (arguments.keys.operand_count)
 		code = fl_read_records(&arguments.keys, put_keys, &keys, &err);
-	/* By these keys a coordinator sets its threshold, and learns early that a run cannot work.
-	 */
+	/* By these keys a coordinator sets its threshold, signs its orders, and learns early that a
+	 * run cannot work. */
 	if (site->min_sites)
 		fl_put_u64(&keys, "min_sites", site->min_sites);
+	if (arguments.endpoint.kit && (site->admins.size || site->approve))
+		fl_buffer_printf(&keys, "%s" FL_SIGNED_ORDERS, keys.size ? " " : "");
 	if (site->is_secure)
 		fl_buffer_printf(&keys, "%s" FL_SECURE_ONLY, keys.size ? " " : "");
 	site->keys = keys.data;
@@ -224,6 +283,8 @@ int main(int argc, char **argv)
 	if (code == FL_OK)
 		code = fl_site_serve(site, &err);
 	fl_buffer_free(&keys);
+	fl_buffer_free(&site->admins);
 	free(site->sendable);
+	free(site->runs);
 	return fl_cli_status(code, &err);
 }

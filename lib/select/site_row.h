@@ -3,6 +3,7 @@
 #include "select/register.h"
 
 #define FL_SECURE_ONLY "secure_only=yes" /* The last of the keys of fl-site --secure. */
+#define FL_SIGNED_ORDERS "signed_orders=yes" /* A key of a site that must know each admin. */
 
 #define FL_SITE_KEYS_MAX 4096 /* Bytes. */
 

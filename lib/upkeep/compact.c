@@ -1,8 +1,10 @@
 /* The log is cut where the oldest of the kept rounds opens. What follows stays as it is. What comes
  * before is replaced by the tables as they were there: clients, settings, notes, rounds, histories.
- * An older round that is still needed keeps its lines among the others' summaries. */
+ * An older round that is still needed keeps its lines among the others' summaries, and a signed
+ * history keeps all of its own. */
 #include <stdlib.h>
 
+#include "audit/history.h"
 #include "base/memory.h"
 #include "flow/coordinator/run_record.h"
 #include "select/metrics.h"
@@ -107,7 +109,8 @@ static enum fl_code add_registry(struct compaction *compaction, struct fl_error 
 	}
 	FL_TRY(add_entry(compaction, "set", fl_totals(before)->settings, err));
 	for (uint32_t i = 0; i < fl_note_count(before); i++)
-		FL_TRY(add_entry(compaction, "note", fl_note_at(before, i), err));
+		if (!fl_is_history_note(fl_entry_get(before, fl_note_at(before, i), "name")))
+			FL_TRY(add_entry(compaction, "note", fl_note_at(before, i), err));
 	return fl_rewrite_add(&compaction->rewrite, &compaction->lines, err);
 }
 
@@ -211,6 +214,17 @@ static enum fl_code add_histories(struct compaction *compaction, struct fl_error
 	return fl_rewrite_end_batch(&compaction->rewrite, err);
 }
 
+/* These follow the rounds, since a run looks for a round's receipts from where that round opens. */
+static enum fl_code copy_signed_line(void *rewrite, const struct fl_log_line *line,
+				     struct fl_error *err)
+{
+	static const char start[] = "@=note name=\"";
+
+	return fl_text_starts(line->text, start) && fl_is_history_note(line->text + strlen(start)) ?
+		       fl_rewrite_keep(rewrite, line, err) :
+		       FL_OK;
+}
+
 static enum fl_code compact(struct compaction *compaction, uint32_t keep, double time,
 			    struct fl_error *err)
 {
@@ -223,6 +237,8 @@ static enum fl_code compact(struct compaction *compaction, uint32_t keep, double
 	FL_TRY(fl_replay_until(&compaction->before, &state->log, compaction->cut.offset, err));
 	FL_TRY(add_registry(compaction, err));
 	FL_TRY(add_rounds(compaction, err));
+	FL_TRY(fl_log_scan(&state->log, (struct fl_mark){ 0 }, compaction->cut.offset,
+			   copy_signed_line, &compaction->rewrite, err));
 	FL_TRY(add_histories(compaction, err));
 	FL_TRY(fl_log_scan(&state->log, compaction->cut, state->log.end.offset, fl_rewrite_keep,
 			   &compaction->rewrite, err));

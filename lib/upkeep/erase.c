@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "audit/history.h"
 #include "base/memory.h"
 #include "flow/coordinator/run_record.h"
 #include "flow/runner/attempt.h"
@@ -121,6 +122,29 @@ static enum fl_code put_new_totals(struct erasure *erasure, struct fl_record *re
 	return FL_OK;
 }
 
+static enum fl_code keep_new_line(struct erasure *erasure, const struct fl_log_line *old,
+				  struct fl_error *err)
+{
+	erasure->has_changed = true;
+	return fl_rewrite_keep(
+		&erasure->rewrite,
+		&(struct fl_log_line){ erasure->line.data, erasure->line.size, old->batch }, err);
+}
+
+/* A receipt leaves its SHA-256, which its round's entry lists, so that the history stays whole. */
+static enum fl_code erase_receipt(struct erasure *erasure, const struct fl_log_line *line,
+				  struct fl_error *err)
+{
+	struct fl_statement receipt;
+	const enum fl_code code = fl_statement_parse(&receipt, line->text, &fl_receipt_format, err);
+
+	if (code == FL_OK)
+		fl_put_erased_receipt(&erasure->line, fl_statement_get(&receipt, "run"),
+				      receipt.sha256);
+	fl_statement_free(&receipt);
+	return code == FL_OK ? keep_new_line(erasure, line, err) : code;
+}
+
 static enum fl_code filter_line(void *context, const struct fl_log_line *line, struct fl_error *err)
 {
 	struct erasure *erasure = context;
@@ -131,6 +155,10 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 
 	const char *kind = record.fields[0].value;
 
+	fl_buffer_resize(&erasure->line, 0);
+	if (fl_text_is(kind, "note") && fl_text_starts(record.fields[1].value, FL_RECEIPT_NOTE) &&
+	    is_erased(erasure, fl_record_get(&record, "id")))
+		return erase_receipt(erasure, line, err);
 	if (is_erased(erasure, fl_record_get(&record, "id")) ||
 	    (fl_text_is(kind, "note") && is_note_of_erased(erasure, record.fields[1].value))) {
 		if (round && !has_lost_lines(erasure, round)) {
@@ -141,9 +169,10 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 		erasure->has_changed = true;
 		return FL_OK;
 	}
-	fl_buffer_resize(&erasure->line, 0);
 
-	const bool was_scrubbed = scrub(erasure, &record);
+	const bool is_signed =
+		fl_text_is(kind, "note") && fl_is_history_note(record.fields[1].value);
+	const bool was_scrubbed = !is_signed && scrub(erasure, &record);
 
 	if (fl_text_is(kind, "close") && has_lost_lines(erasure, round))
 		FL_TRY(put_new_totals(erasure, &record, round, err));
@@ -151,11 +180,8 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 		fl_put_record(&erasure->line, &record);
 	else
 		return fl_rewrite_keep(&erasure->rewrite, line, err);
-	erasure->has_changed = true;
 	fl_put_end(&erasure->line);
-	return fl_rewrite_keep(
-		&erasure->rewrite,
-		&(struct fl_log_line){ erasure->line.data, erasure->line.size, line->batch }, err);
+	return keep_new_line(erasure, line, err);
 }
 
 static void put_place(struct fl_buffer *places, const char *path, const char *what)

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
+#include "audit/history.h"
 #include "base/memory.h"
 #include "collective/deliver.h"
 #include "reduce/moments.h"
 
-#define SAVED_MOMENTS "%s/resume/moments-%u.safetensors"
 #define SAVED_BEST "%s/resume/best-%u"
 
 char *fl_run_store_folder(const char *folder, const char *run)
@@ -37,7 +37,7 @@ enum fl_code fl_checkpoint_save(const struct fl_store *store, const char *folder
 				struct fl_error *err)
 {
 	char *moments = fl_moments_path(store, record->done);
-	char *saved = fl_format(SAVED_MOMENTS, folder, record->done);
+	char *saved = fl_format(FL_SAVED_MOMENTS, folder, record->done);
 	char *best = fl_format(SAVED_BEST, folder, record->best_round);
 	enum fl_code code = has_moments ? copy_moments(moments, saved, store->flags, err) : FL_OK;
 
@@ -54,7 +54,7 @@ enum fl_code fl_checkpoint_find_model(const struct fl_store *store, const char *
 				      struct fl_error *err)
 {
 	char *stems[] = { fl_format("%s/last", folder), fl_format("%s/best", folder),
-			  fl_format("%s/rounds/%u", folder, round),
+			  fl_format(FL_SAVED_ROUND, folder, round),
 			  fl_format(SAVED_BEST, folder, round) };
 	enum fl_code code = FL_NO;
 
@@ -77,7 +77,7 @@ enum fl_code fl_checkpoint_find_moments(const struct fl_store *store, const stru
 {
 	char *paths[] = { fl_moments_path(store, record->done),
 			  fl_moments_path(other, record->done),
-			  fl_format(SAVED_MOMENTS, folder, record->done) };
+			  fl_format(FL_SAVED_MOMENTS, folder, record->done) };
 	enum fl_code code = FL_NO;
 
 	for (size_t i = 0; i < FL_COUNT(paths) && code == FL_NO; i++)

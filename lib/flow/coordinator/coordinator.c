@@ -10,6 +10,7 @@
 #include "flow/coordinator/budget.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
+#include "flow/coordinator/entries.h"
 #include "flow/coordinator/evaluation.h"
 #include "flow/coordinator/lock.h"
 #include "flow/coordinator/outputs.h"
@@ -67,6 +68,7 @@ static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_er
 	const bool needs_registry = !fl_plan_is_remote(plan) && !plan->sites.count;
 	struct fl_label first = { 0 };
 
+	FL_TRY(fl_entries_load_kit(run, err));
 	FL_TRY(check_models(plan, step->path, &first, run->observer, err));
 	FL_TRY(fl_state_begin(run->state, needs_registry ? FL_STATE_WRITE : FL_STATE_CREATE, err));
 	FL_TRY(fl_state_end(run->state, lock_and_record(self, &first, err), err));
@@ -187,6 +189,7 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	fl_close(&run->lock);
 	fl_run_view_free(&run->view);
 	fl_transcript_free(&run->transcript);
+	fl_entries_close(run);
 	fl_ledger_close(run->ledger);
 	fl_evaluation_free(run->evaluation);
 	fl_buffer_free(&run->recipe);

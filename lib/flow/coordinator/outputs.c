@@ -3,11 +3,15 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "audit/history.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "flow/coordinator/best.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
+#include "flow/coordinator/delivery.h"
+#include "flow/coordinator/entries.h"
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/task_batch.h"
 #include "state/clients.h"
@@ -51,7 +55,31 @@ static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 	free(name);
 	FL_TRY(code);
 	return fl_checkpoint_save(&run->store, run->plan->out, &run->record,
-				  run->plan->recipe.optimizer, err);
+				  run->plan->recipe.optimizer && run->record.done, err);
+}
+
+/* An earlier try at the round may have left other sites' updates, so the folder is cleared first.
+ */
+enum fl_code fl_run_keep_updates(struct fl_run *run, struct fl_error *err)
+{
+	const struct fl_run_view *view = &run->view;
+	char *folder = fl_format(FL_KEPT_UPDATES, run->plan->out, view->round);
+	enum fl_code code = fl_remove_tree(folder, err);
+
+	for (size_t i = 0; i < view->count && code == FL_OK; i++) {
+		const struct fl_task_input update = fl_turn_model(&view->turns[i]);
+
+		if (view->turns[i].outcome != FL_REPORT_OK ||
+		    (code = fl_run_fetch(run, &update, err)) != FL_OK)
+			continue;
+
+		char *stem = fl_kept_update_stem(run->plan->out, view->round, update.maker);
+
+		code = fl_store_export(&run->store, &update.model, stem, err);
+		free(stem);
+	}
+	free(folder);
+	return code;
 }
 
 enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err)
@@ -155,13 +183,20 @@ enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct
 	}
 	if (*record->best.label.text)
 		FL_TRY(find_model(run, &record->best, record->best_round, "best model", err));
-	if (!run->plan->recipe.optimizer || !record->done || record->done >= run->plan->rounds)
+	FL_TRY(fl_entries_open(run, err));
+	if (record->done >= run->plan->rounds)
 		return FL_OK;
 
-	const enum fl_code code = fl_checkpoint_find_moments(&run->store, &run->store,
-							     run->context.folder, record, err);
+	const enum fl_code code =
+		run->plan->recipe.optimizer && record->done ?
+			fl_checkpoint_find_moments(&run->store, &run->store, run->context.folder,
+						   record, err) :
+			FL_OK;
 
-	return code == FL_NO ? fail_missing(run, "file of moments", record->done, err) : code;
+	if (code == FL_NO)
+		return fail_missing(run, "file of moments", record->done, err);
+	/* An audit needs what the first kept round starts from. */
+	return code == FL_OK && run->plan->keeps_updates ? save_checkpoint(run, err) : code;
 }
 
 /* Give `view` a turn for each site that reported ok in the last round, unless it was removed. */
@@ -223,49 +258,6 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
-static enum fl_code end_at_server(struct fl_run *run, struct fl_error *err)
-{
-	return run->runner->finish(run->runner, !run->plan->out || fl_run_has_next_round(run), err);
-}
-
-/* Send the last and the best model to the sites. One that is away does not hold up the run's end:
- * its task waits in its mailbox. */
-static enum fl_code deliver(struct fl_run *run, struct fl_error *err)
-{
-	const struct fl_task_input models[] = { fl_recorded_input(&run->record.model),
-						fl_recorded_input(&run->record.best) };
-	const struct fl_task task = { .action = FL_KEEP,
-				      .inputs = models,
-				      .input_count = *models[1].model.text ? 2 : 1 };
-	struct fl_run_view view = { .round = run->record.done };
-	struct fl_buffer ids = { 0 };
-	struct fl_names everyone = { 0 };
-	enum fl_code code = fl_run_list_sites(run, &ids, err);
-
-	fl_names_split(&everyone, &ids);
-	fl_run_view_set_sites(&view,
-			      run->plan->results_to.count ? &run->plan->results_to : &everyone);
-	if (code == FL_OK)
-		code = fl_run_outside_round(run, &view, task, err);
-	if (code == FL_OK)
-		code = end_at_server(run, err);
-	if (code == FL_OK && fl_run_view_count(&view, FL_REPORT_OK) == view.count) {
-		run->record.delivered = run->record.done;
-		run->record.is_complete = false;
-	}
-	for (size_t i = 0; i < view.count && code == FL_OK; i++)
-		if (view.turns[i].outcome != FL_REPORT_OK && !view.turns[i].is_silent &&
-		    !fl_text_is(view.turns[i].reason, FL_MISSED_DEADLINE))
-			code = fl_fail(
-				err, FL_ELATER,
-				"run %s: its rounds are done, but %s could not keep the result; the same command tries again",
-				run->plan->name, view.turns[i].site);
-	fl_run_view_free(&view);
-	free(everyone.items);
-	fl_buffer_free(&ids);
-	return code;
-}
-
 enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	struct fl_run_record *record = &run->record;
@@ -288,11 +280,11 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 		return FL_OK;
 	/* Connecting has opened the run at the server again, so it must be ended again. */
 	if (record->delivered == record->done)
-		return end_at_server(run, err);
+		return fl_run_end_at_server(run, err);
 	/* The sites are about to clean up, so a run that goes further starts from our copies. */
 	if (run->plan->out)
 		*record->model.maker = *record->best.maker = '\0';
-	FL_TRY(deliver(run, err));
+	FL_TRY(fl_run_deliver(run, err));
 	/* A private run's delivery leaves sealed copies of the models in the store. */
 	if (!fl_run_has_next_round(run))
 		FL_TRY(fl_store_prune(

@@ -1,10 +1,12 @@
 /* A training run's models outside its rounds: finding the one to begin with, scoring the last,
- * exporting them to --out, and delivering them to the sites. */
+ * and exporting them to --out. */
 #pragma once
 #include "flow/coordinator/run.h"
 
 fl_perform fl_step_find_model, fl_step_finish;
 
+/* Copy the ok updates of the round in hand to --out. FL_NO is as in redo.h. */
+enum fl_code fl_run_keep_updates(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Store the record of a round that is complete, with its checkpoint, and prune the store. */
 enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Write last.EXT and best.EXT to --out, if there are such models. */

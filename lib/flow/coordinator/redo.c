@@ -26,6 +26,16 @@ enum fl_code fl_run_check_inputs(struct fl_run *run, const struct fl_task *task)
 	return code;
 }
 
+enum fl_code fl_run_fetch(struct fl_run *run, const struct fl_task_input *model,
+			  struct fl_error *err)
+{
+	if (model->maker && run->runner->fetch &&
+	    run->runner->fetch(run->runner, model, err) != FL_OK)
+		return err->code == FL_ENOINPUT ? fl_run_lose(run, &model->model, err->message) :
+						  err->code;
+	return fl_run_check_inputs(run, &(struct fl_task){ .inputs = model, .input_count = 1 });
+}
+
 enum fl_code fl_run_lose_all(struct fl_run *run, const char *why)
 {
 	if (run->redo.was_closed_here)

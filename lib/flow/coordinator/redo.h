@@ -8,6 +8,9 @@
 enum fl_code fl_run_lose(struct fl_run *run, const struct fl_label *model, const char *why);
 /* The same for each input of the task that our store lacks. FL_OK if it has them all. */
 enum fl_code fl_run_check_inputs(struct fl_run *run, const struct fl_task *task);
+/* Bring a model that a site made into our store, unless it is there. FL_NO if it is lost. */
+enum fl_code fl_run_fetch(struct fl_run *run, const struct fl_task_input *model,
+			  struct fl_error *err) FL_MUST_USE;
 /* Call when a closed round's updates are intact but cannot be reduced. If an earlier process closed
  * it, this returns FL_NO to have them all made anew. Otherwise it returns FL_OK. */
 enum fl_code fl_run_lose_all(struct fl_run *run, const char *why);

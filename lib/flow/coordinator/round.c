@@ -9,8 +9,11 @@
 #include "flow/coordinator/budget.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
+#include "flow/coordinator/delivery.h"
+#include "flow/coordinator/entries.h"
 #include "flow/coordinator/outputs.h"
 #include "flow/coordinator/private_reduce.h"
+#include "flow/coordinator/receipts.h"
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/steering.h"
 #include "flow/coordinator/task_batch.h"
@@ -35,11 +38,13 @@ static enum fl_code commit_turns(struct fl_run *run, const struct fl_close_optio
 	if (close && fl_run_sees_removal(run)) /* The workflow will ask again. */
 		close = NULL;
 
+	enum fl_code code = fl_receipts_record(run, err);
+
 	/* A closed round's reports must always make its quorum, so it gets failures only on
 	 * closing. */
-	enum fl_code code = fl_turns_report(&run->view, run->state, run->state_round,
-					    run->redo.amends && !close, fl_run_time(run), err);
-
+	if (code == FL_OK)
+		code = fl_turns_report(&run->view, run->state, run->state_round,
+				       run->redo.amends && !close, fl_run_time(run), err);
 	if (code == FL_OK && close)
 		code = fl_round_close(run->state, run->state_round, close, fl_run_time(run),
 				      &closed, err);
@@ -125,6 +130,9 @@ enum fl_code fl_step_select(struct fl_run *run, struct fl_step *step, struct fl_
 
 	enum fl_code code = load_round(run, step->count, false, err);
 
+	if (code == FL_OK && !run->has_selected)
+		code = fl_run_warn_of_outsiders(run, err);
+	run->has_selected = true;
 	if (code == FL_NO && is_anyone_left(&run->view))
 		return FL_NO;
 	if (code == FL_OK)
@@ -407,19 +415,27 @@ static enum fl_code advance_record(struct fl_run *run, const struct fl_task_inpu
 	return FL_OK;
 }
 
+static void note_traffic(struct fl_run *run)
+{
+	if (!run->runner->put_traffic)
+		return;
+	fl_put(&run->round_lines, "@", "close");
+	fl_put_u64(&run->round_lines, "round", run->state_round);
+	run->runner->put_traffic(run->runner, &run->round_lines);
+	fl_put_end(&run->round_lines);
+}
+
 enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	if (run->plan->out && step->model.maker && run->runner->fetch &&
-	    run->runner->fetch(run->runner, &step->model, err) != FL_OK)
-		return err->code == FL_ENOINPUT ?
-			       fl_run_lose(run, &step->model.model, err->message) :
-			       err->code;
 	if (run->plan->out)
-		FL_TRY(fl_run_check_inputs(
-			run, &(struct fl_task){ .inputs = &step->model, .input_count = 1 }));
+		FL_TRY(fl_run_fetch(run, &step->model, err));
+	if (run->plan->keeps_updates)
+		FL_TRY(fl_run_keep_updates(run, err));
 	FL_TRY(fl_store_sync(&run->store, err));
 	FL_TRY(discard_unused_states(run, err));
 	FL_TRY(advance_record(run, &step->model, err));
+	FL_TRY(fl_entries_add(run, err));
+	note_traffic(run);
 	fl_steer_reset(run);
 	fl_model_copy_remove(&run->hook_model);
 	run->redo = (struct fl_redo){ 0 };

@@ -3,7 +3,9 @@
 #include "flow/coordinator/run_record.h"
 #include "flow/runner/model_copy.h"
 #include "flow/runner/runner.h"
+#include "flow/task/digests.h"
 #include "flow/workflow/steps.h"
+#include "keys/statement.h"
 
 struct fl_run;
 /* Performs one kind of step from steps.h. On FL_NO the round is begun again; see redo.h. */
@@ -44,10 +46,17 @@ struct fl_run {
 	struct fl_ledger *ledger; /* NULL without --ledger. */
 	double next_clip; /* Under --clip-quantile: the clip that the round in hand has led to. */
 	struct fl_evaluation *evaluation; /* The table of scores, if one was begun. */
+	struct fl_signed_history {
+		struct fl_kit kit;
+		struct fl_signers signers; /* The first is the kit's own holder. */
+		struct fl_statement entry; /* The newest. */
+		struct fl_digests digests;
+	} history; /* Zeroed without --sign. */
+	uint64_t outsiders; /* A checksum of the last warning of who else gets the results. */
 
 	double exported; /* When last.EXT was written, on fl_monotonic. */
 	double waited; /* Seconds spent on sites that had never connected. They count as --wait. */
-	bool has_registered_sites, has_ended, has_missed_metric;
+	bool has_registered_sites, has_selected, has_ended, has_missed_metric;
 };
 
 /* The time to write in the state: the wall clock, or a simulation's. */

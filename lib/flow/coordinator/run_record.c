@@ -170,12 +170,12 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 			 const struct fl_label *first, struct fl_buffer *recipe)
 {
-	static const char *const venues[] = { "local", "simulated", "server", "private" };
 	static const char *const directions[] = { "none", "min", "max" };
 
 	fl_recipe_put(recipe, &plan->recipe);
 	fl_put_given(recipe, "reduce", plan->hooks[FL_HOOK_REDUCE] ? "hook" : NULL);
 	fl_put_given(recipe, "secure", plan->is_secure ? "yes" : NULL);
+	fl_put_given(recipe, "sign", plan->signs ? "yes" : NULL);
 	put_unless_zero(recipe, "epsilon", plan->budget.epsilon);
 	put_unless_zero(recipe, "delta", plan->budget.delta);
 	put_unless_zero(recipe, "sample-rate", plan->budget.sample_rate);
@@ -183,7 +183,7 @@ static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 	put_unless_zero(recipe, "clip-quantile", plan->budget.clip_quantile);
 	*fixed = (struct fl_record){ 6,
 				     { { "workflow", plan->workflow->name },
-				       { "venue", venues[plan->venue] },
+				       { "venue", fl_venue_names[plan->venue] },
 				       { "model", *first->text ? first->text : "none" },
 				       { "rule", recipe->data },
 				       { "best", directions[plan->best] },
@@ -270,7 +270,7 @@ static uint64_t mix_names(uint64_t checksum, const struct fl_names *names)
 static uint64_t roles_checksum(const struct fl_plan *plan)
 {
 	const char *start = plan->start ? plan->start : "";
-	uint64_t checksum = mix_names(plan->is_shuffled, &plan->sites);
+	uint64_t checksum = mix_names(plan->is_shuffled + 2 * plan->delivery, &plan->sites);
 
 	checksum = mix_names(checksum, &plan->aggregators);
 	checksum = mix_names(checksum, &plan->results_to);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "flow/coordinator/receipts.h"
 #include "flow/coordinator/redo.h"
 #include "flow/runner/attempt.h"
 #include "flow/task/boxes.h"
@@ -69,11 +70,21 @@ static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task
 	turn->report = report.data;
 	turn->model = result->model;
 	turn->has_kept = result->has_kept;
-	return FL_OK;
+	return fl_receipt_accept(run, task, result, turn, err);
+}
+
+/* A receipt is checked against its update, unless that is for a swarm and is not to be kept. */
+static enum fl_code fetch_for_receipt(struct fl_run *run, const struct fl_task *task,
+				      const struct fl_result *result, struct fl_error *err)
+{
+	if (!run->plan->signs || task->action != FL_TRAIN || !*result->model.text ||
+	    (task->audience == FL_FOR_AGGREGATORS && !run->plan->keeps_updates))
+		return FL_OK;
+	return fl_run_fetch(run, &(struct fl_task_input){ result->model, task->site }, err);
 }
 
 static void warn_of_failure(const struct fl_run *run, const struct fl_task *task,
-			    const char *reason)
+			    const char *reason, char *log)
 {
 	const bool is_letter = task->action == FL_AGREE;
 	char *place = fl_format("round %u: %s failed to %s%s", task->name.round, task->site,
@@ -83,6 +94,9 @@ static void warn_of_failure(const struct fl_run *run, const struct fl_task *task
 
 	fl_warn_of_failure(run->observer, place, reason,
 			   fl_plan_is_remote(run->plan) ? NULL : run->context.folder, task->site);
+	for (unsigned i = 0; i < FL_SHARED_LINES_MAX && log && *log; i++)
+		fl_warn(run->observer, "round %u: %s's log: %s", task->name.round, task->site,
+			strsep(&log, "\n"));
 	free(place);
 }
 
@@ -117,6 +131,7 @@ static enum fl_code take_result(struct batch *batch, const struct fl_result *res
 
 	if (!task || !fl_same_task(task->name, result->name))
 		return FL_OK;
+	FL_TRY(fetch_for_receipt(batch->run, task, result, err));
 
 	const bool is_ok = accept_result(batch->run, task, result, turn, &why) == FL_OK;
 
@@ -130,6 +145,7 @@ static enum fl_code take_result(struct batch *batch, const struct fl_result *res
 	batch->running_count--;
 	batch->has_news = turn->is_unrecorded = true;
 	turn->is_silent = result->ending == FL_SILENT;
+	turn->is_refused = result->is_refused;
 	if (is_ok) {
 		batch->run->record.has_kept |= result->has_kept && is_training_round(batch);
 		turn->outcome = FL_REPORT_OK;
@@ -138,7 +154,7 @@ static enum fl_code take_result(struct batch *batch, const struct fl_result *res
 		fl_turn_fail(turn, why.message);
 		/* Simulated clients drop out all the time, so that gets no warning. */
 		if (!turn->is_silent || !batch->run->runner->is_virtual)
-			warn_of_failure(batch->run, task, why.message);
+			warn_of_failure(batch->run, task, why.message, result->log);
 	}
 	if (result->is_in_doubt && fl_plan_is_remote(batch->run->plan))
 		fl_warn(batch->run->observer,

@@ -29,6 +29,7 @@ struct fl_mail {
 	_Atomic bool was_turned_away;
 	struct fl_buffer notices; /* Lines that came unasked. */
 	size_t notices_taken;
+	uint64_t sent, received; /* The bytes of payloads so far. */
 	struct fl_buffer notice; /* The last notice that was taken. */
 };
 

@@ -265,12 +265,12 @@ static enum fl_code read_letter(struct payload *payload, bool is_sealed, struct 
 				struct fl_error *err)
 {
 	const char *sealer = is_sealed ? payload->item.from : NULL;
-	struct fl_identity coordinator;
 
 	FL_TRY(download_letter(payload, letter, err));
 	if (letter->item->card && !letter->item->from) {
-		FL_TRY(check_coordinator(payload->client, letter->item->card, &coordinator, err));
-		sealer = coordinator.name;
+		FL_TRY(check_coordinator(payload->client, letter->item->card, &letter->sealer,
+					 err));
+		sealer = letter->sealer.name;
 	}
 	if (sealer)
 		FL_TRY(convert_to_scratch(payload, NULL, &(struct fl_opener){ sealer }, err));
@@ -306,8 +306,7 @@ void fl_letter_free(struct fl_letter *letter)
 /* A model on its way into the store. Both paths end in .part, so fl_store_prune clears them. */
 struct arrival {
 	struct payload payload;
-	struct fl_label label;
-	const struct fl_opener *opener;
+	const struct fl_model_request *request;
 	char *received, *unpacked;
 };
 
@@ -337,54 +336,60 @@ static enum fl_code download(struct payload *payload, struct fl_error *err)
 
 static enum fl_code unpack_folder(struct arrival *arrival, struct fl_error *err)
 {
+	const struct fl_opener *opener = &arrival->request->opener;
 	struct payload *payload = &arrival->payload;
 
-	if (arrival->opener->sealer)
-		FL_TRY(convert_to_scratch(payload, NULL, arrival->opener, err));
+	if (opener->sealer)
+		FL_TRY(convert_to_scratch(payload, NULL, opener, err));
 	lseek(payload->fd, 0, SEEK_SET);
 	FL_TRY(fl_make_folders(arrival->unpacked, false, err));
-	FL_TRY(fl_tar_unpack(payload->fd, arrival->unpacked, payload->item.name, err));
-	return fl_store_copy_in(payload->client->store, arrival->unpacked, &arrival->label, err);
+	return fl_tar_unpack(payload->fd, arrival->unpacked, payload->item.name, err);
 }
 
 static enum fl_code unpack_file(struct arrival *arrival, struct fl_error *err)
 {
+	const struct fl_opener *opener = &arrival->request->opener;
 	struct payload *payload = &arrival->payload;
 	int to;
 
-	if (arrival->opener->sealer) {
+	if (opener->sealer) {
 		FL_TRY(open_part(arrival->unpacked, O_EXCL, &to, err));
-		FL_TRY(convert(payload, to, NULL, arrival->opener, err));
+		FL_TRY(convert(payload, to, NULL, opener, err));
 		FL_TRY(fl_checksum_fd(to, arrival->unpacked, &payload->item.checksum, err));
 	}
-	if (payload->item.checksum != fl_label_checksum(&arrival->label))
+	if (payload->item.checksum != fl_label_checksum(arrival->request->label))
 		return fl_fail(err, FL_EDATA, "%s: altered: it is not the model of that label",
 			       payload->item.name);
-	FL_TRY(fl_flush(payload->fd, payload->item.name, false, err));
-	return fl_store_adopt(payload->client->store,
-			      arrival->opener->sealer ? arrival->unpacked : arrival->received,
-			      &arrival->label, err);
+	return fl_flush(payload->fd, payload->item.name, false, err);
 }
 
 static enum fl_code arrive(struct arrival *arrival, struct fl_error *err)
 {
+	const struct fl_model_request *request = arrival->request;
+	const struct fl_store *store = arrival->payload.client->store;
+	const bool is_folder = fl_text_ends(request->label->text, "/");
+	const char *path =
+		is_folder || request->opener.sealer ? arrival->unpacked : arrival->received;
+
 	FL_TRY(fl_remove_tree(arrival->unpacked, err));
 	FL_TRY(open_part(arrival->received, 0, &arrival->payload.fd, err));
 	FL_TRY(download(&arrival->payload, err));
-	return fl_text_ends(arrival->label.text, "/") ? unpack_folder(arrival, err) :
-							unpack_file(arrival, err);
+	FL_TRY(is_folder ? unpack_folder(arrival, err) : unpack_file(arrival, err));
+	if (request->on_arrival)
+		FL_TRY(request->on_arrival(request->context, path, request->label, err));
+	return is_folder ? fl_store_copy_in(store, path, request->label, err) :
+			   fl_store_adopt(store, path, request->label, err);
 }
 
 enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
-			   const struct fl_label *label, const struct fl_opener *opener,
-			   struct fl_error *err)
+			   const struct fl_model_request *request, struct fl_error *err)
 {
-	const struct fl_label name = fl_label_short(label);
-	struct arrival arrival = { { client, address, -1 }, *label, opener };
+	const struct fl_label name = fl_label_short(request->label);
+	struct arrival arrival = { { client, address, -1 }, request };
 	const char *folder = client->store->folder;
 	struct fl_error why;
 
-	if (fl_store_has(client->store, &arrival.label))
+	if (fl_store_has(client->store, request->label))
 		return FL_OK;
 	arrival.payload.item.name = name.text;
 	arrival.payload.item.is_model = true;

@@ -45,6 +45,7 @@ enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item it
 struct fl_letter {
 	struct fl_mail_item *item; /* Set once it has arrived, even if it is then refused. */
 	struct fl_buffer text;
+	struct fl_identity sealer; /* The admin who sealed it, if the item has a card. */
 };
 
 /* Fetch a letter. FL_NO if it is gone. One that carries a card must be sealed by that card's
@@ -53,7 +54,17 @@ enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_
 			    bool is_sealed, struct fl_letter *letter,
 			    struct fl_error *err) FL_MUST_USE;
 void fl_letter_free(struct fl_letter *letter);
-/* Bring a model into the store, unless it is there. opener->sealer is NULL for one in the clear. */
+
+struct fl_model_request {
+	const struct fl_label *label;
+	struct fl_opener opener; /* Its sealer is NULL for a model in the clear. */
+	/* If set, it is called when the model lies unpacked at `path`, and is yet to be stored. */
+	enum fl_code (*on_arrival)(void *context, const char *path, const struct fl_label *label,
+				   struct fl_error *err);
+	void *context;
+};
+
+/* Bring a model into the store, unless it is there. */
 enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
-			   const struct fl_label *label, const struct fl_opener *opener,
+			   const struct fl_model_request *request,
 			   struct fl_error *err) FL_MUST_USE;

@@ -45,6 +45,7 @@ static enum fl_code send_block(struct transfer *transfer, size_t size, struct fl
 	FL_TRY(fl_mail_send(transfer->mail, &transfer->line, transfer->block, size, err));
 	fl_buffer_resize(&transfer->line, 0);
 	transfer->offset += size;
+	transfer->mail->sent += size;
 	return FL_OK;
 }
 
@@ -112,6 +113,7 @@ static enum fl_code receive_data(struct transfer *transfer, struct fl_error *err
 				fl_pwrite_all(transfer->fd, transfer->name, transfer->block, size,
 					      transfer->offset, &transfer->fault);
 		transfer->offset += size;
+		transfer->mail->received += size;
 	}
 	return FL_OK;
 }

@@ -70,6 +70,8 @@ void fl_orders_free(struct fl_orders *orders)
 	for (size_t i = 0; i < orders->finished_count; i++)
 		fl_result_free(&orders->finished[i].result);
 	free(orders->run);
+	free(orders->admin);
+	free(orders->entry);
 	free(orders->parties);
 	free(orders->keys);
 	free(orders->tasks);
@@ -128,7 +130,7 @@ static void put_key(struct fl_buffer *text, const struct fl_group_key *key)
 /* An older site must refuse what it would ignore, and can follow all else. */
 static bool needs_version_2(const struct fl_orders *orders)
 {
-	bool is_needed = orders->key_count || orders->is_secure;
+	bool is_needed = orders->key_count || orders->is_secure || orders->entry;
 
 	for (size_t i = 0; i < orders->party_count; i++)
 		is_needed |= orders->parties[i].is_group;
@@ -170,6 +172,8 @@ void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 	fl_put_given(text, "secure", orders->is_secure ? "yes" : NULL);
 	fl_put_given(text, "seal_boxes", orders->seals_boxes ? "yes" : NULL);
 	fl_put_label(text, "box", &orders->box);
+	fl_put_given(text, "admin", orders->admin);
+	fl_put_given(text, "entry", orders->entry);
 	fl_put_end(text);
 	for (size_t i = 0; i < orders->party_count; i++)
 		put_party(text, &orders->parties[i]);
@@ -204,6 +208,10 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 	orders->seals_boxes = fl_field_yes(&line, "seal_boxes");
 	fl_label_get(&orders->box, &line, "box");
 	orders->run = fl_strdup(run);
+	if (fl_record_get(&line, "admin"))
+		orders->admin = fl_strdup(fl_record_get(&line, "admin"));
+	if (fl_record_get(&line, "entry"))
+		orders->entry = fl_strdup(fl_record_get(&line, "entry"));
 	return FL_OK;
 }
 
@@ -287,6 +295,9 @@ static enum fl_code take_line(struct fl_orders *orders, char **rest, struct fl_e
 	struct fl_record line;
 
 	FL_TRY(fl_record_parse(&line, strsep(rest, "\n"), FL_KEYS_MAX, err));
+	if (fl_record_get(&line,
+			  "format")) /* A signature does not cover its own line's other keys. */
+		return FL_OK;
 	if (fl_record_get(&line, "reader"))
 		return take_party(orders, &line, err);
 	if (fl_record_get(&line, "key"))

@@ -3,11 +3,12 @@
 #pragma once
 #include "flow/mailbox/mail_client.h"
 #include "flow/task/task.h"
+#include "keys/statement.h"
 
 #define FL_TASK_NAME_SIZE 40
 /* The newest version of orders. A site tells the server that it reads this one, and a site that
- * does not tell reads 1. Version 2 has parameters, groups' keys and secure rounds, and its readers
- * can reduce partial models. */
+ * does not tell reads 1. Version 2 has parameters, groups' keys, secure rounds and a history's
+ * entry, and its readers can reduce partial models. */
 #define FL_ORDERS_VERSION 2
 
 /* A kit, or a group's key, that a private run's items are sealed to. */
@@ -22,6 +23,7 @@ struct fl_finished_task {
 	struct fl_result result;
 	enum fl_audience audience;
 	bool is_sent;
+	bool is_approved; /* By --approve. This is not stored. */
 };
 
 /* Orders own all that they point to. */
@@ -34,6 +36,8 @@ struct fl_orders {
 		seals_boxes; /* The run has --secure; and --private, so boxes are sealed too. */
 	struct fl_label
 		box; /* The site's last box, which it keeps in case the coordinator loses it. */
+	char *admin; /* Set by the site: who has sealed or signed them, or NULL. */
+	char *entry; /* The newest entry of the run's signed history, or NULL. */
 	struct fl_party *parties; /* The coordinator comes first. None unless private. */
 	size_t party_count;
 	struct fl_group_key *keys; /* The groups' keys, sealed to the site. */
@@ -65,6 +69,15 @@ void fl_orders_put_sent(struct fl_buffer *text, struct fl_task_name name);
 /* Parse `text` in place, ignoring an unfinished last line. Free the orders, on failure too. */
 enum fl_code fl_orders_parse(struct fl_orders *orders, char *text,
 			     struct fl_error *err) FL_MUST_USE;
+
+/* Append a statement that the kit's holder gives the orders in `text` to this site. */
+enum fl_code fl_orders_sign(struct fl_buffer *text, const char *site, const struct fl_kit *kit,
+			    struct fl_error *err) FL_MUST_USE;
+/* If `text` ends with such a statement, check it, and point *admin at its signer's name, which
+ * lasts until `signers` next change. */
+enum fl_code fl_orders_find_signer(const char **admin, const char *text,
+				   const struct fl_mail_client *site, struct fl_signers *signers,
+				   struct fl_error *err) FL_MUST_USE;
 
 /* ROUND.STEP.TERM, which also names the letter with its result. Returns `text`. */
 char *fl_print_task_name(char text[FL_TASK_NAME_SIZE], struct fl_task_name name);

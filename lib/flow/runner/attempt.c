@@ -1,9 +1,7 @@
 #include "flow/runner/attempt.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,27 +15,6 @@
 #include "flow/task/report.h"
 #include "flow/task/report_json.h"
 #include "flow/task/strays.h"
-
-/* An id may be too long for a file's name once it is encoded. Such ids share a log. */
-char *fl_trainer_log_path(const char *folder, const char *id)
-{
-	char *name = fl_path_expand("{id}", "{id}", id);
-	char *path = fl_format("%s/logs/%.240s.log", folder, name);
-
-	free(name);
-	return path;
-}
-
-void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,
-			const char *folder, const char *id)
-{
-	const bool is_in_log =
-		fl_text_starts(reason, "the trainer") || fl_text_starts(reason, "the report");
-	char *log = folder && is_in_log ? fl_trainer_log_path(folder, id) : NULL;
-
-	fl_warn(observer, "%s: %s%s%s", place, reason, log ? "; see " : "", log ? log : "");
-	free(log);
-}
 
 /* The ticket is random, so that a trainer on another host that outlived us cannot write into a
  * later task's folder. It starts with a letter, so that no reader takes it for a number. */
@@ -61,7 +38,7 @@ struct fl_attempt *fl_attempt_new(const struct fl_local_options *options, struct
 		.kept = fl_format("%s/kept", folder),
 		.keep = fl_format("%s/keep", folder),
 		.report_file = fl_format("%s/report", folder),
-		.log = fl_trainer_log_path(options->folder, task->site),
+		.log = { fl_trainer_log_path(options->folder, task->site), -1 },
 		.ticket = fl_path_name(folder),
 	};
 	return attempt;
@@ -91,6 +68,10 @@ void fl_attempt_free(struct fl_attempt *attempt)
 	rmdir(attempt->kept);
 	if (rmdir(attempt->folder) != 0 && fl_remove_tree(attempt->folder, &why) != FL_OK)
 		fl_warn(attempt->options->observer, "%s", why.message);
+	if (attempt->options->is_site &&
+	    fl_trainer_log_copy(&attempt->log, attempt->options->folder, attempt->task->run,
+				&why) != FL_OK)
+		fl_warn(attempt->options->observer, "%s", why.message);
 	fl_task_free(attempt->task);
 	fl_report_lines_free(&attempt->lines);
 	free(attempt->folder);
@@ -98,7 +79,7 @@ void fl_attempt_free(struct fl_attempt *attempt)
 	free(attempt->kept);
 	free(attempt->keep);
 	free(attempt->report_file);
-	free(attempt->log);
+	free(attempt->log.path);
 	free(attempt);
 }
 
@@ -278,10 +259,7 @@ void fl_attempt_finish(struct fl_attempt *attempt, struct fl_result *result)
 	if (take_work(attempt, result, &why) == FL_OK)
 		return;
 	fl_result_fail_here(result, &why);
-
-	int log = open(attempt->log, O_WRONLY | O_APPEND | O_CLOEXEC);
-
-	if (log >= 0) /* A task that could not start may have no log. */
-		dprintf(log, "# failed: %s\n", why.message);
-	fl_close(&log);
+	if (attempt->options->shared_lines)
+		result->log = fl_trainer_log_tail(&attempt->log, attempt->options->shared_lines);
+	fl_trainer_log_fail(&attempt->log, why.message);
 }

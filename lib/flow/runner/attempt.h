@@ -2,6 +2,7 @@
  * leaves, as fl-trainer(7) describes them. All its files lie in one folder of .work/. */
 #pragma once
 #include "flow/runner/report_lines.h"
+#include "flow/runner/trainer_log.h"
 #include "flow/task/task.h"
 
 #define FL_DEFAULT_TIME_LIMIT (24 * 3600.0)
@@ -13,10 +14,11 @@ struct fl_local_options {
 	bool is_resident;
 	bool is_site; /* Updates will leave this machine, so they hold only what --only names. */
 	const char *const *sendable; /* The globs of --send, ending with NULL; or NULL. */
+	unsigned shared_lines; /* How many of a failed trainer's last lines its result gets. */
 	const struct fl_store *store;
 	/* The runner makes .work/, logs/ and kept/ in this folder, which must be on the store's
 	 * file system, and clears .work/ first. A run's results, last.EXT and best.EXT, go here
-	 * too. */
+	 * too. A site also has each run's results and log in runs/NAME/. */
 	const char *folder;
 	const char *own_model; /* For FL_OFFER; "{id}" expands. May be NULL. */
 	unsigned jobs; /* At least 1. */
@@ -29,9 +31,10 @@ struct fl_attempt {
 	struct fl_task *task;
 	unsigned tries; /* How many came before this one. */
 	double time_limit;
-	char *folder, *output, *kept, *keep, *report_file, *log;
+	char *folder, *output, *kept, *keep, *report_file;
 	const char *ticket; /* The folder's name, which is random. */
 	const char *model; /* The job's copy of the task's input. */
+	struct fl_trainer_log log;
 
 	/* What the trainer's process showed. */
 	struct fl_report_lines lines;
@@ -50,10 +53,3 @@ void fl_attempt_finish(struct fl_attempt *attempt, struct fl_result *result);
 /* Warn that the trainer's lines leave its weight in doubt, and name them. */
 void fl_attempt_warn_of_doubt(const struct fl_attempt *attempt);
 void fl_attempt_free(struct fl_attempt *attempt); /* Removes its folder too. */
-
-/* The client's log in a runner's folder. The caller frees it. */
-char *fl_trainer_log_path(const char *folder, const char *id);
-/* Warn "place: reason", and name the client's log in a runner's `folder` if that will say more.
- * `folder` is NULL if the log is on another machine. */
-void fl_warn_of_failure(const struct fl_observer *observer, const char *place, const char *reason,
-			const char *folder, const char *id);

@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "flow/mailbox/orders.h"
 #include "flow/task/boxes.h"
+#include "keys/certificate.h"
+#include "select/site_row.h"
 
 void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task)
 {
@@ -46,14 +48,16 @@ static void fail(struct fl_pending_task *pending, enum fl_ending ending, const c
 		pending->contact->needs_orders = true;
 }
 
-void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
-		      enum fl_ending ending, const char *reason)
+void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact, const char *reason,
+		      bool is_refused)
 {
 	struct fl_pending_task *pending;
 
 	TAILQ_FOREACH(pending, &dispatch->pending, all)
-		if (pending->contact == contact && !pending->has_result)
-			fail(pending, ending, reason);
+		if (pending->contact == contact && !pending->has_result) {
+			fail(pending, FL_FAILED, reason);
+			pending->result.is_refused = is_refused;
+		}
 }
 
 /* A server that has lost its spool needs time to hear from the sites again, hence `known_by`. */
@@ -149,8 +153,9 @@ enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct f
 				       dispatch->client.card != NULL;
 
 	item.from = maker;
-	return fl_take_model(&dispatch->client, item, model,
-			     &(struct fl_opener){ is_sealed ? maker : NULL }, err);
+	return fl_take_model(&dispatch->client, item,
+			     &(struct fl_model_request){ model, { is_sealed ? maker : NULL } },
+			     err);
 }
 
 /* The mail client's FL_NO says that the run is not open, but a runner's would mean a deadline. */
@@ -221,6 +226,8 @@ static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_c
 				      contact->resend };
 	orders->is_secure = plan->is_secure && contact->orders_version >= 2;
 	orders->seals_boxes = orders->is_secure && plan->venue == FL_AT_SITES_SEALED;
+	if (dispatch->run->entry && contact->orders_version >= 2 && contact->has_kit)
+		orders->entry = fl_strdup(dispatch->run->entry);
 	TAILQ_FOREACH(pending, &dispatch->pending, all)
 		if (pending->contact == contact && !pending->has_result) {
 			struct fl_task *task = fl_task_copy(pending->task);
@@ -252,7 +259,45 @@ static enum fl_code post_inputs(struct fl_dispatch *dispatch, const struct fl_ta
 	return FL_OK;
 }
 
-static enum fl_code send_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
+/* The signature covers the SHA-256 of our models, since their labels could be forged. */
+static enum fl_code add_digests(struct fl_dispatch *dispatch, const struct fl_task *task,
+				struct fl_error *err)
+{
+	for (size_t i = 0; i < task->input_count; i++) {
+		struct fl_task_input *input = (struct fl_task_input *)&task->inputs[i];
+		struct fl_model_digest digest;
+
+		if (input->maker)
+			continue;
+		FL_TRY(fl_digest_stored(&dispatch->digests, dispatch->run->store, &input->model,
+					&digest, err));
+		input->sha256 = fl_strdup(digest.sha256);
+	}
+	return FL_OK;
+}
+
+/* Orders are signed for a site that asks for it, if we have an admin's kit. A seal proves as much.
+ */
+static enum fl_code put_orders(struct fl_buffer *text, struct fl_dispatch *dispatch,
+			       const struct fl_contact *contact, const struct fl_orders *orders,
+			       struct fl_error *err)
+{
+	struct fl_kit *kit = &dispatch->signing_kit;
+	struct fl_identity holder = { .role = FL_ROLE_SITE };
+
+	if (dispatch->kit_path && !dispatch->client.card &&
+	    strstr(contact->keys, FL_SIGNED_ORDERS)) {
+		if (!kit->key)
+			FL_TRY(fl_kit_load(kit, dispatch->kit_path, err));
+		fl_certificate_identity(kit->certificate, &holder);
+	}
+	for (size_t i = 0; i < orders->task_count && holder.role == FL_ROLE_ADMIN; i++)
+		FL_TRY(add_digests(dispatch, orders->tasks[i], err));
+	fl_orders_put(text, orders);
+	return holder.role == FL_ROLE_ADMIN ? fl_orders_sign(text, contact->id, kit, err) : FL_OK;
+}
+
+static enum fl_code send_orders(struct fl_dispatch *dispatch, struct fl_contact *contact,
 				struct fl_error *err)
 {
 	struct fl_addressee site = { contact->id, contact->card };
@@ -270,7 +315,9 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, const struct fl_co
 		fl_keyring_add_keys(&dispatch->keyring, &orders, contact->id);
 	letter.to = contact->id;
 	letter.encloses = models.data;
-	fl_orders_put(&text, &orders);
+	contact->serial = orders.serial;
+	if (code == FL_OK)
+		code = put_orders(&text, dispatch, contact, &orders, err);
 	if (code == FL_OK)
 		code = fl_send_letter(&dispatch->client, letter, &text, &readers, err);
 	fl_orders_free(&orders);

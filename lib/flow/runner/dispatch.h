@@ -2,6 +2,7 @@
  * leaves this consistent when the link breaks, so it can be repeated on the next link. */
 #pragma once
 #include "flow/runner/keyring.h"
+#include "flow/task/digests.h"
 
 #define FL_MODEL_LOST "the server has lost the model %s, and %s cannot send it again"
 #define FL_TROUBLES_MAX 5 /* After so many bad letters in a row, a site's tasks fail. */
@@ -19,6 +20,9 @@ struct fl_dispatch {
 	const struct fl_run_context *run;
 	struct fl_mail_client client; /* It has a kit only if the run is private. */
 	struct fl_identity self; /* The holder of that kit. */
+	const char *kit_path; /* --kit, or NULL. */
+	struct fl_kit signing_kit; /* It is loaded when a site first asks for signed orders. */
+	struct fl_digests digests;
 	struct fl_roster roster;
 	bool has_new_roster;
 	struct fl_keyring keyring;
@@ -32,9 +36,9 @@ void fl_dispatch_add(struct fl_dispatch *dispatch, const struct fl_task *task);
 struct fl_pending_task *fl_dispatch_find(const struct fl_dispatch *dispatch,
 					 struct fl_task_name name);
 void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_pending_task *pending);
-/* End each of the site's tasks that has no result. */
-void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact,
-		      enum fl_ending ending, const char *reason);
+/* Fail each of the site's tasks that has no result. */
+void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact, const char *reason,
+		      bool is_refused);
 
 /* Call after each connection: the server may have lost anything, so all is sent again. */
 void fl_dispatch_restart(struct fl_dispatch *dispatch);

@@ -18,7 +18,7 @@ static void count_trouble(struct fl_dispatch *dispatch, struct fl_contact *site,
 	if (!site->is_stalled) {
 		site->troubles = 0;
 		*site->resend.text = '\0';
-		fl_dispatch_fail(dispatch, site, FL_FAILED, reason);
+		fl_dispatch_fail(dispatch, site, reason, false);
 	}
 	free(reason);
 }
@@ -55,8 +55,17 @@ static enum fl_code on_trouble(struct fl_dispatch *dispatch, struct fl_contact *
 {
 	const char *reason = fl_record_get(line, "reason");
 	const struct fl_pending_task *pending;
-	uint64_t serial = 0;
+	uint64_t serial = 0, refused = 0;
 
+	if (reason &&
+	    fl_field_count(line, "refused", FL_REQUIRED, INT64_MAX, &refused, err) == FL_OK) {
+		if (refused != site->serial)
+			return FL_OK;
+		if (*site->resend.text)
+			fl_dispatch_give_up_model(dispatch, site);
+		fl_dispatch_fail(dispatch, site, reason, true);
+		return FL_OK;
+	}
 	if (fl_field_count(line, "serial", FL_OPTIONAL, INT64_MAX / 2, &serial, err) == FL_OK)
 		dispatch->serial = FL_MAX(dispatch->serial, serial);
 	TAILQ_FOREACH(pending, &dispatch->pending, all)

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "audit/history.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/folder.h"
@@ -81,18 +82,28 @@ static enum fl_code offer(const struct local *local, const struct fl_task *task,
 	return code;
 }
 
-static enum fl_code export_results(const struct local *local, const struct fl_task *task,
-				   struct fl_error *err)
+static enum fl_code export_to(const char *folder, const struct local *local,
+			      const struct fl_task *task, struct fl_error *err)
 {
 	enum fl_code code = FL_OK;
 
 	for (size_t i = task->input_count; i-- > 0 && code == FL_OK;) {
-		char *stem = fl_format("%s/%s", local->options.folder, i ? "best" : "last");
+		char *stem = fl_format("%s/%s", folder, i ? "best" : "last");
 
 		code = fl_store_export(&local->store, &task->inputs[i].model, stem, err);
 		free(stem);
 	}
 	return code;
+}
+
+static enum fl_code export_results(const struct local *local, const struct fl_task *task,
+				   struct fl_error *err)
+{
+	char *own = fl_format(FL_SITE_RUN_FOLDER, local->options.folder, task->run);
+	const enum fl_code code = export_to(own, local, task, err);
+
+	free(own);
+	return code == FL_OK ? export_to(local->options.folder, local, task, err) : code;
 }
 
 /* Do a task that needs no trainer, and free it. */

@@ -268,11 +268,22 @@ static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct f
 	return ask(runner, "end", keeps_models ? "yes" : NULL, err);
 }
 
+static void put_traffic(struct fl_runner *runner, struct fl_buffer *line)
+{
+	struct fl_mail *mail = ((struct remote *)runner)->mail;
+
+	fl_put_u64(line, "sent", mail->sent);
+	fl_put_u64(line, "received", mail->received);
+	mail->sent = mail->received = 0;
+}
+
 /* An option of the plan that a site of the first release would ignore or fail at, or NULL. */
 static const char *newer_option(const struct fl_plan *plan)
 {
 	if (plan->is_secure)
 		return "--secure";
+	if (plan->signs)
+		return "--sign";
 	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
 		return "--op lora";
 	if (plan->hooks[FL_HOOK_BEFORE])
@@ -293,6 +304,12 @@ static enum fl_code check_ability(struct remote *remote, const struct fl_contact
 		return fl_fail(
 			err, FL_EDENIED,
 			"%s takes part in secure runs only; give --secure, or leave it out of --sites",
+			site->id);
+	if (plan->signs && takes_part && site->is_online && site->orders_version >= 2 &&
+	    !site->has_kit)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--sign: %s has no kit to sign with; give it one, or leave it out with --sites",
 			site->id);
 	if (!site->is_known || !site->is_online || site->orders_version >= 2)
 		return FL_OK;
@@ -346,6 +363,7 @@ static void release(struct fl_runner *runner)
 		fl_warn(dispatch->client.observer, "%s", why.message);
 	cancel(runner, NULL);
 	fl_mail_client_close(&dispatch->client);
+	fl_kit_free(&dispatch->signing_kit);
 	fl_roster_free(&dispatch->roster);
 	fl_orders_free(&dispatch->keyring.issued);
 	fl_buffer_free(&dispatch->posted);
@@ -391,8 +409,10 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 
 	*remote = (struct remote){
 		.runner = { submit, next, cancel, now, release, fetch, retain, list_sites, card_of,
-			    finish, .wake = run->stop },
-		.dispatch = { run, { .store = run->store, .observer = options->observer } },
+			    finish, put_traffic, .wake = run->stop },
+		.dispatch = { run,
+			      { .store = run->store, .observer = options->observer },
+			      .kit_path = options->endpoint->kit },
 		.mail = &remote->dispatch.client.mail,
 		.connect_timeout = options->endpoint->connect_timeout,
 	};

@@ -52,6 +52,7 @@ enum fl_code fl_roster_update(struct fl_roster *roster, const struct fl_record *
 	contact->card = NULL;
 	contact->is_known = true;
 	contact->is_online = fl_field_yes(line, "online");
+	contact->has_kit = card;
 	contact->orders_version = 1;
 	FL_TRY(fl_field_count(line, "orders", FL_OPTIONAL, UINT32_MAX, &contact->orders_version,
 			      err));

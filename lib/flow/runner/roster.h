@@ -9,7 +9,8 @@ struct fl_contact {
 	char *id, *keys;
 	char *card; /* Its certificate in a private run, or NULL if it has no usable one. */
 	bool is_known; /* The server that we are connected to has listed it. */
-	bool is_online;
+	bool is_online, has_kit;
+	uint64_t serial; /* That of its last orders. */
 	uint64_t orders_version; /* The newest that it reads. */
 	bool needs_orders;
 	bool is_stalled; /* It waits for a model that another site is to send again. */

@@ -15,6 +15,7 @@ struct fl_run_context {
 	const char *folder; /* The plan's `out`, or else a folder beside the state. */
 	int stop; /* The run is to stop when this descriptor is readable. May be -1. */
 	double clock; /* The time that a simulation had reached. */
+	char *entry; /* The newest entry of its signed history, or NULL. */
 };
 
 /* Each kind of runner begins with this struct. The calls from `fetch` on may be NULL. */
@@ -50,6 +51,8 @@ struct fl_runner {
 	/* Tell the sites that the run is complete, so that they clean up. It may go on later, and
 	 * with `keeps_models` it will then need models that only the server has. */
 	enum fl_code (*finish)(struct fl_runner *runner, bool keeps_models, struct fl_error *err);
+	/* Append sent= and received=: the bytes of letters and models since the last such call. */
+	void (*put_traffic)(struct fl_runner *runner, struct fl_buffer *line);
 
 	/* End the trainers that are idle, to free what they hold. The next task starts one anew. */
 	void (*close_idle)(struct fl_runner *runner);

@@ -77,14 +77,11 @@ enum fl_code fl_trainer_spawn(struct fl_trainer *trainer, const struct fl_buffer
 
 enum fl_code fl_trainer_start(struct fl_trainer *trainer, struct fl_error *err)
 {
-	const struct fl_attempt *attempt = trainer->attempt;
+	struct fl_attempt *attempt = trainer->attempt;
 
 	fl_close(&trainer->log);
-	trainer->log = open(attempt->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-	if (trainer->log < 0)
-		return fl_fail_errno(err, "%s", attempt->log);
-	dprintf(trainer->log, "# round %u: %s\n", attempt->task->name.round,
-		fl_action_names[attempt->task->action]);
+	FL_TRY(fl_trainer_log_begin(&attempt->log, attempt->task, trainer->options->is_site,
+				    &trainer->log, err));
 	return trainer->kind->start(trainer, err);
 }
 
@@ -107,8 +104,9 @@ bool fl_trainer_read(struct fl_trainer *trainer, int *pipe)
 		return false;
 	/* A log that cannot be written is no reason to lose the training. */
 	if (trainer->log >= 0 &&
-	    fl_write_all(trainer->log, trainer->attempt ? trainer->attempt->log : "a trainer's log",
-			 bytes, (size_t)size, &why) != FL_OK) {
+	    fl_write_all(trainer->log,
+			 trainer->attempt ? trainer->attempt->log.path : "a trainer's log", bytes,
+			 (size_t)size, &why) != FL_OK) {
 		fl_warn(trainer->options->observer, "%s", why.message);
 		fl_close(&trainer->log);
 	}

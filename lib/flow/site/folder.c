@@ -82,6 +82,8 @@ struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_o
 	*old = *orders;
 	*orders = (struct fl_orders){ 0 };
 	run->has_ended = false;
+	STAILQ_REMOVE(&folder->runs, run, fl_site_run, all);
+	STAILQ_INSERT_TAIL(&folder->runs, run, all);
 	return run;
 }
 

@@ -9,6 +9,7 @@
 struct fl_site_run {
 	struct fl_orders orders;
 	uint64_t letter; /* The server's serial of those orders, if they came on this connection. */
+	uint64_t approved; /* A checksum of the last task that --approve agreed to. */
 	bool has_ended;
 	STAILQ_ENTRY(fl_site_run) all;
 };
@@ -19,7 +20,7 @@ struct fl_site_folder {
 	uint64_t token; /* Lets the server tell a restart from another site of the same name. */
 	bool is_set_up; /* The site has reached its server at some time. */
 	struct fl_store store;
-	STAILQ_HEAD(, fl_site_run) runs;
+	STAILQ_HEAD(, fl_site_run) runs; /* The one with the oldest orders first. */
 };
 
 /* Make the folder if need be, lock it and read it. FL_ELATER if another site has locked it. The

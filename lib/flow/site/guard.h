@@ -2,7 +2,7 @@
  * the run asks. The site's folder notes how far the ledger had come, so that an older copy is
  * refused. */
 #pragma once
-#include "flow/site/mail.h"
+#include "flow/site/context.h"
 
 /* Without --ledger, these two do nothing. */
 enum fl_code fl_guard_open(struct fl_site *site, struct fl_error *err) FL_MUST_USE;

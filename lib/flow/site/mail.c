@@ -2,143 +2,28 @@
 
 #include <stdlib.h>
 
-#include "flow/task/boxes.h"
-#include "flow/task/kept.h"
+#include "audit/history.h"
+#include "base/memory.h"
+#include "flow/site/consent.h"
+#include "flow/site/receipts.h"
+#include "flow/site/send.h"
+#include "flow/site/transfers.h"
 #include "flow/task/params.h"
 #include "net/wire.h"
 
-struct fl_mail_item fl_site_run_item(const struct fl_site_run *run, const char *name)
+struct download {
+	struct fl_site *site;
+	struct fl_transfer transfer;
+};
+
+static enum fl_code log_download(void *context, const char *path, const struct fl_label *label,
+				 struct fl_error *err)
 {
-	return (struct fl_mail_item){ .run = run->orders.run,
-				      .token = run->orders.token,
-				      .name = name };
-}
+	const struct download *download = context;
+	struct fl_model_digest digest;
 
-enum fl_code fl_site_send_word(struct fl_site *site, const struct fl_mail_item *run,
-			       struct fl_site_word word, struct fl_error *err)
-{
-	struct fl_buffer *line = &site->word;
-
-	fl_buffer_resize(line, 0);
-	fl_put(line, "kind", "word");
-	fl_put(line, "run", run->run);
-	fl_put_checksum(line, "token", run->token);
-	fl_put_u64(line, "round", word.round);
-	fl_put_given(line, "action", word.action);
-	fl_put_given(line, "error", word.error);
-	fl_put_given(line, "done", word.is_done ? "yes" : NULL);
-	fl_put_end(line);
-	return fl_mail_is_up(&site->client.mail) ?
-		       fl_mail_tell(&site->client.mail, line, NULL, err) :
-		       FL_OK;
-}
-
-/* End `line`, send it as a letter, and free it and `readers`. If the run is not open at the server
- * the letter is dropped, since the coordinator will ask again. */
-static enum fl_code send_line(struct fl_site *site, struct fl_mail_item letter,
-			      struct fl_buffer *line, struct fl_readers readers,
-			      struct fl_error *err)
-{
-	fl_put_end(line);
-
-	const enum fl_code code = fl_send_letter(&site->client, letter, line, &readers, err);
-
-	fl_buffer_free(line);
-	free(readers.items);
-	return code == FL_NO ? FL_OK : code;
-}
-
-/* Tell the coordinator that its orders cannot be followed. `lacked` lists missing models, or is
- * NULL. */
-static enum fl_code report_trouble(struct fl_site *site, const struct fl_mail_item *about,
-				   const struct fl_error *why, const char *lacked,
-				   struct fl_error *err)
-{
-	const struct fl_mail_item letter = { about->run, about->token, .name = FL_TROUBLE_LETTER };
-	const struct fl_site_run *run = fl_site_run_named(&site->folder, about->run);
-	struct fl_buffer line = { 0 };
-
-	fl_warn(site->options->observer, "%s: %s", about->run, why->message);
-	fl_put(&line, "reason", why->message);
-	fl_put_given(&line, "lacks", lacked);
-	if (run && run->orders.token == about->token)
-		fl_put_u64(&line, "serial", run->orders.serial);
-	FL_TRY(send_line(site, letter, &line, (struct fl_readers){ 0 }, err));
-	return fl_site_send_word(site, about, (struct fl_site_word){ .error = why->message }, err);
-}
-
-static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *run,
-			       const struct fl_finished_task *finished, bool must_replace,
-			       struct fl_error *err)
-{
-	const struct fl_label *label = &finished->result.model;
-	const bool is_sealed =
-		fl_label_is_box(label) ? run->orders.seals_boxes : run->orders.party_count > 0;
-	struct fl_readers readers = is_sealed ?
-					    fl_orders_readers(&run->orders, finished->audience) :
-					    (struct fl_readers){ 0 };
-	const enum fl_code code =
-		is_sealed && !readers.count ?
-			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label->text) :
-			fl_send_model(&site->client, fl_site_run_item(run, NULL), label, &readers,
-				      must_replace, err);
-
-	free(readers.items);
-	return code == FL_NO ? FL_OK : code;
-}
-
-/* A model that cannot be sent, as past the quota, turns the result into a failure, which leaves no
- * kept state. If the link or the server is at fault, the result waits. FL_NO if the store has
- * lost the model. */
-static enum fl_code send_result(struct fl_site *site, const struct fl_site_run *run,
-				struct fl_finished_task *finished, struct fl_error *err)
-{
-	char name[FL_TASK_NAME_SIZE];
-	struct fl_buffer line = { 0 };
-
-	if (*finished->result.model.text && send_model(site, run, finished, false, err) != FL_OK) {
-		if (!fl_mail_is_up(&site->client.mail) && err->code != FL_EIO)
-			return fl_failure(err);
-		if (!fl_store_has(&site->folder.store, &finished->result.model))
-			return FL_NO;
-		fl_warn(site->options->observer, "%s: %s", run->orders.run, err->message);
-		fl_result_fail(&finished->result, FL_FAILED, "%s", err->message);
-
-		const struct fl_task *task = fl_orders_task(&run->orders, finished->result.name);
-
-		if (task && task->action == FL_TRAIN)
-			FL_TRY(fl_kept_discard(site->home, task, site->folder.store.flags, err));
-	}
-	fl_result_put(&line, &finished->result);
-	FL_TRY(send_line(site,
-			 fl_site_run_item(run, fl_print_task_name(name, finished->result.name)),
-			 &line, fl_orders_readers(&run->orders, FL_FOR_COORDINATOR), err));
-	return fl_site_run_mark_sent(&site->folder, run, finished, err);
-}
-
-/* Send a model again, and say whether the site still had it. */
-static enum fl_code resend(struct fl_site *site, const struct fl_site_run *run,
-			   struct fl_error *err)
-{
-	const struct fl_orders *orders = &run->orders;
-	const struct fl_label wanted = fl_label_short(&orders->resend);
-	struct fl_buffer line = { 0 };
-	bool has_it = false;
-
-	for (size_t i = orders->finished_count; i-- > 0 && !has_it;) {
-		const struct fl_label *model = &orders->finished[i].result.model;
-
-		if (!fl_label_is(model, wanted.text))
-			continue;
-		if (send_model(site, run, &orders->finished[i], true, err) != FL_OK &&
-		    !fl_mail_is_up(&site->client.mail))
-			return fl_failure(err);
-		has_it = fl_store_has(&site->folder.store, model);
-	}
-	fl_put(&line, "model", wanted.text);
-	fl_put_given(&line, "lost", has_it ? NULL : "yes");
-	return send_line(site, fl_site_run_item(run, FL_RESENT_LETTER), &line,
-			 (struct fl_readers){ 0 }, err);
+	FL_TRY(fl_digest_model(&download->site->digests, path, label, &digest, err));
+	return fl_log_model(download->site, download->transfer, &digest, err);
 }
 
 /* Fetch a task's inputs. The last failure is left in *why, and unless our own disk is at fault,
@@ -154,12 +39,20 @@ static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run 
 		struct fl_mail_item model = fl_site_run_item(run, NULL);
 		const char *maker = model.from = task->inputs[i].maker;
 		const char *coordinator = orders->party_count ? orders->parties[0].name : NULL;
-		const struct fl_opener opener = { coordinator && maker ? maker : coordinator,
-						  coordinator, orders->keys, orders->key_count };
+		struct download download = { site,
+					     { orders->run, task->name.round,
+					       .peer = maker ? maker :
+							       fl_coordinator_name(orders) } };
+		const struct fl_model_request request = {
+			&task->inputs[i].model,
+			{ coordinator && maker ? maker : coordinator, coordinator, orders->keys,
+			  orders->key_count },
+			log_download,
+			&download
+		};
 		struct fl_error fault;
 
-		if (fl_take_model(&site->client, model, &task->inputs[i].model, &opener, &fault) ==
-		    FL_OK)
+		if (fl_take_model(&site->client, model, &request, &fault) == FL_OK)
 			continue;
 		*why = fault;
 		if (!fl_mail_is_up(&site->client.mail))
@@ -170,21 +63,37 @@ static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run 
 	return FL_OK;
 }
 
-static enum fl_code prepare(struct fl_site *site, const struct fl_site_run *run,
-			    struct fl_error *err)
+/* A task is approved before its models are fetched, so that a site which refuses it gets none. */
+static enum fl_code prepare_task(struct fl_site *site, struct fl_site_run *run,
+				 const struct fl_task *task, struct fl_buffer *lacked,
+				 struct fl_error *why, struct fl_error *err)
+{
+	struct fl_result refusal = { task->name };
+	const enum fl_code code = fl_approve_task(site, run, task, err);
+
+	if (code == FL_EDENIED) {
+		fl_result_refuse(&refusal, err);
+		return fl_site_record_result(site, run, refusal, err);
+	}
+	FL_TRY(code);
+	return fetch_inputs(site, run, task, lacked, why) == FL_OK ? FL_OK : (*err = *why).code;
+}
+
+static enum fl_code prepare(struct fl_site *site, struct fl_site_run *run, struct fl_error *err)
 {
 	const struct fl_orders *orders = &run->orders;
 	const struct fl_mail_item about = fl_site_run_item(run, NULL);
-	struct fl_buffer lacked = { 0 };
+	struct fl_buffer lacked = { 0 }, letter = { 0 };
 	struct fl_error why = { FL_OK };
-	enum fl_code code = *orders->resend.text ? resend(site, run, err) : FL_OK;
+	enum fl_code code = *orders->resend.text ? fl_site_resend(site, run, err) : FL_OK;
 
 	for (size_t i = 0; i < orders->task_count && code == FL_OK; i++)
-		if (!fl_orders_finished(orders, orders->tasks[i]->name) &&
-		    (code = fetch_inputs(site, run, orders->tasks[i], &lacked, &why)) != FL_OK)
-			*err = why;
-	if (code == FL_OK && why.code != FL_OK)
-		code = report_trouble(site, &about, &why, lacked.data, err);
+		if (!fl_orders_finished(orders, orders->tasks[i]->name))
+			code = prepare_task(site, run, orders->tasks[i], &lacked, &why, err);
+	if (code == FL_OK && why.code != FL_OK) {
+		fl_put_given(&letter, "lacks", lacked.data);
+		code = fl_site_send_trouble(site, &about, &why, &letter, err);
+	}
 	fl_buffer_free(&lacked);
 	return code;
 }
@@ -197,7 +106,8 @@ enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
 		for (size_t i = 0; i < run->orders.finished_count; i++) {
 			struct fl_finished_task *finished = &run->orders.finished[i];
 			const enum fl_code code =
-				finished->is_sent ? FL_OK : send_result(site, run, finished, err);
+				finished->is_sent ? FL_OK :
+						    fl_site_send_result(site, run, finished, err);
 
 			if (code == FL_NO) {
 				fl_warn(site->options->observer, "%s: %s; doing the task again",
@@ -222,7 +132,10 @@ static enum fl_code check_orders(const struct fl_site *site, const struct fl_mai
 	if (!fl_run_name_valid(orders->run))
 		return fl_fail(err, FL_EDATA,
 			       "orders: the run's name is not one that fl-run gives");
-	if (is_same_run && orders->serial < run->orders.serial)
+	/* A server could also replay what an allowed admin signed for an earlier run of this name.
+	 */
+	if (run && (is_same_run || site->options->admins.size) &&
+	    orders->serial < run->orders.serial)
 		return fl_fail(err, FL_EDATA, "orders: replayed: the site has had later ones");
 	if (!letter->card && (site->options->is_private || orders->party_count ||
 			      (is_same_run && run->orders.party_count)))
@@ -230,18 +143,77 @@ static enum fl_code check_orders(const struct fl_site *site, const struct fl_mai
 	for (size_t i = 0; i < orders->task_count; i++)
 		if (!fl_text_is(orders->tasks[i]->site, site->client.site))
 			return fl_fail(err, FL_EDATA, "orders: they are another site's");
+	if (orders->entry && !site->client.card)
+		return fl_fail(err, FL_EDENIED, "the run is signed, and the site has no --kit");
 	return FL_OK;
+}
+
+static enum fl_code check_entry(const char *line, struct fl_error *err)
+{
+	struct fl_statement entry;
+	const enum fl_code code = fl_statement_parse(&entry, line, &fl_entry_format, err);
+
+	fl_statement_free(&entry);
+	return code == FL_OK && !strchr(line, '\n') ?
+		       FL_OK :
+		       fl_fail(err, FL_EDATA,
+			       "the history's entry is not one that this site reads");
+}
+
+/* Who the admin is follows from the seal or the signature alone, whatever the text says. */
+static enum fl_code read_orders(struct fl_site *site, const struct fl_letter *letter,
+				struct fl_orders *orders, struct fl_error *err)
+{
+	const char *admin = letter->item->card ? letter->sealer.name : NULL;
+	char *text = fl_strdup(letter->text.data);
+	const enum fl_code code = fl_orders_parse(orders, text, err);
+
+	free(text);
+	free(orders->admin);
+	orders->admin = NULL;
+	FL_TRY(code);
+	if (!admin && site->client.card)
+		FL_TRY(fl_orders_find_signer(&admin, letter->text.data, &site->client,
+					     &site->admins, err));
+	orders->admin = admin ? fl_strdup(admin) : NULL;
+	return orders->entry ? check_entry(orders->entry, err) : FL_OK;
 }
 
 static enum fl_code accept_orders(struct fl_site *site, struct fl_orders *orders, uint64_t serial,
 				  struct fl_error *err)
 {
+	FL_TRY(fl_site_keep_entry(site, orders, err));
+
 	struct fl_site_run *run = fl_site_run_renew(&site->folder, orders);
 
 	run->letter = serial;
 	FL_TRY(prepare(site, run, err));
 	site->needs_pruning = true;
 	return fl_site_run_save(&site->folder, run, err);
+}
+
+/* A refusal names the orders' serial, so that it cannot be taken for the answer to later ones. */
+static enum fl_code answer_orders(struct fl_site *site, const struct fl_letter *letter,
+				  struct fl_orders *orders, struct fl_error *err)
+{
+	struct fl_buffer trouble = { 0 };
+	struct fl_error why;
+	const bool is_read = read_orders(site, letter, orders, &why) == FL_OK;
+	const struct fl_transfer transfer = { letter->item->run,
+					      orders->task_count ? orders->tasks[0]->name.round : 0,
+					      .peer = fl_coordinator_name(orders) };
+
+	FL_TRY(fl_log_letter(site, transfer, FL_ORDERS_LETTER, &letter->text, err));
+	if (!is_read) {
+		fl_error_prefix(&why, "orders");
+	} else if (check_orders(site, letter->item, orders, &why) == FL_OK) {
+		if (fl_consent_to_orders(site, orders, &why) == FL_OK)
+			return accept_orders(site, orders, letter->item->serial, err);
+		if (!orders->task_count && !*orders->resend.text)
+			return FL_OK;
+		fl_put_u64(&trouble, "refused", orders->serial);
+	}
+	return fl_site_send_trouble(site, letter->item, &why, &trouble, err);
 }
 
 static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item *address,
@@ -251,16 +223,12 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 	struct fl_letter letter;
 	enum fl_code code = fl_take_letter(&site->client, address, false, &letter, err);
 
-	if (code == FL_OK && fl_orders_parse(&orders, letter.text.data, err) != FL_OK)
-		code = fl_fail_at(err, "orders");
-	if (code == FL_OK)
-		code = check_orders(site, letter.item, &orders, err);
 	if (code == FL_OK) {
-		code = accept_orders(site, &orders, letter.item->serial, err);
+		code = answer_orders(site, &letter, &orders, err);
 	} else if (letter.item && fl_mail_is_up(&site->client.mail)) {
 		const struct fl_error why = *err;
 
-		code = report_trouble(site, address, &why, NULL, err);
+		code = fl_site_send_trouble(site, address, &why, &(struct fl_buffer){ 0 }, err);
 	}
 	if (code == FL_OK)
 		code = fl_mail_acknowledge(&site->client.mail, letter.item->serial, err);

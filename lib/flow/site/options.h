@@ -10,9 +10,13 @@ struct fl_site_options {
 	const char *keys; /* The site's fields for the registry, as one line. */
 	const char *own_model; /* May be NULL. */
 	const char **sendable; /* The globs of --send, ending with NULL. */
+	const char **runs; /* Those of --allow-runs, likewise. */
+	struct fl_buffer admins; /* The names of --allow-admins, between commas. */
+	const char *approve; /* A command for the shell, or NULL. */
+	unsigned shared_lines; /* --share-log */
 	char *const *trainer;
 	double silence, time_limit; /* 0: the default. */
-	bool is_resident, is_once, preempts, is_private, is_secure;
+	bool is_resident, is_once, preempts, queues, is_private, is_secure;
 	size_t min_sites; /* 0: the default. */
 	struct fl_budget budget;
 	struct fl_recipe guard; /* The budget's clip and noise. */

@@ -1,10 +1,10 @@
 /* What a site checks before a task, and what it does to a result before that may leave. */
 #pragma once
-#include "flow/site/mail.h"
+#include "flow/site/context.h"
 
-/* Forget the stored results that were made before the site had --secure or its budget, and that
- * those forbid. Their tasks are then screened like new ones. */
-void fl_site_screen_stored(struct fl_site *site);
+/* Forget what was stored before the site had its present options, and what those forbid: the runs
+ * that it no longer serves, and results, whose tasks are then screened like new ones. */
+enum fl_code fl_site_screen_stored(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
 /* True if the task needs no runner, since `result` has the site's refusal or its stored answer. */
 bool fl_site_screen_task(struct fl_site *site, struct fl_site_run *run, const struct fl_task *task,
 			 struct fl_result *result);

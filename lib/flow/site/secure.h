@@ -1,6 +1,6 @@
 /* A site's tasks in a secure round. Its secrets for a run lie in DIR/.fl-site/secrets-TOKEN. */
 #pragma once
-#include "flow/site/mail.h"
+#include "flow/site/context.h"
 
 /* Act on the task's message. This gives the result, unless it is FL_NO: then the trainer is to
  * work, and fl_site_mask is to follow. */

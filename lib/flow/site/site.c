@@ -11,7 +11,10 @@
 #include "base/random.h"
 #include "flow/runner/local.h"
 #include "flow/site/guard.h"
+#include "flow/site/mail.h"
 #include "flow/site/screen.h"
+#include "flow/site/send.h"
+#include "flow/site/transfers.h"
 #include "flow/site/work.h"
 #include "keys/certificate.h"
 
@@ -47,7 +50,9 @@ static enum fl_code connect_within(struct agent *agent, double patience, struct 
 	STAILQ_FOREACH(run, &site->folder.runs, all)
 		run->letter = 0;
 	FL_TRY(watch(agent, agent->mail->link.fd, err));
-	return site->word.size ? fl_mail_tell(agent->mail, &site->word, NULL, err) : FL_OK;
+	FL_TRY(fl_log_letter(site, (struct fl_transfer){ .is_sent = true, .peer = "server" },
+			     "greeting", &agent->mail->greeting, err));
+	return fl_site_repeat_word(site, err);
 }
 
 /* The pause stays below the heartbeat's, so the site tries several times before it counts as
@@ -195,6 +200,7 @@ static enum fl_code open_runner(struct agent *agent, struct fl_error *err)
 						.is_resident = options->is_resident,
 						.is_site = true,
 						.sendable = options->sendable,
+						.shared_lines = options->shared_lines,
 						.store = &agent->site.folder.store,
 						.folder = agent->site.home,
 						.own_model = options->own_model,
@@ -239,7 +245,7 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
 	FL_TRY(fl_guard_open(site, err));
-	fl_site_screen_stored(site);
+	FL_TRY(fl_site_screen_stored(site, err));
 	FL_TRY(open_runner(agent, err));
 	return open_mail(agent, err);
 }
@@ -264,8 +270,13 @@ enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_erro
 		agent.worker.quick_runner->free(agent.worker.quick_runner);
 	fl_ledger_close(agent.site.ledger);
 	fl_site_folder_close(&agent.site.folder);
+	fl_signers_free(&agent.site.admins);
 	fl_buffer_free(&agent.site.word);
+	free(agent.site.word_run);
 	fl_close(&agent.wake);
 	free(agent.site.home);
-	return code == FL_NO || agent.mail->was_cut_off ? FL_OK : code;
+	return code == FL_NO || agent.mail->was_cut_off ||
+			       (code == FL_ELATER && fl_is_readable(options->stop)) ?
+		       FL_OK :
+		       code;
 }

@@ -1,13 +1,11 @@
 #include "flow/site/work.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "base/memory.h"
-#include "flow/runner/attempt.h"
+#include "flow/site/consent.h"
 #include "flow/site/screen.h"
 #include "flow/site/secure.h"
-#include "flow/task/boxes.h"
+#include "flow/site/send.h"
 
 static const char *const activities[FL_ACTION_COUNT] = {
 	[FL_TRAIN] = "training", [FL_EVALUATE] = "evaluating", [FL_REDUCE] = "reducing",
@@ -44,26 +42,6 @@ static enum fl_code send_word(struct fl_site *site, const struct fl_site_run *ru
 	return fl_site_send_word(site, &about, word, err);
 }
 
-/* Store a result with its run, which takes it over. */
-static enum fl_code record(struct fl_site *site, struct fl_site_run *run, struct fl_result result,
-			   struct fl_error *err)
-{
-	const struct fl_task *task = fl_orders_task(&run->orders, result.name);
-
-	if (result.reason) {
-		char *place = fl_format("%s: round %u", run->orders.run, result.name.round);
-
-		fl_warn_of_failure(site->options->observer, place, result.reason, site->home,
-				   task->site);
-		free(place);
-	}
-	if (fl_label_is_box(&result.model))
-		run->orders.box = result.model;
-	result.task_checksum = fl_task_checksum(task);
-	fl_orders_add_finished(&run->orders, (struct fl_finished_task){ result, task->audience });
-	return fl_site_run_save(&site->folder, run, err);
-}
-
 static enum fl_code fail_for_other_run(struct fl_site *site, struct fl_site_run *run,
 				       struct fl_task_name name, const char *why,
 				       const struct fl_site_run *other, struct fl_error *err)
@@ -71,7 +49,7 @@ static enum fl_code fail_for_other_run(struct fl_site *site, struct fl_site_run 
 	struct fl_result result = { name };
 
 	fl_result_fail(&result, FL_FAILED, "%s the run %s", why, other->orders.run);
-	return record(site, run, result, err);
+	return fl_site_record_result(site, run, result, err);
 }
 
 static void abort_task(struct fl_site_worker *worker)
@@ -80,11 +58,15 @@ static void abort_task(struct fl_site_worker *worker)
 	worker->run = NULL;
 }
 
+/* With --approve, a failure's reason leaves only in the result, once that is approved. */
 static enum fl_code conclude(struct fl_site *site, struct fl_site_run *run, struct fl_result result,
 			     struct fl_error *err)
 {
-	FL_TRY(record(site, run, result, err));
-	return send_word(site, run, (struct fl_site_word){ "waiting", result.reason }, err);
+	const char *error =
+		result.reason && site->options->approve ? "a task failed" : result.reason;
+
+	FL_TRY(fl_site_record_result(site, run, result, err));
+	return send_word(site, run, (struct fl_site_word){ "waiting", error }, err);
 }
 
 static enum fl_code begin(struct fl_site_worker *worker, struct fl_site_run *run,
@@ -112,7 +94,8 @@ static enum fl_code do_at_once(struct fl_site_worker *worker, struct fl_site_run
 	return conclude(worker->site, run, result, err);
 }
 
-/* Start the run's ready tasks. If the trainer is busy with this same run, they wait for it. */
+/* Start the run's ready tasks. They wait for a trainer that is busy with this same run, or under
+ * --queue with any. A task that was stored before the site started has yet to be approved. */
 static enum fl_code start_tasks(struct fl_site_worker *worker, struct fl_site_run *run,
 				struct fl_error *err)
 {
@@ -121,9 +104,18 @@ static enum fl_code start_tasks(struct fl_site_worker *worker, struct fl_site_ru
 
 	while (worker->run != run && (task = first_ready(site, run))) {
 		struct fl_site_run *holder = worker->run;
-		struct fl_result result;
+		struct fl_result result = { task->name };
 
-		if (fl_site_screen_task(site, run, task, &result)) {
+		if (holder && site->options->queues && fl_task_needs_trainer(task))
+			break;
+
+		const enum fl_code approval = fl_approve_task(site, run, task, err);
+
+		if (approval == FL_EDENIED)
+			fl_result_refuse(&result, err);
+		else
+			FL_TRY(approval);
+		if (result.is_refused || fl_site_screen_task(site, run, task, &result)) {
 			FL_TRY(conclude(site, run, result, err));
 		} else if (!fl_task_needs_trainer(task)) {
 			FL_TRY(do_at_once(worker, run, task, err));
@@ -195,8 +187,6 @@ enum fl_code fl_site_worker_wait(struct fl_site_worker *worker, double deadline,
 	const bool prunes = fl_site_screen_result(
 		worker->site, fl_orders_task(&run->orders, result.name), &result);
 
-	FL_TRY(record(worker->site, run, result, err));
-	if (prunes)
-		FL_TRY(fl_site_folder_prune(&worker->site->folder, err));
-	return send_word(worker->site, run, (struct fl_site_word){ "waiting", result.reason }, err);
+	FL_TRY(conclude(worker->site, run, result, err));
+	return prunes ? fl_site_folder_prune(&worker->site->folder, err) : FL_OK;
 }

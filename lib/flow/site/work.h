@@ -1,7 +1,7 @@
 /* A site's tasks, done by local runners. */
 #pragma once
 #include "flow/runner/runner.h"
-#include "flow/site/mail.h"
+#include "flow/site/context.h"
 
 struct fl_site_worker {
 	struct fl_site *site;

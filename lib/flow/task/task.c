@@ -37,6 +37,7 @@ struct fl_task *fl_task_copy(const struct fl_task *task)
 	for (size_t i = 0; i < task->input_count; i++) {
 		inputs[i] = task->inputs[i];
 		inputs[i].maker = copy_text(inputs[i].maker);
+		inputs[i].sha256 = copy_text(inputs[i].sha256);
 	}
 	*copy = *task;
 	copy->site = copy_text(task->site);
@@ -52,8 +53,10 @@ void fl_task_free(struct fl_task *task)
 {
 	if (!task)
 		return;
-	for (size_t i = 0; i < task->input_count; i++)
+	for (size_t i = 0; i < task->input_count; i++) {
 		free((char *)task->inputs[i].maker);
+		free((char *)task->inputs[i].sha256);
+	}
 	free((void *)task->inputs);
 	free((char *)task->site);
 	free((char *)task->recipe);
@@ -115,6 +118,7 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 		fl_put_label(lines, "model", &task->inputs[i].model);
 		fl_put_given(lines, "maker", task->inputs[i].maker);
 		fl_put_real(lines, "weight", task->inputs[i].weight);
+		fl_put_given(lines, "sha256", task->inputs[i].sha256);
 		fl_put_end(lines);
 	}
 }
@@ -206,6 +210,7 @@ static enum fl_code take_input(struct fl_task_input *input, const struct fl_reco
 {
 	FL_TRY(take_label(record, &input->model, err));
 	FL_TRY(fl_field_real(record, "weight", FL_REQUIRED, &input->weight, err));
+	input->sha256 = fl_record_get(record, "sha256");
 	input->maker = fl_record_get(record, "maker");
 	return input->maker ? fl_id_check(input->maker, err) : FL_OK;
 }
@@ -271,6 +276,8 @@ void fl_result_free(struct fl_result *result)
 	free(result->reason);
 	free(result->report);
 	free(result->letter);
+	free(result->log);
+	free(result->receipt);
 	*result = (struct fl_result){ 0 };
 }
 
@@ -284,7 +291,9 @@ void fl_result_put(struct fl_buffer *line, const struct fl_result *result)
 	fl_put_given(line, "doubt", result->is_in_doubt ? "yes" : NULL);
 	fl_put_given(line, "kept", result->has_kept ? "yes" : NULL);
 	fl_put_given(line, "guarded", result->is_guarded ? "yes" : NULL);
+	fl_put_given(line, "refused", result->is_refused ? "yes" : NULL);
 	fl_put_given(line, "letter", result->letter);
+	fl_put_given(line, "log", result->log);
 	if (result->task_checksum)
 		fl_put_checksum(line, "task_xxh3", result->task_checksum);
 }
@@ -303,10 +312,13 @@ enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *r
 	FL_TRY(fl_field_checksum(record, "task_xxh3", FL_OPTIONAL, &result->task_checksum, err));
 	result->has_kept = fl_field_yes(record, "kept");
 	result->is_guarded = fl_field_yes(record, "guarded");
+	result->is_refused = fl_field_yes(record, "refused");
 	if (ending != FL_DONE)
 		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
 	result->is_in_doubt = fl_field_yes(record, "doubt");
 	result->report = copy_text(fl_record_get(record, "report"));
 	result->letter = copy_text(fl_record_get(record, "letter"));
+	result->log = copy_text(fl_record_get(record, "log"));
+	result->receipt = copy_text(fl_record_get(record, "receipt"));
 	return FL_OK;
 }

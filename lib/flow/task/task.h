@@ -46,6 +46,7 @@ struct fl_task_input {
 	struct fl_label model;
 	const char *maker; /* The site whose task made it. NULL: the coordinator. */
 	double weight; /* Its weight, if it is an update to reduce. */
+	const char *sha256; /* In signed orders, if the coordinator made it. Otherwise NULL. */
 };
 
 /* A task borrows what it points to. Whoever keeps one calls fl_task_copy. */
@@ -118,10 +119,13 @@ struct fl_result {
 	char *report; /* The trainer's fields, with a duration. May be NULL. */
 	struct fl_label model;
 	char *letter; /* The answer to an FL_AGREE task, or NULL. */
+	char *log; /* Under --share-log, a failed trainer's last lines; or NULL. */
+	char *receipt; /* The site's, as it arrived in a signed run; or NULL. */
 	uint64_t task_checksum; /* Set by a site, unless it is of the first release. */
 	struct fl_label lost; /* The input that it failed for, if nobody has that any more. */
 	bool has_kept; /* The trainer left a new kept state. */
 	bool is_guarded; /* Its update has the noise of the site's own budget. */
+	bool is_refused; /* It failed because the site's owner does not consent. */
 	bool is_in_doubt; /* Another line of the trainer's gave another weight than its report. */
 	bool is_our_fault; /* This machine failed, as with a full disk. Never sent on the wire. */
 };

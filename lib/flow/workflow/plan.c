@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+const char *const fl_venue_names[] = { "local", "simulated", "server", "private" };
 const char *const fl_hook_flags[FL_HOOK_COUNT] = { "--before", "--select", "--reduce", "--after" };
 
 bool fl_plan_has_global_metric(const struct fl_plan *plan)

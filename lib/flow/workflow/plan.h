@@ -23,6 +23,15 @@ enum fl_venue {
 	FL_AT_SITES,
 	FL_AT_SITES_SEALED
 };
+extern const char *const fl_venue_names[];
+
+/* Which sites get the results. By default all do, with a warning if --where leaves some out. */
+enum fl_delivery_choice {
+	FL_DELIVER_BY_DEFAULT,
+	FL_DELIVER_ALL,
+	FL_DELIVER_PARTICIPANTS,
+	FL_DELIVER_NONE
+};
 
 enum fl_hook {
 	FL_HOOK_BEFORE,
@@ -55,10 +64,13 @@ struct fl_plan {
 	struct fl_recipe recipe;
 	struct fl_budget budget;
 	bool is_secure;
+	bool signs, keeps_updates;
+	const char *kit; /* The one that signs. */
 	double time_limit;
 	struct fl_buffer params; /* As in params.h. */
 
 	struct fl_names sites, aggregators, results_to;
+	enum fl_delivery_choice delivery;
 	const char *start; /* The site that goes first. Without --model, it gives its own. */
 	bool is_shuffled; /* --order random */
 	bool has_site_models;

@@ -25,6 +25,7 @@ void fl_run_view_free(struct fl_run_view *view)
 		free(view->turns[i].site);
 		free(view->turns[i].report);
 		free(view->turns[i].reason);
+		free(view->turns[i].receipt);
 	}
 	free(view->turns);
 	view->turns = NULL;
@@ -74,6 +75,7 @@ void fl_turn_forget(struct fl_turn *turn)
 {
 	free(turn->report);
 	free(turn->reason);
+	free(turn->receipt);
 	*turn = (struct fl_turn){ turn->site, .kept_round = turn->kept_round };
 }
 

@@ -9,13 +9,14 @@ struct fl_turn {
 	char *site;
 	struct fl_task *task; /* Submitted and still without a result, or NULL. */
 	enum fl_outcome outcome;
-	char *report, *reason; /* Either may be NULL. */
+	char *report, *reason, *receipt; /* Each may be NULL. */
 	struct fl_label model;
 	uint32_t place; /* Where sites train one after another: its place, from 1. Otherwise 0. */
 	uint32_t kept_round; /* The round whose kept state its trainer gets, or 0 if unknown. */
 	bool has_kept; /* Its trainer left a new one. */
 	bool is_withdrawn; /* It failed because the client was removed. */
 	bool is_silent; /* It failed because the site is gone. */
+	bool is_refused; /* It failed because the site's owner does not consent. */
 	bool is_unrecorded; /* The state does not have its outcome yet. */
 };
 

@@ -35,6 +35,8 @@ static const char *foreign_option(const struct fl_plan *plan)
 		{ "rounds", plan->rounds },
 		{ "start", plan->start },
 		{ "results-to", plan->results_to.count },
+		{ "deliver", plan->delivery },
+		{ "sign", plan->signs },
 		{ "save-every", plan->save_every },
 		{ "site-models", plan->has_site_models },
 		{ "best", plan->best && !fl_plan_has_global_metric(plan) },
@@ -131,6 +133,27 @@ static enum fl_code check_budget(const struct fl_plan *plan, struct fl_error *er
 	return FL_OK;
 }
 
+static enum fl_code check_signing(const struct fl_plan *plan, struct fl_error *err)
+{
+	if (plan->keeps_updates && !plan->signs)
+		return fl_fail(err, FL_EUSAGE, "--keep-updates needs --sign");
+	if (plan->signs && (!plan->kit || !plan->out))
+		return fl_fail(err, FL_EUSAGE, "--sign needs %s",
+			       plan->kit ? "--out" : "an admin's --kit");
+	if (plan->keeps_updates && plan->is_secure)
+		return fl_fail(err, FL_EUSAGE,
+			       "--keep-updates does not go with --secure, which hides them");
+	if (plan->keeps_updates && plan->workflow == &fl_swarm && plan->venue == FL_AT_SITES_SEALED)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--keep-updates does not go with --private in a swarm, whose sites alone can read them");
+	if (plan->keeps_updates && plan->save_every > 1)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--save-every does not go with --keep-updates, which saves every round");
+	return FL_OK;
+}
+
 enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 {
 	const char *option = foreign_option(plan);
@@ -146,6 +169,7 @@ enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with the workflow %s", option,
 			       plan->workflow->name);
 	FL_TRY(check_budget(plan, err));
+	FL_TRY(check_signing(plan, err));
 	FL_TRY(plan->workflow->check(plan, err));
 	FL_TRY(check_steering(plan, err));
 	return check_counts(plan, err);

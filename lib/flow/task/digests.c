@@ -1,0 +1,67 @@
+#include "flow/task/digests.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/folder.h"
+#include "base/text.h"
+
+/* The label's place, or else the last, which holds the digest that was used longest ago. */
+static size_t place_of(const struct fl_digests *digests, const struct fl_label *label)
+{
+	size_t place = 0;
+
+	while (place + 1 < FL_COUNT(digests->latest) &&
+	       !fl_text_is(digests->latest[place].label.text, label->text))
+		place++;
+	return place;
+}
+
+static void put_first(struct fl_digests *digests, const struct fl_model_digest *digest)
+{
+	memmove(digests->latest + 1, digests->latest,
+		place_of(digests, &digest->label) * sizeof(*digest));
+	digests->latest[0] = *digest;
+}
+
+static enum fl_code add_size(void *bytes, const char *path, const struct stat *status,
+			     struct fl_error *err)
+{
+	*(uint64_t *)bytes += S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
+	return FL_OK;
+}
+
+enum fl_code fl_digest_model(struct fl_digests *digests, const char *path,
+			     const struct fl_label *label, struct fl_model_digest *digest,
+			     struct fl_error *err)
+{
+	struct fl_digest sha256;
+	struct stat status;
+
+	*digest = (struct fl_model_digest){ *label };
+	if (stat(path, &status) != 0)
+		return fl_fail_input(err, "%s", path);
+	FL_TRY(S_ISDIR(status.st_mode) ? fl_folder_walk(path, add_size, &digest->bytes, err) :
+					 add_size(&digest->bytes, path, &status, err));
+	FL_TRY(fl_sha256_path(path, &sha256, err));
+	fl_print_digest(digest->sha256, &sha256);
+	put_first(digests, digest);
+	return FL_OK;
+}
+
+enum fl_code fl_digest_stored(struct fl_digests *digests, const struct fl_store *store,
+			      const struct fl_label *label, struct fl_model_digest *digest,
+			      struct fl_error *err)
+{
+	*digest = digests->latest[place_of(digests, label)];
+	if (fl_text_is(digest->label.text, label->text) && fl_store_has(store, label)) {
+		put_first(digests, digest);
+		return FL_OK;
+	}
+
+	char *path = fl_store_path(store, label);
+	const enum fl_code code = fl_digest_model(digests, path, label, digest, err);
+
+	free(path);
+	return code;
+}
