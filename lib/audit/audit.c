@@ -1,0 +1,192 @@
+#include "audit/audit.h"
+
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+
+#include "audit/chain.h"
+#include "audit/models.h"
+#include "audit/summary.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/temporary_folder.h"
+#include "keys/certificate.h"
+#include "keys/pem.h"
+#include "state/notes.h"
+#include "state/rounds.h"
+
+struct audit {
+	struct fl_findings findings;
+	struct fl_participation participation;
+	struct fl_site_copy copy;
+	struct fl_temporary_folder scratch;
+	uint32_t done; /* How many rounds are complete, by the run's own note of its progress. */
+	bool is_complete;
+};
+
+static enum fl_code on_entry(void *context, struct fl_error *err)
+{
+	struct audit *audit = context;
+	struct fl_findings *findings = &audit->findings;
+	const struct fl_audit_options *options = findings->options;
+
+	fl_participation_add(&audit->participation, findings);
+	if (options->site)
+		FL_TRY(fl_site_copy_check_round(&audit->copy, findings, err));
+	if (!options->out || !fl_findings_round(findings))
+		return FL_OK;
+	fl_progress(options->observer, "checking the rounds", fl_findings_round(findings),
+		    audit->done);
+	return fl_audit_round_files(findings, audit->scratch.path, err);
+}
+
+static void read_progress(struct audit *audit)
+{
+	struct fl_tables *tables = &audit->findings.state->tables;
+	char *name = fl_format("progress %s", audit->findings.run);
+	const uint64_t note = fl_note_find(tables, name);
+
+	audit->done = fl_round_number(fl_entry_get(tables, note, "done"));
+	audit->is_complete = fl_entry_get(tables, note, "complete");
+	free(name);
+}
+
+static enum fl_code check_site(struct audit *audit, struct fl_error *err)
+{
+	struct fl_findings *findings = &audit->findings;
+
+	FL_TRY(fl_site_copy_check_rest(&audit->copy, findings, err));
+
+	char *folder = fl_format(FL_SITE_RUN_FOLDER, findings->options->site, findings->run);
+	const enum fl_code code = fl_audit_results(findings, folder, false, err);
+
+	free(folder);
+	return code;
+}
+
+static enum fl_code check_run(struct audit *audit, struct fl_buffer *summary, struct fl_error *err)
+{
+	struct fl_findings *findings = &audit->findings;
+	const struct fl_audit_options *options = findings->options;
+
+	read_progress(audit);
+	if (options->site)
+		FL_TRY(fl_site_copy_load(&audit->copy, findings, err));
+	if (options->recomputes)
+		FL_TRY(fl_temporary_folder_open(&audit->scratch, "fl-audit.", err));
+	FL_TRY(fl_chain_check(findings, on_entry, audit, err));
+	/* The progress is not signed, so this shows only a cut that left it as it was. */
+	if (audit->done >= findings->count)
+		return fl_fail(err, FL_EDATA, "%s: run %s: round %u: its entry is missing",
+			       findings->state->log.path, findings->run, findings->count);
+	if (options->out)
+		FL_TRY(fl_audit_results(findings, options->out, audit->is_complete, err));
+	if (options->site)
+		FL_TRY(check_site(audit, err));
+	fl_audit_put_summary(summary, findings, &audit->participation, &audit->copy);
+	*err = findings->gap;
+	return err->code;
+}
+
+static enum fl_code audit_run(struct fl_findings start, struct fl_buffer *summary,
+			      struct fl_error *err)
+{
+	struct audit audit = { start };
+	struct fl_findings *findings = &audit.findings;
+	const enum fl_code code = check_run(&audit, summary, err);
+
+	fl_temporary_folder_close(&audit.scratch);
+	fl_site_copy_free(&audit.copy);
+	fl_participation_free(&audit.participation);
+	fl_signers_free(&findings->signers);
+	fl_statement_free(&findings->plan);
+	fl_statement_free(&findings->previous);
+	fl_statement_free(&findings->entry);
+	fl_buffer_free(&findings->admins);
+	free(findings->entries);
+	return code;
+}
+
+/* The run that this note shows to be signed, or NULL. A run whose entries are all gone counts too.
+ */
+static const char *signed_run_of(struct fl_tables *tables, uint64_t note)
+{
+	const char *name = fl_entry_get(tables, note, "name"),
+		   *rule = fl_entry_get(tables, note, "rule");
+
+	if (fl_text_starts(name, FL_ENTRY_NOTE))
+		return name + strlen(FL_ENTRY_NOTE);
+	if (!fl_text_starts(name, "run ") || !rule || !strstr(rule, " sign=yes"))
+		return NULL;
+
+	char *entry = fl_format(FL_ENTRY_NOTE "%s", name + strlen("run "));
+	const bool has_entry = fl_note_find(tables, entry);
+
+	free(entry);
+	return has_entry ? NULL : name + strlen("run ");
+}
+
+/* Append the names of the runs to audit, each with a NUL. */
+static enum fl_code list_runs(struct fl_state *state, const struct fl_audit_options *options,
+			      struct fl_buffer *runs, struct fl_error *err)
+{
+	FL_TRY(fl_state_read_whole(state, err));
+	for (uint32_t i = 0; i < fl_note_count(&state->tables); i++) {
+		const char *run = signed_run_of(&state->tables, fl_note_at(&state->tables, i));
+
+		if (!run || (options->run && !fl_text_is(run, options->run)))
+			continue;
+		if (runs->size && (options->out || options->site))
+			return fl_fail(err, FL_EUSAGE,
+				       "%s: it has several signed runs; name one with --run",
+				       state->log.path);
+		fl_buffer_add(runs, run, strlen(run) + 1);
+	}
+	if (runs->size)
+		return FL_OK;
+	return fl_fail(err, FL_EDATA, "%s: it has no run%s%s that began with --sign",
+		       state->log.path, options->run ? " " : "", options->run ? options->run : "");
+}
+
+static enum fl_code audit_runs(struct fl_findings start, struct fl_buffer *summary,
+			       struct fl_error *err)
+{
+	struct fl_buffer runs = { 0 };
+	enum fl_code code = list_runs(start.state, start.options, &runs, err);
+
+	for (size_t at = 0; at < runs.size && code == FL_OK; at += strlen(runs.data + at) + 1) {
+		start.run = runs.data + at;
+		code = audit_run(start, summary, err);
+	}
+	fl_buffer_free(&runs);
+	return code;
+}
+
+enum fl_code fl_audit(struct fl_state *state, const struct fl_audit_options *options,
+		      struct fl_buffer *summary, struct fl_error *err)
+{
+	struct fl_buffer pem = { 0 };
+
+	if (options->out && !fl_is_folder(options->out))
+		return fl_fail(err, FL_ENOINPUT, "%s: no such folder", options->out);
+
+	enum fl_code code = fl_read_file(options->authority, FL_PEM_MAX, &pem, err);
+	X509 *authority = code == FL_OK ? fl_pem_certificate(&pem) : NULL;
+	X509_CRL *revoked = code == FL_OK ? fl_pem_revocations(&pem) : NULL;
+
+	if (code == FL_OK && (!authority || X509_check_ca(authority) != 1))
+		code = fl_fail(
+			err, FL_EDATA,
+			"%s: not a CA's certificate; fl-keys export --public writes that as ca.pem",
+			options->authority);
+	if (code == FL_OK && revoked && !fl_revocations_are_from(revoked, authority))
+		code = fl_fail(err, FL_EDATA, "%s: its revocation list is another CA's",
+			       options->authority);
+	if (code == FL_OK)
+		code = audit_runs((struct fl_findings){ options, state, .signers = { authority },
+							.revoked = revoked },
+				  summary, err);
+	X509_CRL_free(revoked);
+	X509_free(authority);
+	fl_secret_free(&pem);
+	return code;
+}

@@ -1,0 +1,239 @@
+#include "audit/models.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/output.h"
+#include "reduce/files.h"
+
+/* The files of one round. The moments are NULL without an optimiser, or before its first step. */
+struct round_files {
+	struct fl_findings *findings;
+	char *base, *result, *moments_before, *moments;
+	struct fl_reduce_inputs updates;
+	bool lacks_some;
+};
+
+static const char *extension_of(const struct fl_findings *findings)
+{
+	return fl_statement_get(&findings->plan, "extension");
+}
+
+static enum fl_code hash(const char *path, char sha256[FL_DIGEST_TEXT_SIZE], struct fl_error *err)
+{
+	struct fl_digest digest;
+
+	FL_TRY(fl_sha256_path(path, &digest, err));
+	fl_print_digest(sha256, &digest);
+	return FL_OK;
+}
+
+/* A missing file is a fault, which outranks a round that cannot be redone by its nature. */
+static void note_gap(struct fl_findings *findings, const struct fl_error *gap)
+{
+	if (findings->gap.code < gap->code)
+		findings->gap = *gap;
+}
+
+static enum fl_code check_file(struct round_files *files, const char *path, const char *wanted,
+			       const char *what, struct fl_error *err)
+{
+	struct fl_findings *findings = files->findings;
+	char sha256[FL_DIGEST_TEXT_SIZE];
+	const enum fl_code code = path ? hash(path, sha256, err) : FL_OK;
+
+	if (code == FL_OK && path && !fl_text_is(sha256, wanted))
+		return fl_fail(err, FL_EDATA, "%s: not %s that the history names", path, what);
+	if (code != FL_ENOINPUT)
+		return code;
+	files->lacks_some = true;
+	if (fl_statement_has(&findings->entry, "kept", "yes")) {
+		fl_error_set(err, FL_EDATA, "run %s: round %u: %s: it was kept, and is gone",
+			     findings->run, fl_findings_round(findings), path);
+		note_gap(findings, err);
+	}
+	return FL_OK;
+}
+
+static enum fl_code check_files(struct round_files *files, struct fl_error *err)
+{
+	struct fl_findings *findings = files->findings;
+	const struct fl_statement *entry = &findings->entry;
+
+	FL_TRY(check_file(files, files->base, fl_statement_get(entry, "base"), "the base", err));
+	FL_TRY(check_file(files, files->moments_before,
+			  fl_statement_get(&findings->previous, "moments"), "the moments", err));
+	for (size_t i = 0; i < findings->update_count; i++) {
+		const struct fl_audited_update *update = &findings->updates[i];
+
+		if (!update->site)
+			continue;
+
+		char *stem = fl_kept_update_stem(findings->options->out,
+						 fl_findings_round(findings), update->site);
+		char *path = fl_format("%s%s", stem, extension_of(findings));
+
+		fl_reduce_inputs_add(&files->updates, path, update->weight);
+		free(stem);
+		free(path);
+		FL_TRY(check_file(files, files->updates.items[files->updates.count - 1].path,
+				  update->sha256, "the update", err));
+	}
+	FL_TRY(check_file(files, files->result, fl_statement_get(entry, "result"), "the result",
+			  err));
+	return check_file(files, files->moments, fl_statement_get(entry, "moments"), "the moments",
+			  err);
+}
+
+/* Why the round cannot be recomputed, or NULL if it can. */
+static const char *obstacle(const struct round_files *files, const struct fl_recipe *recipe)
+{
+	const struct fl_findings *findings = files->findings;
+
+	if (fl_statement_has(&findings->plan, "secure", "yes"))
+		return "its updates were masked";
+	if (*fl_statement_get(&findings->plan, "reduce"))
+		return "a program of the coordinator's reduced it";
+	if (*fl_statement_get(&findings->entry, "ledger") ||
+	    (recipe->noise && !recipe->has_noise_seed))
+		return "its noise is secret";
+	if (files->updates.count < findings->update_count)
+		return "a client's receipt was erased";
+	if (!fl_statement_has(&findings->entry, "kept", "yes"))
+		return "it ran without --keep-updates";
+	return files->lacks_some ? "some of its files are gone" : NULL;
+}
+
+static enum fl_code compare(const char *path, const char *wanted, const char *what,
+			    struct fl_error *err)
+{
+	char sha256[FL_DIGEST_TEXT_SIZE];
+
+	FL_TRY(hash(path, sha256, err));
+	return fl_text_is(sha256, wanted) ?
+		       FL_OK :
+		       fl_fail(err, FL_EDATA, "its updates do not give %s that its entry names",
+			       what);
+}
+
+/* A site that reduces leaves out bad updates, since nobody has checked them before it. */
+static enum fl_code reduce(struct round_files *files, struct fl_recipe *recipe, const char *scratch,
+			   struct fl_error *err)
+{
+	const struct fl_findings *findings = files->findings;
+	char *result = fl_format("%s/result%s", scratch, extension_of(findings));
+	char *moments = files->moments ? fl_format("%s/moments.safetensors", scratch) : NULL;
+	const struct fl_reduction reduction = { recipe,
+						&files->updates,
+						result,
+						files->base,
+						files->moments_before,
+						moments,
+						.quorum = 1,
+						.round = fl_findings_round(findings),
+						.output_flags = FL_OUTPUT_NO_SYNC };
+	enum fl_code code = fl_remove_tree(result, err);
+
+	recipe->skip_bad = fl_statement_has(&findings->plan, "workflow", "swarm");
+	files->updates.from_records = true;
+	if (code == FL_OK)
+		code = fl_reduce_files(&reduction, NULL, err);
+	if (code == FL_OK)
+		code = compare(result, fl_statement_get(&findings->entry, "result"), "the result",
+			       err);
+	if (code == FL_OK && moments)
+		code = compare(moments, fl_statement_get(&findings->entry, "moments"),
+			       "the moments", err);
+	free(result);
+	free(moments);
+	return code;
+}
+
+/* A cyclic round has nothing to reduce: its receipts lead from its base to its result. */
+static enum fl_code recompute(struct round_files *files, char *rule, const char *scratch,
+			      struct fl_error *err)
+{
+	struct fl_findings *findings = files->findings;
+	struct fl_record fields;
+	struct fl_recipe recipe;
+
+	FL_TRY(fl_record_parse(&fields, rule, FL_FIELDS_MAX, err));
+	FL_TRY(fl_recipe_from_record(&recipe, &fields, err));
+
+	const char *why = obstacle(files, &recipe);
+
+	if (why) {
+		fl_warn(findings->options->observer, "run %s: round %u cannot be recomputed: %s",
+			findings->run, fl_findings_round(findings), why);
+		fl_error_set(err, FL_NO, "run %s: not every round could be recomputed",
+			     findings->run);
+		note_gap(findings, err);
+		return FL_OK;
+	}
+	if (!fl_statement_has(&findings->plan, "workflow", "cyclic"))
+		FL_TRY(reduce(files, &recipe, scratch, err));
+	findings->recomputed++;
+	return FL_OK;
+}
+
+static char *saved_moments(const char *out, const struct fl_statement *entry, uint32_t round)
+{
+	return *fl_statement_get(entry, "moments") ? fl_format(FL_SAVED_MOMENTS, out, round) : NULL;
+}
+
+enum fl_code fl_audit_round_files(struct fl_findings *findings, const char *scratch,
+				  struct fl_error *err)
+{
+	const uint32_t round = fl_findings_round(findings);
+	const char *out = findings->options->out, *extension = extension_of(findings);
+	struct round_files files = { findings,
+				     fl_format(FL_SAVED_ROUND "%s", out, round - 1, extension),
+				     fl_format(FL_SAVED_ROUND "%s", out, round, extension),
+				     saved_moments(out, &findings->previous, round - 1),
+				     saved_moments(out, &findings->entry, round) };
+	char *rule = fl_strdup(fl_statement_get(&findings->entry, "rule"));
+	enum fl_code code = check_files(&files, err);
+
+	if (code == FL_OK && scratch)
+		code = recompute(&files, rule, scratch, err);
+	fl_reduce_inputs_free(&files.updates);
+	free(files.base);
+	free(files.result);
+	free(files.moments_before);
+	free(files.moments);
+	free(rule);
+	return code == FL_OK ? FL_OK : fl_fail_at(err, "run %s: round %u", findings->run, round);
+}
+
+static enum fl_code check_result(struct fl_findings *findings, const char *path, bool must_be_last,
+				 struct fl_error *err)
+{
+	char sha256[FL_DIGEST_TEXT_SIZE];
+	const enum fl_code code = hash(path, sha256, err);
+
+	if (code != FL_OK)
+		return code != FL_ENOINPUT ? code :
+		       must_be_last ? fl_fail(err, FL_EDATA, "%s: the run's result is gone", path) :
+				      FL_OK;
+	for (uint32_t i = must_be_last ? fl_findings_round(findings) : 0; i < findings->count; i++)
+		if (fl_text_is(findings->entries[i].result, sha256))
+			return FL_OK;
+	return fl_fail(err, FL_EDATA, "%s: not the result of %s round of run %s", path,
+		       must_be_last ? "the last" : "any", findings->run);
+}
+
+enum fl_code fl_audit_results(struct fl_findings *findings, const char *folder, bool is_final,
+			      struct fl_error *err)
+{
+	enum fl_code code = FL_OK;
+
+	for (size_t i = 0; i < 2 && code == FL_OK; i++) {
+		char *path =
+			fl_format("%s/%s%s", folder, i ? "best" : "last", extension_of(findings));
+
+		code = check_result(findings, path, is_final && !i, err);
+		free(path);
+	}
+	return code;
+}
