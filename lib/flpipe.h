@@ -55,7 +55,8 @@ enum flpipe_op {
 	FLPIPE_TRIMMED = 8
 };
 
-/* Start from all zeros: a field that is zero takes its default. */
+/* Start from all zeros: a field that is zero takes its default. A server over TCP is dialled
+ * through the HTTP proxy that FL_PROXY names, if any. */
 struct flpipe_options {
 	const char *server; /* FL_SERVER, else ./fl.sock. */
 	const char *group; /* FL_GROUP, else the unnamed group. */

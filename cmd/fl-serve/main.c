@@ -75,6 +75,9 @@ static void check_options(const struct arguments *arguments)
 					arguments->endpoint.connect_timeout != FL_CONNECT_TIMEOUT))
 		fl_cli_usage(
 			"--server and --connect-timeout go with --forget; a server has --listen");
+	if (!arguments->forget_kind &&
+	    (arguments->endpoint.proxy || arguments->endpoint.server_name))
+		fl_cli_usage("--proxy and --server-name go with --forget; a server does not dial");
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)

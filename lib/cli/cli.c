@@ -166,6 +166,9 @@ static bool check_name(const struct argp *argp, const char *name)
 	if (!option && sought.longer && sought.length)
 		fl_cli_usage("--%.*s: no such option; did you mean --%s?", (int)sought.length, name,
 			     sought.longer);
+	/* getopt would quote the value, which after a misspelt --proxy may hold a password. */
+	if (!option && strchr(name + sought.length, '@'))
+		fl_cli_usage("unrecognized option '--%.*s'", (int)sought.length, name);
 	return option && option->arg && !name[sought.length];
 }
 

@@ -1,11 +1,16 @@
 #include "cli/endpoint.h"
 
+#include <stdlib.h>
+
+#include "base/memory.h"
 #include "cli/cli.h"
 
 enum {
 	KEY_KIT = FL_FIRST_KEY,
 	KEY_INSECURE,
 	KEY_SERVER,
+	KEY_SERVER_NAME,
+	KEY_PROXY,
 	KEY_CONNECT_TIMEOUT
 };
 
@@ -43,6 +48,18 @@ static const struct argp_option security_options[] = {
 
 const struct argp fl_security_argp = { .options = security_options, .parser = parse_security };
 
+/* Return a copy of the URL, and blot out its password in the command line, which ps shows. */
+static const char *take_proxy(char *url)
+{
+	static char *copy;
+	const char *at_sign = strrchr(url, '@');
+
+	free(copy);
+	copy = fl_strdup(url);
+	memset(url, '*', at_sign ? (size_t)(at_sign - url) : 0);
+	return copy;
+}
+
 static error_t parse_endpoint(int key, char *arg, struct argp_state *state)
 {
 	struct fl_endpoint *endpoint = state->input;
@@ -54,6 +71,19 @@ static error_t parse_endpoint(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_SERVER:
 		endpoint->server = arg;
+		return 0;
+	case KEY_SERVER_NAME:
+		if (!fl_is_host(arg))
+			fl_cli_usage(
+				"--server-name: give a host's name or IP address, without a port");
+		endpoint->server_name = arg;
+		return 0;
+	case KEY_PROXY:
+		endpoint->proxy = take_proxy(arg);
+		return 0;
+	case ARGP_KEY_END: /* The child has looked at FL_KIT by now. */
+		if (endpoint->server_name && !endpoint->kit)
+			fl_cli_usage("--server-name needs --kit, as only TLS checks a name");
 		return 0;
 	case KEY_CONNECT_TIMEOUT:
 		endpoint->connect_timeout = fl_cli_time("--connect-timeout", arg);
@@ -67,6 +97,10 @@ static const struct argp_option endpoint_options[] = {
 	{ "server", KEY_SERVER, "ADDR", 0,
 	  "The server: a path with a slash, or HOST:PORT; for collectives also grpc://HOST:PORT or mpi",
 	  HELP_GROUP },
+	{ "server-name", KEY_SERVER_NAME, "NAME", 0,
+	  "Expect NAME in the server's certificate, when ADDR is a tunnel's" },
+	{ "proxy", KEY_PROXY, "URL", 0,
+	  "Dial through the HTTP proxy http://[USER:PASSWORD@]HOST:PORT (default: FL_PROXY)" },
 	{ "connect-timeout", KEY_CONNECT_TIMEOUT, "TIME", 0,
 	  "Keep trying to reach the server for TIME (default: 10s)" },
 	{ 0 },

@@ -1,5 +1,6 @@
 #include "net/address.h"
 
+#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,6 +27,9 @@ enum fl_code fl_address_parse(struct fl_address *address, const char *text, stru
 	uint64_t port;
 
 	*address = (struct fl_address){ .is_path = strchr(text, '/') != NULL };
+	if (strstr(text, "://") && strchr(text, '@')) /* It may hold a password. */
+		return fl_fail(err, FL_EUSAGE,
+			       "a URL with a user is not an address; a proxy goes in --proxy");
 	if (strlen(text) >= sizeof(address->text))
 		return fl_fail(err, FL_EUSAGE, "%.60s...: the address is too long", text);
 	if (strstr(text, "://"))
@@ -43,6 +47,16 @@ enum fl_code fl_address_parse(struct fl_address *address, const char *text, stru
 			       text);
 	address->port = (uint16_t)port;
 	return FL_OK;
+}
+
+bool fl_is_host(const char *text)
+{
+	const size_t length =
+		strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
+	struct in6_addr ipv6;
+
+	return (length > 0 && length < FL_HOST_SIZE && !text[length] && text[0] != '.') ||
+	       inet_pton(AF_INET6, text, &ipv6) == 1;
 }
 
 static void print_host_port(char *text, size_t size, const char *host, const char *port)

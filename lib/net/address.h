@@ -8,18 +8,21 @@
 #include "base/error.h"
 
 #define FL_DEFAULT_SERVER "./fl.sock"
+#define FL_HOST_SIZE 256
 #define FL_PEER_SIZE 64 /* Holds a numeric HOST:PORT and its NUL. */
 
 struct fl_address {
 	char text[PATH_MAX]; /* As given. For a Unix socket, this is its path. */
 	bool is_path;
-	char host[256]; /* Without the brackets around an IPv6 address. */
+	char host[FL_HOST_SIZE]; /* Without the brackets around an IPv6 address. */
 	uint16_t port;
 };
 
 /* A malformed address is FL_EUSAGE. */
 enum fl_code fl_address_parse(struct fl_address *address, const char *text,
 			      struct fl_error *err) FL_MUST_USE;
+/* Whether `text` is a host's name in ASCII, or an IP address without brackets or zone. */
+bool fl_is_host(const char *text);
 /* Change a HOST:PORT's port, in its text too. */
 void fl_address_set_port(struct fl_address *address, uint16_t port);
 

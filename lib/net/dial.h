@@ -5,6 +5,7 @@
 #pragma once
 #include "net/address.h"
 #include "net/link.h"
+#include "net/proxy.h"
 
 #define FL_CONNECT_TIMEOUT 10.0
 
@@ -13,21 +14,29 @@ struct fl_endpoint {
 	const char *server; /* NULL: FL_DEFAULT_SERVER. */
 	const char *kit; /* NULL for plain text. A Unix socket ignores it: its mode guards it. */
 	bool insecure; /* Plain text may leave this host. */
+	const char *proxy; /* A URL. NULL: FL_PROXY. Empty: none. A Unix socket ignores it. */
+	/* The host that the server's certificate must hold, if not the one dialled. It needs a kit,
+	 * and brings TLS to a Unix socket too, which is then a tunnel's end. The pointer is kept.
+	 */
+	const char *server_name;
 	double connect_timeout;
 	const struct fl_observer *observer;
 };
 
 struct fl_dialer {
 	struct fl_address address;
+	struct fl_proxy *proxy; /* NULL to dial directly. */
 	struct fl_tls *tls;
+	const char *server_name;
 	bool insecure;
 	double connect_timeout;
-	/* The server was reached before, so a failed handshake is no mistake in the set-up, and
-	 * counts as FL_EUNREACHABLE. A refusal of our own kit comes after the handshake. */
+	/* The server was reached before, so a failed handshake or a proxy's refusal is no mistake
+	 * in the set-up, and counts as FL_EUNREACHABLE. A refusal of our own kit comes after the
+	 * handshake. */
 	bool is_proven;
 };
 
-/* Parse the address and load the kit. `http2` is for gRPC's TLS. */
+/* Parse the address and the proxy's URL, and load the kit. `http2` is for gRPC's TLS. */
 enum fl_code fl_dialer_open(struct fl_dialer *dialer, const struct fl_endpoint *endpoint,
 			    bool http2, struct fl_error *err) FL_MUST_USE;
 /* Close the dialer's links first. Accepts a zeroed dialer, or one that failed to open. */

@@ -16,6 +16,7 @@
 #define LONGEST_PAUSE 0.5
 #define SHORTEST_BEAT 0.01
 #define DIAL_TIMEOUT 5.0
+#define LONGEST_DIAL 30.0 /* A request to stop is not seen during a dial. */
 #define CLOSING_TIMEOUT 1.0
 #define GRACE 1.0 /* Seconds past a stop or a deadline, in which short exchanges can end. */
 
@@ -259,13 +260,23 @@ static enum fl_code greet(struct fl_mail *mail, struct fl_error *err)
 	return FL_OK;
 }
 
+/* A proxy checks the password, looks the server up and dials it before it answers. That can be
+ * slow every time, so --connect-timeout may lengthen each try. */
+static double dial_timeout(const struct fl_dialer *dialer)
+{
+	return dialer->proxy ? fmin(fmax(dialer->connect_timeout, DIAL_TIMEOUT), LONGEST_DIAL) :
+			       DIAL_TIMEOUT;
+}
+
 static enum fl_code connect_once(struct fl_mail *mail, int stop, struct fl_error *err)
 {
+	const double timeout = dial_timeout(&mail->dialer);
+
 	pthread_mutex_lock(&mail->lock);
 	mail->stop = stop;
 	mail->was_cut_off = mail->was_turned_away = false;
 	fl_link_close(&mail->link);
-	if (fl_dial_once(&mail->dialer, &mail->link, fl_monotonic() + DIAL_TIMEOUT, err) == FL_OK)
+	if (fl_dial_once(&mail->dialer, &mail->link, fl_monotonic() + timeout, err) == FL_OK)
 		return fl_mail_end(mail, greet(mail, err), err);
 	pthread_mutex_unlock(&mail->lock);
 	return fl_failure(err);
