@@ -4,7 +4,7 @@
 ROOT=$(cd "$(dirname "$0")/../.." && pwd)
 export FL_BUILD=${FL_BUILD:-$ROOT/build}
 export PATH=$FL_BUILD/bin:$FL_BUILD/tests/tools:$PATH FL_SERVER=./fl.sock
-unset FL_STATE FL_KIT
+unset FL_STATE FL_KIT FL_PROXY
 WORKFLOWS=(fedavg cyclic swarm) SITES=(c1 c2 c3) PATIENCE=100
 declare -A pids
 

@@ -6,7 +6,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 DATA=$ROOT/tests/data
 export FL_BUILD=${FL_BUILD:-$ROOT/build}
 PATH=$FL_BUILD/bin:$FL_BUILD/tests/tools:$PATH:/usr/sbin:/sbin
-unset FL_STATE FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT
+unset FL_STATE FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT FL_PROXY https_proxy HTTPS_PROXY
 # shellcheck source=../bats/flpipe/load.bash
 source "$ROOT/tests/bats/flpipe/load.bash"
 

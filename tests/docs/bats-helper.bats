@@ -49,9 +49,9 @@ finds() {
 }
 
 @test "a test gets a state and a server of its own, which ends with it" {
-	FL_KIT=mine.kit
+	FL_KIT=mine.kit FL_PROXY=mine:3128
 	fl_setup
-	[[ -z ${FL_KIT-} ]]
+	[[ -z ${FL_KIT-}${FL_PROXY-} ]]
 	fl-register id=a
 	[[ -e $BATS_TEST_TMPDIR/fl.state ]]
 	fl_start_server --quiet

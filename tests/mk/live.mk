@@ -1,4 +1,5 @@
-PACKAGES += openssl
+# tinyproxy-bin is the program alone: the package tinyproxy would add a service.
+PACKAGES += openssl tinyproxy-bin
 PEER_PACKAGES += libopenmpi-dev openmpi-bin
 BENCH_PROGRAMS += $(BUILD)/tests/bench/live_rank $(BUILD)/tests/bench/live_rank_mpi
 

@@ -1,8 +1,8 @@
 # BATS helpers for people who test their trainers and their rounds. See flpipe-bats(7).
 
-# Give the test a state of its own, and hide the user's server and kit from it.
+# Give the test a state of its own, and hide the user's server, kit and proxy from it.
 fl_setup() {
-	unset FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT
+	unset FL_SERVER FL_GROUP FL_RANK FL_SIZE FL_KIT FL_PROXY
 	export FL_STATE=$BATS_TEST_TMPDIR/fl.state
 }
 
