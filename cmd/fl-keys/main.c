@@ -16,6 +16,7 @@ enum {
 	ROLE = FL_FIRST_KEY,
 	HOST,
 	RANK,
+	GROUP,
 	VALID,
 	RENEW
 };
@@ -87,8 +88,8 @@ static enum fl_code run_export(struct arguments *args, struct fl_error *err)
 
 static enum fl_code run_list(struct arguments *args, struct fl_error *err)
 {
-	static const char *const columns[] = { "name",	 "role",    "rank", "hosts",
-					       "status", "expires", "key",  "ca" };
+	static const char *const columns[] = { "name",	  "role", "rank", "hosts", "status",
+					       "expires", "key",  "ca",	  "groups" };
 	struct fl_writer *writer = fl_writer_new(stdout, &args->listing);
 	struct fl_buffer lines = { 0 };
 	const char *path = args->operands[0];
@@ -128,6 +129,7 @@ static const struct argp_option options[] = {
 	{ "role", ROLE, "ROLE", 0, "site (default), server or admin" },
 	{ "host", HOST, "NAME", 0, "A name or address that callers dial a server by; repeatable" },
 	{ "rank", RANK, "R", 0, "The only rank that the holder may take" },
+	{ "group", GROUP, "GLOB", 0, "The live groups that the holder may join; repeatable" },
 	{ "valid", VALID, "TIME", 0, "How long the kit lasts (default: 365d)" },
 	{ "renew", RENEW, NULL, 0, "Sign although the name has a live kit" },
 	{ 0 },
@@ -161,6 +163,21 @@ static void take_host(struct arguments *args, const char *host)
 	args->hosts[args->grant.host_count++] = host;
 }
 
+static void take_group(struct arguments *args, const char *glob)
+{
+	char *groups = args->grant.holder.groups;
+	const size_t used = strlen(groups), room = FL_GROUPS_MAX + 1 - used;
+	struct fl_error err;
+
+	if (fl_id_check(glob, &err) != FL_OK)
+		fl_cli_usage("--group: %s", err.message);
+	if (strchr(glob, ','))
+		fl_cli_usage("--group: %s has a comma; repeat --group for each glob", glob);
+	if ((size_t)snprintf(groups + used, room, "%s%s", used ? "," : "", glob) >= room)
+		fl_cli_usage("--group: a kit holds at most %d bytes of globs", FL_GROUPS_MAX);
+	args->grant.lifts_group_limit |= fl_text_is(glob, "*");
+}
+
 static void take_lifetime(struct arguments *args, const char *text)
 {
 	args->grant.lifetime = fl_cli_time("--valid", text);
@@ -171,8 +188,8 @@ static void take_lifetime(struct arguments *args, const char *text)
 
 static void check_arguments(const struct arguments *args)
 {
-	static const char *const sets[] = { "--role, --host, --rank or --valid", "-o", "--renew",
-					    "--format or --fields" };
+	static const char *const sets[] = { "--role, --host, --rank, --group or --valid", "-o",
+					    "--renew", "--format or --fields" };
 	const unsigned given = args->given | (args->listing.is_chosen ? LISTS : 0);
 	const struct verb *verb = args->verb;
 
@@ -185,6 +202,8 @@ static void check_arguments(const struct arguments *args)
 		fl_cli_usage("%s needs %s", verb->name, verb->usage);
 	if (args->grant.host_count && args->grant.holder.role != FL_ROLE_SERVER)
 		fl_cli_usage("--host needs --role server");
+	if (args->grant.holder.groups[0] && args->grant.holder.role == FL_ROLE_SERVER)
+		fl_cli_usage("--group limits a caller, so it cannot go with --role server");
 }
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -210,6 +229,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		args->grant.holder.rank =
 			(int32_t)fl_cli_count("--rank", arg, 0, FL_GROUP_SIZE_MAX - 1);
 		break;
+	case GROUP:
+		take_group(args, arg);
+		break;
 	case VALID:
 		take_lifetime(args, arg);
 		break;
@@ -220,6 +242,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		take_operand(args, arg);
 		break;
 	case ARGP_KEY_END:
+		if (args->grant.lifts_group_limit)
+			args->grant.holder.groups[0] = '\0';
 		check_arguments(args);
 		break;
 	default:

@@ -199,6 +199,30 @@ enum fl_code fl_authority_init(const char *folder, struct fl_error *err)
 	return close_authority(&ca, code);
 }
 
+/* No grant is carried over, so a forgotten --group would open every group to the holder. The last
+ * kit counts even if it was revoked or has expired, since this one then takes its place. */
+static enum fl_code check_group_limit(struct authority *ca, const struct fl_identity *holder,
+				      struct fl_error *err)
+{
+	STACK_OF(X509) *named = fl_pem_certificates_with(&ca->texts[ISSUED], holder->name);
+	struct fl_identity last = { 0 }, other;
+
+	if (!named)
+		return damaged(ca, ISSUED, err);
+	for (int i = 0; i < sk_X509_num(named); i++) {
+		fl_certificate_identity(sk_X509_value(named, i), &other);
+		if (fl_text_is(other.name, holder->name) && other.role != FL_ROLE_SERVER)
+			last = other;
+	}
+	fl_certificates_free(named);
+	if (last.groups[0])
+		return fl_fail(
+			err, FL_EDENIED,
+			"%s: give --group again, or --group '*' for all; its last kit is limited to %s",
+			holder->name, last.groups);
+	return FL_OK;
+}
+
 /* Sign a certificate, and record it before anybody holds it, so that it can always be revoked. */
 static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl_grant *grant,
 			    X509 **certificate, struct fl_error *err)
@@ -209,6 +233,9 @@ static enum fl_code certify(struct authority *ca, EVP_PKEY *key, const struct fl
 	if (fl_certificate_expired(ca->certificate))
 		return fl_fail(err, FL_EDENIED, "%s: the CA has expired; start a new one",
 			       ca->folder);
+	if (grant->holder.role != FL_ROLE_SERVER && !grant->holder.groups[0] &&
+	    !grant->lifts_group_limit)
+		FL_TRY(check_group_limit(ca, &grant->holder, err));
 	if (grant->holder.role == FL_ROLE_SERVER && !grant->host_count) {
 		if (!fl_host_valid(name))
 			return fl_fail(err, FL_EUSAGE, "%s: not a host name, so give --host", name);

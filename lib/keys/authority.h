@@ -5,7 +5,8 @@
 
 /* Create a CA in `folder`. A folder that is a CA already stays as it is. */
 enum fl_code fl_authority_init(const char *folder, struct fl_error *err) FL_MUST_USE;
-/* Make a key and its certificate, and write them to the kit at `path`. */
+/* Make a key and its certificate, and write them to the kit at `path`. Here and in signing, it is
+ * FL_EDENIED if the name's last kit had a limit on groups that the grant neither sets nor lifts. */
 enum fl_code fl_authority_issue(const char *folder, const struct fl_grant *grant, const char *path,
 				struct fl_error *err) FL_MUST_USE;
 /* Answer the request in the file `path`, which gives the holder's name. Without `renew`, a name

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "keys/group_limit.h"
 #include "record/record.h"
 
 /* An absent or overlong part reads as empty. */
@@ -48,6 +49,8 @@ void fl_subject_identity(const X509_NAME *subject, struct fl_identity *identity)
 void fl_certificate_identity(const X509 *certificate, struct fl_identity *identity)
 {
 	fl_subject_identity(X509_get_subject_name(certificate), identity);
+	fl_group_limit_read(certificate, identity->groups);
+	identity->expires = fl_certificate_end(certificate);
 }
 
 static void add_host(struct fl_buffer *hosts, const char *comma, const GENERAL_NAME *name)
@@ -201,6 +204,8 @@ void fl_put_certificate(struct fl_buffer *lines, const X509 *certificate, const 
 	fl_put(lines, "expires", fl_print_date(date, fl_certificate_end(certificate)));
 	fl_put(lines, "key", fl_print_fingerprint(fingerprint, X509_get0_pubkey(certificate)));
 	fl_put(lines, "ca", fl_print_fingerprint(fingerprint, X509_get0_pubkey(authority)));
+	if (holder.groups[0])
+		fl_put(lines, "groups", holder.groups);
 	fl_put_end(lines);
 	fl_buffer_free(&hosts);
 }

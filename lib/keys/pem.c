@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
 
@@ -69,6 +70,16 @@ X509 *fl_pem_certificate(const struct fl_buffer *text)
 	return finish_reading(bio, PEM_read_bio_X509(bio, NULL, no_password, NULL));
 }
 
+/* Reading must have stopped because no item was left. */
+static STACK_OF(X509) *finish_certificates(BIO *bio, STACK_OF(X509) *all)
+{
+	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
+		fl_certificates_free(all);
+		all = NULL;
+	}
+	return finish_reading(bio, all);
+}
+
 STACK_OF(X509) *fl_pem_certificates(const struct fl_buffer *text)
 {
 	STACK_OF(X509) *all = sk_X509_new_null();
@@ -78,11 +89,31 @@ STACK_OF(X509) *fl_pem_certificates(const struct fl_buffer *text)
 	while ((next = PEM_read_bio_X509(bio, NULL, no_password, NULL)))
 		if (sk_X509_push(all, next) <= 0)
 			fl_out_of_memory();
-	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
-		fl_certificates_free(all);
-		all = NULL;
+	return finish_certificates(bio, all);
+}
+
+STACK_OF(X509) *fl_pem_certificates_with(const struct fl_buffer *text, const char *string)
+{
+	STACK_OF(X509) *all = sk_X509_new_null();
+	BIO *bio = start_reading(text);
+	char *value =
+		fl_format("%c%s", (int)strlen(string), string); /* DER puts the length first. */
+	bool is_sound = true;
+	unsigned char *der;
+	long size;
+
+	while (is_sound &&
+	       PEM_bytes_read_bio(&der, &size, NULL, PEM_STRING_X509, bio, no_password, NULL)) {
+		if (memmem(der, (size_t)size, value, strlen(value))) {
+			X509 *next = d2i_X509(NULL, &(const unsigned char *){ der }, size);
+
+			if ((is_sound = next != NULL) && sk_X509_push(all, next) <= 0)
+				fl_out_of_memory();
+		}
+		OPENSSL_free(der);
 	}
-	return finish_reading(bio, all);
+	free(value);
+	return finish_certificates(bio, all);
 }
 
 void fl_certificates_free(STACK_OF(X509) *certificates)

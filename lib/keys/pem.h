@@ -17,6 +17,9 @@ X509_CRL *fl_pem_revocations(const struct fl_buffer *text);
 X509 *fl_pem_certificate(const struct fl_buffer *text);
 /* All certificates, perhaps none, or NULL if one is damaged. Free with fl_certificates_free. */
 STACK_OF(X509) *fl_pem_certificates(const struct fl_buffer *text);
+/* The same, but it parses only those whose DER holds `string`, of up to 255 bytes, as a whole
+ * value. Parsing is what takes the time in a long file. A few others may be among them. */
+STACK_OF(X509) *fl_pem_certificates_with(const struct fl_buffer *text, const char *string);
 void fl_certificates_free(STACK_OF(X509) *certificates);
 
 /* Each appends the item to `text`, or nothing if the item is NULL. */

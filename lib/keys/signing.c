@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "keys/certificate.h"
+#include "keys/group_limit.h"
 
 #define CURVE "prime256v1"
 #define AUTHORITY_LIFETIME (FL_AUTHORITY_YEARS * 365.25 * FL_DAY)
@@ -186,6 +187,7 @@ X509 *fl_sign_certificate(X509 *authority, EVP_PKEY *authority_key, EVP_PKEY *ho
 	    extend(made, authority, NID_key_usage, "critical,digitalSignature,keyAgreement") &&
 	    extend(made, authority, NID_ext_key_usage,
 		   serves ? "serverAuth,clientAuth" : "clientAuth") &&
+	    fl_group_limit_add(made, grant->holder.groups) &&
 	    finish_certificate(made, authority, authority_key))
 		return made;
 	X509_free(made);

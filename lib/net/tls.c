@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "keys/certificate.h"
+#include "keys/group_limit.h"
 #include "keys/pem.h"
 #include "net/tls_context.h"
 
@@ -166,6 +167,13 @@ static int verify_peer(int is_valid, X509_STORE_CTX *store)
 	const X509 *certificate = X509_STORE_CTX_get0_cert(store);
 	int cause = X509_STORE_CTX_get_error(store);
 
+	/* The server enforces this extension itself. OpenSSL goes on with its other checks. */
+	if (!is_valid && cause == X509_V_ERR_UNHANDLED_CRITICAL_EXTENSION &&
+	    X509_STORE_CTX_get_error_depth(store) == 0 &&
+	    fl_group_limit_is_only_unknown(certificate)) {
+		X509_STORE_CTX_set_error(store, X509_V_OK);
+		return 1;
+	}
 	if (is_valid && !fl_certificate_revoked(certificate, session->tls->context.kit.revoked))
 		return 1;
 	if (is_valid)

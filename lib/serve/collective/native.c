@@ -272,10 +272,11 @@ static enum fl_code check_request(const struct caller *caller, struct fl_error *
 	const struct fl_call *call = &caller->member.call;
 	const uint64_t size = fl_connection_payload_left(caller->connection);
 	const uint64_t payload = fl_call_payload(call);
+	const struct fl_identity *identity = fl_connection_identity(caller->connection);
 
+	FL_TRY(fl_identity_check_group(identity, call->group, err));
 	if (!call->fetch)
-		FL_TRY(fl_identity_check_rank(fl_connection_identity(caller->connection),
-					      call->rank, err));
+		FL_TRY(fl_identity_check_rank(identity, call->rank, err));
 	if (size == caller->hint.text_size ||
 	    (size == caller->hint.text_size + payload && payload <= FL_SMALL_PAYLOAD))
 		return FL_OK;

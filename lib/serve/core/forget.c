@@ -56,6 +56,10 @@ enum fl_code fl_forget_begin(struct fl_server *server, struct fl_connection *con
 		return fl_fail(err, FL_EDATA, "one of group=, run= and site= is needed");
 
 	const char *name = fl_record_get(line, kind);
+
+	if (fl_text_is(kind, "group"))
+		FL_TRY(fl_identity_check_group(fl_connection_identity(connection), name, err));
+
 	struct fl_forget_request *request = fl_alloc(1, sizeof(*request));
 	enum fl_code code = FL_NO;
 

@@ -103,7 +103,9 @@ static bool check_headers(struct fl_grpc_stream *stream, struct fl_grpc_fault *f
 		return fl_grpc_fail(fault, FL_GRPC_UNIMPLEMENTED,
 				    "%s is not a method of XGBoost's Federated service",
 				    stream->path ? stream->path : "an empty path");
-	return true;
+	return fl_identity_check_group(fl_grpc_channel_identity(stream->channel), FL_GRPC_GROUP,
+				       &fault->error) == FL_OK ||
+	       fl_grpc_adopt_error(fault);
 }
 
 static void take_headers(struct fl_grpc_stream *stream)
