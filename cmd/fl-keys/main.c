@@ -18,14 +18,18 @@ enum {
 	RANK,
 	GROUP,
 	VALID,
-	RENEW
+	RENEW,
+	SUPERSEDED,
+	PUBLIC
 };
 /* The sets of options that a verb may take. */
 enum {
 	GRANTS = 1,
 	WRITES_KIT = 2,
 	RENEWS = 4,
-	LISTS = 8
+	LISTS = 8,
+	RETIRES = 16,
+	PUBLISHES = 32
 };
 
 struct arguments {
@@ -78,12 +82,26 @@ static enum fl_code run_accept(struct arguments *args, struct fl_error *err)
 
 static enum fl_code run_revoke(struct arguments *args, struct fl_error *err)
 {
-	return fl_authority_revoke(args->operands[0], args->operands[1], err);
+	const char *name = args->operands[1];
+	struct fl_retired retired;
+
+	if (!(args->given & RETIRES))
+		return fl_authority_revoke(args->operands[0], name, err);
+	FL_TRY(fl_authority_retire(args->operands[0], name, &retired, err));
+	if (!retired.revoked)
+		fl_cli_say("%s: nothing to revoke: %s", name,
+			   retired.valid ?
+				   "no kit of that name is superseded and still unrevoked" :
+				   "no kit of that name is valid, so none supersedes another");
+	if (retired.valid > 1)
+		fl_cli_say("%s: %d kits stay valid, as they are for different roles or ranks", name,
+			   retired.valid);
+	return FL_OK;
 }
 
 static enum fl_code run_export(struct arguments *args, struct fl_error *err)
 {
-	return fl_kit_export(args->operands[0], args->operands[1], err);
+	return fl_kit_export(args->operands[0], args->operands[1], args->given & PUBLISHES, err);
 }
 
 static enum fl_code run_list(struct arguments *args, struct fl_error *err)
@@ -118,9 +136,9 @@ static const struct verb {
 	{ "request", "NAME -o KIT", 1, WRITES_KIT, run_request },
 	{ "sign", "CA REQUEST", 2, GRANTS | RENEWS, run_sign },
 	{ "accept", "KIT REPLY", 2, 0, run_accept },
-	{ "revoke", "CA NAME", 2, 0, run_revoke },
+	{ "revoke", "CA NAME", 2, RETIRES, run_revoke },
 	{ "list", "CA|KIT|REQUEST|REPLY", 1, LISTS, run_list },
-	{ "export", "KIT DIR", 2, 0, run_export },
+	{ "export", "KIT DIR", 2, PUBLISHES, run_export },
 };
 #define VERB_NAMES "init, issue, request, sign, accept, revoke, list, export"
 
@@ -132,6 +150,8 @@ static const struct argp_option options[] = {
 	{ "group", GROUP, "GLOB", 0, "The live groups that the holder may join; repeatable" },
 	{ "valid", VALID, "TIME", 0, "How long the kit lasts (default: 365d)" },
 	{ "renew", RENEW, NULL, 0, "Sign although the name has a live kit" },
+	{ "superseded", SUPERSEDED, NULL, 0, "Revoke only the kits that a later one has replaced" },
+	{ "public", PUBLIC, NULL, 0, "Export the certificates and the revocations, and no key" },
 	{ 0 },
 };
 
@@ -188,8 +208,12 @@ static void take_lifetime(struct arguments *args, const char *text)
 
 static void check_arguments(const struct arguments *args)
 {
-	static const char *const sets[] = { "--role, --host, --rank, --group or --valid", "-o",
-					    "--renew", "--format or --fields" };
+	static const char *const sets[] = { "--role, --host, --rank, --group or --valid",
+					    "-o",
+					    "--renew",
+					    "--format or --fields",
+					    "--superseded",
+					    "--public" };
 	const unsigned given = args->given | (args->listing.is_chosen ? LISTS : 0);
 	const struct verb *verb = args->verb;
 
@@ -237,6 +261,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case RENEW:
 		args->given |= RENEWS;
+		break;
+	case SUPERSEDED:
+		args->given |= RETIRES;
+		break;
+	case PUBLIC:
+		args->given |= PUBLISHES;
 		break;
 	case ARGP_KEY_ARG:
 		take_operand(args, arg);

@@ -12,6 +12,7 @@
 #include "keys/enrolment.h"
 #include "keys/kit.h"
 #include "keys/pem.h"
+#include "keys/renewal.h"
 #include "record/stored_format.h"
 
 static const struct fl_stored_format ca_format = { "flpipe-ca", 1 };
@@ -362,7 +363,9 @@ static enum fl_code save_revocations(struct authority *ca, STACK_OF(X509) *certi
 	return save_part(ca, REVOKED, err);
 }
 
-static enum fl_code revoke_name(struct authority *ca, const char *name, struct fl_error *err)
+/* With `retired`, only those that a later one has replaced. */
+static enum fl_code revoke_name(struct authority *ca, const char *name, struct fl_retired *retired,
+				struct fl_error *err)
 {
 	STACK_OF(X509) *live = sk_X509_new_null();
 	enum fl_code code = FL_OK;
@@ -378,6 +381,10 @@ static enum fl_code revoke_name(struct authority *ca, const char *name, struct f
 		    sk_X509_push(live, certificate) <= 0)
 			fl_out_of_memory();
 	}
+	if (retired) {
+		retired->valid = fl_keep_superseded(live);
+		retired->revoked = sk_X509_num(live);
+	}
 	if (!known)
 		code = fl_fail(err, FL_EDATA, "%s: issued no kit to %s", ca->folder, name);
 	else if (sk_X509_num(live) > 0)
@@ -388,13 +395,19 @@ static enum fl_code revoke_name(struct authority *ca, const char *name, struct f
 	return code;
 }
 
-enum fl_code fl_authority_revoke(const char *folder, const char *name, struct fl_error *err)
+enum fl_code fl_authority_retire(const char *folder, const char *name, struct fl_retired *retired,
+				 struct fl_error *err)
 {
 	struct authority ca;
 	const bool failed = open_authority(&ca, folder, err) || read_issued(&ca, err) ||
-			    revoke_name(&ca, name, err);
+			    revoke_name(&ca, name, retired, err);
 
 	return close_authority(&ca, failed ? fl_failure(err) : FL_OK);
+}
+
+enum fl_code fl_authority_revoke(const char *folder, const char *name, struct fl_error *err)
+{
+	return fl_authority_retire(folder, name, NULL, err);
 }
 
 enum fl_code fl_authority_list(const char *folder, struct fl_buffer *lines, struct fl_error *err)

@@ -17,6 +17,13 @@ enum fl_code fl_authority_sign(const char *folder, const struct fl_grant *grant,
 /* Revoke every certificate of that name. */
 enum fl_code fl_authority_revoke(const char *folder, const char *name,
 				 struct fl_error *err) FL_MUST_USE;
+struct fl_retired {
+	int revoked; /* How many certificates this call revoked. */
+	int valid; /* How many different kits of the name still work. */
+};
+/* Revoke only those that a later one has replaced. With a NULL `retired`, revoke all. */
+enum fl_code fl_authority_retire(const char *folder, const char *name, struct fl_retired *retired,
+				 struct fl_error *err) FL_MUST_USE;
 /* Append a record line for each certificate, oldest first. */
 enum fl_code fl_authority_list(const char *folder, struct fl_buffer *lines,
 			       struct fl_error *err) FL_MUST_USE;

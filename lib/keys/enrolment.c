@@ -161,13 +161,17 @@ enum fl_code fl_kit_accept(const char *path, const char *reply_path, struct fl_e
 	return end_edit(&edit, code, err);
 }
 
-static enum fl_code export_files(const struct fl_kit *kit, const char *folder, struct fl_error *err)
+static enum fl_code export_files(const struct fl_kit *kit, const char *folder, bool is_public,
+				 struct fl_error *err)
 {
-	static const char *const names[] = { "key.pem", "cert.pem", "ca.pem" };
+	const char *const names[] = { is_public ? "crl.pem" : "key.pem", "cert.pem", "ca.pem" };
 	struct fl_buffer texts[FL_COUNT(names)] = { 0 };
 	enum fl_code code = fl_make_folders(folder, true, err);
 
-	fl_pem_add_key(&texts[0], kit->key);
+	if (is_public)
+		fl_pem_add_revocations(&texts[0], kit->revoked);
+	else
+		fl_pem_add_key(&texts[0], kit->key);
 	fl_pem_add_certificate(&texts[1], kit->certificate);
 	fl_pem_add_certificate(&texts[2], kit->authority);
 	for (size_t i = 0; i < FL_COUNT(names); i++) {
@@ -175,27 +179,39 @@ static enum fl_code export_files(const struct fl_kit *kit, const char *folder, s
 
 		if (code == FL_OK)
 			code = fl_write_file(path, texts[i].data, texts[i].size,
-					     i == 0 ? FL_OUTPUT_PRIVATE : 0, err);
+					     i == 0 && !is_public ? FL_OUTPUT_PRIVATE : 0, err);
 		fl_secret_free(&texts[i]);
 		free(path);
 	}
 	return code;
 }
 
-enum fl_code fl_kit_export(const char *path, const char *folder, struct fl_error *err)
+static bool holds(const char *folder, const char *name)
 {
-	char *issued = fl_format("%s/issued.pem", folder);
+	char *path = fl_format("%s/%s", folder, name);
 	struct stat status;
+	const bool is_there = stat(path, &status) == 0;
+
+	free(path);
+	return is_there;
+}
+
+enum fl_code fl_kit_export(const char *path, const char *folder, bool is_public,
+			   struct fl_error *err)
+{
 	struct fl_kit kit;
 	enum fl_code code = fl_kit_load(&kit, path, err);
 
-	if (code == FL_OK && stat(issued, &status) == 0)
+	if (code == FL_OK && holds(folder, "issued.pem"))
 		code = fl_fail(err, FL_EUSAGE, "%s: is a CA, whose own key.pem would be lost",
 			       folder);
+	/* The folder is meant to be handed out, and an earlier export's key would go with it. */
+	if (code == FL_OK && is_public && holds(folder, "key.pem"))
+		code = fl_fail(err, FL_EUSAGE,
+			       "%s: holds a key.pem, so it is no place for --public", folder);
 	if (code == FL_OK)
-		code = export_files(&kit, folder, err);
+		code = export_files(&kit, folder, is_public, err);
 	fl_kit_free(&kit);
-	free(issued);
 	return code;
 }
 

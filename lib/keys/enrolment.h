@@ -14,8 +14,10 @@ enum fl_code fl_request_read(const char *path, char name[FL_ID_MAX + 1], EVP_PKE
 /* Take the CA's reply, or its list of revocations, into the kit. */
 enum fl_code fl_kit_accept(const char *path, const char *reply_path,
 			   struct fl_error *err) FL_MUST_USE;
-/* Write key.pem, cert.pem and ca.pem into `folder`. */
-enum fl_code fl_kit_export(const char *path, const char *folder, struct fl_error *err) FL_MUST_USE;
+/* Write key.pem, cert.pem and ca.pem into `folder`. With `is_public`, crl.pem takes the place of
+ * key.pem. */
+enum fl_code fl_kit_export(const char *path, const char *folder, bool is_public,
+			   struct fl_error *err) FL_MUST_USE;
 /* Append record lines about a kit, a request or a reply. */
 enum fl_code fl_kit_list(const char *path, struct fl_buffer *lines,
 			 struct fl_error *err) FL_MUST_USE;

@@ -141,6 +141,49 @@ enrol() {
 	same "$(stat -c %a pem/key.pem)" 600
 }
 
+@test "export --public writes no key, and not beside one" {
+	umask 022
+	fl-keys issue ca gone -o gone.kit
+	fl-keys revoke ca gone
+	fl-keys issue ca a -o a.kit
+	fl-keys export --public a.kit public
+	same "$(stat -c '%n %a' public/* | xargs)" "public/ca.pem 644 public/cert.pem 644 public/crl.pem 644"
+	cmp public/ca.pem ca/ca.pem
+	cmp public/crl.pem ca/revoked.pem
+	tar -xOf a.kit cert.pem | cmp - public/cert.pem
+	fl-keys export a.kit all
+	refuses 64 "all: holds a key.pem" fl-keys export --public a.kit all
+}
+
+@test "--superseded revokes what a later kit replaced, and says when that is nothing" {
+	retire() { run -0 --separate-stderr fl-keys revoke ca a --superseded; }
+	enrol a
+	fl-keys issue ca b -o b.kit
+	retire
+	matches "$stderr" "fl-keys: a: nothing to revoke: no kit * is superseded*"
+	enrol a --renew
+	fl-keys sign ca a.request >repeated.reply
+	retire
+	same "$stderr" ""
+	same "$(field ca status)" "status=revoked status=valid status=valid status=valid"
+	cp ca/revoked.pem before.pem
+	retire
+	matches "$stderr" "*nothing to revoke*"
+	cmp ca/revoked.pem before.pem
+	fl-keys sign ca a.request --group narrow >narrow.reply
+	retire
+	same "$(field ca status)" "status=revoked status=valid status=revoked status=revoked status=valid"
+	refuses 65 "issued no kit to c" fl-keys revoke ca c --superseded
+	refuses 64 "list does not take --superseded" fl-keys list ca --superseded
+}
+
+@test "--superseded spares a kit whose successor has expired, or is for another role or rank" {
+	for grant in rank=0 rank=1 role=admin valid=0; do fl-keys issue ca a "--$grant" -o a.kit; done
+	run -0 --separate-stderr fl-keys revoke ca a --superseded
+	matches "$stderr" "*nothing to revoke*3 kits stay valid*"
+	same "$(field ca status)" "status=valid status=valid status=valid status=expired"
+}
+
 @test "damage to a kit or a CA is named" {
 	for name in a b; do fl-keys issue ca $name -o $name.kit; done
 	head -c 1800 a.kit >cut.kit

@@ -217,7 +217,7 @@ static void a_site_cannot_pose_as_the_server(void **state)
 	struct end *server = &pair.server;
 	int fds[2];
 
-	assert_ok(fl_kit_export("a.kit", "a", &server->err), &server->err);
+	assert_ok(fl_kit_export("a.kit", "a", false, &server->err), &server->err);
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
 	assert_ok(fl_tls_open(&server->tls, &options, &server->err), &server->err);
 	server->session = fl_tls_start(server->tls, server->fd = fds[0], NULL);
