@@ -138,6 +138,35 @@ static void print_gauges(const struct report *report, struct fl_error *err)
 	fl_buffer_free(&gauges);
 }
 
+/* A table's columns come in the order of their first use. Runs come before sites, so the keys
+ * about kits must be held back, or they would move the columns that scripts cut from sites. */
+static void print_server(const struct fl_buffer *text, const struct fl_listing *listing)
+{
+	static const char *const last[] = { "expires", "admin" };
+	struct fl_writer *writer = fl_writer_new(stdout, listing);
+	char *copy = fl_strdup(fl_buffer_text(text));
+	bool is_used[FL_COUNT(last)] = { 0 };
+	struct fl_record record;
+	struct fl_error unused;
+
+	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+		if (fl_record_parse(&record, line, FL_FIELDS_MAX, &unused) != FL_OK)
+			continue;
+		for (size_t i = 0; i < FL_COUNT(last); i++) {
+			is_used[i] |= fl_record_get(&record, last[i]) != NULL;
+			fl_record_remove(&record, last[i]);
+		}
+		for (size_t i = 0; i < record.count; i++)
+			fl_writer_declare(writer, record.fields[i].key);
+	}
+	for (size_t i = 0; i < FL_COUNT(last); i++)
+		if (is_used[i])
+			fl_writer_declare(writer, last[i]);
+	fl_writer_put_lines(writer, fl_buffer_text(text));
+	fl_writer_close(writer);
+	free(copy);
+}
+
 static enum fl_code print(struct report *report, struct fl_error *err)
 {
 	const struct status_options *options = report->options;
@@ -161,7 +190,8 @@ static enum fl_code print(struct report *report, struct fl_error *err)
 		FL_TRY(fl_named_keys_check(&options->query.sums, "--sum", err));
 		FL_TRY(fl_listing_check_lines(&options->listing, status_known_keys(options),
 					      fl_buffer_text(text), err));
-		fl_cli_print_lines(text, &options->listing);
+		(options->endpoint.server ? print_server : fl_cli_print_lines)(text,
+									       &options->listing);
 		return FL_OK;
 	}
 }

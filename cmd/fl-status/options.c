@@ -209,7 +209,8 @@ const char *status_known_keys(const struct status_options *options)
 {
 	if (options->endpoint.server)
 		return "kind group seq call size state present waiting_for age done length run "
-		       "letters models id online connected silent round action error changed";
+		       "letters models id online connected silent round action error changed "
+		       "expires admin";
 	return options->mode == MODE_RUNS    ? fl_run_keys :
 	       options->mode == MODE_REPORTS ? fl_report_record_keys :
 					       fl_round_keys;

@@ -185,10 +185,18 @@ static const char *status_of(const X509 *certificate, X509_CRL *revoked)
 	return fl_certificate_ends_soon(certificate) ? "expiring" : "valid";
 }
 
+void fl_put_expiry(struct fl_buffer *line, time_t when)
+{
+	char date[FL_DATE_SIZE];
+
+	if (when)
+		fl_put(line, "expires", fl_print_date(date, when));
+}
+
 void fl_put_certificate(struct fl_buffer *lines, const X509 *certificate, const X509 *authority,
 			X509_CRL *revoked)
 {
-	char date[FL_DATE_SIZE], fingerprint[FL_FINGERPRINT_SIZE];
+	char fingerprint[FL_FINGERPRINT_SIZE];
 	struct fl_buffer hosts = { 0 };
 	struct fl_identity holder;
 
@@ -201,7 +209,7 @@ void fl_put_certificate(struct fl_buffer *lines, const X509 *certificate, const 
 	if (hosts.size)
 		fl_put(lines, "hosts", hosts.data);
 	fl_put(lines, "status", status_of(certificate, revoked));
-	fl_put(lines, "expires", fl_print_date(date, fl_certificate_end(certificate)));
+	fl_put_expiry(lines, holder.expires);
 	fl_put(lines, "key", fl_print_fingerprint(fingerprint, X509_get0_pubkey(certificate)));
 	fl_put(lines, "ca", fl_print_fingerprint(fingerprint, X509_get0_pubkey(authority)));
 	if (holder.groups[0])

@@ -36,6 +36,8 @@ uint64_t fl_revocations_number(const X509_CRL *list);
  * public key's SHA-256, in hexadecimal. */
 char *fl_print_date(char text[FL_DATE_SIZE], time_t when);
 char *fl_print_fingerprint(char text[FL_FINGERPRINT_SIZE], const EVP_PKEY *key);
+/* Append the field expires=, as a date. Nothing if `when` is 0. */
+void fl_put_expiry(struct fl_buffer *line, time_t when);
 /* Append the record line that fl-keys list prints. */
 void fl_put_certificate(struct fl_buffer *lines, const X509 *certificate, const X509 *authority,
 			X509_CRL *revoked);

@@ -147,6 +147,11 @@ void fl_tls_refresh(struct fl_tls *tls)
 	fl_tls_context_refresh(&tls->context);
 }
 
+void fl_tls_self(const struct fl_tls *tls, struct fl_identity *self)
+{
+	fl_certificate_identity(tls->context.kit.certificate, self);
+}
+
 static void explain_wrong_host(struct fl_error *err, const X509 *certificate, const char *dialled)
 {
 	struct fl_buffer hosts = { 0 };

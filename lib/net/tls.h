@@ -30,6 +30,8 @@ void fl_tls_free(struct fl_tls *tls); /* End its sessions first. Accepts NULL. *
 /* Reload renewed files and new revocations, at the cost of one stat call each. fl_tls_start does
  * this too. A server also calls it every second, and then fl_tls_recheck on each session. */
 void fl_tls_refresh(struct fl_tls *tls);
+/* The holder of the kit that new sessions use. It must have been opened with a kit. */
+void fl_tls_self(const struct fl_tls *tls, struct fl_identity *self);
 
 /* Whether a connection that starts with this byte speaks TLS. A server that peeks at it can
  * refuse a caller without a kit in plain text, and the other way round. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <search.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/memory.h"
 #include "base/number.h"
@@ -53,6 +54,9 @@ static const struct gauge {
 	{ "site", "round", "site_round", "The highest round that a site has worked on." },
 	{ "site", "action", "site_action", "What a site last said that it does.", true },
 	{ "site", "error", "site_error", "A site's last failure in its run.", true },
+	{ "server", "expires", "server_kit_expiry_timestamp_seconds", "When its own kit ends." },
+	{ "run", "expires", "run_kit_expiry_timestamp_seconds", "When a coordinator's kit ends." },
+	{ "site", "expires", "site_kit_expiry_timestamp_seconds", "When a site's kit ends." },
 };
 
 /* The keys that tell the records of a kind apart. */
@@ -181,13 +185,22 @@ static int compare_series(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
+/* NAN if the text is no number, flag or date. */
+static double number_of(const char *text)
+{
+	struct tm date = { 0 };
+
+	if (fl_text_is(text, "yes") || fl_text_is(text, "no"))
+		return fl_text_is(text, "yes");
+	return text && strptime(text, "%Y-%m-%dT%H:%M:%SZ", &date) ? (double)timegm(&date) :
+								     fl_stored_real(text);
+}
+
 static void add_sample(struct exposition *exposition, const struct gauge *gauge,
 		       const struct fl_record *record)
 {
 	const char *text = fl_record_get(record, gauge->key);
-	const double value = gauge->is_text || fl_text_is(text, "yes") ? 1 :
-			     fl_text_is(text, "no")		       ? 0 :
-									 fl_stored_real(text);
+	const double value = gauge->is_text ? 1 : number_of(text);
 	char number[FL_NUMBER_SIZE];
 
 	if (!text || isnan(value))

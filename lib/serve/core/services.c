@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "keys/certificate.h"
 #include "net/wire.h"
 #include "serve/core/connection.h"
 #include "serve/core/forget.h"
@@ -51,6 +52,16 @@ void fl_services_close(struct fl_server *server)
 	free(server->services);
 }
 
+static void put_own_kit(const struct fl_server *server, struct fl_buffer *lines)
+{
+	struct fl_identity self;
+
+	fl_tls_self(server->tls, &self);
+	fl_put(lines, "kind", "server");
+	fl_put_expiry(lines, self.expires);
+	fl_put_end(lines);
+}
+
 /* The status names groups and sites, so a site's kit may not read it. */
 static enum fl_code send_status(struct fl_server *server, struct fl_connection *connection,
 				struct fl_error *err)
@@ -61,6 +72,8 @@ static enum fl_code send_status(struct fl_server *server, struct fl_connection *
 	for (size_t i = 0; i < server->service_count; i++)
 		if (server->services[i].calls->status)
 			server->services[i].calls->status(server->services[i].self, &records);
+	if (server->tls)
+		put_own_kit(server, &records);
 
 	struct fl_buffer *lines = fl_connection_lines(connection);
 

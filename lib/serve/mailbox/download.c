@@ -7,21 +7,29 @@
 #include "base/text.h"
 #include "net/wire.h"
 #include "serve/mailbox/runs.h"
+#include "serve/mailbox/transfer_log.h"
 
 struct fl_download {
 	struct fl_job job;
+	struct fl_server *server;
 	struct fl_mail_peer *peer; /* NULL once it has gone. */
 	bool is_working, is_model;
 	uint64_t serial;
 	char *path;
 	int fd;
-	uint64_t offset, end; /* In the file. */
+	uint64_t start, offset, end; /* In the file. */
+	struct fl_buffer log_fields;
 	struct fl_chunk *chunk;
 	struct fl_error error;
 };
 
+/* A fetch that broke off is logged too, or a peer could read all but the last byte unseen. */
 static void destroy(struct fl_download *download)
 {
+	if (download->offset > download->start || download->offset == download->end)
+		fl_transfer_log_write(download->server, &download->log_fields,
+				      download->offset - download->start);
+	fl_buffer_free(&download->log_fields);
 	if (download->peer)
 		download->peer->download = NULL;
 	fl_chunk_release(download->chunk);
@@ -128,14 +136,17 @@ static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry
 	peer->download = fl_alloc(1, sizeof(*peer->download));
 	*peer->download = (struct fl_download){
 		.job = { .run = run, .done = done },
+		.server = peer->mailboxes->server,
 		.peer = peer,
 		.is_model = entry->item->is_model,
 		.serial = entry->item->serial,
 		.path = fl_item_path(peer->mailboxes, entry->item->serial),
 		.fd = -1,
+		.start = entry->payload_at + offset,
 		.offset = entry->payload_at + offset,
 		.end = entry->payload_at + entry->item->length,
 	};
+	fl_transfer_log_prepare(&peer->download->log_fields, peer, "fetched", entry->item);
 	read_next(peer->download);
 }
 

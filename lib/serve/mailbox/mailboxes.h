@@ -26,6 +26,9 @@ struct fl_mail_run {
 	/* Even after its end, since its coordinator has no copy to resume from. */
 	bool keeps_models;
 	double used_at; /* Unix time. */
+	/* The name and the end of the kit that its coordinator last came with; else "" and 0. */
+	char admin[FL_ID_MAX + 1];
+	uint64_t expires;
 	STAILQ_HEAD(, fl_spooled_item) items; /* The oldest first. */
 	struct fl_mail_peer *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;
@@ -37,6 +40,7 @@ struct fl_mail_site {
 	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
 	double silence; /* Its own limit on silence, or 0 for the server's. */
 	uint64_t orders_version; /* The newest that it reads, or 0 if it did not say. */
+	uint64_t expires; /* The end of the kit that it last came with, in Unix time; else 0. */
 	bool is_online;
 	double heard_at; /* On fl_server_clock. Used only while it has no peer. */
 	double changed_at; /* When its file was written, in Unix time. */

@@ -1,5 +1,6 @@
 #include "serve/mailbox/runs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/checksum.h"
@@ -7,6 +8,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "keys/certificate.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/sites.h"
 
@@ -181,6 +183,8 @@ static void put_run(struct fl_buffer *line, const struct fl_mail_run *run)
 	fl_put(line, "ended", run->has_ended ? "yes" : "no");
 	if (run->has_ended && run->keeps_models)
 		fl_put(line, "keep", "yes");
+	if (run->admin[0])
+		fl_put(line, "admin", run->admin);
 }
 
 static void save(struct fl_mail_peer *coordinator, const struct fl_mail_run *run)
@@ -190,6 +194,8 @@ static void save(struct fl_mail_peer *coordinator, const struct fl_mail_run *run
 
 	fl_put_format(&line, &fl_mail_format);
 	put_run(&line, run);
+	if (run->expires)
+		fl_put_u64(&line, "expires", run->expires);
 	fl_put_end(&line);
 	fl_mailboxes_write(mailboxes, coordinator, fl_disk_write,
 			   fl_mail_path(mailboxes, "runs", run->name), line.data);
@@ -210,6 +216,7 @@ struct fl_mail_run *fl_run_new(struct fl_mailboxes *mailboxes, const char *name,
 struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *name, uint64_t token)
 {
 	struct fl_mailboxes *mailboxes = coordinator->mailboxes;
+	const struct fl_identity *admin = fl_connection_identity(coordinator->connection);
 	struct fl_mail_run *run = fl_run_named(mailboxes, name);
 
 	if (!run)
@@ -219,6 +226,8 @@ struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *na
 
 	run->token = token;
 	run->has_ended = false;
+	snprintf(run->admin, sizeof(run->admin), "%s", admin ? admin->name : "");
+	run->expires = admin ? (uint64_t)admin->expires : 0;
 	save(coordinator, run);
 	/* The chain keeps the old items on disk unless the run's new file was written. */
 	if (token != old_token) {
@@ -351,6 +360,9 @@ void fl_runs_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer *
 		fl_put_u64(lines, "letters", letters);
 		fl_put_u64(lines, "models", models);
 		fl_put_u64(lines, "length", size);
+		fl_put_expiry(lines, (time_t)run->expires);
+		if (run->admin[0])
+			fl_put(lines, "admin", run->admin);
 		fl_put_end(lines);
 	}
 }

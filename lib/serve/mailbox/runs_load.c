@@ -1,4 +1,5 @@
 /* The runs and their items, as a server finds them in its spool. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/checksum.h"
@@ -12,11 +13,12 @@
 static enum fl_code load_run(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 			     struct fl_error *err)
 {
-	const char *name;
-	uint64_t token = 0;
+	const char *name, *admin = fl_record_get(&file->line, "admin");
+	uint64_t token = 0, expires = 0;
 
 	FL_TRY(fl_mail_name(&file->line, "run", &name, err));
 	FL_TRY(fl_field_checksum(&file->line, "token", FL_REQUIRED, &token, err));
+	FL_TRY(fl_field_count(&file->line, "expires", FL_OPTIONAL, INT64_MAX, &expires, err));
 	if (!name)
 		return fl_fail(err, FL_EDATA, "run= is missing");
 	FL_TRY(fl_mail_check_path(file, fl_mail_path(mailboxes, "runs", name), err));
@@ -26,6 +28,8 @@ static enum fl_code load_run(struct fl_mailboxes *mailboxes, const struct fl_mai
 	run->has_ended = fl_field_yes(&file->line, "ended");
 	run->keeps_models = fl_field_yes(&file->line, "keep");
 	run->used_at = file->changed_at;
+	snprintf(run->admin, sizeof(run->admin), "%s", admin ? admin : "");
+	run->expires = expires;
 	return FL_OK;
 }
 

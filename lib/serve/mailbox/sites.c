@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "keys/certificate.h"
 #include "record/field.h"
 #include "select/site_row.h"
 #include "serve/mailbox/files.h"
@@ -117,6 +118,8 @@ static char *describe(const struct fl_mail_site *site)
 	put_site(&line, site);
 	if (site->silence)
 		fl_put_real(&line, "silence", site->silence);
+	if (site->expires)
+		fl_put_u64(&line, "expires", site->expires);
 	fl_put_end(&line);
 	return line.data;
 }
@@ -229,6 +232,7 @@ static void apply_profile(struct fl_mail_site *site, const struct profile *profi
 enum fl_code fl_site_connect(struct fl_mail_peer *peer, const struct fl_record *line,
 			     struct fl_error *err)
 {
+	const struct fl_identity *identity = fl_connection_identity(peer->connection);
 	struct fl_mailboxes *mailboxes = peer->mailboxes;
 	struct profile profile;
 
@@ -246,6 +250,7 @@ enum fl_code fl_site_connect(struct fl_mail_peer *peer, const struct fl_record *
 	char *before = describe(site), *after;
 
 	apply_profile(site, &profile, true);
+	site->expires = identity ? (uint64_t)identity->expires : 0;
 	site->peer = peer;
 	peer->site = site;
 	if (!fl_text_is(before, after = describe(site)))
@@ -333,14 +338,17 @@ static enum fl_code load_site(struct fl_mailboxes *mailboxes, const struct fl_ma
 			      struct fl_error *err)
 {
 	struct profile profile;
+	uint64_t expires = 0;
 
 	FL_TRY(parse_profile(&profile, &file->line, err));
+	FL_TRY(fl_field_count(&file->line, "expires", FL_OPTIONAL, INT64_MAX, &expires, err));
 	FL_TRY(fl_mail_check_path(file, fl_mail_path(mailboxes, "sites", profile.id), err));
 
 	struct fl_mail_site *site = add_site(mailboxes, profile.id);
 
 	apply_profile(site, &profile, fl_field_yes(&file->line, "online"));
 	site->changed_at = file->changed_at;
+	site->expires = expires;
 	return FL_OK;
 }
 
@@ -392,6 +400,7 @@ void fl_sites_put_status(const struct fl_mailboxes *mailboxes, struct fl_buffer 
 		fl_put(lines, "connected", site->peer ? "yes" : "no");
 		fl_put_real(lines, "silent", round(silence_of(site) * 1000) / 1000);
 		fl_word_put(lines, &site->word);
+		fl_put_expiry(lines, (time_t)site->expires);
 		fl_put_end(lines);
 	}
 }

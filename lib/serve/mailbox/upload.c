@@ -17,6 +17,7 @@
 #include "record/field.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/runs.h"
+#include "serve/mailbox/transfer_log.h"
 
 #define ITEMS_MAX 4096 /* From one site, in one run. */
 #define SMALL_LETTER ((uint64_t)64 << 10) /* Exempt from the quota, so errors get through. */
@@ -29,6 +30,7 @@ struct fl_upload {
 	bool is_working;
 	struct fl_mail_item *item;
 	struct fl_buffer head; /* The file's first line. */
+	struct fl_buffer log_fields;
 	char *part;
 	int fd;
 	struct fl_hasher *hasher;
@@ -47,6 +49,7 @@ static void destroy(struct fl_upload *upload)
 	fl_close(&upload->fd);
 	fl_hasher_free(upload->hasher);
 	fl_buffer_free(&upload->head);
+	fl_buffer_free(&upload->log_fields);
 	free(upload->item);
 	free(upload->part);
 	free(upload->block);
@@ -154,6 +157,7 @@ static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 		return FL_MAIL_STALE;
 	}
 	run->used_at = fl_wall_clock();
+	fl_transfer_log_write(mailboxes->server, &upload->log_fields, upload->size);
 	fl_run_add(mailboxes, run, upload->item, upload->head.size);
 	upload->item = NULL;
 	return FL_MAIL_STORED;
@@ -252,6 +256,7 @@ static struct fl_upload *new_upload(struct fl_mail_peer *peer, const struct fl_m
 		.is_resumable = fl_connection_payload_left(peer->connection) == 0,
 	};
 	name_part(upload);
+	fl_transfer_log_prepare(&upload->log_fields, peer, "stored", item);
 	return upload;
 }
 
