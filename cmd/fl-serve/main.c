@@ -38,7 +38,8 @@ static const struct argp_option options[] = {
 	{ "retain", KEY_RETAIN, "N", 0, "Keep each group's last N results (default: 8)" },
 	{ "expire", KEY_EXPIRE, "TIME", 0,
 	  "Forget groups, runs and sites that are unused for TIME (default: 30d)" },
-	{ "quota", KEY_QUOTA, "SIZE", 0, "Hold up to SIZE from a site in a run (default: 100G)" },
+	{ "quota", KEY_QUOTA, "SIZE", 0,
+	  "Hold up to SIZE from a site in a run (default: 100G), and of a caller's collectives (default: any)" },
 	{ "state", 's', "FILE", 0, "Register the sites that connect in this state" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "A site that is silent for TIME is offline (default: 90s)" },
@@ -112,6 +113,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_QUOTA:
 		serve->quota = fl_cli_size("--quota", arg);
+		serve->has_quota = true;
 		return 0;
 	case KEY_FORGET:
 		parse_forget(arguments, arg);

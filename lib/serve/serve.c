@@ -18,6 +18,7 @@
 #include "serve/collective/native.h"
 #include "serve/core/acceptor.h"
 #include "serve/core/connections.h"
+#include "serve/core/quota.h"
 #include "serve/core/services.h"
 #include "serve/grpc/grpc.h"
 #include "serve/mailbox/mail.h"
@@ -219,6 +220,7 @@ static void stop(struct process *process)
 	fl_connections_close(server);
 	fl_services_close(server);
 	fl_workers_close(server->workers);
+	fl_quota_close(server);
 	fl_spool_close(&server->spool);
 	fl_tls_free(server->tls);
 	for (size_t i = 0; i < FL_COUNT(signals); i++)

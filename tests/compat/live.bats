@@ -87,6 +87,23 @@ meet() {
 	all_are out0.safetensors fetched.safetensors again.safetensors
 }
 
+@test "a kit with --group works for old callers, and an old server refuses it rather than widen it" {
+	with old fl-keys init ca
+	with old fl-keys issue ca hub --role server --host 127.0.0.1 -o hub.kit
+	fl-keys issue ca a --group job -o a.kit
+	echo hello >part
+	call() { with old fl-allgather --server "$TCP" --kit a.kit --rank 0 --size 1 --seq 1 part --group "$1"; }
+	with new serve --kit hub.kit --spool spool --quota 1M
+	same "$(call job)" hello
+	refuses 77 "may not join group other" call other
+	stop_server
+	with old serve --kit hub.kit --spool spool
+	is_version old "$FL_SERVER_PID"
+	refuses 77 "refused by the server" call job
+	eventually grep -q "the kit of a is refused: unhandled critical extension" serve.log
+	same "$(fl-allgather --group job --seq 1 --fetch)" hello
+}
+
 @test "a program that was built on the release's library runs on today's" {
 	local program=${BUILD_OF[old]}/examples/ranks/rank
 	run -0 env "LD_LIBRARY_PATH=$FL_BUILD/lib" ldd "$program"

@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "serve/collective/stored.h"
 
 #define FOLDER "groups"
 #define GONE ".gone"
@@ -40,9 +41,16 @@ bool fl_kept_results_is_empty(const struct fl_kept_results *results)
 	return !results->has_folder && STAILQ_EMPTY(&results->disk.jobs);
 }
 
+static void unlist_all(struct fl_kept_results *results)
+{
+	while (results->count > 0)
+		fl_charge_free(results->kept[--results->count].charge);
+}
+
 void fl_kept_results_free(struct fl_kept_results *results)
 {
-	free(results->seqs);
+	unlist_all(results);
+	free(results->kept);
 }
 
 static char *path_with(const struct fl_kept_results *results, uint64_t seq, const char *suffix)
@@ -60,20 +68,21 @@ char *fl_kept_results_use(struct fl_kept_results *results, uint64_t seq)
 
 bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq)
 {
-	for (size_t i = results->count; i-- > 0 && results->seqs[i] >= seq;)
-		if (results->seqs[i] == seq)
+	for (size_t i = results->count; i-- > 0 && results->kept[i].seq >= seq;)
+		if (results->kept[i].seq == seq)
 			return true;
 	return false;
 }
 
-static void insert(struct fl_kept_results *results, uint64_t seq)
+static void insert(struct fl_kept_results *results, uint64_t seq, struct fl_charge *charge)
 {
 	size_t place = results->count++;
 
-	results->seqs = fl_grow(results->seqs, &results->capacity, results->count, sizeof(seq));
-	for (; place > 0 && results->seqs[place - 1] > seq; place--)
-		results->seqs[place] = results->seqs[place - 1];
-	results->seqs[place] = seq;
+	results->kept =
+		fl_grow(results->kept, &results->capacity, results->count, sizeof(*results->kept));
+	for (; place > 0 && results->kept[place - 1].seq > seq; place--)
+		results->kept[place] = results->kept[place - 1];
+	results->kept[place] = (struct fl_kept_result){ seq, charge };
 }
 
 /* Turn the result at job->path into the marker, then remove the old marker, job->text. A rename
@@ -106,13 +115,14 @@ static void on_folder_removed(void *results, const struct fl_error *failure)
 
 static void remove_oldest(struct fl_kept_results *results)
 {
-	const uint64_t seq = results->seqs[0];
+	const uint64_t seq = results->kept[0].seq;
 	struct fl_disk_job job = { .work = fl_disk_remove,
 				   .path = path_with(results, seq, ""),
 				   .done = on_file_removed,
 				   .context = results };
 
-	memmove(results->seqs, results->seqs + 1, --results->count * sizeof(seq));
+	fl_charge_free(results->kept[0].charge);
+	memmove(results->kept, results->kept + 1, --results->count * sizeof(*results->kept));
 	if (!results->has_gone || seq > results->gone) { /* Otherwise the old marker covers it. */
 		job.work = turn_into_marker;
 		job.text = results->has_gone ? path_with(results, results->gone, GONE) : NULL;
@@ -122,9 +132,9 @@ static void remove_oldest(struct fl_kept_results *results)
 	fl_disk_queue_add(&results->disk, &job);
 }
 
-void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq)
+void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq, struct fl_charge *charge)
 {
-	insert(results, seq);
+	insert(results, seq, charge);
 	results->used_at = fl_wall_clock();
 	while (results->count > results->server->options->retain)
 		remove_oldest(results);
@@ -134,7 +144,8 @@ void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_re
 {
 	char *folder = fl_format("%s/" FOLDER "/%s", results->server->spool.path, results->name);
 
-	results->count = results->gone = 0;
+	unlist_all(results);
+	results->gone = 0;
 	results->has_gone = results->has_folder = results->is_inherited = false;
 	results->removals++;
 	fl_disk_queue_add(&results->disk,
@@ -165,8 +176,29 @@ static void load_marker(struct fl_kept_results *results, uint64_t seq)
 	results->has_gone = true;
 }
 
+/* A damaged result is charged to nobody, as it does not say whose it is. */
+static struct fl_charge *load_charge(const struct fl_kept_results *results, uint64_t seq,
+				     uint64_t size)
+{
+	struct fl_charge *charge = fl_charge_new(results->server, size);
+
+	if (!charge)
+		return NULL;
+
+	char *path = path_with(results, seq, "");
+	struct fl_stored stored;
+	struct fl_error unused;
+
+	if (fl_stored_open(&stored, path, &unused) == FL_OK)
+		for (size_t at = 0; at < stored.kits.size; at += strlen(stored.kits.data + at) + 1)
+			fl_charge_add(charge, stored.kits.data + at);
+	fl_stored_close(&stored);
+	free(path);
+	return charge;
+}
+
 /* Only a name that the server would write counts: 007 is not the result 7. */
-static void load_file(struct fl_kept_results *results, const char *file)
+static void load_file(struct fl_kept_results *results, const char *file, uint64_t size)
 {
 	const uint64_t seq = strtoull(file, NULL, 10);
 	char digits[FL_NUMBER_SIZE];
@@ -174,7 +206,7 @@ static void load_file(struct fl_kept_results *results, const char *file)
 	if (!fl_text_starts(file, fl_print_u64(digits, seq)))
 		return;
 	if (!file[strlen(digits)])
-		insert(results, seq);
+		insert(results, seq, load_charge(results, seq, size));
 	else if (fl_text_is(file + strlen(digits), GONE))
 		load_marker(results, seq);
 }
@@ -196,7 +228,7 @@ static enum fl_code load_entry(void *context, const char *path, const struct sta
 	if (fl_text_starts(file, ".part."))
 		remove_file(fl_format("%s/%s", loading->folder, path));
 	else
-		load_file(loading->results, file);
+		load_file(loading->results, file, (uint64_t)status->st_size);
 	return FL_OK;
 }
 

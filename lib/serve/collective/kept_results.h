@@ -2,11 +2,17 @@
  * seq, and an empty marker, SEQ.gone, for the highest seq that was removed. */
 #pragma once
 #include "serve/core/disk_queue.h"
+#include "serve/core/quota.h"
+
+struct fl_kept_result {
+	uint64_t seq;
+	struct fl_charge *charge;
+};
 
 struct fl_kept_results {
 	struct fl_server *server;
 	const char *name;
-	uint64_t *seqs; /* In rising order. */
+	struct fl_kept_result *kept; /* In rising order of seq. */
 	size_t count, capacity;
 	bool has_gone;
 	uint64_t gone; /* The marker's seq. Those up to it are too old. */
@@ -36,7 +42,7 @@ enum fl_code fl_kept_results_load(struct fl_server *server, fl_results_named *re
 /* Note a use, and return the path of the result to read or write. The caller frees it. */
 char *fl_kept_results_use(struct fl_kept_results *results, uint64_t seq);
 bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq);
-/* Note a new result, and queue the removal of those beyond --retain. */
-void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq);
+/* Note a new result, take over its charge, and queue the removal of those beyond --retain. */
+void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq, struct fl_charge *charge);
 /* Forget every result, and queue the removal of the folder. `request` may be NULL. */
 void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *request);

@@ -289,9 +289,11 @@ static enum fl_code check_request(const struct caller *caller, struct fl_error *
 static enum fl_code request(void *service, struct fl_connection *connection,
 			    const struct fl_record *line, struct fl_error *err)
 {
+	const struct fl_identity *identity = fl_connection_identity(connection);
 	struct caller *caller = fl_alloc(1, sizeof(*caller));
 
 	caller->member.front_end = &front_end;
+	caller->member.kit = identity ? identity->name : NULL;
 	caller->connection = connection;
 	caller->service = service;
 	caller->takes_echoes = fl_field_yes(line, "echo");

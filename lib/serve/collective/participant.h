@@ -1,6 +1,6 @@
 /* A participant, or member, is one rank's call as the groups see it, whatever its protocol.
  *
- * A front end embeds a zeroed member, fills its first four fields and calls fl_groups_join. It then
+ * A front end embeds a zeroed member, fills its first five fields and calls fl_groups_join. It then
  * gets `begin`, any number of `want` and `result`, and `commit`. At any point it may get `fail`
  * instead, or `halt` and later another `begin`: a rank left midway, and the transfer starts
  * over. */
@@ -39,6 +39,7 @@ struct fl_participant {
 	 * early, and the front end frees what is left. */
 	struct fl_layout layout;
 	struct fl_chunk *payload; /* The whole payload, or NULL to use `want`. Only borrowed. */
+	const char *kit; /* The name in its kit, or NULL. Only a call with a seq needs it. */
 
 	/* The groups' own. */
 	struct fl_driver *driver;

@@ -157,7 +157,8 @@ static enum fl_code store(struct fl_steps *steps, struct fl_error *err)
 			&steps->draft, input->rank,
 			&(struct fl_contribution){ .length = input->length,
 						   .checksum = fl_hasher_value(input->hasher),
-						   .weight = input->weight });
+						   .weight = input->weight },
+			input->kit);
 	return fl_draft_commit(&steps->draft, &steps->receipt, err);
 }
 

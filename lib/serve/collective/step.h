@@ -12,6 +12,7 @@ struct fl_rank_input {
 	double weight;
 	uint64_t length, taken;
 	struct fl_chunk *payload; /* NULL unless the whole payload is in memory. */
+	const char *kit; /* Whose quota the stored result counts against, or NULL. */
 	struct fl_hasher *hasher; /* NULL unless the result is stored. */
 	char *bytes; /* This step's share, to be filled unless the payload is whole. */
 	size_t size;

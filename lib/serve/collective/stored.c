@@ -16,7 +16,8 @@
 #include "serve/core/spool.h"
 
 #define FIRST_LINE_SIZE 128 /* Padded with spaces, as it is written last. */
-#define NOTES_MAX (FL_LAYOUT_TEXT_MAX + ((size_t)16 << 20))
+#define NOTE_SIZE 128 /* The most for a line about an input or the commit, without a name. */
+#define NOTES_MAX (FL_LAYOUT_TEXT_MAX + ((size_t)64 << 20))
 
 static const struct fl_stored_format result_format = { "flpipe-result", 1 };
 
@@ -36,14 +37,24 @@ void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 }
 
 void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
-			       const struct fl_contribution *given)
+			       const struct fl_contribution *given, const char *kit)
 {
 	fl_put(&draft->notes, "kind", "input");
 	fl_put_u64(&draft->notes, "rank", rank);
 	fl_put_u64(&draft->notes, "length", given->length);
 	fl_put_real(&draft->notes, "weight", given->weight);
 	fl_put_checksum(&draft->notes, "xxh3", given->checksum);
+	if (kit)
+		fl_put(&draft->notes, "kit", kit);
 	fl_put_end(&draft->notes);
+}
+
+/* Quoting at most doubles a name, which has no control characters. */
+uint64_t fl_draft_size_bound(const struct fl_draft *draft, uint64_t length, size_t ranks,
+			     size_t name_bytes)
+{
+	return FIRST_LINE_SIZE + length + draft->notes.size + (ranks + 1) * NOTE_SIZE +
+	       2 * name_bytes;
 }
 
 /* A cancelled attempt may still be writing its part file, so each attempt gets a new name. */
@@ -130,8 +141,12 @@ static enum fl_code parse_contribution(struct fl_stored *stored, const struct fl
 	FL_TRY(fl_field_count(line, "rank", FL_REQUIRED, stored->terms.size - 1, &rank, err));
 
 	struct fl_contribution *given = &stored->contributions[rank];
+	const char *kit = fl_record_get(line, "kit");
 
 	given->is_used = true;
+	if (kit && strlen(kit) <= FL_ID_MAX)
+		fl_buffer_add_text(&stored->kits, kit);
+	fl_buffer_add_byte(&stored->kits, '\0');
 	FL_TRY(fl_field_count(line, "length", FL_REQUIRED, FL_PAYLOAD_MAX, &given->length, err));
 	FL_TRY(fl_field_real(line, "weight", FL_REQUIRED, &given->weight, err));
 	return fl_field_checksum(line, "xxh3", FL_REQUIRED, &given->checksum, err);
@@ -220,6 +235,7 @@ enum fl_code fl_stored_open(struct fl_stored *stored, const char *path, struct f
 void fl_stored_free_notes(struct fl_stored *stored)
 {
 	fl_layout_free(&stored->layout);
+	fl_buffer_free(&stored->kits);
 	free(stored->lengths);
 	free(stored->contributions);
 	stored->head.lengths = stored->lengths = NULL;

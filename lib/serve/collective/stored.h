@@ -23,7 +23,11 @@ struct fl_draft {
 void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 		       const struct fl_head *head);
 void fl_draft_add_contribution(struct fl_draft *draft, uint32_t rank,
-			       const struct fl_contribution *given);
+			       const struct fl_contribution *given, const char *kit);
+/* Once it is described: the most that the file will take, with this result and these many ranks,
+ * whose kits' names have `name_bytes` in all. */
+uint64_t fl_draft_size_bound(const struct fl_draft *draft, uint64_t length, size_t ranks,
+			     size_t name_bytes);
 enum fl_code fl_draft_append(struct fl_draft *draft, const void *bytes, size_t size,
 			     struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_draft_commit(struct fl_draft *draft, const struct fl_receipt *receipt,
@@ -41,6 +45,7 @@ struct fl_stored {
 	uint64_t *lengths;
 	struct fl_receipt receipt;
 	struct fl_contribution *contributions; /* By rank. */
+	struct fl_buffer kits; /* For each contribution its kit's name, or "", and a NUL. */
 };
 
 /* A missing file is FL_ENOINPUT. Close it even after a failure. */

@@ -16,6 +16,7 @@ struct fl_transfer {
 	struct fl_collective *collective; /* NULL once it is dropped. */
 	struct fl_workers *workers;
 	struct fl_steps steps;
+	struct fl_charge *charge; /* For the draft. The kept result takes it over. */
 	struct fl_job job;
 	bool is_on_worker, is_quick;
 	double stepped_at;
@@ -39,6 +40,8 @@ static void discard_draft(struct fl_job *job)
 void fl_transfer_drop(struct fl_transfer *transfer)
 {
 	transfer->collective = NULL;
+	fl_charge_free(transfer->charge);
+	transfer->charge = NULL;
 	if (transfer->is_on_worker)
 		return;
 	transfer->job = (struct fl_job){ .run = discard_draft, .done = destroy };
@@ -95,7 +98,9 @@ static void commit(struct fl_collective *collective, const struct fl_receipt *re
 		fl_put_u64(line, "ranks", receipt->ranks);
 		fl_put_checksum(line, "xxh3", receipt->checksum);
 		fl_server_log_end(group->server);
-		fl_kept_results_add(&group->results, collective->terms.seq);
+		fl_kept_results_add(&group->results, collective->terms.seq,
+				    collective->transfer->charge);
+		collective->transfer->charge = NULL;
 	} else {
 		group->last_size = collective->size;
 		group->last_size_until =
@@ -185,12 +190,30 @@ static void list_inputs(struct fl_steps *steps, const struct fl_collective *coll
 	}
 }
 
-static void begin(struct fl_transfer *transfer)
+/* The whole file is charged before any rank is asked for its payload. */
+static enum fl_code charge_draft(struct fl_transfer *transfer)
+{
+	struct fl_steps *steps = &transfer->steps;
+	size_t name_bytes = 0;
+
+	for (size_t i = 0; i < steps->count; i++)
+		if (member_of(transfer, i)->kit)
+			name_bytes += strlen(member_of(transfer, i)->kit);
+	transfer->charge = fl_charge_new(
+		transfer->collective->group->server,
+		fl_draft_size_bound(&steps->draft, steps->length, steps->count, name_bytes));
+	for (size_t i = 0; i < steps->count; i++)
+		steps->inputs[i].kit = fl_charge_add(transfer->charge, member_of(transfer, i)->kit);
+	return fl_charge_check(transfer->charge, &transfer->err);
+}
+
+static enum fl_code begin(struct fl_transfer *transfer)
 {
 	const struct fl_call *terms = &transfer->collective->terms;
 	struct fl_steps *steps = &transfer->steps;
 	struct fl_head head = { .length = steps->length };
 	uint64_t *lengths = NULL;
+	enum fl_code code = FL_OK;
 
 	if (terms->kind == FL_BROADCAST)
 		head.is_folder = member_of(transfer, terms->root)->call.is_folder;
@@ -199,14 +222,17 @@ static void begin(struct fl_transfer *transfer)
 		for (head.size = 0; head.size < steps->count; head.size++)
 			lengths[head.size] = steps->inputs[head.size].length;
 	}
-	if (steps->draft.path)
+	if (steps->draft.path) {
 		fl_draft_describe(&steps->draft, terms, &head);
-	for (size_t i = 0; i < steps->count; i++) {
+		code = charge_draft(transfer);
+	}
+	for (size_t i = 0; code == FL_OK && i < steps->count; i++) {
 		struct fl_participant *member = member_of(transfer, i);
 
 		fl_driver_begin(member, &head, !member->payload && steps->inputs[i].length > 0);
 	}
 	free(lengths);
+	return code;
 }
 
 void fl_transfer_start(struct fl_collective *collective)
@@ -228,8 +254,10 @@ void fl_transfer_start(struct fl_collective *collective)
 	}
 	/* Schedule the step before the writes of `begin`, so a small result shares their packet. */
 	fl_event_soon(collective->driver.advance);
-	begin(transfer);
-	want_next_step(transfer);
+	if (begin(transfer) == FL_OK)
+		want_next_step(transfer);
+	else
+		fail(transfer);
 }
 
 bool fl_transfer_is_committing(const struct fl_transfer *transfer)

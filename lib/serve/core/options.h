@@ -31,6 +31,7 @@ struct fl_serve_options {
 	uint64_t retain;
 	double expire; /* Seconds after which an unused group, run or site is forgotten. */
 	uint64_t quota; /* Bytes from one site, in one run. */
+	bool has_quota; /* It was given, so it also bounds each caller's collectives. */
 	struct fl_grpc_options grpc;
 	const char *state; /* Where sites are registered, or NULL. */
 	double silence; /* Seconds of silence after which a site is offline. */

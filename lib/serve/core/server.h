@@ -28,6 +28,7 @@ struct fl_server {
 	STAILQ_HEAD(, fl_acceptor) acceptors;
 	size_t held; /* Bytes of unfinished lines and payloads, over all connections. */
 	size_t replays; /* How many stored results are being replayed. */
+	void *accounts; /* A tree of tsearch, for quota.h. */
 	double seen_at, paused; /* For fl_server_clock. */
 	struct fl_buffer log_line;
 };

@@ -70,8 +70,10 @@ bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 	return true;
 }
 
-void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch)
+void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch,
+			      struct fl_charge *charge)
 {
+	payload->charge = charge;
 	payload->scratch = scratch;
 	payload->hasher = fl_hasher_new(0);
 }
@@ -115,6 +117,7 @@ bool fl_grpc_payload_equal(const struct fl_grpc_payload *a, const struct fl_grpc
 void fl_grpc_payload_free(struct fl_grpc_payload *payload)
 {
 	fl_scratch_free(payload->scratch);
+	fl_charge_free(payload->charge);
 	fl_hasher_free(payload->hasher);
 	if (payload->chunk)
 		return_chunk(payload->memory, payload->chunk, payload->room);

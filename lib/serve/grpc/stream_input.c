@@ -17,9 +17,20 @@ static bool begin_payload(struct fl_grpc_reader *reader, size_t size, struct fl_
 	struct fl_grpc_channel *channel = stream_of(reader)->channel;
 	struct fl_grpc_payload *payload = &stream_of(reader)->request.payload;
 
-	if (!fl_grpc_payload_begin(payload, size, &channel->front->memory))
-		fl_grpc_payload_use_file(payload, fl_scratch_new(channel->front->server->workers,
-								 fl_grpc_channel_resume, channel));
+	if (fl_grpc_payload_begin(payload, size, &channel->front->memory))
+		return true;
+
+	const struct fl_identity *identity = fl_grpc_channel_identity(channel);
+	struct fl_server *server = channel->front->server;
+	struct fl_charge *charge = fl_charge_new(server, size);
+
+	fl_charge_add(charge, identity ? identity->name : NULL);
+	if (fl_charge_check(charge, &fault->error) != FL_OK) {
+		fl_charge_free(charge);
+		return fl_grpc_adopt_error(fault);
+	}
+	fl_grpc_payload_use_file(
+		payload, fl_scratch_new(server->workers, fl_grpc_channel_resume, channel), charge);
 	return true;
 }
 

@@ -1,0 +1,22 @@
+/* What --quota allows for collectives: the bytes on the server's disk that each caller answers for.
+ *
+ * A caller is a kit's name, and all who have no kit are one caller. A file is charged in full to
+ * each caller that had a part in it. Groups cost nothing to make, so a limit on each would bound
+ * nothing. */
+#pragma once
+#include "serve/core/server.h"
+
+/* One file's size, and who answers for it. */
+struct fl_charge;
+
+/* NULL if the server has no such quota. The calls below accept that, and then do nothing. */
+struct fl_charge *fl_charge_new(struct fl_server *server, uint64_t size);
+/* Add a caller, once however often it is named. Add all of them before making another charge.
+ * `name` is an id, or NULL without a kit. Returns a copy of it that lasts as long as the server. */
+const char *fl_charge_add(struct fl_charge *charge, const char *name);
+/* FL_EIO, as for a full disk, if one of its callers is now past the quota. */
+enum fl_code fl_charge_check(const struct fl_charge *charge, struct fl_error *err) FL_MUST_USE;
+/* Give the room back. */
+void fl_charge_free(struct fl_charge *charge);
+/* Call once every charge is freed. */
+void fl_quota_close(struct fl_server *server);
