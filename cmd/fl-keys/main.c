@@ -150,7 +150,7 @@ static const struct argp_option options[] = {
 	{ "group", GROUP, "GLOB", 0, "The live groups that the holder may join; repeatable" },
 	{ "valid", VALID, "TIME", 0, "How long the kit lasts (default: 365d)" },
 	{ "renew", RENEW, NULL, 0, "Sign although the name has a live kit" },
-	{ "superseded", SUPERSEDED, NULL, 0, "Revoke only the kits that a later one has replaced" },
+	{ "superseded", SUPERSEDED, NULL, 0, "Revoke only kits that a later one has replaced" },
 	{ "public", PUBLIC, NULL, 0, "Export the certificates and the revocations, and no key" },
 	{ 0 },
 };

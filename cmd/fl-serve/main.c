@@ -39,7 +39,7 @@ static const struct argp_option options[] = {
 	{ "expire", KEY_EXPIRE, "TIME", 0,
 	  "Forget groups, runs and sites that are unused for TIME (default: 30d)" },
 	{ "quota", KEY_QUOTA, "SIZE", 0,
-	  "Hold up to SIZE from a site in a run (default: 100G), and of a caller's collectives (default: any)" },
+	  "Hold up to SIZE from a site in a run (default: 100G). If given, it bounds each caller's kept results too" },
 	{ "state", 's', "FILE", 0, "Register the sites that connect in this state" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "A site that is silent for TIME is offline (default: 90s)" },

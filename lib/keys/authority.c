@@ -206,15 +206,11 @@ static enum fl_code check_group_limit(struct authority *ca, const struct fl_iden
 				      struct fl_error *err)
 {
 	STACK_OF(X509) *named = fl_pem_certificates_with(&ca->texts[ISSUED], holder->name);
-	struct fl_identity last = { 0 }, other;
+	struct fl_identity last;
 
 	if (!named)
 		return damaged(ca, ISSUED, err);
-	for (int i = 0; i < sk_X509_num(named); i++) {
-		fl_certificate_identity(sk_X509_value(named, i), &other);
-		if (fl_text_is(other.name, holder->name) && other.role != FL_ROLE_SERVER)
-			last = other;
-	}
+	fl_find_predecessor(named, holder, &last);
 	fl_certificates_free(named);
 	if (last.groups[0])
 		return fl_fail(

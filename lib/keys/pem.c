@@ -96,8 +96,8 @@ STACK_OF(X509) *fl_pem_certificates_with(const struct fl_buffer *text, const cha
 {
 	STACK_OF(X509) *all = sk_X509_new_null();
 	BIO *bio = start_reading(text);
-	char *value =
-		fl_format("%c%s", (int)strlen(string), string); /* DER puts the length first. */
+	/* DER puts a value's length just before it. */
+	char *value = fl_format("%c%s", (int)strlen(string), string);
 	bool is_sound = true;
 	unsigned char *der;
 	long size;

@@ -3,14 +3,27 @@
 #include "keys/certificate.h"
 
 /* One name may serve for several roles, or for several ranks, each with a kit of its own. */
-static bool is_for_same_use(const X509 *a, const X509 *b)
+static bool is_for_same_use(const struct fl_identity *a, const struct fl_identity *b)
 {
-	struct fl_identity one, other;
+	return a->role == b->role &&
+	       (a->rank == b->rank || a->rank == FL_ANY_RANK || b->rank == FL_ANY_RANK);
+}
 
-	fl_certificate_identity(a, &one);
-	fl_certificate_identity(b, &other);
-	return one.role == other.role &&
-	       (one.rank == other.rank || one.rank == FL_ANY_RANK || other.rank == FL_ANY_RANK);
+void fl_find_predecessor(STACK_OF(X509) *issued, const struct fl_identity *holder,
+			 struct fl_identity *found)
+{
+	struct fl_identity other;
+
+	*found = (struct fl_identity){ 0 };
+	for (int i = sk_X509_num(issued) - 1; i >= 0; i--) {
+		fl_certificate_identity(sk_X509_value(issued, i), &other);
+		if (!fl_text_is(other.name, holder->name))
+			continue;
+		if (!found->name[0] || is_for_same_use(&other, holder))
+			*found = other;
+		if (is_for_same_use(&other, holder))
+			return;
+	}
 }
 
 /* A repeated sign gives one key the same grants twice, and the holder may have either reply. */
@@ -30,11 +43,14 @@ static bool is_repeat(const X509 *a, const X509 *b)
 static const X509 *successor(STACK_OF(X509) *held, int i)
 {
 	const X509 *own = sk_X509_value(held, i);
+	struct fl_identity holder, other;
 
+	fl_certificate_identity(own, &holder);
 	for (int k = sk_X509_num(held) - 1; k > i; k--) {
 		const X509 *later = sk_X509_value(held, k);
 
-		if (!fl_certificate_expired(later) && is_for_same_use(own, later))
+		fl_certificate_identity(later, &other);
+		if (!fl_certificate_expired(later) && is_for_same_use(&holder, &other))
 			return later;
 	}
 	return own;

@@ -31,8 +31,8 @@ long_options() {
 @test "an option that several commands have takes the same kind of value in each" {
 	long_options >options
 	(($(wc -l <options) > 200))
-	# fl-keys writes kits, and fl-status lists the rounds that fl-run counts.
-	same "$(cut -d ' ' -f 2 options | sort -u | cut -d = -f 1 | uniq -d | xargs)" "--output --rounds"
+	# fl-keys writes kits and takes a glob of groups, and fl-status lists the rounds that fl-run counts.
+	same "$(cut -d ' ' -f 2 options | sort -u | cut -d = -f 1 | uniq -d | xargs)" "--group --output --rounds"
 }
 
 @test "each --help fits a terminal, has no gaps, and names its page" {

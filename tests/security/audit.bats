@@ -48,8 +48,8 @@ serve_kits() {
 	site a
 	eventually shows site "$(expiry a)"
 	cp a.kit old.kit
-	fl-keys request a -o a.kit >request
-	fl-keys sign ca request --renew --valid 300d >reply
+	fl-keys request a -o a.kit >a.request
+	fl-keys sign ca a.request --renew --valid 300d >reply
 	fl-keys accept a.kit reply
 	end "${SITE_PID[a]}" TERM
 	site a

@@ -67,13 +67,16 @@ call() { fl-allreduce --live --rank 0 in.txt --kit "$@"; }
 
 @test "a renewal cannot drop the limit unless it says so" {
 	cp ca/issued.pem before.pem
-	fl-keys request a -o a.kit >request
-	refuses 77 "a: give --group again*limited to trial-" fl-keys sign ca request --renew
+	fl-keys request a -o a.kit >a.request
+	refuses 77 "a: give --group again*limited to trial-" fl-keys sign ca a.request --renew
 	fl-keys revoke ca a
 	refuses 77 "a: give --group again" fl-keys issue ca a -o a.kit
 	cmp ca/issued.pem before.pem
-	fl-keys sign ca request --group next | fl-keys accept a.kit -
+	fl-keys sign ca a.request --group next | fl-keys accept a.kit -
 	same "$(fl-keys list a.kit --fields groups)" groups=next
+	refuses 77 "limited to next" fl-keys issue ca a --role admin -o admin.kit
+	fl-keys issue ca a --role admin --group '*' -o admin.kit
+	refuses 77 "limited to next" fl-keys issue ca a -o a.kit
 	fl-keys issue ca a --group '*' -o a.kit
 	fl-keys issue ca a -o a.kit
 	run -1 grep groups= <(fl-keys list a.kit)
