@@ -79,8 +79,8 @@ static void put_participant(const void *node, VISIT order, void *text)
 	if (order != postorder && order != leaf)
 		return;
 	if (!isnan(site->epsilon))
-		snprintf(budget, sizeof(budget), ", own epsilon %g at delta %g", site->epsilon,
-			 site->delta);
+		snprintf(budget, sizeof(budget), ", own epsilon %.15g at delta %.15g",
+			 site->epsilon, site->delta);
 	put_line(text, "Took part", "%s: %u round%s, reporting a mean weight of %g%s", site->site,
 		 site->rounds, plural(site->rounds), site->weight / site->rounds, budget);
 }

@@ -99,6 +99,17 @@ item() {
 	done | grep .
 }
 
+# rewrite_item PATTERN SED: change an item's payload as a dishonest server could, checksum and all.
+rewrite_item() {
+	local file head
+	end "$FL_SERVER_PID" TERM
+	file=$(item "$1")
+	head=$(head -n 1 "$file")
+	tail -n +2 "$file" | sed "$2" >payload
+	sed "s/length=[0-9]* xxh3=[0-9a-f]*/length=$(wc -c <payload) xxh3=$(mail-probe --sum <payload)/" <<<"$head" | cat - payload >"$file"
+	serve
+}
+
 # has_orders ID: true if a task waits for the site. A letter's file appears before the server counts
 # the letter, and stays briefly after it is acknowledged, so the files must match the server's count.
 has_orders() {

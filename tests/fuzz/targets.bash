@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder flow ledger boxes secure)
+	keys folder flow ledger boxes secure history)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -81,6 +81,14 @@ sow_secure() {
 	{ printf s && cat $formats/secrets-1; } >"$1/secrets"
 }
 
+# The first byte of each says which file it stands for.
+sow_history() {
+	local sample=tests/data/formats/history-1
+	{ printf s && cat $sample/fl.state; } >"$1/state"
+	{ printf r && cat $sample/a.site/runs/study/receipts; } >"$1/receipts"
+	{ printf o && cat $sample/orders; } >"$1/orders"
+}
+
 sow_folders() {
 	local format long
 	printf -v long '\xc3\xa9%0120d' 0
@@ -116,6 +124,7 @@ sow() {
 	flow) sow_flow "$2" ;;
 	ledger) cat tests/data/formats/ledger-1{.key,} >"$2/sample" ;;
 	boxes) cp tests/data/formats/boxes-1/{a.box,a.kit.masks} "$2" ;;
+	history) sow_history "$2" ;;
 	secure) sow_secure "$2" ;;
 	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;
 	esac

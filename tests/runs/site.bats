@@ -243,7 +243,7 @@ strike() {
 	"${RUN[@]}" --rounds 1
 	"${RUN[@]}" --rounds 2
 	same "$(<b.site/last.txt) $(<b.site/best.txt)" "1074 1000"
-	same "$(find . -name 'last.*' -o -path './fl.state*' -name '*.txt')" ./b.site/last.txt
+	same "$(find . -name 'last.*' -o -path './fl.state*' -name '*.txt' | sort | xargs)" "./b.site/last.txt ./b.site/runs/swarm/last.txt"
 }
 
 @test "a transfer to a site goes on from what the site has" {

@@ -88,7 +88,7 @@ state_lines() {
 
 # A simulation's times are its own, so they stay.
 mask_times() {
-	if [[ $VENUE == simulated ]]; then cat; else sed -E 's/ (opened|closed)=[0-9.]+/ \1=*/g'; fi
+	if [[ $VENUE == simulated ]]; then cat; else sed -E 's/ (opened|closed|sent|received)=[0-9.]+/ \1=*/g'; fi
 }
 
 # Every name, and the text of each model or table.
