@@ -3,7 +3,7 @@
 The first site's trainer notes the time at each start, and a round is the median gap after the
 first, so start-up is left out. Each contender runs on loopback in network and process namespaces
 of its own: the peers bind every address, and leave daemons behind. Ours uses mutual TLS and waits
-for the disk. Arguments, if any, are the model's sizes in MB.
+for the disk. Arguments, if any, are the model's sizes in MB, or `signing` for that row alone.
 """
 
 import itertools
@@ -30,6 +30,7 @@ from deploy import (
 from measure import ROOT, Command, Report, peer_python, scratch
 
 SITES = 4
+SIGNING_PAIRS = 9
 PATIENCE = 600
 HERE = ROOT / "tests/bench"
 
@@ -43,14 +44,14 @@ echo samples=1
 """
 
 
-def start_ours(unused: Path) -> None:
+def start_ours(*options: str) -> None:
     call("make-model", "first.safetensors", f"w:F32:{os.environ['VALUES']}")
     start_server()
     trainer = ["sh", "-c", TRAINER, "sh", str(Path("first.safetensors").stat().st_size)]
     for site in map(str, range(1, SITES + 1)):
         start_site(site, "--", *trainer)
     plan = ["--min", str(SITES), "--rounds", os.environ["ROUNDS"], "--model", "first.safetensors"]
-    start("fl-run", "--server", ADDRESS, "--kit", "lead", *plan, "--out", "out")
+    start("fl-run", "--server", ADDRESS, "--kit", "lead", *plan, "--out", "out", *options)
 
 
 def start_nvflare(python: Path) -> None:
@@ -59,7 +60,8 @@ def start_nvflare(python: Path) -> None:
 
 
 CONTENDERS: dict[str, Callable[[Path], None]] = {
-    "flpipe": start_ours,
+    "flpipe": lambda python: start_ours(),
+    "signed": lambda python: start_ours("--sign"),
     "flower": lambda python: start_flower(HERE / "rounds_flower", SITES),
     "nvflare": start_nvflare,
 }
@@ -110,7 +112,7 @@ def play(name: str, python: Path) -> None:
 
 
 def measure(name: str, megabytes: int) -> tuple[float, dict[str, float]]:
-    is_ours = name == "flpipe"
+    is_ours = name in ("flpipe", "signed")
     python = Path(sys.executable) if is_ours else peer_python(name)
     rounds = 5 if megabytes > 10 else 60 if is_ours else 6
     sizes = {"SITES": SITES, "VALUES": megabytes * 250_000, "ROUNDS": rounds}
@@ -121,10 +123,18 @@ def measure(name: str, megabytes: int) -> tuple[float, dict[str, float]]:
     return seconds, peaks
 
 
+def measure_signing(report: Report) -> None:
+    """The two take turns, since the disk's speed drifts by more than their difference."""
+    pairs = [(measure("flpipe", 1)[0], measure("signed", 1)[0]) for _ in range(SIGNING_PAIRS)]
+    for name, times in zip(("unsigned", "with --sign"), zip(*pairs, strict=True), strict=True):
+        report.row(f"1 MB, flpipe {name}", f"{statistics.median(times) * 1000:9.1f} ms")
+    report.at_most("  the median ratio of a pair", statistics.median(b / a for a, b in pairs), 1.1)
+
+
 def compare(sizes: list[int]) -> None:
     report = Report(f"A round of fedavg at {SITES} sites, with a trainer that does nothing")
     for megabytes in sizes:
-        for name in CONTENDERS:
+        for name in ("flpipe", "flower", "nvflare"):
             seconds, peaks = measure(name, megabytes)
             report.row(f"{megabytes} MB, {name}", f"{seconds * 1000:9.1f} ms")
             for role, mib in peaks.items():
@@ -138,10 +148,13 @@ def compare(sizes: list[int]) -> None:
                 report.at_most("  our time over this", ours / seconds, 0.1)
             else:
                 report.row("  our time over this", f"{ours / seconds:9.3f} x")
+    measure_signing(report)
     report.finish()
 
 
 if sys.argv[1:] and sys.argv[1] in CONTENDERS:
     play(sys.argv[1], Path(sys.argv[2]))
+elif sys.argv[1:] == ["signing"]:
+    compare([])
 else:
     compare([int(size) for size in sys.argv[1:]] or [1, 100])

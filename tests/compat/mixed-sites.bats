@@ -74,6 +74,28 @@ federate_privately() {
 	with old refuses 65 "began with the rule" fl-run --server "$HUB" --kit lead.kit --model first.txt --out out --rounds 2 --clip 1
 }
 
+@test "a signed run names a site of the release, and the release reads its state but cannot go on" {
+	make_kits new
+	start_server new
+	start_sites new old new
+	FL_SERVER=$HUB refuses 64 "--sign: the fl-site of b, or the server, is too old" train --sites a,b,c --rounds 1 --sign
+	FL_SERVER=$HUB train --sites a,c --results-to a,b --rounds 1 --sign
+	cmp out/last.txt b.site/last.txt
+	with old fl-status --check
+	with old refuses 65 "began with the rule" fl-run --server "$HUB" --kit lead.kit --model first.txt --out out --rounds 2
+}
+
+@test "a site's consent holds at the release's server, and the release's coordinator hears why" {
+	make_kits new
+	start_server old
+	site a --server "$HUB" --allow-admins lead
+	FL_SERVER=$HUB run -75 with old train --run old --sites a --rounds 1
+	matches "$output" "*a failed to train: *no admin signed the orders*"
+	[[ ! -e a.calls ]]
+	FL_SERVER=$HUB train --sites a --rounds 1
+	same "$(<a.site/runs/fedavg/last.txt)" 1
+}
+
 @test "the release's site refuses a folder with parameters by its version" {
 	start_server new
 	mkdir a.site

@@ -253,6 +253,12 @@ static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_e
 				 params.fields[i].value);
 	if (fl_run_round_was_abandoned(run))
 		fl_put(&fields, "abandoned", "no");
+	if (run->runner->traffic) {
+		run->traffic = run->runner->traffic(run->runner);
+		fl_put_u64(&fields, "sent", run->traffic.sent - run->traffic_before.sent);
+		fl_put_u64(&fields, "received",
+			   run->traffic.received - run->traffic_before.received);
+	}
 
 	/* A round under a budget closes even with no result, since it then releases noise alone. */
 	const struct fl_close_options options = { .has_quorum = true,
@@ -415,16 +421,6 @@ static enum fl_code advance_record(struct fl_run *run, const struct fl_task_inpu
 	return FL_OK;
 }
 
-static void note_traffic(struct fl_run *run)
-{
-	if (!run->runner->put_traffic)
-		return;
-	fl_put(&run->round_lines, "@", "close");
-	fl_put_u64(&run->round_lines, "round", run->state_round);
-	run->runner->put_traffic(run->runner, &run->round_lines);
-	fl_put_end(&run->round_lines);
-}
-
 enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	if (run->plan->out)
@@ -435,7 +431,7 @@ enum fl_code fl_step_publish(struct fl_run *run, struct fl_step *step, struct fl
 	FL_TRY(discard_unused_states(run, err));
 	FL_TRY(advance_record(run, &step->model, err));
 	FL_TRY(fl_entries_add(run, err));
-	note_traffic(run);
+	run->traffic_before = run->traffic;
 	fl_steer_reset(run);
 	fl_model_copy_remove(&run->hook_model);
 	run->redo = (struct fl_redo){ 0 };

@@ -268,13 +268,11 @@ static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct f
 	return ask(runner, "end", keeps_models ? "yes" : NULL, err);
 }
 
-static void put_traffic(struct fl_runner *runner, struct fl_buffer *line)
+static struct fl_traffic traffic(struct fl_runner *runner)
 {
-	struct fl_mail *mail = ((struct remote *)runner)->mail;
+	const struct fl_mail *mail = ((struct remote *)runner)->mail;
 
-	fl_put_u64(line, "sent", mail->sent);
-	fl_put_u64(line, "received", mail->received);
-	mail->sent = mail->received = 0;
+	return (struct fl_traffic){ mail->sent, mail->received };
 }
 
 /* An option of the plan that a site of the first release would ignore or fail at, or NULL. */
@@ -409,7 +407,7 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 
 	*remote = (struct remote){
 		.runner = { submit, next, cancel, now, release, fetch, retain, list_sites, card_of,
-			    finish, put_traffic, .wake = run->stop },
+			    finish, traffic, .wake = run->stop },
 		.dispatch = { run,
 			      { .store = run->store, .observer = options->observer },
 			      .kit_path = options->endpoint->kit },

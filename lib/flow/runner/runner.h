@@ -18,6 +18,11 @@ struct fl_run_context {
 	char *entry; /* The newest entry of its signed history, or NULL. */
 };
 
+/* The bytes of letters and models that a runner has exchanged with the server. */
+struct fl_traffic {
+	uint64_t sent, received;
+};
+
 /* Each kind of runner begins with this struct. The calls from `fetch` on may be NULL. */
 struct fl_runner {
 	/* Start a task, or attach to it if one of that name was submitted before a restart. An
@@ -51,8 +56,7 @@ struct fl_runner {
 	/* Tell the sites that the run is complete, so that they clean up. It may go on later, and
 	 * with `keeps_models` it will then need models that only the server has. */
 	enum fl_code (*finish)(struct fl_runner *runner, bool keeps_models, struct fl_error *err);
-	/* Append sent= and received=: the bytes of letters and models since the last such call. */
-	void (*put_traffic)(struct fl_runner *runner, struct fl_buffer *line);
+	struct fl_traffic (*traffic)(struct fl_runner *runner);
 
 	/* End the trainers that are idle, to free what they hold. The next task starts one anew. */
 	void (*close_idle)(struct fl_runner *runner);
