@@ -20,7 +20,6 @@ struct audit {
 	struct fl_site_copy copy;
 	struct fl_temporary_folder scratch;
 	uint32_t done; /* How many rounds are complete, by the run's own note of its progress. */
-	bool is_complete;
 };
 
 static enum fl_code on_entry(void *context, struct fl_error *err)
@@ -39,15 +38,15 @@ static enum fl_code on_entry(void *context, struct fl_error *err)
 	return fl_audit_round_files(findings, audit->scratch.path, err);
 }
 
-static void read_progress(struct audit *audit)
+/* A field of the note whose name is `kind` and the run's name, or NULL. */
+static const char *note_field(struct fl_tables *tables, const char *kind, const char *run,
+			      const char *key)
 {
-	struct fl_tables *tables = &audit->findings.state->tables;
-	char *name = fl_format("progress %s", audit->findings.run);
-	const uint64_t note = fl_note_find(tables, name);
+	char *name = fl_format("%s%s", kind, run);
+	const char *value = fl_entry_get(tables, fl_note_find(tables, name), key);
 
-	audit->done = fl_round_number(fl_entry_get(tables, note, "done"));
-	audit->is_complete = fl_entry_get(tables, note, "complete");
 	free(name);
+	return value;
 }
 
 static enum fl_code check_site(struct audit *audit, struct fl_error *err)
@@ -67,8 +66,9 @@ static enum fl_code check_run(struct audit *audit, struct fl_buffer *summary, st
 {
 	struct fl_findings *findings = &audit->findings;
 	const struct fl_audit_options *options = findings->options;
+	struct fl_tables *tables = &findings->state->tables;
 
-	read_progress(audit);
+	audit->done = fl_round_number(note_field(tables, "progress ", findings->run, "done"));
 	if (options->site)
 		FL_TRY(fl_site_copy_load(&audit->copy, findings, err));
 	if (options->recomputes)
@@ -79,7 +79,9 @@ static enum fl_code check_run(struct audit *audit, struct fl_buffer *summary, st
 		return fl_fail(err, FL_EDATA, "%s: run %s: round %u: its entry is missing",
 			       findings->state->log.path, findings->run, findings->count);
 	if (options->out)
-		FL_TRY(fl_audit_results(findings, options->out, audit->is_complete, err));
+		FL_TRY(fl_audit_results(findings, options->out,
+					note_field(tables, "progress ", findings->run, "complete"),
+					err));
 	if (options->site)
 		FL_TRY(check_site(audit, err));
 	fl_audit_put_summary(summary, findings, &audit->participation, &audit->copy);
@@ -103,26 +105,30 @@ static enum fl_code audit_run(struct fl_findings start, struct fl_buffer *summar
 	fl_statement_free(&findings->entry);
 	fl_buffer_free(&findings->admins);
 	free(findings->entries);
+	free(findings->best);
 	return code;
 }
 
-/* The run that this note shows to be signed, or NULL. A run whose entries are all gone counts too.
- */
+/* The run that this note shows to be signed, or NULL. One whose rounds have lost all their entries
+ * counts. One that has signed nothing yet, or only a plan that it then gave up, does not. */
 static const char *signed_run_of(struct fl_tables *tables, uint64_t note)
 {
-	const char *name = fl_entry_get(tables, note, "name"),
-		   *rule = fl_entry_get(tables, note, "rule");
+	const char *name = fl_entry_get(tables, note, "name");
+	const char *rule = fl_entry_get(tables, note, "rule"), *run = strchrnul(name, ' ');
 
-	if (fl_text_starts(name, FL_ENTRY_NOTE))
-		return name + strlen(FL_ENTRY_NOTE);
-	if (!fl_text_starts(name, "run ") || !rule || !strstr(rule, " sign=yes"))
+	if (!*run++)
 		return NULL;
-
-	char *entry = fl_format(FL_ENTRY_NOTE "%s", name + strlen("run "));
-	const bool has_entry = fl_note_find(tables, entry);
-
-	free(entry);
-	return has_entry ? NULL : name + strlen("run ");
+	if (fl_text_starts(name, FL_ENTRY_NOTE))
+		return fl_entry_real(tables, note, "round") != 0 ||
+				       fl_text_is(fl_entry_get(tables, note, "token"),
+						  note_field(tables, "run ", run, "token")) ?
+			       run :
+			       NULL;
+	return fl_text_starts(name, "run ") && rule && strstr(rule, " sign=yes") &&
+			       !note_field(tables, FL_ENTRY_NOTE, run, "name") &&
+			       fl_round_number(note_field(tables, "progress ", run, "done")) ?
+		       run :
+		       NULL;
 }
 
 /* Append the names of the runs to audit, each with a NUL. */
@@ -143,8 +149,9 @@ static enum fl_code list_runs(struct fl_state *state, const struct fl_audit_opti
 	}
 	if (runs->size)
 		return FL_OK;
-	return fl_fail(err, FL_EDATA, "%s: it has no run%s%s that began with --sign",
-		       state->log.path, options->run ? " " : "", options->run ? options->run : "");
+	return fl_fail(err, FL_EDATA, "%s: it has no signed history%s%s; fl-run --sign keeps one",
+		       state->log.path, options->run ? " of run " : "",
+		       options->run ? options->run : "");
 }
 
 static enum fl_code audit_runs(struct fl_findings start, struct fl_buffer *summary,

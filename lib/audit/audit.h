@@ -1,14 +1,7 @@
 /* Checking the signed histories in a state, as fl-audit(1) describes it. */
 #pragma once
+#include "audit/options.h"
 #include "state/state.h"
-
-struct fl_audit_options {
-	const char *authority; /* The path of the CA's certificate. */
-	const char *run; /* NULL: every signed run. */
-	const char *out, *site; /* The run's folder, and a site's. Either may be NULL. */
-	bool recomputes;
-	const struct fl_observer *observer;
-};
 
 /* Append a summary of each run whose history holds. The first fault is FL_EDATA, and a round that
  * cannot be recomputed FL_NO. */

@@ -174,6 +174,40 @@ static enum fl_code check_receipts(struct chain *chain, struct fl_error *err)
 	return check_distinct(chain->findings, err);
 }
 
+/* Append the entry's rule without what a hook or a budget may change from round to round. */
+static enum fl_code put_fixed_rule(struct fl_buffer *line, const struct fl_statement *entry,
+				   struct fl_error *err)
+{
+	char *text = fl_strdup(fl_statement_get(entry, "rule"));
+	struct fl_record rule;
+	const enum fl_code code = fl_record_parse(&rule, text, FL_FIELDS_MAX, err);
+
+	if (code == FL_OK) {
+		fl_record_remove(&rule, "clip");
+		fl_record_remove(&rule, "rate");
+		fl_put_record(line, &rule);
+	}
+	free(text);
+	return code;
+}
+
+static enum fl_code check_rule(struct fl_findings *findings, struct fl_error *err)
+{
+	struct fl_buffer planned = { 0 }, used = { 0 };
+	enum fl_code code = put_fixed_rule(&planned, &findings->plan, err);
+
+	if (code == FL_OK)
+		code = put_fixed_rule(&used, &findings->entry, err);
+	if (code == FL_OK && !fl_text_is(planned.data, used.data))
+		code = fl_fail(err, FL_EDATA, "its rule is not the plan's, but %s",
+			       fl_buffer_text(&used));
+	findings->steered += !fl_statement_has(&findings->entry, "rule",
+					       fl_statement_get(&findings->plan, "rule"));
+	fl_buffer_free(&planned);
+	fl_buffer_free(&used);
+	return code;
+}
+
 static enum fl_code check_entry(struct fl_findings *findings, struct fl_error *err)
 {
 	struct fl_statement *entry = &findings->entry;
@@ -195,6 +229,7 @@ static enum fl_code check_entry(struct fl_findings *findings, struct fl_error *e
 		      err));
 	FL_TRY(expect(entry, "base", fl_statement_get(previous, "result"),
 		      "its base is not the result of the round before", err));
+	FL_TRY(check_rule(findings, err));
 	return time_of(entry) >= time_of(previous) ?
 		       FL_OK :
 		       fl_fail(err, FL_EDATA, "it is older than the entry before it");

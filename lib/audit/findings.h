@@ -1,7 +1,8 @@
 /* The audit of one run: what its checks share, and what they have found so far. */
 #pragma once
-#include "audit/audit.h"
 #include "audit/history.h"
+#include "audit/options.h"
+#include "state/state.h"
 
 /* An update that counted in a round, as its receipt tells of it. */
 struct fl_audited_update {
@@ -27,8 +28,10 @@ struct fl_findings {
 	struct fl_audited_update *updates; /* Those of that entry, in the order of their use. */
 	size_t update_count;
 	struct fl_buffer admins; /* Who has signed entries, between commas. */
+	uint32_t steered; /* The rounds whose clip or rate was not the plan's. */
 
 	uint32_t recomputed;
+	char *best; /* Which round's model was kept as the best, in words; or NULL. */
 	struct fl_error gap; /* The first file that is gone, or else round that cannot be redone. */
 };
 

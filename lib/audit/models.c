@@ -61,6 +61,12 @@ static enum fl_code check_files(struct round_files *files, struct fl_error *err)
 	struct fl_findings *findings = files->findings;
 	const struct fl_statement *entry = &findings->entry;
 
+	/* Any other files of this round may be left from an earlier try at it. */
+	if (!fl_statement_has(entry, "kept", "yes"))
+		return fl_statement_has(entry, "saved", "yes") ?
+			       check_file(files, files->result, fl_statement_get(entry, "result"),
+					  "the result", err) :
+			       FL_OK;
 	FL_TRY(check_file(files, files->base, fl_statement_get(entry, "base"), "the base", err));
 	FL_TRY(check_file(files, files->moments_before,
 			  fl_statement_get(&findings->previous, "moments"), "the moments", err));
@@ -98,10 +104,10 @@ static const char *obstacle(const struct round_files *files, const struct fl_rec
 	if (*fl_statement_get(&findings->entry, "ledger") ||
 	    (recipe->noise && !recipe->has_noise_seed))
 		return "its noise is secret";
-	if (files->updates.count < findings->update_count)
-		return "a client's receipt was erased";
 	if (!fl_statement_has(&findings->entry, "kept", "yes"))
 		return "it ran without --keep-updates";
+	if (files->updates.count < findings->update_count)
+		return "a client's receipt was erased";
 	return files->lacks_some ? "some of its files are gone" : NULL;
 }
 
@@ -206,34 +212,39 @@ enum fl_code fl_audit_round_files(struct fl_findings *findings, const char *scra
 	return code == FL_OK ? FL_OK : fl_fail_at(err, "run %s: round %u", findings->run, round);
 }
 
-static enum fl_code check_result(struct fl_findings *findings, const char *path, bool must_be_last,
-				 struct fl_error *err)
+/* Find the latest round whose result is FOLDER/NAME.EXT. FL_NO if there is no such file. */
+static enum fl_code find_round(const struct fl_findings *findings, const char *folder,
+			       const char *name, uint32_t *round, struct fl_error *err)
 {
+	char *path = fl_format("%s/%s%s", folder, name, extension_of(findings));
 	char sha256[FL_DIGEST_TEXT_SIZE];
-	const enum fl_code code = hash(path, sha256, err);
+	enum fl_code code = hash(path, sha256, err);
 
-	if (code != FL_OK)
-		return code != FL_ENOINPUT ? code :
-		       must_be_last ? fl_fail(err, FL_EDATA, "%s: the run's result is gone", path) :
-				      FL_OK;
-	for (uint32_t i = must_be_last ? fl_findings_round(findings) : 0; i < findings->count; i++)
-		if (fl_text_is(findings->entries[i].result, sha256))
-			return FL_OK;
-	return fl_fail(err, FL_EDATA, "%s: not the result of %s round of run %s", path,
-		       must_be_last ? "the last" : "any", findings->run);
+	*round = fl_findings_round(findings);
+	while (code == FL_OK && !fl_text_is(findings->entries[*round].result, sha256))
+		if (!(*round)--)
+			code = fl_fail(err, FL_EDATA, "%s: not the result of any round of run %s",
+				       path, findings->run);
+	free(path);
+	return code == FL_ENOINPUT ? FL_NO : code;
 }
 
 enum fl_code fl_audit_results(struct fl_findings *findings, const char *folder, bool is_final,
 			      struct fl_error *err)
 {
-	enum fl_code code = FL_OK;
+	uint32_t round;
+	enum fl_code code = find_round(findings, folder, "last", &round, err);
 
-	for (size_t i = 0; i < 2 && code == FL_OK; i++) {
-		char *path =
-			fl_format("%s/%s%s", folder, i ? "best" : "last", extension_of(findings));
-
-		code = check_result(findings, path, is_final && !i, err);
-		free(path);
-	}
-	return code;
+	if (code > FL_NO)
+		return code;
+	if (is_final && (code == FL_NO || round != fl_findings_round(findings)))
+		return fl_fail(err, FL_EDATA, "%s/last%s: %s of run %s", folder,
+			       extension_of(findings),
+			       code == FL_NO ? "it is gone, and was the result" :
+					       "not the result of the last round",
+			       findings->run);
+	code = find_round(findings, folder, "best", &round, err);
+	if (code == FL_OK && !findings->best)
+		findings->best = fl_format("that of round %u", round);
+	return code == FL_NO ? FL_OK : code;
 }

@@ -20,8 +20,9 @@ static enum fl_code add(struct fl_site_copy *copy, struct fl_findings *findings,
 	FL_TRY(fl_statement_verify(statement, &findings->signers,
 				   is_receipt ? FL_ROLE_SITE : FL_ROLE_ADMIN, &signer, err));
 	FL_TRY(fl_field_checksum(&statement->record, "token", FL_REQUIRED, &item.token, err));
-	if (is_receipt && !copy->site)
-		copy->site = fl_strdup(signer->holder.name);
+	if (!copy->site && (is_receipt || fl_record_get(&statement->record, "site")))
+		copy->site = fl_strdup(is_receipt ? signer->holder.name :
+						    fl_record_get(&statement->record, "site"));
 	memcpy(item.sha256, statement->sha256, sizeof(item.sha256));
 	snprintf(item.seen, sizeof(item.seen), "%s",
 		 is_receipt ? fl_statement_get(statement, "seen") : item.sha256);
@@ -121,7 +122,7 @@ static enum fl_code check_seen(const struct fl_site_copy *copy,
 	return FL_OK;
 }
 
-/* A site may have signed several receipts for a round. They stand together in its file. */
+/* A site may have signed several receipts for a round. */
 static bool is_last_uncounted(const struct fl_site_copy *copy, size_t place)
 {
 	const struct fl_copied_statement *item = &copy->items[place];

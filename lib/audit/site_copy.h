@@ -11,7 +11,7 @@ struct fl_copied_statement {
 };
 
 struct fl_site_copy {
-	char *path, *site; /* The site's id is NULL if it has no receipt. */
+	char *path, *site; /* The site's id is NULL if the file has no line. */
 	struct fl_copied_statement *items;
 	size_t count, capacity;
 	uint32_t counted,

@@ -111,6 +111,10 @@ static void put_plan(struct fl_buffer *text, const struct fl_findings *findings)
 	put_line(text, "Rule", "%s",
 		 *fl_statement_get(plan, "reduce") ? "a program of the coordinator's" :
 						     fl_statement_get(plan, "rule"));
+	if (findings->steered)
+		put_line(text, "Rule",
+			 "%u round%s had another clip or rate, which each entry states",
+			 findings->steered, plural(findings->steered));
 	if (*fl_statement_get(last, "epsilon"))
 		put_line(text, "Privacy",
 			 "epsilon %s at delta %s for each client, of a budget of %s",
@@ -136,8 +140,10 @@ void fl_audit_put_summary(struct fl_buffer *text, const struct fl_findings *find
 	put_line(text, "Last model", "SHA-256 %s", fl_statement_get(&findings->entry, "result"));
 	put_line(text, "Last entry", "SHA-256 %s", findings->entry.sha256);
 	if (options->out)
-		put_line(text, "Files", "those in %s are the ones that the history names%s",
+		put_line(text, "Files", "those in %s that the history names are unchanged%s",
 			 options->out, findings->gap.code == FL_EDATA ? ", but some are gone" : "");
+	if (findings->best)
+		put_line(text, "Best model", "%s; that choice is not signed", findings->best);
 	if (options->recomputes)
 		put_line(text, "Recomputed", "%u of %u rounds, to the same bytes",
 			 findings->recomputed, fl_findings_round(findings));

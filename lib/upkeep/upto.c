@@ -1,7 +1,9 @@
 /* A run records a round's model some batches after the round closes. That note is added to the
- * lines up to the close, so that the run goes on from that model. */
+ * lines up to the close, with the round's signed entry if it has one, so that the run goes on from
+ * that model. */
 #include <stdlib.h>
 
+#include "audit/history.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "flow/coordinator/run_record.h"
@@ -15,7 +17,9 @@ struct search {
 	double done; /* The round's number in that run. */
 	uint64_t end; /* The end of the last line that closes the round. */
 	bool is_compacted; /* Compacting wrote lines after that one. */
-	struct fl_buffer progress, copy;
+	uint64_t batch; /* The offset of the batch that `lines` are from. */
+	bool has_progress; /* Those lines end with the note that was looked for. */
+	struct fl_buffer lines, copy;
 };
 
 static enum fl_code search_line(void *context, const struct fl_log_line *line, struct fl_error *err)
@@ -29,12 +33,16 @@ static enum fl_code search_line(void *context, const struct fl_log_line *line, s
 	}
 	search->is_compacted |= fl_text_starts(line->text, "@=history ") ||
 				fl_text_starts(line->text, "@=summary ");
-	if (!search->note || search->progress.size || !fl_text_starts(line->text, "@=note "))
+	if (!search->note || search->has_progress || !fl_text_starts(line->text, "@=note "))
 		return FL_OK;
 	FL_TRY(fl_line_parse(line, &search->copy, &record, err));
-	if (fl_text_is(fl_record_get(&record, "name"), search->note) &&
-	    fl_record_real(&record, "done") == search->done)
-		fl_buffer_add(&search->progress, line->text, line->size);
+	if (search->batch != line->batch.offset)
+		fl_buffer_resize(&search->lines, 0);
+	search->batch = line->batch.offset;
+	search->has_progress = fl_text_is(fl_record_get(&record, "name"), search->note) &&
+			       fl_record_real(&record, "done") == search->done;
+	if (search->has_progress || fl_is_history_note(fl_record_get(&record, "name")))
+		fl_buffer_add(&search->lines, line->text, line->size);
 	return FL_OK;
 }
 
@@ -76,9 +84,12 @@ enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *p
 		code = fl_fail(err, FL_EDATA,
 			       "%s: what it was at round %u has been compacted; use a backup", name,
 			       round);
+	/* A batch that also closes the round is copied anyway. */
+	if (!search.has_progress || search.batch < search.end)
+		fl_buffer_resize(&search.lines, 0);
 	if (code == FL_OK)
-		code = fl_state_copy(state, search.end, &search.progress, path, err);
-	fl_buffer_free(&search.progress);
+		code = fl_state_copy(state, search.end, &search.lines, path, err);
+	fl_buffer_free(&search.lines);
 	fl_buffer_free(&search.copy);
 	free(search.note);
 	return code;

@@ -106,7 +106,7 @@ rewrite_item() {
 	file=$(item "$1")
 	head=$(head -n 1 "$file")
 	tail -n +2 "$file" | sed "$2" >payload
-	sed "s/length=[0-9]* xxh3=[0-9a-f]*/length=$(wc -c <payload) xxh3=$(mail-probe --sum <payload)/" <<<"$head" | cat - payload >"$file"
+	echo "${head% length=*} length=$(wc -c <payload) xxh3=$(mail-probe --sum <payload) ${head##* }" | cat - payload >"$file"
 	serve
 }
 

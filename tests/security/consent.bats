@@ -78,23 +78,29 @@ is_connected() { eventually server_shows "id=$1 online=yes connected=yes"; }
 	[[ ! -e a.calls ]]
 }
 
-@test "a server cannot replay an allowed admin's orders from an earlier run" {
+@test "a server cannot replay an allowed admin's orders, from this run or an earlier one" {
 	issue a
 	serve
 	once a --allow-admins lead
-	start_training --sites a --rounds 1
+	start_training --sites a --rounds 1 --deliver none
 	eventually has_orders a
-	end "$RUN_PID"
 	cp -r spool old-spool
+	once a --allow-admins lead
+	wait "$RUN_PID"
+	once a --allow-admins lead
+	replay() {
+		end "$FL_SERVER_PID" TERM
+		rm -r spool a.calls
+		cp -r old-spool spool
+		serve
+		matches "$(once a --allow-admins lead 2>&1)" "*orders: replayed*"
+		[[ ! -e a.calls ]]
+	}
+	replay
 	site a --allow-admins lead
 	train -s second.state --out second --sites a --rounds 1
 	end "${SITE_PID[a]}"
-	end "$FL_SERVER_PID" TERM
-	rm -r spool a.calls
-	mv old-spool spool
-	serve
-	matches "$(once a --allow-admins lead 2>&1)" "*replayed: the site has had later ones*"
-	[[ ! -e a.calls ]]
+	replay
 }
 
 @test "what a site stored before it withdrew its consent does not leave" {
@@ -170,7 +176,7 @@ stage=task * action=keep *"
 
 @test "a failed trainer's lines stay at the site, unless --share-log sends its last" {
 	serve
-	echo 'case $FL_RUN in old) echo older ;; *) printf "one\ntwo\033[2J\rthree\n" >&2; exit 1 ;; esac' | tee {a,b,c}.hook >d.hook
+	printf '%s\n' 'case $FL_RUN in old) echo older ;; *) printf "one\ntwo\033[2J\rthree\n" >&2; exit 1 ;; esac' | tee {a,b,c}.hook >d.hook
 	sites a
 	site b --share-log 2
 	site c --share-log 100
@@ -193,7 +199,7 @@ stage=task * action=keep *"
 	same "$(moved a)" "received 1,sent 1,received 2,sent 2,received 2"
 	grep -q "^time=$((EPOCHSECONDS / 100000))[0-9.]* run=fedavg round=2 direction=received peer=lead bytes=$(wc -c <out/rounds/1.txt) sha256=$(sha256sum <out/rounds/1.txt | cut -c -64) item=" a.site/transfers.log
 	grep -q "round=1 direction=sent peer=lead bytes=13896 sha256=$(seq 2 3001 | sha256sum | cut -c -64)" a.site/transfers.log
-	same "$(grep -o 'direction.*peer=[a-z]*\|item=[a-z1][a-z.][a-z0-9.]*$' a.site/transfers.log | grep -c 'item=\(greeting\|1\.0\.1\)')" 2
+	same "$(sed '/\.txt$/d; s/.*item=//' a.site/transfers.log | sort -u | xargs)" "1.0.1 2.0.1 2.0.2 greeting orders word"
 
 	train --server "$TLS" --run plain --out plain --sites a,b --rounds 1
 	# total DIRECTION PATTERN: the bytes of the sites' matching transfers in that run's round.
@@ -213,14 +219,19 @@ stage=task * action=keep *"
 	matches "$(head -n 2 b.site/transfers.log)" "time=1 direction=sent"$'\n'"time=1?????????* direction=sent peer=server *"
 }
 
-@test "nothing leaves a site that cannot write its log" {
+@test "nothing leaves a site that cannot write its log, and nothing is lost" {
 	serve
-	echo 'rm a.site/transfers.log; mkdir a.site/transfers.log' >a.hook
+	echo 'echo kept >"$FL_KEEP/state"; rm a.hook a.site/transfers.log; mkdir a.site/transfers.log' >a.hook
 	sites a
-	start_training --sites a --rounds 1
+	start_training --sites a --rounds 2
 	exits 74 wait "${SITE_PID[a]}"
 	exits 1 item from=a
 	matches "$(<a.err)" "*a.site/transfers.log: Is a directory"
+	refuses 74 "transfers.log: Is a directory" once a
+	rmdir a.site/transfers.log
+	sites a
+	wait "$RUN_PID"
+	same "$(xargs <a.calls)" "train 1 train 2"
 }
 
 @test "consent that could not work is refused" {

@@ -86,6 +86,8 @@ Last model   SHA-256 $(sha256sum <out/last.txt | cut -c -64)*Recomputed   3 of 3
 	refuses 65 "round 2: the entry's list of receipts was changed" audit
 	resigned "$ENTRY.* round=3 " '' a.kit
 	refuses 65 "round 3: its entry: it is signed by a, whose role is site and not admin" audit
+	resigned "$ENTRY.* round=3 " 's/op=mean/op=sum/' lead.kit
+	refuses 65 "round 3: its entry: its rule is not the plan's, but op=sum" audit
 	resigned "$ENTRY.* round=1 " 's/ base=/ params=x base=/' lead.kit
 	refuses 65 "round 2: its entry: it does not follow the entry before it" audit
 	resigned "$ENTRY.* round=3 " 's/ time=[^ ]*/ time=4000000000/' lead.kit
@@ -136,7 +138,7 @@ Last model   SHA-256 $(sha256sum <out/last.txt | cut -c -64)*Recomputed   3 of 3
 	done
 	restore
 	rm out/last.txt
-	refuses 65 "out/last.txt: the run's result is gone" audit --out out
+	refuses 65 "out/last.txt: it is gone" audit --out out
 	restore
 	rm out/updates/2/a.txt
 	run -65 --separate-stderr audit --recompute --out out
@@ -166,6 +168,9 @@ Last model   SHA-256 $(sha256sum <out/last.txt | cut -c -64)*Recomputed   3 of 3
 	refuses 65 "round 2: the history has a receipt of a that first.site/runs/study/receipts lacks" audit --dir first.site
 	train -s new.state --out new --run study --sites a,b,c --rounds 1 --sign
 	run -65 audit -s new.state --dir first.site
+	cp -r first.site idle.site
+	sed -i /flpipe-receipt/d idle.site/runs/study/receipts
+	refuses 65 "round 1: the history has a receipt of a that idle.site/* lacks" audit -s honest --dir idle.site
 	sed -i '2s/weight=1 /weight=2 /' first.site/runs/study/receipts
 	refuses 65 "first.site/runs/study/receipts:2: it was changed after it was signed" audit -s honest --dir first.site
 }
@@ -250,6 +255,40 @@ Took part    b: 2 rounds, reporting a mean weight of 1
 	matches "$(audit --recompute --out out --dir a.site)" "*Recomputed   3 of 3*3 updates counted, and 0 did not"
 }
 
+@test "a steered rule shows, and a run that went back a round or signed nothing is no fault" {
+	issue
+	local here=(fl-run --no-sync --kit lead.kit --sites x --model first.txt --out out --clip 1 --best max)
+	run -69 fl-run --kit lead.kit --sign --run away --rounds 1 --model first.txt --out away --server ./none --connect-timeout 0
+	run -75 "${here[@]}" --run unsigned --rounds 1 --sign -- false
+	"${here[@]}" --run unsigned --rounds 1 -- ./add 1
+	for after in "" --after=true "--after=echo a=1"; do
+		"${here[@]}" -s steered.state --sign ${after:+"$after"} --before 'echo fl_clip=$FL_ROUND' --rounds 3 --save-every 1 -- ./add 9
+		fl-state -s steered.state upto 1 -o back.state
+		"${here[@]}" -s back.state --sign --rounds 2 -- ./add 9
+		matches "$(audit -s back.state --out out)" "*Rounds       2,*clip=1"$'\n'"Privacy*Best model   that of round 2;*"
+		matches "$(audit -s steered.state)" "*2 rounds had another clip or rate*"
+		rm -r out ./{back,steered}.state*
+	done
+	"${here[@]}" --sign --rounds 1 -- ./add 1
+	same "$(audit | grep -c '^Run ')" 1
+}
+
+@test "a signed cyclic run goes on after losing its store, and a site keeps no stale best model" {
+	issue a b
+	serve
+	sites a
+	train --run ring -s earlier.state --out earlier --sites a --rounds 1 --best min
+	once b
+	start_training --run ring --workflow cyclic --sites a,b --rounds 1 --sign --keep-updates
+	eventually has_orders b
+	end "$RUN_PID"
+	rm -r out/.models
+	sites b
+	"${RUN[@]}"
+	matches "$(audit --recompute --out out --dir a.site)" "*Recomputed   1 of 1*"
+	[[ -e a.site/best.txt && ! -e a.site/runs/ring/best.txt ]]
+}
+
 @test "with the revocations, a kit counts only until it was revoked" {
 	study
 	fl-keys revoke ca lead
@@ -296,7 +335,7 @@ Took part    b: 2 rounds, reporting a mean weight of 1
 	[[ ! -e b.calls ]]
 	train --run plain --sites b --rounds 1
 	refuses 65 "run plain began with the rule" train --run plain --sites b --rounds 2 --sign
-	refuses 65 "it has no run plain that began with --sign" audit --run plain
+	refuses 65 "it has no signed history of run plain" audit --run plain
 	refuses 65 "first.txt: not a CA's certificate" fl-audit --ca first.txt
 	refuses 64 "--recompute needs --out" audit --recompute
 }

@@ -183,6 +183,8 @@ static enum fl_code add(struct fl_run *run, struct fl_buffer *line, struct fl_bu
 	fl_put(line, "list", fl_print_digest(sha256, &list));
 	fl_put_given(line, "params", run->plan->params.data);
 	fl_put_given(line, "kept", run->plan->keeps_updates ? "yes" : NULL);
+	if (run->plan->save_every && run->record.done % run->plan->save_every == 0)
+		fl_put(line, "saved", "yes");
 	if (run->plan->recipe.optimizer)
 		FL_TRY(put_moments(line, run, err));
 	if (run->ledger) {

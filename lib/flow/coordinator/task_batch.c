@@ -73,13 +73,15 @@ static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task
 	return fl_receipt_accept(run, task, result, turn, err);
 }
 
-/* A receipt is checked against its update, unless that is for a swarm and is not to be kept. */
+/* A receipt is checked against its base and its update, unless that is for a swarm and is not to be
+ * kept. */
 static enum fl_code fetch_for_receipt(struct fl_run *run, const struct fl_task *task,
 				      const struct fl_result *result, struct fl_error *err)
 {
 	if (!run->plan->signs || task->action != FL_TRAIN || !*result->model.text ||
 	    (task->audience == FL_FOR_AGGREGATORS && !run->plan->keeps_updates))
 		return FL_OK;
+	FL_TRY(fl_run_fetch(run, &task->inputs[0], err));
 	return fl_run_fetch(run, &(struct fl_task_input){ result->model, task->site }, err);
 }
 

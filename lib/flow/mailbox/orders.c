@@ -295,8 +295,8 @@ static enum fl_code take_line(struct fl_orders *orders, char **rest, struct fl_e
 	struct fl_record line;
 
 	FL_TRY(fl_record_parse(&line, strsep(rest, "\n"), FL_KEYS_MAX, err));
-	if (fl_record_get(&line,
-			  "format")) /* A signature does not cover its own line's other keys. */
+	/* The signature's line is skipped, since any other keys on it are unsigned. */
+	if (fl_record_get(&line, "format"))
 		return FL_OK;
 	if (fl_record_get(&line, "reader"))
 		return take_party(orders, &line, err);

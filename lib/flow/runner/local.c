@@ -100,8 +100,13 @@ static enum fl_code export_results(const struct local *local, const struct fl_ta
 				   struct fl_error *err)
 {
 	char *own = fl_format(FL_SITE_RUN_FOLDER, local->options.folder, task->run);
-	const enum fl_code code = export_to(own, local, task, err);
+	char *best = fl_format("%s/best%s", own, fl_label_extension(&task->inputs[0].model));
+	/* Without a best model, one that is there is from an earlier run of this name. */
+	enum fl_code code = task->input_count > 1 ? FL_OK : fl_remove_tree(best, err);
 
+	if (code == FL_OK)
+		code = export_to(own, local, task, err);
+	free(best);
 	free(own);
 	return code == FL_OK ? export_to(local->options.folder, local, task, err) : code;
 }

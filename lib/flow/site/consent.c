@@ -22,7 +22,7 @@ enum fl_code fl_consent_to_orders(const struct fl_site *site, const struct fl_or
 	if (admins && !orders->admin)
 		return fl_fail(
 			err, FL_EDENIED,
-			"the site has --allow-admins, and no admin signed the orders; that takes an admin's --kit, and an fl-run newer than the first release");
+			"the site has --allow-admins, and no admin signed the orders; give a current fl-run an admin's --kit");
 	if (admins && !fl_mail_list_has(admins, orders->admin))
 		return fl_fail(err, FL_EDENIED, "the site's --allow-admins leaves out %s",
 			       orders->admin);

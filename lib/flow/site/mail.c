@@ -121,6 +121,18 @@ enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
 	return FL_OK;
 }
 
+/* A site that insists on its admins also refuses their orders for an earlier run of this name, and
+ * those that it has cleaned up after, which would have it train again. */
+static bool is_replay(const struct fl_site *site, const struct fl_orders *last,
+		      const struct fl_orders *orders)
+{
+	if (!site->options->admins.size)
+		return orders->token == last->token && orders->serial < last->serial;
+	return orders->serial < last->serial ||
+	       (orders->serial == last->serial && !last->task_count && orders->task_count &&
+		orders->tasks[0]->action != FL_KEEP);
+}
+
 static enum fl_code check_orders(const struct fl_site *site, const struct fl_mail_item *letter,
 				 const struct fl_orders *orders, struct fl_error *err)
 {
@@ -132,10 +144,7 @@ static enum fl_code check_orders(const struct fl_site *site, const struct fl_mai
 	if (!fl_run_name_valid(orders->run))
 		return fl_fail(err, FL_EDATA,
 			       "orders: the run's name is not one that fl-run gives");
-	/* A server could also replay what an allowed admin signed for an earlier run of this name.
-	 */
-	if (run && (is_same_run || site->options->admins.size) &&
-	    orders->serial < run->orders.serial)
+	if (run && is_replay(site, &run->orders, orders))
 		return fl_fail(err, FL_EDATA, "orders: replayed: the site has had later ones");
 	if (!letter->card && (site->options->is_private || orders->party_count ||
 			      (is_same_run && run->orders.party_count)))

@@ -14,7 +14,9 @@ static enum fl_code store(const struct fl_site *site, const char *run, const cha
 	char *path = fl_format(FL_SITE_RECEIPTS, site->home, run);
 	struct fl_buffer line = { 0 };
 
-	fl_buffer_printf(&line, "%s\n", statement);
+	fl_buffer_add_text(&line, statement);
+	fl_put(&line, "site", site->client.site);
+	fl_put_end(&line);
 
 	const enum fl_code code = fl_append_lines(
 		path, &line, sync && !(site->options->output_flags & FL_OUTPUT_NO_SYNC), err);

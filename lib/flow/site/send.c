@@ -85,21 +85,26 @@ enum fl_code fl_site_send_trouble(struct fl_site *site, const struct fl_mail_ite
 	return fl_site_send_word(site, about, (struct fl_site_word){ .error = why->message }, err);
 }
 
-static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *run,
-			       const struct fl_finished_task *finished, bool must_replace,
-			       struct fl_error *err)
+static enum fl_code log_model(struct fl_site *site, const struct fl_orders *orders,
+			      const struct fl_finished_task *finished, struct fl_error *err)
 {
-	const struct fl_orders *orders = &run->orders;
-	const struct fl_label *label = &finished->result.model;
 	const struct fl_transfer transfer = { orders->run, finished->result.name.round, true,
 					      finished->audience == FL_FOR_COORDINATOR ?
 						      fl_coordinator_name(orders) :
 						      fl_audience_names[finished->audience] };
 	struct fl_model_digest digest;
 
-	FL_TRY(fl_digest_stored(&site->digests, &site->folder.store, label, &digest, err));
-	FL_TRY(fl_log_model(site, transfer, &digest, err));
+	FL_TRY(fl_digest_stored(&site->digests, &site->folder.store, &finished->result.model,
+				&digest, err));
+	return fl_log_model(site, transfer, &digest, err);
+}
 
+static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *run,
+			       const struct fl_finished_task *finished, bool must_replace,
+			       struct fl_error *err)
+{
+	const struct fl_orders *orders = &run->orders;
+	const struct fl_label *label = &finished->result.model;
 	const bool is_sealed =
 		fl_label_is_box(label) ? orders->seals_boxes : orders->party_count > 0;
 	struct fl_readers readers = is_sealed ? fl_orders_readers(orders, finished->audience) :
@@ -114,7 +119,8 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 	return code == FL_NO ? FL_OK : code;
 }
 
-/* Turn a result that cannot or may not leave into a failure, which leaves no kept state. */
+/* Turn a result that cannot or may not leave into a failure, which leaves no kept state. The
+ * failure is stored first, so that a restart never sends a result whose state has gone. */
 static enum fl_code withhold(struct fl_site *site, const struct fl_site_run *run,
 			     struct fl_result *result, bool is_refused, struct fl_error *err)
 {
@@ -125,9 +131,10 @@ static enum fl_code withhold(struct fl_site *site, const struct fl_site_run *run
 		fl_result_refuse(result, err);
 	else
 		fl_result_fail(result, FL_FAILED, "%s", err->message);
-	if (task && task->action == FL_TRAIN)
-		FL_TRY(fl_kept_discard(site->home, task, site->folder.store.flags, err));
-	return is_refused ? fl_site_run_save(&site->folder, run, err) : FL_OK;
+	FL_TRY(fl_site_run_save(&site->folder, run, err));
+	return task && task->action == FL_TRAIN ?
+		       fl_kept_discard(site->home, task, site->folder.store.flags, err) :
+		       FL_OK;
 }
 
 /* If the link or the server is at fault, the result waits. Any other failure, as past the quota,
@@ -137,7 +144,10 @@ static enum fl_code release_model(struct fl_site *site, const struct fl_site_run
 {
 	struct fl_result *result = &finished->result;
 
-	if (!*result->model.text || send_model(site, run, finished, false, err) == FL_OK)
+	if (!*result->model.text)
+		return FL_OK;
+	FL_TRY(log_model(site, &run->orders, finished, err));
+	if (send_model(site, run, finished, false, err) == FL_OK)
 		return FL_OK;
 	if (!fl_mail_is_up(&site->client.mail) && err->code != FL_EIO)
 		return fl_failure(err);
@@ -184,14 +194,17 @@ enum fl_code fl_site_resend(struct fl_site *site, const struct fl_site_run *run,
 		if (!fl_label_is(&finished->result.model, wanted.text))
 			continue;
 
-		const enum fl_code approval = fl_approve_result(site, run, finished, err);
+		enum fl_code code = fl_approve_result(site, run, finished, err);
 
-		if (approval == FL_ELATER ||
-		    (approval == FL_OK && send_model(site, run, finished, true, err) != FL_OK &&
-		     !fl_mail_is_up(&site->client.mail)))
+		if (code == FL_OK)
+			code = log_model(site, orders, finished, err);
+		if (code == FL_EDENIED || code == FL_ENOINPUT)
+			continue;
+		FL_TRY(code);
+		if (send_model(site, run, finished, true, err) != FL_OK &&
+		    !fl_mail_is_up(&site->client.mail))
 			return fl_failure(err);
-		has_it = approval == FL_OK &&
-			 fl_store_has(&site->folder.store, &finished->result.model);
+		has_it = fl_store_has(&site->folder.store, &finished->result.model);
 	}
 	fl_put(&line, "model", wanted.text);
 	fl_put_given(&line, "lost", has_it ? NULL : "yes");

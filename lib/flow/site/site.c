@@ -50,8 +50,6 @@ static enum fl_code connect_within(struct agent *agent, double patience, struct 
 	STAILQ_FOREACH(run, &site->folder.runs, all)
 		run->letter = 0;
 	FL_TRY(watch(agent, agent->mail->link.fd, err));
-	FL_TRY(fl_log_letter(site, (struct fl_transfer){ .is_sent = true, .peer = "server" },
-			     "greeting", &agent->mail->greeting, err));
 	return fl_site_repeat_word(site, err);
 }
 
@@ -247,7 +245,9 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	FL_TRY(fl_guard_open(site, err));
 	FL_TRY(fl_site_screen_stored(site, err));
 	FL_TRY(open_runner(agent, err));
-	return open_mail(agent, err);
+	FL_TRY(open_mail(agent, err));
+	return fl_log_letter(site, (struct fl_transfer){ .is_sent = true, .peer = "server" },
+			     "greeting", &agent->mail->greeting, err);
 }
 
 enum fl_code fl_site_serve(const struct fl_site_options *options, struct fl_error *err)
