@@ -17,5 +17,5 @@ $(RELEASE)/built: tests/compat/commit | $(filter setup,$(MAKECMDGOALS))
 	$(call step,GIT) rm -rf $(RELEASE)/*; \
 		git archive -o $(RELEASE)/source.tar $(RELEASE_COMMIT) Makefile cmd lib examples && \
 		tar -C $(RELEASE) -xf $(RELEASE)/source.tar
-	@$(MAKE) --silent -C $(RELEASE) BUILD=build CFLAGS=-O0 MPI= all build/examples/ranks/rank >/dev/null
+	@$(MAKE) --silent -C $(RELEASE) BUILD=build CFLAGS=-O0 CPPFLAGS= MPI= all build/examples/ranks/rank >/dev/null
 	@touch $@

@@ -16,9 +16,11 @@ lint: lint-c lint-includes lint-format lint-shell lint-man lint-python ## Run th
 lint-c: $(C_CHECKS)
 $(C_CHECKS) lint-includes lint-format lint-shell lint-man lint-python: | $(filter setup%,$(MAKECMDGOALS))
 
+# Some warnings need the optimiser. Whoever builds with -Werror can save that with -fsyntax-only.
+LINT_COMPILE ?= -S -o /dev/null
 $(BUILD)/lint/%.ok: %.c .clang-tidy
 	$(call step,LINT) $(CC) $(call flags_for,$<) $(FL_CFLAGS) $(CFLAGS) -g0 -Werror -MMD -MP -MT $@ \
-		-MF $(@:.ok=.d) -S -o /dev/null $< && \
+		-MF $(@:.ok=.d) $(LINT_COMPILE) $< && \
 		{ clang-tidy --quiet $< -- $(call flags_for,$<) $(WARNINGS) $(ANALYSER_FLAGS) >$@ 2>&1 || \
 		{ cat $@; false; }; }
 -include $(wildcard $(C_CHECKS:.ok=.d))

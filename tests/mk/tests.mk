@@ -1,8 +1,9 @@
 # tests/unit/NAME.c is a cmocka program, and tests/tools/NAME.c a program for the BATS files.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
-# The folders left out here have targets of their own. WITHOUT names more to leave out.
-BATS_TESTS := $(filter-out $(foreach folder,compat cross interop slow tsan $(WITHOUT),tests/$(folder)/%),$(wildcard tests/*/*.bats))
+# The folders left out here have targets of their own. WITHOUT names more folders or files.
+LEFT_OUT := $(foreach name,compat cross interop slow tsan $(WITHOUT),tests/$(name)/% tests/$(name).bats)
+BATS_TESTS := $(filter-out $(LEFT_OUT),$(wildcard tests/*/*.bats))
 BENCHMARKS := $(patsubst tests/bench/bench_%.py,bench-%,$(wildcard tests/bench/bench_*.py))
 PACKAGES += bats libcmocka-dev binutils iproute2 procps util-linux mount time strace
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
