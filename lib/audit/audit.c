@@ -38,15 +38,11 @@ static enum fl_code on_entry(void *context, struct fl_error *err)
 	return fl_audit_round_files(findings, audit->scratch.path, err);
 }
 
-/* A field of the note whose name is `kind` and the run's name, or NULL. */
+/* A field of the run's note of this kind, or NULL. */
 static const char *note_field(struct fl_tables *tables, const char *kind, const char *run,
 			      const char *key)
 {
-	char *name = fl_format("%s%s", kind, run);
-	const char *value = fl_entry_get(tables, fl_note_find(tables, name), key);
-
-	free(name);
-	return value;
+	return fl_entry_get(tables, fl_note_about(tables, kind, run), key);
 }
 
 static enum fl_code check_site(struct audit *audit, struct fl_error *err)
@@ -68,7 +64,7 @@ static enum fl_code check_run(struct audit *audit, struct fl_buffer *summary, st
 	const struct fl_audit_options *options = findings->options;
 	struct fl_tables *tables = &findings->state->tables;
 
-	audit->done = fl_round_number(note_field(tables, "progress ", findings->run, "done"));
+	audit->done = fl_round_number(note_field(tables, "progress", findings->run, "done"));
 	if (options->site)
 		FL_TRY(fl_site_copy_load(&audit->copy, findings, err));
 	if (options->recomputes)
@@ -80,7 +76,7 @@ static enum fl_code check_run(struct audit *audit, struct fl_buffer *summary, st
 			       findings->state->log.path, findings->run, findings->count);
 	if (options->out)
 		FL_TRY(fl_audit_results(findings, options->out,
-					note_field(tables, "progress ", findings->run, "complete"),
+					note_field(tables, "progress", findings->run, "complete"),
 					err));
 	if (options->site)
 		FL_TRY(check_site(audit, err));
@@ -109,26 +105,33 @@ static enum fl_code audit_run(struct fl_findings start, struct fl_buffer *summar
 	return code;
 }
 
-/* The run that this note shows to be signed, or NULL. One whose rounds have lost all their entries
- * counts. One that has signed nothing yet, or only a plan that it then gave up, does not. */
+/* Whether this entry is that of a plan which the run gave up before its first round. */
+static bool is_abandoned_plan(struct fl_tables *tables, uint64_t entry, const char *run)
+{
+	return fl_entry_real(tables, entry, "round") == 0 &&
+	       !fl_text_is(fl_entry_get(tables, entry, "token"),
+			   note_field(tables, "run", run, "token"));
+}
+
+/* Whether the run has completed rounds with --sign, and yet has no entry. */
+static bool has_lost_entries(struct fl_tables *tables, const char *run)
+{
+	const char *rule = note_field(tables, "run", run, "rule");
+
+	return rule && strstr(rule, " sign=yes") && !fl_note_about(tables, FL_ENTRY_NOTE, run) &&
+	       fl_round_number(note_field(tables, "progress", run, "done"));
+}
+
+/* The run that this note shows to need an audit, or NULL. Only one note shows that for each run. */
 static const char *signed_run_of(struct fl_tables *tables, uint64_t note)
 {
 	const char *name = fl_entry_get(tables, note, "name");
-	const char *rule = fl_entry_get(tables, note, "rule"), *run = strchrnul(name, ' ');
+	const char *run = fl_note_subject(name, FL_ENTRY_NOTE);
 
-	if (!*run++)
-		return NULL;
-	if (fl_text_starts(name, FL_ENTRY_NOTE))
-		return fl_entry_real(tables, note, "round") != 0 ||
-				       fl_text_is(fl_entry_get(tables, note, "token"),
-						  note_field(tables, "run ", run, "token")) ?
-			       run :
-			       NULL;
-	return fl_text_starts(name, "run ") && rule && strstr(rule, " sign=yes") &&
-			       !note_field(tables, FL_ENTRY_NOTE, run, "name") &&
-			       fl_round_number(note_field(tables, "progress ", run, "done")) ?
-		       run :
-		       NULL;
+	if (run)
+		return is_abandoned_plan(tables, note, run) ? NULL : run;
+	run = fl_note_subject(name, "run");
+	return run && has_lost_entries(tables, run) ? run : NULL;
 }
 
 /* Append the names of the runs to audit, each with a NUL. */

@@ -6,7 +6,7 @@
 #include "base/number.h"
 #include "keys/certificate.h"
 #include "net/mail_item.h"
-#include "state/notes.h"
+#include "state/entry.h"
 
 /* A receipt that has come since the last entry. */
 struct waiting {
@@ -34,14 +34,11 @@ static enum fl_code check_signer(struct fl_findings *findings, struct fl_stateme
 				 enum fl_role role, const struct fl_statement *since,
 				 const char **name, struct fl_error *err)
 {
-	struct fl_tables *tables = &findings->state->tables;
-	char *note =
-		fl_format(FL_CERTIFICATE_NOTE "%s", fl_statement_get(statement, "certificate"));
-	const char *card = fl_entry_get(tables, fl_note_find(tables, note), "card");
+	const char *card = fl_history_card(&findings->state->tables,
+					   fl_statement_get(statement, "certificate"));
 	const struct fl_signer *signer;
 	char date[FL_DATE_SIZE];
 
-	free(note);
 	if (card)
 		fl_record_set(&statement->record, "card", card);
 	FL_TRY(fl_statement_verify(statement, &findings->signers, role, &signer, err));

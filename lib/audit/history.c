@@ -12,35 +12,37 @@ const struct fl_stored_format fl_receipt_format = { "flpipe-receipt", 1 };
 
 bool fl_is_history_note(const char *name)
 {
-	return fl_text_starts(name, FL_ENTRY_NOTE) || fl_text_starts(name, FL_RECEIPT_NOTE) ||
-	       fl_text_starts(name, FL_CERTIFICATE_NOTE);
+	return fl_note_subject(name, FL_ENTRY_NOTE) || fl_note_subject(name, FL_RECEIPT_NOTE) ||
+	       fl_note_subject(name, FL_CERTIFICATE_NOTE);
 }
 
-void fl_put_history_note(struct fl_buffer *line, const char *kind, const char *rest_of_name)
+void fl_put_history_note(struct fl_buffer *line, const char *kind, const char *subject)
 {
-	char *name = fl_format("%s%s", kind, rest_of_name);
+	char *name = fl_format("%s %s", kind, subject);
 
 	fl_put(line, "@", "note");
 	fl_put(line, "name", name);
 	free(name);
 }
 
+const char *fl_history_card(struct fl_tables *tables, const char *sha256)
+{
+	return fl_entry_get(tables, fl_note_about(tables, FL_CERTIFICATE_NOTE, sha256), "card");
+}
+
 void fl_put_certificate_note(struct fl_buffer *lines, struct fl_tables *tables,
 			     const struct fl_signer *signer)
 {
-	char *name = fl_format(FL_CERTIFICATE_NOTE "%s", signer->sha256);
+	if (fl_note_about(tables, FL_CERTIFICATE_NOTE, signer->sha256))
+		return;
 
-	if (!fl_note_find(tables, name)) {
-		char *card = fl_card_of(signer->certificate);
+	char *card = fl_card_of(signer->certificate);
 
-		fl_put_history_note(lines, FL_CERTIFICATE_NOTE, signer->sha256);
-		fl_put(lines, signer->holder.role == FL_ROLE_SITE ? "id" : "admin",
-		       signer->holder.name);
-		fl_put(lines, "card", card);
-		fl_put_end(lines);
-		free(card);
-	}
-	free(name);
+	fl_put_history_note(lines, FL_CERTIFICATE_NOTE, signer->sha256);
+	fl_put(lines, signer->holder.role == FL_ROLE_SITE ? "id" : "admin", signer->holder.name);
+	fl_put(lines, "card", card);
+	fl_put_end(lines);
+	free(card);
 }
 
 void fl_put_erased_receipt(struct fl_buffer *line, const char *run, const char *sha256)

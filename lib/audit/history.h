@@ -4,12 +4,11 @@
 #include "keys/statement.h"
 #include "state/tables.h"
 
-/* The state keeps them in notes whose names start with these words, and go on with the run's name
- * or the certificate's SHA-256. Compacting keeps every line of such a note, and not only the last.
- */
-#define FL_ENTRY_NOTE "entry "
-#define FL_RECEIPT_NOTE "receipt "
-#define FL_CERTIFICATE_NOTE "certificate "
+/* The state keeps them in notes of these kinds, whose subject is the run's name or the
+ * certificate's SHA-256. Compacting keeps every line of such a note, and not only the last. */
+#define FL_ENTRY_NOTE "entry"
+#define FL_RECEIPT_NOTE "receipt"
+#define FL_CERTIFICATE_NOTE "certificate"
 
 /* A site's folder for a run, and the file in it with the site's receipts and the entries it saw. */
 #define FL_SITE_RUN_FOLDER "%s/runs/%s"
@@ -24,7 +23,9 @@ extern const struct fl_stored_format fl_entry_format, fl_receipt_format;
 
 bool fl_is_history_note(const char *name);
 /* Begin the state's line for a note of that kind. */
-void fl_put_history_note(struct fl_buffer *line, const char *kind, const char *rest_of_name);
+void fl_put_history_note(struct fl_buffer *line, const char *kind, const char *subject);
+/* The certificate with this SHA-256 as a card, or NULL if the state lacks it. */
+const char *fl_history_card(struct fl_tables *tables, const char *sha256);
 /* Append the note of the signer's certificate, unless the state has it. A site's has its id, so
  * that it is erased with the site. */
 void fl_put_certificate_note(struct fl_buffer *lines, struct fl_tables *tables,

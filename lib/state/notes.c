@@ -1,6 +1,9 @@
 #include "state/notes.h"
 
+#include <stdlib.h>
+
 #include "base/checksum.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 static struct fl_note_row *find_row(struct fl_tables *tables, const char *name)
@@ -27,6 +30,22 @@ uint64_t fl_note_find(struct fl_tables *tables, const char *name)
 	const struct fl_note_row *row = find_row(tables, name);
 
 	return row ? row->entry : 0;
+}
+
+uint64_t fl_note_about(struct fl_tables *tables, const char *kind, const char *subject)
+{
+	char *name = fl_format("%s %s", kind, subject);
+	const uint64_t entry = fl_note_find(tables, name);
+
+	free(name);
+	return entry;
+}
+
+const char *fl_note_subject(const char *name, const char *kind)
+{
+	const size_t length = strlen(kind);
+
+	return fl_text_starts(name, kind) && name[length] == ' ' ? name + length + 1 : NULL;
 }
 
 void fl_note_put(struct fl_tables *tables, const struct fl_field *fields, size_t count)

@@ -11,7 +11,7 @@ const char fl_run_keys[] = "state run workflow venue status done rounds clock en
 
 enum fl_code fl_run_check_known(struct fl_state *state, const char *run, struct fl_error *err)
 {
-	if (!run || fl_run_note_find(&state->tables, "run", run))
+	if (!run || fl_note_about(&state->tables, "run", run))
 		return FL_OK;
 	return fl_fail(err, FL_ENOINPUT, "%s: there is no run %s", state->log.path, run);
 }
@@ -26,7 +26,7 @@ const char *fl_run_wanted_at(struct fl_tables *tables, uint32_t place, const cha
 /* What the run's note says, which is the truth unless the run holds its lock. */
 static enum fl_run_status noted_status(struct fl_tables *tables, const char *run)
 {
-	const uint64_t progress = fl_run_note_find(tables, "progress", run);
+	const uint64_t progress = fl_note_about(tables, "progress", run);
 
 	return fl_entry_get(tables, progress, "complete") ? FL_RUN_COMPLETE :
 	       fl_entry_get(tables, progress, "stopped")  ? FL_RUN_STOPPED :
@@ -59,8 +59,8 @@ void fl_run_put_fields(struct fl_buffer *line, struct fl_state *state, const cha
 {
 	static const char *const names[] = { "running", "complete", "stopped", "interrupted" };
 	struct fl_tables *tables = &state->tables;
-	const uint64_t fixed = fl_run_note_find(tables, "run", run);
-	const uint64_t progress = fl_run_note_find(tables, "progress", run);
+	const uint64_t fixed = fl_note_about(tables, "run", run);
+	const uint64_t progress = fl_note_about(tables, "progress", run);
 	const char *best = fl_entry_get(tables, fixed, "best");
 	const struct fl_round_list rounds = fl_round_list_of(tables, run);
 	pid_t pid;

@@ -25,8 +25,8 @@ static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct
 static void put_condition(struct fl_buffer *text, const struct fl_run_record *progress,
 			  const struct fl_round *round, struct fl_state *state, const char *run)
 {
-	const char *ended = fl_entry_get(
-		&state->tables, fl_run_note_find(&state->tables, "progress", run), "ended");
+	const char *ended = fl_entry_get(&state->tables,
+					 fl_note_about(&state->tables, "progress", run), "ended");
 	pid_t pid;
 
 	switch (fl_run_status_of(state, run, &pid)) {
@@ -89,7 +89,7 @@ static void put_members(struct fl_buffer *text, const struct fl_round *round, ui
 
 static void put_takeover(struct fl_buffer *text, struct fl_tables *tables, const char *run)
 {
-	const uint64_t entry = fl_run_note_find(tables, "aggregator", run);
+	const uint64_t entry = fl_note_about(tables, "aggregator", run);
 	const char *id = fl_entry_get(tables, entry, "id");
 	const char *reason = fl_entry_get(tables, entry, "reason");
 

@@ -104,7 +104,7 @@ static enum fl_code complete_store(const struct backup *backup, const char *run,
 				   struct fl_error *err)
 {
 	struct fl_tables *tables = &backup->state->tables;
-	const char *rule = fl_entry_get(tables, fl_run_note_find(tables, "run", run), "rule");
+	const char *rule = fl_entry_get(tables, fl_note_about(tables, "run", run), "rule");
 	struct pair stores = { fl_run_store_folder(folders->from, run),
 			       fl_run_store_folder(folders->to, run) };
 	const struct fl_store copy = { stores.to, folders->flags };

@@ -156,7 +156,7 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 	const char *kind = record.fields[0].value;
 
 	fl_buffer_resize(&erasure->line, 0);
-	if (fl_text_is(kind, "note") && fl_text_starts(record.fields[1].value, FL_RECEIPT_NOTE) &&
+	if (fl_text_is(kind, "note") && fl_note_subject(record.fields[1].value, FL_RECEIPT_NOTE) &&
 	    is_erased(erasure, fl_record_get(&record, "id")))
 		return erase_receipt(erasure, line, err);
 	if (is_erased(erasure, fl_record_get(&record, "id")) ||

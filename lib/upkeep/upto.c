@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "flow/coordinator/run_record.h"
 #include "state/entry.h"
+#include "state/notes.h"
 #include "state/rewrite.h"
 #include "upkeep/upkeep.h"
 
@@ -51,7 +52,7 @@ static void find_run(struct search *search, struct fl_tables *tables, const char
 	const char *slash = key ? strrchr(key, '/') : NULL;
 	char *run = slash ? fl_strndup(key, (size_t)(slash - key)) : NULL;
 
-	if (run && fl_run_note_find(tables, "run", run)) {
+	if (run && fl_note_about(tables, "run", run)) {
 		search->note = fl_format("progress %s", run);
 		search->done = fl_round_number(slash + 1);
 	}

@@ -118,14 +118,12 @@ static enum fl_code store_plan(struct fl_run *run, struct fl_error *err)
 /* The entry as the sites get it: with its certificate, and without its list. */
 static char *line_for_sites(struct fl_tables *tables, struct fl_record *note)
 {
-	char *name = fl_format(FL_CERTIFICATE_NOTE "%s", fl_record_get(note, "certificate"));
 	struct fl_buffer line = { 0 };
 
 	fl_record_remove(note, "name");
 	fl_record_remove(note, "receipts");
 	fl_put_record(&line, note);
-	fl_put_given(&line, "card", fl_entry_get(tables, fl_note_find(tables, name), "card"));
-	free(name);
+	fl_put_given(&line, "card", fl_history_card(tables, fl_record_get(note, "certificate")));
 	return line.data;
 }
 
@@ -137,11 +135,7 @@ enum fl_code fl_entries_open(struct fl_run *run, struct fl_error *err)
 
 	if (!run->plan->signs || run->context.entry)
 		return FL_OK;
-
-	char *name = fl_format(FL_ENTRY_NOTE "%s", run->plan->name);
-
-	fl_entry_load(tables, fl_note_find(tables, name), &note);
-	free(name);
+	fl_entry_load(tables, fl_note_about(tables, FL_ENTRY_NOTE, run->plan->name), &note);
 	if (fl_text_is(fl_record_get(&note, "token"),
 		       fl_print_checksum(token, run->record.token)) &&
 	    fl_record_real(&note, "round") == run->record.done &&

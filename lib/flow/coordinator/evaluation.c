@@ -11,6 +11,7 @@
 #include "record/writer.h"
 #include "select/metrics.h"
 #include "state/entry.h"
+#include "state/notes.h"
 
 struct fl_evaluation {
 	struct fl_round cohort; /* It owns the ids of sites that were drawn. */
@@ -80,7 +81,7 @@ static void load_cell(struct fl_run *run, struct fl_turn *turn)
 	struct fl_tables *tables = &run->state->tables;
 	const struct fl_label *model = &run->view.base.model;
 	char *name = cell_name(run, turn);
-	const uint64_t entry = fl_run_note_find(tables, "cell", name);
+	const uint64_t entry = fl_note_about(tables, "cell", name);
 	const char *report = fl_entry_get(tables, entry, "report");
 	const char *params = fl_entry_get(tables, entry, "params");
 	struct fl_record cell;

@@ -9,6 +9,7 @@
 #include "flow/task/shell.h"
 #include "record/reader.h"
 #include "state/entry.h"
+#include "state/notes.h"
 
 enum fl_code fl_hook_blame(const struct fl_run *run, enum fl_hook hook, struct fl_error *err)
 {
@@ -121,8 +122,7 @@ bool fl_hook_recall(struct fl_run *run, enum fl_hook hook, const char *question,
 	uint64_t asked;
 
 	fl_entry_load(&run->state->tables,
-		      fl_run_note_find(&run->state->tables, note_kind(hook), run->plan->name),
-		      note);
+		      fl_note_about(&run->state->tables, note_kind(hook), run->plan->name), note);
 	return fl_record_get(note, "asked") &&
 	       fl_parse_checksum(fl_record_get(note, "asked"), &asked) &&
 	       asked == question_checksum(run, question);

@@ -25,15 +25,6 @@ void fl_record_model(struct fl_recorded_model *recorded, const struct fl_task_in
 	fl_set_id(recorded->maker, model->maker);
 }
 
-uint64_t fl_run_note_find(struct fl_tables *tables, const char *kind, const char *run)
-{
-	char *name = fl_format("%s %s", kind, run);
-	const uint64_t entry = fl_note_find(tables, name);
-
-	free(name);
-	return entry;
-}
-
 enum fl_code fl_run_note(struct fl_state *state, const char *kind, const char *run,
 			 const struct fl_buffer *fields, struct fl_error *err)
 {
@@ -75,10 +66,10 @@ static uint64_t checksum_of(const char *text)
 
 void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, const char *run)
 {
-	const char *token = fl_entry_get(tables, fl_run_note_find(tables, "run", run), "token");
+	const char *token = fl_entry_get(tables, fl_note_about(tables, "run", run), "token");
 	struct fl_record line;
 
-	fl_entry_load(tables, fl_run_note_find(tables, "progress", run), &line);
+	fl_entry_load(tables, fl_note_about(tables, "progress", run), &line);
 
 	const char *stopped = fl_record_get(&line, "stopped");
 
@@ -194,7 +185,7 @@ static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 static enum fl_code compare_run(struct fl_state *state, const char *run,
 				const struct fl_record *fixed, struct fl_error *err)
 {
-	const uint64_t entry = fl_run_note_find(&state->tables, "run", run);
+	const uint64_t entry = fl_note_about(&state->tables, "run", run);
 
 	for (const struct fl_field *field = fixed->fields; field < fixed->fields + fixed->count;
 	     field++) {
@@ -213,8 +204,8 @@ static enum fl_code compare_run(struct fl_state *state, const char *run,
 static enum fl_code compare_side_files(struct fl_state *state, const char *run,
 				       const struct fl_label *first, struct fl_error *err)
 {
-	const char *kept = fl_entry_get(&state->tables,
-					fl_run_note_find(&state->tables, "run", run), "model_side");
+	const char *kept = fl_entry_get(&state->tables, fl_note_about(&state->tables, "run", run),
+					"model_side");
 
 	if (!kept || checksum_of(kept) == fl_label_side(first))
 		return FL_OK;
@@ -346,7 +337,7 @@ enum fl_code fl_run_folder_store(struct fl_state *state, const char *run, const 
 
 const char *fl_run_folder_find(struct fl_tables *tables, const char *run)
 {
-	return fl_entry_get(tables, fl_run_note_find(tables, "folder", run), "path");
+	return fl_entry_get(tables, fl_note_about(tables, "folder", run), "path");
 }
 
 const char *fl_run_of_note(struct fl_tables *tables, uint32_t place)

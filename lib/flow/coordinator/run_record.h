@@ -66,8 +66,7 @@ void fl_record_model(struct fl_recorded_model *recorded, const struct fl_task_in
 /* Copy an id into a field of the record. NULL gives an empty one. */
 void fl_set_id(char field[FL_ID_MAX + 1], const char *id);
 
-/* Find the run's note of this kind, or 0 if it has none; and write such a note. */
-uint64_t fl_run_note_find(struct fl_tables *tables, const char *kind, const char *run);
+/* Write the run's note of this kind, which fl_note_about finds. */
 enum fl_code fl_run_note(struct fl_state *state, const char *kind, const char *run,
 			 const struct fl_buffer *fields, struct fl_error *err) FL_MUST_USE;
 /* The key of the state's round that is the run's round `number`. The caller frees it. */
