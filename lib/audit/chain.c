@@ -134,11 +134,10 @@ static enum fl_code check_list(struct chain *chain, const char *list, struct fl_
 	struct fl_findings *findings = chain->findings;
 	const bool is_serial = fl_statement_has(&findings->plan, "workflow", "cyclic");
 	const char *base = fl_statement_get(&findings->entry, "base");
-	const struct fl_digest digest = fl_sha256(list, strlen(list));
 	const size_t count = strlen(list) / FL_DIGEST_TEXT_SIZE;
 	char sha256[FL_DIGEST_TEXT_SIZE];
 
-	FL_TRY(expect(&findings->entry, "list", fl_print_digest(sha256, &digest),
+	FL_TRY(expect(&findings->entry, "list", fl_print_sha256(sha256, list, strlen(list)),
 		      "the entry's list of receipts was changed", err));
 	findings->updates = fl_alloc(count, sizeof(*findings->updates));
 	for (size_t i = 0; i < count; i++) {

@@ -20,15 +20,6 @@ static const char *extension_of(const struct fl_findings *findings)
 	return fl_statement_get(&findings->plan, "extension");
 }
 
-static enum fl_code hash(const char *path, char sha256[FL_DIGEST_TEXT_SIZE], struct fl_error *err)
-{
-	struct fl_digest digest;
-
-	FL_TRY(fl_sha256_path(path, &digest, err));
-	fl_print_digest(sha256, &digest);
-	return FL_OK;
-}
-
 /* A missing file is a fault, which outranks a round that cannot be redone by its nature. */
 static void note_gap(struct fl_findings *findings, const struct fl_error *gap)
 {
@@ -41,7 +32,7 @@ static enum fl_code check_file(struct round_files *files, const char *path, cons
 {
 	struct fl_findings *findings = files->findings;
 	char sha256[FL_DIGEST_TEXT_SIZE];
-	const enum fl_code code = path ? hash(path, sha256, err) : FL_OK;
+	const enum fl_code code = path ? fl_print_sha256_path(sha256, path, err) : FL_OK;
 
 	if (code == FL_OK && path && !fl_text_is(sha256, wanted))
 		return fl_fail(err, FL_EDATA, "%s: not %s that the history names", path, what);
@@ -116,7 +107,7 @@ static enum fl_code compare(const char *path, const char *wanted, const char *wh
 {
 	char sha256[FL_DIGEST_TEXT_SIZE];
 
-	FL_TRY(hash(path, sha256, err));
+	FL_TRY(fl_print_sha256_path(sha256, path, err));
 	return fl_text_is(sha256, wanted) ?
 		       FL_OK :
 		       fl_fail(err, FL_EDATA, "its updates do not give %s that its entry names",
@@ -218,7 +209,7 @@ static enum fl_code find_round(const struct fl_findings *findings, const char *f
 {
 	char *path = fl_format("%s/%s%s", folder, name, extension_of(findings));
 	char sha256[FL_DIGEST_TEXT_SIZE];
-	enum fl_code code = hash(path, sha256, err);
+	enum fl_code code = fl_print_sha256_path(sha256, path, err);
 
 	*round = fl_findings_round(findings);
 	while (code == FL_OK && !fl_text_is(findings->entries[*round].result, sha256))

@@ -115,6 +115,23 @@ char *fl_print_digest(char text[FL_DIGEST_TEXT_SIZE], const struct fl_digest *di
 	return text;
 }
 
+char *fl_print_sha256(char text[FL_DIGEST_TEXT_SIZE], const void *bytes, size_t size)
+{
+	const struct fl_digest digest = fl_sha256(bytes, size);
+
+	return fl_print_digest(text, &digest);
+}
+
+enum fl_code fl_print_sha256_path(char text[FL_DIGEST_TEXT_SIZE], const char *path,
+				  struct fl_error *err)
+{
+	struct fl_digest digest;
+
+	FL_TRY(fl_sha256_path(path, &digest, err));
+	fl_print_digest(text, &digest);
+	return FL_OK;
+}
+
 bool fl_parse_digest(const char *text, struct fl_digest *digest)
 {
 	size_t size = 0;

@@ -27,6 +27,10 @@ enum fl_code fl_sha256_path(const char *path, struct fl_digest *digest,
 /* In hexadecimal, and back. The first returns `text`; the second accepts NULL, and refuses it. */
 char *fl_print_digest(char text[FL_DIGEST_TEXT_SIZE], const struct fl_digest *digest);
 bool fl_parse_digest(const char *text, struct fl_digest *digest);
+/* fl_sha256 and fl_sha256_path in hexadecimal. The first returns `text`. */
+char *fl_print_sha256(char text[FL_DIGEST_TEXT_SIZE], const void *bytes, size_t size);
+enum fl_code fl_print_sha256_path(char text[FL_DIGEST_TEXT_SIZE], const char *path,
+				  struct fl_error *err) FL_MUST_USE;
 
 /* HKDF-SHA256. `purpose` is its info, and may be empty. */
 struct fl_digest fl_derive_key(const struct fl_digest *secret, const struct fl_digest *salt,

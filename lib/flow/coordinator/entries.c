@@ -152,11 +152,10 @@ static enum fl_code put_moments(struct fl_buffer *line, const struct fl_run *run
 {
 	char *path = fl_moments_path(&run->store, run->record.done);
 	char sha256[FL_DIGEST_TEXT_SIZE];
-	struct fl_digest digest;
-	const enum fl_code code = fl_sha256_path(path, &digest, err);
+	const enum fl_code code = fl_print_sha256_path(sha256, path, err);
 
 	if (code == FL_OK)
-		fl_put(line, "moments", fl_print_digest(sha256, &digest));
+		fl_put(line, "moments", sha256);
 	free(path);
 	return code;
 }
@@ -169,12 +168,9 @@ static enum fl_code add(struct fl_run *run, struct fl_buffer *line, struct fl_bu
 
 	FL_TRY(fl_receipts_list(run, receipts, err));
 	FL_TRY(put_common(line, run, err));
-
-	const struct fl_digest list = fl_sha256(receipts->data, receipts->size);
-
 	fl_put(line, "base", fl_statement_get(previous, "result"));
 	fl_put(line, "previous", previous->sha256);
-	fl_put(line, "list", fl_print_digest(sha256, &list));
+	fl_put(line, "list", fl_print_sha256(sha256, receipts->data, receipts->size));
 	fl_put_given(line, "params", run->plan->params.data);
 	fl_put_given(line, "kept", run->plan->keeps_updates ? "yes" : NULL);
 	if (run->plan->save_every && run->record.done % run->plan->save_every == 0)

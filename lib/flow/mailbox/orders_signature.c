@@ -3,13 +3,6 @@
 
 static const struct fl_stored_format signature_format = { "flpipe-orders-signature", 1 };
 
-static char *print_sha256(char sha256[FL_DIGEST_TEXT_SIZE], const char *text, size_t size)
-{
-	const struct fl_digest digest = fl_sha256(text, size);
-
-	return fl_print_digest(sha256, &digest);
-}
-
 enum fl_code fl_orders_sign(struct fl_buffer *text, const char *site, const struct fl_kit *kit,
 			    struct fl_error *err)
 {
@@ -18,7 +11,7 @@ enum fl_code fl_orders_sign(struct fl_buffer *text, const char *site, const stru
 
 	fl_put_format(&line, &signature_format);
 	fl_put(&line, "site", site);
-	fl_put(&line, "sha256", print_sha256(sha256, text->data, text->size));
+	fl_put(&line, "sha256", fl_print_sha256(sha256, text->data, text->size));
 
 	const enum fl_code code = fl_statement_sign(&line, &signature_format, kit, err);
 
@@ -37,7 +30,7 @@ static enum fl_code check(const struct fl_statement *statement, const char *text
 
 	if (end && !end[1] && fl_statement_has(statement, "site", site) &&
 	    fl_statement_has(statement, "sha256",
-			     print_sha256(sha256, text, (size_t)(line - text))))
+			     fl_print_sha256(sha256, text, (size_t)(line - text))))
 		return FL_OK;
 	return fl_fail(err, FL_EDATA, "it is for other orders");
 }

@@ -39,10 +39,9 @@ static enum fl_code append(const struct fl_site *site, struct fl_transfer transf
 enum fl_code fl_log_letter(const struct fl_site *site, struct fl_transfer transfer,
 			   const char *item, const struct fl_buffer *text, struct fl_error *err)
 {
-	const struct fl_digest sha256 = fl_sha256(text->data, text->size);
 	struct fl_model_digest contents = { .bytes = text->size };
 
-	fl_print_digest(contents.sha256, &sha256);
+	fl_print_sha256(contents.sha256, text->data, text->size);
 	return append(site, transfer, item, &contents, false, err);
 }
 

@@ -26,14 +26,13 @@ static void put_round(struct fl_buffer *fields, const struct fl_task *task)
 enum fl_code fl_task_put_plan_fields(struct fl_buffer *fields, const struct fl_task *task,
 				     const struct fl_store *store, struct fl_error *err)
 {
-	char *path = fl_store_path(store, &task->inputs[0].model), text[FL_DIGEST_TEXT_SIZE];
-	struct fl_digest base;
-	const enum fl_code code = fl_sha256_path(path, &base, err);
+	char *path = fl_store_path(store, &task->inputs[0].model), base[FL_DIGEST_TEXT_SIZE];
+	const enum fl_code code = fl_print_sha256_path(base, path, err);
 
 	free(path);
 	FL_TRY(code);
 	put_round(fields, task);
-	fl_put(fields, "base", fl_print_digest(text, &base));
+	fl_put(fields, "base", base);
 	fl_put_u64(fields, "rounds", task->rounds);
 	fl_put(fields, "recipe", task->recipe ? task->recipe : "none");
 	fl_put(fields, "params", task->params ? task->params : "none");

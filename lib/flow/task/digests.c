@@ -35,7 +35,6 @@ enum fl_code fl_digest_model(struct fl_digests *digests, const char *path,
 			     const struct fl_label *label, struct fl_model_digest *digest,
 			     struct fl_error *err)
 {
-	struct fl_digest sha256;
 	struct stat status;
 
 	*digest = (struct fl_model_digest){ *label };
@@ -43,8 +42,7 @@ enum fl_code fl_digest_model(struct fl_digests *digests, const char *path,
 		return fl_fail_input(err, "%s", path);
 	FL_TRY(S_ISDIR(status.st_mode) ? fl_folder_walk(path, add_size, &digest->bytes, err) :
 					 add_size(&digest->bytes, path, &status, err));
-	FL_TRY(fl_sha256_path(path, &sha256, err));
-	fl_print_digest(digest->sha256, &sha256);
+	FL_TRY(fl_print_sha256_path(digest->sha256, path, err));
 	put_first(digests, digest);
 	return FL_OK;
 }
