@@ -173,7 +173,7 @@ static enum fl_code add(struct fl_run *run, struct fl_buffer *line, struct fl_bu
 	fl_put(line, "list", fl_print_sha256(sha256, receipts->data, receipts->size));
 	fl_put_given(line, "params", run->plan->params.data);
 	fl_put_given(line, "kept", run->plan->keeps_updates ? "yes" : NULL);
-	if (run->plan->save_every && run->record.done % run->plan->save_every == 0)
+	if (fl_plan_saves(run->plan, run->record.done))
 		fl_put(line, "saved", "yes");
 	if (run->plan->recipe.optimizer)
 		FL_TRY(put_moments(line, run, err));

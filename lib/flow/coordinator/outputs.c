@@ -46,7 +46,7 @@ enum fl_code fl_run_export(struct fl_run *run, struct fl_error *err)
 
 static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 {
-	if (!run->plan->save_every || run->record.done % run->plan->save_every)
+	if (!fl_plan_saves(run->plan, run->record.done))
 		return FL_OK;
 
 	char *name = fl_format("rounds/%u", run->record.done);

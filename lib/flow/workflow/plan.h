@@ -81,6 +81,12 @@ static inline bool fl_plan_is_remote(const struct fl_plan *plan)
 	return plan->venue >= FL_AT_SITES;
 }
 
+/* Whether --save-every keeps this round's result. */
+static inline bool fl_plan_saves(const struct fl_plan *plan, uint32_t round)
+{
+	return plan->save_every && round % plan->save_every == 0;
+}
+
 /* Whether the updates are averaged by their reports' weights. */
 static inline bool fl_plan_is_weighted(const struct fl_plan *plan)
 {
