@@ -9,7 +9,7 @@
 #include "state/entry.h"
 
 /* A receipt that has come since the last entry. */
-struct waiting {
+struct pending_receipt {
 	char sha256[FL_DIGEST_TEXT_SIZE]; /* First, so that strcmp compares these structs. */
 	char *line; /* NULL if it was erased. */
 };
@@ -17,7 +17,7 @@ struct waiting {
 struct chain {
 	struct fl_findings *findings;
 	struct fl_buffer entry_start, receipt_start; /* What the run's lines begin with. */
-	struct waiting *receipts;
+	struct pending_receipt *receipts;
 	size_t count, capacity;
 	fl_entry_visitor *visit;
 	void *context;
@@ -82,7 +82,7 @@ static enum fl_code check_receipt(struct fl_findings *findings, struct fl_statem
 		      FL_OK;
 }
 
-static enum fl_code add_update(struct fl_findings *findings, const struct waiting *found,
+static enum fl_code add_update(struct fl_findings *findings, const struct pending_receipt *found,
 			       const char *base, struct fl_error *err)
 {
 	struct fl_audited_update *update = &findings->updates[findings->update_count++];
@@ -141,7 +141,7 @@ static enum fl_code check_list(struct chain *chain, const char *list, struct fl_
 		      "the entry's list of receipts was changed", err));
 	findings->updates = fl_alloc(count, sizeof(*findings->updates));
 	for (size_t i = 0; i < count; i++) {
-		const struct waiting *found =
+		const struct pending_receipt *found =
 			bsearch(list + i * FL_DIGEST_TEXT_SIZE, chain->receipts, chain->count,
 				sizeof(*found), compare_receipts);
 
@@ -264,24 +264,32 @@ static enum fl_code take_entry(struct chain *chain, const char *line, struct fl_
 	return fl_statement_parse(&findings->plan, line, &fl_entry_format, err);
 }
 
+static void add_receipt(struct chain *chain, const char *sha256, const char *line)
+{
+	struct pending_receipt receipt = { .line = line ? fl_strdup(line) : NULL };
+
+	snprintf(receipt.sha256, sizeof(receipt.sha256), "%s", sha256);
+	chain->receipts =
+		fl_grow(chain->receipts, &chain->capacity, chain->count + 1, sizeof(receipt));
+	chain->receipts[chain->count++] = receipt;
+}
+
+/* The line of an erased receipt is no statement, and has only the receipt's SHA-256. */
 static enum fl_code take_receipt(struct chain *chain, const char *line, struct fl_error *err)
 {
-	struct waiting found = { 0 };
 	struct fl_statement receipt;
 	enum fl_code code = fl_statement_parse(&receipt, line, &fl_receipt_format, err);
 	const char *erased = fl_record_get(&receipt.record, "erased");
 
-	if (code == FL_OK &&
-	    fl_stored_real(fl_statement_get(&receipt, "round")) != chain->findings->count)
-		code = fl_fail(err, FL_EDATA,
-			       "it is out of place, or an entry before it is missing");
-	snprintf(found.sha256, sizeof(found.sha256), "%s", erased ? erased : receipt.sha256);
-	if (erased || code == FL_OK) {
-		found.line = erased ? NULL : fl_strdup(line);
-		chain->receipts =
-			fl_grow(chain->receipts, &chain->capacity, chain->count + 1, sizeof(found));
-		chain->receipts[chain->count++] = found;
+	if (erased) {
+		add_receipt(chain, erased, NULL);
 		code = FL_OK;
+	} else if (code == FL_OK) {
+		if (fl_stored_real(fl_statement_get(&receipt, "round")) == chain->findings->count)
+			add_receipt(chain, receipt.sha256, line);
+		else
+			code = fl_fail(err, FL_EDATA,
+				       "it is out of place, or an entry before it is missing");
 	}
 	fl_statement_free(&receipt);
 	return code == FL_OK ? FL_OK : fl_fail_at(err, "a receipt");
@@ -330,7 +338,7 @@ enum fl_code fl_chain_check(struct fl_findings *findings, fl_entry_visitor *visi
 			    struct fl_error *err)
 {
 	const struct fl_log *log = &findings->state->log;
-	struct chain chain = { findings, .receipts = fl_alloc(1, sizeof(struct waiting)),
+	struct chain chain = { findings, .receipts = fl_alloc(1, sizeof(struct pending_receipt)),
 			       .visit = visit, .context = context };
 
 	fl_put_history_note(&chain.entry_start, FL_ENTRY_NOTE, findings->run);

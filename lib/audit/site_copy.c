@@ -43,8 +43,10 @@ static enum fl_code load_line(struct fl_site_copy *copy, struct fl_findings *fin
 	if (code == FL_OK)
 		code = add(copy, findings, &statement, is_receipt, err);
 	fl_statement_free(&statement);
-	if (code == FL_OK || is_receipt)
-		return code == FL_OK ? FL_OK : fl_fail_at(err, "%s:%zu", copy->path, number);
+	if (code == FL_OK)
+		return FL_OK;
+	if (is_receipt)
+		return fl_fail_at(err, "%s:%zu", copy->path, number);
 	fl_warn(findings->options->observer, "%s:%zu: this entry proves nothing: %s", copy->path,
 		number, err->message);
 	return FL_OK;
