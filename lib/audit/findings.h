@@ -22,17 +22,20 @@ struct fl_findings {
 	struct fl_signers signers;
 	X509_CRL *revoked; /* May be NULL. */
 
-	struct fl_audited_entry *entries; /* Those that hold, by round. The first is the plan's. */
+	/* The entries that have passed their checks, by round. The first is the plan's. */
+	struct fl_audited_entry *entries;
 	uint32_t count;
-	struct fl_statement plan, previous, entry; /* The last is the newest that holds. */
-	struct fl_audited_update *updates; /* Those of that entry, in the order of their use. */
+	struct fl_statement plan, previous, entry; /* The first entry, and the newest two. */
+	struct fl_audited_update *updates; /* Those of `entry`, in the order of their use. */
 	size_t update_count;
 	struct fl_buffer admins; /* Who has signed entries, between commas. */
 	uint32_t steered; /* The rounds whose clip or rate was not the plan's. */
 
 	uint32_t recomputed;
 	char *best; /* Which round's model was kept as the best, in words; or NULL. */
-	struct fl_error gap; /* The first file that is gone, or else round that cannot be redone. */
+	/* The audit's outcome if no check fails: it names the first kept file that is gone, or else
+	 * says that a round could not be recomputed. */
+	struct fl_error gap;
 };
 
 /* The round of the newest entry. */

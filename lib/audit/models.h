@@ -3,8 +3,9 @@
 #pragma once
 #include "audit/findings.h"
 
-/* Do so for the newest entry. What cannot be done for lack of a file, or at all, gets a warning,
- * and is noted as a gap. `scratch` is a folder to write in, or NULL without --recompute. */
+/* Check the files of the newest entry's round, and recompute it if there is a `scratch` folder to
+ * write in. A file that is gone or a round that cannot be recomputed does not end the audit, and is
+ * noted in findings->gap. */
 enum fl_code fl_audit_round_files(struct fl_findings *findings, const char *scratch,
 				  struct fl_error *err) FL_MUST_USE;
 /* Check last.EXT and best.EXT in `folder`, if they are there: each must be a round's result, and

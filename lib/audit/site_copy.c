@@ -104,7 +104,8 @@ enum fl_code fl_site_copy_check_round(struct fl_site_copy *copy, const struct fl
 	return FL_OK;
 }
 
-/* A receipt names the entry before its round, and an entry itself. */
+/* Check the entry that an item shows the site to have seen. For a receipt that is the entry of the
+ * round before, and for an entry it is that same entry. */
 static enum fl_code check_seen(const struct fl_site_copy *copy,
 			       const struct fl_copied_statement *item,
 			       const struct fl_findings *findings, struct fl_error *err)

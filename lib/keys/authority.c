@@ -378,7 +378,7 @@ static enum fl_code revoke_name(struct authority *ca, const char *name, struct f
 			fl_out_of_memory();
 	}
 	if (retired) {
-		retired->valid = fl_keep_superseded(live);
+		retired->valid = fl_narrow_to_replaced(live);
 		retired->revoked = sk_X509_num(live);
 	}
 	if (!known)

@@ -56,7 +56,7 @@ static const X509 *successor(STACK_OF(X509) *held, int i)
 	return own;
 }
 
-int fl_keep_superseded(STACK_OF(X509) *held)
+int fl_narrow_to_replaced(STACK_OF(X509) *held)
 {
 	int valid = 0;
 

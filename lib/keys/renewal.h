@@ -10,4 +10,4 @@ void fl_find_predecessor(STACK_OF(X509) *issued, const struct fl_identity *holde
 			 struct fl_identity *found);
 /* `held` has one name's unrevoked certificates, oldest first. Those that were replaced stay in it,
  * and the rest are taken out. Returns how many different kits among the rest are still valid. */
-int fl_keep_superseded(STACK_OF(X509) *held);
+int fl_narrow_to_replaced(STACK_OF(X509) *held);

@@ -10,8 +10,8 @@
 /* What is recorded is our own receipt for the result, with the site's salt, budget and signature.
  * So the signature holds only if the site signed just that, and it can put nothing else in the
  * state. */
-static enum fl_code complete(struct fl_buffer *line, struct fl_site_receipt ours,
-			     const struct fl_statement *theirs, struct fl_error *err)
+static enum fl_code put_expected_receipt(struct fl_buffer *line, struct fl_site_receipt ours,
+					 const struct fl_statement *theirs, struct fl_error *err)
 {
 	const char *signature = fl_record_get(&theirs->record, "signature");
 	struct fl_digest unused;
@@ -57,7 +57,7 @@ static enum fl_code check_signed(struct fl_buffer *line, struct fl_signed_histor
 	if (code == FL_OK && !fl_text_is(signer->holder.name, expected->site))
 		code = fl_fail(err, FL_EDATA, "it is signed by %s", signer->holder.name);
 	if (code == FL_OK)
-		code = complete(line, *expected, &theirs, err);
+		code = put_expected_receipt(line, *expected, &theirs, err);
 	if (code == FL_OK)
 		code = fl_statement_parse(&ours, line->data, &fl_receipt_format, err);
 	if (code == FL_OK)

@@ -52,7 +52,8 @@ struct fl_run {
 		struct fl_statement entry; /* The newest. */
 		struct fl_digests digests;
 	} history; /* Zeroed without --sign. */
-	struct fl_traffic traffic, traffic_before; /* When this round closed, and the one before. */
+	/* The runner's totals when this round closed, and when the round before it did. */
+	struct fl_traffic traffic, traffic_before;
 	uint64_t outsiders; /* A checksum of the last warning of who else gets the results. */
 
 	double exported; /* When last.EXT was written, on fl_monotonic. */

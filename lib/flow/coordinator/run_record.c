@@ -258,6 +258,7 @@ static uint64_t mix_names(uint64_t checksum, const struct fl_names *names)
 	return checksum + 1;
 }
 
+/* A plan without --deliver must keep the checksum that the first release stored for it. */
 static uint64_t roles_checksum(const struct fl_plan *plan)
 {
 	const char *start = plan->start ? plan->start : "";

@@ -276,8 +276,8 @@ static enum fl_code add_digests(struct fl_dispatch *dispatch, const struct fl_ta
 	return FL_OK;
 }
 
-/* Orders are signed for a site that asks for it, if we have an admin's kit. A seal proves as much.
- */
+/* Orders are signed for a site that asks for it, if we have an admin's kit. Sealed orders need no
+ * signature, since the seal names the admin. */
 static enum fl_code put_orders(struct fl_buffer *text, struct fl_dispatch *dispatch,
 			       const struct fl_contact *contact, const struct fl_orders *orders,
 			       struct fl_error *err)

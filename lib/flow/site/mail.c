@@ -121,8 +121,8 @@ enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
 	return FL_OK;
 }
 
-/* A site that insists on its admins also refuses their orders for an earlier run of this name, and
- * those that it has cleaned up after, which would have it train again. */
+/* Orders are a replay if the site has had later ones for the run. With --allow-admins, so are those
+ * for an earlier run of this name, and those of a run that has ended, which would train again. */
 static bool is_replay(const struct fl_site *site, const struct fl_orders *last,
 		      const struct fl_orders *orders)
 {

@@ -44,7 +44,7 @@ bool fl_kept_results_is_empty(const struct fl_kept_results *results)
 static void unlist_all(struct fl_kept_results *results)
 {
 	while (results->count > 0)
-		fl_charge_free(results->kept[--results->count].charge);
+		fl_disk_charge_free(results->kept[--results->count].charge);
 }
 
 void fl_kept_results_free(struct fl_kept_results *results)
@@ -74,7 +74,7 @@ bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq)
 	return false;
 }
 
-static void insert(struct fl_kept_results *results, uint64_t seq, struct fl_charge *charge)
+static void insert(struct fl_kept_results *results, uint64_t seq, struct fl_disk_charge *charge)
 {
 	size_t place = results->count++;
 
@@ -121,7 +121,7 @@ static void remove_oldest(struct fl_kept_results *results)
 				   .done = on_file_removed,
 				   .context = results };
 
-	fl_charge_free(results->kept[0].charge);
+	fl_disk_charge_free(results->kept[0].charge);
 	memmove(results->kept, results->kept + 1, --results->count * sizeof(*results->kept));
 	if (!results->has_gone || seq > results->gone) { /* Otherwise the old marker covers it. */
 		job.work = turn_into_marker;
@@ -132,7 +132,8 @@ static void remove_oldest(struct fl_kept_results *results)
 	fl_disk_queue_add(&results->disk, &job);
 }
 
-void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq, struct fl_charge *charge)
+void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq,
+			 struct fl_disk_charge *charge)
 {
 	insert(results, seq, charge);
 	results->used_at = fl_wall_clock();
@@ -177,10 +178,10 @@ static void load_marker(struct fl_kept_results *results, uint64_t seq)
 }
 
 /* A damaged result is charged to nobody, as it does not say whose it is. */
-static struct fl_charge *load_charge(const struct fl_kept_results *results, uint64_t seq,
-				     uint64_t size)
+static struct fl_disk_charge *load_charge(const struct fl_kept_results *results, uint64_t seq,
+					  uint64_t size)
 {
-	struct fl_charge *charge = fl_charge_new(results->server, size);
+	struct fl_disk_charge *charge = fl_disk_charge_new(results->server, size);
 
 	if (!charge)
 		return NULL;
@@ -191,7 +192,7 @@ static struct fl_charge *load_charge(const struct fl_kept_results *results, uint
 
 	if (fl_stored_open(&stored, path, &unused) == FL_OK)
 		for (size_t at = 0; at < stored.kits.size; at += strlen(stored.kits.data + at) + 1)
-			fl_charge_add(charge, stored.kits.data + at);
+			fl_disk_charge_add(charge, stored.kits.data + at);
 	fl_stored_close(&stored);
 	free(path);
 	return charge;

@@ -6,7 +6,7 @@
 
 struct fl_kept_result {
 	uint64_t seq;
-	struct fl_charge *charge;
+	struct fl_disk_charge *charge;
 };
 
 struct fl_kept_results {
@@ -43,6 +43,7 @@ enum fl_code fl_kept_results_load(struct fl_server *server, fl_results_named *re
 char *fl_kept_results_use(struct fl_kept_results *results, uint64_t seq);
 bool fl_kept_results_has(const struct fl_kept_results *results, uint64_t seq);
 /* Note a new result, take over its charge, and queue the removal of those beyond --retain. */
-void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq, struct fl_charge *charge);
+void fl_kept_results_add(struct fl_kept_results *results, uint64_t seq,
+			 struct fl_disk_charge *charge);
 /* Forget every result, and queue the removal of the folder. `request` may be NULL. */
 void fl_kept_results_forget(struct fl_kept_results *results, struct fl_forget_request *request);

@@ -16,7 +16,7 @@ struct fl_transfer {
 	struct fl_collective *collective; /* NULL once it is dropped. */
 	struct fl_workers *workers;
 	struct fl_steps steps;
-	struct fl_charge *charge; /* For the draft. The kept result takes it over. */
+	struct fl_disk_charge *charge; /* For the draft. The kept result takes it over. */
 	struct fl_job job;
 	bool is_on_worker, is_quick;
 	double stepped_at;
@@ -40,7 +40,7 @@ static void discard_draft(struct fl_job *job)
 void fl_transfer_drop(struct fl_transfer *transfer)
 {
 	transfer->collective = NULL;
-	fl_charge_free(transfer->charge);
+	fl_disk_charge_free(transfer->charge);
 	transfer->charge = NULL;
 	if (transfer->is_on_worker)
 		return;
@@ -199,12 +199,13 @@ static enum fl_code charge_draft(struct fl_transfer *transfer)
 	for (size_t i = 0; i < steps->count; i++)
 		if (member_of(transfer, i)->kit)
 			name_bytes += strlen(member_of(transfer, i)->kit);
-	transfer->charge = fl_charge_new(
+	transfer->charge = fl_disk_charge_new(
 		transfer->collective->group->server,
 		fl_draft_size_bound(&steps->draft, steps->length, steps->count, name_bytes));
 	for (size_t i = 0; i < steps->count; i++)
-		steps->inputs[i].kit = fl_charge_add(transfer->charge, member_of(transfer, i)->kit);
-	return fl_charge_check(transfer->charge, &transfer->err);
+		steps->inputs[i].kit =
+			fl_disk_charge_add(transfer->charge, member_of(transfer, i)->kit);
+	return fl_disk_charge_check(transfer->charge, &transfer->err);
 }
 
 static enum fl_code begin(struct fl_transfer *transfer)

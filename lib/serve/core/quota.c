@@ -11,24 +11,24 @@
 struct account {
 	char name[FL_ID_MAX + 1]; /* First, so that the tree can be searched with a bare name. */
 	uint64_t used;
-	const struct fl_charge *latest;
+	const struct fl_disk_charge *latest;
 };
 
-struct fl_charge {
+struct fl_disk_charge {
 	struct fl_server *server;
 	uint64_t size;
 	struct account **accounts;
 	size_t count, capacity;
 };
 
-struct fl_charge *fl_charge_new(struct fl_server *server, uint64_t size)
+struct fl_disk_charge *fl_disk_charge_new(struct fl_server *server, uint64_t size)
 {
 	if (!server->options->has_quota)
 		return NULL;
 
-	struct fl_charge *charge = fl_alloc(1, sizeof(*charge));
+	struct fl_disk_charge *charge = fl_alloc(1, sizeof(*charge));
 
-	*charge = (struct fl_charge){ server, (size + BLOCK - 1) / BLOCK * BLOCK };
+	*charge = (struct fl_disk_charge){ server, (size + BLOCK - 1) / BLOCK * BLOCK };
 	return charge;
 }
 
@@ -52,7 +52,7 @@ static struct account *account_of(struct fl_server *server, const char *name)
 	return account;
 }
 
-const char *fl_charge_add(struct fl_charge *charge, const char *name)
+const char *fl_disk_charge_add(struct fl_disk_charge *charge, const char *name)
 {
 	if (!charge)
 		return NULL;
@@ -69,7 +69,7 @@ const char *fl_charge_add(struct fl_charge *charge, const char *name)
 	return name ? account->name : NULL;
 }
 
-enum fl_code fl_charge_check(const struct fl_charge *charge, struct fl_error *err)
+enum fl_code fl_disk_charge_check(const struct fl_disk_charge *charge, struct fl_error *err)
 {
 	for (size_t i = 0; charge && i < charge->count; i++) {
 		const struct account *account = charge->accounts[i];
@@ -88,7 +88,7 @@ enum fl_code fl_charge_check(const struct fl_charge *charge, struct fl_error *er
 	return FL_OK;
 }
 
-void fl_charge_free(struct fl_charge *charge)
+void fl_disk_charge_free(struct fl_disk_charge *charge)
 {
 	if (!charge)
 		return;

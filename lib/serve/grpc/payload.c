@@ -71,7 +71,7 @@ bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 }
 
 void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch,
-			      struct fl_charge *charge)
+			      struct fl_disk_charge *charge)
 {
 	payload->charge = charge;
 	payload->scratch = scratch;
@@ -117,7 +117,7 @@ bool fl_grpc_payload_equal(const struct fl_grpc_payload *a, const struct fl_grpc
 void fl_grpc_payload_free(struct fl_grpc_payload *payload)
 {
 	fl_scratch_free(payload->scratch);
-	fl_charge_free(payload->charge);
+	fl_disk_charge_free(payload->charge);
 	fl_hasher_free(payload->hasher);
 	if (payload->chunk)
 		return_chunk(payload->memory, payload->chunk, payload->room);

@@ -28,7 +28,7 @@ struct fl_grpc_payload {
 	struct fl_grpc_memory *memory;
 	size_t room; /* The chunk's allocated size, which the budget is charged. */
 	struct fl_scratch *scratch; /* NULL unless it is in the file. */
-	struct fl_charge *charge; /* For the file. */
+	struct fl_disk_charge *charge; /* For the file. */
 	uint64_t offset; /* Of its start in the file. */
 	struct fl_hasher *hasher; /* Of all bytes received, if `chunk` does not hold them all. */
 };
@@ -39,7 +39,7 @@ bool fl_grpc_payload_begin(struct fl_grpc_payload *payload, size_t size,
 			   struct fl_grpc_memory *memory);
 /* After false: send the bytes to this scratch file, which the payload frees with its charge. */
 void fl_grpc_payload_use_file(struct fl_grpc_payload *payload, struct fl_scratch *scratch,
-			      struct fl_charge *charge);
+			      struct fl_disk_charge *charge);
 enum fl_code fl_grpc_payload_add(struct fl_grpc_payload *payload, const void *bytes, size_t size,
 				 struct fl_error *err) FL_MUST_USE;
 /* Keep only that part. */

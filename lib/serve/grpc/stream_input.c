@@ -22,11 +22,11 @@ static bool begin_payload(struct fl_grpc_reader *reader, size_t size, struct fl_
 
 	const struct fl_identity *identity = fl_grpc_channel_identity(channel);
 	struct fl_server *server = channel->front->server;
-	struct fl_charge *charge = fl_charge_new(server, size);
+	struct fl_disk_charge *charge = fl_disk_charge_new(server, size);
 
-	fl_charge_add(charge, identity ? identity->name : NULL);
-	if (fl_charge_check(charge, &fault->error) != FL_OK) {
-		fl_charge_free(charge);
+	fl_disk_charge_add(charge, identity ? identity->name : NULL);
+	if (fl_disk_charge_check(charge, &fault->error) != FL_OK) {
+		fl_disk_charge_free(charge);
 		return fl_grpc_adopt_error(fault);
 	}
 	fl_grpc_payload_use_file(
