@@ -22,6 +22,16 @@ report_all() { seq "$1" | sed "s/.*/id=& $2/" | fl-feedback --round "${3-1}"; }
 	run ! grep -x 7 {6..12}
 }
 
+@test "a cohort of one explores by its share, and exploits otherwise" {
+	clients 200 samples=100
+	local round
+	for round in {1..60}; do
+		fl-select -k 1 | tee -a drawn | sed 's/.*/id=& loss=1/' | fl-feedback
+	done
+	(($(sort -u drawn | wc -l) > 20))
+	(($(grep -c '^@=chosen .* pool=exploit' fl.state) > 20))
+}
+
 @test "exploiting fills the places that exploring cannot" {
 	clients 50
 	report_all 50 reward=5

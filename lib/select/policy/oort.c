@@ -207,6 +207,16 @@ static void explore(struct oort *oort)
 	fl_pick_all(oort->draw, &drawn, FL_POOL_EXPLORE);
 }
 
+/* The share is rounded down, as in FedScale. Where that leaves no place, one client explores by
+ * chance, since a small cohort would otherwise keep to the clients that it began with. */
+static uint32_t places_to_explore(const struct oort *oort)
+{
+	const double places = oort->draw->k * oort->pacer.exploration;
+	struct fl_random random = fl_random_stream(oort->draw->seed, FL_BITS_TO_EXPLORE);
+
+	return places >= 1 ? (uint32_t)places : fl_random_unit(&random) < places;
+}
+
 static void split_cohort(struct oort *oort)
 {
 	const struct fl_population *population = &oort->population;
@@ -217,8 +227,7 @@ static void split_cohort(struct oort *oort)
 
 	const uint32_t untried =
 		oort->draw->census.eligible - oort->blacklisted - oort->scored_count;
-	const uint32_t planned =
-		FL_MIN(k - (uint32_t)(k * oort->pacer.exploration), oort->scored_count);
+	const uint32_t planned = FL_MIN(k - places_to_explore(oort), oort->scored_count);
 
 	oort->explore_count = FL_MIN(untried, k - planned);
 	oort->exploit_count = FL_MIN(oort->scored_count, k - oort->explore_count);

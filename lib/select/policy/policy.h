@@ -63,7 +63,8 @@ struct fl_client_bits {
 
 enum fl_bits_purpose {
 	FL_BITS_TO_DRAW,
-	FL_BITS_TO_BREAK_TIES
+	FL_BITS_TO_BREAK_TIES,
+	FL_BITS_TO_EXPLORE
 };
 struct fl_client_bits fl_bits_for(const struct fl_draw *draw, enum fl_bits_purpose purpose);
 
