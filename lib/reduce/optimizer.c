@@ -41,6 +41,7 @@ const struct fl_optimizer fl_optimizers[] = {
 	{ "adam", { 0.1, 0.9, 0.99, 1e-3 }, adam_second, adam_rate },
 	{ "yogi", { 0.01, 0.9, 0.99, 1e-3 }, yogi_second },
 	{ "adagrad", { 0.1, 0, NAN, 1e-3 }, adagrad_second },
+	{ "nesterov", { 1, 0.9, NAN, NAN }, .looks_ahead = true },
 	{ 0 },
 };
 
@@ -59,5 +60,7 @@ void fl_optimizer_step(const struct fl_optimizer *optimizer, const struct fl_tun
 		return;
 	}
 	for (size_t i = 0; i < count; i++)
-		differences[i] = rate * first[i];
+		differences[i] =
+			rate *
+			(optimizer->looks_ahead ? differences[i] + beta1 * first[i] : first[i]);
 }

@@ -1,6 +1,8 @@
 /* The server optimisers of Reddi and others (2021), with Flower's starting values and defaults.
- * They treat the aggregate's difference from the base model as a gradient. */
+ * They, and Nesterov's momentum, treat the aggregate's difference from the base model as a
+ * gradient. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +17,7 @@ struct fl_optimizer {
 	void (*next_second)(double *second, const double *differences, double beta2, size_t count);
 	/* The rate at a step, counted from 1. NULL if it is constant. */
 	double (*rate_at)(const struct fl_tuning *tuning, uint64_t step);
+	bool looks_ahead; /* Nesterov's momentum: the step takes the next one's momentum too. */
 };
 
 /* Ends with a zeroed row. */

@@ -93,6 +93,19 @@ three_steps() {
 	three_steps adagrad --tau 1e-9
 }
 
+@test "nesterov steps by 1.9 and 2.71, and without momentum gives the bytes of avgm" {
+	texts 0 1
+	set -- --optimizer nesterov --deltas
+	fl-allreduce "$@" --base 1.txt 2.txt --moments-out m -o first.txt
+	same "$(<first.txt) $(fl-allreduce "$@" --base first.txt 2.txt --moments m)" '1.9 4.609999999999999'
+	make-model --seed 1 base.safetensors w:F32:1000
+	make-model --seed 2 a.safetensors w:F32:1000
+	set -- --rate 0.7 --base base.safetensors a.safetensors
+	fl-allreduce "$@" --optimizer avgm -o avgm.safetensors
+	fl-allreduce "$@" --optimizer nesterov --beta1 0 -o nesterov.safetensors
+	cmp avgm.safetensors nesterov.safetensors
+}
+
 @test "running statistics and counters bypass the optimiser" {
 	make-model base.safetensors w:F32:1=1 bn.running_var:F32:1=1 n:I64:1=0
 	make-model a.safetensors w:F32:1=0.5 bn.running_var:F32:1=0.5 n:I64:1=3
