@@ -327,5 +327,7 @@ enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err)
 	for (size_t i = 0; i < job->result->count; i++)
 		if (!job->result->verdicts[i].fault)
 			FL_TRY(fl_model_verify(job->models[i], err));
+	for (size_t i = 0; i < job->adjustment.base_count; i++)
+		FL_TRY(fl_model_verify(job->adjustment.bases[i], err));
 	return job->base ? fl_model_verify(job->base, err) : FL_OK;
 }

@@ -21,15 +21,15 @@ struct plan {
 	const struct fl_reduce_job *job;
 	struct fl_model_output *output;
 	double sigma; /* Of the Gaussian noise, or 0. */
-	bool has_base; /* It is the last row of each block. */
-	bool clips; /* At least one input's update is over the clipping norm. */
+	bool has_base; /* Its row follows the inputs' in each block. */
+	bool scales; /* At least one input's update is clipped or adjusted. */
 };
 
 struct worker {
 	const struct plan *plan;
 	struct fl_reducer *reducer, *adder;
 	char *pending, *result; /* Results not yet written, and where the next goes. */
-	double *moments[2], *clipped, *changes;
+	double *moments[2], *scaled, *changes;
 	char *mask; /* The base's row as it was, if its infinities are hidden. */
 	const void **rows;
 };
@@ -57,8 +57,8 @@ static void *begin(void *context, size_t max_count)
 		worker->mask = fl_resize(NULL, max_count, sizeof(double));
 	if (job->reduction->change)
 		worker->changes = fl_resize(NULL, max_count, sizeof(double));
-	if (plan->clips)
-		worker->clipped = fl_resize(NULL, (job->active.n + 1) * STRIDE, sizeof(double));
+	if (plan->scales)
+		worker->scaled = fl_resize(NULL, (job->active.n + 1) * STRIDE, sizeof(double));
 	return worker;
 }
 
@@ -72,7 +72,7 @@ static void end(void *state)
 	free(worker->rows);
 	free(worker->moments[0]);
 	free(worker->moments[1]);
-	free(worker->clipped);
+	free(worker->scaled);
 	free(worker->changes);
 	free(worker->mask);
 	free(worker);
@@ -153,13 +153,16 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 	const size_t skipped = span->offset * fl_dtype_size(dtype);
 	struct fl_fault fault;
 
-	if (plan->clips)
-		fl_load_clipped(plan->job, block, span->offset, span->count, worker->clipped,
+	if (plan->job->adjustment.is_needed)
+		fl_load_adjusted(plan->job, block, span->offset, span->count, worker->scaled,
+				 STRIDE, true);
+	else if (plan->scales)
+		fl_load_clipped(plan->job, block, span->offset, span->count, worker->scaled,
 				STRIDE);
 	for (size_t i = 0; i < plan->job->active.n; i++)
-		worker->rows[i] = plan->clips ? (char *)(worker->clipped + i * STRIDE) :
-						(const char *)block->rows[i] + skipped;
-	if (!fl_reduce_block_wide(worker->reducer, plan->clips ? FL_F64 : dtype, worker->rows,
+		worker->rows[i] = plan->scales ? (char *)(worker->scaled + i * STRIDE) :
+						 (const char *)block->rows[i] + skipped;
+	if (!fl_reduce_block_wide(worker->reducer, plan->scales ? FL_F64 : dtype, worker->rows,
 				  span->count, span->values, &fault))
 		return fl_block_fault(block, span->offset, &fault, err);
 	for (size_t i = 0; worker->changes && i < span->count; i++)
@@ -181,15 +184,16 @@ static void apply_to_base(const struct worker *worker, struct span *span)
 	const struct fl_reduce_job *job = worker->plan->job;
 	const struct fl_recipe *recipe = job->recipe;
 	const bool steps = fl_moments_cover(&job->moments, span->block->index);
+	const bool is_difference = recipe->deltas || job->adjustment.is_needed;
 
-	if (steps && !recipe->deltas)
+	if (steps && !is_difference)
 		add_base(job, span, -1);
 	if (steps)
 		fl_optimizer_step(recipe->optimizer, &recipe->tuning, job->moments.step,
 				  span->values, worker->moments[0] + span->offset,
 				  worker->moments[1] ? worker->moments[1] + span->offset : NULL,
 				  span->count);
-	if (steps || recipe->deltas)
+	if (steps || is_difference)
 		add_base(job, span, 1);
 }
 
@@ -242,10 +246,11 @@ static enum fl_code reduce_in_double(const struct worker *worker, const struct f
 	const struct fl_moments *moments = &job->moments;
 	const bool steps = fl_moments_cover(moments, block->index);
 	const size_t n = job->active.n;
-	const enum fl_code hiding = worker->plan->has_base ?
-					    fl_block_hide_mask(block, job->recipe->deltas ? n : 0,
-							       n + 1, worker->mask, err) :
-					    FL_NO;
+	const enum fl_code hiding =
+		worker->plan->has_base ?
+			fl_block_hide_mask(block, job->recipe->deltas ? n : 0,
+					   fl_active_rows(job, true), worker->mask, err) :
+			FL_NO;
 	struct span span = { .block = block };
 
 	if (hiding > FL_NO)
@@ -318,11 +323,13 @@ enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *outpu
 			struct fl_error *err)
 {
 	struct plan plan = { job, output, noise_sigma(job),
-			     fl_recipe_needs_base(job->recipe) || job->reduction->change };
+			     fl_recipe_needs_base(job->recipe) || job->reduction->change ||
+				     job->adjustment.is_needed,
+			     job->adjustment.is_needed };
 	struct fl_sweep sweep = fl_active_sweep(job, "reducing", plan.has_base);
 
 	for (size_t i = 0; i < job->active.n; i++)
-		plan.clips |= job->active.verdicts[i]->factor < 1;
+		plan.scales |= job->active.verdicts[i]->factor < 1;
 	sweep.wanted = job->plan.reduced;
 	sweep.context = &plan;
 	sweep.begin = begin;

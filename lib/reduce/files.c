@@ -33,6 +33,8 @@ static void collect_active(struct fl_reduce_job *job)
 		job->result->weight += active->weights[active->n++];
 	}
 	active->models[active->n] = job->base;
+	for (size_t i = 0; i < job->adjustment.base_count; i++)
+		active->models[active->n + 1 + i] = job->adjustment.bases[i];
 }
 
 /* Too few inputs is FL_ELATER, as more may come. But if the user named each one and all are good,
@@ -158,6 +160,7 @@ static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 {
 	FL_TRY(fl_check_paths(job->reduction, err));
 	FL_TRY(fl_admit_inputs(job, err));
+	FL_TRY(fl_adjustment_open(job, err));
 	FL_TRY(activate_good_inputs(job, err));
 	FL_TRY(check_options(job, err));
 	FL_TRY(fl_check_outputs_are_new(job, err));
@@ -177,6 +180,7 @@ static void release(struct fl_reduce_job *job)
 	fl_moments_close(&job->moments);
 	for (size_t i = 0; i < job->result->count; i++)
 		fl_model_close(job->models[i]);
+	fl_adjustment_close(&job->adjustment);
 	fl_model_close(job->base);
 	free(job->models);
 	fl_result_plan_free(&job->plan);
@@ -198,7 +202,7 @@ enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_red
 		.models = fl_alloc(count, sizeof(struct fl_model *)),
 		.takes_nan = recipe->method.rule->traits & FL_RULE_TAKES_NAN &&
 			     !fl_recipe_needs_base(recipe),
-		.active.models = fl_alloc(count + 1, sizeof(struct fl_model *)),
+		.active.models = fl_alloc(2 * count + 1, sizeof(struct fl_model *)),
 		.active.verdicts = fl_alloc(count, sizeof(struct fl_verdict *)),
 		.active.weights = fl_alloc(count, sizeof(double)),
 	};

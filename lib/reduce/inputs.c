@@ -211,6 +211,7 @@ void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs)
 	for (size_t i = 0; i < inputs->count; i++) {
 		free(inputs->items[i].path);
 		free(inputs->items[i].id);
+		free(inputs->items[i].base);
 	}
 	free(inputs->items);
 	free(inputs->ignored_key);

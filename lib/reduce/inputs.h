@@ -15,6 +15,10 @@ struct fl_reduce_input {
 	bool has_weight, has_checksum;
 	uint64_t checksum;
 	uint64_t of; /* Its record's of=, the number of records in the whole list; or 0. */
+	/* For adjust.c, in a reduction with a base. */
+	char *base; /* The older model that it was made from, or NULL. */
+	uint32_t staleness; /* How many versions older that is. */
+	double work; /* The share of its task's work that it results from, or 0 for all. */
 };
 
 /* Zeroed, it is empty. */

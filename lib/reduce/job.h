@@ -10,7 +10,7 @@
 /* The inputs that take part in a pass. */
 struct fl_active_inputs {
 	size_t n;
-	struct fl_model **models; /* The base, if there is one, follows the last. */
+	struct fl_model **models; /* The base, if there is one, and the older bases follow. */
 	struct fl_verdict **verdicts;
 	double *weights;
 };
@@ -29,6 +29,15 @@ struct fl_result_plan {
 	struct fl_lora *lora; /* NULL under other rules. */
 };
 
+/* What adjusting the updates takes, if any is stale or partial. */
+struct fl_adjustment {
+	bool is_needed;
+	struct fl_model **bases; /* The older ones, each once. */
+	size_t base_count;
+	size_t *base_rows; /* For each input: how many rows after the base's its own base has. */
+	bool *is_plain; /* For each tensor. */
+};
+
 struct fl_reduce_job {
 	const struct fl_reduction *reduction;
 	const struct fl_recipe *recipe;
@@ -40,6 +49,7 @@ struct fl_reduce_job {
 	struct fl_result_plan plan;
 	bool takes_nan;
 	struct fl_moments moments;
+	struct fl_adjustment adjustment;
 	struct fl_active_inputs active;
 };
 
@@ -84,9 +94,22 @@ enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err) F
 void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
 		     size_t count, double *values, size_t stride);
 
+/* adjust.c. Call the first once the base is open, and the second after a failure too. */
+enum fl_code fl_adjustment_open(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
+void fl_adjustment_close(struct fl_adjustment *adjustment);
+/* In place of fl_load_clipped: each row gets its update's adjusted difference, and the origin is 0.
+ * Norms are measured without the discount for staleness. */
+void fl_load_adjusted(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
+		      size_t count, double *values, size_t stride, bool discounts);
+
 /* combine.c. Write every reduced tensor, and the moments. */
 enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *output,
 			struct fl_error *err) FL_MUST_USE;
+
+static inline size_t fl_active_rows(const struct fl_reduce_job *job, bool with_base)
+{
+	return job->active.n + (with_base ? 1 + job->adjustment.base_count : 0);
+}
 
 /* A sweep over the active inputs. The caller sets `wanted` and the callbacks. */
 static inline struct fl_sweep fl_active_sweep(const struct fl_reduce_job *job, const char *what,
@@ -96,7 +119,7 @@ static inline struct fl_sweep fl_active_sweep(const struct fl_reduce_job *job, c
 		.what = what,
 		.observer = job->reduction->observer,
 		.models = job->active.models,
-		.n = job->active.n + with_base,
+		.n = fl_active_rows(job, with_base),
 		.threads = job->reduction->threads,
 	};
 }

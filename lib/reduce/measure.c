@@ -119,7 +119,7 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 {
 	const struct worker *worker = state;
 	const struct pass *pass = worker->pass;
-	const size_t n = pass->job->active.n + pass->with_base;
+	const size_t n = fl_active_rows(pass->job, pass->with_base);
 	double *sums = pass->sums + block->stripe * pass->stride;
 
 	if (!pass->job->takes_nan && !pass->job->recipe->deltas &&
@@ -128,7 +128,11 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 	for (size_t offset = 0; offset < block->count; offset += SPAN) {
 		const size_t count = FL_MIN(block->count - offset, SPAN);
 
-		fl_load_clipped(pass->job, block, offset, count, worker->values, STRIDE);
+		if (pass->job->adjustment.is_needed)
+			fl_load_adjusted(pass->job, block, offset, count, worker->values, STRIDE,
+					 false);
+		else
+			fl_load_clipped(pass->job, block, offset, count, worker->values, STRIDE);
 		add_span(pass, worker->values, count, sums);
 	}
 	if (pass->job->takes_nan || fl_kernels()->fit(sums, pass->count, FL_F64))

@@ -83,7 +83,7 @@ lora() {
 
 every_optimiser() {
 	local name
-	for name in avgm adam yogi adagrad; do
+	for name in avgm nesterov adam yogi adagrad; do
 		reduce "$name-1.safetensors" --base ../0.safetensors --optimizer "$name" --moments-out "$name-1"
 		reduce "$name-2.safetensors" --base "$name-1.safetensors" --optimizer "$name" \
 			--moments "$name-1" --moments-out "$name-2"
