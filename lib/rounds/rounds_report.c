@@ -17,7 +17,7 @@ const char fl_round_keys[] =
 	"duration clock until policy seed eligible candidates step exploration utility "
 	"round_threshold threshold blacklisted preferred_duration reward_floor reward_range "
 	"reward_clip scored exploit cutoff exploit_pool explore explore_pool abandoned sample_rate "
-	"draw epsilon noise clip sent received";
+	"draw epsilon noise clip sent received task_time";
 
 const char fl_report_record_keys[] =
 	"state round id status samples loss metric reward duration weight model xxh3 reason";

@@ -204,9 +204,10 @@ static void put_close_line(struct fl_buffer *lines, const struct fl_round *round
 	fl_put_u64(lines, "round", round->number);
 	fl_put_real(lines, "closed", time);
 	fl_round_put_summary(lines, round);
-	fl_put_real(lines, "duration",
-		    fl_if_nan(duration_of(round, options->is_serial),
-			      floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
+	fl_put_real(
+		lines, "duration",
+		fl_if_nan(options->is_asynchronous ? NAN : duration_of(round, options->is_serial),
+			  floor(FL_MAX(time - round->opened, 0) * 1000 + 0.5) / 1000));
 	if (options->more_fields)
 		fl_buffer_printf(lines, " %s", options->more_fields);
 	fl_put_end(lines);

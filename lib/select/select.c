@@ -5,21 +5,12 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "select/selection.h"
 #include "state/clients.h"
 #include "state/history.h"
 
-#define GIVEN                                                                              \
-	8 /* Beside enum fl_client_status, it marks a client while a given cohort is read. \
-	   */
-
-/* A draw, with the options and settings that it is made from. */
-struct selection {
-	const struct fl_select_options *options;
-	struct fl_settings settings;
-	struct fl_draw draw;
-	uint32_t number;
-	const char *policy;
-};
+/* Beside enum fl_client_status, this marks a client while a given cohort is read. */
+#define GIVEN 8
 
 /* floor(count x factor) as the decimals mean it: 100 x 0.29 is 28.999999999999996 in doubles. */
 static double scaled(double count, double factor)
@@ -48,7 +39,7 @@ static uint32_t cohort_size(const struct fl_select_options *options, const struc
 	return (uint32_t)FL_MIN(FL_MAX(size, 1), eligible);
 }
 
-static enum fl_code fail_too_few(const struct selection *selection, struct fl_error *err)
+static enum fl_code fail_too_few(const struct fl_selection *selection, struct fl_error *err)
 {
 	const struct fl_census *census = &selection->draw.census;
 	const uint32_t registered = (uint32_t)fl_totals(selection->draw.view.tables)->clients;
@@ -94,7 +85,7 @@ static enum fl_code choose_given(struct fl_draw *draw, const struct fl_buffer *i
 	return draw->pick_count ? FL_OK : fl_fail(err, FL_ELATER, "no client is named");
 }
 
-static enum fl_code choose(struct selection *selection, struct fl_error *err)
+static enum fl_code choose(struct fl_selection *selection, struct fl_error *err)
 {
 	const struct fl_select_options *options = selection->options;
 	struct fl_draw *draw = &selection->draw;
@@ -131,36 +122,22 @@ static enum fl_code choose(struct selection *selection, struct fl_error *err)
 	return FL_OK;
 }
 
-static enum fl_code find_eligible(struct selection *selection, struct fl_state *state,
+static enum fl_code find_eligible(struct fl_selection *selection, struct fl_state *state,
 				  struct fl_error *err)
 {
-	const struct fl_select_options *options = selection->options;
-	const uint64_t next = fl_totals(&state->tables)->last_round + 1;
-	struct fl_settings *settings = &selection->settings;
-	struct fl_draw *draw = &selection->draw;
-
-	if (!options->round && next > FL_ROUND_MAX)
-		return fl_fail(err, FL_EDATA, "%s: no round follows %d", state->log.path,
-			       FL_ROUND_MAX);
-	selection->number = options->round ? options->round : (uint32_t)next;
-	FL_TRY(fl_settings_load(settings, &state->tables, &options->assignments, err));
-	if (options->has_seed)
-		settings->seed = options->seed;
-	*draw = (struct fl_draw){ state, { &state->tables, settings, options->time } };
-	draw->seed = fl_random_stream(settings->seed, selection->number).state;
-	for (size_t i = 0; i < options->demand_count && !options->filter.allows_unknown_keys; i++)
-		FL_TRY(fl_check_key(&state->tables, "--cover", options->demands[i].key, err));
-	FL_TRY(fl_census_take(&draw->census, &draw->view, &options->filter, err));
-	return draw->census.eligible < least_eligible(options) ? fail_too_few(selection, err) :
-								 FL_OK;
+	FL_TRY(fl_selection_begin(selection, state, err));
+	if (selection->draw.census.eligible < least_eligible(selection->options))
+		return fail_too_few(selection, err);
+	return FL_OK;
 }
 
-static enum fl_code make_draw(struct selection *selection, struct fl_state *state, bool explains,
+static enum fl_code make_draw(struct fl_selection *selection, struct fl_state *state, bool explains,
 			      struct fl_error *err)
 {
 	struct fl_draw *draw = &selection->draw;
 
 	FL_TRY(find_eligible(selection, state, err));
+	fl_selection_set_task_time(selection);
 	draw->k = cohort_size(selection->options, draw);
 	draw->picks = fl_alloc(draw->k, sizeof(*draw->picks));
 	if (explains) {
@@ -170,39 +147,7 @@ static enum fl_code make_draw(struct selection *selection, struct fl_state *stat
 	return choose(selection, err);
 }
 
-static void free_draw(struct fl_draw *draw)
-{
-	for (uint32_t i = 0; i < draw->pick_count; i++)
-		free(draw->picks[i].fields);
-	free(draw->picks);
-	free(draw->census.statuses);
-	free(draw->scores);
-	free(draw->pools);
-	fl_buffer_free(&draw->figures);
-}
-
-static void put_round_line(struct fl_buffer *lines, const struct selection *selection)
-{
-	const struct fl_select_options *options = selection->options;
-	const struct fl_draw *draw = &selection->draw;
-
-	fl_put(lines, "@", "round");
-	fl_put_u64(lines, "round", selection->number);
-	if (options->key)
-		fl_put(lines, "key", options->key);
-	fl_put_real(lines, "opened", options->time);
-	if (options->lease)
-		fl_put_real(lines, "until", options->time + options->lease);
-	fl_put(lines, "policy", selection->policy);
-	fl_put_u64(lines, "seed", selection->settings.seed);
-	fl_put_u64(lines, "eligible", draw->census.eligible);
-	fl_put_u64(lines, "cohort", draw->pick_count);
-	if (draw->figures.size)
-		fl_buffer_printf(lines, " %s", draw->figures.data);
-	fl_put_end(lines);
-}
-
-static void put_chosen_line(struct fl_buffer *lines, const struct selection *selection,
+static void put_chosen_line(struct fl_buffer *lines, const struct fl_selection *selection,
 			    const struct fl_pick *pick)
 {
 	const struct fl_select_options *options = selection->options;
@@ -222,12 +167,12 @@ static void put_chosen_line(struct fl_buffer *lines, const struct selection *sel
 static enum fl_code open_round(struct fl_state *state, const struct fl_select_options *options,
 			       struct fl_round *round, struct fl_error *err)
 {
-	struct selection selection = { options };
+	struct fl_selection selection = { options };
 	struct fl_buffer lines = { 0 };
 	enum fl_code code = make_draw(&selection, state, false, err);
 
 	if (code == FL_OK) {
-		put_round_line(&lines, &selection);
+		fl_selection_put_round(&lines, &selection, selection.draw.pick_count);
 		for (uint32_t i = 0; i < selection.draw.pick_count; i++)
 			put_chosen_line(&lines, &selection, &selection.draw.picks[i]);
 		code = fl_round_from_lines(round, selection.number, lines.data, err);
@@ -237,7 +182,7 @@ static enum fl_code open_round(struct fl_state *state, const struct fl_select_op
 	if (code == FL_OK && !options->is_dry_run)
 		code = fl_state_add(state, lines.data, lines.size, err);
 	fl_buffer_free(&lines);
-	free_draw(&selection.draw);
+	fl_draw_free(&selection.draw);
 	return code;
 }
 
@@ -328,7 +273,7 @@ enum fl_code fl_select(struct fl_state *state, const struct fl_select_options *o
 enum fl_code fl_select_candidates(struct fl_state *state, const struct fl_select_options *options,
 				  struct fl_buffer *lines, struct fl_error *err)
 {
-	struct selection selection = { options };
+	struct fl_selection selection = { options };
 	const enum fl_code code = find_eligible(&selection, state, err);
 	struct fl_description description;
 	uint32_t count = 0;
@@ -342,7 +287,7 @@ enum fl_code fl_select_candidates(struct fl_state *state, const struct fl_select
 		fl_put_end(lines);
 	}
 	free(clients);
-	free_draw(&selection.draw);
+	fl_draw_free(&selection.draw);
 	return code;
 }
 
@@ -377,7 +322,7 @@ enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_op
 			       void *context, const struct fl_observer *observer,
 			       struct fl_error *err)
 {
-	struct selection selection = { options };
+	struct fl_selection selection = { options };
 	const enum fl_code code = make_draw(&selection, state, true, err);
 	const uint32_t recorded = recorded_round(&state->tables, options);
 
@@ -387,6 +332,6 @@ enum fl_code fl_select_explain(struct fl_state *state, const struct fl_select_op
 			recorded);
 	if (code == FL_OK)
 		visit_eligible(&selection.draw, visit, context);
-	free_draw(&selection.draw);
+	fl_draw_free(&selection.draw);
 	return code;
 }

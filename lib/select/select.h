@@ -4,6 +4,8 @@
 #include "select/settings.h"
 #include "select/testing.h"
 
+#define FL_TASK_TIME_AUTO (-1.0)
+
 /* Zero means "not given" throughout. */
 struct fl_select_options {
 	/* The cohort's size comes from one of these six. With none, it is all the eligible. */
@@ -18,6 +20,7 @@ struct fl_select_options {
 	const char *given_by; /* Where `given` came from, for messages. */
 	uint32_t min;
 	double overcommit;
+	double task_time; /* The seconds that each client will be given, or FL_TASK_TIME_AUTO. */
 
 	uint32_t round; /* With neither `round` nor `key`, the next round is drawn. */
 	const char *key;

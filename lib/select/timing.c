@@ -15,6 +15,35 @@ double fl_client_expected_duration(struct fl_tables *tables, const struct fl_set
 				    *FL_ROW(double, tables, FL_BANDWIDTHS, client));
 }
 
+struct fl_workload fl_client_workload(struct fl_tables *tables, const struct fl_settings *settings,
+				      uint32_t client, double seconds)
+{
+	const struct fl_timing timing = fl_timing_of(settings);
+	struct fl_workload load = { 0, *FL_ROW(double, tables, FL_TIMES, client),
+				    settings->local_steps };
+
+	if (fl_client_flags(tables, client) & FL_CLIENT_MODELLED) {
+		load.transfer = timing.kilobits /
+				fl_if_nan(*FL_ROW(double, tables, FL_BANDWIDTHS, client), 1);
+		load.compute = timing.seconds_per_compute * fl_if_nan(load.compute, 1);
+	}
+	/* The small excess keeps a step that fits exactly from being lost to rounding. */
+	if (seconds && fl_workload_duration(load, 1) > seconds)
+		load.steps = fmax(
+			floor((seconds - load.transfer) / load.compute * load.steps * (1 + 1e-12)),
+			1);
+	return load;
+}
+
+double fl_client_full_duration(struct fl_tables *tables, const struct fl_settings *settings,
+			       uint32_t client)
+{
+	const struct fl_history *history = fl_history_of(tables, client);
+
+	return fl_if_nan(fl_client_expected_duration(tables, settings, client),
+			 history->last.duration / (history->work ? history->work : 1));
+}
+
 double fl_client_duration(struct fl_tables *tables, const struct fl_settings *settings,
 			  uint32_t client)
 {

@@ -30,6 +30,21 @@ static inline double fl_expected_duration(struct fl_timing timing, uint8_t flags
 					    time;
 }
 
+/* A client's full work, by its registered keys, and how much of that fits into a task's time. */
+struct fl_workload {
+	double transfer, compute; /* Seconds. The second is NaN if it is unknown. */
+	double steps; /* From 1 to the setting local_steps. */
+};
+
+/* With 0 seconds, all of it fits. */
+struct fl_workload fl_client_workload(struct fl_tables *tables, const struct fl_settings *settings,
+				      uint32_t client, double seconds);
+/* The seconds that this share of the work takes. */
+static inline double fl_workload_duration(struct fl_workload load, double work)
+{
+	return load.transfer + work * load.compute;
+}
+
 /* The samples that a round trains on. It is also the reward of a client not yet tried. */
 static inline double fl_samples_trained(struct fl_timing timing, double samples)
 {
@@ -37,11 +52,14 @@ static inline double fl_samples_trained(struct fl_timing timing, double samples)
 	return samples < timing.batches ? samples : timing.batches;
 }
 
-/* Each of these three returns NaN if the value is unknown. */
+/* Each of these four returns NaN if the value is unknown. */
 double fl_client_samples(struct fl_tables *tables, uint32_t client);
 /* The duration from the registered keys alone. A simulation takes it as the true one. */
 double fl_client_expected_duration(struct fl_tables *tables, const struct fl_settings *settings,
 				   uint32_t client);
+/* The expected duration, or else what its last task would have taken with all of its work. */
+double fl_client_full_duration(struct fl_tables *tables, const struct fl_settings *settings,
+			       uint32_t client);
 /* The duration that the client last reported, or else the expected one. */
 double fl_client_duration(struct fl_tables *tables, const struct fl_settings *settings,
 			  uint32_t client);

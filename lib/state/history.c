@@ -32,6 +32,13 @@ static struct fl_history *own_row_of(struct fl_tables *tables, uint32_t client)
 	return row_of(tables, client);
 }
 
+static float work_of(const struct fl_record *line)
+{
+	const double work = fl_record_real(line, "work");
+
+	return work > 0 && work < 1 ? (float)work : 0;
+}
+
 static void apply_report(struct fl_history *history, uint32_t round, const struct fl_record *line)
 {
 	const char *status = fl_record_get(line, "status"), *was = fl_record_get(line, "@was");
@@ -52,8 +59,10 @@ static void apply_report(struct fl_history *history, uint32_t round, const struc
 	history->last.reward = fl_if_nan(fl_record_real(line, "@reward"), history->last.reward);
 	if (fl_text_is(status, "failed")) /* A quick crash must not look like a fast client. */
 		return;
-	history->last.duration =
-		fl_if_nan(fl_record_real(line, "duration"), history->last.duration);
+	if (!isnan(fl_record_real(line, "duration"))) {
+		history->last.duration = fl_record_real(line, "duration");
+		history->work = work_of(line);
+	}
 	history->last.loss = fl_if_nan(fl_record_real(line, "loss"), history->last.loss);
 }
 
@@ -108,6 +117,8 @@ void fl_history_put(struct fl_buffer *line, const char *id, const struct fl_hist
 		if (!isnan(figure))
 			fl_put_real(line, figures[i].key, figure);
 	}
+	if (history->work)
+		fl_put_real(line, "work", history->work);
 	if (history->lease_round)
 		fl_put_real(line, "until", history->lease_end);
 	fl_put_end(line);
@@ -121,6 +132,7 @@ static void apply_history(struct fl_history *history, const struct fl_record *li
 	for (size_t i = 0; i < FL_COUNT(figures); i++)
 		*(double *)((char *)history + figures[i].offset) =
 			fl_record_real(line, figures[i].key);
+	history->work = work_of(line);
 	history->lease_end = fl_if_nan(fl_record_real(line, "until"), 0);
 }
 

@@ -18,7 +18,7 @@ struct fl_history {
 	uint32_t chosen; /* Rounds that chose it. */
 	uint32_t last_chosen, last_reported; /* Rounds, or 0. */
 	uint32_t stamp; /* Oort's time stamp: the round of its last report, plus 1 if late. */
-	uint32_t unused; /* Explicit padding, since every byte goes into a checksum. */
+	float work; /* The share of its work that its last duration was for, or 0 for all. */
 	struct fl_figures earlier; /* `last` without the last report, in case that is replaced. */
 };
 

@@ -16,7 +16,7 @@
 #include "state/replay.h"
 
 /* Raise this with any change to the columns or the replay. It also tells byte orders apart. */
-#define INDEX_MAGIC 0x0005786469706c66
+#define INDEX_MAGIC 0x0006786469706c66
 
 struct header {
 	uint64_t magic;

@@ -84,7 +84,9 @@ static void score_tried(struct oort *oort)
 	const struct fl_population *population = &oort->population;
 	const struct fl_spread rewards = oort->rewards;
 	const double bottom = 0.999 * rewards.least, range = FL_MAX(rewards.most - bottom, 0.0001);
-	const double uncertainty = 0.1 * fl_log(oort->pacer.step);
+	/* Stamps are rounds, of which a step may have several. */
+	const double uncertainty =
+		0.1 * fl_log(oort->pacer.step) * fmax(oort->draw->rounds_per_step, 1);
 
 	for (uint32_t i = 0; i < population->tried_count; i++) {
 		struct fl_tried_client *one = &population->tried_clients[i];
@@ -254,7 +256,9 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err)
 	if (fl_round_count(draw->view.tables) == 0 || draw->k == draw->census.eligible)
 		return fl_choose_random(draw, err);
 	fl_population_gather(&oort.population, draw);
-	if (fl_pacer_advance(&oort.pacer, draw, err) != FL_OK) {
+	if (draw->rounds_per_step) {
+		fl_pacer_resume(&oort.pacer, draw);
+	} else if (fl_pacer_advance(&oort.pacer, draw, err) != FL_OK) {
 		fl_population_free(&oort.population);
 		return fl_failure(err);
 	}

@@ -12,3 +12,5 @@ struct fl_pacer {
 /* Take one step on from the last of Oort's draws, and add the result to the draw's figures. */
 enum fl_code fl_pacer_advance(struct fl_pacer *pacer, struct fl_draw *draw,
 			      struct fl_error *err) FL_MUST_USE;
+/* Stay at the last step, as a single draw does. */
+void fl_pacer_resume(struct fl_pacer *pacer, const struct fl_draw *draw);

@@ -27,6 +27,9 @@ struct fl_draw {
 	struct fl_census census;
 	uint32_t k; /* At most the number of the eligible. */
 	uint64_t seed; /* This round's seed. */
+	double task_time; /* The seconds that each client is given, or 0. */
+	double rounds_per_step; /* Where clients are drawn singly, Oort's steps span rounds. Else 0.
+				 */
 
 	struct fl_pick *picks; /* Room for k. */
 	uint32_t pick_count;

@@ -97,6 +97,22 @@ static void gather_tried(void *context, unsigned half)
 	}
 }
 
+/* Give each client the duration that it is expected to take within the draw's task time. */
+static void shorten_durations(struct fl_population *population, const struct fl_draw *draw)
+{
+	const struct fl_settings *settings = draw->view.settings;
+	double *times = fl_alloc(population->end, sizeof(double) + sizeof(uint8_t));
+
+	for (uint32_t i = 0; i < population->end; i++) {
+		const struct fl_workload load =
+			fl_client_workload(population->tables, settings, i, draw->task_time);
+
+		times[i] = fl_workload_duration(load, load.steps / settings->local_steps);
+	}
+	population->times = population->own_columns = times;
+	population->flags = (const uint8_t *)(times + population->end);
+}
+
 void fl_population_gather(struct fl_population *population, struct fl_draw *draw)
 {
 	struct fl_tables *tables = draw->view.tables;
@@ -121,6 +137,8 @@ void fl_population_gather(struct fl_population *population, struct fl_draw *draw
 		.tried_clients = fl_resize(NULL, capacity, sizeof(struct fl_tried_client)),
 		.capacity = capacity,
 	};
+	if (draw->task_time)
+		shorten_durations(population, draw);
 	fl_population_split_work(population, gather_tried, population);
 }
 
@@ -130,6 +148,7 @@ void fl_population_free(struct fl_population *population)
 		population->statuses[population->tried_clients[i].client] &=
 			~(FL_TRIED | FL_BLACKLISTED);
 	free(population->tried_clients);
+	free(population->own_columns);
 }
 
 /* A series has a position for each client, NaN for the tried, and then one for each tried client.

@@ -27,6 +27,7 @@ struct fl_population {
 	struct fl_timing timing;
 	const uint8_t *flags;
 	const double *samples, *times, *bandwidths;
+	void *own_columns; /* Those that stand in for `times` and `flags` under a task time. */
 	const uint32_t *places;
 	const struct fl_history *histories;
 
