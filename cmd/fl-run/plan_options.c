@@ -33,11 +33,15 @@ enum {
 	KEY_DELIVER,
 	KEY_SIGN,
 	KEY_KEEP_UPDATES,
+	KEY_TASK_TIME,
+	KEY_BUFFER,
+	KEY_MAX_STALENESS,
 	KEY_HOOK, /* One for each hook. */
 };
 
 static const struct argp_option option_list[] = {
-	{ "workflow", KEY_WORKFLOW, "NAME", 0, "fedavg (default), cyclic, swarm or evaluate" },
+	{ "workflow", KEY_WORKFLOW, "NAME", 0,
+	  "fedavg (default), fedbuff, cyclic, swarm or evaluate" },
 	{ "run", KEY_RUN, "NAME", 0, "The run's name in the state (default: its workflow)" },
 	{ "rounds", KEY_ROUNDS, "N", 0, "Work until N rounds of the run are complete" },
 	{ "model", KEY_MODEL, "MODEL", 0, "The first model; for evaluate, repeatable" },
@@ -48,10 +52,16 @@ static const struct argp_option option_list[] = {
 	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
 	  "Abort a trainer or hook after TIME (default: 1d)" },
+	{ "task-time", KEY_TASK_TIME, "TIME|auto", 0,
+	  "Ask each trainer to do only the work that fits into TIME" },
 	{ "param", KEY_PARAM, "KEY=VALUE", 0, "Pass a parameter to the trainers; repeatable" },
 	{ "wait", KEY_WAIT, "TIME", 0, "Wait for enough clients (default with --server: 10m)" },
 	{ "sites", KEY_SITES, "ID,...", 0, "Only these take part" },
 	{ "start", KEY_START, "ID", 0, "This site goes first, and without --model gives its own" },
+	{ "buffer", KEY_BUFFER, "K", 0,
+	  "fedbuff: make a model of each K updates (default: 0.3 k)" },
+	{ "max-staleness", KEY_MAX_STALENESS, "N", 0,
+	  "fedbuff: abort a task that is over N models behind" },
 	{ "order", KEY_ORDER, "fixed|random", 0, "cyclic: the order of each pass" },
 	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
 	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
@@ -205,6 +215,20 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		if (!plan->time_limit)
 			fl_cli_usage("--time-limit: it must be above 0");
 		break;
+	case KEY_TASK_TIME:
+		options->task_time = fl_text_is(arg, "auto") ? FL_TASK_TIME_AUTO :
+							       fl_cli_time("--task-time", arg);
+		if (!options->task_time)
+			fl_cli_usage("--task-time: it must be above 0");
+		break;
+	case KEY_BUFFER:
+		plan->buffer = (uint32_t)fl_cli_count("--buffer", arg, 1, FL_IN_FLIGHT_MAX);
+		break;
+	case KEY_MAX_STALENESS:
+		plan->max_staleness =
+			(uint32_t)fl_cli_count("--max-staleness", arg, 0, FL_ROUND_MAX);
+		plan->has_max_staleness = true;
+		break;
 	case KEY_PARAM:
 		if (fl_params_set(&plan->params, arg, &error) != FL_OK)
 			fl_cli_usage("--param: %s", error.message);
@@ -229,12 +253,26 @@ const struct argp fl_plan_argp = {
 						 { 0 } },
 };
 
+static void fill_in_fedbuff(struct fl_plan *plan)
+{
+	const uint64_t k = plan->select.k ? plan->select.k : plan->sites.count;
+
+	plan->select.k = (uint32_t)k;
+	if (!plan->buffer)
+		plan->buffer = (uint32_t)((3 * k + 9) / 10);
+	if (!plan->has_max_staleness && k)
+		plan->max_staleness = (uint32_t)((6 * k + plan->buffer - 1) / plan->buffer);
+}
+
 void fl_plan_options_finish(struct fl_plan_options *options)
 {
 	struct fl_plan *plan = &options->plan;
 	struct fl_error error;
 
 	plan->select = options->cohort.select;
+	plan->select.task_time = options->task_time;
+	if (plan->workflow == &fl_fedbuff)
+		fill_in_fedbuff(plan);
 	plan->budget.sample_rate = plan->select.sample_rate;
 	if (plan->budget.ledger)
 		plan->select.sample_rate = fl_budget_rate(&plan->budget);

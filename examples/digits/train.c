@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
 	PIXELS = 64,
@@ -169,15 +170,34 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
 	return hash;
 }
 
-/* The batches follow from the model and the id alone, so a repeated round gives the same bytes. */
-static void train(struct model *model, const struct data *data, const char *id)
+static double now(void)
+{
+	struct timespec time;
+
+	timespec_get(&time, TIME_UTC);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* Under --task-time, a simulation says how many steps fit, and otherwise the clock does. */
+static bool has_time(int steps_done, double began)
+{
+	if (getenv("FL_STEPS"))
+		return steps_done < atoi(getenv("FL_STEPS"));
+	return !steps_done || now() - began < atof(setting("FL_SECONDS", "inf"));
+}
+
+/* The batches follow from the model and the id alone, so a repeated round gives the same bytes.
+ * Returns the share of its usual steps that it took. */
+static double train(struct model *model, const struct data *data, const char *id)
 {
 	const int steps = atoi(setting("DIGITS_STEPS", "40"));
 	const int batch = atoi(setting("DIGITS_BATCH", "16"));
 	const double rate = atof(setting("DIGITS_RATE", "1"));
+	const double began = now();
 	uint64_t dice = mix(mix(0, id, strlen(id)), model, sizeof(*model));
+	int step = 0;
 
-	for (int step = 0; step < steps; step++) {
+	for (; step < steps && has_time(step, began); step++) {
 		const struct model before = *model;
 
 		for (int i = 0; i < batch; i++) {
@@ -186,6 +206,7 @@ static void train(struct model *model, const struct data *data, const char *id)
 				rate / batch);
 		}
 	}
+	return step < steps ? (double)step / steps : 1;
 }
 
 struct score {
@@ -216,13 +237,14 @@ static void work(const char *input, const char *id, const char *output)
 	load_data(&data, id);
 
 	const struct score score = evaluate(&model, &data);
+	const double share = output ? train(&model, &data, id) : 1;
 
-	if (output) {
-		train(&model, &data, id);
+	if (output)
 		save_model(&model, output);
-	}
 	printf("id=%s samples=%zu loss=%.4f metric=%.4f", id, data.count, score.loss,
 	       score.accuracy);
+	if (output && getenv("FL_SECONDS"))
+		printf(" work=%.15g", share);
 	if (output)
 		printf(strchr(output, ' ') ? " model=\"%s\"" : " model=%s", output);
 	printf("\n");

@@ -32,23 +32,28 @@ static void keep_whole(struct compaction *compaction, const struct fl_round_row 
 		compaction->is_whole[row - fl_round_at(&compaction->state->tables, 0)] = true;
 }
 
-/* A run needs its last round and its next, Oort its last step, and a live lease its round. */
+/* A run needs its last round and its next, Oort its last step, and a live lease its round.
+ * In an asynchronous run, that step takes in the rounds after it. */
 static void keep_needed_rounds(struct compaction *compaction, double time)
 {
 	struct fl_tables *tables = &compaction->state->tables;
 	struct fl_run_record record;
 	const char *run;
 	uint32_t place = fl_round_count(tables);
+	bool has_tasks = false;
 
 	for (uint32_t i = 0; i < fl_note_count(tables); i++)
 		if ((run = fl_run_of_note(tables, i))) {
 			fl_run_record_load(&record, tables, run);
+			has_tasks |= record.tasks > 0;
 			keep_whole(compaction, fl_run_round_find(tables, run, record.done));
 			keep_whole(compaction, fl_run_round_find(tables, run, record.done + 1));
 		}
 	while (place-- > 0)
 		if (fl_entry_get(tables, fl_round_at(tables, place)->entry, "step")) {
-			keep_whole(compaction, fl_round_at(tables, place));
+			do
+				keep_whole(compaction, fl_round_at(tables, place));
+			while (has_tasks && ++place < fl_round_count(tables));
 			break;
 		}
 	for (uint32_t i = 0; i < fl_client_end(tables); i++)

@@ -180,9 +180,25 @@ static size_t largest_min_sites(const struct fl_run *run, const struct fl_names 
 {
 	size_t min_sites = 0;
 
-	for (size_t i = 0; run->plan->is_secure && i < sites->count; i++)
+	for (size_t i = 0; run->plan->is_secure && i < sites->count && *sites->items[i]; i++)
 		run->runner->card_of(run->runner, sites->items[i], &min_sites);
 	return min_sites;
+}
+
+/* Let only the sites that are online be chosen, or without a server those of --sites. The caller
+ * frees `online`. */
+static void allow_present(const struct fl_run *run, struct fl_select_options *select,
+			  const struct site_list *list, struct fl_names *online)
+{
+	const struct fl_names *allowed = run->runner->list_sites ? online : &run->plan->sites;
+
+	fl_names_split(online, &list->online);
+	if (!online->count) /* An empty list would allow everybody. */
+		fl_names_add(online, "");
+	select->filter.ids = allowed->items;
+	select->filter.id_count = allowed->count;
+	select->filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
+	select->time = fl_run_time(run);
 }
 
 /* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. If --select has
@@ -192,7 +208,6 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 			 struct fl_round *round, struct fl_error *err)
 {
 	struct fl_names online = { 0 };
-	const struct fl_names *allowed = run->runner->list_sites ? &online : &run->plan->sites;
 	const bool is_new = !select.key || select.is_redraw || !fl_run_has_next_round(run);
 
 	/* A client that was removed from a round under way must stay out of it. */
@@ -200,16 +215,11 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 		FL_TRY(fl_run_register_sites(run, err));
 		FL_TRY(fl_register(run->state, &list->rows, NULL, err));
 	}
-	fl_names_split(&online, &list->online);
+	allow_present(run, &select, list, &online);
 
 	const size_t min_sites = largest_min_sites(run, &online);
 
 	select.min = FL_MAX(select.min, (uint32_t)min_sites);
-	if (!online.count) /* An empty list would allow everybody. */
-		fl_names_add(&online, "");
-	select.filter.ids = allowed->items;
-	select.filter.id_count = allowed->count;
-	select.time = fl_run_time(run);
 
 	const bool asks_hook =
 		is_new && run->plan->hooks[FL_HOOK_SELECT] && !select.given && !select.is_dry_run;
@@ -231,6 +241,31 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 	return check_durations(run, round, err);
 }
 
+/* A draw that came to nothing does not store the run's record, but new sites stay registered. */
+static enum fl_code end_draw(struct fl_run *run, enum fl_code code, struct fl_error *err)
+{
+	if (code != FL_NO)
+		return fl_run_commit(run, code, err);
+	return fl_state_commit(run->state, err) == FL_OK ? FL_NO : fl_failure(err);
+}
+
+enum fl_code fl_run_draw(struct fl_run *run, fl_drawing *work, struct fl_error *err)
+{
+	struct fl_select_options select = run->plan->select;
+	struct site_list list = { 0 };
+	struct fl_names online = { 0 };
+	enum fl_code code = list_sites(&list, run, &run->plan->sites, err);
+
+	if (code == FL_OK && (code = fl_state_begin(run->state, FL_STATE_WRITE, err)) == FL_OK) {
+		allow_present(run, &select, &list, &online);
+		code = fl_register(run->state, &list.rows, NULL, err);
+		code = end_draw(run, code == FL_OK ? work(run, select, err) : code, err);
+	}
+	free(online.items);
+	free_site_list(&list);
+	return code;
+}
+
 static enum fl_code commit_draw(struct fl_run *run, const struct fl_select_options *select,
 				size_t most_updates, struct fl_buffer *eligible,
 				struct fl_round *round, struct fl_error *err)
@@ -244,10 +279,7 @@ static enum fl_code commit_draw(struct fl_run *run, const struct fl_select_optio
 		code = draw(run, *select, &list, eligible, round, err);
 		if (code == FL_OK)
 			code = check_size(run->plan, round->count, most_updates, err);
-		if (code != FL_NO)
-			code = fl_run_commit(run, code, err);
-		else if (fl_state_commit(run->state, err) != FL_OK) /* New sites stay registered. */
-			code = fl_failure(err);
+		code = end_draw(run, code, err);
 	}
 	if (code == FL_NO)
 		show_wait(run, &run->plan->sites, &list.online);
@@ -283,6 +315,14 @@ static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
 	return code == FL_OK || code == FL_NO ? fl_run_check_stop(run, err) : code;
 }
 
+/* The pauses grow with the wait, so that they lengthen it by a fiftieth at most. */
+enum fl_code fl_run_pause(struct fl_run *run, double began, double end, struct fl_error *err)
+{
+	const double now = run->runner->now(run->runner);
+
+	return idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err);
+}
+
 /* How many clients must be eligible without --min: as many as the round needs to succeed. A
  * budget's first round waits for all the sites that it is to count on. */
 static uint32_t least_eligible(const struct fl_run *run)
@@ -309,7 +349,6 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 	run->waited = 0;
 	*round = (struct fl_round){ 0 };
 	select.min = select.min ? select.min : least_eligible(run);
-	select.filter.allows_unknown_keys = fl_plan_is_remote(run->plan);
 	while ((code = try_to_select(run, select, most_updates, round, err)) == FL_NO) {
 		const double now = run->runner->now(run->runner);
 
@@ -318,8 +357,7 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 		if (now >= end)
 			return fl_fail(err, err->code, "%s; waited %gs", err->message,
 				       run->plan->wait);
-		/* The pauses grow with the wait, so that they lengthen it by a fiftieth at most. */
-		FL_TRY(idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err));
+		FL_TRY(fl_run_pause(run, began, end, err));
 	}
 	return code;
 }

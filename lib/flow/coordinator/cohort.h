@@ -9,6 +9,14 @@ enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err) FL_
  * refuse a cohort that would give more than `most_updates`, unless that is 0. */
 enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, size_t most_updates,
 			   struct fl_round *round, struct fl_error *err) FL_MUST_USE;
+/* Do `work` in a transaction, with the plan's options narrowed to the clients that are there now.
+ */
+typedef enum fl_code fl_drawing(struct fl_run *run, struct fl_select_options select,
+				struct fl_error *err);
+enum fl_code fl_run_draw(struct fl_run *run, fl_drawing *work, struct fl_error *err) FL_MUST_USE;
+/* Pause within a wait for clients that lasts from `began` to `end`. No task may be running. */
+enum fl_code fl_run_pause(struct fl_run *run, double began, double end,
+			  struct fl_error *err) FL_MUST_USE;
 /* Wait for sites that the server has never seen, for `patience` or --wait, whichever is shorter. */
 enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites, double patience,
 				struct fl_error *err) FL_MUST_USE;

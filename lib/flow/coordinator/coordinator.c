@@ -8,10 +8,12 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "flow/coordinator/budget.h"
+#include "flow/coordinator/buffer.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/entries.h"
 #include "flow/coordinator/evaluation.h"
+#include "flow/coordinator/flight.h"
 #include "flow/coordinator/lock.h"
 #include "flow/coordinator/outputs.h"
 #include "flow/coordinator/round.h"
@@ -102,6 +104,11 @@ static fl_perform *const perform[FL_STEP_KIND_COUNT] = {
 	[FL_STEP_PUBLISH] = fl_step_publish,
 	[FL_STEP_HALT] = fl_step_halt,
 	[FL_STEP_FINISH] = fl_step_finish,
+	[FL_STEP_LOAD_FLIGHT] = fl_step_load_flight,
+	[FL_STEP_OPEN_BUFFER] = fl_step_open_buffer,
+	[FL_STEP_FILL] = fl_step_fill,
+	[FL_STEP_AWAIT_ARRIVAL] = fl_step_await_arrival,
+	[FL_STEP_ABORT_STALE] = fl_step_abort_stale,
 	[FL_STEP_PLAN_SUM] = fl_step_plan_sum,
 	[FL_STEP_EXCHANGE] = fl_step_exchange,
 	[FL_STEP_DROP_KEYS] = fl_step_drop_keys,
@@ -188,6 +195,7 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	fl_close(&self.out_lock);
 	fl_close(&run->lock);
 	fl_run_view_free(&run->view);
+	fl_flight_free(&run->flight);
 	fl_transcript_free(&run->transcript);
 	fl_entries_close(run);
 	fl_ledger_close(run->ledger);

@@ -263,6 +263,7 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	struct fl_run_record *record = &run->record;
 
 	run->has_ended = true;
+	run->runner->cancel(run->runner, NULL); /* Tasks in flight wait for a higher --rounds. */
 	if (run->plan->best && !fl_plan_has_global_metric(run->plan) &&
 	    record->scored < record->done)
 		FL_TRY(score_last(run, err));
@@ -287,8 +288,6 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	FL_TRY(fl_run_deliver(run, err));
 	/* A private run's delivery leaves sealed copies of the models in the store. */
 	if (!fl_run_has_next_round(run))
-		FL_TRY(fl_store_prune(
-			&run->store, (struct fl_label[]){ record->model.label, record->best.label },
-			2, err));
+		FL_TRY(fl_run_prune_store(run, err));
 	return fl_run_save(run, err);
 }

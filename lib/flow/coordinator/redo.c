@@ -127,7 +127,8 @@ bool fl_run_sees_removal(const struct fl_run *run)
 static bool withdraw(struct fl_run *run, struct fl_turn *turn)
 {
 	struct fl_run_view *view = &run->view;
-	const uint32_t place = turn->outcome == FL_REPORT_OK ? turn->place : 0;
+	const uint32_t place =
+		turn->outcome == FL_REPORT_OK && !view->is_asynchronous ? turn->place : 0;
 
 	fl_warn(run->observer, "round %u: %s was removed, and is left out", view->round,
 		turn->site);

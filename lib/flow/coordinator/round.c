@@ -87,6 +87,7 @@ static enum fl_code load_round(struct fl_run *run, size_t most_updates, bool is_
 		run->state_round = stored.number;
 		run->view.term = record->term;
 		run->view.deadline = fl_run_deadline(run);
+		run->view.task_time = fl_run_task_time(run);
 		fl_turns_load(&run->view, &stored);
 		fl_run_reopen(run);
 
@@ -178,7 +179,7 @@ enum fl_code fl_step_halt(struct fl_run *run, struct fl_step *step, struct fl_er
 	return fl_fail(err, FL_ELATER, "round %u: %s", run->view.round, step->reason);
 }
 
-static enum fl_code halt_without_quorum(struct fl_run *run, size_t quorum, struct fl_error *err)
+enum fl_code fl_run_halt_short_of(struct fl_run *run, size_t quorum, struct fl_error *err)
 {
 	const struct fl_run_view *view = &run->view;
 	struct fl_buffer why = { 0 };
@@ -196,7 +197,10 @@ static enum fl_code halt_without_quorum(struct fl_run *run, size_t quorum, struc
 	}
 	for (size_t i = 0; i < view->count; i++)
 		has_lost_sites |= view->turns[i].is_silent;
-	if (has_lost_sites && !run->plan->close.has_quorum && !view->is_secure)
+	if (view->is_asynchronous)
+		fl_buffer_add_text(&why, run->flight.tries ? "; no other client is eligible" :
+							     "; too many tasks have failed");
+	else if (has_lost_sites && !run->plan->close.has_quorum && !view->is_secure)
 		fl_buffer_add_text(&why, "; --quorum lets a round close without some");
 
 	const enum fl_code code = fl_step_halt(run, &(struct fl_step){ .reason = why.data }, err);
@@ -265,6 +269,7 @@ static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_e
 						  .quorum = !run->ledger,
 						  .fastest = run->plan->close.fastest,
 						  .is_serial = is_serial,
+						  .is_asynchronous = run->view.is_asynchronous,
 						  .amends = run->redo.amends,
 						  .more_fields = fields.data };
 	const enum fl_code code = commit_turns(run, &options, err);
@@ -286,7 +291,7 @@ enum fl_code fl_step_close(struct fl_run *run, struct fl_step *step, struct fl_e
 		refuse_zero_weights(run);
 	}
 	if (fl_run_view_count(view, FL_REPORT_OK) < step->count)
-		return halt_without_quorum(run, step->count, err);
+		return view->is_asynchronous ? FL_OK : fl_run_halt_short_of(run, step->count, err);
 	for (size_t i = 0; i < view->count; i++)
 		if (view->turns[i].outcome == FL_NO_REPORT) {
 			view->turns[i].outcome = FL_REPORT_LATE;
@@ -380,7 +385,8 @@ enum fl_code fl_step_reduce(struct fl_run *run, struct fl_step *step, struct fl_
 	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(run, turn, err);
 }
 
-/* A local task may have finished and still not count, as when it was late. */
+/* A local task may have finished and still not count, as when it was late. Tasks in flight
+ * see to this themselves. */
 static enum fl_code discard_unused_states(const struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_run_view *view = &run->view;
@@ -388,7 +394,8 @@ static enum fl_code discard_unused_states(const struct fl_run *run, struct fl_er
 		{ view->round }, FL_TRAIN, .run = run->plan->name, .token = run->record.token
 	};
 
-	for (size_t i = 0; i < view->count && !fl_plan_is_remote(run->plan); i++) {
+	for (size_t i = 0;
+	     i < view->count && !fl_plan_is_remote(run->plan) && !view->is_asynchronous; i++) {
 		task.site = view->turns[i].site;
 		if (view->turns[i].outcome != FL_REPORT_OK)
 			FL_TRY(fl_kept_discard(run->context.folder, &task, run->store.flags, err));

@@ -1,6 +1,7 @@
 #include "flow/coordinator/run.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -20,6 +21,13 @@ const char *fl_run_round_get(const struct fl_run *run, const char *key)
 	const struct fl_round_row *row = fl_round_find(&run->state->tables, run->state_round);
 
 	return row ? fl_entry_get(&run->state->tables, row->entry, key) : NULL;
+}
+
+double fl_run_task_time(const struct fl_run *run)
+{
+	const char *text = fl_run_round_get(run, "task_time");
+
+	return text ? fmax(fl_stored_real(text), 0) : 0;
 }
 
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
@@ -87,15 +95,33 @@ enum fl_code fl_run_await_backup(const struct fl_run *run, struct fl_error *err)
 	return FL_OK;
 }
 
+static enum fl_code prune(struct fl_run *run, bool tells_runner, struct fl_error *err)
+{
+	struct fl_labels kept = { 0 };
+
+	fl_labels_add(&kept, &run->record.model.label);
+	fl_labels_add(&kept, &run->record.best.label);
+	for (size_t i = 0; i < run->flight.view.count; i++)
+		if (run->flight.slots[i].task)
+			fl_labels_add(&kept, &run->flight.slots[i].task->inputs[0].model);
+
+	enum fl_code code = tells_runner ? run->runner->retain(run->runner, &kept, err) : FL_OK;
+
+	if (code == FL_OK)
+		code = fl_store_prune(&run->store, kept.items, kept.count, err);
+	free(kept.items);
+	return code;
+}
+
+enum fl_code fl_run_prune_store(struct fl_run *run, struct fl_error *err)
+{
+	return prune(run, false, err);
+}
+
 enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err)
 {
-	const struct fl_label kept[] = { run->record.model.label, run->record.best.label };
-	const size_t count = *kept[1].text ? 2 : *kept[0].text ? 1 : 0;
-
 	FL_TRY(fl_run_await_backup(run, err));
-	if (run->runner->retain)
-		FL_TRY(run->runner->retain(run->runner, kept, count, err));
-	return fl_store_prune(&run->store, kept, count, err);
+	return prune(run, run->runner->retain, err);
 }
 
 enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_run_view *view, struct fl_error *err)

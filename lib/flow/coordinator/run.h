@@ -13,6 +13,18 @@ typedef enum fl_code fl_perform(struct fl_run *run, struct fl_step *step, struct
 /* Puts the unrecorded turns of the run's view into the state. */
 typedef enum fl_code fl_record_turns(struct fl_run *run, struct fl_error *err);
 
+/* The tasks of an asynchronous run; see flight.h. Its view has a turn for each slot. */
+struct fl_flight {
+	struct fl_run_view view;
+	struct fl_slot {
+		struct fl_task
+			*task; /* NULL if the slot is free. Its turn has a copy while it runs. */
+		double deadline;
+		bool was_exploited; /* Oort drew its client from the tried. */
+	} * slots;
+	size_t tries; /* How many more tasks the round in hand may draw. */
+};
+
 struct fl_run {
 	/* The plan in force: context.plan, or `steered` in a round that --before has steered. */
 	const struct fl_plan *plan;
@@ -30,6 +42,7 @@ struct fl_run {
 	int lock; /* The descriptor that holds the run's lock. */
 
 	struct fl_run_view view;
+	struct fl_flight flight;
 	fl_record_turns *record_turns; /* Set by the step that begins a round. */
 	uint32_t state_round; /* The round's number in the state, which other runs may share. */
 	struct fl_redo {
@@ -71,6 +84,7 @@ double fl_run_deadline(const struct fl_run *run);
 bool fl_run_has_next_round(const struct fl_run *run);
 /* A field that the state has for the round in hand, or NULL. */
 const char *fl_run_round_get(const struct fl_run *run, const char *key);
+double fl_run_task_time(const struct fl_run *run); /* That round's, or 0. */
 /* FL_ELATER if the run has been told to stop. */
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 
@@ -83,5 +97,7 @@ enum fl_code fl_run_begin_term(struct fl_run *run, struct fl_run_view *view,
 			       struct fl_error *err) FL_MUST_USE;
 /* Wait while a backup is under way, since it copies the files that the run is about to replace. */
 enum fl_code fl_run_await_backup(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;
-/* Forget every task, and remove every model but the last and the best. */
+/* Remove every model but the last, the best and those of tasks in flight: from our store alone, or
+ * from wherever the runner has them too. */
+enum fl_code fl_run_prune_store(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_run_prune(struct fl_run *run, struct fl_error *err) FL_MUST_USE;

@@ -50,7 +50,7 @@ const struct fl_round_row *fl_run_round_find(struct fl_tables *tables, const cha
 	return row;
 }
 
-static uint32_t count_of(const struct fl_record *line, const char *key)
+uint32_t fl_stored_count(const struct fl_record *line, const char *key)
 {
 	const double value = fl_record_real(line, key);
 
@@ -75,23 +75,25 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 
 	*record = (struct fl_run_record){
 		.token = checksum_of(token),
-		.rounds = count_of(&line, "rounds"),
-		.done = count_of(&line, "done"),
-		.term = count_of(&line, "term"),
-		.takeovers = count_of(&line, "takeovers"),
+		.rounds = fl_stored_count(&line, "rounds"),
+		.done = fl_stored_count(&line, "done"),
+		.term = fl_stored_count(&line, "term"),
+		.takeovers = fl_stored_count(&line, "takeovers"),
 		.roles = checksum_of(fl_record_get(&line, "cast")),
 		.params = checksum_of(fl_record_get(&line, "params")),
-		.params_term = count_of(&line, "params_term"),
+		.params_term = fl_stored_count(&line, "params_term"),
 		.best_metric = fl_record_real(&line, "best_metric"),
-		.best_round = count_of(&line, "best_round"),
-		.patience = count_of(&line, "patience"),
-		.scored = count_of(&line, "scored"),
-		.delivered = count_of(&line, "delivered"),
+		.best_round = fl_stored_count(&line, "best_round"),
+		.patience = fl_stored_count(&line, "patience"),
+		.scored = fl_stored_count(&line, "scored"),
+		.delivered = fl_stored_count(&line, "delivered"),
 		.clock = fmax(fl_record_real(&line, "clock"), 0),
 		.ledger = checksum_of(fl_record_get(&line, "ledger")),
 		.noise = fmax(fl_record_real(&line, "noise"), 0),
-		.population = count_of(&line, "population"),
+		.population = fl_stored_count(&line, "population"),
 		.clip = fmax(fl_record_real(&line, "clip"), 0),
+		.tasks = fl_stored_count(&line, "tasks"),
+		.slots = fl_stored_count(&line, "slots"),
 		.has_kept = fl_record_get(&line, "kept"),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
@@ -105,12 +107,6 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 	fl_set_id(record->previous, fl_record_get(&line, "previous"));
 	fl_set_id(record->aggregator, fl_record_get(&line, "aggregator"));
 	snprintf(record->stopped, sizeof(record->stopped), "%s", stopped ? stopped : "");
-}
-
-static void put_unless_zero(struct fl_buffer *fields, const char *key, double value)
-{
-	if (value != 0)
-		fl_put_real(fields, key, value);
 }
 
 enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_state *state,
@@ -132,21 +128,23 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 		fl_put_u64(&fields, "best_round", record->best_round);
 	}
 	fl_put_given(&fields, "aggregator", record->aggregator);
-	put_unless_zero(&fields, "takeovers", record->takeovers);
-	put_unless_zero(&fields, "scored", record->scored);
-	put_unless_zero(&fields, "delivered", record->delivered);
-	put_unless_zero(&fields, "clock", record->clock);
+	fl_put_unless_zero(&fields, "takeovers", record->takeovers);
+	fl_put_unless_zero(&fields, "scored", record->scored);
+	fl_put_unless_zero(&fields, "delivered", record->delivered);
+	fl_put_unless_zero(&fields, "clock", record->clock);
 	if (record->params)
 		fl_put_checksum(&fields, "params", record->params);
-	put_unless_zero(&fields, "params_term", record->params_term);
+	fl_put_unless_zero(&fields, "params_term", record->params_term);
 	fl_put_given(&fields, "kept", record->has_kept ? "yes" : NULL);
-	put_unless_zero(&fields, "patience", record->patience);
+	fl_put_unless_zero(&fields, "patience", record->patience);
 	fl_put_given(&fields, "ended", early_ends[record->ended]);
 	if (record->ledger)
 		fl_put_checksum(&fields, "ledger", record->ledger);
-	put_unless_zero(&fields, "noise", record->noise);
-	put_unless_zero(&fields, "population", record->population);
-	put_unless_zero(&fields, "clip", record->clip);
+	fl_put_unless_zero(&fields, "noise", record->noise);
+	fl_put_unless_zero(&fields, "population", record->population);
+	fl_put_unless_zero(&fields, "clip", record->clip);
+	fl_put_unless_zero(&fields, "tasks", record->tasks);
+	fl_put_unless_zero(&fields, "slots", record->slots);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -167,11 +165,11 @@ static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 	fl_put_given(recipe, "reduce", plan->hooks[FL_HOOK_REDUCE] ? "hook" : NULL);
 	fl_put_given(recipe, "secure", plan->is_secure ? "yes" : NULL);
 	fl_put_given(recipe, "sign", plan->signs ? "yes" : NULL);
-	put_unless_zero(recipe, "epsilon", plan->budget.epsilon);
-	put_unless_zero(recipe, "delta", plan->budget.delta);
-	put_unless_zero(recipe, "sample-rate", plan->budget.sample_rate);
-	put_unless_zero(recipe, "population", plan->budget.population);
-	put_unless_zero(recipe, "clip-quantile", plan->budget.clip_quantile);
+	fl_put_unless_zero(recipe, "epsilon", plan->budget.epsilon);
+	fl_put_unless_zero(recipe, "delta", plan->budget.delta);
+	fl_put_unless_zero(recipe, "sample-rate", plan->budget.sample_rate);
+	fl_put_unless_zero(recipe, "population", plan->budget.population);
+	fl_put_unless_zero(recipe, "clip-quantile", plan->budget.clip_quantile);
 	*fixed = (struct fl_record){ 6,
 				     { { "workflow", plan->workflow->name },
 				       { "venue", fl_venue_names[plan->venue] },

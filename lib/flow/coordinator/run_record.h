@@ -31,6 +31,7 @@ struct fl_run_record {
 	enum fl_early_end ended;
 	uint32_t scored; /* The last round whose model was evaluated. */
 	uint32_t delivered; /* The last round whose model reached the result sites. */
+	uint32_t tasks, slots; /* How many an asynchronous run has drawn, and may have in flight. */
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 
@@ -62,6 +63,8 @@ static inline void fl_run_record_next_term(struct fl_run_record *record)
 	record->takeovers = 0;
 }
 
+/* The whole number under that key of a note, or 0. */
+uint32_t fl_stored_count(const struct fl_record *line, const char *key);
 void fl_record_model(struct fl_recorded_model *recorded, const struct fl_task_input *model);
 /* Copy an id into a field of the record. NULL gives an empty one. */
 void fl_set_id(char field[FL_ID_MAX + 1], const char *id);

@@ -65,6 +65,8 @@ static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task
 					    result->letter, err);
 	if (fl_task_makes_model(task))
 		FL_TRY(check_model(run, task, &result->model, err));
+	if (task->seconds && isnan(fl_report_work(result->report)))
+		return fl_fail(err, FL_EDATA, "the report: work must be above 0 and at most 1");
 	FL_TRY(fl_report_put_received(&report, result->report ? result->report : "", err));
 	free(turn->report);
 	turn->report = report.data;
@@ -104,7 +106,8 @@ static void warn_of_failure(const struct fl_run *run, const struct fl_task *task
 
 static bool is_training_round(const struct batch *batch)
 {
-	return batch->view == &batch->run->view && batch->run->state_round;
+	return (batch->view == &batch->run->view || batch->view->is_asynchronous) &&
+	       batch->run->state_round;
 }
 
 /* FL_NO if a task failed because a model was lost, which is not its client's fault. */
@@ -186,11 +189,15 @@ static bool has_to_record(const struct batch *batch)
 
 static void show_progress(const struct batch *batch)
 {
-	const struct fl_run_record *record = &batch->run->record;
+	const struct fl_run *run = batch->run;
+	const struct fl_run_record *record = &run->record;
+	const bool is_buffer = batch->view->is_asynchronous;
 	char text[80];
 
-	snprintf(text, sizeof(text), "round %u of %u: %zu of %zu done", batch->view->round,
-		 record->rounds, batch->ok_count, batch->view->count);
+	snprintf(text, sizeof(text), "round %u of %u: %zu of %zu done",
+		 is_buffer ? run->view.round : batch->view->round, record->rounds,
+		 is_buffer ? fl_run_view_count(&run->view, FL_REPORT_OK) : batch->ok_count,
+		 is_buffer ? run->plan->buffer : batch->view->count);
 	fl_progress(batch->run->observer, text, record->done, record->rounds);
 }
 
@@ -263,6 +270,12 @@ static enum fl_code await_results(struct batch batch, size_t enough, struct fl_e
 	return code;
 }
 
+enum fl_code fl_run_await_one(struct fl_run *run, struct fl_run_view *view, double deadline,
+			      struct fl_error *err)
+{
+	return await_result(&(struct batch){ run, view, deadline, .running_count = 1 }, err);
+}
+
 enum fl_code fl_run_submit(struct fl_run *run, struct fl_run_view *view, struct fl_task *task,
 			   struct fl_error *err)
 {
@@ -298,15 +311,14 @@ enum fl_code fl_step_wait(struct fl_run *run, struct fl_step *step, struct fl_er
 enum fl_code fl_step_cancel(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	cancel(run, &run->view);
+	if (run->view.is_asynchronous)
+		cancel(run, &run->flight.view);
 	return FL_OK;
 }
 
 enum fl_code fl_step_record(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
-	for (size_t i = 0; i < run->view.count; i++)
-		if (run->view.turns[i].is_unrecorded)
-			return run->record_turns(run, err);
-	return FL_OK;
+	return fl_run_view_has_news(&run->view) ? run->record_turns(run, err) : FL_OK;
 }
 
 void fl_turns_fail_missing(struct fl_turn *first, const struct fl_turn *end)

@@ -16,6 +16,9 @@ enum fl_code fl_run_submit(struct fl_run *run, struct fl_run_view *view, struct 
 enum fl_code fl_run_collect(struct fl_run *run, struct fl_run_view *view, double deadline,
 			    fl_record_turns *record_turns, size_t enough,
 			    struct fl_error *err) FL_MUST_USE;
+/* Take one result into `view`, or wait a moment for one, until `deadline` at most. */
+enum fl_code fl_run_await_one(struct fl_run *run, struct fl_run_view *view, double deadline,
+			      struct fl_error *err) FL_MUST_USE;
 /* Do `task` at each site of `view`, which is not the run's own, under a new term. */
 enum fl_code fl_run_outside_round(struct fl_run *run, struct fl_run_view *view, struct fl_task task,
 				  struct fl_error *err) FL_MUST_USE;

@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "flow/coordinator/run_record.h"
 #include "flow/task/boxes.h"
 #include "flow/task/report.h"
 #include "select/feedback.h"
@@ -43,6 +44,10 @@ static void load_turn(struct fl_turn *turn, const struct fl_member *member,
 					  view->is_secure ? FL_BOX_EXTENSION :
 							    fl_label_extension(&view->base.model));
 		turn->place = (uint32_t)fmin(fmax(fl_report_figure(turn->report, "turn"), 0), 1e9);
+		if (view->is_asynchronous && fl_record_get(&record, "base") &&
+		    fl_label_parse(&turn->base, fl_record_get(&record, "base")))
+			turn->staleness =
+				FL_MIN(fl_stored_count(&record, "staleness"), view->round - 1);
 	} else if (view->is_closed || fl_report_figure(member->report, "term") >= view->term) {
 		turn->outcome = FL_REPORT_FAILED;
 	}
@@ -116,11 +121,12 @@ static enum fl_code add_report(struct fl_reports *reports, const struct fl_run_v
 		if (turn->place)
 			fl_put_u64(&line, "turn", turn->place);
 		if (turn->has_kept)
-			fl_put_u64(&line, "kept_after", view->round);
+			fl_put_u64(&line, "kept_after", view->round - turn->staleness);
 	}
 	if (turn->kept_round)
 		fl_put_u64(&line, "kept_before", turn->kept_round);
-	fl_put_u64(&line, "term", view->term);
+	if (!view->is_asynchronous || !turn->is_silent) /* Without a term, it may be drawn again. */
+		fl_put_u64(&line, "term", view->term);
 	fl_put_given(&line, "reason", turn->reason);
 
 	enum fl_code code = fl_record_parse(&record, line.data, FL_KEYS_MAX, err);

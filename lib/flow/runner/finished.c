@@ -83,13 +83,18 @@ enum fl_code fl_finished_open(struct fl_finished_tasks *finished, const struct f
 	return code == FL_ENOINPUT ? FL_OK : code;
 }
 
-void fl_finished_close(struct fl_finished_tasks *finished)
+static void forget(struct fl_finished_tasks *finished)
 {
 	while (finished->count)
 		fl_result_free(&finished->results[--finished->count].result);
+	fl_close(&finished->fd);
+}
+
+void fl_finished_close(struct fl_finished_tasks *finished)
+{
+	forget(finished);
 	free(finished->results);
 	free(finished->path);
-	fl_close(&finished->fd);
 }
 
 bool fl_finished_take(struct fl_finished_tasks *finished, const struct fl_task *task,
@@ -135,6 +140,6 @@ enum fl_code fl_finished_add(struct fl_finished_tasks *finished, const struct fl
 
 void fl_finished_clear(struct fl_finished_tasks *finished)
 {
-	fl_close(&finished->fd);
+	forget(finished);
 	unlink(finished->path);
 }

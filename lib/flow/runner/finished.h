@@ -21,5 +21,5 @@ bool fl_finished_take(struct fl_finished_tasks *finished, const struct fl_task *
 /* This is not synced: a result that is lost is only made again. */
 enum fl_code fl_finished_add(struct fl_finished_tasks *finished, const struct fl_task *task,
 			     const struct fl_result *result, struct fl_error *err) FL_MUST_USE;
-/* Remove the file, once the state has the round. */
+/* Forget the results and remove the file, before the store is pruned. */
 void fl_finished_clear(struct fl_finished_tasks *finished);

@@ -1,5 +1,6 @@
 /* The trainer that is started for each task, and finds that task in its environment. */
 #include "base/file.h"
+#include "base/number.h"
 #include "flow/runner/trainer.h"
 #include "flow/task/params.h"
 
@@ -18,7 +19,7 @@ static enum fl_code start(struct fl_trainer *trainer, struct fl_error *err)
 		{ "REPORT_FILE", attempt->report_file },
 		{ 0 },
 	};
-	char room[FL_PARAMS_SIZE_MAX + 1];
+	char room[FL_PARAMS_SIZE_MAX + 1], number[FL_NUMBER_SIZE];
 	struct fl_buffer variables = { 0 };
 	struct fl_record params;
 
@@ -27,6 +28,11 @@ static enum fl_code start(struct fl_trainer *trainer, struct fl_error *err)
 		fl_buffer_printf(&variables, "FL_%s=%s%c", text->key, text->value, '\0');
 	fl_buffer_printf(&variables, "FL_ROUND=%u%cFL_ROUNDS=%u%c", task->name.round, '\0',
 			 task->rounds, '\0');
+	if (task->seconds)
+		fl_buffer_printf(&variables, "FL_SECONDS=%s%c",
+				 fl_print_real(number, task->seconds), '\0');
+	if (task->steps)
+		fl_buffer_printf(&variables, "FL_STEPS=%u%c", task->steps, '\0');
 	for (size_t i = 0; i < params.count; i++)
 		fl_buffer_printf(&variables, "FL_PARAM_%s=%s%c", params.fields[i].key,
 				 params.fields[i].value, '\0');

@@ -1,9 +1,11 @@
 #include "flow/runner/remote.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/clock.h"
 #include "base/maths.h"
 #include "base/memory.h"
@@ -232,12 +234,13 @@ static enum fl_code request(struct remote *remote, void *line, struct fl_error *
 }
 
 static enum fl_code ask(struct fl_runner *runner, const char *kind, const char *keep,
-			struct fl_error *err)
+			const char *spare, struct fl_error *err)
 {
 	struct fl_buffer line = { 0 };
 
 	fl_put(&line, "kind", kind);
 	fl_put_given(&line, "keep", keep);
+	fl_put_given(&line, "spare", spare);
 	fl_put_end(&line);
 
 	const enum fl_code code = with_reconnect((struct remote *)runner, request, &line, err);
@@ -246,26 +249,34 @@ static enum fl_code ask(struct fl_runner *runner, const char *kind, const char *
 	return code;
 }
 
-static enum fl_code retain(struct fl_runner *runner, const struct fl_label *models, size_t count,
-			   struct fl_error *err)
+/* A site that has a task may be sending its update, so the server is to spare its models. The list
+ * has checksums, since ids may be long and hold commas.
+ */
+static enum fl_code retain(struct fl_runner *runner, struct fl_labels *models, struct fl_error *err)
 {
-	struct fl_buffer list = { 0 };
+	const struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
+	const struct fl_pending_task *pending;
+	struct fl_buffer list = { 0 }, sites = { 0 };
 
-	for (size_t i = 0; i < count; i++) {
-		const struct fl_label name = fl_label_short(&models[i]);
+	for (size_t i = 0; i < models->count; i++)
+		fl_buffer_printf(&list, "%s%s", i ? "," : "",
+				 fl_label_short(&models->items[i]).text);
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		fl_buffer_printf(&sites, "%s%016" PRIx64, sites.size ? "," : "",
+				 fl_hash_text(pending->contact->id));
 
-		fl_buffer_printf(&list, "%s%s", i ? "," : "", name.text);
-	}
+	const enum fl_code code = ask(runner, "sweep", list.data, sites.data, err);
 
-	const enum fl_code code = ask(runner, "sweep", list.data, err);
-
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		fl_labels_add(models, &pending->result.model);
 	fl_buffer_free(&list);
+	fl_buffer_free(&sites);
 	return code;
 }
 
 static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct fl_error *err)
 {
-	return ask(runner, "end", keeps_models ? "yes" : NULL, err);
+	return ask(runner, "end", keeps_models ? "yes" : NULL, NULL, err);
 }
 
 static struct fl_traffic traffic(struct fl_runner *runner)
@@ -284,6 +295,10 @@ static const char *newer_option(const struct fl_plan *plan)
 		return "--sign";
 	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
 		return "--op lora";
+	if (plan->buffer)
+		return "--workflow fedbuff";
+	if (plan->select.task_time)
+		return "--task-time";
 	if (plan->hooks[FL_HOOK_BEFORE])
 		return "--before";
 	return plan->recipe.choice.except.count ? "--except" : plan->params.size ? "--param" : NULL;

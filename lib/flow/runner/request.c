@@ -34,7 +34,7 @@ enum fl_code fl_request_put(struct fl_buffer *line, const struct fl_attempt *att
 			    struct fl_error *err)
 {
 	const struct fl_task *task = attempt->task;
-	char room[FL_PARAMS_SIZE_MAX + 1];
+	char room[FL_PARAMS_SIZE_MAX + 1], number[FL_NUMBER_SIZE];
 	struct fl_record params;
 
 	FL_TRY(fl_params_split(&params, room, task->params, err));
@@ -47,6 +47,10 @@ enum fl_code fl_request_put(struct fl_buffer *line, const struct fl_attempt *att
 	put_text(line, ",", "output", attempt->output);
 	put_text(line, ",", "kept", attempt->kept);
 	put_text(line, ",", "keep", attempt->keep);
+	if (task->seconds)
+		fl_buffer_printf(line, ",\"seconds\":%s", fl_print_real(number, task->seconds));
+	if (task->steps)
+		fl_buffer_printf(line, ",\"steps\":%u", task->steps);
 	fl_buffer_add_text(line, ",\"params\":{");
 	for (size_t i = 0; i < params.count; i++)
 		put_param(line, i ? "," : "", params.fields[i]);
@@ -66,6 +70,10 @@ static bool remove_request(struct fl_record *answer, const struct fl_attempt *at
 		return true;
 	for (const char *const *key = keys; *key; key++)
 		fl_record_remove(answer, *key);
+	if (attempt->task->seconds)
+		fl_record_remove(answer, "seconds");
+	if (attempt->task->steps)
+		fl_record_remove(answer, "steps");
 	for (size_t i = answer->count; i-- > 0;)
 		if (fl_text_starts(answer->fields[i].key, "params_"))
 			fl_record_remove(answer, answer->fields[i].key);

@@ -43,10 +43,10 @@ struct fl_runner {
 	/* Bring a site's model into the coordinator's store. FL_ENOINPUT if it is lost. */
 	enum fl_code (*fetch)(struct fl_runner *runner, const struct fl_task_input *model,
 			      struct fl_error *err);
-	/* Forget all results, and every model but these. The caller has recorded the results, and
-	 * no task is running. */
-	enum fl_code (*retain)(struct fl_runner *runner, const struct fl_label *models,
-			       size_t count, struct fl_error *err);
+	/* Forget the results that were given, which the caller has recorded, and every model but
+	 * these. The runner first adds the models of results that it has yet to give. */
+	enum fl_code (*retain)(struct fl_runner *runner, struct fl_labels *models,
+			       struct fl_error *err);
 	/* Append the sites as they are now, with online=yes or no, as rows for fl_register. */
 	enum fl_code (*list_sites)(struct fl_runner *runner, struct fl_buffer *rows,
 				   struct fl_error *err);

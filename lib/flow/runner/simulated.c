@@ -4,12 +4,16 @@
 
 #include "base/memory.h"
 #include "flow/runner/finished.h"
+#include "flow/task/report.h"
 #include "select/settings.h"
 #include "select/timing.h"
 
 struct event {
 	struct fl_task *task; /* NULL once it is over. */
-	double duration, end;
+	struct fl_workload load;
+	double start, duration, end;
+	double planned_work; /* The share that its steps are of all. */
+	bool is_timed; /* Its end is known. Under a task time that takes its report. */
 	bool drops_out, is_begun, is_ready;
 	struct fl_result result;
 };
@@ -44,18 +48,38 @@ enum fl_code fl_simulated_duration(struct fl_tables *tables, const char *id, dou
 	return FL_OK;
 }
 
-static enum fl_code plan_event(const struct simulation *simulation, const struct fl_task *task,
-			       struct event *event, struct fl_error *err)
+static void set_end(const struct simulation *simulation, struct event *event, double work)
 {
 	struct fl_tables *tables = &simulation->state->tables;
+	const uint32_t client = fl_client_find(tables, event->task->site);
 
-	*event = (struct event){ .end = simulation->clock };
-	if (task->action != FL_TRAIN)
+	event->duration = fl_workload_duration(event->load, work);
+	event->end = event->start + event->duration;
+	event->drops_out =
+		client == FL_NO_CLIENT || !fl_client_is_online(tables, client, event->end);
+	event->is_timed = true;
+}
+
+static enum fl_code plan_event(const struct simulation *simulation, struct event *event,
+			       struct fl_error *err)
+{
+	struct fl_tables *tables = &simulation->state->tables;
+	struct fl_task *task = event->task;
+	struct fl_settings settings;
+
+	event->end = event->start = task->has_start ? task->start : simulation->clock;
+	event->is_timed = task->action != FL_TRAIN;
+	if (event->is_timed)
 		return FL_OK;
 	FL_TRY(fl_simulated_duration(tables, task->site, &event->duration, err));
-	event->end += event->duration;
-	event->drops_out =
-		!fl_client_is_online(tables, fl_client_find(tables, task->site), event->end);
+	FL_TRY(fl_settings_load(&settings, tables, NULL, err));
+	event->load = fl_client_workload(tables, &settings, fl_client_find(tables, task->site),
+					 task->seconds);
+	event->planned_work = event->load.steps / settings.local_steps;
+	if (task->seconds)
+		task->steps = (uint32_t)event->load.steps;
+	else
+		set_end(simulation, event, 1);
 	return FL_OK;
 }
 
@@ -63,10 +87,12 @@ static enum fl_code submit(struct fl_runner *runner, const struct fl_task *task,
 			   struct fl_error *err)
 {
 	struct simulation *simulation = (struct simulation *)runner;
-	struct event event;
+	struct event event = { fl_task_copy(task) };
 
-	FL_TRY(plan_event(simulation, task, &event, err));
-	event.task = fl_task_copy(task);
+	if (plan_event(simulation, &event, err) != FL_OK) {
+		fl_task_free(event.task);
+		return fl_failure(err);
+	}
 	event.is_begun = event.is_ready =
 		!event.drops_out && fl_finished_take(&simulation->finished, task, &event.result);
 	simulation->events = fl_grow(simulation->events, &simulation->capacity,
@@ -114,24 +140,19 @@ static int compare_events(const void *a, const void *b)
 		return !x->task - !y->task;
 	if (x->end != y->end)
 		return x->end < y->end ? -1 : 1;
+	if (x->task->name.term != y->task->name.term)
+		return x->task->name.term < y->task->name.term ? -1 : 1;
 	return (x->task->name.step > y->task->name.step) -
 	       (x->task->name.step < y->task->name.step);
 }
 
-/* Tasks are submitted in the order of their ends, so that most stragglers are cancelled before they
- * cost any training. */
-static enum fl_code begin_new(struct simulation *simulation, struct fl_error *err)
+/* Events that are over go last, and are dropped. */
+static void sort_events(struct simulation *simulation)
 {
-	struct event *const first = simulation->events + simulation->first;
-
-	simulation->has_new = false;
-	qsort(first, simulation->count - simulation->first, sizeof(*first), compare_events);
-	for (struct event *event = first; event < simulation->events + simulation->count; event++)
-		if (event->task && !event->is_begun && !event->drops_out) {
-			event->is_begun = true;
-			FL_TRY(simulation->worker->submit(simulation->worker, event->task, err));
-		}
-	return FL_OK;
+	qsort(simulation->events, simulation->count, sizeof(struct event), compare_events);
+	simulation->first = 0;
+	while (!simulation->events[simulation->count - 1].task)
+		simulation->count--;
 }
 
 static enum fl_code work_until_ready(struct simulation *simulation, const struct event *wanted,
@@ -150,6 +171,35 @@ static enum fl_code work_until_ready(struct simulation *simulation, const struct
 		if (event->task->action == FL_TRAIN && result.ending == FL_DONE)
 			FL_TRY(fl_finished_add(&simulation->finished, event->task, &result, err));
 	}
+	return FL_OK;
+}
+
+/* Tasks are submitted in the order of their ends, so that most stragglers are cancelled before they
+ * cost any training. But one with a task time is done at once, since its report says when it ends.
+ * If it fails, it is charged for the steps that it was given. */
+static enum fl_code begin_new(struct simulation *simulation, struct fl_error *err)
+{
+	sort_events(simulation);
+
+	struct event *const first = simulation->events, *const end = first + simulation->count;
+
+	for (struct event *event = first; event < end; event++)
+		if (!event->is_begun && !event->drops_out) {
+			event->is_begun = true;
+			FL_TRY(simulation->worker->submit(simulation->worker, event->task, err));
+		}
+	for (struct event *event = first; event < end; event++) {
+		if (event->is_timed)
+			continue;
+		FL_TRY(work_until_ready(simulation, event, err));
+		set_end(simulation, event,
+			fl_if_nan(event->result.ending == FL_DONE ?
+					  fl_report_work(event->result.report) :
+					  NAN,
+				  event->planned_work));
+	}
+	sort_events(simulation);
+	simulation->has_new = false;
 	return FL_OK;
 }
 
@@ -189,7 +239,7 @@ static enum fl_code next(struct fl_runner *runner, double deadline, struct fl_re
 	*result = event->result;
 	result->name = event->task->name;
 	event->result = (struct fl_result){ 0 };
-	simulation->clock = event->end;
+	simulation->clock = fmax(simulation->clock, event->end);
 	drop(simulation, event);
 	return FL_OK;
 }
@@ -210,10 +260,13 @@ static void release(struct fl_runner *runner)
 	free(simulation);
 }
 
-static enum fl_code retain(struct fl_runner *runner, const struct fl_label *models, size_t count,
-			   struct fl_error *err)
+static enum fl_code retain(struct fl_runner *runner, struct fl_labels *models, struct fl_error *err)
 {
-	fl_finished_clear(&((struct simulation *)runner)->finished);
+	struct simulation *simulation = (struct simulation *)runner;
+
+	for (size_t i = simulation->first; i < simulation->count; i++)
+		fl_labels_add(models, &simulation->events[i].result.model);
+	fl_finished_clear(&simulation->finished);
 	return FL_OK;
 }
 

@@ -18,6 +18,19 @@ static bool is_task_variable(const char *variable)
 	return false;
 }
 
+/* Whether `variables` sets one of this name. FL_SECONDS and FL_STEPS are inherited otherwise, since
+ * a user's script may have its own use for those names. */
+static bool is_replaced(const char *variable, const struct fl_buffer *variables)
+{
+	const size_t length = strcspn(variable, "=") + 1;
+
+	for (size_t at = 0; at < variables->size && *variable == 'F';
+	     at += strlen(variables->data + at) + 1)
+		if (strncmp(variables->data + at, variable, length) == 0)
+			return true;
+	return false;
+}
+
 void fl_add_environment(struct fl_buffer *pointers, const struct fl_buffer *variables)
 {
 	char *const last[] = { NULL };
@@ -26,7 +39,7 @@ void fl_add_environment(struct fl_buffer *pointers, const struct fl_buffer *vari
 	     at += strlen(at) + 1)
 		fl_buffer_add(pointers, &at, sizeof(at));
 	for (char **at = environ; *at; at++)
-		if (!is_task_variable(*at))
+		if (!is_task_variable(*at) && !is_replaced(*at, variables))
 			fl_buffer_add(pointers, at, sizeof(*at));
 	fl_buffer_add(pointers, last, sizeof(last));
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/checksum.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #define DIGITS (FL_CHECKSUM_SIZE - 1)
@@ -124,4 +125,20 @@ bool fl_label_get(struct fl_label *label, const struct fl_record *record, const 
 	if (digits && fl_parse_checksum(digits, &side) && *fl_label_extension(label) == '/')
 		*label = fl_label_of(fl_label_checksum(label), side, "/");
 	return true;
+}
+
+bool fl_labels_has(const struct fl_labels *labels, const struct fl_label *label)
+{
+	for (size_t i = 0; i < labels->count; i++)
+		if (fl_text_is(labels->items[i].text, label->text))
+			return true;
+	return false;
+}
+
+void fl_labels_add(struct fl_labels *labels, const struct fl_label *label)
+{
+	if (!*label->text || fl_labels_has(labels, label))
+		return;
+	labels->items = fl_resize(labels->items, labels->count + 1, sizeof(*label));
+	labels->items[labels->count++] = *label;
 }

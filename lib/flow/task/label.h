@@ -32,3 +32,13 @@ bool fl_label_is(const struct fl_label *label, const char *text);
 /* Append KEY= and, if need be, KEY_side=; or nothing for an empty label. And read them back. */
 void fl_put_label(struct fl_buffer *line, const char *key, const struct fl_label *label);
 bool fl_label_get(struct fl_label *label, const struct fl_record *record, const char *key);
+
+/* A set of labels. Zeroed, it is empty. The caller frees `items`. */
+struct fl_labels {
+	struct fl_label *items;
+	size_t count;
+};
+
+bool fl_labels_has(const struct fl_labels *labels, const struct fl_label *label);
+void fl_labels_add(struct fl_labels *labels,
+		   const struct fl_label *label); /* Unless it is empty. */

@@ -70,6 +70,9 @@ static void list_updates(struct fl_reduce_inputs *inputs, const struct fl_task_r
 		struct fl_reduce_input *input = &inputs->items[inputs->count - 1];
 
 		input->id = update->maker ? fl_strdup(update->maker) : NULL;
+		input->work = update->work;
+		input->staleness = update->staleness;
+		input->base = update->staleness ? fl_store_path(job->store, &update->base) : NULL;
 		input->has_checksum = true;
 		input->checksum = fl_label_checksum(&update->model);
 	}

@@ -11,6 +11,7 @@
 #include "record/columns.h"
 #include "record/samples.h"
 #include "select/feedback.h"
+#include "select/metrics.h"
 #include "state/entry.h"
 
 #define REPORT_KEYS_MAX 200 /* Leaves room for the coordinator's. */
@@ -123,4 +124,17 @@ double fl_report_figure(const char *fields, const char *key)
 double fl_report_weight(const char *fields)
 {
 	return fl_if_nan(fl_report_figure(fields, "weight"), fl_report_figure(fields, "samples"));
+}
+
+double fl_report_work(const char *fields)
+{
+	struct fl_buffer copy = { 0 };
+	struct fl_record record;
+
+	fl_report_split(&record, &copy, fields);
+
+	const double work = fl_record_get(&record, "work") ? fl_record_real(&record, "work") : 1;
+
+	fl_buffer_free(&copy);
+	return work > 0 && work <= 1 ? work : NAN;
 }

@@ -20,3 +20,5 @@ enum fl_code fl_report_put_received(struct fl_buffer *fields, const char *report
 double fl_report_figure(const char *fields, const char *key);
 /* The report's `weight`, else its `samples`, else NaN. */
 double fl_report_weight(const char *fields);
+/* The report's `work`, or 1 without that key. NaN unless it is above 0 and at most 1. */
+double fl_report_work(const char *fields);

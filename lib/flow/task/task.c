@@ -82,10 +82,12 @@ uint64_t fl_task_checksum(const struct fl_task *task)
 	fl_put_given(&line, "recipe", task->recipe);
 	fl_put_given(&line, "params", task->params);
 	fl_put_given(&line, "message", task->message);
+	fl_put_unless_zero(&line, "seconds", task->seconds);
 	for (size_t i = 0; i < task->input_count; i++) {
 		fl_put(&line, "model", task->inputs[i].model.text);
 		if (task->action == FL_REDUCE)
 			fl_put_real(&line, "weight", task->inputs[i].weight);
+		fl_put_unless_zero(&line, "work", task->inputs[i].work);
 	}
 
 	const uint64_t checksum = fl_hash_text(line.data);
@@ -109,6 +111,7 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 	fl_put_given(lines, "params", task->params);
 	if (task->kept_round)
 		fl_put_u64(lines, "kept", task->kept_round);
+	fl_put_unless_zero(lines, "seconds", task->seconds);
 	if (task->message) {
 		fl_put_u64(lines, "secure_step", task->secure_step);
 		fl_put(lines, "message", task->message);
@@ -119,6 +122,7 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 		fl_put_given(lines, "maker", task->inputs[i].maker);
 		fl_put_real(lines, "weight", task->inputs[i].weight);
 		fl_put_given(lines, "sha256", task->inputs[i].sha256);
+		fl_put_unless_zero(lines, "work", task->inputs[i].work);
 		fl_put_end(lines);
 	}
 }
@@ -190,6 +194,7 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 	FL_TRY(take_number(record, "rounds", &task->rounds, err));
 	FL_TRY(take_number(record, "quorum", &task->quorum, err));
 	FL_TRY(fl_field_real(record, "time_limit", FL_OPTIONAL, &task->time_limit, err));
+	FL_TRY(fl_field_real(record, "seconds", FL_OPTIONAL, &task->seconds, err));
 	if (fl_record_get(record, "kept"))
 		FL_TRY(take_number(record, "kept", &task->kept_round, err));
 	task->action = action;
@@ -210,6 +215,7 @@ static enum fl_code take_input(struct fl_task_input *input, const struct fl_reco
 {
 	FL_TRY(take_label(record, &input->model, err));
 	FL_TRY(fl_field_real(record, "weight", FL_REQUIRED, &input->weight, err));
+	FL_TRY(fl_field_real(record, "work", FL_OPTIONAL, &input->work, err));
 	input->sha256 = fl_record_get(record, "sha256");
 	input->maker = fl_record_get(record, "maker");
 	return input->maker ? fl_id_check(input->maker, err) : FL_OK;
@@ -223,7 +229,7 @@ static enum fl_code take_lines(struct fl_task *task, char *lines, struct fl_buff
 	FL_TRY(fl_record_parse(&record, strsep(&lines, "\n"), FL_KEYS_MAX, err));
 	FL_TRY(take_head(task, &record, err));
 	while (lines && *lines) {
-		struct fl_task_input input;
+		struct fl_task_input input = { 0 };
 
 		if (task->input_count++ == input_counts[task->action].most)
 			return fl_fail(err, FL_EDATA, "too many inputs");

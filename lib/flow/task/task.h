@@ -11,6 +11,12 @@ static inline void fl_put_given(struct fl_buffer *line, const char *key, const c
 		fl_put(line, key, value);
 }
 
+static inline void fl_put_unless_zero(struct fl_buffer *line, const char *key, double value)
+{
+	if (value != 0)
+		fl_put_real(line, key, value);
+}
+
 enum fl_action {
 	FL_TRAIN, /* Takes one model, and makes one. */
 	FL_EVALUATE, /* Takes one model, and only reports. */
@@ -47,6 +53,10 @@ struct fl_task_input {
 	const char *maker; /* The site whose task made it. NULL: the coordinator. */
 	double weight; /* Its weight, if it is an update to reduce. */
 	const char *sha256; /* In signed orders, if the coordinator made it. Otherwise NULL. */
+	double work; /* For an update: the share of its task's work that was done, or 0 for all. */
+	/* For an update that is stale, which only the coordinator reduces: its own base. */
+	struct fl_label base;
+	uint32_t staleness;
 };
 
 /* A task borrows what it points to. Whoever keeps one calls fl_task_copy. */
@@ -57,6 +67,7 @@ struct fl_task {
 	enum fl_audience audience;
 	uint32_t rounds; /* For FL_ROUNDS. */
 	double time_limit; /* Seconds for the trainer, or 0 for the runner's own. */
+	double seconds; /* The time that the trainer is asked to keep to, or 0. */
 	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
 	bool applies_recipe; /* The trainer's output is put through the recipe before it is sent. */
 	bool may_be_partial; /* Its model may lack the tensors outside --only. */
@@ -72,6 +83,10 @@ struct fl_task {
 	/* Its run, for the trainer. A task's lines leave these out, since orders state them. */
 	const char *run;
 	uint64_t token;
+	/* In a simulation, and not in its lines either. */
+	uint32_t steps; /* How many fit into `seconds`. */
+	bool has_start; /* It began at `start`, and not when it was submitted. */
+	double start;
 };
 
 static inline bool fl_task_needs_trainer(const struct fl_task *task)

@@ -112,7 +112,7 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 
 static const char *const options[] = { "rounds", "start",      "results-to", "deliver",
 				       "sign",	 "save-every", "order",	     "before",
-				       "select", "after",      NULL };
+				       "select", "after",      "task-time",  NULL };
 /* Only these apply to a single model. */
 static const char *const recipe_options[] = { "deltas", "clip",	  "noise", "noise-seed",
 					      "only",	"except", "dtype", NULL };

@@ -43,6 +43,8 @@ enum fl_hook {
 extern const char *const fl_hook_flags[FL_HOOK_COUNT];
 
 #define FL_GLOBAL_PREFIX "global_" /* For the keys that --after prints. */
+#define FL_IN_FLIGHT_MAX 10000
+#define FL_BUFFER_TOO_LARGE "--buffer: %u updates take as many clients, and there are %zu"
 
 /* The plan borrows its strings. A field is zero if its option was not given. */
 struct fl_plan {
@@ -68,6 +70,9 @@ struct fl_plan {
 	const char *kit; /* The one that signs. */
 	double time_limit;
 	struct fl_buffer params; /* As in params.h. */
+
+	uint32_t buffer, max_staleness; /* Those of fedbuff, with their defaults filled in. */
+	bool has_max_staleness;
 
 	struct fl_names sites, aggregators, results_to;
 	enum fl_delivery_choice delivery;

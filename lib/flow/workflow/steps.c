@@ -59,6 +59,7 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 	}
 	task.rounds = view->rounds;
 	task.time_limit = plan->time_limit;
+	task.seconds = task.action == FL_TRAIN ? view->task_time : 0;
 	task.recipe = view->recipe;
 	task.run = plan->name;
 	task.token = view->token;

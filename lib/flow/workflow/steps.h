@@ -20,6 +20,13 @@ enum fl_step_kind {
 	FL_STEP_HALT, /* Stop the run for `reason`. The same command tries the round again. */
 	FL_STEP_FINISH, /* Export and deliver the results, and end the run. */
 
+	/* Asynchronous rounds of training, which close, reduce and publish as those above do. */
+	FL_STEP_LOAD_FLIGHT, /* Find the tasks that an earlier start left in flight. */
+	FL_STEP_OPEN_BUFFER, /* Begin or resume a round. */
+	FL_STEP_FILL, /* Draw and start tasks until `count` are in flight, or no client is free. */
+	FL_STEP_AWAIT_ARRIVAL, /* Take and record one result, or wait a moment for one. */
+	FL_STEP_ABORT_STALE, /* Abort the tasks that the next model leaves over `count` behind. */
+
 	/* Secure rounds of training. */
 	FL_STEP_PLAN_SUM, /* Give the view its transcript: that of an attempt under way, or a new
 			     one. */

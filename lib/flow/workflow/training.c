@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "flow/task/report.h"
 #include "reduce/reducer.h"
 
 enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
@@ -72,20 +73,48 @@ void fl_training_side_by_side(struct fl_next_steps *steps, const struct fl_plan 
 						      .is_weighted = fl_plan_is_weighted(plan) });
 }
 
+/* Updates are reduced in the order of their arrival if that is recorded, and else of their ids. */
+static int by_arrival(const void *a, const void *b)
+{
+	const struct fl_turn *x = *(const struct fl_turn *const *)a,
+			     *y = *(const struct fl_turn *const *)b;
+
+	return x->place != y->place ? (x->place > y->place) - (x->place < y->place) :
+				      (x > y) - (x < y);
+}
+
+/* Without a task time, `work` is a key like any other. */
+static struct fl_task_input update_of(const struct fl_run_view *view, const struct fl_turn *turn)
+{
+	struct fl_task_input update = fl_turn_model(turn);
+	const double task_time = view->is_asynchronous ?
+					 fl_report_figure(turn->report, "task_time") :
+					 view->task_time;
+	const double work = task_time > 0 ? fl_report_work(turn->report) : 1;
+
+	update.work = work < 1 ? work : 0;
+	return update;
+}
+
 void fl_training_reduce(struct fl_next_steps *steps, const struct fl_plan *plan,
 			const struct fl_run_view *view, const char *site)
 {
+	const struct fl_turn **turns = fl_alloc(view->count, sizeof(void *));
 	struct fl_task_input *inputs = fl_alloc(view->count + 1, sizeof(*inputs));
 	struct fl_task task = {
 		.action = FL_REDUCE, .site = site, .audience = FL_FOR_ALL, .inputs = inputs
 	};
 
+	for (size_t i = 0; i < view->count; i++)
+		turns[i] = &view->turns[i];
+	qsort(turns, view->count, sizeof(void *), by_arrival);
 	inputs[task.input_count++] = view->base;
 	for (size_t i = 0; i < view->count; i++)
-		if (view->turns[i].outcome == FL_REPORT_OK)
-			inputs[task.input_count++] = fl_turn_model(&view->turns[i]);
+		if (turns[i]->outcome == FL_REPORT_OK)
+			inputs[task.input_count++] = update_of(view, turns[i]);
 	task.quorum = (uint32_t)FL_MIN(fl_run_view_quorum(view, plan), task.input_count - 1);
 	fl_steps_add(steps, (struct fl_step){ FL_STEP_REDUCE,
 					      fl_task_for_turn(plan, view, view->count, task) });
+	free(turns);
 	free(inputs);
 }

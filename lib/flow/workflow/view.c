@@ -41,6 +41,14 @@ size_t fl_run_view_count(const struct fl_run_view *view, enum fl_outcome outcome
 	return count;
 }
 
+bool fl_run_view_has_news(const struct fl_run_view *view)
+{
+	for (size_t i = 0; i < view->count; i++)
+		if (view->turns[i].is_unrecorded)
+			return true;
+	return false;
+}
+
 size_t fl_run_view_quorum(const struct fl_run_view *view, const struct fl_plan *plan)
 {
 	const struct fl_transcript *transcript = view->transcript;
@@ -90,5 +98,6 @@ void fl_turn_fail(struct fl_turn *turn, const char *reason)
 struct fl_task_input fl_turn_model(const struct fl_turn *turn)
 {
 	return (struct fl_task_input){ turn->model, turn->site,
-				       fl_if_nan(fl_report_weight(turn->report), 1) };
+				       fl_if_nan(fl_report_weight(turn->report), 1),
+				       .base = turn->base, .staleness = turn->staleness };
 }

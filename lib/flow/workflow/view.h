@@ -12,6 +12,9 @@ struct fl_turn {
 	char *report, *reason, *receipt; /* Each may be NULL. */
 	struct fl_label model;
 	uint32_t place; /* Where sites train one after another: its place, from 1. Otherwise 0. */
+	/* In an asynchronous round, `place` is the order of arrival, and the update has these. */
+	uint32_t staleness;
+	struct fl_label base;
 	uint32_t kept_round; /* The round whose kept state its trainer gets, or 0 if unknown. */
 	bool has_kept; /* Its trainer left a new one. */
 	bool is_withdrawn; /* It failed because the client was removed. */
@@ -33,6 +36,7 @@ struct fl_run_view {
 	uint64_t seed;
 	const char *recipe; /* For its tasks, as fl_recipe_put gives it, or NULL. */
 	double deadline; /* For its tasks, on the runner's clock. */
+	double task_time; /* The seconds that its trainers are asked to keep to, or 0. */
 	struct fl_task_input base; /* The model that the round began with. */
 	const char *previous; /* The site that made that model in the round before, or NULL. */
 	/* There are `count` turns in the order of their sites' ids, and then one more for the
@@ -42,6 +46,7 @@ struct fl_run_view {
 	size_t count;
 	bool is_cut_short; /* Some of its tasks were cancelled. */
 	bool is_closed; /* Its reports are final. */
+	bool is_asynchronous; /* Its tasks do not begin or end with it. */
 
 	bool is_secure; /* Its sites send boxes in the place of updates. */
 	const struct fl_transcript *transcript; /* That of its secure sum, once that is planned. */
@@ -59,6 +64,7 @@ static inline struct fl_turn *fl_run_view_turn(const struct fl_run_view *view,
 void fl_run_view_set_sites(struct fl_run_view *view, const struct fl_names *sites);
 void fl_run_view_free(struct fl_run_view *view); /* Frees the turns. Accepts a zeroed view. */
 size_t fl_run_view_count(const struct fl_run_view *view, enum fl_outcome outcome);
+bool fl_run_view_has_news(const struct fl_run_view *view); /* Whether a turn is unrecorded. */
 /* How many ok reports the round needs. Clients that were removed do not count in its cohort. */
 size_t fl_run_view_quorum(const struct fl_run_view *view, const struct fl_plan *plan);
 /* Append the sites whose turns have this outcome, as "a, b and 7 more". */

@@ -5,8 +5,8 @@
 #include "flow/task/params.h"
 
 extern const struct fl_workflow fl_cyclic, fl_swarm, fl_evaluate;
-const struct fl_workflow *const fl_workflows[] = { &fl_fedavg, &fl_cyclic, &fl_swarm, &fl_evaluate,
-						   NULL };
+const struct fl_workflow *const fl_workflows[] = { &fl_fedavg,	 &fl_cyclic,  &fl_swarm,
+						   &fl_evaluate, &fl_fedbuff, NULL };
 
 const struct fl_workflow *fl_workflow_named(const char *name)
 {
@@ -50,6 +50,9 @@ static const char *foreign_option(const struct fl_plan *plan)
 		{ "optimizer", plan->recipe.optimizer },
 		{ "secure", plan->is_secure },
 		{ "ledger", plan->budget.ledger },
+		{ "task-time", plan->select.task_time != 0 },
+		{ "buffer", plan->buffer },
+		{ "max-staleness", plan->has_max_staleness },
 	};
 
 	for (size_t i = 0; i < FL_COUNT(options); i++)
@@ -112,6 +115,7 @@ static enum fl_code check_budget(const struct fl_plan *plan, struct fl_error *er
 		{ "--min", plan->select.min },
 		{ "--quorum", plan->close.has_quorum },
 		{ "--fastest", plan->close.fastest },
+		{ "--task-time", plan->select.task_time != 0 },
 		{ "--patience", plan->patience },
 		{ "--best", plan->best },
 		{ "--before", plan->hooks[FL_HOOK_BEFORE] },
@@ -154,6 +158,21 @@ static enum fl_code check_signing(const struct fl_plan *plan, struct fl_error *e
 	return FL_OK;
 }
 
+/* A partial update is scaled up as a difference from its base, which these have no way to do. */
+static enum fl_code check_task_time(const struct fl_plan *plan, struct fl_error *err)
+{
+	const struct fl_rule *rule = plan->recipe.method.rule;
+
+	if (!plan->select.task_time)
+		return FL_OK;
+	if (plan->keeps_updates)
+		return fl_fail(err, FL_EUSAGE, "--task-time does not go with --keep-updates");
+	if (rule->traits & (FL_RULE_LORA | FL_RULE_BITWISE) ||
+	    (rule == fl_rule_named("sum") && !plan->recipe.deltas))
+		return fl_fail(err, FL_EUSAGE, "--task-time does not go with --op %s", rule->name);
+	return FL_OK;
+}
+
 enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 {
 	const char *option = foreign_option(plan);
@@ -170,6 +189,7 @@ enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 			       plan->workflow->name);
 	FL_TRY(check_budget(plan, err));
 	FL_TRY(check_signing(plan, err));
+	FL_TRY(check_task_time(plan, err));
 	FL_TRY(plan->workflow->check(plan, err));
 	FL_TRY(check_steering(plan, err));
 	return check_counts(plan, err);

@@ -17,6 +17,7 @@ struct fl_workflow {
 };
 
 extern const struct fl_workflow fl_fedavg, fl_secure_fedavg; /* The second is for --secure. */
+extern const struct fl_workflow fl_fedbuff;
 /* The first is the default, and NULL ends the table. */
 extern const struct fl_workflow *const fl_workflows[];
 const struct fl_workflow *fl_workflow_named(const char *name); /* NULL if there is none. */

@@ -47,7 +47,8 @@ static enum fl_code on_request(struct fl_mail_peer *peer, const struct fl_record
 	if (fl_text_is(kind, "end"))
 		fl_run_end(peer, fl_field_yes(line, "keep"));
 	else
-		fl_run_sweep(peer->mailboxes, peer->run, fl_record_get(line, "keep"));
+		fl_run_sweep(peer->mailboxes, peer->run, fl_record_get(line, "keep"),
+			     fl_record_get(line, "spare"));
 	await_disk(peer, reply_done);
 	return FL_OK;
 }

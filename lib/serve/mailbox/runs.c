@@ -121,16 +121,26 @@ static void drop_parts(struct fl_mailboxes *mailboxes, uint64_t token)
 	fl_disk_queue_remove(&mailboxes->disk, fl_parts_path(mailboxes, token), NULL);
 }
 
-void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept)
+static bool is_spared(const char *spared, const char *site)
+{
+	char checksum[FL_CHECKSUM_SIZE];
+
+	return site && fl_mail_list_has(spared, fl_print_checksum(checksum, fl_hash_text(site)));
+}
+
+void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept,
+		  const char *spared)
 {
 	for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
 	     entry = next) {
 		next = STAILQ_NEXT(entry, all);
 		if (entry->item->is_model && !fl_mail_list_has(kept, entry->item->name) &&
+		    !is_spared(spared, entry->item->from) &&
 		    !fl_run_encloses(run, NULL, entry->item->name))
 			drop(mailboxes, run, entry);
 	}
-	drop_parts(mailboxes, run->token);
+	if (!spared)
+		drop_parts(mailboxes, run->token);
 }
 
 void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
@@ -139,13 +149,13 @@ void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
 	if (run->keeps_models)
 		drop_parts(mailboxes, run->token);
 	else
-		fl_run_sweep(mailboxes, run, NULL);
+		fl_run_sweep(mailboxes, run, NULL, NULL);
 }
 
 static void drop_all(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
 {
 	drop_letters(mailboxes, run, true);
-	fl_run_sweep(mailboxes, run, NULL);
+	fl_run_sweep(mailboxes, run, NULL, NULL);
 }
 
 void fl_run_forget(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
