@@ -36,6 +36,8 @@ enum {
 	KEY_TASK_TIME,
 	KEY_BUFFER,
 	KEY_MAX_STALENESS,
+	KEY_UNATTENDED,
+	KEY_ABORT,
 	KEY_HOOK, /* One for each hook. */
 };
 
@@ -64,6 +66,9 @@ static const struct argp_option option_list[] = {
 	  "fedbuff: abort a task that is over N models behind" },
 	{ "order", KEY_ORDER, "fixed|random", 0, "cyclic: the order of each pass" },
 	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
+	{ "unattended", KEY_UNATTENDED, NULL, 0,
+	  "cyclic, swarm: let the sites carry the run by themselves" },
+	{ "abort", KEY_ABORT, NULL, 0, "With --unattended: stop them, and keep the rounds so far" },
 	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
 	{ "deliver", KEY_DELIVER, "WHOM", 0,
 	  "Send the results to all (default), participants or none" },
@@ -138,6 +143,12 @@ static error_t parse_site_option(int key, char *arg, struct fl_plan *plan)
 			FL_DELIVER_ALL +
 			fl_cli_choice("--deliver", arg,
 				      (const char *[]){ "all", "participants", "none", NULL });
+		break;
+	case KEY_UNATTENDED:
+		plan->is_unattended = true;
+		break;
+	case KEY_ABORT:
+		plan->aborts = true;
 		break;
 	case KEY_SIGN:
 		plan->signs = true;

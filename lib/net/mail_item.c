@@ -24,6 +24,7 @@ void fl_mail_item_put_address(struct fl_buffer *line, const struct fl_mail_item 
 	put_if(line, "from", item->from);
 	put_if(line, "to", item->to);
 	fl_put(line, item->is_model ? "model" : "letter", item->name);
+	put_if(line, "shared", item->is_shared ? "yes" : NULL);
 }
 
 void fl_mail_item_put(struct fl_buffer *line, const struct fl_mail_item *item)
@@ -58,6 +59,9 @@ static enum fl_code parse_address(struct fl_mail_item *item, const struct fl_rec
 			       item->run ? "letter= or model=" : "run=");
 	if (item->is_model && item->to)
 		return fl_fail(err, FL_EDATA, "a model has no to=");
+	item->is_shared = fl_field_yes(line, "shared");
+	if (item->is_shared && (item->is_model || item->to))
+		return fl_fail(err, FL_EDATA, "only a letter without to= can be shared");
 	return fl_field_checksum(line, "token", FL_REQUIRED, &item->token, err);
 }
 
@@ -117,8 +121,9 @@ bool fl_mail_same_party(const char *a, const char *b)
 bool fl_mail_items_match(const struct fl_mail_item *a, const struct fl_mail_item *b)
 {
 	return a->token == b->token && a->is_model == b->is_model && fl_text_is(a->name, b->name) &&
-	       fl_mail_same_party(a->from, b->from) && fl_mail_same_party(a->to, b->to) &&
-	       fl_text_is(a->run, b->run);
+	       a->is_shared == b->is_shared &&
+	       (a->is_shared || fl_mail_same_party(a->from, b->from)) &&
+	       fl_mail_same_party(a->to, b->to) && fl_text_is(a->run, b->run);
 }
 
 bool fl_mail_list_has(const char *list, const char *name)

@@ -3,6 +3,8 @@
 #include "record/record.h"
 
 #define FL_LETTER_MAX ((uint64_t)16 << 20)
+#define FL_SHARED_LETTER_MAX ((uint64_t)256 << 10)
+#define FL_ALL_MODELS "*" /* A letter that encloses this makes its reader a member of the run. */
 #define FL_CARD_MAX 2048
 #define FL_SILENCE_MIN 0.1
 #define FL_SILENCE_MAX (365 * 86400.0)
@@ -14,6 +16,8 @@ struct fl_mail_item {
 	const char *from, *to; /* A site, or NULL for the coordinator. A model has no `to`. */
 	const char *name;
 	bool is_model;
+	bool is_shared; /* The letter is for all members of its run, and the first of its name
+			   stays. */
 	bool is_lasting; /* The letter outlasts the end of the run. */
 	const char *encloses; /* The models that the reader may fetch, comma-separated, or NULL. */
 	const char *card; /* The coordinator's card if it sealed the letter, else NULL. */
@@ -29,7 +33,8 @@ enum fl_code fl_mail_item_parse(struct fl_mail_item *item, const struct fl_recor
 				struct fl_error *err) FL_MUST_USE;
 /* Copy an item and its strings into one allocation, which the caller frees. */
 struct fl_mail_item *fl_mail_item_copy(const struct fl_mail_item *item);
-/* Whether both have the same address, so that storing one would replace the other. */
+/* Whether both have the same address, so that storing one would replace the other. A shared
+ * letter's sender is no part of that. */
 bool fl_mail_items_match(const struct fl_mail_item *a, const struct fl_mail_item *b);
 
 /* Read a field whose value must be a valid id. *value is NULL if the field is absent. */
@@ -48,8 +53,8 @@ enum fl_mail_reply {
 	FL_MAIL_STALE, /* The item's run is not open. */
 	FL_MAIL_BUSY, /* The sender has too many items in the spool. */
 	FL_MAIL_INVALID, /* The payload does not have its checksum. */
-	FL_MAIL_ABSENT, /* Answers a get: there is no such item. */
-	FL_MAIL_DONE, /* Answers a sweep or an end. */
+	FL_MAIL_ABSENT, /* Answers a get or a probe: there is no such item, or the site is gone. */
+	FL_MAIL_DONE, /* Answers a sweep, an end or a probe. */
 	FL_MAIL_REPLY_COUNT
 };
 extern const char *const fl_mail_reply_names[FL_MAIL_REPLY_COUNT];

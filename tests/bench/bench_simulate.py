@@ -1,13 +1,17 @@
-"""How much sooner each policy than a random draw trains the digits to 90%, in simulated time.
+"""How soon each policy and each recipe trains the digits to 90%, in simulated time.
 
-200 clients of log-normal speeds hold uneven shares. A round chooses 13 and keeps the 10 fastest.
-A seed fixes the shares, the speeds and the draws, and every policy meets the same seeds. No figure
-depends on the machine or its load.
+200 clients of log-normal speeds hold uneven shares. A round chooses 13 and keeps the 10 fastest,
+and FedBuff keeps 10 at work. A seed fixes the shares, the speeds and the draws, and every contender
+meets the same seeds. No figure depends on the machine or its load.
 """
 
 import argparse
 import bisect
+import itertools
+import math
 import os
+import re
+import shutil
 import statistics
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -24,19 +28,60 @@ COLOURS = {
     "round-robin": "#9c36b5",
 }
 TARGET = 0.9
-ROUNDS = 400
+UPDATES = 4000  # A long run ends after so many, and one that has not reached the target gives up.
 STRIDE = 10  # Rounds between looks at the accuracy.
 TRAINER = BUILD / "examples/digits/train"
-TRAINING = {"DIGITS_STEPS": "5", "DIGITS_BATCH": "8", "DIGITS_RATE": "0.1"}
 OPTIONS = (
-    "--simulate --no-sync -k 10 --overcommit 1.3 --fastest 10 --unweighted --save-every 1"
-    " --set local_steps=5 --set batch_size=8 --set model_size=2662"  # 20.8 kbit
+    "--simulate --no-sync -k 10 --unweighted --save-every 1"
+    " --set batch_size=8 --set model_size=2662"  # 20.8 kbit
 )
+FASTEST = "--overcommit 1.3 --fastest 10"
+NESTEROV = f"{FASTEST} --optimizer nesterov --rate 3 --beta1 0.8"
+ADAGRAD = f"{FASTEST} --optimizer adagrad --rate 0.5 --beta1 0.5"
+FEDBUFF = (
+    "--workflow fedbuff --buffer 3 --max-staleness 20 --optimizer adagrad --rate 0.3 --beta1 0"
+)
+BUDGETS = f"{FEDBUFF} --task-time auto --buffer 2 --rate 0.4"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    policy: str
+    options: str = FASTEST
+    steps: int = 5
+    split: str = "devices"
+    most_seconds: float | None = None
+    least_final: float | None = None
+
+    @property
+    def rounds(self) -> int:
+        return UPDATES // (3 if "fedbuff" in self.options else 10)
+
+
+RECIPES = [
+    *(Recipe(policy, policy) for policy in COLOURS),
+    Recipe("random-nesterov", "random", NESTEROV),
+    Recipe("random-fedbuff", "random", FEDBUFF),
+    Recipe("random-fedbuff-budgets", "random", BUDGETS),
+    Recipe("oort-adagrad", "oort", ADAGRAD),
+    Recipe("oort-nesterov", "oort", NESTEROV, most_seconds=65),
+    Recipe("oort-fedbuff", "oort", FEDBUFF, most_seconds=55),
+    Recipe("oort-fedbuff-budgets", "oort", BUDGETS, most_seconds=28),
+    Recipe("oort-adagrad-budgets", "oort", f"{ADAGRAD} --task-time auto"),
+    Recipe("oort-adagrad-one-step", "oort", ADAGRAD, steps=1),
+    Recipe("oort-fedbuff-one-step", "oort", FEDBUFF, steps=1),
+    Recipe("skewed-oort-adagrad", "oort", ADAGRAD, split="skewed"),
+    Recipe("skewed-oort-fedbuff", "oort", FEDBUFF, split="skewed"),
+    Recipe("skewed-oort-fedbuff-one-step", "oort", FEDBUFF, steps=1, split="skewed"),
+    Recipe("skewed-random-fedbuff-budgets", "random", BUDGETS, split="skewed"),
+    Recipe("skewed-oort-fedbuff-budgets", "oort", BUDGETS, 5, "skewed", 65, 0.94),
+]
 
 
 @dataclass
 class Trial:
-    policy: str
+    recipe: Recipe
     seed: int
     # After each round, up to the first that reaches the target.
     times: list[float] = field(default_factory=list)
@@ -44,15 +89,28 @@ class Trial:
     final: float | None = None
 
     def call(self, command: Command) -> str:
-        variables = {**os.environ, **TRAINING, "FL_STATE": f"{self.policy}.state"}
-        return subprocess.check_output(command, cwd=str(self.seed), env=variables, text=True)
+        training = {
+            "DIGITS_STEPS": str(self.recipe.steps),
+            "DIGITS_BATCH": "8",
+            "DIGITS_RATE": "0.1",
+        }
+        variables = {**os.environ, **training, "FL_STATE": f"{self.recipe.name}/state"}
+        return subprocess.check_output(command, cwd=self.folder, env=variables, text=True)
+
+    @property
+    def folder(self) -> Path:
+        return Path(f"{self.recipe.split}-{self.seed}")
 
     def train(self, rounds: int) -> None:
-        own = f"--rounds {rounds} --seed {self.seed} --set policy={self.policy} --out {self.policy}"
+        recipe = self.recipe
+        own = (
+            f"{recipe.options} --set policy={recipe.policy} --set local_steps={recipe.steps}"
+            f" --rounds {rounds} --seed {self.seed} --out {recipe.name}"
+        )
         self.call(["fl-run", *f"{OPTIONS} {own} --model zero.safetensors --".split(), TRAINER])
 
     def accuracy(self, number: int) -> float:
-        model = f"{self.policy}/rounds/{number}.safetensors"
+        model = f"{self.recipe.name}/rounds/{number}.safetensors"
         return float(self.call([TRAINER, "--evaluate", model, "test"]).split("metric=")[1])
 
     @property
@@ -64,41 +122,55 @@ class Trial:
         return self.accuracies[rounds - 1] if rounds else 0.1
 
     def run(self, to_the_end: bool) -> None:
+        (self.folder / self.recipe.name).mkdir()
         self.call(["fl-register", "clients.csv"])
-        while not self.has_arrived and len(self.accuracies) < ROUNDS:
+        while not self.has_arrived and len(self.accuracies) < self.recipe.rounds:
             if len(self.accuracies) % STRIDE == 0:
                 self.train(len(self.accuracies) + STRIDE)
             self.accuracies.append(self.accuracy(len(self.accuracies) + 1))
         closings = self.call(["fl-status", "--rounds", "--fields", "closed", "--format", "tsv"])
         self.times = [float(time) for time in closings.split()[1 : len(self.accuracies) + 1]]
         if to_the_end:
-            self.train(ROUNDS)
-            self.final = self.accuracy(ROUNDS)
+            self.train(self.recipe.rounds)
+            self.final = self.accuracy(self.recipe.rounds)
+        shutil.rmtree(self.folder / self.recipe.name)
 
 
-def deal(seed: int) -> None:
-    folder = Path(str(seed))
+def deal(split: str, seed: int) -> None:
+    folder = Path(f"{split}-{seed}")
     folder.mkdir()
-    command: Command = [ROOT / "examples/digits/deal", "--devices", "200", str(seed)]
+    command: Command = [ROOT / "examples/digits/deal", f"--{split}", "200", str(seed)]
     (folder / "clients.csv").write_bytes(subprocess.check_output(command, cwd=folder))
     subprocess.run([TRAINER, "--init", folder / "zero.safetensors"], check=True)
 
 
-def speed_up(trials: list[Trial], baseline: list[Trial]) -> float:
+def seconds(trials: list[Trial]) -> float:
     """A trial that never arrived counts with the time that it took to give up."""
-    pairs = zip(baseline, trials, strict=True)
-    return statistics.geometric_mean(theirs.times[-1] / ours.times[-1] for theirs, ours in pairs)
+    return statistics.geometric_mean(trial.times[-1] for trial in trials)
 
 
-def describe(trials: list[Trial], baseline: list[Trial]) -> str:
-    seconds = statistics.geometric_mean(trial.times[-1] for trial in trials)
+def speed_up(trials: list[Trial], baseline: list[Trial]) -> float:
+    return seconds(baseline) / seconds(trials)
+
+
+def describe(trials: list[Trial]) -> str:
     rounds = statistics.geometric_mean(len(trial.times) for trial in trials)
     finals = [trial.final for trial in trials if trial.final is not None]
     return (
-        f"{speed_up(trials, baseline):9.3f} x   {seconds:4.0f} s, {rounds:3.0f} rounds,"
-        f" reached in {sum(trial.has_arrived for trial in trials)} of {len(trials)};"
-        f" {statistics.mean(finals):.1%} after {ROUNDS} rounds ({len(finals)} seeds)"
-    )
+        f"{seconds(trials):7.1f} s, {rounds:4.0f} rounds,"
+        f" reached in {sum(trial.has_arrived for trial in trials)} of {len(trials)}"
+    ) + (f"; ends at {statistics.mean(finals):.1%} ({len(finals)} seeds)" if finals else "")
+
+
+def judge(report: Report, recipe: Recipe, trials: list[Trial]) -> None:
+    if recipe.most_seconds:
+        has_arrived = all(trial.has_arrived for trial in trials)
+        report.at_most(
+            recipe.name, seconds(trials) if has_arrived else math.inf, recipe.most_seconds, "s"
+        )
+    if recipe.least_final:
+        final = statistics.mean(trial.final or 0 for trial in trials)
+        report.at_least(f"{recipe.name}, at the end", 100 * final, 100 * recipe.least_final, "%")
 
 
 def median_curve(trials: list[Trial]) -> list[tuple[float, float]]:
@@ -153,21 +225,33 @@ def draw(results: dict[str, list[Trial]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--final-seeds", type=int, default=3, help=f"that go on to round {ROUNDS}")
+    parser.add_argument("--first-seed", type=int, default=1, help="use 101 and up for tuning")
+    parser.add_argument(
+        "--final-seeds", type=int, default=3, help=f"that go on to {UPDATES} updates"
+    )
+    parser.add_argument("--only", default="", help="a pattern for the names of the rows to run")
     parser.add_argument("--plot", type=Path, default=BUILD / "simulate.svg")
     options = parser.parse_args()
-    seeds = range(1, options.seeds + 1)
-    results = {policy: [Trial(policy, seed) for seed in seeds] for policy in COLOURS}
-    report = Report("Time to 90% on the digits, simulated: speed-up over a random draw")
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    recipes = [recipe for recipe in RECIPES if re.search(options.only, recipe.name)]
+    results = {recipe.name: [Trial(recipe, seed) for seed in seeds] for recipe in recipes}
+    report = Report("Time to 90% on the digits, simulated")
+
+    def run(trial: Trial) -> None:
+        trial.run(bool(trial.recipe.least_final) or trial.seed in seeds[: options.final_seeds])
 
     with scratch(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(deal, seeds))
-        for policy, trials in results.items():
-            list(pool.map(lambda trial: trial.run(trial.seed <= options.final_seeds), trials))
-            report.row(policy, describe(trials, results["random"]))
-    options.plot.write_text(draw(results))
-    has_arrived = all(trial.has_arrived for trial in results["oort"])
-    report.at_least("oort", speed_up(results["oort"], results["random"]) * has_arrived, 1.5)
+        for split, seed in itertools.product({recipe.split for recipe in recipes}, seeds):
+            deal(split, seed)
+        for name, trials in results.items():
+            list(pool.map(run, trials))
+            report.row(name, describe(trials))
+    if COLOURS.keys() <= results.keys():
+        options.plot.write_text(draw({policy: results[policy] for policy in COLOURS}))
+        has_arrived = all(trial.has_arrived for trial in results["oort"])
+        report.at_least("oort", speed_up(results["oort"], results["random"]) * has_arrived, 1.5)
+    for recipe in recipes:
+        judge(report, recipe, results[recipe.name])
     report.finish()
 
 

@@ -306,7 +306,7 @@ static enum fl_code try_to_select(struct fl_run *run, struct fl_select_options s
 	return code;
 }
 
-static enum fl_code idle(struct fl_run *run, double until, struct fl_error *err)
+enum fl_code fl_run_idle(struct fl_run *run, double until, struct fl_error *err)
 {
 	struct fl_result stray = { 0 };
 	const enum fl_code code = run->runner->next(run->runner, until, &stray, err);
@@ -320,7 +320,7 @@ enum fl_code fl_run_pause(struct fl_run *run, double began, double end, struct f
 {
 	const double now = run->runner->now(run->runner);
 
-	return idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err);
+	return fl_run_idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err);
 }
 
 /* How many clients must be eligible without --min: as many as the round needs to succeed. A
@@ -387,7 +387,7 @@ enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites
 
 	while (run->runner->list_sites && (code = check_known(run, sites, err)) == FL_NO &&
 	       run->runner->now(run->runner) < end)
-		FL_TRY(idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
+		FL_TRY(fl_run_idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
 	run->waited += run->runner->now(run->runner) - began;
 	return code == FL_NO ? FL_OK : code;
 }

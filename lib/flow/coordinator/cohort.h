@@ -14,7 +14,9 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 typedef enum fl_code fl_drawing(struct fl_run *run, struct fl_select_options select,
 				struct fl_error *err);
 enum fl_code fl_run_draw(struct fl_run *run, fl_drawing *work, struct fl_error *err) FL_MUST_USE;
-/* Pause within a wait for clients that lasts from `began` to `end`. No task may be running. */
+/* Wait until then, or for news from the server. No task may be running. */
+enum fl_code fl_run_idle(struct fl_run *run, double until, struct fl_error *err) FL_MUST_USE;
+/* The same, within a wait for clients that lasts from `began` to `end`. */
 enum fl_code fl_run_pause(struct fl_run *run, double began, double end,
 			  struct fl_error *err) FL_MUST_USE;
 /* Wait for sites that the server has never seen, for `patience` or --wait, whichever is shorter. */

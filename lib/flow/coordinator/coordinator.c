@@ -19,7 +19,9 @@
 #include "flow/coordinator/round.h"
 #include "flow/coordinator/secure.h"
 #include "flow/coordinator/task_batch.h"
+#include "flow/coordinator/unattended.h"
 #include "flow/task/models.h"
+#include "flow/workflow/unattended.h"
 #include "flow/workflow/workflow.h"
 
 #define NEWCOMER_PATIENCE 30.0
@@ -84,7 +86,7 @@ static enum fl_code start(struct fl_run *run, struct fl_step *step, struct fl_er
 					  err));
 	run->runner->wake = self->options->stop;
 	FL_TRY(fl_run_open_ledger(run, err));
-	if (run->record.done)
+	if (run->record.done || run->record.handout || plan->aborts)
 		return FL_OK;
 	/* A quorum is for sites that fail, not for one that was started a moment after the rest. */
 	FL_TRY(fl_run_await_sites(run, &plan->sites, NEWCOMER_PATIENCE, err));
@@ -109,6 +111,9 @@ static fl_perform *const perform[FL_STEP_KIND_COUNT] = {
 	[FL_STEP_FILL] = fl_step_fill,
 	[FL_STEP_AWAIT_ARRIVAL] = fl_step_await_arrival,
 	[FL_STEP_ABORT_STALE] = fl_step_abort_stale,
+	[FL_STEP_HAND_OUT] = fl_step_hand_out,
+	[FL_STEP_FOLLOW] = fl_step_follow,
+	[FL_STEP_ABORT] = fl_step_abort,
 	[FL_STEP_PLAN_SUM] = fl_step_plan_sum,
 	[FL_STEP_EXCHANGE] = fl_step_exchange,
 	[FL_STEP_DROP_KEYS] = fl_step_drop_keys,
@@ -133,7 +138,9 @@ static enum fl_code follow_workflow(struct fl_run *run, struct fl_error *err)
 		view->done = run->record.done;
 		view->rounds = run->record.rounds;
 		view->has_ended_early = run->record.ended;
-		run->plan->workflow->next(run->plan, view, &steps);
+		view->is_at_sites = run->record.handout;
+		(run->plan->is_unattended ? fl_unattended_next :
+					    run->plan->workflow->next)(run->plan, view, &steps);
 		for (size_t i = 0; i < steps.count && code == FL_OK; i++)
 			code = perform[steps.items[i].kind](run, &steps.items[i], err);
 		fl_steps_free(&steps);
@@ -188,7 +195,9 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	if (run->runner)
 		run->runner->free(run->runner);
 	if (code == FL_OK)
-		code = note_end(run, NULL, err);
+		code = note_end(run,
+				run->was_aborted ? &(struct fl_error){ FL_NO, FL_ABORTED } : NULL,
+				err);
 	else if (self.is_recorded && note_end(run, err, &second) != FL_OK && second.code != code)
 		fl_warn(run->observer, "%s", second.message);
 	fl_model_copy_remove(&run->hook_model);

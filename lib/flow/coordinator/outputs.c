@@ -44,6 +44,11 @@ enum fl_code fl_run_export(struct fl_run *run, struct fl_error *err)
 	return export_as(run, &run->record.model, "last", err);
 }
 
+enum fl_code fl_run_export_if_due(struct fl_run *run, struct fl_error *err)
+{
+	return fl_monotonic() - run->exported > EXPORT_INTERVAL ? fl_run_export(run, err) : FL_OK;
+}
+
 static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 {
 	if (!fl_plan_saves(run->plan, run->record.done))
@@ -87,7 +92,7 @@ enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err)
 	FL_TRY(save_checkpoint(run, err));
 	FL_TRY(fl_run_save(run, err));
 	FL_TRY(fl_run_prune(run, err));
-	return fl_monotonic() - run->exported > EXPORT_INTERVAL ? fl_run_export(run, err) : FL_OK;
+	return fl_run_export_if_due(run, err);
 }
 
 /* The first cohort must be there before a site offers its model, because in a private run the

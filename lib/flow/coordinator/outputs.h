@@ -11,3 +11,5 @@ enum fl_code fl_run_keep_updates(struct fl_run *run, struct fl_error *err) FL_MU
 enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 /* Write last.EXT and best.EXT to --out, if there are such models. */
 enum fl_code fl_run_export(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
+/* The same between rounds, unless that was done a moment ago. */
+enum fl_code fl_run_export_if_due(struct fl_run *run, struct fl_error *err) FL_MUST_USE;

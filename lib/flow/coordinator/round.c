@@ -185,12 +185,7 @@ enum fl_code fl_run_halt_short_of(struct fl_run *run, size_t quorum, struct fl_e
 	struct fl_buffer why = { 0 };
 	bool has_lost_sites = false;
 
-	fl_buffer_printf(&why, "%zu ok of the %zu needed", fl_run_view_count(view, FL_REPORT_OK),
-			 quorum);
-	if (fl_run_view_count(view, FL_REPORT_FAILED)) {
-		fl_buffer_add_text(&why, "; failed: ");
-		fl_run_view_put_sites(&why, view, FL_REPORT_FAILED);
-	}
+	fl_run_view_put_shortfall(&why, view, quorum);
 	if (view->is_cut_short && fl_run_view_count(view, FL_NO_REPORT)) {
 		fl_buffer_add_text(&why, "; missing at the deadline: ");
 		fl_run_view_put_sites(&why, view, FL_NO_REPORT);
@@ -244,17 +239,11 @@ static void refuse_zero_weights(struct fl_run *run)
 		}
 }
 
-/* Each parameter is recorded with the round as param_KEY. */
 static enum fl_code commit_close(struct fl_run *run, bool is_serial, struct fl_error *err)
 {
-	char room[FL_PARAMS_SIZE_MAX + 1];
 	struct fl_buffer fields = { 0 };
-	struct fl_record params;
 
-	FL_TRY(fl_params_split(&params, room, run->plan->params.data, err));
-	for (size_t i = 0; i < params.count; i++)
-		fl_buffer_printf(&fields, "%sparam_%s=%s", i ? " " : "", params.fields[i].key,
-				 params.fields[i].value);
+	FL_TRY(fl_params_put_recorded(&fields, run->plan->params.data, err));
 	if (fl_run_round_was_abandoned(run))
 		fl_put(&fields, "abandoned", "no");
 	if (run->runner->traffic) {

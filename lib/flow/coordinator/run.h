@@ -72,6 +72,7 @@ struct fl_run {
 	double exported; /* When last.EXT was written, on fl_monotonic. */
 	double waited; /* Seconds spent on sites that had never connected. They count as --wait. */
 	bool has_registered_sites, has_selected, has_ended, has_missed_metric;
+	bool has_handed_out, was_aborted;
 };
 
 /* The time to write in the state: the wall clock, or a simulation's. */

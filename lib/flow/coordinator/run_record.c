@@ -94,6 +94,7 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.clip = fmax(fl_record_real(&line, "clip"), 0),
 		.tasks = fl_stored_count(&line, "tasks"),
 		.slots = fl_stored_count(&line, "slots"),
+		.handout = checksum_of(fl_record_get(&line, "handout")),
 		.has_kept = fl_record_get(&line, "kept"),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
@@ -145,6 +146,8 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	fl_put_unless_zero(&fields, "clip", record->clip);
 	fl_put_unless_zero(&fields, "tasks", record->tasks);
 	fl_put_unless_zero(&fields, "slots", record->slots);
+	if (record->handout)
+		fl_put_checksum(&fields, "handout", record->handout);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -223,7 +226,7 @@ static bool is_blank(const struct fl_run_record *record, struct fl_state *state,
 				      fl_round_tally(&round).outcomes[FL_REPORT_OK]);
 
 	fl_round_free(&round);
-	return !record->done && !has_work;
+	return !record->done && !record->handout && !has_work;
 }
 
 static enum fl_code begin_run(struct fl_run_record *record, struct fl_state *state, const char *run,
@@ -287,6 +290,11 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 	if (code != FL_OK && is_blank(record, state, plan->name))
 		code = begin_run(record, state, plan->name, &fixed, first, err);
 	fl_buffer_free(&recipe);
+	if (code == FL_OK && record->handout && !plan->is_unattended)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"run %s: the sites are carrying it; give --unattended to follow them, and --abort too to stop them",
+			plan->name);
 	if (record->ended && (plan->rounds > record->rounds || plan->patience != record->patience ||
 			      (record->ended == FL_ENDED_BY_HOOK && !plan->hooks[FL_HOOK_AFTER]))) {
 		record->ended = FL_NO_EARLY_END;

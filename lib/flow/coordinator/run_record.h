@@ -32,6 +32,7 @@ struct fl_run_record {
 	uint32_t scored; /* The last round whose model was evaluated. */
 	uint32_t delivered; /* The last round whose model reached the result sites. */
 	uint32_t tasks, slots; /* How many an asynchronous run has drawn, and may have in flight. */
+	uint64_t handout; /* The checksum of the one that the sites are following, or 0. */
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 

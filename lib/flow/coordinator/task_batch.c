@@ -29,16 +29,14 @@ struct batch {
 
 /* A local runner has checked its own updates. One from a site is checked here, once it is ours. */
 static enum fl_code check_model(const struct fl_run *run, const struct fl_task *task,
-				const struct fl_label *model, struct fl_error *err)
+				const struct fl_result *result, struct fl_error *err)
 {
+	const struct fl_label *model = &result->model;
 	struct fl_label found;
 
 	if (task->message)
 		return fl_box_check(&run->store, task, run->ledger != NULL, model, err);
-	if (!*model->text ||
-	    (task->input_count &&
-	     !fl_text_is(fl_label_extension(model), fl_label_extension(&task->inputs[0].model))))
-		return fl_fail(err, FL_EDATA, "it sent no model in the run's format");
+	FL_TRY(fl_result_check_format(result, task, err));
 	if (!fl_plan_is_remote(run->plan) || task->audience != FL_FOR_COORDINATOR)
 		return FL_OK;
 
@@ -55,8 +53,6 @@ static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task
 				  const struct fl_result *result, struct fl_turn *turn,
 				  struct fl_error *err)
 {
-	struct fl_buffer report = { 0 };
-
 	if (result->ending != FL_DONE)
 		return fl_fail(err, FL_EDATA, "%s", result->reason);
 	if (task->action == FL_AGREE)
@@ -64,14 +60,8 @@ static enum fl_code accept_result(struct fl_run *run, const struct fl_task *task
 					    fl_mask_plan_find(&run->transcript.plan, task->site),
 					    result->letter, err);
 	if (fl_task_makes_model(task))
-		FL_TRY(check_model(run, task, &result->model, err));
-	if (task->seconds && isnan(fl_report_work(result->report)))
-		return fl_fail(err, FL_EDATA, "the report: work must be above 0 and at most 1");
-	FL_TRY(fl_report_put_received(&report, result->report ? result->report : "", err));
-	free(turn->report);
-	turn->report = report.data;
-	turn->model = result->model;
-	turn->has_kept = result->has_kept;
+		FL_TRY(check_model(run, task, result, err));
+	FL_TRY(fl_turn_accept(turn, result, err));
 	return fl_receipt_accept(run, task, result, turn, err);
 }
 

@@ -261,19 +261,24 @@ static enum fl_code download_letter(struct payload *payload, struct fl_letter *l
 	return fl_mail_get(mail, &payload->item, payload->fd, &letter->item, err);
 }
 
-static enum fl_code read_letter(struct payload *payload, bool is_sealed, struct fl_letter *letter,
-				struct fl_error *err)
+static enum fl_code read_letter(struct payload *payload, const struct fl_opener *keys,
+				struct fl_letter *letter, struct fl_error *err)
 {
-	const char *sealer = is_sealed ? payload->item.from : NULL;
+	struct fl_opener opener = keys ? *keys : (struct fl_opener){ 0 };
 
 	FL_TRY(download_letter(payload, letter, err));
+	payload->item.from = letter->item->from;
+	opener.sealer = keys ? letter->item->from : NULL;
 	if (letter->item->card && !letter->item->from) {
 		FL_TRY(check_coordinator(payload->client, letter->item->card, &letter->sealer,
 					 err));
-		sealer = letter->sealer.name;
+		opener.sealer = letter->sealer.name;
 	}
-	if (sealer)
-		FL_TRY(convert_to_scratch(payload, NULL, &(struct fl_opener){ sealer }, err));
+	if (keys && !opener.sealer)
+		return fl_fail(err, FL_EDENIED, "%s: not sealed, and only sealed ones count",
+			       payload->item.name);
+	if (opener.sealer)
+		FL_TRY(convert_to_scratch(payload, NULL, &opener, err));
 
 	const size_t size = (size_t)lseek(payload->fd, 0, SEEK_END);
 
@@ -284,14 +289,15 @@ static enum fl_code read_letter(struct payload *payload, bool is_sealed, struct 
 }
 
 enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_item *address,
-			    bool is_sealed, struct fl_letter *letter, struct fl_error *err)
+			    const struct fl_opener *keys, struct fl_letter *letter,
+			    struct fl_error *err)
 {
 	struct payload payload = { client, *address };
 
 	*letter = (struct fl_letter){ 0 };
 	FL_TRY(open_scratch(&payload, &payload.fd, err));
 
-	const enum fl_code code = read_letter(&payload, is_sealed, letter, err);
+	const enum fl_code code = read_letter(&payload, keys, letter, err);
 
 	fl_close(&payload.fd);
 	return code;

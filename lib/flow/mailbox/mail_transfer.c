@@ -49,12 +49,16 @@ static enum fl_code send_block(struct transfer *transfer, size_t size, struct fl
 	return FL_OK;
 }
 
-static enum fl_code put(struct transfer *transfer, uint64_t length, enum fl_mail_reply *reply,
-			struct fl_error *err)
+static enum fl_code put(struct transfer *transfer, const struct fl_mail_item *item,
+			enum fl_mail_reply *reply, struct fl_error *err)
 {
+	const uint64_t length = item->length;
 	struct fl_record answer;
 
-	FL_TRY(send_block(transfer, length <= SMALL_PAYLOAD ? length : 0, err));
+	FL_TRY(send_block(
+		transfer,
+		length <= (item->is_shared ? FL_SHARED_LETTER_MAX : SMALL_PAYLOAD) ? length : 0,
+		err));
 	FL_TRY(fl_mail_answer(transfer->mail, &answer, err));
 	if (fl_wire_is(&answer, "send")) {
 		FL_TRY(fl_field_count(&answer, "offset", FL_REQUIRED, length, &transfer->offset,
@@ -81,7 +85,7 @@ enum fl_code fl_mail_put(struct fl_mail *mail, const struct fl_mail_item *item, 
 	if (must_replace)
 		fl_put(&transfer.line, "replace", "yes");
 
-	const enum fl_code code = put(&transfer, item->length, reply, err);
+	const enum fl_code code = put(&transfer, item, reply, err);
 
 	free_transfer(&transfer);
 	return fl_mail_end(mail, code, err);

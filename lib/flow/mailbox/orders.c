@@ -72,6 +72,7 @@ void fl_orders_free(struct fl_orders *orders)
 	free(orders->run);
 	free(orders->admin);
 	free(orders->entry);
+	free(orders->handout);
 	free(orders->parties);
 	free(orders->keys);
 	free(orders->tasks);
@@ -130,12 +131,12 @@ static void put_key(struct fl_buffer *text, const struct fl_group_key *key)
 /* An older site must refuse what it would ignore, and can follow all else. */
 static bool needs_version_2(const struct fl_orders *orders)
 {
-	bool is_needed = orders->key_count || orders->is_secure || orders->entry;
+	bool is_needed = orders->key_count || orders->is_secure || orders->entry || orders->handout;
 
 	for (size_t i = 0; i < orders->party_count; i++)
 		is_needed |= orders->parties[i].is_group;
 	for (size_t i = 0; i < orders->task_count; i++)
-		is_needed |= orders->tasks[i]->params != NULL;
+		is_needed |= orders->tasks[i]->params || orders->tasks[i]->seconds;
 	return is_needed;
 }
 
@@ -174,6 +175,7 @@ void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 	fl_put_label(text, "box", &orders->box);
 	fl_put_given(text, "admin", orders->admin);
 	fl_put_given(text, "entry", orders->entry);
+	fl_put_given(text, "handout", orders->handout);
 	fl_put_end(text);
 	for (size_t i = 0; i < orders->party_count; i++)
 		put_party(text, &orders->parties[i]);
@@ -212,6 +214,8 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 		orders->admin = fl_strdup(fl_record_get(&line, "admin"));
 	if (fl_record_get(&line, "entry"))
 		orders->entry = fl_strdup(fl_record_get(&line, "entry"));
+	if (fl_record_get(&line, "handout"))
+		orders->handout = fl_strdup(fl_record_get(&line, "handout"));
 	return FL_OK;
 }
 

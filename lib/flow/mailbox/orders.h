@@ -7,8 +7,8 @@
 
 #define FL_TASK_NAME_SIZE 40
 /* The newest version of orders. A site tells the server that it reads this one, and a site that
- * does not tell reads 1. Version 2 has parameters, groups' keys, secure rounds and a history's
- * entry, and its readers can reduce partial models. */
+ * does not tell reads 1. Version 2 has parameters, groups' keys, secure rounds, handouts and a
+ * history's entry, and its readers can reduce partial models. */
 #define FL_ORDERS_VERSION 2
 
 /* A kit, or a group's key, that a private run's items are sealed to. */
@@ -38,6 +38,7 @@ struct fl_orders {
 		box; /* The site's last box, which it keeps in case the coordinator loses it. */
 	char *admin; /* Set by the site: who has sealed or signed them, or NULL. */
 	char *entry; /* The newest entry of the run's signed history, or NULL. */
+	char *handout; /* In an unattended run, as in flow/workflow/replica.h; else NULL. */
 	struct fl_party *parties; /* The coordinator comes first. None unless private. */
 	size_t party_count;
 	struct fl_group_key *keys; /* The groups' keys, sealed to the site. */

@@ -211,6 +211,21 @@ static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_t
 	return true;
 }
 
+enum fl_code fl_dispatch_begin_orders(struct fl_dispatch *dispatch, struct fl_orders *orders,
+				      unsigned audiences, struct fl_error *err)
+{
+	const struct fl_plan *plan = dispatch->run->plan;
+
+	orders->run = fl_strdup(plan->name);
+	orders->token = dispatch->run->token;
+	if (!dispatch->client.card)
+		return FL_OK;
+	fl_orders_add_party(orders,
+			    (struct fl_addressee){ dispatch->self.name, dispatch->client.card },
+			    1U << FL_FOR_COORDINATOR | (plan->out ? 1U << FL_FOR_ALL : 0));
+	return fl_keyring_add_readers(&dispatch->keyring, orders, audiences, err);
+}
+
 /* The serial comes from the clock, so that it rises across restarts. If the clock was set back, a
  * site answers with the higher serial that it has seen. */
 static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_contact *contact,
@@ -218,12 +233,13 @@ static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_c
 {
 	const struct fl_plan *plan = dispatch->run->plan;
 	const struct fl_pending_task *pending;
-	unsigned audiences =
-		*contact->resend.text ? 1U << FL_FOR_AGGREGATORS | 1U << FL_FOR_ALL : 0;
+	unsigned audiences = *contact->resend.text || dispatch->handout ?
+				     1U << FL_FOR_AGGREGATORS | 1U << FL_FOR_ALL :
+				     0;
 
 	dispatch->serial = FL_MAX(dispatch->serial + 1, (uint64_t)(fl_wall_clock() * 1e6));
-	*orders = (struct fl_orders){ fl_strdup(plan->name), dispatch->run->token, dispatch->serial,
-				      contact->resend };
+	*orders = (struct fl_orders){ .serial = dispatch->serial, .resend = contact->resend };
+	orders->handout = dispatch->handout ? fl_strdup(dispatch->handout) : NULL;
 	orders->is_secure = plan->is_secure && contact->orders_version >= 2;
 	orders->seals_boxes = orders->is_secure && plan->venue == FL_AT_SITES_SEALED;
 	if (dispatch->run->entry && contact->orders_version >= 2 && contact->has_kit)
@@ -236,12 +252,7 @@ static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_c
 			fl_orders_add_task(orders, task);
 			audiences |= 1U << task->audience;
 		}
-	if (!dispatch->client.card)
-		return FL_OK;
-	fl_orders_add_party(orders,
-			    (struct fl_addressee){ dispatch->self.name, dispatch->client.card },
-			    1U << FL_FOR_COORDINATOR | (plan->out ? 1U << FL_FOR_ALL : 0));
-	return fl_keyring_add_readers(&dispatch->keyring, orders, audiences, err);
+	return fl_dispatch_begin_orders(dispatch, orders, audiences, err);
 }
 
 static enum fl_code post_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
@@ -311,10 +322,10 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, struct fl_contact 
 		code = post_inputs(dispatch, orders.tasks[i], &models, err);
 		letter.is_lasting |= orders.tasks[i]->action == FL_KEEP;
 	}
-	if (orders.task_count && contact->orders_version >= 2)
+	if ((orders.task_count || orders.handout) && contact->orders_version >= 2)
 		fl_keyring_add_keys(&dispatch->keyring, &orders, contact->id);
 	letter.to = contact->id;
-	letter.encloses = models.data;
+	letter.encloses = orders.handout ? FL_ALL_MODELS : models.data;
 	contact->serial = orders.serial;
 	if (code == FL_OK)
 		code = put_orders(&text, dispatch, contact, &orders, err);

@@ -24,7 +24,8 @@ struct fl_dispatch {
 	struct fl_kit signing_kit; /* It is loaded when a site first asks for signed orders. */
 	struct fl_digests digests;
 	struct fl_roster roster;
-	bool has_new_roster;
+	bool has_news; /* The roster has changed, or a shared letter has come. */
+	const char *handout; /* While one is being sent: it goes into all orders. */
 	struct fl_keyring keyring;
 	TAILQ_HEAD(, fl_pending_task) pending;
 	struct fl_buffer posted; /* The labels of our models that the server has, between commas. */
@@ -44,6 +45,10 @@ void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact, 
 void fl_dispatch_restart(struct fl_dispatch *dispatch);
 /* Send the orders that have changed, each after those of our models that it needs. */
 enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err) FL_MUST_USE;
+/* Give orders the run's name, and in a private run the readers of these audiences, a bit for each.
+ */
+enum fl_code fl_dispatch_begin_orders(struct fl_dispatch *dispatch, struct fl_orders *orders,
+				      unsigned audiences, struct fl_error *err) FL_MUST_USE;
 bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_contact *contact);
 /* End the tasks of sites that are gone, and let stalled sites try again. */
 void fl_dispatch_review(struct fl_dispatch *dispatch);
@@ -59,3 +64,9 @@ void fl_dispatch_give_up_model(struct fl_dispatch *dispatch, struct fl_contact *
 /* Act on the server's next notice. FL_NO if there is none. */
 enum fl_code fl_dispatch_take_notice(struct fl_dispatch *dispatch,
 				     struct fl_error *err) FL_MUST_USE;
+
+/* dispatch_unattended.c: the runner's `hand_out` and `follow`. */
+enum fl_code fl_dispatch_hand_out(struct fl_dispatch *dispatch, const struct fl_buffer *handout,
+				  struct fl_error *err) FL_MUST_USE;
+enum fl_code fl_dispatch_follow(struct fl_dispatch *dispatch, struct fl_follower *follower,
+				struct fl_error *err) FL_MUST_USE;

@@ -159,7 +159,9 @@ static enum fl_code read_letter(struct fl_dispatch *dispatch, const struct fl_ma
 			       !fl_text_is(address->name, FL_TROUBLE_LETTER) &&
 			       !fl_text_is(address->name, FL_RESENT_LETTER);
 	struct fl_letter letter;
-	enum fl_code code = fl_take_letter(&dispatch->client, address, is_sealed, &letter, err);
+	enum fl_code code =
+		fl_take_letter(&dispatch->client, address,
+			       is_sealed ? &(struct fl_opener){ 0 } : NULL, &letter, err);
 
 	if (code == FL_OK) {
 		code = act_on(dispatch, site, &letter, err);
@@ -204,7 +206,7 @@ static enum fl_code on_site(struct fl_dispatch *dispatch, const struct fl_record
 {
 	const char *id = fl_record_get(notice, "site");
 
-	dispatch->has_new_roster = true;
+	dispatch->has_news = true;
 	dispatch->keyring.knows_members = false;
 	FL_TRY(fl_roster_update(&dispatch->roster, notice, &dispatch->client, err));
 
@@ -226,7 +228,8 @@ enum fl_code fl_dispatch_take_notice(struct fl_dispatch *dispatch, struct fl_err
 	if (fl_wire_is(&notice, "fault"))
 		return on_fault(dispatch, &notice, err);
 	FL_TRY(fl_mail_item_parse(&address, &notice, err));
-	if (!address.from || address.token != dispatch->run->token ||
+	dispatch->has_news |= address.is_shared;
+	if (!address.from || address.is_shared || address.token != dispatch->run->token ||
 	    !fl_text_is(address.run, dispatch->run->plan->name))
 		return FL_OK;
 	return read_letter(dispatch, &address, err);

@@ -147,8 +147,8 @@ static enum fl_code await_result(struct remote *remote, void *context, struct fl
 		FL_TRY(catch_up(remote, err));
 		if (take_result(remote, waiting->result))
 			return FL_OK;
-	} while (!remote->dispatch.has_new_roster && wait_for_news(remote, waiting->deadline));
-	remote->dispatch.has_new_roster = false;
+	} while (!remote->dispatch.has_news && wait_for_news(remote, waiting->deadline));
+	remote->dispatch.has_news = false;
 	return FL_NO;
 }
 
@@ -279,6 +279,30 @@ static enum fl_code finish(struct fl_runner *runner, bool keeps_models, struct f
 	return ask(runner, "end", keeps_models ? "yes" : NULL, NULL, err);
 }
 
+static enum fl_code send_handout(struct remote *remote, void *handout, struct fl_error *err)
+{
+	FL_TRY(take_notices(remote, NULL, err));
+	return fl_dispatch_hand_out(&remote->dispatch, handout, err);
+}
+
+static enum fl_code hand_out(struct fl_runner *runner, const struct fl_buffer *handout,
+			     struct fl_error *err)
+{
+	return with_reconnect((struct remote *)runner, send_handout, (void *)handout, err);
+}
+
+static enum fl_code read_shared(struct remote *remote, void *follower, struct fl_error *err)
+{
+	FL_TRY(take_notices(remote, NULL, err));
+	return fl_dispatch_follow(&remote->dispatch, follower, err);
+}
+
+static enum fl_code follow(struct fl_runner *runner, struct fl_follower *follower,
+			   struct fl_error *err)
+{
+	return with_reconnect((struct remote *)runner, read_shared, follower, err);
+}
+
 static struct fl_traffic traffic(struct fl_runner *runner)
 {
 	const struct fl_mail *mail = ((struct remote *)runner)->mail;
@@ -295,6 +319,8 @@ static const char *newer_option(const struct fl_plan *plan)
 		return "--sign";
 	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
 		return "--op lora";
+	if (plan->is_unattended)
+		return "--unattended";
 	if (plan->buffer)
 		return "--workflow fedbuff";
 	if (plan->select.task_time)
@@ -343,7 +369,7 @@ static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
 	const struct fl_contact *site;
 
 	FL_TRY(with_reconnect(remote, take_notices, NULL, err));
-	dispatch->has_new_roster = false;
+	dispatch->has_news = false;
 	STAILQ_FOREACH(site, &dispatch->roster, all) {
 		FL_TRY(check_ability(remote, site, err));
 		if (site->keys && (site->card || !dispatch->client.card))
@@ -422,7 +448,7 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 
 	*remote = (struct remote){
 		.runner = { submit, next, cancel, now, release, fetch, retain, list_sites, card_of,
-			    finish, traffic, .wake = run->stop },
+			    finish, traffic, hand_out, follow, .wake = run->stop },
 		.dispatch = { run,
 			      { .store = run->store, .observer = options->observer },
 			      .kit_path = options->endpoint->kit },

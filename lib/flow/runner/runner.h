@@ -7,6 +7,8 @@
 #include "flow/task/task.h"
 #include "flow/workflow/plan.h"
 
+struct fl_follower;
+
 /* What a runner needs to know of its run. */
 struct fl_run_context {
 	const struct fl_plan *plan;
@@ -57,6 +59,12 @@ struct fl_runner {
 	 * with `keeps_models` it will then need models that only the server has. */
 	enum fl_code (*finish)(struct fl_runner *runner, bool keeps_models, struct fl_error *err);
 	struct fl_traffic (*traffic)(struct fl_runner *runner);
+	/* For an unattended run: give its sites a handout, and go on as fl_follow does. When there
+	 * are no more results, that also fetches the newest model if the plan has an `out`. */
+	enum fl_code (*hand_out)(struct fl_runner *runner, const struct fl_buffer *handout,
+				 struct fl_error *err);
+	enum fl_code (*follow)(struct fl_runner *runner, struct fl_follower *follower,
+			       struct fl_error *err);
 
 	/* End the trainers that are idle, to free what they hold. The next task starts one anew. */
 	void (*close_idle)(struct fl_runner *runner);

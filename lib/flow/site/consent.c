@@ -40,6 +40,7 @@ static void put_question(struct fl_buffer *line, const char *stage, const struct
 	fl_put(line, "sealed", orders->party_count ? "yes" : "no");
 	fl_put(line, "secure", orders->is_secure ? "yes" : "no");
 	fl_put(line, "signed", orders->entry ? "yes" : "no");
+	fl_put_given(line, "unattended", orders->handout ? "yes" : NULL);
 	if (!task)
 		return;
 	fl_put(line, "action", fl_action_names[task->action]);

@@ -59,12 +59,9 @@ static struct fl_site_run *add_run(struct fl_site_folder *folder)
 	return run;
 }
 
-struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_orders *orders)
+/* Move the results that may still be asked for from the old orders to the new. */
+static void carry_results(struct fl_orders *old, struct fl_orders *orders)
 {
-	struct fl_site_run *run = fl_site_run_named(folder, orders->run);
-	struct fl_orders *old = &(run = run ? run : add_run(folder))->orders;
-
-	drop_finished(orders);
 	for (size_t i = 0; i < old->finished_count && old->token == orders->token; i++) {
 		struct fl_finished_task *finished = &old->finished[i];
 		const struct fl_task *task = fl_orders_task(old, finished->result.name);
@@ -77,14 +74,54 @@ struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_o
 		fl_orders_add_finished(orders, *finished);
 		finished->result = (struct fl_result){ 0 };
 	}
+}
+
+/* Runs take turns in the order of their asking. */
+static void move_last(struct fl_site_folder *folder, struct fl_site_run *run)
+{
+	STAILQ_REMOVE(&folder->runs, run, fl_site_run, all);
+	STAILQ_INSERT_TAIL(&folder->runs, run, all);
+}
+
+/* The orders of an unattended run come again on each connection, and its task then goes on. */
+struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_orders *orders)
+{
+	struct fl_site_run *run = fl_site_run_named(folder, orders->run);
+	struct fl_orders *old = &(run = run ? run : add_run(folder))->orders;
+
+	if (!fl_text_is(old->handout, orders->handout))
+		fl_replica_free(&run->follower.replica);
+	else if (old->task_count)
+		fl_orders_add_task(orders, fl_task_copy(old->tasks[0]));
+	drop_finished(orders);
+	carry_results(old, orders);
 	orders->box = old->token == orders->token ? old->box : (struct fl_label){ 0 };
 	fl_orders_free(old);
 	*old = *orders;
 	*orders = (struct fl_orders){ 0 };
 	run->has_ended = false;
-	STAILQ_REMOVE(&folder->runs, run, fl_site_run, all);
-	STAILQ_INSERT_TAIL(&folder->runs, run, all);
+	move_last(folder, run);
 	return run;
+}
+
+void fl_site_run_set_task(struct fl_site_folder *folder, struct fl_site_run *run,
+			  struct fl_task *task)
+{
+	struct fl_orders *orders = &run->orders;
+	struct fl_orders old = { .token = orders->token,
+				 .tasks = orders->tasks,
+				 .task_count = orders->task_count,
+				 .finished = orders->finished,
+				 .finished_count = orders->finished_count };
+
+	orders->tasks = NULL;
+	orders->finished = NULL;
+	orders->task_count = orders->finished_count = 0;
+	if (task)
+		fl_orders_add_task(orders, task);
+	carry_results(&old, orders);
+	fl_orders_free(&old);
+	move_last(folder, run);
 }
 
 void fl_site_run_clear(struct fl_site_run *run)
@@ -93,6 +130,7 @@ void fl_site_run_clear(struct fl_site_run *run)
 					run->orders.serial };
 
 	fl_orders_free(&run->orders);
+	fl_replica_free(&run->follower.replica);
 	run->orders = stub;
 }
 
@@ -280,6 +318,7 @@ void fl_site_folder_close(struct fl_site_folder *folder)
 	for (struct fl_site_run *run = STAILQ_FIRST(&folder->runs), *next; run; run = next) {
 		next = STAILQ_NEXT(run, all);
 		fl_orders_free(&run->orders);
+		fl_replica_free(&run->follower.replica);
 		free(run);
 	}
 	fl_folder_unlock(&folder->lock);

@@ -3,13 +3,17 @@
 #include <sys/queue.h>
 
 #include "base/folder.h"
-#include "flow/mailbox/orders.h"
+#include "flow/runner/follower.h"
 
 /* The site's part in one run: its latest orders, with the results so far. */
 struct fl_site_run {
 	struct fl_orders orders;
 	uint64_t letter; /* The server's serial of those orders, if they came on this connection. */
 	uint64_t approved; /* A checksum of the last task that --approve agreed to. */
+	struct fl_follower
+		follower; /* Zeroed unless the orders have a handout. It is not stored. */
+	uint32_t swept; /* The round in which the site last swept its models at the server. */
+	bool needs_review; /* Its task may be from before these orders came, and lack its models. */
 	bool has_ended;
 	STAILQ_ENTRY(fl_site_run) all;
 };
@@ -38,6 +42,9 @@ struct fl_site_run *fl_site_run_named(const struct fl_site_folder *folder, const
 /* Take over `orders` in place of the run's old ones. Results that may still be asked for are
  * kept. */
 struct fl_site_run *fl_site_run_renew(struct fl_site_folder *folder, struct fl_orders *orders);
+/* In an unattended run: take over this task, which may be NULL, in place of the orders' own. */
+void fl_site_run_set_task(struct fl_site_folder *folder, struct fl_site_run *run,
+			  struct fl_task *task);
 /* Forget the run's tasks and results. Its serial stays, so that old orders cannot be replayed. */
 void fl_site_run_clear(struct fl_site_run *run);
 /* Store the run durably, after the models that it names. */

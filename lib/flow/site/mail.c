@@ -8,6 +8,7 @@
 #include "flow/site/receipts.h"
 #include "flow/site/send.h"
 #include "flow/site/transfers.h"
+#include "flow/site/unattended.h"
 #include "flow/task/params.h"
 #include "net/wire.h"
 
@@ -90,7 +91,13 @@ static enum fl_code prepare(struct fl_site *site, struct fl_site_run *run, struc
 	for (size_t i = 0; i < orders->task_count && code == FL_OK; i++)
 		if (!fl_orders_finished(orders, orders->tasks[i]->name))
 			code = prepare_task(site, run, orders->tasks[i], &lacked, &why, err);
-	if (code == FL_OK && why.code != FL_OK) {
+	if (code == FL_OK && why.code != FL_OK && orders->handout) {
+		struct fl_result failure = { orders->tasks[0]->name };
+
+		/* Nobody is there to send the model again, and the others must not wait. */
+		fl_result_fail_here(&failure, &why);
+		code = fl_site_record_result(site, run, failure, err);
+	} else if (code == FL_OK && why.code != FL_OK) {
 		fl_put_given(&letter, "lacks", lacked.data);
 		code = fl_site_send_trouble(site, &about, &why, &letter, err);
 	}
@@ -98,12 +105,33 @@ static enum fl_code prepare(struct fl_site *site, struct fl_site_run *run, struc
 	return code;
 }
 
+static enum fl_code take_up(struct fl_site *site, struct fl_site_run *run, struct fl_error *err)
+{
+	FL_TRY(prepare(site, run, err));
+	site->needs_pruning = true;
+	return fl_site_run_save(&site->folder, run, err);
+}
+
+/* A run that gets a new task moves to the end of the list, so the walk begins again. */
+enum fl_code fl_site_follow_runs(struct fl_site *site, struct fl_error *err)
+{
+	for (struct fl_site_run *run = STAILQ_FIRST(&site->folder.runs); run;) {
+		const enum fl_code code = fl_site_follow(site, run, err);
+
+		if (code != FL_NO)
+			FL_TRY(code == FL_OK ? take_up(site, run, err) : code);
+		run = code == FL_NO ? STAILQ_NEXT(run, all) : STAILQ_FIRST(&site->folder.runs);
+	}
+	return FL_OK;
+}
+
 enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err)
 {
 	struct fl_site_run *run;
 
 	STAILQ_FOREACH(run, &site->folder.runs, all)
-		for (size_t i = 0; i < run->orders.finished_count; i++) {
+		for (size_t i = 0;
+		     i < run->orders.finished_count && (!run->orders.handout || run->letter); i++) {
 			struct fl_finished_task *finished = &run->orders.finished[i];
 			const enum fl_code code =
 				finished->is_sent ? FL_OK :
@@ -129,8 +157,8 @@ static bool is_replay(const struct fl_site *site, const struct fl_orders *last,
 	if (!site->options->admins.size)
 		return orders->token == last->token && orders->serial < last->serial;
 	return orders->serial < last->serial ||
-	       (orders->serial == last->serial && !last->task_count && orders->task_count &&
-		orders->tasks[0]->action != FL_KEEP);
+	       (orders->serial == last->serial && !last->task_count && !last->handout &&
+		(orders->handout || (orders->task_count && orders->tasks[0]->action != FL_KEEP)));
 }
 
 static enum fl_code check_orders(const struct fl_site *site, const struct fl_mail_item *letter,
@@ -154,7 +182,7 @@ static enum fl_code check_orders(const struct fl_site *site, const struct fl_mai
 			return fl_fail(err, FL_EDATA, "orders: they are another site's");
 	if (orders->entry && !site->client.card)
 		return fl_fail(err, FL_EDENIED, "the run is signed, and the site has no --kit");
-	return FL_OK;
+	return fl_site_check_handout(orders, err);
 }
 
 static enum fl_code check_entry(const char *line, struct fl_error *err)
@@ -196,9 +224,10 @@ static enum fl_code accept_orders(struct fl_site *site, struct fl_orders *orders
 	struct fl_site_run *run = fl_site_run_renew(&site->folder, orders);
 
 	run->letter = serial;
-	FL_TRY(prepare(site, run, err));
-	site->needs_pruning = true;
-	return fl_site_run_save(&site->folder, run, err);
+	/* A stored task of an unattended run is looked at once it is known to be still wanted. */
+	run->needs_review = true;
+	return run->orders.handout ? fl_site_run_save(&site->folder, run, err) :
+				     take_up(site, run, err);
 }
 
 /* A refusal names the orders' serial, so that it cannot be taken for the answer to later ones. */
@@ -218,7 +247,7 @@ static enum fl_code answer_orders(struct fl_site *site, const struct fl_letter *
 	} else if (check_orders(site, letter->item, orders, &why) == FL_OK) {
 		if (fl_consent_to_orders(site, orders, &why) == FL_OK)
 			return accept_orders(site, orders, letter->item->serial, err);
-		if (!orders->task_count && !*orders->resend.text)
+		if (!orders->task_count && !*orders->resend.text && !orders->handout)
 			return FL_OK;
 		fl_put_u64(&trouble, "refused", orders->serial);
 	}
@@ -230,7 +259,7 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 {
 	struct fl_orders orders = { 0 };
 	struct fl_letter letter;
-	enum fl_code code = fl_take_letter(&site->client, address, false, &letter, err);
+	enum fl_code code = fl_take_letter(&site->client, address, NULL, &letter, err);
 
 	if (code == FL_OK) {
 		code = answer_orders(site, &letter, &orders, err);
@@ -239,7 +268,10 @@ static enum fl_code take_orders(struct fl_site *site, const struct fl_mail_item 
 
 		code = fl_site_send_trouble(site, address, &why, &(struct fl_buffer){ 0 }, err);
 	}
-	if (code == FL_OK)
+
+	const struct fl_site_run *run = fl_site_run_named(&site->folder, address->run);
+
+	if (code == FL_OK && !(run && run->orders.handout && run->letter == letter.item->serial))
 		code = fl_mail_acknowledge(&site->client.mail, letter.item->serial, err);
 	fl_orders_free(&orders);
 	fl_letter_free(&letter);
@@ -270,7 +302,8 @@ enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err)
 	if (!fl_wire_is(&notice, "mail"))
 		return FL_OK;
 	FL_TRY(fl_mail_item_parse(&address, &notice, err));
-	if (address.from || address.is_model || !fl_text_is(address.name, FL_ORDERS_LETTER))
+	if (address.from || address.is_model || address.is_shared ||
+	    !fl_text_is(address.name, FL_ORDERS_LETTER))
 		return FL_OK;
 	return take_orders(site, &address, err);
 }

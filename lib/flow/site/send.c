@@ -172,10 +172,15 @@ enum fl_code fl_site_send_result(struct fl_site *site, const struct fl_site_run 
 		code = fl_site_put_receipt(&line, site, &run->orders, result, err);
 	if (code != FL_OK)
 		return code == FL_ENOINPUT ? FL_NO : code;
-	fl_result_put(&line, result);
-	FL_TRY(send_line(site, fl_site_run_item(run, fl_print_task_name(name, result->name)),
-			 result->name.round, &line,
-			 fl_orders_readers(&run->orders, FL_FOR_COORDINATOR), err));
+	if (!run->orders.handout) {
+		fl_result_put(&line, result);
+		FL_TRY(send_line(site,
+				 fl_site_run_item(run, fl_print_task_name(name, result->name)),
+				 result->name.round, &line,
+				 fl_orders_readers(&run->orders, FL_FOR_COORDINATOR), err));
+	} else if (run->follower.replica.stage == FL_REPLICA_WAITING) {
+		FL_TRY(fl_share_result(&run->follower, &site->client, &run->orders, *result, err));
+	}
 	return fl_site_run_mark_sent(&site->folder, run, finished, err);
 }
 

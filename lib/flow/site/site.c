@@ -90,6 +90,7 @@ static enum fl_code exchange_mail(struct agent *agent, struct fl_error *err)
 					      0,
 				      err));
 	FL_TRY(take_notices(agent, err));
+	FL_TRY(fl_site_follow_runs(&agent->site, err));
 	do
 		FL_TRY(fl_site_worker_review(&agent->worker, err));
 	while ((code = fl_site_send_results(&agent->site, err)) == FL_NO);

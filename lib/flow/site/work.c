@@ -163,10 +163,11 @@ enum fl_code fl_site_worker_review(struct fl_site_worker *worker, struct fl_erro
 	STAILQ_FOREACH(run, &worker->site->folder.runs, all) {
 		FL_TRY(start_tasks(worker, run, err));
 		/* A resident trainer ends with the last run that it worked for. */
-		if (run->has_ended && !worker->run && run->orders.token == worker->token)
+		if ((run->has_ended || run->follower.replica.stage >= FL_REPLICA_FINISHED) &&
+		    !worker->run && run->orders.token == worker->token)
 			worker->runner->close_idle(worker->runner);
-		if (run->has_ended &&
-		    (run->orders.task_count || run->orders.finished_count || run->orders.is_secure))
+		if (run->has_ended && (run->orders.task_count || run->orders.finished_count ||
+				       run->orders.is_secure || run->orders.handout))
 			FL_TRY(clean_up(worker->site, run, err));
 	}
 	return FL_OK;

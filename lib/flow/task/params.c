@@ -70,3 +70,16 @@ enum fl_code fl_params_set(struct fl_buffer *params, const char *assignment, str
 	free(key);
 	return code == FL_OK ? fl_params_split(&record, room, params->data, err) : code;
 }
+
+enum fl_code fl_params_put_recorded(struct fl_buffer *fields, const char *params,
+				    struct fl_error *err)
+{
+	char room[FL_PARAMS_SIZE_MAX + 1];
+	struct fl_record record;
+
+	FL_TRY(fl_params_split(&record, room, params, err));
+	for (size_t i = 0; i < record.count; i++)
+		fl_buffer_printf(fields, "%sparam_%s=%s", i ? " " : "", record.fields[i].key,
+				 record.fields[i].value);
+	return FL_OK;
+}

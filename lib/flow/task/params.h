@@ -16,3 +16,6 @@ enum fl_code fl_params_split(struct fl_record *record, char room[FL_PARAMS_SIZE_
 /* Add KEY=VALUE to the line, in place of an earlier value of that key. */
 enum fl_code fl_params_set(struct fl_buffer *params, const char *assignment,
 			   struct fl_error *err) FL_MUST_USE;
+/* Append each parameter as a round records it, as param_KEY. */
+enum fl_code fl_params_put_recorded(struct fl_buffer *fields, const char *params,
+				    struct fl_error *err) FL_MUST_USE;

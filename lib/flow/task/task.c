@@ -277,6 +277,16 @@ void fl_result_fail_here(struct fl_result *result, const struct fl_error *why)
 	result->is_our_fault = why->code == FL_EIO;
 }
 
+enum fl_code fl_result_check_format(const struct fl_result *result, const struct fl_task *task,
+				    struct fl_error *err)
+{
+	if (!*result->model.text ||
+	    (task->input_count && !fl_text_is(fl_label_extension(&result->model),
+					      fl_label_extension(&task->inputs[0].model))))
+		return fl_fail(err, FL_EDATA, "it sent no model in the run's format");
+	return FL_OK;
+}
+
 void fl_result_free(struct fl_result *result)
 {
 	free(result->reason);

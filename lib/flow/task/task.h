@@ -149,6 +149,9 @@ void fl_result_fail(struct fl_result *result, enum fl_ending ending, const char 
 	FL_PRINTF(3, 4);
 /* Fail a task that ran on this machine. FL_EIO counts as our fault. */
 void fl_result_fail_here(struct fl_result *result, const struct fl_error *why);
+/* FL_EDATA unless the result has a model, in the format of the task's input. */
+enum fl_code fl_result_check_format(const struct fl_result *result, const struct fl_task *task,
+				    struct fl_error *err) FL_MUST_USE;
 void fl_result_free(struct fl_result *result); /* Leaves it zeroed. */
 /* Append a result's fields to a line, and parse them back. Other keys are ignored. */
 void fl_result_put(struct fl_buffer *line, const struct fl_result *result);

@@ -44,6 +44,9 @@ extern const char *const fl_hook_flags[FL_HOOK_COUNT];
 
 #define FL_GLOBAL_PREFIX "global_" /* For the keys that --after prints. */
 #define FL_IN_FLIGHT_MAX 10000
+#define FL_UNATTENDED_SITES_MAX 100
+#define FL_UNATTENDED_TASKS_MAX 50000
+#define FL_ABORTED "the run was aborted"
 #define FL_BUFFER_TOO_LARGE "--buffer: %u updates take as many clients, and there are %zu"
 
 /* The plan borrows its strings. A field is zero if its option was not given. */
@@ -79,6 +82,7 @@ struct fl_plan {
 	const char *start; /* The site that goes first. Without --model, it gives its own. */
 	bool is_shuffled; /* --order random */
 	bool has_site_models;
+	bool is_unattended, aborts;
 };
 
 static inline bool fl_plan_is_remote(const struct fl_plan *plan)

@@ -27,6 +27,11 @@ enum fl_step_kind {
 	FL_STEP_AWAIT_ARRIVAL, /* Take and record one result, or wait a moment for one. */
 	FL_STEP_ABORT_STALE, /* Abort the tasks that the next model leaves over `count` behind. */
 
+	/* Unattended runs, whose rounds the sites perform. */
+	FL_STEP_HAND_OUT, /* Give them the plan for all rounds that are left. */
+	FL_STEP_FOLLOW, /* Record their rounds until they have finished or stopped. */
+	FL_STEP_ABORT, /* Export the latest model, have the sites clean up, and end the command. */
+
 	/* Secure rounds of training. */
 	FL_STEP_PLAN_SUM, /* Give the view its transcript: that of an attempt under way, or a new
 			     one. */

@@ -81,6 +81,6 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 
 static const char *const options[] = { "rounds",     "start", "results-to", "deliver",	   "sign",
 				       "save-every", "best",  "fastest",    "aggregators", "before",
-				       "select",     "after", "task-time",  NULL };
+				       "select",     "after", "task-time",  "unattended",  NULL };
 
 const struct fl_workflow fl_swarm = { "swarm", "rounds", options, NULL, check, next };

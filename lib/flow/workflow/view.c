@@ -74,6 +74,17 @@ void fl_run_view_put_sites(struct fl_buffer *text, const struct fl_run_view *vie
 	fl_name_summary_end(&summary);
 }
 
+void fl_run_view_put_shortfall(struct fl_buffer *text, const struct fl_run_view *view,
+			       size_t quorum)
+{
+	fl_buffer_printf(text, "%zu ok of the %zu needed", fl_run_view_count(view, FL_REPORT_OK),
+			 quorum);
+	if (fl_run_view_count(view, FL_REPORT_FAILED)) {
+		fl_buffer_add_text(text, "; failed: ");
+		fl_run_view_put_sites(text, view, FL_REPORT_FAILED);
+	}
+}
+
 uint64_t fl_run_view_draw(const struct fl_run_view *view, const char *site)
 {
 	return fl_checksum(site, strlen(site), fl_random_stream(view->seed, view->round).state);
@@ -93,6 +104,21 @@ void fl_turn_fail(struct fl_turn *turn, const char *reason)
 	turn->reason = fl_strdup(reason);
 	turn->outcome = FL_REPORT_FAILED;
 	turn->is_unrecorded = true;
+}
+
+enum fl_code fl_turn_accept(struct fl_turn *turn, const struct fl_result *result,
+			    struct fl_error *err)
+{
+	struct fl_buffer report = { 0 };
+
+	if (turn->task->seconds && isnan(fl_report_work(result->report)))
+		return fl_fail(err, FL_EDATA, "the report: work must be above 0 and at most 1");
+	FL_TRY(fl_report_put_received(&report, result->report ? result->report : "", err));
+	free(turn->report);
+	turn->report = report.data;
+	turn->model = result->model;
+	turn->has_kept = result->has_kept;
+	return FL_OK;
 }
 
 struct fl_task_input fl_turn_model(const struct fl_turn *turn)

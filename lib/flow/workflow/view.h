@@ -28,6 +28,7 @@ struct fl_run_view {
 	uint64_t token; /* The random number that tells apart runs of one name. */
 	uint32_t done, rounds; /* How many rounds are complete, and how many are wanted. */
 	bool has_ended_early; /* The rest are not wanted after all. */
+	bool is_at_sites; /* They have a handout, and carry the run by themselves. */
 	size_t width; /* How many tasks can run at once. 0: any number. */
 
 	uint32_t round; /* The round under way, which the fields below describe. 0: none. */
@@ -70,10 +71,16 @@ size_t fl_run_view_quorum(const struct fl_run_view *view, const struct fl_plan *
 /* Append the sites whose turns have this outcome, as "a, b and 7 more". */
 void fl_run_view_put_sites(struct fl_buffer *text, const struct fl_run_view *view,
 			   enum fl_outcome outcome);
+/* Append how far the round is from that quorum, and who has failed. */
+void fl_run_view_put_shortfall(struct fl_buffer *text, const struct fl_run_view *view,
+			       size_t quorum);
 /* A random number for the site that depends only on the run's seed and the round. */
 uint64_t fl_run_view_draw(const struct fl_run_view *view, const char *site);
 
 void fl_turn_forget(struct fl_turn *turn); /* Make it a turn that has yet to be taken. */
 void fl_turn_fail(struct fl_turn *turn, const char *reason);
+/* Give the turn the report and the model of its task's result, which a site may have forged. */
+enum fl_code fl_turn_accept(struct fl_turn *turn, const struct fl_result *result,
+			    struct fl_error *err) FL_MUST_USE;
 /* The model that a turn made, with its report's weight or else 1. */
 struct fl_task_input fl_turn_model(const struct fl_turn *turn);

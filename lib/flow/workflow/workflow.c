@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "flow/task/params.h"
+#include "flow/workflow/unattended.h"
 
 extern const struct fl_workflow fl_cyclic, fl_swarm, fl_evaluate;
 const struct fl_workflow *const fl_workflows[] = { &fl_fedavg,	 &fl_cyclic,  &fl_swarm,
@@ -17,11 +18,13 @@ const struct fl_workflow *fl_workflow_named(const char *name)
 	return *row;
 }
 
-static bool is_listed(const char *name, const char *const *list)
+bool fl_workflow_takes(const struct fl_workflow *workflow, const char *option)
 {
-	while (*list && !fl_text_is(name, *list))
-		list++;
-	return *list;
+	const char *const *name = workflow->options;
+
+	while (*name && !fl_text_is(option, *name))
+		name++;
+	return *name;
 }
 
 /* The first option given that the plan's workflow does not take, or NULL. */
@@ -51,12 +54,13 @@ static const char *foreign_option(const struct fl_plan *plan)
 		{ "secure", plan->is_secure },
 		{ "ledger", plan->budget.ledger },
 		{ "task-time", plan->select.task_time != 0 },
+		{ "unattended", plan->is_unattended },
 		{ "buffer", plan->buffer },
 		{ "max-staleness", plan->has_max_staleness },
 	};
 
 	for (size_t i = 0; i < FL_COUNT(options); i++)
-		if (options[i].is_given && !is_listed(options[i].name, workflow->options))
+		if (options[i].is_given && !fl_workflow_takes(workflow, options[i].name))
 			return options[i].name;
 	return workflow->recipe_options ?
 		       fl_recipe_other_than(&plan->recipe, workflow->recipe_options) :
@@ -187,6 +191,7 @@ enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err)
 	if (option)
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with the workflow %s", option,
 			       plan->workflow->name);
+	FL_TRY(fl_unattended_check(plan, err));
 	FL_TRY(check_budget(plan, err));
 	FL_TRY(check_signing(plan, err));
 	FL_TRY(check_task_time(plan, err));

@@ -21,6 +21,7 @@ extern const struct fl_workflow fl_fedbuff;
 /* The first is the default, and NULL ends the table. */
 extern const struct fl_workflow *const fl_workflows[];
 const struct fl_workflow *fl_workflow_named(const char *name); /* NULL if there is none. */
+bool fl_workflow_takes(const struct fl_workflow *workflow, const char *option);
 
 /* FL_EUSAGE for options that do not go together. Messages name fl-run's flags. */
 enum fl_code fl_plan_check(const struct fl_plan *plan, struct fl_error *err) FL_MUST_USE;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "net/wire.h"
 #include "serve/mailbox/runs.h"
+#include "serve/mailbox/shared.h"
 #include "serve/mailbox/transfer_log.h"
 
 struct fl_download {
@@ -155,7 +156,7 @@ static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl
 {
 	const char *site = fl_mail_peer_site_id(peer);
 
-	if (!item->is_model && !fl_mail_same_party(item->to, site))
+	if (!item->is_model && !item->is_shared && !fl_mail_same_party(item->to, site))
 		return fl_fail(err, FL_EDENIED, "%s cannot read the mailbox of %s",
 			       site ? site : "a coordinator",
 			       item->to ? item->to : "the coordinator");
@@ -165,14 +166,17 @@ static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl
 	return FL_OK;
 }
 
-/* A site cannot even learn that a model exists, unless a letter to it encloses that model. */
+/* A site cannot even learn that a model exists, unless a letter to it encloses that model or
+ * makes it a member. */
 static const struct fl_spooled_item *find(const struct fl_mail_peer *peer,
 					  const struct fl_mail_item *item)
 {
 	const struct fl_mail_run *run = fl_run_of(peer->mailboxes, item);
 	const char *site = fl_mail_peer_site_id(peer);
 
-	if (!run || (site && item->is_model && !fl_run_encloses(run, site, item->name)))
+	if (!run ||
+	    ((item->is_shared || (item->is_model && !fl_run_encloses(run, site, item->name))) &&
+	     !fl_run_admits(run, site)))
 		return NULL;
 	return fl_run_find(run, item);
 }

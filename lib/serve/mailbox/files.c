@@ -11,6 +11,7 @@
 #define FIRST_READ 4096
 
 const struct fl_stored_format fl_mail_format = { "flpipe-mail", 1 };
+const struct fl_stored_format fl_shared_mail_format = { "flpipe-mail", 2 };
 
 char *fl_mail_path(const struct fl_mailboxes *mailboxes, const char *folder, const char *name)
 {
@@ -89,10 +90,11 @@ static enum fl_code load_file(struct loading *loading, const char *path, const s
 
 	if (code == FL_OK)
 		code = fl_stated_version(&file.line, &fl_mail_format, &version, err);
-	if (version > fl_mail_format.version)
+	if (version > fl_shared_mail_format.version)
 		return fl_fail(err, FL_EDATA,
 			       "%s: version %u of %s needs a newer flpipe; this reads %u", path,
-			       (unsigned)version, fl_mail_format.name, fl_mail_format.version);
+			       (unsigned)version, fl_mail_format.name,
+			       fl_shared_mail_format.version);
 	if (code == FL_OK && file.line_size > file.size)
 		code = fl_fail(err, FL_EDATA, "it ends early");
 	if (code == FL_OK && (code = loading->visit(loading->mailboxes, &file, err)) == FL_OK)

@@ -9,6 +9,7 @@
 #include "net/wire.h"
 #include "serve/mailbox/download.h"
 #include "serve/mailbox/runs.h"
+#include "serve/mailbox/shared.h"
 #include "serve/mailbox/sites.h"
 #include "serve/mailbox/upload.h"
 
@@ -39,6 +40,10 @@ static enum fl_code on_request(struct fl_mail_peer *peer, const struct fl_record
 		return fl_upload_begin(peer, line, err);
 	if (fl_text_is(kind, "get"))
 		return fl_download_begin(peer, line, err);
+	if (fl_text_is(kind, "probe"))
+		return fl_shared_probe(peer, line, err);
+	if (fl_text_is(kind, "sweep") && peer->site && fl_record_get(line, "run"))
+		return fl_shared_sweep(peer, line, err);
 	if (!fl_text_is(kind, "sweep") && !fl_text_is(kind, "end"))
 		return fl_fail(err, FL_EDATA, "kind=%.40s is not a request to a mailbox",
 			       kind ? kind : "");

@@ -58,6 +58,7 @@ struct fl_mailboxes {
 	STAILQ_HEAD(, fl_mail_run) runs;
 	STAILQ_HEAD(, fl_mail_site) sites;
 	size_t site_count;
+	LIST_HEAD(, fl_upload) sharing; /* The shared letters that are being written. */
 	struct fl_disk_queue disk;
 	uint64_t last_serial;
 	double opened_at;

@@ -90,6 +90,21 @@ static void announce_letter(struct fl_mail_peer *peer, const struct fl_mail_item
 	fl_put_end(line);
 }
 
+static void announce_to_members(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run,
+				const struct fl_mail_item *item)
+{
+	const struct fl_spooled_item *entry;
+
+	STAILQ_FOREACH(entry, &run->items, all) {
+		const struct fl_mail_site *site =
+			fl_mail_list_has(entry->item->encloses, FL_ALL_MODELS) ?
+				fl_site_named(mailboxes, entry->item->to) :
+				NULL;
+
+		announce_letter(site ? site->peer : NULL, item);
+	}
+}
+
 /* Of two matching items, the one with the higher serial stays, whichever reached the disk first. */
 void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
 		uint64_t payload_at)
@@ -102,6 +117,8 @@ void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct 
 	STAILQ_INSERT_TAIL(&run->items, entry, all);
 	if (site || !item->to)
 		announce_letter(site ? site->peer : run->coordinator, item);
+	if (item->is_shared)
+		announce_to_members(mailboxes, run, item);
 	if (other)
 		drop(mailboxes, run, other->item->serial < item->serial ? other : entry);
 }
@@ -134,13 +151,26 @@ void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const
 	for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
 	     entry = next) {
 		next = STAILQ_NEXT(entry, all);
-		if (entry->item->is_model && !fl_mail_list_has(kept, entry->item->name) &&
-		    !is_spared(spared, entry->item->from) &&
-		    !fl_run_encloses(run, NULL, entry->item->name))
+		if (entry->item->is_shared ||
+		    (entry->item->is_model && !fl_mail_list_has(kept, entry->item->name) &&
+		     !is_spared(spared, entry->item->from) &&
+		     !fl_run_encloses(run, NULL, entry->item->name)))
 			drop(mailboxes, run, entry);
 	}
 	if (!spared)
 		drop_parts(mailboxes, run->token);
+}
+
+void fl_run_sweep_own(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *site,
+		      const char *kept)
+{
+	for (struct fl_spooled_item *entry = STAILQ_FIRST(&run->items), *next; entry;
+	     entry = next) {
+		next = STAILQ_NEXT(entry, all);
+		if (entry->item->is_model && fl_text_is(entry->item->from, site) &&
+		    !fl_mail_list_has(kept, entry->item->name))
+			drop(mailboxes, run, entry);
+	}
 }
 
 void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run)
@@ -286,7 +316,7 @@ void fl_run_end(struct fl_mail_peer *coordinator, bool keeps_models)
 static bool is_for(const struct fl_mail_peer *peer, const struct fl_mail_run *run,
 		   const struct fl_mail_item *item)
 {
-	return !item->is_model && (peer->site || peer->run == run) &&
+	return !item->is_model && !item->is_shared && (peer->site || peer->run == run) &&
 	       fl_mail_same_party(item->to, fl_mail_peer_site_id(peer));
 }
 

@@ -17,13 +17,17 @@ struct fl_mail_run *fl_run_of(const struct fl_mailboxes *mailboxes,
 /* These three queue disk jobs, which the caller awaits before it answers. Opening with a new token
  * drops all that the name held before. */
 struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *name, uint64_t token);
-/* Drop unfinished uploads, and each model that is neither in the list `kept` nor enclosed.
- * `spared` lists the checksums of the ids of sites whose models stay; with it, uploads stay too. */
+/* Drop unfinished uploads, shared letters, and each model that is neither in the list `kept` nor
+ * enclosed. `spared` lists the checksums of the ids of sites whose models stay; with it, uploads
+ * stay too. */
 void fl_run_sweep(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *kept,
 		  const char *spared);
 /* Mark the run as ended, call fl_run_clear_ended, and tell the sites. */
 void fl_run_end(struct fl_mail_peer *coordinator, bool keeps_models);
 
+/* Drop each of the site's models that is not in the list `kept`. */
+void fl_run_sweep_own(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, const char *site,
+		      const char *kept);
 /* Drop all but the lasting letters, the models that they enclose, and any that the run keeps. */
 void fl_run_clear_ended(struct fl_mailboxes *mailboxes, struct fl_mail_run *run);
 void fl_run_announce_end(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run);

@@ -17,11 +17,15 @@
 #include "record/field.h"
 #include "serve/mailbox/files.h"
 #include "serve/mailbox/runs.h"
+#include "serve/mailbox/shared.h"
 #include "serve/mailbox/transfer_log.h"
 
 #define ITEMS_MAX 4096 /* From one site, in one run. */
+#define SHARED_LETTERS_MAX 100000 /* In one run. They do not count among those. */
 #define SMALL_LETTER ((uint64_t)64 << 10) /* Exempt from the quota, so errors get through. */
 #define PART_LOCK_TIMEOUT 10.0
+
+_Static_assert(FL_SHARED_LETTER_MAX <= FL_BLOCK_SIZE, "a shared letter is one block");
 
 struct fl_upload {
 	struct fl_job job;
@@ -40,6 +44,7 @@ struct fl_upload {
 	bool is_resumable; /* The sender waits to hear where to start. */
 	enum fl_code code; /* FL_NO: the part was wrong, or was swept away. */
 	struct fl_error error;
+	LIST_ENTRY(fl_upload) sharing;
 };
 
 static void destroy(struct fl_upload *upload)
@@ -188,6 +193,10 @@ static void done(struct fl_job *job)
 {
 	struct fl_upload *upload = FL_OWNER(job, struct fl_upload, job);
 	struct fl_mail_peer *peer = upload->peer;
+
+	if (upload->item->is_shared)
+		LIST_REMOVE(upload, sharing);
+
 	const bool is_whole = upload->code == FL_OK && upload->size == upload->item->length;
 	const enum fl_mail_reply reply = is_whole ? add_to_run(upload) : FL_MAIL_INVALID;
 
@@ -208,8 +217,28 @@ static void done(struct fl_job *job)
 	destroy(upload);
 }
 
+/* A shared letter comes in one block, so its name is taken from when all of it is here. */
+static bool take_shared_name(struct fl_upload *upload)
+{
+	const struct fl_mail_run *run = fl_run_of(upload->mailboxes, upload->item);
+	const struct fl_upload *other;
+
+	LIST_FOREACH(other, &upload->mailboxes->sharing, sharing)
+		if (fl_mail_items_match(other->item, upload->item))
+			return false;
+	if (run && fl_run_find(run, upload->item))
+		return false;
+	LIST_INSERT_HEAD(&upload->mailboxes->sharing, upload, sharing);
+	return true;
+}
+
 void fl_upload_filled(struct fl_upload *upload)
 {
+	if (upload->item->is_shared && !take_shared_name(upload)) {
+		fl_mail_peer_reply(upload->peer, FL_MAIL_DUPLICATE);
+		destroy(upload);
+		return;
+	}
 	upload->is_working = true;
 	fl_mail_peer_pause(upload->peer);
 	fl_workers_submit(upload->mailboxes->server->workers, &upload->job);
@@ -232,7 +261,8 @@ static void name_part(struct fl_upload *upload)
 	char *folder = fl_parts_path(upload->mailboxes, upload->item->token);
 	char name[FL_CHECKSUM_SIZE];
 
-	fl_put_format(&upload->head, &fl_mail_format);
+	fl_put_format(&upload->head,
+		      upload->item->is_shared ? &fl_shared_mail_format : &fl_mail_format);
 	fl_mail_item_put(&upload->head, upload->item);
 	fl_print_checksum(name, fl_checksum(upload->head.data, upload->head.size, 0));
 	upload->part = fl_format("%s/%s", folder, name);
@@ -270,6 +300,11 @@ static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl
 			       site ? site : "a coordinator", item->from);
 	if (site && (item->to || item->is_lasting || item->encloses || item->card))
 		return fl_fail(err, FL_EDENIED, "%s is a site, which gives no orders", site);
+	if (item->is_shared && (!item->length || item->length > FL_SHARED_LETTER_MAX ||
+				item->length != fl_connection_payload_left(peer->connection)))
+		return fl_fail(
+			err, FL_EDATA,
+			"a shared letter must come whole with its request, in up to 256 KiB");
 	if (!site && !fl_text_is(item->run, peer->run->name))
 		return fl_fail(err, FL_EDENIED, "the coordinator of %s cannot send in %s",
 			       peer->run->name, item->run);
@@ -282,12 +317,14 @@ static bool has_room(const struct fl_mailboxes *mailboxes, const struct fl_mail_
 	const struct fl_spooled_item *entry;
 	uint64_t count = 0, length = 0;
 
-	STAILQ_FOREACH(entry, &run->items, all)
-		if (fl_text_is(entry->item->from, item->from)) {
-			count++;
-			length += entry->item->length;
-		}
-	if (count >= ITEMS_MAX && !replaced)
+	STAILQ_FOREACH(entry, &run->items, all) {
+		const bool is_own = fl_text_is(entry->item->from, item->from);
+
+		count += item->is_shared ? entry->item->is_shared :
+					   is_own && !entry->item->is_shared;
+		length += is_own ? entry->item->length : 0;
+	}
+	if (count >= (item->is_shared ? SHARED_LETTERS_MAX : ITEMS_MAX) && !replaced)
 		return false;
 	length += item->length - (replaced ? replaced->item->length : 0);
 	return length <= mailboxes->server->options->quota ||
@@ -300,7 +337,7 @@ static enum fl_mail_reply choose_reply(const struct fl_mailboxes *mailboxes,
 {
 	const struct fl_mail_run *run = fl_run_of(mailboxes, item);
 
-	if (!run || run->has_ended)
+	if (!run || run->has_ended || (item->is_shared && !fl_run_admits(run, item->from)))
 		return FL_MAIL_STALE;
 
 	const struct fl_spooled_item *entry = fl_run_find(run, item);
