@@ -1,9 +1,12 @@
+#include <stdio.h>
+
 #include "base/child.h"
 #include "base/output.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
 #include "cli/state.h"
 #include "cli/stop.h"
+#include "flow/coordinator/as_trainer.h"
 #include "flow/coordinator/coordinator.h"
 #include "flow/runner/local.h"
 #include "flow/runner/remote.h"
@@ -129,6 +132,17 @@ static enum fl_code open_runner(void *context, const struct fl_run_context *run,
 	return options->simulates ? fl_simulate(runner, run, options->state, err) : FL_OK;
 }
 
+static enum fl_code print_summary(const struct options *options, struct fl_error *err)
+{
+	struct fl_buffer line = { 0 };
+	const enum fl_code code =
+		fl_run_put_summary(&line, options->state, &options->run.plan, err);
+
+	fputs(fl_buffer_text(&line), stdout);
+	fl_buffer_free(&line);
+	return code;
+}
+
 static enum fl_code run(struct options *options, struct fl_error *err)
 {
 	const struct fl_coordinator_options coordinator = {
@@ -143,7 +157,8 @@ static enum fl_code run(struct options *options, struct fl_error *err)
 
 	if (options->local.trainer)
 		FL_TRY(fl_command_check(options->local.trainer[0], err));
-	return fl_coordinate(&coordinator, err);
+	FL_TRY(fl_coordinate(&coordinator, err));
+	return options->run.plan.prints_summary ? print_summary(options, err) : FL_OK;
 }
 
 int main(int argc, char **argv)

@@ -6,6 +6,7 @@
 #include "cli/recipe.h"
 #include "flow/task/params.h"
 #include "flow/workflow/workflow.h"
+#include "outer_task.h"
 #include "record/columns.h"
 
 #define SITE_WAIT 600.0
@@ -38,6 +39,8 @@ enum {
 	KEY_MAX_STALENESS,
 	KEY_UNATTENDED,
 	KEY_ABORT,
+	KEY_SUMMARY,
+	KEY_AS_TRAINER,
 	KEY_HOOK, /* One for each hook. */
 };
 
@@ -52,6 +55,9 @@ static const struct argp_option option_list[] = {
 	{ "metric", KEY_METRIC, "KEY", 0, "The key that --best goes by (default: metric)" },
 	{ "patience", KEY_PATIENCE, "N", 0, "End the run after N rounds without a better one" },
 	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
+	{ "summary", KEY_SUMMARY, NULL, 0, "Print the last round's report, as a trainer does" },
+	{ "as-trainer", KEY_AS_TRAINER, NULL, 0,
+	  "Be the trainer of an outer run, with a round for each task" },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
 	  "Abort a trainer or hook after TIME (default: 1d)" },
 	{ "task-time", KEY_TASK_TIME, "TIME|auto", 0,
@@ -240,6 +246,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 			(uint32_t)fl_cli_count("--max-staleness", arg, 0, FL_ROUND_MAX);
 		plan->has_max_staleness = true;
 		break;
+	case KEY_AS_TRAINER:
+		options->is_trainer = plan->prints_summary = true;
+		break;
+	case KEY_SUMMARY:
+		plan->prints_summary = true;
+		break;
 	case KEY_PARAM:
 		if (fl_params_set(&plan->params, arg, &error) != FL_OK)
 			fl_cli_usage("--param: %s", error.message);
@@ -282,6 +294,8 @@ void fl_plan_options_finish(struct fl_plan_options *options)
 
 	plan->select = options->cohort.select;
 	plan->select.task_time = options->task_time;
+	if (options->is_trainer)
+		fl_plan_take_outer_task(plan);
 	if (plan->workflow == &fl_fedbuff)
 		fill_in_fedbuff(plan);
 	plan->budget.sample_rate = plan->select.sample_rate;

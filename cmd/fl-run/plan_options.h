@@ -9,6 +9,7 @@ struct fl_plan_options {
 	struct fl_plan plan; /* The caller sets its venue and kit, and then finishes it. */
 	struct fl_cohort_options cohort;
 	double task_time;
+	bool is_trainer;
 	bool has_wait;
 };
 

@@ -32,6 +32,11 @@ static bool is_word_of(const char *words, const char *key)
 	return false;
 }
 
+bool fl_is_round_key(const char *key)
+{
+	return is_word_of(fl_round_keys, key);
+}
+
 /* A line in the making, which takes no more fields than a record can hold. */
 struct line {
 	struct fl_buffer *text;
@@ -77,7 +82,7 @@ static void take_nested(struct fl_record *record, struct fl_buffer *copy, struct
 static bool needs_prefix(const char *key)
 {
 	return fl_text_starts(key, PREFIX) || fl_text_starts(key, "param_") ||
-	       fl_text_starts(key, "global_") || is_word_of(fl_round_keys, key);
+	       fl_text_starts(key, "global_") || fl_is_round_key(key);
 }
 
 /* Nearly every report has a duration, so its mean is shown only to those who name it. */

@@ -29,3 +29,5 @@ enum fl_code fl_round_describe(struct fl_record *record, struct fl_buffer *text,
 void fl_round_keep_exported(struct fl_record *record, const struct fl_status_query *query);
 /* The value of a round's field as a number. NaN for text, which a name always is. */
 double fl_round_field_number(const struct fl_field *field);
+/* Whether the key is one of fl_round_keys. */
+bool fl_is_round_key(const char *key);

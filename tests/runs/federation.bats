@@ -141,3 +141,20 @@ wire_to_hub() {
 		(($(awk '/VmHWM/ { print $2 }' "/proc/$pid/status") < 65536))
 	done
 }
+
+@test "fedbuff goes on past a site that is frozen, through a kill, and counts each task once" {
+	serve
+	echo 'sleep 600' >c.hook
+	echo '[ $FL_ROUND -lt 6 ] || { touch held; until [ -e go ]; do sleep 0.02; done; }' | tee a.hook >b.hook
+	sites a b c
+	set -- --workflow fedbuff --sites a,b,c --buffer 1 --max-staleness 3 --rounds 16 --task-time 1h
+	start_training "$@"
+	eventually test -e held
+	(($(item ' model=' | wc -l) <= 8))
+	end "$RUN_PID"
+	touch go
+	same "$(train "$@" 2>&1)$(<run.err)" ""
+	same "$(fl-status --reports --fields status | grep -c ok) $(grep -o '^@=chosen.*task=.*' fl.state | sed 's/.*task=//' | sort | uniq -d)" "16 "
+	same "$(fl-status --reports --fields id,status | grep -c 'id=c status=late')" 4
+	cmp out/last.txt c.site/last.txt
+}

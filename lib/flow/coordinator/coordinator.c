@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "flow/coordinator/as_trainer.h"
 #include "flow/coordinator/budget.h"
 #include "flow/coordinator/buffer.h"
 #include "flow/coordinator/checkpoint.h"
@@ -99,6 +100,7 @@ static fl_perform *const perform[FL_STEP_KIND_COUNT] = {
 	[FL_STEP_WAIT] = fl_step_wait,
 	[FL_STEP_CANCEL] = fl_step_cancel,
 	[FL_STEP_RECORD] = fl_step_record,
+	[FL_STEP_TAKE_TASK] = fl_step_take_task,
 	[FL_STEP_FIND_MODEL] = fl_step_find_model,
 	[FL_STEP_SELECT] = fl_step_select,
 	[FL_STEP_CLOSE] = fl_step_close,

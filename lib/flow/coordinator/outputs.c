@@ -263,6 +263,24 @@ static enum fl_code score_last(struct fl_run *run, struct fl_error *err)
 	return code;
 }
 
+/* FL_OUTPUT has the model's extension, which exporting adds. */
+static enum fl_code export_to_output(struct fl_run *run, struct fl_error *err)
+{
+	const struct fl_label *model = &run->record.model.label;
+	const char *path = run->plan->output, *extension = fl_label_extension(model);
+
+	if (*extension != '/' && !fl_text_ends(path, extension))
+		return fl_fail(err, FL_EUSAGE, "FL_OUTPUT: %s does not end in %s, as FL_MODEL does",
+			       path, extension);
+
+	char *stem = fl_strndup(
+		path, strlen(path) - (fl_text_ends(path, extension) ? strlen(extension) : 0));
+	const enum fl_code code = fl_store_export(&run->store, model, stem, err);
+
+	free(stem);
+	return code;
+}
+
 enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	struct fl_run_record *record = &run->record;
@@ -275,6 +293,8 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	if (run->plan->best && !record->is_complete)
 		fl_run_warn_of_best(run);
 	FL_TRY(fl_run_export(run, err));
+	if (run->plan->output)
+		FL_TRY(export_to_output(run, err));
 	if (record->done > run->plan->rounds)
 		fl_warn(run->observer, "run %s: it has completed %u rounds already",
 			run->plan->name, record->done);
@@ -282,7 +302,8 @@ enum fl_code fl_step_finish(struct fl_run *run, struct fl_step *step, struct fl_
 	 * raised. */
 	FL_TRY(fl_run_has_next_round(run) ? fl_run_abandon_round(run, err) :
 					    fl_run_prune(run, err));
-	if (!run->runner->finish)
+	/* Resident trainers stay for as long as an outer run has rounds left. */
+	if (!run->runner->finish || record->done < run->plan->outer_rounds)
 		return FL_OK;
 	/* Connecting has opened the run at the server again, so it must be ended again. */
 	if (record->delivered == record->done)

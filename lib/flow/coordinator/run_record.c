@@ -95,6 +95,7 @@ void fl_run_record_load(struct fl_run_record *record, struct fl_tables *tables, 
 		.tasks = fl_stored_count(&line, "tasks"),
 		.slots = fl_stored_count(&line, "slots"),
 		.handout = checksum_of(fl_record_get(&line, "handout")),
+		.outer_task = checksum_of(fl_record_get(&line, "outer_task")),
 		.has_kept = fl_record_get(&line, "kept"),
 		.is_complete = fl_record_get(&line, "complete"),
 	};
@@ -148,6 +149,8 @@ enum fl_code fl_run_record_store(const struct fl_run_record *record, struct fl_s
 	fl_put_unless_zero(&fields, "slots", record->slots);
 	if (record->handout)
 		fl_put_checksum(&fields, "handout", record->handout);
+	if (record->outer_task)
+		fl_put_checksum(&fields, "outer_task", record->outer_task);
 	fl_put_given(&fields, "stopped", record->stopped);
 	fl_put_given(&fields, "complete", record->is_complete ? "yes" : NULL);
 
@@ -168,6 +171,7 @@ static void describe_run(struct fl_record *fixed, const struct fl_plan *plan,
 	fl_put_given(recipe, "reduce", plan->hooks[FL_HOOK_REDUCE] ? "hook" : NULL);
 	fl_put_given(recipe, "secure", plan->is_secure ? "yes" : NULL);
 	fl_put_given(recipe, "sign", plan->signs ? "yes" : NULL);
+	fl_put_given(recipe, "as-trainer", plan->output ? "yes" : NULL);
 	fl_put_unless_zero(recipe, "epsilon", plan->budget.epsilon);
 	fl_put_unless_zero(recipe, "delta", plan->budget.delta);
 	fl_put_unless_zero(recipe, "sample-rate", plan->budget.sample_rate);

@@ -33,6 +33,7 @@ struct fl_run_record {
 	uint32_t delivered; /* The last round whose model reached the result sites. */
 	uint32_t tasks, slots; /* How many an asynchronous run has drawn, and may have in flight. */
 	uint64_t handout; /* The checksum of the one that the sites are following, or 0. */
+	uint64_t outer_task; /* Under --as-trainer, a checksum of the last that it was given. */
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 

@@ -110,9 +110,9 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 			     (struct fl_step){ FL_STEP_CLOSE, .count = quorum, .is_serial = true });
 }
 
-static const char *const options[] = { "rounds",     "start",	   "results-to", "deliver", "sign",
-				       "save-every", "order",	   "before",	 "select",  "after",
-				       "task-time",  "unattended", NULL };
+static const char *const options[] = { "rounds",     "start",	"results-to", "deliver",    "sign",
+				       "save-every", "order",	"before",     "select",	    "after",
+				       "task-time",  "summary", "as-trainer", "unattended", NULL };
 /* Only these apply to a single model. */
 static const char *const recipe_options[] = { "deltas", "clip",	  "noise", "noise-seed",
 					      "only",	"except", "dtype", NULL };

@@ -22,9 +22,10 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 					       .model = fl_turn_model(&view->turns[view->count]) });
 }
 
-static const char *const options[] = { "rounds",    "start",	  "results-to", "deliver",
-				       "sign",	    "save-every", "best",	"fastest",
-				       "optimizer", "before",	  "select",	"reduce",
-				       "after",	    "ledger",	  "task-time",	NULL };
+static const char *const options[] = { "rounds",     "start",	   "results-to", "deliver",
+				       "sign",	     "save-every", "best",	 "fastest",
+				       "optimizer",  "before",	   "select",	 "reduce",
+				       "after",	     "ledger",	   "task-time",	 "summary",
+				       "as-trainer", NULL };
 
 const struct fl_workflow fl_fedavg = { "fedavg", "rounds", options, NULL, check, next };

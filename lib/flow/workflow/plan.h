@@ -83,6 +83,11 @@ struct fl_plan {
 	bool is_shuffled; /* --order random */
 	bool has_site_models;
 	bool is_unattended, aborts;
+
+	bool prints_summary;
+	/* Under --as-trainer: where the model goes, and how many rounds the outer run wants. */
+	const char *output;
+	uint32_t outer_rounds;
 };
 
 static inline bool fl_plan_is_remote(const struct fl_plan *plan)

@@ -54,9 +54,10 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 	}
 }
 
-static const char *const options[] = { "rounds",     "start",  "results-to", "deliver", "sign",
-				       "save-every", "best",   "optimizer",  "before",	"select",
-				       "after",	     "secure", "ledger",     NULL };
+static const char *const options[] = { "rounds",     "summary",	  "as-trainer", "start",
+				       "results-to", "deliver",	  "sign",	"save-every",
+				       "best",	     "optimizer", "before",	"select",
+				       "after",	     "secure",	  "ledger",	NULL };
 static const char *const recipe_options[] = { "op",	   "unweighted", "deltas", "clip",  "noise",
 					      "optimizer", "rate",	 "beta1",  "beta2", "tau",
 					      "plain",	   "only",	 "except", "dtype", NULL };

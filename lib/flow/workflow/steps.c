@@ -57,7 +57,7 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 		task.site = view->turns[turn].site;
 		task.kept_round = view->turns[turn].kept_round;
 	}
-	task.rounds = view->rounds;
+	task.rounds = plan->output ? plan->outer_rounds : view->rounds;
 	task.time_limit = plan->time_limit;
 	task.seconds = task.action == FL_TRAIN ? view->task_time : 0;
 	task.recipe = view->recipe;

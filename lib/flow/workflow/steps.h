@@ -12,6 +12,7 @@ enum fl_step_kind {
 	FL_STEP_RECORD, /* Put the results that the state lacks into it. */
 
 	/* Rounds of training, whose results are recorded as reports. */
+	FL_STEP_TAKE_TASK, /* Under --as-trainer: go on from the model at `path`. */
 	FL_STEP_FIND_MODEL, /* Get the model to go on from. `count` is as for selecting. */
 	FL_STEP_SELECT, /* Begin or resume a round of at most `count` updates, unless that is 0. */
 	FL_STEP_CLOSE, /* Make its reports final, or stop the run if fewer than `count` are ok. */

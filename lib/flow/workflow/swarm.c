@@ -79,8 +79,10 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 			     (struct fl_step){ FL_STEP_HALT, .reason = "no site could reduce it" });
 }
 
-static const char *const options[] = { "rounds",     "start", "results-to", "deliver",	   "sign",
-				       "save-every", "best",  "fastest",    "aggregators", "before",
-				       "select",     "after", "task-time",  "unattended",  NULL };
+static const char *const options[] = { "rounds",      "start",	    "results-to", "deliver",
+				       "sign",	      "save-every", "best",	  "fastest",
+				       "aggregators", "before",	    "select",	  "after",
+				       "task-time",   "summary",    "as-trainer", "unattended",
+				       NULL };
 
 const struct fl_workflow fl_swarm = { "swarm", "rounds", options, NULL, check, next };

@@ -38,7 +38,10 @@ void fl_training_advance(struct fl_next_steps *steps, const struct fl_plan *plan
 	const char *first = plan->models.count ? plan->models.items[0] : NULL;
 
 	if (!view->has_started) {
-		fl_steps_add(steps, (struct fl_step){ FL_STEP_START, .path = first });
+		fl_steps_add(steps, (struct fl_step){ FL_STEP_START,
+						      .path = plan->output ? NULL : first });
+		if (plan->output)
+			fl_steps_add(steps, (struct fl_step){ FL_STEP_TAKE_TASK, .path = first });
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_FIND_MODEL, .count = most_updates });
 	} else if (view->done < plan->rounds && !view->has_ended_early) {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_SELECT, .count = most_updates });

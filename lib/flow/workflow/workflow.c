@@ -35,6 +35,8 @@ static const char *foreign_option(const struct fl_plan *plan)
 		const char *name;
 		bool is_given;
 	} options[] = {
+		{ "as-trainer", plan->output },
+		{ "summary", plan->prints_summary },
 		{ "rounds", plan->rounds },
 		{ "start", plan->start },
 		{ "results-to", plan->results_to.count },
