@@ -1,6 +1,6 @@
 /* What a run and a site read. The first byte chooses the parser: o for orders, l for a site's
  * letter, r for a trainer's report, n for a notice of a site, j for a run's record in a state,
- * and s or d for a site folder's identity or run. */
+ * h for a handout, and s or d for a site folder's identity or run. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -13,7 +13,7 @@
 #include "flow/site/folder.h"
 #include "flow/task/report.h"
 #include "flow/task/report_json.h"
-#include "flow/workflow/workflow.h"
+#include "flow/workflow/replica.h"
 #include "select/site_row.h"
 #include "states.h"
 #include "status/runs_report.h"
@@ -221,6 +221,25 @@ static void resume(struct fl_state *state, const struct fl_run_record *record)
 	fl_round_free(&round);
 }
 
+/* A site must be able to follow a handout that it takes, whichever of its tasks fail. */
+static void try_handout(const char *text)
+{
+	struct fl_replica replica;
+	const bool is_open = is_accepted(fl_replica_open(&replica, text, &error), "the handout");
+
+	for (size_t i = 0; is_open && i < 300 && replica.stage < FL_REPLICA_FINISHED; i++) {
+		struct fl_turn *turn = fl_replica_advance(&replica);
+
+		if (!turn)
+			continue;
+		check_task(turn->task);
+		fl_replica_take(&replica, turn,
+				&(struct fl_result){ .ending = text[i % strlen(text)] % 4 ? FL_DONE : FL_SILENT,
+						     .reason = "gone", .model = replica.view.base.model });
+	}
+	fl_replica_free(&replica);
+}
+
 static void try_run_record(const char *text)
 {
 	char *path = scratch_path("fl.state");
@@ -282,6 +301,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		try_letter(text);
 	else if (*data == 'r' && !strpbrk(text, "\r\n"))
 		try_output(text);
+	else if (*data == 'h')
+		try_handout(text);
 	else if (*data == 'n')
 		try_notice(text);
 	else if (*data == 'j')

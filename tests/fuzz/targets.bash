@@ -46,6 +46,8 @@ sow_flow() {
 	{ printf s && cat "$formats/site-folder-1/site"; } >"$1/site"
 	{ printf d && cat "$formats/site-folder-1/runs/fedavg"; } >"$1/duty"
 	{ printf o && cat "$formats/group-keys-2"; } >"$1/group-keys"
+	{ printf h && tail -n +2 "$(grep -l letter=handout "$formats"/unattended-1/spool/mail/items/*)"; } >"$1/handout"
+	{ printf d && cat "$formats/unattended-1/a.site/runs/swarm"; } >"$1/unattended"
 	spell "$1" 'oformat=flpipe-orders version=1 run=r token=0123456789abcdef serial=7 resend=0123456789abcdef/\nreader=a all=yes card=QQ\ntask=2.1.3 bytes=214\naction=reduce round=2 step=1 term=3 site=a for=all rounds=9 time_limit=1.5 recipe="op=trimmed trim=0.1 clip=2" apply=yes quorum=1\nmodel=0123456789abcdef.pt weight=1\nmodel=0123456789abcdee.pt maker=bbbbb weight=2.5\nresult=all round=1 step=0 term=1 ending=done report="samples=1" model=0123456789abcdef.pt\nsent=1.0.1\n' \
 		'lround=1 step=0 term=1 ending=done report="samples=3 gpu=\\"A 100\\"" model=0123456789abcdef.npz\n' \
 		'oformat=flpipe-orders version=2 run=r token=0123456789abcdef serial=7 secure=yes box=0123456789abcdef.masked\ntask=1.4.1 bytes=113\naction=agree round=1 step=4 term=1 site=a for=all rounds=9 time_limit=0 quorum=0 secure_step=1 message="list=0\\n"\n' \

@@ -167,3 +167,12 @@ stored() { find out/.models -name '*.txt' | wc -l; }
 	refuses 64 '--buffer does not go with the workflow fedavg' train --buffer 1
 	[[ ! -e calls ]]
 }
+
+# The sample has done 2 rounds, and has tasks in flight on two older models.
+@test "a stored run goes on as it would have" {
+	cp "$DATA/formats/fedbuff-1/fl.state" .
+	mkdir -p out/.models
+	cp -r "$DATA/formats/fedbuff-1/models" out/.models/fedbuff
+	buffer --buffer 1 --rounds 3
+	same "$(arrivals) $(<out/last.txt)" "1,a,ok,0 2,b,ok,1 3,a,ok,1 8.778174593052023"
+}

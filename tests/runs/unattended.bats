@@ -217,3 +217,14 @@ fl-run: round 2: 1 ok of the 2 needed; failed: b 5.5"
 	sites a
 	refuses 64 '--unattended: a run of 1 site* 25000 rounds at a time*' train --unattended --workflow cyclic --rounds 25001
 }
+
+# In the sample, fl-run has recorded nothing, and b is yet to train in round 2 of 3.
+@test "a stored unattended run goes on" {
+	cp -r "$DATA"/formats/unattended-1/{fl.state,spool} .
+	mkdir a.site
+	cp -r "$DATA/formats/unattended-1/a.site" a.site/.fl-site
+	serve
+	sites a b
+	train --unattended --workflow swarm --sites a,b --rounds 3 --param p=1
+	same "$(<out/last.txt) $(xargs <a.calls) $(xargs <b.calls)" "16.5 train 3 train 2 train 3"
+}
