@@ -243,7 +243,7 @@ static void work(const char *input, const char *id, const char *output)
 		save_model(&model, output);
 	printf("id=%s samples=%zu loss=%.4f metric=%.4f", id, data.count, score.loss,
 	       score.accuracy);
-	if (output && getenv("FL_SECONDS"))
+	if (output && (getenv("FL_SECONDS") || getenv("FL_STEPS")))
 		printf(" work=%.15g", share);
 	if (output)
 		printf(strchr(output, ' ') ? " model=\"%s\"" : " model=%s", output);
