@@ -181,9 +181,9 @@ static double now(void)
 /* Under --task-time, a simulation says how many steps fit, and otherwise the clock does. */
 static bool has_time(int steps_done, double began)
 {
-	if (getenv("FL_STEPS"))
-		return steps_done < atoi(getenv("FL_STEPS"));
-	return !steps_done || now() - began < atof(setting("FL_SECONDS", "inf"));
+	return steps_done < atof(setting("FL_STEPS", "inf")) &&
+	       (getenv("FL_STEPS") || !steps_done ||
+		now() - began < atof(setting("FL_SECONDS", "inf")));
 }
 
 /* The batches follow from the model and the id alone, so a repeated round gives the same bytes.

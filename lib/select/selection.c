@@ -4,6 +4,7 @@
 
 #include "select/policy/quantile.h"
 #include "select/timing.h"
+#include "state/rounds.h"
 
 #define AUTO_PERCENTILE 10
 

@@ -1,7 +1,7 @@
 /* What the ways of choosing clients share: a draw, with the options and settings that it is made
  * from, and the lines that record it. */
 #pragma once
-#include "select/select.h"
+#include "select/options.h"
 
 struct fl_selection {
 	const struct fl_select_options *options;

@@ -7,6 +7,7 @@
 #include "select/selection.h"
 #include "state/clients.h"
 #include "state/entry.h"
+#include "state/rounds.h"
 
 static bool uses_oort(const struct fl_selection *selection)
 {

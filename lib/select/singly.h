@@ -2,7 +2,7 @@
  * `k` is how many such tasks there are at once. Both calls need a state that is open for writing.
  */
 #pragma once
-#include "select/select.h"
+#include "select/options.h"
 
 /* Open the next round, with no members yet. It is the run's round `place`, from 1, and is to gather
  * `cohort` reports. Oort takes one step for each k of those. */

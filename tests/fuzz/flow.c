@@ -234,8 +234,10 @@ static void try_handout(const char *text)
 			continue;
 		check_task(turn->task);
 		fl_replica_take(&replica, turn,
-				&(struct fl_result){ .ending = text[i % strlen(text)] % 4 ? FL_DONE : FL_SILENT,
-						     .reason = "gone", .model = replica.view.base.model });
+				&(struct fl_result){
+					.ending = text[i % strlen(text)] % 4 ? FL_DONE : FL_SILENT,
+					.reason = "gone",
+					.model = replica.view.base.model });
 	}
 	fl_replica_free(&replica);
 }

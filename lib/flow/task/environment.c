@@ -24,9 +24,9 @@ static bool is_replaced(const char *variable, const struct fl_buffer *variables)
 {
 	const size_t length = strcspn(variable, "=") + 1;
 
-	for (size_t at = 0; at < variables->size && *variable == 'F';
-	     at += strlen(variables->data + at) + 1)
-		if (strncmp(variables->data + at, variable, length) == 0)
+	for (const char *at = fl_buffer_text(variables); *at && *variable == 'F';
+	     at = fl_text_next(at))
+		if (strncmp(at, variable, length) == 0)
 			return true;
 	return false;
 }
