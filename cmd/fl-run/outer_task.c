@@ -1,5 +1,6 @@
 #include "outer_task.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -39,8 +40,11 @@ static void take_params(struct fl_plan *plan)
 	fl_buffer_free(&own);
 }
 
+/* The default name has the token, so that a new outer run of an old name starts the clients afresh.
+ */
 void fl_plan_take_outer_task(struct fl_plan *plan)
 {
+	static char name[FL_RUN_NAME_MAX + 1];
 	const char *foreign = plan->rounds	     ? "--rounds" :
 			      plan->models.count     ? "--model" :
 			      plan->recipe.optimizer ? "--optimizer" :
@@ -54,7 +58,9 @@ void fl_plan_take_outer_task(struct fl_plan *plan)
 		fl_cli_usage("%s does not go with --as-trainer; give it to the outer run", foreign);
 	if (!fl_text_is(variable("FL_TASK"), "train"))
 		fl_cli_usage("--as-trainer: it can train, but not %s", variable("FL_TASK"));
-	plan->name = plan->name ? plan->name : variable("FL_RUN");
+	plan->outer_token = variable("FL_RUN_TOKEN");
+	snprintf(name, sizeof(name), "%.55s-%.8s", variable("FL_RUN"), plan->outer_token);
+	plan->name = plan->name ? plan->name : name;
 	plan->rounds = (uint32_t)fl_cli_count("FL_ROUND", variable("FL_ROUND"), 1, FL_ROUND_MAX);
 	plan->outer_rounds =
 		(uint32_t)fl_cli_count("FL_ROUNDS", variable("FL_ROUNDS"), 1, FL_ROUND_MAX);

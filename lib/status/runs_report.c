@@ -117,6 +117,9 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 	if (*progress.best.label.text)
 		fl_buffer_printf(text, "best %s %.4g after round %u, ", metric ? metric : "metric",
 				 progress.best_metric, progress.best_round);
+	if (progress.handout)
+		fl_buffer_add_text(text,
+				   "as last recorded; the sites carry it, and its fl-run is ");
 	put_condition(text, &progress, &round, state, run);
 	fl_put_end(text);
 	put_members(text, &round, number, progress.is_complete);

@@ -78,7 +78,7 @@ hold() { echo "[ \$FL_ROUND != $2 ] || { touch held-$2; until [ -e go-$2 ]; do s
 # as_trainer ROUND VALUE: give an inner run of a and b a task with this model.
 as_trainer() {
 	echo "$2" >given.txt
-	FL_TASK=train FL_RUN=study FL_ROUND=$1 FL_ROUNDS=9 FL_MODEL=given.txt FL_OUTPUT=made.txt \
+	FL_TASK=train FL_RUN=study FL_RUN_TOKEN=01234567 FL_ROUND=$1 FL_ROUNDS=9 FL_MODEL=given.txt FL_OUTPUT=made.txt \
 		fl-run --no-sync --as-trainer --sites a,b --out out "${@:3}" -- ./add 1 >report
 	cat made.txt
 }
@@ -87,7 +87,17 @@ as_trainer() {
 	same "$(as_trainer 3 10) $(as_trainer 3 10) $(xargs <a.calls)" "11 11 train 3"
 	same "$(as_trainer 3 20) $(as_trainer 5 30) $(as_trainer 3 40)" "21 31 41"
 	same "$(FL_PARAM_lr=1 as_trainer 3 40) $(wc -l <a.calls)" "41 5"
-	matches "$(fl-status --rounds --fields key,ok,param_lr | xargs)" "key=study/3 ok=2 param_lr=1 key=study/5 ok=2"
+	matches "$(fl-status --rounds --fields key,ok,param_lr | xargs)" "key=study-01234567/3 ok=2 param_lr=1 key=study-01234567/5 ok=2"
+}
+
+@test "a new outer run of an old name gets no old result, and starts the clients afresh" {
+	local amount
+	echo 'touch "$FL_KEEP/state"' >a.hook
+	for amount in 1 500; do
+		fl-run --sites region --rounds 2 --model first.txt --out hub -s "$amount.state" -- \
+			fl-run --as-trainer --sites a --out out -- ./add "$amount"
+		same "$(<hub/last.txt)" $((2 * amount))
+	done
 }
 
 @test "the outer run's task time reaches the clients, and their work is scaled up once" {

@@ -99,6 +99,7 @@ durations() { fl-status --reports --fields duration --format tsv | tail -n +2 | 
 	refuses 64 '--task-time: it must be above 0' train --task-time 0
 	refuses 64 '--task-time does not go with --op lora' train --task-time 1 --op lora
 	refuses 64 '--task-time does not go with --op sum' train --task-time 1 --op sum
+	refuses 64 '--task-time does not go with --reduce' train --task-time 1 --reduce cat
 	refuses 64 '--task-time does not go with --secure' train --task-time 1 --secure
 	refuses 64 '--task-time does not go with --ledger' train --task-time 1 --ledger l --clip 1 --epsilon 1 --delta 1e-5
 }

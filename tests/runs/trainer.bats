@@ -24,6 +24,7 @@ FL_REPORT_FILE=/*/out/.work/*/report
 FL_ROUND=2
 FL_ROUNDS=2
 FL_RUN=fedavg
+FL_RUN_TOKEN=????????????????
 FL_TASK=train"
 	same "$(<arguments) $(xargs <descriptors) $(xargs <signals) ($(<input))" \
 		'[$x y][--out][] 0 1 2 3 0000000 0000000 ()'

@@ -84,12 +84,56 @@ outlive_a_site() {
 	set -- --workflow cyclic --rounds 3 --sites a,b --quorum 2
 	leave "$@"
 	end "${SITE_PID[b]}"
-	refuses 75 'round 2: b is gone, and the quorum needs it; the sites still wait for it*' train --unattended "$@" --wait 0
+	refuses 75 'round 2: b is gone, and the round needs it; the sites still wait for it*' train --unattended "$@" --wait 0
 	same "$(fl-status --rounds --fields round,ok)" "round=1 ok=2"
 	rm -r b.site b.hook
 	site b
 	eventually test -e a.site/last.txt
 	same "$(<a.site/last.txt) $(xargs <a.calls)" "33 train 1 train 2 train 3"
+}
+
+@test "a site that comes back with a new folder leaves its model at the server" {
+	serve
+	hold 2 b
+	sites a b
+	leave --workflow cyclic --rounds 2 --sites a,b
+	end "${SITE_PID[a]}"
+	end "${SITE_PID[b]}"
+	rm -r a.site b.site b.hook
+	once a
+	sites b
+	eventually test -e b.site/last.txt
+	same "$(<b.site/last.txt)" 22
+}
+
+@test "the last site that could reduce is waited for, until other options name another" {
+	serve --silence 1
+	hold 1 a
+	sites a d
+	set -- --unattended --workflow swarm --rounds 1 --sites a
+	leave "$@" --aggregators d
+	end "${SITE_PID[d]}"
+	touch go
+	refuses 75 'round 1: d is gone, and the round needs it;*' train "$@" --aggregators d --wait 0
+	train "$@" --wait 0
+	same "$(<out/last.txt)" 1
+}
+
+@test "a run whose spool is lost says so, and goes on from what it has recorded" {
+	serve
+	hold 2 a
+	sites a
+	set -- --unattended --workflow cyclic --rounds 3 --sites a
+	start_training "$@"
+	eventually test -e held
+	eventually grep -qx 1 -r out/.models
+	end "$RUN_PID"
+	end "$FL_SERVER_PID"
+	rm -r spool
+	touch go
+	serve
+	same "$(train "$@" 2>&1) $(<out/last.txt)" \
+		"fl-run: run cyclic: the server does not have its handout, so it goes on after round 1 3"
 }
 
 @test "a restart of the server or of a site loses no task" {
@@ -113,6 +157,8 @@ outlive_a_site() {
 	sites a b
 	set -- --workflow cyclic --rounds 5 --sites a,b
 	leave "$@"
+	matches "$(fl-status)" '*rounds, as last recorded; the sites carry it, and its fl-run is interrupted*'
+	refuses 66 'other.state: there is no run cyclic to abort' train --unattended --abort "$@" -s other.state
 	refuses 64 'run cyclic: the sites are carrying it; give --unattended *' train "$@"
 	train --unattended --abort "$@"
 	eventually is_gone "$(<pid)"

@@ -1,7 +1,10 @@
 #include "flow/coordinator/as_trainer.h"
 
+#include <stdlib.h>
+
 #include "base/checksum.h"
 #include "base/maths.h"
+#include "base/memory.h"
 #include "flow/coordinator/redo.h"
 #include "flow/task/models.h"
 #include "flow/task/report.h"
@@ -35,6 +38,17 @@ static enum fl_code begin_task(struct fl_run *run, const struct fl_label *model,
 	return fl_run_commit(run, FL_OK, err);
 }
 
+static uint64_t checksum_task(const struct fl_run *run, const struct fl_label *model)
+{
+	const struct fl_plan *plan = run->plan;
+	char *text = fl_format("%s %u %s %a %s", plan->outer_token, plan->rounds, model->text,
+			       plan->select.task_time, fl_buffer_text(&plan->params));
+	const uint64_t checksum = fl_hash_text(text);
+
+	free(text);
+	return checksum;
+}
+
 enum fl_code fl_step_take_task(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	const struct fl_run_record *record = &run->record;
@@ -42,8 +56,7 @@ enum fl_code fl_step_take_task(struct fl_run *run, struct fl_step *step, struct 
 
 	FL_TRY(fl_label_model(&model, step->path, err));
 
-	const uint64_t task =
-		fl_checksum(model.text, strlen(model.text), record->params + run->plan->rounds);
+	const uint64_t task = checksum_task(run, &model);
 
 	if (task == record->outer_task && record->done == run->plan->rounds)
 		return FL_OK;

@@ -24,6 +24,7 @@
 #include "flow/task/models.h"
 #include "flow/workflow/unattended.h"
 #include "flow/workflow/workflow.h"
+#include "state/notes.h"
 
 #define NEWCOMER_PATIENCE 30.0
 
@@ -40,6 +41,10 @@ static enum fl_code lock_and_record(struct coordinator *self, const struct fl_la
 	struct fl_run *run = &self->run;
 	const bool sync = !(run->store.flags & FL_OUTPUT_NO_SYNC);
 
+	/* A new run of that name would make the server drop all that the sites have done. */
+	if (run->plan->aborts && !fl_note_about(&run->state->tables, "run", run->plan->name))
+		return fl_fail(err, FL_ENOINPUT, "%s: there is no run %s to abort",
+			       run->state->log.path, run->plan->name);
 	FL_TRY(fl_lock_run(run->state->log.path, run->plan->name, &run->lock, err));
 	FL_TRY(fl_run_record_open(&run->record, run->state, run->plan, first, err));
 	FL_TRY(fl_make_folders(run->store.folder, sync, err));

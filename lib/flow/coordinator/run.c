@@ -34,8 +34,10 @@ enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err)
 {
 	if (!fl_is_readable(run->context.stop))
 		return FL_OK;
-	return fl_fail(err, FL_ELATER, "run %s: stopped by a signal; the same command goes on",
-		       run->plan->name);
+	return fl_fail(err, FL_ELATER, "run %s: stopped by a signal; %s", run->plan->name,
+		       run->record.handout ?
+			       "its sites go on, unless the command is repeated with --abort" :
+			       "the same command goes on");
 }
 
 double fl_run_latest_deadline(const struct fl_run *run)

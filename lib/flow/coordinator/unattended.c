@@ -226,7 +226,7 @@ static enum fl_code await_news(struct watch *watch, struct fl_error *err)
 			err, FL_ELATER,
 			"round %u: %s %s; the sites still wait for it, and --abort ends that",
 			run->record.done + 1, site,
-			follower->is_blocked ? "is gone, and the quorum needs it" :
+			follower->is_blocked ? "is gone, and the round needs it" :
 					       "does not answer");
 	return fl_run_idle(run, now + 1, err);
 }
@@ -251,8 +251,10 @@ static enum fl_code follow(struct watch *watch, struct fl_error *err)
 			return code == FL_NO ? FL_OK : code;
 		FL_TRY(keep_model(watch, err));
 		/* Other options take a new handout, and so the end of this one. */
-		follower->aborts |= follower->replica.options != options_checksum(run);
-		FL_TRY(await_news(watch, err));
+		if (!follower->aborts && follower->replica.options != options_checksum(run))
+			follower->aborts = true;
+		else
+			FL_TRY(await_news(watch, err));
 	}
 }
 
@@ -269,6 +271,10 @@ static enum fl_code take_back(struct fl_run *run, const struct fl_follower *foll
 	if (!follower->has_begun && run->has_handed_out)
 		return fl_fail(err, FL_ELATER, "run %s: the server has lost its handout",
 			       run->plan->name);
+	if (!follower->has_begun && !follower->aborts)
+		fl_warn(run->observer,
+			"run %s: the server does not have its handout, so it goes on after round %u",
+			run->plan->name, run->record.done);
 	if (replica->stage != FL_REPLICA_HALTED || follower->aborts ||
 	    fl_text_is(replica->halt.data, FL_ABORTED))
 		return FL_OK;

@@ -1,4 +1,5 @@
 /* The trainer that is started for each task, and finds that task in its environment. */
+#include "base/checksum.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "flow/runner/trainer.h"
@@ -8,9 +9,11 @@ static enum fl_code start(struct fl_trainer *trainer, struct fl_error *err)
 {
 	const struct fl_attempt *attempt = trainer->attempt;
 	const struct fl_task *task = attempt->task;
+	char token[FL_CHECKSUM_SIZE];
 	const struct fl_field texts[] = {
 		{ "TASK", fl_action_names[task->action] },
 		{ "RUN", task->run },
+		{ "RUN_TOKEN", fl_print_checksum(token, task->token) },
 		{ "ID", task->site },
 		{ "MODEL", attempt->model },
 		{ "OUTPUT", attempt->output },

@@ -69,22 +69,32 @@ static struct fl_task *own_task(const struct fl_replica *replica, const char *si
 	return NULL;
 }
 
-/* With the coordinator away, each site has the server drop its own models of earlier rounds. */
+/* Results are read in order, so the site may have posted one that its replica has yet to reach. */
+static bool knows_own_models(const struct fl_follower *follower, const char *site)
+{
+	const struct fl_run_view *view = &follower->replica.view;
+
+	for (const struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
+		if (turn->task && turn != follower->awaited && fl_text_is(turn->site, site))
+			return false;
+	return follower->awaited;
+}
+
+/* With the coordinator away, each site has the server drop its own models of earlier rounds. One
+ * whose result is yet to be posted goes too, and is sent again with that. */
 static enum fl_code sweep(struct fl_site *site, struct fl_site_run *run, struct fl_error *err)
 {
 	const struct fl_run_view *view = &run->follower.replica.view;
 	struct fl_buffer kept = { 0 }, line = { 0 };
 	enum fl_mail_reply reply;
 
-	if (!run->follower.awaited || run->swept == view->round)
+	if (run->swept == view->round || !knows_own_models(&run->follower, site->client.site))
 		return FL_OK;
 	run->swept = view->round;
 	fl_buffer_add_text(&kept, fl_label_short(&view->base.model).text);
-	for (size_t i = 0; i < run->orders.finished_count; i++)
-		if (run->orders.finished[i].result.name.round >= view->round)
-			fl_buffer_printf(
-				&kept, ",%s",
-				fl_label_short(&run->orders.finished[i].result.model).text);
+	for (const struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)
+		if (turn->outcome == FL_REPORT_OK && fl_text_is(turn->site, site->client.site))
+			fl_buffer_printf(&kept, ",%s", fl_label_short(&turn->model).text);
 	fl_put(&line, "kind", "sweep");
 	fl_put(&line, "run", run->orders.run);
 	fl_put_checksum(&line, "token", run->orders.token);

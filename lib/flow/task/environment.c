@@ -8,8 +8,9 @@
 static bool is_task_variable(const char *variable)
 {
 	static const char *const starts[] = {
-		"FL_TASK=",   "FL_RUN=",  "FL_ID=",   "FL_ROUND=",	 "FL_ROUNDS=", "FL_MODEL=",
-		"FL_OUTPUT=", "FL_KEPT=", "FL_KEEP=", "FL_REPORT_FILE=", "FL_JOB=",    "FL_PARAM_"
+		"FL_TASK=",	   "FL_RUN=",	"FL_RUN_TOKEN=", "FL_ID=",   "FL_ROUND=",
+		"FL_ROUNDS=",	   "FL_MODEL=", "FL_OUTPUT=",	 "FL_KEPT=", "FL_KEEP=",
+		"FL_REPORT_FILE=", "FL_JOB=",	"FL_PARAM_"
 	};
 
 	for (size_t i = 0; i < FL_COUNT(starts) && *variable == 'F'; i++)

@@ -85,8 +85,8 @@ struct fl_plan {
 	bool is_unattended, aborts;
 
 	bool prints_summary;
-	/* Under --as-trainer: where the model goes, and how many rounds the outer run wants. */
-	const char *output;
+	/* Under --as-trainer: where the model goes, and the outer run's token and rounds. */
+	const char *output, *outer_token;
 	uint32_t outer_rounds;
 };
 

@@ -120,10 +120,12 @@ struct fl_turn *fl_replica_advance(struct fl_replica *replica)
 bool fl_replica_can_pass_over(const struct fl_replica *replica, const struct fl_turn *turn)
 {
 	const struct fl_run_view *view = &replica->view;
+	const size_t aggregators = replica->plan.aggregators.count;
 
-	return turn->task->action == FL_REDUCE ||
-	       view->count - fl_run_view_count(view, FL_REPORT_FAILED) >
-		       fl_run_view_quorum(view, &replica->plan);
+	if (turn->task->action == FL_REDUCE)
+		return view->takeovers + 1 < (aggregators ? aggregators : view->count);
+	return view->count - fl_run_view_count(view, FL_REPORT_FAILED) >
+	       fl_run_view_quorum(view, &replica->plan);
 }
 
 static enum fl_code accept(struct fl_turn *turn, const struct fl_result *result,

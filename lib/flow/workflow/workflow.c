@@ -171,8 +171,9 @@ static enum fl_code check_task_time(const struct fl_plan *plan, struct fl_error 
 
 	if (!plan->select.task_time)
 		return FL_OK;
-	if (plan->keeps_updates)
-		return fl_fail(err, FL_EUSAGE, "--task-time does not go with --keep-updates");
+	if (plan->keeps_updates || plan->hooks[FL_HOOK_REDUCE])
+		return fl_fail(err, FL_EUSAGE, "--task-time does not go with %s",
+			       plan->keeps_updates ? "--keep-updates" : "--reduce");
 	if (rule->traits & (FL_RULE_LORA | FL_RULE_BITWISE) ||
 	    (rule == fl_rule_named("sum") && !plan->recipe.deltas))
 		return fl_fail(err, FL_EUSAGE, "--task-time does not go with --op %s", rule->name);
