@@ -36,12 +36,13 @@ OPTIONS = (
     " --set batch_size=8 --set model_size=2662"  # 20.8 kbit
 )
 FASTEST = "--overcommit 1.3 --fastest 10"
-NESTEROV = f"{FASTEST} --optimizer nesterov --rate 3 --beta1 0.8"
+NESTEROV = f"{FASTEST} --optimizer nesterov --rate 2"
 ADAGRAD = f"{FASTEST} --optimizer adagrad --rate 0.5 --beta1 0.5"
 FEDBUFF = (
     "--workflow fedbuff --buffer 3 --max-staleness 20 --optimizer adagrad --rate 0.3 --beta1 0"
 )
 BUDGETS = f"{FEDBUFF} --task-time auto --buffer 2 --rate 0.4"
+PATIENT = f"{BUDGETS} --max-staleness 90 --set round_threshold=90"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ RECIPES = [
     Recipe("oort-nesterov", "oort", NESTEROV, most_seconds=65),
     Recipe("oort-fedbuff", "oort", FEDBUFF, most_seconds=55),
     Recipe("oort-fedbuff-budgets", "oort", BUDGETS, most_seconds=28),
+    Recipe("oort-fedbuff-patient", "oort", PATIENT),
     Recipe("oort-adagrad-budgets", "oort", f"{ADAGRAD} --task-time auto"),
     Recipe("oort-adagrad-one-step", "oort", ADAGRAD, steps=1),
     Recipe("oort-fedbuff-one-step", "oort", FEDBUFF, steps=1),
@@ -75,7 +77,8 @@ RECIPES = [
     Recipe("skewed-oort-fedbuff", "oort", FEDBUFF, split="skewed"),
     Recipe("skewed-oort-fedbuff-one-step", "oort", FEDBUFF, steps=1, split="skewed"),
     Recipe("skewed-random-fedbuff-budgets", "random", BUDGETS, split="skewed"),
-    Recipe("skewed-oort-fedbuff-budgets", "oort", BUDGETS, 5, "skewed", 65, 0.94),
+    Recipe("skewed-oort-fedbuff-budgets", "oort", BUDGETS, split="skewed"),
+    Recipe("skewed-oort-fedbuff-patient", "oort", PATIENT, 5, "skewed", 65, 0.94),
 ]
 
 
