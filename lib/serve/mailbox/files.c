@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "record/field.h"
 
 #define FIRST_READ 4096
 
@@ -90,11 +91,15 @@ static enum fl_code load_file(struct loading *loading, const char *path, const s
 
 	if (code == FL_OK)
 		code = fl_stated_version(&file.line, &fl_mail_format, &version, err);
-	if (version > fl_shared_mail_format.version)
+
+	const unsigned newest = version && fl_field_yes(&file.line, "shared") ?
+					fl_shared_mail_format.version :
+					fl_mail_format.version;
+
+	if (version > newest)
 		return fl_fail(err, FL_EDATA,
 			       "%s: version %u of %s needs a newer flpipe; this reads %u", path,
-			       (unsigned)version, fl_mail_format.name,
-			       fl_shared_mail_format.version);
+			       (unsigned)version, fl_mail_format.name, newest);
 	if (code == FL_OK && file.line_size > file.size)
 		code = fl_fail(err, FL_EDATA, "it ends early");
 	if (code == FL_OK && (code = loading->visit(loading->mailboxes, &file, err)) == FL_OK)

@@ -7,7 +7,7 @@
 char *fl_mail_path(const struct fl_mailboxes *mailboxes, const char *folder, const char *name);
 /* The format that the first line of each of the service's files states. */
 extern const struct fl_stored_format fl_mail_format;
-/* Its version 2, for the items of an unattended run, which an older server would misdeliver. */
+/* Its version 2, for shared letters alone, which an older server would misdeliver. */
 extern const struct fl_stored_format fl_shared_mail_format;
 
 /* A file as the server finds it at its start. */
