@@ -5,7 +5,8 @@ SHELL_FILES = $(sort $(shell find $(SOURCE_FOLDERS) -name '*.bats' -o -name '*.b
 TYPED_FOLDERS = $(sort $(dir $(shell find examples tests/bench -name '*.py')))
 LINTERS = "$$(tests/peers/venv lint)"/bin
 # At its default of 225,000 steps a function, the analyser alone takes five minutes on two cores.
-ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
+ANALYSER_STEPS ?= 40000
+ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
 C_CHECKS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 
 .PHONY: setup-lint lint lint-c lint-includes lint-format lint-shell lint-man lint-python format

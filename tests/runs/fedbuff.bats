@@ -65,6 +65,8 @@ stored() { find out/.models -name '*.txt' | wc -l; }
 }
 
 @test "a simulation gives the same bytes with any -j, in two parts, and after any kill" {
+	[[ -z ${FL_SANITIZED-} ]] || export ASAN_OPTIONS=detect_leaks=0 # The leak checker fails under strace.
+	strace -qq -o /dev/null true || skip "needs ptrace"
 	durations 2 3 7 4 5
 	trainer <<<'echo x | cat - "$FL_KEPT"/n >"$FL_KEEP/n" 2>/dev/null; value="$value / $(wc -l <"$FL_KEEP/n")"
 		report="loss=$FL_ROUND work=0.$((FL_STEPS % 9 + 1))"'
