@@ -63,6 +63,16 @@ federate_privately() {
 	same "$(find . -name '?.calls')" ""
 }
 
+@test "fedbuff, --unattended and --task-time name a site of the release before anyone trains" {
+	start_server new
+	start_sites new old new
+	set -- fl-run --server "$HUB" --sites a,b,c --rounds 1 --model first.txt --out out
+	refuses 64 "--workflow fedbuff: the fl-site of b, or the server, is too old" "$@" --workflow fedbuff
+	refuses 64 "--unattended: the fl-site of b, or the server, is too old" "$@" --workflow swarm --unattended
+	refuses 64 "--task-time: the fl-site of b, or the server, is too old" "$@" --task-time 1
+	same "$(find . -name '?.calls')" ""
+}
+
 @test "a secure run names a site of the release, and a budget's run works with it" {
 	make_kits new
 	start_server new
