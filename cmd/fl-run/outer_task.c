@@ -40,8 +40,7 @@ static void take_params(struct fl_plan *plan)
 	fl_buffer_free(&own);
 }
 
-/* The default name has the token, so that a new outer run of an old name starts the clients afresh.
- */
+/* The default name has the token, so a new outer run of an old name starts its clients afresh. */
 void fl_plan_take_outer_task(struct fl_plan *plan)
 {
 	static char name[FL_RUN_NAME_MAX + 1];

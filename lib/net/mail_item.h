@@ -16,8 +16,7 @@ struct fl_mail_item {
 	const char *from, *to; /* A site, or NULL for the coordinator. A model has no `to`. */
 	const char *name;
 	bool is_model;
-	bool is_shared; /* The letter is for all members of its run, and the first of its name
-			   stays. */
+	bool is_shared; /* The letter is for all members of its run, and is written once. */
 	bool is_lasting; /* The letter outlasts the end of the run. */
 	const char *encloses; /* The models that the reader may fetch, comma-separated, or NULL. */
 	const char *card; /* The coordinator's card if it sealed the letter, else NULL. */

@@ -1,6 +1,5 @@
 /* Choosing clients one at a time, for tasks that do not begin or end with a round. The options'
- * `k` is how many such tasks there are at once. Both calls need a state that is open for writing.
- */
+ * `k` is how many such tasks there are at once. The state must be open for writing. */
 #pragma once
 #include "select/options.h"
 

@@ -63,8 +63,7 @@ static void load_slot(struct fl_run *run, uint32_t slot, const struct fl_record 
 	flight->view.turns[slot].kept_round = fl_stored_count(note, "kept");
 }
 
-/* There are as many slots as -k has ever asked for, since the notes of the others may hold tasks.
- */
+/* There are as many slots as the highest -k so far, since the spare ones may still hold tasks. */
 enum fl_code fl_step_load_flight(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	struct fl_tables *tables = &run->state->tables;
@@ -165,8 +164,7 @@ void fl_flight_abort(struct fl_run *run, size_t slot, enum fl_outcome outcome, c
 	turn->outcome = outcome;
 }
 
-/* An update gets its place among the round's arrivals, and its report all that reducing it takes.
- */
+/* An update gets its place in the order of arrival, and its report its base and staleness. */
 static enum fl_code describe_update(const struct fl_run_view *round, struct fl_turn *turn,
 				    const struct fl_task *task, struct fl_error *err)
 {

@@ -17,8 +17,8 @@ typedef enum fl_code fl_record_turns(struct fl_run *run, struct fl_error *err);
 struct fl_flight {
 	struct fl_run_view view;
 	struct fl_slot {
-		struct fl_task
-			*task; /* NULL if the slot is free. Its turn has a copy while it runs. */
+		/* NULL if the slot is free. Its turn has a copy while it runs. */
+		struct fl_task *task;
 		double deadline;
 		bool was_exploited; /* Oort drew its client from the tried. */
 	} * slots;

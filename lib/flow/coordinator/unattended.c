@@ -16,8 +16,7 @@
 #include "flow/workflow/unattended.h"
 #include "state/clients.h"
 
-/* A checksum of the options that a later start may change, and that the sites would have to know.
- */
+/* A checksum of the options that a later start may change, and that the sites must know. */
 static uint64_t options_checksum(const struct fl_run *run)
 {
 	const struct fl_plan *plan = run->plan;
@@ -94,8 +93,7 @@ enum fl_code fl_step_hand_out(struct fl_run *run, struct fl_step *step, struct f
 	return code;
 }
 
-/* The round's number in the state is the next free one, and its key is taken from any older round.
- */
+/* The round gets the state's next free number, and takes its key from any older round. */
 static enum fl_code add_round(struct fl_run *run, const struct fl_run_view *view, double opened,
 			      struct fl_error *err)
 {

@@ -45,8 +45,7 @@ void fl_dispatch_fail(struct fl_dispatch *dispatch, struct fl_contact *contact, 
 void fl_dispatch_restart(struct fl_dispatch *dispatch);
 /* Send the orders that have changed, each after those of our models that it needs. */
 enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err) FL_MUST_USE;
-/* Give orders the run's name, and in a private run the readers of these audiences, a bit for each.
- */
+/* Give orders the run's name, and in a private run the readers of these audiences' bits. */
 enum fl_code fl_dispatch_begin_orders(struct fl_dispatch *dispatch, struct fl_orders *orders,
 				      unsigned audiences, struct fl_error *err) FL_MUST_USE;
 bool fl_dispatch_is_gone(const struct fl_dispatch *dispatch, const struct fl_contact *contact);

@@ -21,8 +21,8 @@ struct fl_follower {
 			   const struct fl_result *result);
 	void *context;
 
-	struct fl_replica
-		replica; /* Unless the caller opens it, it is opened from the server's copy. */
+	/* Unless the caller opens it, it is opened from the server's copy of the handout. */
+	struct fl_replica replica;
 	bool has_begun; /* The server has the handout, so the sites are to follow it. */
 	const struct fl_turn *awaited; /* The turn that has no result yet, or NULL. */
 	bool is_blocked; /* Its site is gone, and the round cannot do without it. */

@@ -250,8 +250,7 @@ static enum fl_code ask(struct fl_runner *runner, const char *kind, const char *
 }
 
 /* A site that has a task may be sending its update, so the server is to spare its models. The list
- * has checksums, since ids may be long and hold commas.
- */
+ * has checksums, since ids may be long and hold commas. */
 static enum fl_code retain(struct fl_runner *runner, struct fl_labels *models, struct fl_error *err)
 {
 	const struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;

@@ -10,8 +10,7 @@ struct fl_site_run {
 	struct fl_orders orders;
 	uint64_t letter; /* The server's serial of those orders, if they came on this connection. */
 	uint64_t approved; /* A checksum of the last task that --approve agreed to. */
-	struct fl_follower
-		follower; /* Zeroed unless the orders have a handout. It is not stored. */
+	struct fl_follower follower; /* For orders with a handout. It is not stored. */
 	uint32_t swept; /* The round in which the site last swept its models at the server. */
 	bool needs_review; /* Its task may be from before these orders came, and lack its models. */
 	bool has_ended;

@@ -1,7 +1,6 @@
 /* A site's part in an unattended run. Its orders hold a handout and no task, so it follows the run
  * and writes its own tasks into them. The letter of those orders stays unacknowledged, since the
- * server admits a site to the run's shared letters and models for as long as it holds that letter.
- */
+ * server admits a site to the run's shared letters and models while it holds that letter. */
 #pragma once
 #include "flow/site/context.h"
 

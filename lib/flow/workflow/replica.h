@@ -37,8 +37,7 @@ void fl_replica_free(struct fl_replica *replica); /* Leaves it zeroed. */
 /* Whether the site trains or may reduce. */
 bool fl_replica_has_member(const struct fl_replica *replica, const char *site);
 /* Take the workflow's steps until a result is needed, and return the first turn that needs one.
- * NULL if the replica has come to another stage; from FL_REPLICA_PUBLISHED the next call goes on.
- */
+ * NULL at any other stage. From FL_REPLICA_PUBLISHED, the next call goes on. */
 struct fl_turn *fl_replica_advance(struct fl_replica *replica);
 /* Whether the round could do without that turn's site. */
 bool fl_replica_can_pass_over(const struct fl_replica *replica, const struct fl_turn *turn);

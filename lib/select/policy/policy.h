@@ -28,8 +28,7 @@ struct fl_draw {
 	uint32_t k; /* At most the number of the eligible. */
 	uint64_t seed; /* This round's seed. */
 	double task_time; /* The seconds that each client is given, or 0. */
-	double rounds_per_step; /* Where clients are drawn singly, Oort's steps span rounds. Else 0.
-				 */
+	double rounds_per_step; /* In single draws, Oort's steps span rounds. Otherwise 0. */
 
 	struct fl_pick *picks; /* Room for k. */
 	uint32_t pick_count;
