@@ -37,7 +37,7 @@ int fl_lora_rank_dimension(const struct fl_tensor *tensor)
 
 char *fl_lora_partner_name(const char *factor)
 {
-	char letter, *name = fl_strdup(factor);
+	char letter = 0, *name = fl_strdup(factor);
 	const char *mark = find_mark(name, &letter);
 
 	*strchr(mark, letter) = letter == 'A' ? 'B' : 'A';
