@@ -63,6 +63,16 @@ void fl_error_prefix(struct fl_error *err, const char *where, ...)
 	va_end(args);
 }
 
+void fl_rename_place(struct fl_error *err, const char *path, const char *name)
+{
+	const struct fl_error old = *err;
+	const char *at = strstr(old.message, path);
+
+	if (at)
+		fl_error_set(err, old.code, "%.*s%s%s", (int)(at - old.message), old.message, name,
+			     at + strlen(path));
+}
+
 void fl_warn(const struct fl_observer *observer, const char *format, ...)
 {
 	struct fl_error warning;

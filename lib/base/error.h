@@ -32,6 +32,8 @@ void fl_error_set_errno(struct fl_error *err, enum fl_code missing, const char *
 	FL_PRINTF(3, 4);
 /* Put "WHERE: " before the message that *err holds. */
 void fl_error_prefix(struct fl_error *err, const char *where, ...) FL_PRINTF(2, 3);
+/* Replace a temporary path in the message by a name that the user knows. */
+void fl_rename_place(struct fl_error *err, const char *path, const char *name);
 
 /* The code of a filled error. Tells compilers and analysers that it is not FL_OK. */
 static inline enum fl_code fl_failure(const struct fl_error *err)

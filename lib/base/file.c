@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -15,6 +16,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+
+#define LARGE_FILE (16 << 20)
 
 const char *fl_input_name(const char *path)
 {
@@ -130,6 +133,15 @@ enum fl_code fl_flush(int fd, const char *name, bool sync, struct fl_error *err)
 	const bool failed = sync ? fsync(fd) != 0 : duplicate < 0 || close(duplicate) != 0;
 
 	return failed ? fl_fail_errno(err, "%s", name) : FL_OK;
+}
+
+void fl_start_writeback(int fd, uint64_t offset, size_t size)
+{
+	const uint64_t step = 4 << 20, from = offset / step * step,
+		       to = (offset + size) / step * step;
+
+	if (from < to)
+		sync_file_range(fd, (off_t)from, (off_t)(to - from), SYNC_FILE_RANGE_WRITE);
 }
 
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
@@ -369,6 +381,31 @@ enum fl_code fl_remove_tree(const char *path, struct fl_error *err)
 	free(parent);
 	free(aside);
 	return code;
+}
+
+static void *close_last_use(void *fd)
+{
+	close((int)(intptr_t)fd);
+	return NULL;
+}
+
+/* A file's blocks are freed when its last descriptor is closed. */
+int fl_unlink_quickly(const char *path)
+{
+	struct stat status;
+	int fd = lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+				 status.st_size >= LARGE_FILE ?
+			 open(path, O_PATH | O_CLOEXEC) :
+			 -1;
+	const int result = unlink(path), cause = errno;
+	pthread_t thread;
+
+	if (fd >= 0 && pthread_create(&thread, NULL, close_last_use, (void *)(intptr_t)fd) == 0)
+		pthread_detach(thread);
+	else
+		fl_close(&fd);
+	errno = cause;
+	return result;
 }
 
 bool fl_is_readable(int fd)

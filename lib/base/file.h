@@ -38,6 +38,9 @@ enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t s
 /* Finish writing: with `sync` wait for the disk, and in any case report a failed write. NFS and
  * quotas tell of one only at fsync or close. The descriptor stays open. */
 enum fl_code fl_flush(int fd, const char *name, bool sync, struct fl_error *err) FL_MUST_USE;
+/* Call after each write to a file that will be synced. Every few megabytes it has the disk start on
+ * them, so that the sync finds little left. */
+void fl_start_writeback(int fd, uint64_t offset, size_t size);
 /* Copy all that `from` has left, at both descriptors' own offsets. */
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
 		     struct fl_error *err) FL_MUST_USE;
@@ -75,6 +78,8 @@ enum fl_code fl_sync_parent(const char *path, struct fl_error *err) FL_MUST_USE;
 /* As rm -rf: it follows no links, and a missing path is no error. NFS keeps a removed file while it
  * is open, so a folder that holds one is renamed to ".held-N.part", for a later clearing. */
 enum fl_code fl_remove_tree(const char *path, struct fl_error *err) FL_MUST_USE;
+/* As unlink. Freeing a large file takes long, so that is left to a thread. */
+int fl_unlink_quickly(const char *path);
 /* Whether a read would not wait. False for -1. */
 bool fl_is_readable(int fd);
 /* Whether something is mounted at `path`, so that no rename can replace it. */

@@ -73,6 +73,24 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
 	return walk_folder(&walk, folder, err);
 }
 
+static enum fl_code add_size(void *bytes, const char *path, const struct stat *status,
+			     struct fl_error *err)
+{
+	*(uint64_t *)bytes += S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
+	return FL_OK;
+}
+
+enum fl_code fl_path_bytes(const char *path, uint64_t *bytes, struct fl_error *err)
+{
+	struct stat status;
+
+	*bytes = 0;
+	if (stat(path, &status) != 0)
+		return fl_fail_input(err, "%s", path);
+	return S_ISDIR(status.st_mode) ? fl_folder_walk(path, add_size, bytes, err) :
+					 add_size(bytes, path, &status, err);
+}
+
 struct tree_copy {
 	const char *from, *to, *name;
 	bool skips_hidden;
@@ -125,6 +143,33 @@ enum fl_code fl_folder_clear(const char *folder, bool (*is_spared)(const char *n
 			     struct fl_error *err)
 {
 	return fl_folder_walk(folder, clear_entry, &(struct clearing){ folder, is_spared }, err);
+}
+
+/* No link is ever made in the folder, so a relative path without ".." cannot leave it. */
+enum fl_code fl_create_entry(const char *folder, const char *path, unsigned mode,
+			     const char *archive, int *fd, struct fl_error *err)
+{
+	if (!*path || *path == '/' || fl_text_is(path, "..") || fl_text_starts(path, "../") ||
+	    fl_text_ends(path, "/..") || strstr(path, "/../"))
+		return fl_fail(err, FL_EDATA, "%s: the path \"%s\" would leave the folder", archive,
+			       path);
+
+	char *target = fl_format("%s/%s", folder, path), *parent = fl_path_parent(target);
+	const bool is_made =
+		fl_make_folders(fd ? parent : target, false, err) == FL_OK &&
+		(!fd || (*fd = open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) >= 0);
+
+	free(target);
+	free(parent);
+	if (is_made)
+		return FL_OK;
+	if (errno == ENAMETOOLONG)
+		return fl_fail(err, FL_EDATA, "%s: the path \"%.60s...\" is too long", archive,
+			       path);
+	if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR)
+		return fl_fail(err, FL_EDATA, "%s: \"%s\" collides with an earlier entry", archive,
+			       path);
+	return fl_fail_errno(err, "%s: %s", archive, path);
 }
 
 /* The folder itself is locked too, since that is the only lock that the first release takes. A

@@ -11,6 +11,8 @@ typedef enum fl_code fl_folder_visit(void *context, const char *path, const stru
 				     struct fl_error *err);
 enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *context,
 			    struct fl_error *err) FL_MUST_USE;
+/* The size of a file, or of all the files under a folder. */
+enum fl_code fl_path_bytes(const char *path, uint64_t *bytes, struct fl_error *err) FL_MUST_USE;
 
 /* Copy all that is under `from` into the folder `to`, with `skips_hidden` except the folders whose
  * names start with a dot. A link is copied as the file behind it. `name` is for messages. */
@@ -19,6 +21,10 @@ enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, 
 /* Remove all that is in the folder but the entries that pass `is_spared`, which may be NULL. */
 enum fl_code fl_folder_clear(const char *folder, bool (*is_spared)(const char *name),
 			     struct fl_error *err) FL_MUST_USE;
+/* Make an entry of an archive in the folder that it is unpacked into: a new file, or with NULL for
+ * `fd` a folder. A path that would leave that, or cannot be made there, is FL_EDATA. */
+enum fl_code fl_create_entry(const char *folder, const char *path, unsigned mode,
+			     const char *archive, int *fd, struct fl_error *err) FL_MUST_USE;
 
 struct fl_folder_lock {
 	int folder, file;

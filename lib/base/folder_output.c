@@ -195,15 +195,19 @@ static enum fl_code sync_entry(void *context, const char *path, const struct sta
 	return code;
 }
 
+enum fl_code fl_folder_sync(const char *folder, const char *name, struct fl_error *err)
+{
+	struct place place = { folder, name };
+
+	FL_TRY(fl_folder_walk(folder, sync_entry, &place, err));
+	return sync_entry(&place, ".", NULL, err);
+}
+
 static enum fl_code sync_folder(const struct fl_folder_output *output, const char *folder,
 				struct fl_error *err)
 {
-	struct place place = { folder, output->name };
-
-	if (output->flags & FL_OUTPUT_NO_SYNC)
-		return FL_OK;
-	FL_TRY(fl_folder_walk(folder, sync_entry, &place, err));
-	return sync_entry(&place, ".", NULL, err);
+	return output->flags & FL_OUTPUT_NO_SYNC ? FL_OK :
+						   fl_folder_sync(folder, output->name, err);
 }
 
 /* The old files all go first, so that a kill leaves an incomplete model and not a mix of two. */

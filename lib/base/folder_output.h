@@ -34,3 +34,6 @@ enum fl_code fl_folder_output_commit(struct fl_folder_output *output,
 				     struct fl_error *err) FL_MUST_USE;
 /* Always call this. Without a commit, it discards what was written. */
 void fl_folder_output_close(struct fl_folder_output *output);
+
+/* Make a folder durable, with all that is in it. `name` is for messages. */
+enum fl_code fl_folder_sync(const char *folder, const char *name, struct fl_error *err) FL_MUST_USE;

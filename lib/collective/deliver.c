@@ -108,6 +108,17 @@ char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern
 	return target;
 }
 
+/* A quick way to tell most other versions of a model from this one. */
+static bool ends_alike(const struct fl_delivery *delivery, int fd)
+{
+	char own[4096], other[sizeof(own)];
+	const off_t from = FL_MAX(delivery->opened.st_size - (off_t)sizeof(own), 0);
+	const ssize_t got = pread(delivery->fd, own, sizeof(own), from);
+
+	return got > 0 && pread(fd, other, sizeof(other), from) == got &&
+	       memcmp(own, other, (size_t)got) == 0;
+}
+
 /* True if `target` is a right copy already. It then keeps its time, so that rsync does not send it
  * again. It is still synced, since whoever put it there may not have waited for the disk. */
 static bool keep_copy(const struct fl_delivery *delivery, const char *target)
@@ -121,7 +132,8 @@ static bool keep_copy(const struct fl_delivery *delivery, const char *target)
 		return false;
 
 	int fd = open(target, O_RDONLY | O_CLOEXEC);
-	const bool is_kept = fd >= 0 && fl_checksum_fd(fd, target, &checksum, &ignored) == FL_OK &&
+	const bool is_kept = fd >= 0 && ends_alike(delivery, fd) &&
+			     fl_checksum_fd(fd, target, &checksum, &ignored) == FL_OK &&
 			     checksum == delivery->checksum &&
 			     (delivery->flags & FL_OUTPUT_NO_SYNC ||
 			      (fsync(fd) == 0 && fl_sync_parent(target, &ignored) == FL_OK));

@@ -2,8 +2,6 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -12,7 +10,6 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 struct tar {
 	struct archive *archive;
@@ -140,12 +137,6 @@ enum fl_code fl_tar_pack(const char *folder, int fd, struct fl_error *err)
 	return code;
 }
 
-static bool stays_inside(const char *path)
-{
-	return *path && *path != '/' && !fl_text_is(path, "..") && !fl_text_starts(path, "../") &&
-	       !fl_text_ends(path, "/..") && !strstr(path, "/../");
-}
-
 static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry, int fd,
 				    struct fl_error *err)
 {
@@ -164,58 +155,21 @@ static enum fl_code unpack_contents(struct tar *tar, struct archive_entry *entry
 	return fl_flush(fd, tar->name, false, err);
 }
 
-/* Explain why an entry could not be created: errno may blame the archive rather than the disk. */
-static enum fl_code fail_entry(const struct tar *tar, struct archive_entry *entry,
-			       struct fl_error *err)
-{
-	const char *path = archive_entry_pathname(entry);
-
-	if (errno == ENAMETOOLONG)
-		return fl_fail(err, FL_EDATA, "%s: the path \"%.60s...\" is too long", tar->name,
-			       path);
-	if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR)
-		return fl_fail(err, FL_EDATA, "%s: \"%s\" collides with an earlier entry",
-			       tar->name, path);
-	return fl_fail_errno(err, "%s: %s", tar->name, path);
-}
-
-static enum fl_code unpack_file(struct tar *tar, struct archive_entry *entry, const char *target,
-				struct fl_error *err)
-{
-	const mode_t mode = archive_entry_perm(entry) & S_IXUSR ? 0777 : 0666;
-	char *parent = fl_path_parent(target);
-	int fd = fl_make_folders(parent, false, err) == FL_OK ?
-			 open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode) :
-			 -1;
-	const enum fl_code code =
-		fd < 0 ? fail_entry(tar, entry, err) : unpack_contents(tar, entry, fd, err);
-
-	fl_close(&fd);
-	free(parent);
-	return code;
-}
-
-/* No link is ever made in the folder, so a relative path without ".." cannot leave it. */
 static enum fl_code unpack_entry(struct tar *tar, struct archive_entry *entry, struct fl_error *err)
 {
-	const char *path = archive_entry_pathname(entry);
+	const char *path = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "";
 	const mode_t type = archive_entry_filetype(entry);
+	int fd = -1;
 
-	if (!path || !stays_inside(path))
-		return fl_fail(err, FL_EDATA, "%s: the path \"%s\" would leave the folder",
-			       tar->name, path ? path : "");
 	if ((type != AE_IFREG && type != AE_IFDIR) || archive_entry_hardlink(entry))
 		return fl_fail(err, FL_EDATA, "%s: \"%s\" is neither a plain file nor a folder",
 			       tar->name, path);
+	FL_TRY(fl_create_entry(tar->folder, path, archive_entry_perm(entry) & S_IXUSR ? 0777 : 0666,
+			       tar->name, type == AE_IFREG ? &fd : NULL, err));
 
-	char *target = fl_format("%s/%s", tar->folder, path);
-	enum fl_code code = FL_OK;
+	const enum fl_code code = fd < 0 ? FL_OK : unpack_contents(tar, entry, fd, err);
 
-	if (type == AE_IFREG)
-		code = unpack_file(tar, entry, target, err);
-	else if (fl_make_folders(target, false, err) != FL_OK)
-		code = fail_entry(tar, entry, err);
-	free(target);
+	fl_close(&fd);
 	return code;
 }
 

@@ -2,8 +2,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <zlib.h>
 
 #include "base/checksum.h"
+#include "base/crc32.h"
 #include "base/maths.h"
 #include "base/number.h"
 #include "base/random.h"
@@ -105,6 +107,21 @@ static void a_checksum_is_the_same_in_parts(void **state)
 	fl_hasher_free(hasher);
 }
 
+static void a_crc_is_that_of_zlib_at_any_length_and_alignment(void **state)
+{
+	static unsigned char bytes[1200];
+	struct fl_random random = { 32 };
+
+	for (size_t i = 0; i < sizeof(bytes); i++)
+		bytes[i] = (unsigned char)fl_random_next(&random);
+	for (uInt size = 0; size < 1100; size++) {
+		const uint32_t before = (uint32_t)fl_random_next(&random) * (size % 2);
+		const unsigned char *start = bytes + size % 67;
+
+		assert_int_equal(fl_crc32(before, start, size), crc32(before, start, size));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -114,6 +131,7 @@ int main(void)
 		cmocka_unit_test(ids_sort_naturally),
 		cmocka_unit_test(an_id_stays_inside_its_folder),
 		cmocka_unit_test(a_checksum_is_the_same_in_parts),
+		cmocka_unit_test(a_crc_is_that_of_zlib_at_any_length_and_alignment),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
