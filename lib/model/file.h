@@ -20,6 +20,7 @@ struct fl_file {
 	dev_t device;
 	ino_t inode;
 	struct timespec modified;
+	const struct fl_survey *survey; /* Borrowed, or NULL. */
 };
 
 /* How many descriptors the files may keep open: half of `ulimit -n`. */

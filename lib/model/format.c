@@ -58,6 +58,11 @@ enum fl_code fl_format_detect(const struct fl_scan *scan, const struct fl_format
 			err, FL_EDATA,
 			"%s: a box from fl-mask, not a model; boxes are summed with no other input",
 			name);
+	if (fl_text_starts((const char *)scan->head, FL_PACK_MAGIC))
+		return fl_fail(
+			err, FL_EDATA,
+			"%s: a packed update, not a model; fl-allreduce and fl-model unpack read it with --base",
+			name);
 	if (fl_text_is(extension, ".bin")) /* Too many formats use this extension. */
 		named = NULL;
 	/* Raw bytes may look like any format, so .raw with --dtype overrides the content. */

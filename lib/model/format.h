@@ -10,8 +10,7 @@
 #include "base/folder.h"
 #include "base/folder_output.h"
 #include "base/output.h"
-#include "model/file.h"
-#include "model/model.h"
+#include "model/packed.h"
 #include "model/zip/crc.h"
 #include "model/zip/zip.h"
 
@@ -63,6 +62,7 @@ struct fl_model {
 	size_t file_count;
 	struct fl_crc_check *crc_checks;
 	size_t crc_check_count;
+	struct fl_crc_check *file_checks; /* One for each whole file, or NULL; see survey.h. */
 	json_t *metadata; /* Strings by name, or NULL. */
 	json_t *class_lists; /* A checkpoint's, as checksums by name, or NULL. */
 	char *folder; /* NULL unless it is a folder. */
@@ -72,6 +72,8 @@ struct fl_model {
 	char separator; /* Between the numbers of a text file. */
 	bool is_one_row;
 	bool is_inexact; /* See fl_model_is_exact. */
+	struct fl_packed *packed; /* NULL unless it came out of a pack. */
+	uint64_t checksum, side; /* Kept by fl_model_checksums. */
 };
 
 /* Where a scan found a tensor. */
@@ -161,6 +163,9 @@ enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct f
 enum fl_code fl_scan_add(struct fl_scan *scan, const char *name, enum fl_dtype dtype, unsigned rank,
 			 const uint64_t *shape, struct fl_found_tensor found,
 			 struct fl_error *err) FL_MUST_USE;
+/* The layout of `like`, with other places, which it takes over. */
+struct fl_shared_layout *fl_borrow_layout(const struct fl_model *like,
+					  struct fl_tensor_place *places);
 /* Make the model's scratch file, unless it has one. */
 enum fl_code fl_scan_need_scratch(struct fl_scan *scan, struct fl_error *err) FL_MUST_USE;
 
@@ -175,6 +180,9 @@ enum fl_code fl_crc_check_finish(struct fl_crc_check *check, const struct fl_mod
 /* Refuse a range that is not inside a tensor of `size` elements: that is the caller's mistake. */
 enum fl_code fl_range_check(size_t tensor, uint64_t size, uint64_t first, size_t count,
 			    struct fl_error *err) FL_MUST_USE;
+
+/* survey.c. Tell `crc` of the surveyed blocks within its range. */
+void fl_survey_note_crcs(const struct fl_survey *survey, struct fl_crc *crc);
 
 /* match.c. Give tied tensors the same `storage`, once the layout is finished. */
 void fl_scan_find_ties(struct fl_scan *scan);

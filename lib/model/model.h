@@ -11,10 +11,17 @@
 #include "model/choice.h"
 
 #define FL_BOX_MAGIC "format=flpipe-box " /* How a masked model begins, which is not read here. */
+#define FL_PACK_MAGIC "format=flpipe-pack "
 
 /* An open input. Any number may be open, whatever `ulimit -n`: past half of that limit, a model
  * holds no descriptor between reads. All calls but close may come from many threads at once. */
 struct fl_model;
+
+/* Open the model in a pack. On success it takes over `file`. */
+struct fl_file;
+struct fl_model_options;
+typedef enum fl_code fl_pack_opener(struct fl_model **model, struct fl_file *file,
+				    const struct fl_model_options *options, struct fl_error *err);
 
 struct fl_model_options {
 	/* Refuse, before any costly work, a model that does not match `like`. One that does takes
@@ -28,6 +35,11 @@ struct fl_model_options {
 	/* With `like`: the dimension in which a tensor may differ, or -1. It may be NULL. */
 	int (*free_dimension)(const struct fl_tensor *tensor);
 	const char *output; /* A sub-folder that holds this path is no part of a folder's model. */
+	/* With this and `like`, the file may be a pack. That is read through its base, which must
+	 * be open meanwhile. The base is `like`, or else one that was opened like it. */
+	fl_pack_opener *open_pack;
+	struct fl_model *base;
+	bool deltas; /* The model is a difference from that base. */
 };
 
 /* `path` is a file, a folder, a pipe or "-"; `options` may be NULL. *model is NULL on failure. */

@@ -60,6 +60,9 @@ bool fl_model_is_at(const struct fl_model *model, const char *path)
 
 	if (!path || fl_text_is(path, "-") || stat(path, &target) != 0)
 		return false;
+	if (model->packed)
+		return model->packed->file.device == target.st_dev &&
+		       model->packed->file.inode == target.st_ino;
 	for (size_t i = 0; i < model->file_count; i++)
 		if (model->files[i].device == target.st_dev &&
 		    model->files[i].inode == target.st_ino)
@@ -115,6 +118,8 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 			      count, err));
 	if (count == 0)
 		return FL_OK;
+	if (model->packed && model->packed->read)
+		return model->packed->read(model->packed, tensor, first, count, elements, err);
 
 	const struct fl_tensor_place *place = &model->shared->places[tensor];
 	const size_t width = fl_dtype_size(place->dtype);
@@ -124,6 +129,9 @@ enum fl_code fl_model_read(struct fl_model *model, size_t tensor, uint64_t first
 			    err));
 	if (place->crc < model->crc_check_count)
 		fl_crc_note_read(&model->crc_checks[place->crc].crc, offset, elements,
+				 count * width);
+	if (model->file_checks && place->file != FL_SCRATCH)
+		fl_crc_note_read(&model->file_checks[place->file].crc, offset, elements,
 				 count * width);
 	if (place->is_big_endian)
 		swap_bytes(elements, count * width, place->dtype == FL_C64 ? width / 2 : width);
@@ -136,6 +144,8 @@ enum fl_code fl_crc_check_finish(struct fl_crc_check *check, const struct fl_mod
 	const struct fl_file *file = &model->files[check->file];
 	uint32_t crc;
 
+	if (file->survey)
+		fl_survey_note_crcs(file->survey, &check->crc);
 	FL_TRY(fl_crc_finish(&check->crc, file, &crc, err));
 	if (crc == check->expected)
 		return FL_OK;
@@ -144,20 +154,36 @@ enum fl_code fl_crc_check_finish(struct fl_crc_check *check, const struct fl_mod
 		       layout->tensors[check->tensor].name);
 }
 
+static enum fl_code check_file(const struct fl_model *model, size_t file, struct fl_error *err)
+{
+	uint32_t crc;
+
+	FL_TRY(fl_file_check(&model->files[file], err));
+	if (!model->file_checks)
+		return FL_OK;
+	FL_TRY(fl_crc_finish(&model->file_checks[file].crc, &model->files[file], &crc, err));
+	if (crc != model->file_checks[file].expected)
+		return fl_fail(err, FL_EDATA, "%s: it has changed since it was checked",
+			       model->files[file].name);
+	return FL_OK;
+}
+
 enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err)
 {
 	for (size_t i = 0; i < model->crc_check_count; i++)
 		FL_TRY(fl_crc_check_finish(&model->crc_checks[i], model, fl_model_layout(model),
 					   err));
 	for (size_t i = 0; i < model->file_count; i++)
-		FL_TRY(fl_file_check(&model->files[i], err));
-	return FL_OK;
+		FL_TRY(check_file(model, i, err));
+	return model->packed ? fl_file_check(&model->packed->file, err) : FL_OK;
 }
 
 enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum, struct fl_error *err)
 {
 	const struct fl_folder_part *part = model->main_part;
 
+	if (model->packed)
+		return fl_files_checksum(&model->packed->file, 1, checksum, err);
 	if (part)
 		return fl_files_checksum(model->files + part->first_file, part->file_count,
 					 checksum, err);

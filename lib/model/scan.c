@@ -93,6 +93,17 @@ static struct fl_shared_layout *share(struct fl_shared_layout *shared)
 	return shared;
 }
 
+struct fl_shared_layout *fl_borrow_layout(const struct fl_model *like,
+					  struct fl_tensor_place *places)
+{
+	struct fl_shared_layout *shared = share(fl_alloc(1, sizeof(*shared)));
+
+	shared->places = places;
+	shared->layout = like->shared->layout;
+	shared->layout_owner = share(like->shared);
+	return shared;
+}
+
 static void release(struct fl_shared_layout *shared)
 {
 	if (!shared || atomic_fetch_sub(&shared->users, 1) > 1)
@@ -146,12 +157,13 @@ static void share_layout(struct fl_scan *scan, struct fl_tensor_place *places)
 		model->shared = share(like->shared);
 		model->shift = shift;
 		free(places);
-		return;
+	} else if (like) {
+		model->shared = fl_borrow_layout(like, places);
+	} else {
+		model->shared = share(fl_alloc(1, sizeof(*model->shared)));
+		model->shared->places = places;
+		model->shared->layout = scan->layout;
 	}
-	model->shared = share(fl_alloc(1, sizeof(*model->shared)));
-	model->shared->places = places;
-	model->shared->layout = like ? like->shared->layout : scan->layout;
-	model->shared->layout_owner = like ? share(like->shared) : NULL;
 }
 
 static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
@@ -235,13 +247,17 @@ enum fl_code fl_model_open(struct fl_model **model, const char *path,
 	*model = scan.model;
 	scan.model->name = fl_strdup(fl_input_name(path));
 
-	const enum fl_code code = scan_model(&scan, path, err);
+	enum fl_code code = scan_model(&scan, path, err);
 
 	free_scan(&scan);
-	if (code != FL_OK) {
-		fl_model_close(*model);
-		*model = NULL;
-	}
+	if (code == FL_OK)
+		return FL_OK;
+	*model = NULL;
+	if (scan.options->open_pack && scan.options->like && !scan.model->folder &&
+	    fl_text_starts((const char *)scan.head, FL_PACK_MAGIC) &&
+	    (code = fl_file_release_fd(scan.model->files, err)) == FL_OK)
+		code = scan.options->open_pack(model, scan.model->files, scan.options, err);
+	fl_model_close(scan.model);
 	return code;
 }
 
@@ -253,7 +269,13 @@ void fl_model_close(struct fl_model *model)
 		fl_file_close(&model->files[i]);
 	for (size_t i = 0; i < model->crc_check_count; i++)
 		fl_crc_free(&model->crc_checks[i].crc);
+	for (size_t i = 0; model->file_checks && i < model->file_count; i++)
+		fl_crc_free(&model->file_checks[i].crc);
 	fl_file_close(&model->scratch);
+	if (model->packed) {
+		fl_file_close(&model->packed->file);
+		model->packed->close(model->packed);
+	}
 	release(model->shared);
 	for (size_t i = 0; i < model->part_count; i++)
 		free(model->parts[i].path);
@@ -261,6 +283,7 @@ void fl_model_close(struct fl_model *model)
 	json_decref(model->class_lists);
 	free(model->files);
 	free(model->crc_checks);
+	free(model->file_checks);
 	free(model->folder);
 	free(model->parts);
 	free(model->name);

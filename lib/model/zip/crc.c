@@ -1,9 +1,7 @@
 #include "model/zip/crc.h"
 
-#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "base/memory.h"
 
@@ -17,7 +15,7 @@ struct fl_crc_part {
 
 static uint32_t joined(uint32_t value, const struct fl_crc_part *next)
 {
-	return (uint32_t)crc32_combine(value, next->value, (z_off_t)(next->end - next->begin));
+	return fl_crc32_join(value, next->value, next->end - next->begin);
 }
 
 /* Set *at to the index where the part belongs. False if it overlaps another. */
@@ -51,9 +49,8 @@ static void insert(struct fl_crc *crc, size_t at, const struct fl_crc_part *part
 	join_if_touching(crc, at);
 }
 
-static void note(struct fl_crc *crc, uint64_t offset, const void *bytes, size_t size, bool is_write)
+static void note(struct fl_crc *crc, const struct fl_crc_part part, bool is_write)
 {
-	const struct fl_crc_part part = { offset, offset + size, libdeflate_crc32(0, bytes, size) };
 	size_t at;
 
 	pthread_mutex_lock(&crc->lock);
@@ -66,6 +63,11 @@ static void note(struct fl_crc *crc, uint64_t offset, const void *bytes, size_t 
 	pthread_mutex_unlock(&crc->lock);
 }
 
+void fl_crc_note_known(struct fl_crc *crc, uint64_t begin, uint64_t end, uint32_t value)
+{
+	note(crc, (struct fl_crc_part){ begin, end, value }, false);
+}
+
 void fl_crc_note_read(struct fl_crc *crc, uint64_t offset, const void *bytes, size_t size)
 {
 	size_t at;
@@ -76,20 +78,21 @@ void fl_crc_note_read(struct fl_crc *crc, uint64_t offset, const void *bytes, si
 
 	pthread_mutex_unlock(&crc->lock);
 	if (is_new && size > 0)
-		note(crc, offset, bytes, size, false);
+		fl_crc_note_known(crc, offset, offset + size, fl_crc32(0, bytes, size));
 }
 
 void fl_crc_note_write(struct fl_crc *crc, uint64_t offset, const void *bytes, size_t size)
 {
 	if (size > 0)
-		note(crc, offset, bytes, size, true);
+		note(crc, (struct fl_crc_part){ offset, offset + size, fl_crc32(0, bytes, size) },
+		     true);
 }
 
 static void extend(void *context, const void *bytes, size_t size)
 {
 	uint32_t *value = context;
 
-	*value = libdeflate_crc32(*value, bytes, size);
+	*value = fl_crc32(*value, bytes, size);
 }
 
 static enum fl_code fill_gaps(const struct fl_crc *crc, const struct fl_file *file, uint32_t *value,
