@@ -18,7 +18,7 @@ FL_CFLAGS := -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidde
 	-fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections $(WARNINGS)
 # --as-needed: a command loads only the libraries that it calls, as each costs start-up time.
 FL_LDFLAGS := -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now,-z,noexecstack
-FL_LIBS := -lxxhash -ljansson -larchive -ldeflate -lz -levent_core -lnghttp2 -lssl -lcrypto -lm
+FL_LIBS := -lxxhash -ljansson -larchive -ldeflate -lz -lzstd -levent_core -lnghttp2 -lssl -lcrypto -lm
 # Files named *_avx2.c are entered only after a look at the CPU. The compiler is asked late,
 # since in `make setup demo` it is not there at first.
 AVX2_FLAGS = $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),-mavx2 -mf16c)
@@ -35,7 +35,7 @@ LIB_OBJECTS := $(filter-out %/mpi/module.o,$(call objects_of,lib/*/*.c lib/*/*/*
 INTERNAL := $(BUILD)/obj/libinternal.a
 COMMANDS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/*/main.c))
 PACKAGES := gcc libc6-dev pkg-config libxxhash-dev libjansson-dev libarchive-dev libdeflate-dev \
-	zlib1g-dev libevent-dev libssl-dev libnghttp2-dev
+	zlib1g-dev libzstd-dev libevent-dev libssl-dev libnghttp2-dev
 
 .PHONY: all setup clean help FORCE
 all: $(COMMANDS) ## Build the commands into build/bin (the default)

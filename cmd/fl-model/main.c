@@ -1,4 +1,5 @@
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 #include "cli/cli.h"
@@ -14,6 +15,10 @@ enum {
 	OPTION_EXCEPT,
 	OPTION_STRIP_PREFIX,
 	OPTION_CAST,
+	OPTION_BASE,
+	OPTION_COMPRESS,
+	OPTION_DELTAS,
+	OPTION_PLAIN,
 };
 
 static const struct verb {
@@ -25,8 +30,10 @@ static const struct verb {
 	{ "cat", "MODEL [NAME]", 1, 2, fl_verb_cat },
 	{ "convert", "IN OUT", 2, 2, fl_verb_convert },
 	{ "diff", "A B", 2, 2, fl_verb_diff },
+	{ "pack", "MODEL", 1, 1, fl_verb_pack },
+	{ "unpack", "FILE", 1, 1, fl_verb_unpack },
 };
-#define VERB_NAMES "info, cat, convert, diff"
+#define VERB_NAMES "info, cat, convert, diff, pack, unpack"
 
 static void take_operand(struct fl_model_job *job, unsigned position, const char *text)
 {
@@ -50,6 +57,9 @@ static void check_flag(const struct fl_model_job *job, bool is_misplaced, const 
 
 static void check_usage(const struct fl_model_job *job)
 {
+	const bool packs = job->verb && job->verb->run == fl_verb_pack;
+	const bool has_base = packs || (job->verb && job->verb->run == fl_verb_unpack);
+
 	if (!job->verb)
 		fl_cli_usage("say what to do: " VERB_NAMES);
 	if (!job->operands[job->verb->least - 1])
@@ -57,11 +67,23 @@ static void check_usage(const struct fl_model_job *job)
 	check_flag(job, job->is_summary && job->verb->run != fl_verb_info, "--summary");
 	if (job->verb->run != fl_verb_convert) {
 		check_flag(job, job->to, "--to");
-		check_flag(job, job->choice.only.count, "--only");
-		check_flag(job, job->choice.except.count, "--except");
+		check_flag(job, job->choice.only.count && !packs, "--only");
+		check_flag(job, job->choice.except.count && !packs, "--except");
 		check_flag(job, job->conversion.prefix, "--strip-prefix");
 		check_flag(job, job->conversion.casts, "--cast");
 	}
+	check_flag(job, job->base && !has_base, "--base");
+	check_flag(job, job->output && !has_base, "-o");
+	check_flag(job, job->mode && !packs, "--compress");
+	check_flag(job, job->packing.deltas && !packs, "--deltas");
+	check_flag(job, job->plain.count && !packs, "--plain");
+	if (has_base && (!job->base || (packs && !job->mode)))
+		fl_cli_usage("%s needs %s", job->verb->name, job->base ? "--compress" : "--base");
+	if (packs && !job->packing.bits && fl_choice_has_patterns(&job->choice))
+		fl_cli_usage(
+			"--only and --except do not go with --compress lossless, which keeps all");
+	if (fl_text_is(job->base, "-") && fl_text_is(job->operands[0], "-"))
+		fl_cli_usage("standard input can be read only once");
 	check_flag(job, job->has_tolerance && job->verb->run != fl_verb_diff, "--tolerance");
 	check_flag(job,
 		   job->listing.is_chosen && job->verb->run != fl_verb_info &&
@@ -94,6 +116,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	static const char *const formats[] = { "safetensors", "folder", "npy", "npz",
 					       "torch",	      "text",	"raw", NULL };
+	static const char *const modes[] = { "lossless", "4", "2", "1", NULL };
 	struct fl_model_job *job = state->input;
 
 	switch (key) {
@@ -128,6 +151,22 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		job->conversion.dtype = parse_dtype("--cast", arg, FL_FLOAT_COUNT);
 		job->conversion.casts = true;
 		return 0;
+	case OPTION_BASE:
+		job->base = arg;
+		return 0;
+	case 'o':
+		job->output = arg;
+		return 0;
+	case OPTION_COMPRESS:
+		job->mode = modes[fl_cli_choice("--compress", arg, modes)];
+		job->packing.bits = (unsigned)strtoul(job->mode, NULL, 10);
+		return 0;
+	case OPTION_DELTAS:
+		job->packing.deltas = true;
+		return 0;
+	case OPTION_PLAIN:
+		add_pattern("--plain", &job->plain, arg);
+		return 0;
 	case ARGP_KEY_ARG:
 		take_operand(job, state->arg_num, arg);
 		return 0;
@@ -144,13 +183,19 @@ static const struct argp_option options[] = {
 	  "info: check the whole model, and print one record for it" },
 	{ "to", OPTION_TO, "FORMAT", 0,
 	  "convert: write safetensors, folder, npy, npz, torch, text or raw, whatever OUT's name" },
-	{ "only", OPTION_ONLY, "GLOB", 0, "convert: write only these tensors; repeatable" },
-	{ "except", OPTION_EXCEPT, "GLOB", 0, "convert: leave out these tensors; repeatable" },
+	{ "only", OPTION_ONLY, "GLOB", 0, "convert, pack: write only these tensors; repeatable" },
+	{ "except", OPTION_EXCEPT, "GLOB", 0,
+	  "convert, pack: leave out these tensors; repeatable" },
 	{ "strip-prefix", OPTION_STRIP_PREFIX, "TEXT", 0,
 	  "convert: remove TEXT from the start of names, such as module." },
 	{ "cast", OPTION_CAST, "TYPE", 0, "convert: round all floats to this type, such as BF16" },
 	{ "tolerance", OPTION_TOLERANCE, "T", 0,
 	  "diff: values at most T apart are equal, whatever their types" },
+	{ "base", OPTION_BASE, "MODEL", 0, "pack, unpack: the model that the update began from" },
+	{ "output", 'o', "OUT", 0, "pack, unpack: write to this file or DIR/ (default: stdout)" },
+	{ "compress", OPTION_COMPRESS, "MODE", 0, "pack: lossless, or 4, 2 or 1 bits a value" },
+	{ "deltas", OPTION_DELTAS, NULL, 0, "pack: MODEL is a difference from the base already" },
+	{ "plain", OPTION_PLAIN, "GLOB", 0, "pack: keep these tensors exact; repeatable" },
 	{ "dtype", OPTION_DTYPE, "TYPE", 0,
 	  "The type of raw and text numbers, such as F32 (default for text: F64)" },
 	{ 0 },
@@ -162,8 +207,9 @@ int main(int argc, char **argv)
 	const struct argp argp = {
 		.options = options,
 		.parser = parse_option,
-		.args_doc = "info MODEL\ncat MODEL [NAME]\nconvert IN OUT\ndiff A B",
-		.doc = "List, print, convert and compare the tensors of models.\v"
+		.args_doc = "info MODEL\ncat MODEL [NAME]\nconvert IN OUT\ndiff A B\n"
+			    "pack --base B --compress MODE MODEL\nunpack --base B FILE",
+		.doc = "List, print, convert, compare and compress models.\v"
 		       "A model is a safetensors, .npy, .npz, PyTorch, text or raw file, a Hugging Face "
 		       "folder, or - for standard input.",
 		.children = children,

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
@@ -144,4 +145,35 @@ enum fl_code fl_verb_diff(struct fl_model_job *job, struct fl_error *err)
 	}
 	FL_TRY(print_records(job, &lines, fl_diff_keys, err));
 	return FL_NO;
+}
+
+/* A pack that took its base's place could never be read. */
+enum fl_code fl_verb_pack(struct fl_model_job *job, struct fl_error *err)
+{
+	struct fl_packing *packing = &job->packing;
+
+	FL_TRY(fl_model_open(&job->models[1], job->base, &job->reading, err));
+	if (fl_model_is_at(job->models[1], job->output) && !fl_is_folder(job->output))
+		return fl_fail(err, FL_EUSAGE, "%s is the base, which unpacking needs",
+			       job->output);
+	FL_TRY(fl_choice_check(&job->choice, fl_model_layout(job->models[1]), err));
+	for (size_t i = 0; i < job->plain.count; i++)
+		if (!fl_layout_has_match(fl_model_layout(job->models[1]), job->plain.globs[i]))
+			fl_cli_say("--plain: no tensor matches \"%s\"", job->plain.globs[i]);
+	job->reading.like = packing->bits ? job->models[1] : NULL;
+	packing->choice = job->reading.needed = &job->choice;
+	packing->plain = &job->plain;
+	packing->flags = job->no_sync ? FL_OUTPUT_NO_SYNC : 0;
+	FL_TRY(fl_model_open(&job->models[0], job->operands[0], &job->reading, err));
+	if (packing->bits)
+		FL_TRY(fl_model_checksum(job->models[0], &packing->seed, err));
+	return fl_pack(job->models[0], job->models[1], packing, job->output ? job->output : "-",
+		       err);
+}
+
+enum fl_code fl_verb_unpack(struct fl_model_job *job, struct fl_error *err)
+{
+	FL_TRY(fl_model_open(&job->models[1], job->base, &job->reading, err));
+	return fl_unpack(job->operands[0], job->models[1], job->output ? job->output : "-",
+			 job->no_sync ? FL_OUTPUT_NO_SYNC : 0, err);
 }

@@ -49,7 +49,7 @@ enum fl_code fl_adjustment_open(struct fl_reduce_job *job, struct fl_error *err)
 		fl_default_plain(&plain);
 	for (size_t i = 0; i < job->layout->count; i++)
 		adjustment->is_plain[i] = fl_patterns_match(&plain, job->layout->tensors[i].name);
-	for (size_t i = 0; i < inputs->count && !job->recipe->deltas; i++)
+	for (size_t i = 0; i < inputs->count; i++)
 		if (inputs->items[i].base)
 			FL_TRY(open_own_base(job, i, err));
 	return FL_OK;

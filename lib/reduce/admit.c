@@ -91,8 +91,11 @@ static struct fl_model_options options_for(const struct fl_reduce_job *job,
 static enum fl_code open_input(struct fl_reduce_job *job, size_t input, const struct fl_model *like,
 			       struct fl_error *err)
 {
-	const struct fl_model_options options = options_for(job, like);
+	const struct fl_adjustment *adjustment = &job->adjustment;
+	struct fl_model_options options = options_for(job, like);
 
+	if (adjustment->base_rows && adjustment->base_rows[input])
+		options.base = adjustment->bases[adjustment->base_rows[input] - 1];
 	return fl_model_open(&job->models[input], job->reduction->inputs->items[input].path,
 			     &options, err);
 }
@@ -210,6 +213,7 @@ enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err)
 	FL_TRY(open_reference(job, &check.like, err));
 	job->reference = check.like;
 	job->layout = check.like ? fl_model_layout(check.like) : NULL;
+	FL_TRY(fl_adjustment_open(job, err));
 	return check_all(&check, err);
 }
 

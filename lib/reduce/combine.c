@@ -23,6 +23,8 @@ struct plan {
 	double sigma; /* Of the Gaussian noise, or 0. */
 	bool has_base; /* Its row follows the inputs' in each block. */
 	bool scales; /* At least one input's update is clipped or adjusted. */
+	double *factors; /* For clipping, of each input. */
+	bool drops; /* One of the factors is 0. */
 };
 
 struct worker {
@@ -145,14 +147,20 @@ static enum fl_code add_noise(const struct plan *plan, struct span *span, struct
 	return FL_OK;
 }
 
-static enum fl_code aggregate(const struct worker *worker, struct span *span, struct fl_error *err)
+static enum fl_code reduce_span(const struct worker *worker, struct span *span,
+				struct fl_error *err)
 {
 	const struct plan *plan = worker->plan;
 	const struct fl_block *block = span->block;
 	const enum fl_dtype dtype = block->tensor->dtype;
 	const size_t skipped = span->offset * fl_dtype_size(dtype);
+	struct fl_updates updates;
 	struct fl_fault fault;
 
+	if (plan->scales && !plan->drops &&
+	    fl_find_updates(plan->job, block, span->offset, span->count, worker->rows, &updates) &&
+	    fl_reduce_clipped_quickly(worker->reducer, &updates, plan->factors, span->values))
+		return FL_OK;
 	if (plan->job->adjustment.is_needed)
 		fl_load_adjusted(plan->job, block, span->offset, span->count, worker->scaled,
 				 STRIDE, true);
@@ -165,6 +173,14 @@ static enum fl_code aggregate(const struct worker *worker, struct span *span, st
 	if (!fl_reduce_block_wide(worker->reducer, plan->scales ? FL_F64 : dtype, worker->rows,
 				  span->count, span->values, &fault))
 		return fl_block_fault(block, span->offset, &fault, err);
+	return FL_OK;
+}
+
+static enum fl_code aggregate(const struct worker *worker, struct span *span, struct fl_error *err)
+{
+	const struct plan *plan = worker->plan;
+
+	FL_TRY(reduce_span(worker, span, err));
 	for (size_t i = 0; worker->changes && i < span->count; i++)
 		span->values[i] += worker->changes[span->offset + i];
 	return plan->sigma == 0 ? FL_OK : add_noise(plan, span, err);
@@ -328,13 +344,21 @@ enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *outpu
 			     job->adjustment.is_needed };
 	struct fl_sweep sweep = fl_active_sweep(job, "reducing", plan.has_base);
 
-	for (size_t i = 0; i < job->active.n; i++)
-		plan.scales |= job->active.verdicts[i]->factor < 1;
+	FL_TRY(fl_moments_begin(&job->moments, err));
+	plan.factors = fl_alloc(job->active.n, sizeof(*plan.factors));
+	for (size_t i = 0; i < job->active.n; i++) {
+		plan.factors[i] = job->active.verdicts[i]->factor;
+		plan.scales |= plan.factors[i] < 1;
+		plan.drops |= plan.factors[i] == 0;
+	}
 	sweep.wanted = job->plan.reduced;
 	sweep.context = &plan;
 	sweep.begin = begin;
 	sweep.visit = visit;
 	sweep.end = end;
-	FL_TRY(fl_moments_begin(&job->moments, err));
-	return fl_sweep(&sweep, err);
+
+	const enum fl_code code = fl_sweep(&sweep, err);
+
+	free(plan.factors);
+	return code;
 }

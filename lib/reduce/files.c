@@ -160,7 +160,6 @@ static enum fl_code run(struct fl_reduce_job *job, struct fl_error *err)
 {
 	FL_TRY(fl_check_paths(job->reduction, err));
 	FL_TRY(fl_admit_inputs(job, err));
-	FL_TRY(fl_adjustment_open(job, err));
 	FL_TRY(activate_good_inputs(job, err));
 	FL_TRY(check_options(job, err));
 	FL_TRY(fl_check_outputs_are_new(job, err));

@@ -196,7 +196,7 @@ enum fl_code fl_reduce_input_check(const struct fl_reduce_input *input, struct f
 	char got[FL_CHECKSUM_SIZE], wanted[FL_CHECKSUM_SIZE];
 	uint64_t checksum;
 
-	if (!input->has_checksum)
+	if (!input->has_checksum || (input->survey && fl_model_expect_survey(model, input->survey)))
 		return FL_OK;
 	FL_TRY(fl_model_checksum(model, &checksum, err));
 	if (checksum != input->checksum)

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "model/model.h"
+#include "model/survey.h"
 #include "record/reader.h"
 
 struct fl_reduce_input {
@@ -14,6 +14,8 @@ struct fl_reduce_input {
 	double weight;
 	bool has_weight, has_checksum;
 	uint64_t checksum;
+	/* Of a model with that checksum, or NULL. It is borrowed. */
+	const struct fl_survey *survey;
 	uint64_t of; /* Its record's of=, the number of records in the whole list; or 0. */
 	/* For adjust.c, in a reduction with a base. */
 	char *base; /* The older model that it was made from, or NULL. */
@@ -39,7 +41,8 @@ void fl_reduce_inputs_add(struct fl_reduce_inputs *inputs, const char *path, dou
  * format, the encoding and the observer. */
 enum fl_code fl_reduce_inputs_read(struct fl_reduce_inputs *inputs, const char *path,
 				   struct fl_input input, struct fl_error *err) FL_MUST_USE;
-/* FL_EDATA if the input's record gives another checksum than its open model has. */
+/* FL_EDATA if the input's record gives another checksum than its open model has. With a survey,
+ * it is fl_model_verify that finds this, which saves a pass. */
 enum fl_code fl_reduce_input_check(const struct fl_reduce_input *input, struct fl_model *model,
 				   struct fl_error *err) FL_MUST_USE;
 void fl_reduce_inputs_free(struct fl_reduce_inputs *inputs); /* Leaves it empty. */

@@ -3,6 +3,7 @@
 #pragma once
 #include "model/model.h"
 #include "reduce/hazards.h"
+#include "reduce/kernel/kernels.h"
 #include "reduce/moments.h"
 #include "reduce/reduction.h"
 #include "reduce/sweep.h"
@@ -93,6 +94,9 @@ enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err) F
  * its factor. One more row follows with the origin of the updates: the base, or zeros. */
 void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
 		     size_t count, double *values, size_t stride);
+/* Describe the same elements for a quick kernel, using `rows`. False if none can take them. */
+bool fl_find_updates(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
+		     size_t count, const void **rows, struct fl_updates *updates);
 
 /* adjust.c. Call the first once the base is open, and the second after a failure too. */
 enum fl_code fl_adjustment_open(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;

@@ -8,6 +8,7 @@
 #include "reduce/job.h"
 #include "reduce/kernel/kernels.h"
 #include "reduce/rule/distances.h"
+#include "reduce/tile.h"
 
 #define SPAN 256 /* Elements of each input at a time. */
 #define STRIDE (SPAN + 8) /* A cache line more, to spread the rows over the cache's sets. */
@@ -24,6 +25,7 @@ struct pass {
 
 struct worker {
 	const struct pass *pass;
+	const void **rows;
 	double *values; /* The first cache line that starts within `memory`. */
 	double memory[];
 };
@@ -61,6 +63,23 @@ void fl_load_clipped(const struct fl_reduce_job *job, const struct fl_block *blo
 	}
 }
 
+bool fl_find_updates(const struct fl_reduce_job *job, const struct fl_block *block, size_t offset,
+		     size_t count, const void **rows, struct fl_updates *updates)
+{
+	static const double zeros[FL_TILE];
+	const enum fl_dtype dtype = block->tensor->dtype;
+	const size_t n = job->active.n, skipped = offset * fl_dtype_size(dtype);
+
+	if (!fl_kernels()->quick_norms || job->adjustment.is_needed || count % FL_UPDATES_STEP)
+		return false;
+	for (size_t i = 0; i < n; i++)
+		rows[i] = (const char *)block->rows[i] + skipped;
+	*updates = (struct fl_updates){ rows, zeros, n, count, dtype };
+	if (subtracts_base(job))
+		updates->origin = (const char *)block->rows[n] + skipped;
+	return true;
+}
+
 static void *begin(void *context, size_t max_count)
 {
 	const struct pass *pass = context;
@@ -68,8 +87,17 @@ static void *begin(void *context, size_t max_count)
 	struct worker *worker = fl_alloc(1, sizeof(*worker) + size);
 
 	worker->pass = pass;
+	worker->rows = fl_alloc(pass->job->active.n, sizeof(*worker->rows));
 	worker->values = worker->memory + -(uintptr_t)worker->memory % 64 / sizeof(double);
 	return worker;
+}
+
+static void end(void *state)
+{
+	struct worker *worker = state;
+
+	free(worker->rows);
+	free(worker);
 }
 
 /* Add the squared distances from rows i to i + 3 to the resident rows, which start at `first`. */
@@ -127,7 +155,13 @@ static enum fl_code visit(void *state, const struct fl_block *block, struct fl_e
 		return fl_failure(err);
 	for (size_t offset = 0; offset < block->count; offset += SPAN) {
 		const size_t count = FL_MIN(block->count - offset, SPAN);
+		struct fl_updates updates;
 
+		if (!pass->of_pairs &&
+		    fl_find_updates(pass->job, block, offset, count, worker->rows, &updates)) {
+			fl_kernels()->quick_norms(sums, &updates);
+			continue;
+		}
 		if (pass->job->adjustment.is_needed)
 			fl_load_adjusted(pass->job, block, offset, count, worker->values, STRIDE,
 					 false);
@@ -155,7 +189,7 @@ static enum fl_code sum_squares(const struct fl_reduce_job *job, bool of_pairs, 
 	sweep.context = &pass;
 	sweep.begin = begin;
 	sweep.visit = visit;
-	sweep.end = free;
+	sweep.end = end;
 	*sums = pass.sums = fl_alloc(sweep.stripes * pass.stride, sizeof(double));
 	FL_TRY(fl_sweep(&sweep, err));
 	for (size_t stripe = 1; stripe < sweep.stripes; stripe++)

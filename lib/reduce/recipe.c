@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "reduce/hazards.h"
 #include "reduce/lora/adapter.h"
+#include "reduce/pack/pack.h"
 
 enum setting {
 	OP,
@@ -29,13 +30,14 @@ enum setting {
 	EXCEPT,
 	SKIP_BAD,
 	DTYPE,
+	COMPRESS,
 	SETTING_COUNT,
 };
 
 static const char *const setting_names[SETTING_COUNT] = {
 	"op",	"trim",	 "hostile",    "keep",	    "lora-rank", "unweighted", "deltas",
 	"clip", "noise", "noise-seed", "optimizer", "rate",	 "beta1",      "beta2",
-	"tau",	"plain", "only",       "except",    "skip-bad",	 "dtype",
+	"tau",	"plain", "only",       "except",    "skip-bad",	 "dtype",      "compress",
 };
 
 /* Stands for the empty pattern, which a record would read as absent. It too matches nothing. */
@@ -174,6 +176,14 @@ static enum fl_code set(struct fl_recipe *recipe, enum setting setting, const ch
 			       FL_OK :
 			       fl_fail(err, FL_EUSAGE, "\"%s\" is not a type, such as F32 or int64",
 				       text);
+	case COMPRESS:
+		recipe->bits = fl_text_is(text, "4") ? 4 :
+			       fl_text_is(text, "2") ? 2 :
+						       fl_text_is(text, "1");
+		return recipe->bits || fl_text_is(text, "lossless") ?
+			       FL_OK :
+			       fl_fail(err, FL_EUSAGE, "\"%s\" is not one of lossless, 4, 2, 1",
+				       text);
 	default:
 		return fl_fail(err, FL_EUSAGE, "no such setting");
 	}
@@ -216,6 +226,10 @@ static enum fl_code check_rule(const struct fl_recipe *recipe, struct fl_error *
 	if (rule->traits & FL_RULE_LORA && fl_recipe_needs_base(recipe))
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with --op %s",
 			       fl_recipe_needs_base(recipe), rule->name);
+	if (rule->traits & (FL_RULE_LORA | FL_RULE_BITWISE) && recipe->bits)
+		return fl_fail(err, FL_EUSAGE,
+			       "--compress %u does not go with --op %s; lossless does",
+			       recipe->bits, rule->name);
 	return FL_OK;
 }
 
@@ -228,7 +242,8 @@ static enum fl_code check_companions(const struct fl_recipe *recipe, struct fl_e
 	};
 
 	for (size_t i = 0; i < FL_COUNT(needs); i++)
-		if (is_given(recipe, needs[i][0]) && !is_given(recipe, needs[i][1]))
+		if (is_given(recipe, needs[i][0]) && !is_given(recipe, needs[i][1]) &&
+		    !(needs[i][0] == PLAIN && recipe->bits))
 			return fl_fail(err, FL_EUSAGE, "--%s needs --%s",
 				       setting_names[needs[i][0]], setting_names[needs[i][1]]);
 	return FL_OK;
@@ -315,6 +330,7 @@ void fl_recipe_put(struct fl_buffer *line, const struct fl_recipe *recipe)
 	put_patterns(line, EXCEPT, &recipe->choice.except);
 	put_text(line, SKIP_BAD, recipe->skip_bad ? "yes" : NULL);
 	put_text(line, DTYPE, recipe->has_dtype ? fl_dtype_name(recipe->dtype) : NULL);
+	put_real(line, COMPRESS, recipe->bits, recipe->bits);
 }
 
 enum fl_code fl_recipe_from_record(struct fl_recipe *recipe, const struct fl_record *record,
@@ -361,6 +377,8 @@ struct fl_model_options fl_recipe_model_options(const struct fl_recipe *recipe,
 		.needed = &recipe->choice,
 		.free_dimension =
 			recipe->method.rule->traits & FL_RULE_LORA ? fl_lora_rank_dimension : NULL,
+		.open_pack = fl_pack_open,
+		.deltas = recipe->deltas,
 	};
 }
 

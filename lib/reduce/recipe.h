@@ -26,6 +26,7 @@ struct fl_recipe {
 	struct fl_tensor_choice choice; /* The tensors that are reduced. */
 	bool has_dtype;
 	enum fl_dtype dtype;
+	unsigned bits; /* Updates are quantised to so many bits. 0: they stay exact. */
 	unsigned given; /* A bit for each setting that was set. */
 };
 

@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "reduce/fault.h"
+#include "reduce/kernel/kernels.h"
 #include "reduce/rule/rule.h"
 
 /* It holds scratch space, so each thread needs its own. */
@@ -27,3 +28,7 @@ bool fl_reduce_block(struct fl_reducer *reducer, enum fl_dtype dtype, const void
 bool fl_reduce_block_wide(struct fl_reducer *reducer, enum fl_dtype dtype,
 			  const void *const *inputs, size_t count, double *out,
 			  struct fl_fault *fault) FL_MUST_USE;
+/* The same for the mean of updates that are first multiplied by `factors`, where those are below 1.
+ * False if the rule is another, or a result is not finite: the caller then clips them itself. */
+bool fl_reduce_clipped_quickly(const struct fl_reducer *reducer, const struct fl_updates *updates,
+			       const double *factors, double *out) FL_MUST_USE;

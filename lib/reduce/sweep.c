@@ -107,8 +107,7 @@ static enum fl_code read_row(const struct fl_block *block, size_t i, void *spare
 }
 
 /* A thread meets blocks in rising order, so it need only search on from its last tensor. */
-static enum fl_code read_block(const struct run *run, uint64_t number, struct fl_block *block,
-			       struct fl_error *err)
+static void find_block(const struct run *run, uint64_t number, struct fl_block *block)
 {
 	while (run->first_blocks[block->index + 1] <= number)
 		block->index++;
@@ -118,9 +117,6 @@ static enum fl_code read_block(const struct run *run, uint64_t number, struct fl
 
 	block->first = (number - run->first_blocks[block->index]) * length;
 	block->count = FL_MIN(block->tensor->count - block->first, length);
-	for (size_t i = 0; i < run->sweep->n; i++)
-		FL_TRY(read_row(block, i, (void *)block->rows[run->sweep->n], err));
-	return FL_OK;
 }
 
 static enum fl_code take_stripe(struct run *run, void *state, struct fl_block *block,
@@ -131,7 +127,11 @@ static enum fl_code take_stripe(struct run *run, void *state, struct fl_block *b
 
 	for (uint64_t number = run->blocks * block->stripe / run->stripes;
 	     number < end && block->stripe < run->failed_stripe; number++) {
-		FL_TRY(read_block(run, number, block, err));
+		find_block(run, number, block);
+		if (sweep->skips && sweep->skips(state, block))
+			continue;
+		for (size_t i = 0; i < sweep->n; i++)
+			FL_TRY(read_row(block, i, (void *)block->rows[sweep->n], err));
 		block->is_last = number + 1 == FL_MIN(end, run->first_blocks[block->index + 1]);
 		FL_TRY(sweep->visit(state, block, err));
 		run->bytes_done += block->count * fl_dtype_size(block->tensor->dtype);

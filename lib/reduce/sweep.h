@@ -36,6 +36,8 @@ struct fl_sweep {
 	 * `max_count` is the number of elements in the largest block. */
 	void *context;
 	void *(*begin)(void *context, size_t max_count);
+	/* Whether to pass over a block without reading it. It may be NULL. */
+	bool (*skips)(void *state, const struct fl_block *block);
 	enum fl_code (*visit)(void *state, const struct fl_block *block, struct fl_error *err);
 	void (*end)(void *state);
 };

@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder flow ledger boxes secure history)
+	keys folder flow ledger boxes secure history pack)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -91,6 +91,11 @@ sow_history() {
 	{ printf o && cat $sample/orders; } >"$1/orders"
 }
 
+sow_packs() {
+	local file
+	for file in tests/data/formats/pack-1/*.pack; do head -c -8 "$file" >"$1/${file##*/}"; done
+}
+
 sow_folders() {
 	local format long
 	printf -v long '\xc3\xa9%0120d' 0
@@ -126,6 +131,7 @@ sow() {
 	flow) sow_flow "$2" ;;
 	ledger) cat tests/data/formats/ledger-1{.key,} >"$2/sample" ;;
 	boxes) cp tests/data/formats/boxes-1/{a.box,a.kit.masks} "$2" ;;
+	pack) sow_packs "$2" ;;
 	history) sow_history "$2" ;;
 	secure) sow_secure "$2" ;;
 	*) echo "$1: not one of ${TARGETS[*]}" >&2 && return 64 ;;

@@ -73,11 +73,16 @@ load ../common/allreduce
 		--op sum
 		--op trimmed
 		--op bulyan --hostile 1
+		--base 0.safetensors --clip 284 --weights 1,0.1,3,4,5.5,6,700
+		--base 0.safetensors --clip 1 --deltas
 		--op krum --keep 3 --base 0.safetensors --clip 1
 		--base 0.safetensors --clip 9 --noise 0.1 --noise-seed 1 --optimizer adam
 	END
-	fl-allreduce --op krum --explain -j1 [1-7].safetensors >wanted
-	FL_NO_SIMD=1 fl-allreduce --op krum --explain -j3 [1-7].safetensors | cmp - wanted
+	set -- --op krum --explain --base 0.safetensors --clip 284
+	fl-allreduce "$@" -j1 [1-7].safetensors >wanted
+	matches "$(<wanted)" "*factor=0.9*"
+	matches "$(<wanted)" "*factor=1 *"
+	FL_NO_SIMD=1 fl-allreduce "$@" -j3 [1-7].safetensors | cmp - wanted
 }
 
 @test "every block of a long tensor lands in its place" {

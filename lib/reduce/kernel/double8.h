@@ -104,6 +104,11 @@ FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct double8 val
 	}
 }
 
+FL_INLINE struct double8 add_weighted(struct double8 sum, double weight, struct double8 term)
+{
+	return (struct double8){ sum.low + weight * term.low, sum.high + weight * term.high };
+}
+
 FL_INLINE double sum_by_halves(struct double8 values)
 {
 	const __m256d four = values.low + values.high;

@@ -10,6 +10,9 @@
 #define FL_VECTOR 64 /* The bytes in the widest form's vector. */
 #define FL_LANES 8 /* A sum of squares keeps 8 partial sums, which are then added by halves. */
 #define FL_NARROWEST_ROW 256 /* Bytes. Sorting narrower rows would not pay for the loop. */
+#define FL_FRAME 262144 /* The most elements in a pack's frame, and the spacing of its planes. */
+#define FL_PLANE_RUN 64
+#define FL_UPDATES_STEP 16
 #define FL_INLINE static inline __attribute__((always_inline))
 
 /* Run `call` with TYPE as a constant equal to `dtype`, so that it is compiled for each type. */
@@ -38,6 +41,13 @@ struct fl_key_masks {
 	unsigned top_bit;
 };
 
+/* Rows of one type, and the row from which their updates are measured. */
+struct fl_updates {
+	const void *const *rows, *origin;
+	size_t n, count; /* `count` is a multiple of FL_UPDATES_STEP. */
+	enum fl_dtype dtype;
+};
+
 struct fl_kernels {
 	/* add_rows from zero, divide and narrow in one loop. Returns how many elements it wrote: it
 	 * may stop early, and always stops before a value that does not `fit`. It may be NULL. */
@@ -47,6 +57,12 @@ struct fl_kernels {
 	 * each sorted column. False if it cannot do all of them. It may be NULL. */
 	bool (*quick_window)(void *out, enum fl_dtype out_dtype, const void *const *rows, size_t n,
 			     size_t width, enum fl_dtype dtype, size_t count);
+	/* widen and add_distances in one loop. It may be NULL. */
+	void (*quick_norms)(double *totals, const struct fl_updates *updates);
+	/* widen, draw_towards where a factor is below 1, and add_rows from zero, in one loop.
+	 * `weights` is NULL for ones. It is NULL where quick_norms is. */
+	void (*quick_clipped_sum)(double *sums, const struct fl_updates *updates,
+				  const double *factors, const double *weights);
 	void (*widen)(double *values, const void *row, enum fl_dtype dtype, size_t count);
 	/* Round values that `fit` to a float type. */
 	void (*narrow)(void *row, const double *values, enum fl_dtype dtype, size_t count);
@@ -77,12 +93,28 @@ struct fl_kernels {
 	void (*exchange)(void *low, void *high, size_t size, size_t key_size);
 	/* Sort each column of n rows of keys. The rows have `size` bytes and lie `stride` apart. */
 	void (*sort)(char *cells, size_t stride, size_t n, size_t size, size_t key_size);
+	/* Subtract aligned elements of `width` bytes as integers, and deal the bytes of each
+	 * difference to planes; and the reverse. Both round `count` up to a multiple of
+	 * FL_PLANE_RUN. */
+	void (*split_planes)(unsigned char *planes, const void *elements, const void *origin,
+			     size_t width, size_t count);
+	void (*join_planes)(void *elements, const unsigned char *planes, const void *origin,
+			    size_t width, size_t count);
+	/* Multiply each value by `factor`, or if its bit is set by -factor. For this and the
+	 * unscaled Hadamard transform, `count` is a power of two from 64 up. */
+	void (*apply_signs)(double *values, const uint64_t *bits, double factor, size_t count);
+	void (*hadamard)(double *values, size_t count);
 };
 
 extern const struct fl_kernels fl_portable_kernels;
 /* On x86-64 only. The upgrade replaces those AVX2 kernels that are faster with AVX-512. */
 extern const struct fl_kernels fl_avx2_kernels;
+void fl_avx2_quick_norms(double *totals, const struct fl_updates *updates);
+void fl_avx2_quick_clipped_sum(double *sums, const struct fl_updates *updates,
+			       const double *factors, const double *weights);
 void fl_avx2_add_normals(double *values, const uint64_t *bits, double sigma, size_t count);
+void fl_avx2_apply_signs(double *values, const uint64_t *bits, double factor, size_t count);
+void fl_avx2_hadamard(double *values, size_t count);
 void fl_upgrade_to_avx512(struct fl_kernels *kernels);
 
 /* The fastest that this CPU runs, or the portable ones if FL_NO_SIMD is set and not empty. */

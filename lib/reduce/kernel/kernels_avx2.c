@@ -4,6 +4,7 @@
 #ifdef __x86_64__
 #include "reduce/kernel/double8.h"
 #include "reduce/kernel/network.h"
+#include "reduce/kernel/planes.h"
 
 #define PORTABLE fl_portable_kernels
 
@@ -52,11 +53,6 @@ static bool fit(const double *values, size_t count, enum fl_dtype dtype)
 	return _mm256_testz_si256(bad, bad) && PORTABLE.fit(values + i, count - i, dtype);
 }
 
-FL_INLINE struct double8 add_weighted(struct double8 sum, double weight, struct double8 term)
-{
-	return (struct double8){ sum.low + weight * term.low, sum.high + weight * term.high };
-}
-
 FL_INLINE void add_rows_as(double *sums, const void *const *rows, const double *weights, size_t n,
 			   enum fl_dtype dtype, size_t first, size_t count)
 {
@@ -90,26 +86,28 @@ FL_INLINE size_t quick_mean_as(void *out, const void *const *rows, const double 
 		      nothing = _mm256_set1_pd(-0.0);
 	size_t i = 0;
 
-	for (; i + 16 <= count; i += 16) {
-		struct double8 a = { nothing, nothing }, b = a;
+	for (; i + 32 <= count; i += 32) {
+		const struct double8 zero = { nothing, nothing };
+		struct double8 sums[4] = { zero, zero, zero, zero };
+		__m256i bad = _mm256_setzero_si256();
 
-#pragma GCC unroll 2
-		for (size_t r = 0; r < n; r++) {
-			a = add_weighted(a, weights[r], load(rows[r], dtype, i));
-			b = add_weighted(b, weights[r], load(rows[r], dtype, i + 8));
+		for (size_t r = 0; r < n; r++)
+#pragma GCC unroll 4
+			for (size_t v = 0; v < 4; v++)
+				sums[v] = add_weighted(sums[v], weights[r],
+						       load(rows[r], dtype, i + 8 * v));
+#pragma GCC unroll 4
+		for (size_t v = 0; v < 4; v++) {
+			if (divisor != 1)
+				sums[v] = (struct double8){ sums[v].low / divisor,
+							    sums[v].high / divisor };
+			bad |= beyond(sums[v].low, limit) | beyond(sums[v].high, limit);
 		}
-		if (divisor != 1) {
-			a = (struct double8){ a.low / divisor, a.high / divisor };
-			b = (struct double8){ b.low / divisor, b.high / divisor };
-		}
-
-		const __m256i bad = beyond(a.low, limit) | beyond(a.high, limit) |
-				    beyond(b.low, limit) | beyond(b.high, limit);
-
 		if (!_mm256_testz_si256(bad, bad))
 			break;
-		store(out, dtype, i, a);
-		store(out, dtype, i + 8, b);
+#pragma GCC unroll 4
+		for (size_t v = 0; v < 4; v++)
+			store(out, dtype, i + 8 * v, sums[v]);
 	}
 	return i;
 }
@@ -339,6 +337,8 @@ static void sort(char *cells, size_t stride, size_t n, size_t size, size_t key_s
 const struct fl_kernels fl_avx2_kernels = {
 	.quick_mean = quick_mean,
 	.quick_window = quick_window,
+	.quick_norms = fl_avx2_quick_norms,
+	.quick_clipped_sum = fl_avx2_quick_clipped_sum,
 	.widen = widen,
 	.narrow = narrow,
 	.fit = fit,
@@ -351,5 +351,9 @@ const struct fl_kernels fl_avx2_kernels = {
 	.flip = flip,
 	.exchange = exchange,
 	.sort = sort,
+	.split_planes = split_planes,
+	.join_planes = join_planes,
+	.apply_signs = fl_avx2_apply_signs,
+	.hadamard = fl_avx2_hadamard,
 };
 #endif

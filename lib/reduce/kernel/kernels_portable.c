@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "reduce/kernel/network.h"
+#include "reduce/kernel/planes.h"
 
 #define RUN 64 /* Compilers vectorise loops of a constant length by themselves. */
 
@@ -251,6 +252,24 @@ static void sort(char *cells, size_t stride, size_t n, size_t size, size_t key_s
 	fl_sort_with(exchange, cells, stride, n, size, key_size);
 }
 
+static void apply_signs(double *values, const uint64_t *bits, double factor, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		values[i] *= from_bits(bits_of(factor) ^ bits[i / 64] >> i % 64 << 63);
+}
+
+static void hadamard(double *values, size_t count)
+{
+	for (size_t stride = 1; stride < count; stride *= 2)
+		for (double *low = values; low < values + count; low += 2 * stride)
+			for (size_t i = 0; i < stride; i++) {
+				const double a = low[i], b = low[i + stride];
+
+				low[i] = a + b;
+				low[i + stride] = a - b;
+			}
+}
+
 const struct fl_kernels fl_portable_kernels = {
 	.widen = widen,
 	.narrow = narrow,
@@ -264,4 +283,8 @@ const struct fl_kernels fl_portable_kernels = {
 	.flip = flip,
 	.exchange = exchange,
 	.sort = sort,
+	.split_planes = split_planes,
+	.join_planes = join_planes,
+	.apply_signs = apply_signs,
+	.hadamard = hadamard,
 };

@@ -1,0 +1,75 @@
+/* The two passes of a clipped mean. Each works on the rows as they were read, since storing them
+ * as doubles first would take longer than the arithmetic. */
+#include "reduce/kernel/kernels.h"
+
+#ifdef __x86_64__
+#include "reduce/kernel/double8.h"
+
+FL_INLINE void add_norms_of(double *totals, const void *const *rows, size_t n, const void *origin,
+			    enum fl_dtype dtype, size_t count)
+{
+	struct double8 lanes[4] = { 0 };
+
+	for (size_t i = 0; i < count; i += FL_LANES) {
+		const struct double8 from = load(origin, dtype, i);
+
+#pragma GCC unroll 4
+		for (size_t r = 0; r < n; r++) {
+			const struct double8 to = load(rows[r], dtype, i);
+			const __m256d low = from.low - to.low, high = from.high - to.high;
+
+			lanes[r] = (struct double8){ lanes[r].low + low * low,
+						     lanes[r].high + high * high };
+		}
+	}
+#pragma GCC unroll 4
+	for (size_t r = 0; r < n; r++)
+		totals[r] += sum_by_halves(lanes[r]);
+}
+
+void fl_avx2_quick_norms(double *totals, const struct fl_updates *updates)
+{
+	FL_FOR_FLOAT_TYPE(
+		updates->dtype,
+		FL_BY_FOURS(updates->n, add_norms_of(totals + FIRST, updates->rows + FIRST, SOME,
+						     updates->origin, TYPE, updates->count)));
+}
+
+FL_INLINE struct double8 add_clipped(struct double8 sum, double weight, double factor,
+				     struct double8 from, struct double8 to)
+{
+	if (factor < 1)
+		to = (struct double8){ from.low + factor * (to.low - from.low),
+				       from.high + factor * (to.high - from.high) };
+	return add_weighted(sum, weight, to);
+}
+
+FL_INLINE void clipped_sum_as(double *sums, struct fl_updates updates, const double *factors,
+			      const double *weights, enum fl_dtype dtype)
+{
+	const __m256d nothing = _mm256_set1_pd(-0.0);
+
+	for (size_t i = 0; i < updates.count; i += 16) {
+		const struct double8 from_a = load(updates.origin, dtype, i),
+				     from_b = load(updates.origin, dtype, i + 8);
+		struct double8 a = { nothing, nothing }, b = a;
+
+		for (size_t r = 0; r < updates.n; r++) {
+			const double weight = weights ? weights[r] : 1;
+
+			a = add_clipped(a, weight, factors[r], from_a,
+					load(updates.rows[r], dtype, i));
+			b = add_clipped(b, weight, factors[r], from_b,
+					load(updates.rows[r], dtype, i + 8));
+		}
+		store(sums, FL_F64, i, a);
+		store(sums, FL_F64, i + 8, b);
+	}
+}
+
+void fl_avx2_quick_clipped_sum(double *sums, const struct fl_updates *updates,
+			       const double *factors, const double *weights)
+{
+	FL_FOR_FLOAT_TYPE(updates->dtype, clipped_sum_as(sums, *updates, factors, weights, TYPE));
+}
+#endif

@@ -1,0 +1,30 @@
+/* Packs: updates as compressed differences from a base model, as flpipe-pack(5) describes them.
+ *
+ * A lossless pack holds the exact bytes of a model's files. A quantised one holds only its tensors,
+ * with a few bits for each float. Memory does not grow with the model in either. */
+#pragma once
+#include "model/packed.h"
+
+#define FL_PACK_EXTENSION ".pack"
+
+struct fl_packing {
+	unsigned bits; /* 4, 2 or 1; or 0 for a lossless pack. */
+	bool deltas; /* The update is a difference already. */
+	unsigned flags; /* enum fl_output_flags */
+	/* For quantising. Errors average out only between updates with different seeds. */
+	uint64_t seed;
+	const struct fl_tensor_choice *choice; /* The tensors to take. */
+	const struct fl_patterns *plain; /* Those that stay exact, beside running statistics. */
+};
+
+/* To be quantised, the update must have been opened like the base. For a lossless pack it must not,
+ * and may be any model. */
+enum fl_code fl_pack(struct fl_model *update, struct fl_model *base,
+		     const struct fl_packing *packing, const char *path,
+		     struct fl_error *err) FL_MUST_USE;
+/* Write the model that the pack at `path` holds. A quantised one takes the base's form. */
+enum fl_code fl_unpack(const char *path, struct fl_model *base, const char *output, unsigned flags,
+		       struct fl_error *err) FL_MUST_USE;
+/* For struct fl_model_options. A quantised tensor is read as F64, which keeps changes that the
+ * base's type would round away. */
+fl_pack_opener fl_pack_open;
