@@ -42,6 +42,12 @@ static double wait_limit(const struct fl_exchange *exchange)
 	return exchange->call->timeout + SERVER_MARGIN;
 }
 
+/* Only in an allreduce does a rank know the result's length beforehand. */
+static bool may_be_large(const struct fl_call *call)
+{
+	return call->kind != FL_ALLREDUCE || call->fetch || call->length >= FL_WORTH_RINGS;
+}
+
 static enum fl_code send_call(struct fl_exchange *exchange, struct fl_error *err)
 {
 	struct fl_buffer *line = &exchange->cache->line, *bytes = &exchange->cache->tensors;
@@ -53,6 +59,8 @@ static enum fl_code send_call(struct fl_exchange *exchange, struct fl_error *err
 	fl_call_put(line, bytes, exchange->call);
 	if (exchange->call->kind == FL_ALLGATHER && length > FL_SMALL_PAYLOAD)
 		fl_put(line, "echo", "yes");
+	if (exchange->link->takes_descriptors && may_be_large(exchange->call))
+		fl_put(line, "memory", "yes");
 	if (bytes->size > FL_LAYOUT_TEXT_MAX)
 		return fl_fail(err, FL_EDATA, "the tensors' names and shapes take over 16 MiB");
 	if (length <= FL_SMALL_PAYLOAD) {
@@ -93,12 +101,41 @@ static enum fl_code start_data_line(struct fl_exchange *exchange, struct fl_erro
 	return FL_OK;
 }
 
+/* With shared memory, the line itself is all that there is to write. */
+static enum fl_code start_ring_line(struct fl_exchange *exchange, struct fl_error *err)
+{
+	struct fl_buffer *line = &exchange->cache->line;
+	size_t size = FL_MIN(exchange->to_send - exchange->sent, FL_RING_SIZE / 2);
+	char *bytes = fl_rings_put(&exchange->rings, &size);
+
+	FL_TRY(mark_local(exchange,
+			  fl_payload_read(exchange->payload, exchange->sent, bytes, size, err)));
+	fl_buffer_resize(line, 0);
+	fl_put(line, "kind", "data");
+	fl_put_u64(line, "attempt", exchange->attempt);
+	fl_put_u64(line, "shared", size);
+	fl_rings_tell(&exchange->rings, line);
+	fl_put_end(line);
+	exchange->parts[1] = (struct iovec){ line->data, line->size };
+	exchange->sent += size;
+	exchange->is_newly_mapped = false;
+	return FL_OK;
+}
+
+static bool has_more_to_send(const struct fl_exchange *exchange)
+{
+	return is_in_data_line(exchange) || exchange->is_newly_mapped ||
+	       fl_rings_should_tell(&exchange->rings) ||
+	       (exchange->sent < exchange->to_send && fl_rings_room(&exchange->rings) > 0);
+}
+
 static enum fl_code send_some(struct fl_exchange *exchange, struct fl_error *err)
 {
 	size_t sent;
 
 	if (!is_in_data_line(exchange))
-		FL_TRY(start_data_line(exchange, err));
+		FL_TRY((exchange->rings.segment ? start_ring_line : start_data_line)(exchange,
+										     err));
 	if (fl_link_write(exchange->link, exchange->parts, 2, &sent, err) != FL_OK)
 		return fl_link_read_error(exchange->link, err);
 	fl_parts_advance(exchange->parts, 2, sent);
@@ -224,6 +261,31 @@ static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record
 	return FL_OK;
 }
 
+/* Without the descriptor, which a tunnel drops, the socket carries the bytes. */
+static enum fl_code on_memory(struct fl_exchange *exchange)
+{
+	fl_rings_map(&exchange->rings, fl_link_take_descriptor(exchange->link));
+	exchange->is_newly_mapped = exchange->rings.segment;
+	return FL_OK;
+}
+
+static enum fl_code on_data(struct fl_exchange *exchange, const struct fl_record *line,
+			    struct fl_error *err)
+{
+	uint64_t left;
+
+	FL_TRY(fl_rings_hear(&exchange->rings, line, &left, err));
+	if (left + exchange->link->payload_left > exchange->length - exchange->received)
+		return fl_fail(err, FL_EDATA, "the server sent more than the result's length");
+	for (size_t size; (size = FL_MIN(left, FL_BLOCK_SIZE)) > 0; left -= size) {
+		const char *bytes = fl_rings_take(&exchange->rings, &size);
+
+		FL_TRY(take_result(exchange, memcpy(result_buffer(exchange), bytes, size), size,
+				   err));
+	}
+	return FL_OK;
+}
+
 /* *in_data is true from a data line to the end of its bytes. Lines of unknown kinds are skipped. */
 static enum fl_code receive_line(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
 {
@@ -240,10 +302,12 @@ static enum fl_code receive_line(struct fl_exchange *exchange, bool *in_data, st
 		return on_commit(exchange, &line, err);
 	if (fl_wire_is(&line, "echo"))
 		return on_echo(exchange, &line, err);
-	*in_data = fl_wire_is(&line, "data") && exchange->link->payload_left > 0;
-	if (*in_data && exchange->link->payload_left > exchange->length - exchange->received)
-		return fl_fail(err, FL_EDATA, "the server sent more than the result's length");
-	return FL_OK;
+	if (fl_wire_is(&line, "memory"))
+		return on_memory(exchange);
+	if (!fl_wire_is(&line, "data"))
+		return FL_OK;
+	*in_data = exchange->link->payload_left > 0;
+	return on_data(exchange, &line, err);
 }
 
 static enum fl_code receive_some(struct fl_exchange *exchange, bool *in_data, struct fl_error *err)
@@ -285,8 +349,7 @@ static enum fl_code transfer(struct fl_exchange *exchange, struct fl_error *err)
 	bool in_data = false;
 
 	while (!exchange->is_committed) {
-		const bool has_more =
-			is_in_data_line(exchange) || exchange->sent < exchange->to_send;
+		const bool has_more = has_more_to_send(exchange);
 		const int ready = fl_link_wait(exchange->link, has_more ? POLLIN | POLLOUT : POLLIN,
 					       fl_monotonic() + wait_limit(exchange));
 
@@ -308,7 +371,10 @@ enum fl_code fl_exchange_run(struct fl_exchange *exchange, struct fl_error *err)
 	FL_TRY(send_call(exchange, err));
 	if (exchange->cache->was_quick)
 		spin_for_reply(exchange);
-	FL_TRY(transfer(exchange, err));
-	exchange->cache->was_quick = fl_monotonic() - start < QUICK_CALL;
-	return FL_OK;
+
+	const enum fl_code code = transfer(exchange, err);
+
+	fl_rings_close(&exchange->rings);
+	exchange->cache->was_quick = code == FL_OK && fl_monotonic() - start < QUICK_CALL;
+	return code;
 }

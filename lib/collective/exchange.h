@@ -2,6 +2,7 @@
 #pragma once
 #include "base/checksum.h"
 #include "collective/transport.h"
+#include "net/rings.h"
 
 /* Buffers and timings that are kept from call to call. A zeroed cache is empty. */
 struct fl_exchange_cache {
@@ -28,6 +29,8 @@ struct fl_exchange {
 	uint64_t attempt, to_send, sent;
 	bool has_begun, is_committed;
 	uint64_t length, received;
+	struct fl_rings rings;
+	bool is_newly_mapped; /* The server has yet to hear that. */
 };
 
 /* The link can take another call only if this succeeds and exchange->parts is fully written. */

@@ -137,6 +137,7 @@ static enum fl_code dial_directly(const struct fl_dialer *dialer, struct fl_link
 {
 	FL_TRY(fl_connect(&link->fd, &dialer->address, dialer->tls || dialer->insecure, deadline,
 			  err));
+	link->takes_descriptors = dialer->address.is_path && !dialer->tls;
 	return shake_hands(dialer, link, deadline, err) == FL_OK ? FL_OK :
 								   hang_up(dialer, link, err);
 }

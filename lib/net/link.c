@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -10,8 +11,45 @@
 
 #define READ_AHEAD 1000 /* Small, so that large payloads are read straight into place. */
 
+union descriptor_message {
+	struct cmsghdr head;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
+/* Close the descriptor in `outgoing` or `incoming`, and put `fd` there, which may be -1. */
+static void replace_descriptor(int *slot, int fd)
+{
+	if (*slot)
+		close(*slot - 1);
+	*slot = fd + 1;
+}
+
+bool fl_link_is_local(const struct fl_link *link)
+{
+	int domain;
+	socklen_t size = sizeof(domain);
+
+	return !link->tls && getsockopt(link->fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 &&
+	       domain == AF_UNIX;
+}
+
+void fl_link_pass_descriptor(struct fl_link *link, int fd)
+{
+	replace_descriptor(&link->outgoing, fd);
+}
+
+int fl_link_take_descriptor(struct fl_link *link)
+{
+	const int fd = link->incoming - 1;
+
+	link->incoming = 0;
+	return fd;
+}
+
 void fl_link_close(struct fl_link *link)
 {
+	replace_descriptor(&link->outgoing, -1);
+	replace_descriptor(&link->incoming, -1);
 	fl_tls_end(link->tls);
 	fl_close(&link->fd);
 	fl_buffer_free(&link->input);
@@ -59,6 +97,24 @@ enum fl_code fl_link_handshake(struct fl_link *link, bool *is_done, struct fl_er
 	return after_tls(link, step, 0, err);
 }
 
+/* The room is for exactly one descriptor, so the kernel closes any more. */
+static ssize_t receive_with_descriptor(struct fl_link *link, void *bytes, size_t size)
+{
+	union descriptor_message control = { 0 };
+	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = CMSG_LEN(sizeof(int)) };
+	const ssize_t result = recvmsg(link->fd, &message, MSG_CMSG_CLOEXEC);
+	int fd;
+
+	if (result > 0 && control.head.cmsg_type == SCM_RIGHTS) {
+		memcpy(&fd, CMSG_DATA(&control.head), sizeof(fd));
+		replace_descriptor(&link->incoming, fd);
+	}
+	return result;
+}
+
 enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t *got,
 			  struct fl_error *err)
 {
@@ -66,7 +122,9 @@ enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t
 	if (link->tls)
 		return after_tls(link, fl_tls_read(link->tls, bytes, size, got, err), POLLIN, err);
 
-	const ssize_t result = recv(link->fd, bytes, size, 0);
+	const ssize_t result = link->takes_descriptors ?
+				       receive_with_descriptor(link, bytes, size) :
+				       recv(link->fd, bytes, size, 0);
 
 	if (result == 0)
 		return fl_fail(err, FL_EUNREACHABLE, "the connection was closed");
@@ -108,12 +166,24 @@ static enum fl_code write_tls(struct fl_link *link, const struct iovec *parts, s
 enum fl_code fl_link_write(struct fl_link *link, const struct iovec *parts, size_t count,
 			   size_t *sent, struct fl_error *err)
 {
-	const struct msghdr message = { .msg_iov = (struct iovec *)parts, .msg_iovlen = count };
+	struct msghdr message = { .msg_iov = (struct iovec *)parts, .msg_iovlen = count };
+	union descriptor_message control = { { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
 
 	*sent = 0;
 	if (link->tls)
 		return write_tls(link, parts, count, sent, err);
-	return after_socket(sendmsg(link->fd, &message, MSG_NOSIGNAL), sent, err);
+	if (link->outgoing) {
+		memcpy(CMSG_DATA(&control.head), &(int){ link->outgoing - 1 }, sizeof(int));
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+
+	const enum fl_code code =
+		after_socket(sendmsg(link->fd, &message, MSG_NOSIGNAL), sent, err);
+
+	if (*sent)
+		replace_descriptor(&link->outgoing, -1);
+	return code;
 }
 
 void fl_parts_advance(struct iovec *parts, size_t count, size_t sent)

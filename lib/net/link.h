@@ -24,6 +24,9 @@ struct fl_link {
 	 * seconds while it does. A failure ends the wait. */
 	enum fl_code (*on_wait)(void *owner, int events, struct fl_error *err);
 	void *owner;
+	/* Its own descriptors plus one, or 0: one for the next write, and the last that came. */
+	int outgoing, incoming;
+	bool takes_descriptors; /* Otherwise the kernel closes any that come. */
 };
 
 #define FL_WAIT_STEP 0.05
@@ -47,6 +50,12 @@ enum fl_code fl_link_read(struct fl_link *link, void *bytes, size_t size, size_t
 			  struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_link_write(struct fl_link *link, const struct iovec *parts, size_t count,
 			   size_t *sent, struct fl_error *err) FL_MUST_USE;
+/* Whether it is a Unix socket in plain text, which can carry descriptors. */
+bool fl_link_is_local(const struct fl_link *link);
+/* Have a local link send a descriptor, which it takes over, no later than the next line. */
+void fl_link_pass_descriptor(struct fl_link *link, int fd);
+/* The caller takes over the last descriptor that came. -1 if there is none. */
+int fl_link_take_descriptor(struct fl_link *link);
 /* Take the bytes that were sent off the front of the parts. */
 void fl_parts_advance(struct iovec *parts, size_t count, size_t sent);
 /* Whether reading may yield something although the socket has nothing. Ask before waiting. */

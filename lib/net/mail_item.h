@@ -5,6 +5,7 @@
 #define FL_LETTER_MAX ((uint64_t)16 << 20)
 #define FL_SHARED_LETTER_MAX ((uint64_t)256 << 10)
 #define FL_ALL_MODELS "*" /* A letter that encloses this makes its reader a member of the run. */
+#define FL_PAYLOADS_FOLDER "payloads" /* In a spool's mail, for files that may be linked. */
 #define FL_CARD_MAX 2048
 #define FL_SILENCE_MIN 0.1
 #define FL_SILENCE_MAX (365 * 86400.0)

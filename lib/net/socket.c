@@ -26,14 +26,19 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-/* Set a connection's options. Keepalive probes notice a vanished peer within two minutes. */
-static void tune(int fd, bool is_unix)
+bool fl_peer_is_here(int fd)
 {
 	struct sockaddr_storage peer = { 0 };
 	socklen_t size = sizeof(peer);
 
-	if (is_unix || (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 &&
-			fl_is_this_host((struct sockaddr *)&peer)))
+	return getpeername(fd, (struct sockaddr *)&peer, &size) == 0 &&
+	       (peer.ss_family == AF_UNIX || fl_is_this_host((struct sockaddr *)&peer));
+}
+
+/* Set a connection's options. Keepalive probes notice a vanished peer within two minutes. */
+static void tune(int fd, bool is_unix)
+{
+	if (is_unix || fl_peer_is_here(fd))
 		set_option(fd, SOL_SOCKET, SO_SNDBUF, LOCAL_SEND_BUFFER);
 	if (is_unix)
 		return;

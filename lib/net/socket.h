@@ -25,3 +25,5 @@ int fl_accept(const struct fl_listener *listener, int listening_fd);
 /* Try once, until `deadline` on fl_monotonic. After FL_EUNREACHABLE, another try may succeed. */
 enum fl_code fl_connect(int *fd, const struct fl_address *address, bool may_leave_host,
 			double deadline, struct fl_error *err) FL_MUST_USE;
+/* Whether the connection is a Unix socket or on loopback. A tunnel may still lead it elsewhere. */
+bool fl_peer_is_here(int fd);

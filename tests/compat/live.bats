@@ -15,10 +15,10 @@ group() {
 }
 
 # collectives OPTION...: each gives what the release makes of the same files. The large tensor
-# takes several chunks.
+# takes several chunks, and between new ends, shared memory.
 collectives() {
 	local op
-	models 3 w:F32:70001 half:F16:7x5 n:I64:
+	models 3 w:F32:530001 half:F16:7x5 n:I64:
 	for op in mean median; do
 		group fl-allreduce "$@" --op "$op" '{rank}.safetensors' -o "$op{rank}.safetensors"
 		with old fl-allreduce --op "$op" ./?.safetensors -o files.safetensors

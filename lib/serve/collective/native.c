@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "net/call_lines.h"
+#include "net/rings.h"
 #include "net/wire.h"
 #include "serve/collective/groups.h"
 #include "serve/core/connection.h"
@@ -12,6 +14,8 @@
 #define TIMEOUT_MARGIN 5.0 /* So the call's timeout, whose message says more, fires first. */
 
 #define SHARED_HEAD_RANKS 256
+/* They count as the server's memory. Further callers use their sockets. */
+#define SEGMENTS_MAX 16
 
 struct service {
 	struct fl_groups *groups;
@@ -19,6 +23,7 @@ struct service {
 	 * would take memory and time quadratic in the number of ranks. */
 	struct fl_chunk *head;
 	struct fl_buffer head_lengths;
+	size_t segments;
 };
 
 /* One call on one connection. */
@@ -34,7 +39,9 @@ struct caller {
 	bool is_sending, is_in_data;
 	char *wanted;
 	size_t wanted_size, reading;
-	bool takes_echoes;
+	bool takes_echoes, takes_memory;
+	struct fl_rings rings;
+	bool has_mapped; /* The caller has said that it has the segment. */
 	/* Offsets in the result. Its own share is not resent. */
 	uint64_t given, own_start, own_end;
 };
@@ -46,6 +53,8 @@ static struct caller *caller_of(const struct fl_participant *member)
 
 static void destroy(struct caller *caller)
 {
+	caller->service->segments -= caller->rings.segment != NULL;
+	fl_rings_close(&caller->rings);
 	fl_layout_free(&caller->member.layout);
 	fl_chunk_release(caller->member.payload);
 	fl_buffer_free(&caller->announced);
@@ -63,6 +72,69 @@ static void read_data(struct caller *caller)
 		fl_connection_expect(caller->connection, caller->wanted, caller->reading);
 	else if (left > 0)
 		fl_connection_hold(caller->connection);
+}
+
+static void tell_freed(struct caller *caller)
+{
+	if (!fl_rings_should_tell(&caller->rings))
+		return;
+
+	struct fl_buffer *line = fl_connection_lines(caller->connection);
+
+	fl_put(line, "kind", "data");
+	fl_rings_tell(&caller->rings, line);
+	fl_put_end(line);
+}
+
+/* The bytes are copied out, so that a caller cannot change them while they are reduced. */
+static void read_ring(struct caller *caller)
+{
+	while (caller->wanted_size > 0 && caller->rings.taken < caller->rings.announced) {
+		size_t size = caller->wanted_size;
+		const char *bytes = fl_rings_take(&caller->rings, &size);
+
+		caller->wanted = mempcpy(caller->wanted, bytes, size);
+		if ((caller->wanted_size -= size) == 0)
+			fl_participant_filled(&caller->member);
+	}
+	tell_freed(caller);
+}
+
+static void skip_ring(struct caller *caller)
+{
+	caller->rings.taken = caller->rings.announced;
+	tell_freed(caller);
+}
+
+static void write_ring(struct caller *caller, const struct fl_chunk *chunk)
+{
+	for (size_t done = 0, size; (size = chunk->size - done) > 0; done += size) {
+		char *bytes = fl_rings_put(&caller->rings, &size);
+
+		memcpy(bytes, chunk->bytes + done, size);
+	}
+}
+
+static bool has_room(const struct caller *caller)
+{
+	return !fl_connection_is_full(caller->connection) &&
+	       fl_rings_room(&caller->rings) >= FL_BLOCK_SIZE;
+}
+
+static void offer_memory(struct caller *caller, uint64_t length)
+{
+	if (!caller->takes_memory || caller->rings.segment || length < FL_WORTH_RINGS ||
+	    caller->service->segments == SEGMENTS_MAX ||
+	    !fl_connection_is_local(caller->connection))
+		return;
+
+	const int fd = fl_rings_create(&caller->rings);
+
+	if (fd < 0)
+		return;
+	caller->service->segments++;
+	fl_buffer_add_text(fl_connection_lines(caller->connection), "kind=memory\n");
+	fl_connection_pass_descriptor(caller->connection, fd);
 }
 
 static struct fl_chunk *shared_head(struct service *service, const struct fl_head *head)
@@ -99,6 +171,7 @@ static void begin(struct fl_participant *member, const struct fl_head *head, boo
 	struct caller *caller = caller_of(member);
 	struct fl_buffer *line = fl_connection_lines(caller->connection), tensors = { 0 };
 
+	offer_memory(caller, head->length);
 	find_own_share(caller, head);
 	caller->is_sending = send;
 	caller->unannounced = member->call.length;
@@ -126,6 +199,8 @@ static void want(struct fl_participant *member, void *bytes, size_t size)
 	caller->wanted_size = size;
 	if (caller->is_in_data)
 		read_data(caller);
+	else
+		read_ring(caller);
 }
 
 static bool result(struct fl_participant *member, struct fl_chunk *chunk)
@@ -141,12 +216,17 @@ static bool result(struct fl_participant *member, struct fl_chunk *chunk)
 		fl_put_u64(line, "offset", start - caller->own_start);
 		fl_put_u64(line, "length", chunk->size);
 		fl_put_end(line);
+	} else if (caller->has_mapped && chunk->size <= fl_rings_room(&caller->rings)) {
+		write_ring(caller, chunk);
+		fl_put(line, "kind", "data");
+		fl_put_u64(line, "shared", chunk->size);
+		fl_put_end(line);
 	} else {
 		fl_put(line, "kind", "data");
 		fl_wire_end(line, chunk->size);
 		fl_connection_send(connection, chunk);
 	}
-	return !fl_connection_is_full(connection);
+	return has_room(caller);
 }
 
 static void halt(struct fl_participant *member)
@@ -155,6 +235,7 @@ static void halt(struct fl_participant *member)
 
 	caller->is_sending = caller->is_in_data = false;
 	caller->wanted_size = 0;
+	skip_ring(caller);
 	fl_connection_next_line(caller->connection);
 }
 
@@ -198,21 +279,37 @@ static const struct fl_front_end front_end = { .begin = begin,
 					       .moved_at = moved_at,
 					       .keep_alive = keep_alive };
 
+static void on_drained(void *self)
+{
+	struct caller *caller = self;
+
+	if (has_room(caller))
+		fl_participant_drained(&caller->member);
+}
+
 static enum fl_code on_line(void *self, const struct fl_record *line, struct fl_error *err)
 {
 	struct caller *caller = self;
 	const uint64_t size = fl_connection_payload_left(caller->connection);
-	uint64_t attempt = 0;
+	uint64_t attempt = 0, shared;
 
 	if (!fl_wire_is(line, "data"))
 		return fl_fail(err, FL_EDATA, "only kind=data may come before a call has ended");
 	FL_TRY(fl_field_count(line, "attempt", FL_REQUIRED, caller->attempt, &attempt, err));
-	if (attempt != caller->attempt || !caller->is_sending)
+	FL_TRY(fl_rings_hear(&caller->rings, line, &shared, err));
+	if (caller->rings.segment && fl_record_get(line, "freed")) {
+		caller->has_mapped = true;
+		on_drained(caller);
+	}
+	if (attempt != caller->attempt || !caller->is_sending) {
+		skip_ring(caller);
 		return FL_OK;
-	if (size > caller->unannounced)
+	}
+	if (size + shared > caller->unannounced)
 		return fl_fail(err, FL_EDATA, "more data than length=%" PRIu64,
 			       caller->member.call.length);
-	caller->unannounced -= size;
+	caller->unannounced -= size + shared;
+	read_ring(caller);
 	read_data(caller);
 	return FL_OK;
 }
@@ -248,11 +345,6 @@ static enum fl_code on_payload(void *self, struct fl_error *err)
 		fl_participant_filled(&caller->member);
 	read_data(caller);
 	return FL_OK;
-}
-
-static void on_drained(void *self)
-{
-	fl_participant_drained(&((struct caller *)self)->member);
 }
 
 static void on_closed(void *self)
@@ -297,6 +389,7 @@ static enum fl_code request(void *service, struct fl_connection *connection,
 	caller->connection = connection;
 	caller->service = service;
 	caller->takes_echoes = fl_field_yes(line, "echo");
+	caller->takes_memory = fl_field_yes(line, "memory");
 	fl_connection_attach(connection, &handler, caller);
 	FL_TRY(fl_call_parse(&caller->member.call, &caller->hint, line, err));
 	FL_TRY(check_request(caller, err));

@@ -10,7 +10,8 @@
 
 struct fl_participant;
 
-/* These may run before fl_groups_join returns, and must not call it or the functions below. */
+/* These may run before fl_groups_join returns, and must not call it or the functions below. Only
+ * `want` may call fl_participant_filled. */
 struct fl_front_end {
 	/* With `send`, `want` will ask for the payload from its start. Not if it is whole. */
 	void (*begin)(struct fl_participant *member, const struct fl_head *head, bool send);

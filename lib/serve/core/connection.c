@@ -127,6 +127,16 @@ void fl_connection_send(struct fl_connection *connection, struct fl_chunk *chunk
 	fl_outbox_add(&connection->outbox, chunk);
 }
 
+bool fl_connection_is_local(const struct fl_connection *connection)
+{
+	return fl_link_is_local(&connection->link);
+}
+
+void fl_connection_pass_descriptor(struct fl_connection *connection, int fd)
+{
+	fl_link_pass_descriptor(&connection->link, fd);
+}
+
 bool fl_connection_is_full(const struct fl_connection *connection)
 {
 	return fl_outbox_is_full(&connection->outbox);

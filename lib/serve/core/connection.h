@@ -47,6 +47,9 @@ void fl_connection_next_line(struct fl_connection *connection);
 struct fl_buffer *fl_connection_lines(struct fl_connection *connection);
 /* Queue the last line's payload. The connection holds the chunk until it is written. */
 void fl_connection_send(struct fl_connection *connection, struct fl_chunk *chunk);
+/* As fl_link_is_local and fl_link_pass_descriptor. */
+bool fl_connection_is_local(const struct fl_connection *connection);
+void fl_connection_pass_descriptor(struct fl_connection *connection, int fd);
 /* After true, queue no more until the handler's `drained`. */
 bool fl_connection_is_full(const struct fl_connection *connection);
 /* Close it if output or a partly read request stalls for this long (default: 10 minutes). */

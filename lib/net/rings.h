@@ -1,0 +1,43 @@
+/* Shared memory in the place of a local link's payloads: a ring of bytes for each direction.
+ *
+ * Only bytes lie in it. Each end keeps its own counts, and learns the other's from checked lines on
+ * the link. The segment's size is sealed. So one end cannot use it to crash the other. */
+#pragma once
+#include <stdint.h>
+
+#include "record/record.h"
+
+#define FL_RING_SIZE ((size_t)1 << 20)
+/* Fewer bytes cross a socket before a segment is made. */
+#define FL_WORTH_RINGS ((uint64_t)2 << 20)
+
+/* One end's view. Zeroed, it has no segment. */
+struct fl_rings {
+	char *segment, *outgoing, *incoming;
+	/* Bytes so far. Of the outgoing ones, the other end has freed some. Of the incoming ones,
+	 * it has announced some, we have taken some, and we have told it of some of those. */
+	uint64_t put, freed, announced, taken, told;
+};
+
+/* For the server: make a segment, and return its descriptor, or -1. */
+int fl_rings_create(struct fl_rings *rings);
+/* For a caller: map the segment, if `fd` is one, and close that. */
+void fl_rings_map(struct fl_rings *rings, int fd);
+void fl_rings_close(struct fl_rings *rings);
+
+static inline size_t fl_rings_room(const struct fl_rings *rings)
+{
+	return FL_RING_SIZE - (size_t)(rings->put - rings->freed);
+}
+
+/* Where the next bytes are put, or taken. Both cut *size to what is possible in one piece, and
+ * count that much as done. */
+char *fl_rings_put(struct fl_rings *rings, size_t *size);
+const char *fl_rings_take(struct fl_rings *rings, size_t *size);
+
+/* Take in a data line's shared= and freed=. *shared is the first. */
+enum fl_code fl_rings_hear(struct fl_rings *rings, const struct fl_record *line, uint64_t *shared,
+			   struct fl_error *err) FL_MUST_USE;
+/* Whether enough was taken to be worth a line; and append that as freed=. */
+bool fl_rings_should_tell(const struct fl_rings *rings);
+void fl_rings_tell(struct fl_rings *rings, struct fl_buffer *line);
