@@ -41,6 +41,7 @@ enum {
 	KEY_ABORT,
 	KEY_SUMMARY,
 	KEY_AS_TRAINER,
+	KEY_COMPRESS,
 	KEY_HOOK, /* One for each hook. */
 };
 
@@ -83,6 +84,8 @@ static const struct argp_option option_list[] = {
 	{ "site-models", KEY_SITE_MODELS, NULL, 0, "evaluate: score each site's own model too" },
 	{ "secure", KEY_SECURE, NULL, 0,
 	  "Have the sites mask their updates, and learn only the sum" },
+	{ "compress", KEY_COMPRESS, "MODE", 0,
+	  "Send differences: lossless, or updates of 4, 2 or 1 bits" },
 	{ .doc = "Hooks, which sh runs in each round:", .group = 4 },
 	{ "before", KEY_HOOK + FL_HOOK_BEFORE, "CMD", 0,
 	  "Reads the last round's record, and prints parameters" },
@@ -254,6 +257,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case KEY_PARAM:
 		if (fl_params_set(&plan->params, arg, &error) != FL_OK)
 			fl_cli_usage("--param: %s", error.message);
+		break;
+	case KEY_COMPRESS:
+		if (fl_recipe_set(&plan->recipe, "compress", arg, &error) != FL_OK)
+			fl_cli_usage("%s", error.message);
 		break;
 	case KEY_WAIT:
 		plan->wait = fl_cli_time("--wait", arg);

@@ -1,11 +1,13 @@
 #include "audit/models.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "reduce/files.h"
+#include "reduce/pack/pack.h"
 
 /* The files of one round. The moments are NULL without an optimiser, or before its first step. */
 struct round_files {
@@ -69,10 +71,13 @@ static enum fl_code check_files(struct round_files *files, struct fl_error *err)
 
 		char *stem = fl_kept_update_stem(findings->options->out,
 						 fl_findings_round(findings), update->site);
+		char *pack = fl_format("%s" FL_PACK_EXTENSION, stem);
 		char *path = fl_format("%s%s", stem, extension_of(findings));
 
-		fl_reduce_inputs_add(&files->updates, path, update->weight);
+		fl_reduce_inputs_add(&files->updates, access(pack, F_OK) == 0 ? pack : path,
+				     update->weight);
 		free(stem);
+		free(pack);
 		free(path);
 		FL_TRY(check_file(files, files->updates.items[files->updates.count - 1].path,
 				  update->sha256, "the update", err));

@@ -77,14 +77,14 @@ run_command() {
 	[[ ! -e lead.kit ]] || RUN+=(--kit lead.kit)
 }
 
-# train OPTION...: run fl-run through the server, from first.txt into out/.
+# train OPTION...: run fl-run through the server, from first.txt or FIRST into out/.
 train() {
-	run_command --model first.txt --out out "$@"
+	run_command --model "${FIRST-first.txt}" --out out "$@"
 	"${RUN[@]}"
 }
 
 start_training() {
-	run_command --model first.txt --out out "$@"
+	run_command --model "${FIRST-first.txt}" --out out "$@"
 	spawn "${RUN[@]}" 2>>run.err
 	RUN_PID=$!
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Servers, coordinators and sites are upgraded one by one, so each must work with the other version.
+# shellcheck disable=SC2016 # The trainers expand their own variables.
 load federation
 load ../common/layers
 
@@ -39,6 +40,33 @@ federate_privately() {
 
 @test "in private, mixed sites work for a new server and an old coordinator" {
 	federate_privately new old new old new
+}
+
+@test "under --compress, a site of the release gets and sends plain files, also through an old server" {
+	make-model first.npy :F32:4096
+	for id in a b c; do echo 'cp "$FL_MODEL" "$FL_OUTPUT"; echo samples=1; exit' >$id.hook; done
+	for version in new old; do
+		start_server $version
+		start_sites new old new
+		FIRST=first.npy FL_SERVER=$HUB train --sites a,b,c --rounds 2 --compress 2 --run $version --out $version
+		fl-model diff first.npy $version/last.npy
+		cmp $version/last.npy b.site/last.npy
+		for pid in "${SITE_PID[@]}" "$FL_SERVER_PID"; do end "$pid" TERM; done
+	done
+	grep -q 'site=a direction=stored model=[0-9a-f]*\.pack ' serve.log
+	exits 1 grep 'site=b .*\(\.pack\|~\)' serve.log
+}
+
+@test "large updates reach a new coordinator through an old server, and an old one through a new" {
+	make-model first.npy :F32:1100000
+	for id in a b c; do echo 'make-model --seed $1 "$FL_OUTPUT" :F32:1100000; echo samples=1; exit' >$id.hook; done
+	for pair in "old new" "new old"; do
+		start_server "${pair% *}"
+		start_sites new old new
+		FIRST=first.npy FL_SERVER=$HUB with "${pair#* }" train --sites a,b,c --rounds 1 -s "$pair.state" --out "$pair"
+		for pid in "${SITE_PID[@]}" "$FL_SERVER_PID"; do end "$pid" TERM; done
+	done
+	cmp "old new/last.npy" "new old/last.npy"
 }
 
 @test "a run with parameters names an old site before anyone trains, and goes on without it" {

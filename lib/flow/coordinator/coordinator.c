@@ -31,6 +31,7 @@
 struct coordinator {
 	struct fl_run run; /* First, so that start() can find the rest. */
 	const struct fl_coordinator_options *options;
+	struct fl_surveys surveys;
 	int out_lock;
 	bool is_recorded; /* The state has the run, so how it ends is noted there. */
 };
@@ -182,7 +183,9 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	char *folder = plan->out ? fl_strdup(plan->out) :
 				   fl_format("%s.%s.run", options->state->log.path, plan->name);
 	char *models = fl_run_store_folder(folder, plan->name);
-	struct coordinator self = { .options = options, .out_lock = -1 };
+	struct coordinator self = { .options = options,
+				    .surveys.lock = PTHREAD_MUTEX_INITIALIZER,
+				    .out_lock = -1 };
 	struct fl_run *run = &self.run;
 	struct fl_error second;
 
@@ -191,7 +194,7 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 		.state = options->state,
 		.observer = options->observer,
 		.context = { plan, .store = &run->store, .folder = folder, .stop = options->stop },
-		.store = { models, options->output_flags, options->observer },
+		.store = { models, options->output_flags, options->observer, &self.surveys },
 		.lock = -1,
 		.exported = fl_monotonic(),
 	};
@@ -208,6 +211,7 @@ enum fl_code fl_coordinate(const struct fl_coordinator_options *options, struct 
 	else if (self.is_recorded && note_end(run, err, &second) != FL_OK && second.code != code)
 		fl_warn(run->observer, "%s", second.message);
 	fl_model_copy_remove(&run->hook_model);
+	fl_store_drop_surveys(&run->store);
 	fl_close(&self.out_lock);
 	fl_close(&run->lock);
 	fl_run_view_free(&run->view);

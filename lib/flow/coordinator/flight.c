@@ -50,6 +50,7 @@ static void load_slot(struct fl_run *run, uint32_t slot, const struct fl_record 
 		.time_limit = run->plan->time_limit,
 		.seconds = fmax(fl_record_real(note, "seconds"), 0),
 		.recipe = run->recipe.data,
+		.packs = fl_plan_compresses(run->plan),
 		.params = fl_record_get(note, "params"),
 		.kept_round = fl_stored_count(note, "kept"),
 		.inputs = &base,

@@ -57,7 +57,7 @@ static enum fl_code take_result(struct fl_run *run, struct fl_task task, const c
 	fl_recipe_put(&recipe, &whole);
 	task.recipe = recipe.data;
 
-	const enum fl_code code = fl_update_check(&run->store, &task, path, model, err);
+	const enum fl_code code = fl_update_check(&run->store, &task, path, NULL, model, err);
 
 	fl_buffer_free(&recipe);
 	FL_TRY(code);

@@ -41,7 +41,7 @@ static enum fl_code check_model(const struct fl_run *run, const struct fl_task *
 		return FL_OK;
 
 	char *path = fl_store_path(&run->store, model);
-	const enum fl_code code = fl_update_check(&run->store, task, path, &found, err);
+	const enum fl_code code = fl_update_check(&run->store, task, path, model, &found, err);
 
 	free(path);
 	if (code == FL_OK && fl_label_checksum(&found) != fl_label_checksum(model))

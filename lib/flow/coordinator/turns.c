@@ -9,6 +9,8 @@
 #include "flow/coordinator/run_record.h"
 #include "flow/task/boxes.h"
 #include "flow/task/report.h"
+#include "record/field.h"
+#include "reduce/pack/pack.h"
 #include "select/feedback.h"
 #include "state/clients.h"
 #include "state/history.h"
@@ -42,6 +44,8 @@ static void load_turn(struct fl_turn *turn, const struct fl_member *member,
 			fl_parse_checksum(fl_record_get(&record, "side_xxh3"), &side);
 		turn->model = fl_label_of(checksum, side,
 					  view->is_secure ? FL_BOX_EXTENSION :
+					  fl_field_yes(&record, "packed_update") ?
+							    FL_PACK_EXTENSION :
 							    fl_label_extension(&view->base.model));
 		turn->place = (uint32_t)fmin(fmax(fl_report_figure(turn->report, "turn"), 0), 1e9);
 		if (view->is_asynchronous && fl_record_get(&record, "base") &&
@@ -118,6 +122,7 @@ static enum fl_code add_report(struct fl_reports *reports, const struct fl_run_v
 		fl_put_checksum(&line, "xxh3", fl_label_checksum(&turn->model));
 		if (fl_label_side(&turn->model))
 			fl_put_checksum(&line, "side_xxh3", fl_label_side(&turn->model));
+		fl_put_given(&line, "packed_update", fl_label_is_pack(&turn->model) ? "yes" : NULL);
 		if (turn->place)
 			fl_put_u64(&line, "turn", turn->place);
 		if (turn->has_kept)

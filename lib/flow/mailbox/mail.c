@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "net/socket.h"
 #include "net/wire.h"
 
 #define LEAST_PATIENCE 30.0 /* We wait this long for a server, whatever its --silence. */
@@ -237,6 +238,7 @@ enum fl_code fl_mail_answer(struct fl_mail *mail, struct fl_record *line, struct
 
 static enum fl_code greet(struct fl_mail *mail, struct fl_error *err)
 {
+	struct fl_buffer greeting = { 0 };
 	struct fl_record line;
 
 	mail->beat_fault.code = FL_OK;
@@ -244,7 +246,14 @@ static enum fl_code greet(struct fl_mail *mail, struct fl_error *err)
 	mail->link.on_wait = on_wait;
 	mail->link.owner = mail;
 	mail->connected_at = mail->beat_at = fl_monotonic();
-	FL_TRY(fl_mail_send(mail, &mail->greeting, NULL, 0, err));
+	mail->may_link = mail->wants_links && !mail->dialer.proxy && fl_peer_is_here(mail->link.fd);
+	fl_buffer_add(&greeting, mail->greeting.data, mail->greeting.size - 1);
+	fl_buffer_add_text(&greeting, mail->may_link ? " links=yes\n" : "\n");
+
+	const enum fl_code code = fl_mail_send(mail, &greeting, NULL, 0, err);
+
+	fl_buffer_free(&greeting);
+	FL_TRY(code);
 	if (fl_mail_answer(mail, &line, err) != FL_OK) {
 		/* A proxy with nobody behind it answers in a protocol of its own. */
 		if (err->code == FL_EDATA && mail->dialer.is_proven)
@@ -255,6 +264,7 @@ static enum fl_code greet(struct fl_mail *mail, struct fl_error *err)
 	FL_TRY(fl_field_real(&line, "uptime", FL_REQUIRED, &mail->uptime, err));
 	FL_TRY(fl_field_real(&line, "beat", FL_REQUIRED, &mail->beat, err));
 	mail->beat = FL_MIN(FL_MAX(mail->beat, SHORTEST_BEAT), FL_SILENCE_MAX);
+	mail->admits_readers = fl_field_yes(&line, "readers");
 	mail->dialer.is_proven = true;
 	pthread_cond_signal(&mail->changed);
 	return FL_OK;

@@ -7,6 +7,7 @@
 #pragma once
 #include <pthread.h>
 
+#include "model/survey.h"
 #include "net/dial.h"
 #include "net/mail_item.h"
 
@@ -20,6 +21,9 @@ struct fl_mail {
 	struct fl_link link;
 	struct fl_error beat_fault; /* A heartbeat's failure, for the next call to report. */
 	double beat, silence, uptime; /* In seconds, from the server's greeting. */
+	bool wants_links; /* A coordinator sets this after opening. */
+	bool may_link; /* It does, and the server is on this host. */
+	bool admits_readers; /* The server lets a coordinator fetch on further connections. */
 	double heard_at, beat_at, connected_at, looked_at;
 	int stop; /* As given to fl_mail_connect. */
 	double stopped_at; /* When `stop` was first seen to be readable. */
@@ -70,10 +74,23 @@ enum fl_code fl_mail_acknowledge(struct fl_mail *mail, uint64_t serial,
 enum fl_code fl_mail_put(struct fl_mail *mail, const struct fl_mail_item *item, int fd,
 			 bool must_replace, enum fl_mail_reply *reply,
 			 struct fl_error *err) FL_MUST_USE;
-/* Download an item's payload into the file, resuming after what that holds. FL_NO if the item is
- * absent, and FL_EDATA if its checksum is wrong. The caller frees *item, on failure too. */
-enum fl_code fl_mail_get(struct fl_mail *mail, const struct fl_mail_item *address, int fd,
-			 struct fl_mail_item **item, struct fl_error *err) FL_MUST_USE;
+
+/* Where a download goes. */
+struct fl_mail_target {
+	int fd;
+	struct fl_survey *survey; /* If set, it is given all of the file's bytes. */
+	bool will_sync; /* The disk may start on the bytes at once. */
+	/* If set, a server on this host may name its own file, which is then linked to this path in
+	 * place of a download. `survey` is replaced by the server's, or by NULL. */
+	const char *link;
+	bool is_linked;
+};
+
+/* Download an item's payload, resuming after what the file holds. FL_NO if the item is absent, and
+ * FL_EDATA if its checksum is wrong. The caller frees *item, on failure too. */
+enum fl_code fl_mail_get(struct fl_mail *mail, const struct fl_mail_item *address,
+			 struct fl_mail_target *target, struct fl_mail_item **item,
+			 struct fl_error *err) FL_MUST_USE;
 
 /* The calls below serve those two. An exchange holds the lock on the link from fl_mail_begin to
  * fl_mail_end, which takes the link down unless `code` is FL_OK. */

@@ -1,4 +1,4 @@
-/* Sending and fetching letters and models, which are sealed if the run is private.
+/* Sending and fetching letters, which are sealed if the run is private.
  *
  * After a failure, fl_mail_is_up tells whether the item or the link was at fault. */
 #pragma once
@@ -32,15 +32,10 @@ struct fl_readers {
 
 void fl_readers_add(struct fl_readers *readers, struct fl_addressee reader);
 
-/* This and the next fill in the item's sender, length and checksum. FL_NO if its run is not
- * open. */
+/* This fills in the item's sender, length and checksum. FL_NO if its run is not open. */
 enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item item,
 			    const struct fl_buffer *text, const struct fl_readers *readers,
 			    struct fl_error *err) FL_MUST_USE;
-/* Send a model of the store. This and fl_take_model give the item its name. */
-enum fl_code fl_send_model(struct fl_mail_client *client, struct fl_mail_item item,
-			   const struct fl_label *label, const struct fl_readers *readers,
-			   bool must_replace, struct fl_error *err) FL_MUST_USE;
 
 struct fl_letter {
 	struct fl_mail_item *item; /* Set once it has arrived, even if it is then refused. */
@@ -55,17 +50,3 @@ enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_
 			    const struct fl_opener *keys, struct fl_letter *letter,
 			    struct fl_error *err) FL_MUST_USE;
 void fl_letter_free(struct fl_letter *letter);
-
-struct fl_model_request {
-	const struct fl_label *label;
-	struct fl_opener opener; /* Its sealer is NULL for a model in the clear. */
-	/* If set, it is called when the model lies unpacked at `path`, and is yet to be stored. */
-	enum fl_code (*on_arrival)(void *context, const char *path, const struct fl_label *label,
-				   struct fl_error *err);
-	void *context;
-};
-
-/* Bring a model into the store, unless it is there. */
-enum fl_code fl_take_model(struct fl_mail_client *client, struct fl_mail_item address,
-			   const struct fl_model_request *request,
-			   struct fl_error *err) FL_MUST_USE;

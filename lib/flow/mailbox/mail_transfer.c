@@ -1,9 +1,12 @@
 /* Payloads on their way to and from the server, a block at a time. */
+#include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "flow/mailbox/mail.h"
 #include "net/wire.h"
 
@@ -18,6 +21,7 @@ struct transfer {
 	char *block;
 	struct fl_hasher *hasher;
 	uint64_t offset;
+	struct fl_mail_target *target;
 	struct fl_mail_item *item; /* The item that the server announced for a download. */
 	bool is_absent;
 	struct fl_error fault; /* A failed write. The rest is read to keep the link up. */
@@ -91,12 +95,19 @@ enum fl_code fl_mail_put(struct fl_mail *mail, const struct fl_mail_item *item, 
 	return fl_mail_end(mail, code, err);
 }
 
+static void take_block(struct transfer *transfer, size_t size)
+{
+	fl_hasher_add(transfer->hasher, transfer->block, size);
+	if (transfer->target->survey)
+		fl_survey_add(transfer->target->survey, transfer->block, size);
+}
+
 static enum fl_code hash_earlier_bytes(struct transfer *transfer, struct fl_error *err)
 {
 	for (size_t got = 1; got; transfer->offset += got) {
 		FL_TRY(fl_pread_some(transfer->fd, transfer->name, transfer->block, FL_BLOCK_SIZE,
 				     transfer->offset, &got, err));
-		fl_hasher_add(transfer->hasher, transfer->block, got);
+		take_block(transfer, got);
 	}
 	return FL_OK;
 }
@@ -111,11 +122,13 @@ static enum fl_code receive_data(struct transfer *transfer, struct fl_error *err
 		const size_t size = FL_MIN(link->payload_left, FL_BLOCK_SIZE);
 
 		FL_TRY(fl_mail_payload(transfer->mail, transfer->block, size, err));
-		fl_hasher_add(transfer->hasher, transfer->block, size);
+		take_block(transfer, size);
 		if (transfer->fault.code == FL_OK)
 			transfer->fault.code =
 				fl_pwrite_all(transfer->fd, transfer->name, transfer->block, size,
 					      transfer->offset, &transfer->fault);
+		if (transfer->target->will_sync)
+			fl_start_writeback(transfer->fd, transfer->offset, size);
 		transfer->offset += size;
 		transfer->mail->received += size;
 	}
@@ -133,15 +146,49 @@ static enum fl_code await(struct transfer *transfer, const char *kind, struct fl
 	return transfer->is_absent ? fl_mail_parse_reply(answer, &reply, err) : FL_OK;
 }
 
+/* The server may be at a tunnel's end, so only a plain file that lies as in a spool is taken. */
+static bool link_payload(const char *path, const struct fl_mail_item *item, const char *target)
+{
+	char *ending = fl_format("/mail/" FL_PAYLOADS_FOLDER "/%" PRIu64, item->serial);
+	struct stat file;
+	const bool is_linked = fl_text_ends(path, ending) && lstat(path, &file) == 0 &&
+			       S_ISREG(file.st_mode) && (uint64_t)file.st_size == item->length &&
+			       link(path, target) == 0;
+
+	free(ending);
+	return is_linked;
+}
+
+/* If no link can be made, as to another file system, the item is asked for again. */
+static enum fl_code take_link(struct transfer *transfer, const struct fl_record *line,
+			      struct fl_error *err)
+{
+	struct fl_mail_target *target = transfer->target;
+	const size_t size = FL_MIN(transfer->mail->link.payload_left, FL_BLOCK_SIZE);
+
+	target->is_linked = link_payload(fl_record_get(line, "path"), transfer->item, target->link);
+	transfer->mail->may_link = target->is_linked;
+	if (!target->is_linked)
+		return FL_OK;
+	FL_TRY(fl_mail_payload(transfer->mail, transfer->block, size, err));
+	fl_survey_free(target->survey);
+	target->survey = fl_survey_parse(transfer->block, size, transfer->item->length);
+	transfer->mail->received += transfer->item->length;
+	return FL_OK;
+}
+
 static enum fl_code get(struct transfer *transfer, const struct fl_mail_item *address,
 			struct fl_error *err)
 {
+	const bool asks_for_link = transfer->target->link && transfer->mail->may_link;
 	struct fl_record answer;
 	struct fl_mail_item item;
 
 	fl_put(&transfer->line, "kind", "get");
 	fl_mail_item_put_address(&transfer->line, address);
 	fl_put_u64(&transfer->line, "offset", transfer->offset);
+	if (asks_for_link)
+		fl_put(&transfer->line, "link", "yes");
 	FL_TRY(send_block(transfer, 0, err));
 	FL_TRY(await(transfer, "item", &answer, err));
 	if (transfer->is_absent)
@@ -150,9 +197,14 @@ static enum fl_code get(struct transfer *transfer, const struct fl_mail_item *ad
 	if (!fl_mail_items_match(&item, address))
 		return fl_fail(err, FL_EDATA, "the server sent another item than was asked for");
 	FL_TRY(fl_field_count(&answer, "offset", FL_REQUIRED, item.length, &transfer->offset, err));
+	free(transfer->item);
 	transfer->item = fl_mail_item_copy(&item);
 	while (transfer->offset < item.length && !transfer->is_absent) {
 		FL_TRY(await(transfer, "data", &answer, err));
+		if (asks_for_link && fl_record_get(&answer, "path")) {
+			FL_TRY(take_link(transfer, &answer, err));
+			return transfer->target->is_linked ? FL_OK : get(transfer, address, err);
+		}
 		FL_TRY(receive_data(transfer, err));
 	}
 	return FL_OK;
@@ -170,16 +222,21 @@ static enum fl_code fetch(struct transfer *transfer, const struct fl_mail_item *
 		*err = transfer->fault;
 		return fl_failure(err);
 	}
-	if (fl_hasher_value(transfer->hasher) != transfer->item->checksum)
+	if (!transfer->target->is_linked &&
+	    fl_hasher_value(transfer->hasher) != transfer->item->checksum)
 		return fl_fail(err, FL_EDATA, "%s: altered: it does not have its checksum",
 			       transfer->name);
 	return FL_OK;
 }
 
-enum fl_code fl_mail_get(struct fl_mail *mail, const struct fl_mail_item *address, int fd,
-			 struct fl_mail_item **item, struct fl_error *err)
+enum fl_code fl_mail_get(struct fl_mail *mail, const struct fl_mail_item *address,
+			 struct fl_mail_target *target, struct fl_mail_item **item,
+			 struct fl_error *err)
 {
-	struct transfer transfer = new_transfer(mail, address->name, fd);
+	struct transfer transfer = new_transfer(mail, address->name, target->fd);
+
+	transfer.target = target;
+
 	const enum fl_code code = fetch(&transfer, address, err);
 
 	*item = transfer.item;

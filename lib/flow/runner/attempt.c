@@ -1,6 +1,7 @@
 #include "flow/runner/attempt.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -9,9 +10,11 @@
 #include "base/file.h"
 #include "base/maths.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "flow/task/kept.h"
 #include "flow/task/models.h"
+#include "flow/task/packs.h"
 #include "flow/task/report.h"
 #include "flow/task/report_json.h"
 #include "flow/task/strays.h"
@@ -206,6 +209,15 @@ static enum fl_code withhold_strays(const struct fl_attempt *attempt, struct fl_
 	return code;
 }
 
+/* The disk can write the update while it is checked. */
+static void start_writeback(const char *path, size_t size)
+{
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	fl_start_writeback(fd, 0, size);
+	fl_close(&fd);
+}
+
 static enum fl_code take_model(const struct fl_attempt *attempt, struct fl_label *model,
 			       struct fl_error *err)
 {
@@ -221,10 +233,15 @@ static enum fl_code take_model(const struct fl_attempt *attempt, struct fl_label
 	if (attempt->options->is_site && is_folder_model(attempt))
 		FL_TRY(withhold_strays(attempt, err));
 	fl_backdate(attempt->output);
-	FL_TRY(fl_update_check(store, task, attempt->output, model, err));
-	if (attempt->options->is_site && !task->applies_recipe) {
+	if (!(store->flags & FL_OUTPUT_NO_SYNC) && S_ISREG(status.st_mode))
+		start_writeback(attempt->output, (size_t)status.st_size);
+	FL_TRY(fl_update_check(store, task, attempt->output, NULL, model, err));
+	if (!task->applies_recipe) {
+		/* A site quantises later, after any noise of its own. */
 		const enum fl_code code =
-			fl_update_store_shared(store, task, attempt->output, model, err);
+			attempt->options->is_site ?
+				fl_update_store_shared(store, task, attempt->output, model, err) :
+				fl_update_quantise(store, task, attempt->output, model, err);
 
 		if (code != FL_NO)
 			return code;

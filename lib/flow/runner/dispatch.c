@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "flow/mailbox/orders.h"
-#include "flow/task/boxes.h"
 #include "keys/certificate.h"
 #include "select/site_row.h"
 
@@ -33,6 +32,7 @@ struct fl_pending_task *fl_dispatch_find(const struct fl_dispatch *dispatch,
 
 void fl_dispatch_remove(struct fl_dispatch *dispatch, struct fl_pending_task *pending)
 {
+	dispatch->client.mail.received += fl_fetch_end(pending->fetch);
 	TAILQ_REMOVE(&dispatch->pending, pending, all);
 	fl_task_free(pending->task);
 	fl_result_free(&pending->result);
@@ -137,64 +137,6 @@ void fl_dispatch_ask_again(struct fl_contact *maker, const struct fl_label *mode
 	maker->needs_orders = true;
 }
 
-static struct fl_mail_item run_item(const struct fl_dispatch *dispatch, const char *name)
-{
-	return (struct fl_mail_item){ .run = dispatch->run->plan->name,
-				      .token = dispatch->run->token,
-				      .name = name };
-}
-
-enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,
-				    const char *maker, struct fl_error *err)
-{
-	struct fl_mail_item item = run_item(dispatch, NULL);
-	const bool is_sealed = fl_label_is_box(model) ?
-				       dispatch->run->plan->venue == FL_AT_SITES_SEALED :
-				       dispatch->client.card != NULL;
-
-	item.from = maker;
-	return fl_take_model(&dispatch->client, item,
-			     &(struct fl_model_request){ model, { is_sealed ? maker : NULL } },
-			     err);
-}
-
-/* The mail client's FL_NO says that the run is not open, but a runner's would mean a deadline. */
-static enum fl_code closed_run_as_later(enum fl_code code, struct fl_error *err)
-{
-	return code == FL_NO ? (err->code = FL_ELATER) : code;
-}
-
-static void add_to_list(struct fl_buffer *list, const struct fl_label *model)
-{
-	if (!fl_mail_list_has(list->data, model->text))
-		fl_buffer_printf(list, "%s%s", list->size ? "," : "", model->text);
-}
-
-enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct fl_label *model,
-				    bool must_replace, struct fl_error *err)
-{
-	struct fl_orders everyone = { 0 };
-
-	if (!must_replace && fl_mail_list_has(dispatch->posted.data, model->text))
-		return FL_OK;
-	if (dispatch->client.card &&
-	    fl_keyring_add_readers(&dispatch->keyring, &everyone, 1U << FL_FOR_ALL, err) != FL_OK)
-		return fl_failure(err);
-
-	struct fl_readers readers = fl_orders_readers(&everyone, FL_FOR_ALL);
-	const enum fl_code code =
-		dispatch->client.card && !readers.count ?
-			fl_fail(err, FL_ELATER, "%s: no site to seal it to", model->text) :
-			fl_send_model(&dispatch->client, run_item(dispatch, NULL), model, &readers,
-				      must_replace, err);
-
-	if (code == FL_OK)
-		add_to_list(&dispatch->posted, model);
-	free(readers.items);
-	fl_orders_free(&everyone);
-	return closed_run_as_later(code, err);
-}
-
 /* Whether all who may come to reduce the task's model can do without the tensors that are not
  * reduced. */
 static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_task *task)
@@ -209,6 +151,18 @@ static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_t
 		    fl_contact_audiences(contact, plan) & 1U << task->audience)
 			return false;
 	return true;
+}
+
+/* Orders that leave out a model make the site drop it, so it is held only from a result to the next
+ * orders. A task that is ordered again keeps the one that it had. */
+static void choose_packing(const struct fl_dispatch *dispatch, struct fl_task *task,
+			   const struct fl_contact *contact)
+{
+	task->packs &= contact->orders_version >= 2;
+	if (*contact->held.text && task->input_count && !task->inputs[0].maker)
+		task->held = contact->held;
+	if (contact->orders_version < 2 || !fl_store_has(dispatch->run->store, &task->held))
+		task->held = (struct fl_label){ 0 };
 }
 
 enum fl_code fl_dispatch_begin_orders(struct fl_dispatch *dispatch, struct fl_orders *orders,
@@ -246,6 +200,8 @@ static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_c
 		orders->entry = fl_strdup(dispatch->run->entry);
 	TAILQ_FOREACH(pending, &dispatch->pending, all)
 		if (pending->contact == contact && !pending->has_result) {
+			choose_packing(dispatch, pending->task, contact);
+
 			struct fl_task *task = fl_task_copy(pending->task);
 
 			task->may_be_partial = may_be_partial(dispatch, task);
@@ -253,21 +209,6 @@ static enum fl_code build_orders(struct fl_dispatch *dispatch, const struct fl_c
 			audiences |= 1U << task->audience;
 		}
 	return fl_dispatch_begin_orders(dispatch, orders, audiences, err);
-}
-
-static enum fl_code post_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
-				struct fl_buffer *list, struct fl_error *err)
-{
-	for (size_t i = 0; i < task->input_count; i++) {
-		if (!task->inputs[i].maker)
-			FL_TRY(fl_dispatch_post_model(dispatch, &task->inputs[i].model, false,
-						      err));
-
-		const struct fl_label name = fl_label_short(&task->inputs[i].model);
-
-		add_to_list(list, &name);
-	}
-	return FL_OK;
 }
 
 /* The signature covers the SHA-256 of our models, since their labels could be forged. */
@@ -296,10 +237,10 @@ static enum fl_code put_orders(struct fl_buffer *text, struct fl_dispatch *dispa
 	struct fl_kit *kit = &dispatch->signing_kit;
 	struct fl_identity holder = { .role = FL_ROLE_SITE };
 
-	if (dispatch->kit_path && !dispatch->client.card &&
+	if (dispatch->endpoint.kit && !dispatch->client.card &&
 	    strstr(contact->keys, FL_SIGNED_ORDERS)) {
 		if (!kit->key)
-			FL_TRY(fl_kit_load(kit, dispatch->kit_path, err));
+			FL_TRY(fl_kit_load(kit, dispatch->endpoint.kit, err));
 		fl_certificate_identity(kit->certificate, &holder);
 	}
 	for (size_t i = 0; i < orders->task_count && holder.role == FL_ROLE_ADMIN; i++)
@@ -313,13 +254,13 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, struct fl_contact 
 {
 	struct fl_addressee site = { contact->id, contact->card };
 	const struct fl_readers readers = { &site, contact->card != NULL };
-	struct fl_mail_item letter = run_item(dispatch, FL_ORDERS_LETTER);
+	struct fl_mail_item letter = fl_dispatch_item(dispatch, FL_ORDERS_LETTER);
 	struct fl_buffer text = { 0 }, models = { 0 };
 	struct fl_orders orders;
 	enum fl_code code = build_orders(dispatch, contact, &orders, err);
 
 	for (size_t i = 0; i < orders.task_count && code == FL_OK; i++) {
-		code = post_inputs(dispatch, orders.tasks[i], &models, err);
+		code = fl_dispatch_post_inputs(dispatch, orders.tasks[i], &models, err);
 		letter.is_lasting |= orders.tasks[i]->action == FL_KEEP;
 	}
 	if ((orders.task_count || orders.handout) && contact->orders_version >= 2)
@@ -327,6 +268,7 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, struct fl_contact 
 	letter.to = contact->id;
 	letter.encloses = orders.handout ? FL_ALL_MODELS : models.data;
 	contact->serial = orders.serial;
+	contact->held = (struct fl_label){ 0 };
 	if (code == FL_OK)
 		code = put_orders(&text, dispatch, contact, &orders, err);
 	if (code == FL_OK)
@@ -334,7 +276,7 @@ static enum fl_code send_orders(struct fl_dispatch *dispatch, struct fl_contact 
 	fl_orders_free(&orders);
 	fl_buffer_free(&text);
 	fl_buffer_free(&models);
-	return closed_run_as_later(code, err);
+	return fl_closed_run_as_later(code, err);
 }
 
 enum fl_code fl_dispatch_send(struct fl_dispatch *dispatch, struct fl_error *err)

@@ -1,6 +1,7 @@
 /* How the coordinator acts on the letters of sites. No letter can end the run: a bad one is asked
  * for again, and if that keeps failing, the site's tasks fail. */
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 #include "base/memory.h"
 #include "flow/runner/dispatch.h"
@@ -37,9 +38,11 @@ static enum fl_code replace_input(struct fl_dispatch *dispatch, struct fl_task_i
 	return fl_dispatch_post_model(dispatch, &input->model, true, err);
 }
 
-static enum fl_code replace_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
+/* A site that lacks a model gets it whole, since it may have lost what a difference was from. */
+static enum fl_code replace_inputs(struct fl_dispatch *dispatch, struct fl_task *task,
 				   const char *lacked, struct fl_error *err)
 {
+	task->held = (struct fl_label){ 0 };
 	for (size_t i = 0; i < task->input_count; i++) {
 		const struct fl_label name = fl_label_short(&task->inputs[i].model);
 
@@ -86,19 +89,50 @@ static void on_resent(struct fl_dispatch *dispatch, struct fl_contact *site,
 	*site->resend.text = '\0';
 }
 
-/* Fetch a result's model. FL_NO if the site must send it again. A failure of our own disk or of the
- * link is returned as it is, since the site is not to blame. */
-static enum fl_code collect_model(struct fl_dispatch *dispatch,
-				  const struct fl_pending_task *pending,
-				  const struct fl_label *model, struct fl_error *err)
+/* Bring in a result's model, which costs nothing after a fetch that went well. If that fails, the
+ * site must send it again. A failure of our own disk or of the link is returned, since the site is
+ * not to blame. */
+static enum fl_code collect_model(struct fl_dispatch *dispatch, struct fl_pending_task *pending,
+				  struct fl_error *err)
 {
-	const enum fl_code code = fl_dispatch_take_model(dispatch, model, pending->task->site, err);
+	struct fl_mail *mail = &dispatch->client.mail;
+	const enum fl_code code = fl_dispatch_take_update(dispatch, pending, err);
 
-	if (code == FL_OK || code == FL_EIO || !fl_mail_is_up(&dispatch->client.mail))
+	if (code != FL_OK && (code == FL_EIO || !fl_mail_is_up(mail)))
 		return code;
-	fl_dispatch_ask_again(pending->contact, model);
+	pending->awaits_model = false;
+	if (code == FL_OK) {
+		pending->contact->troubles = 0;
+		return FL_OK;
+	}
+
+	const uint64_t letter = pending->letter;
+
+	fl_dispatch_ask_again(pending->contact, &pending->result.model);
+	fl_result_free(&pending->result);
+	pending->has_result = false;
+	pending->letter = 0;
 	count_trouble(dispatch, pending->contact, err->message);
-	return FL_NO;
+	return letter ? fl_mail_acknowledge(mail, letter, err) : FL_OK;
+}
+
+enum fl_code fl_dispatch_collect(struct fl_dispatch *dispatch, struct fl_error *err)
+{
+	struct fl_pending_task *pending;
+	eventfd_t unused;
+
+	eventfd_read(dispatch->fetched, &unused);
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (pending->fetch && fl_fetch_has_ended(pending->fetch)) {
+			dispatch->client.mail.received += fl_fetch_end(pending->fetch);
+			pending->fetch = NULL;
+			FL_TRY(collect_model(dispatch, pending, err));
+		}
+	TAILQ_FOREACH(pending, &dispatch->pending, all)
+		if (pending->awaits_model && !pending->fetch &&
+		    !fl_dispatch_fetch_update(dispatch, pending))
+			FL_TRY(collect_model(dispatch, pending, err));
+	return FL_OK;
 }
 
 /* On FL_OK the pending task has taken over the result. FL_NO if the result is not wanted. */
@@ -116,9 +150,15 @@ static enum fl_code accept_result(struct fl_dispatch *dispatch, struct fl_contac
 	if (result->ending == FL_DONE &&
 	    fl_task_makes_model(pending->task) != (*result->model.text != '\0'))
 		fl_result_fail(result, FL_FAILED, "the site's result does not fit its task");
-	if (*result->model.text && pending->task->audience == FL_FOR_COORDINATOR)
-		FL_TRY(collect_model(dispatch, pending, &result->model, err));
-	site->troubles = 0;
+	if (fl_plan_compresses(dispatch->run->plan) && fl_task_needs_trainer(pending->task)) {
+		site->held = pending->task->inputs[0].model;
+		site->held_round = pending->task->name.round;
+		dispatch->newest_round = FL_MAX(dispatch->newest_round, site->held_round);
+	}
+	pending->awaits_model =
+		*result->model.text && pending->task->audience == FL_FOR_COORDINATOR;
+	if (!pending->awaits_model)
+		site->troubles = 0;
 	pending->has_result = true;
 	pending->result = *result;
 	pending->letter = serial;

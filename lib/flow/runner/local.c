@@ -344,8 +344,9 @@ enum fl_code fl_local_runner_new(struct fl_runner **runner, const struct fl_loca
 	for (unsigned i = 0; i < options->jobs; i++)
 		local->jobs[i].trainer = fl_trainer_new(kind, &local->options, i);
 	/* The paths are made absolute, since a trainer may change its directory. */
-	local->store = (struct fl_store){ realpath(options->store->folder, NULL),
-					  options->store->flags, options->observer };
+	local->store =
+		(struct fl_store){ realpath(options->store->folder, NULL), options->store->flags,
+				   options->observer, options->store->surveys };
 	local->options = *options;
 	local->options.store = &local->store;
 	local->options.folder = realpath(options->folder, NULL);

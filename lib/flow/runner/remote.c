@@ -4,9 +4,11 @@
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 #include "base/checksum.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/maths.h"
 #include "base/memory.h"
 #include "flow/runner/dispatch.h"
@@ -15,6 +17,7 @@
 #include "privacy/mask_plan.h"
 #include "select/site_row.h"
 
+#define HELD_ROUNDS 4 /* The store keeps at most so many old models to send differences from. */
 #define RESENDING_PATIENCE (24 * 3600.0)
 
 struct remote {
@@ -78,10 +81,11 @@ static enum fl_code catch_up(struct remote *remote, struct fl_error *err)
 	FL_TRY(fl_dispatch_send(dispatch, err));
 	do {
 		FL_TRY(take_notices(remote, NULL, err));
+		FL_TRY(fl_dispatch_collect(dispatch, err));
 		fl_dispatch_review(dispatch);
 		before = dispatch->serial;
 		FL_TRY(fl_dispatch_send(dispatch, err));
-	} while (dispatch->serial != before);
+	} while (dispatch->serial != before || fl_mail_has_news(remote->mail));
 	return FL_OK;
 }
 
@@ -89,7 +93,8 @@ static enum fl_code catch_up(struct remote *remote, struct fl_error *err)
 static bool wait_for_news(const struct remote *remote, double deadline)
 {
 	struct pollfd polled[] = { { remote->mail->link.fd, POLLIN },
-				   { remote->runner.wake, POLLIN } };
+				   { remote->runner.wake, POLLIN },
+				   { remote->dispatch.fetched, POLLIN } };
 	const double check_at = fmin(fl_mail_deadline(remote->mail), remote->dispatch.known_by);
 
 	if (fl_monotonic() >= deadline)
@@ -124,7 +129,7 @@ static bool take_result(struct remote *remote, struct fl_result *result)
 	struct fl_pending_task *pending;
 
 	TAILQ_FOREACH(pending, &remote->dispatch.pending, all)
-		if (pending->has_result) {
+		if (pending->has_result && !pending->awaits_model) {
 			*result = pending->result;
 			pending->result = (struct fl_result){ 0 };
 			remote->unacknowledged = pending->letter;
@@ -255,6 +260,7 @@ static enum fl_code retain(struct fl_runner *runner, struct fl_labels *models, s
 {
 	const struct fl_dispatch *dispatch = &((struct remote *)runner)->dispatch;
 	const struct fl_pending_task *pending;
+	const struct fl_contact *site;
 	struct fl_buffer list = { 0 }, sites = { 0 };
 
 	for (size_t i = 0; i < models->count; i++)
@@ -268,6 +274,9 @@ static enum fl_code retain(struct fl_runner *runner, struct fl_labels *models, s
 
 	TAILQ_FOREACH(pending, &dispatch->pending, all)
 		fl_labels_add(models, &pending->result.model);
+	STAILQ_FOREACH(site, &dispatch->roster, all)
+		if (site->held_round + HELD_ROUNDS > dispatch->newest_round)
+			fl_labels_add(models, &site->held);
 	fl_buffer_free(&list);
 	fl_buffer_free(&sites);
 	return code;
@@ -324,6 +333,8 @@ static const char *newer_option(const struct fl_plan *plan)
 		return "--workflow fedbuff";
 	if (plan->select.task_time)
 		return "--task-time";
+	if (plan->recipe.plain.count && !plan->recipe.optimizer)
+		return "--plain";
 	if (plan->hooks[FL_HOOK_BEFORE])
 		return "--before";
 	return plan->recipe.choice.except.count ? "--except" : plan->params.size ? "--param" : NULL;
@@ -405,6 +416,7 @@ static void release(struct fl_runner *runner)
 	fl_roster_free(&dispatch->roster);
 	fl_orders_free(&dispatch->keyring.issued);
 	fl_buffer_free(&dispatch->posted);
+	fl_close(&dispatch->fetched);
 	free(runner);
 }
 
@@ -431,12 +443,15 @@ static enum fl_code start(struct remote *remote, const struct fl_remote_options 
 
 	if (options->is_private)
 		FL_TRY(load_kit(&remote->dispatch, options->endpoint->kit, err));
+	if ((remote->dispatch.fetched = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+		return fl_fail_errno(err, "eventfd");
 	fl_put(&fields, "run", run->plan->name);
 	fl_put_checksum(&fields, "token", run->token);
 
 	const enum fl_code code = fl_mail_open(remote->mail, options->endpoint, fields.data, err);
 
 	fl_buffer_free(&fields);
+	remote->mail->wants_links = true;
 	return code == FL_OK ? connect_within(remote, remote->connect_timeout, err) : code;
 }
 
@@ -450,7 +465,8 @@ enum fl_code fl_remote_runner_new(struct fl_runner **runner, const struct fl_run
 			    finish, traffic, hand_out, follow, .wake = run->stop },
 		.dispatch = { run,
 			      { .store = run->store, .observer = options->observer },
-			      .kit_path = options->endpoint->kit },
+			      .endpoint = *options->endpoint,
+			      .fetched = -1 },
 		.mail = &remote->dispatch.client.mail,
 		.connect_timeout = options->endpoint->connect_timeout,
 	};

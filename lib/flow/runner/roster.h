@@ -16,6 +16,8 @@ struct fl_contact {
 	bool is_stalled; /* It waits for a model that another site is to send again. */
 	struct fl_label resend; /* The model that it has been asked to send again, or empty. */
 	struct fl_label lost; /* The last such model, if it could not. */
+	struct fl_label held; /* Under --compress: the input of its last result, or empty. */
+	uint32_t held_round;
 	unsigned troubles; /* Bad exchanges since its last result. */
 	STAILQ_ENTRY(fl_contact) all;
 };

@@ -201,9 +201,15 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl
 		const struct fl_orders *orders = &run->orders;
 
 		fl_buffer_add(&kept, &orders->box, size);
-		for (size_t i = 0; i < orders->task_count; i++)
-			for (size_t j = 0; j < orders->tasks[i]->input_count; j++)
-				fl_buffer_add(&kept, &orders->tasks[i]->inputs[j].model, size);
+		for (size_t i = 0; i < orders->task_count; i++) {
+			const struct fl_task *task = orders->tasks[i];
+
+			for (size_t j = 0; j < task->input_count; j++)
+				fl_buffer_add(&kept, &task->inputs[j].model, size);
+			if (task->input_count &&
+			    !fl_store_has(&folder->store, &task->inputs[0].model))
+				fl_buffer_add(&kept, &task->held, size);
+		}
 		for (size_t i = 0; i < orders->finished_count; i++)
 			fl_buffer_add(&kept, &orders->finished[i].result.model, size);
 	}
@@ -213,6 +219,21 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl
 
 	fl_buffer_free(&kept);
 	return code;
+}
+
+/* The coordinator's model is not synced for a trainer, since it can be sent again. So a power cut
+ * may have left it damaged. */
+static enum fl_code drop_damaged_inputs(const struct fl_site_folder *folder, struct fl_error *err)
+{
+	const struct fl_site_run *run;
+
+	STAILQ_FOREACH(run, &folder->runs, all)
+		for (size_t i = 0; i < run->orders.task_count; i++)
+			if (fl_task_needs_trainer(run->orders.tasks[i]))
+				FL_TRY(fl_store_drop_if_damaged(
+					&folder->store, &run->orders.tasks[i]->inputs[0].model,
+					err));
+	return FL_OK;
 }
 
 static enum fl_code load_run(void *context, const char *name, const struct stat *status,
@@ -308,7 +329,9 @@ enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *pare
 	if (code == FL_OK)
 		code = fl_folder_walk(runs, load_run, folder, err);
 	free(runs);
-	return code;
+	FL_TRY(code);
+	FL_TRY(fl_site_folder_prune(folder, err));
+	return drop_damaged_inputs(folder, err);
 }
 
 void fl_site_folder_close(struct fl_site_folder *folder)

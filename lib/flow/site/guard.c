@@ -117,6 +117,8 @@ static char *occasion_of(const struct fl_task *task)
 
 	same.name = (struct fl_task_name){ task->name.round };
 	same.message = NULL;
+	same.packs = false;
+	same.held = (struct fl_label){ 0 };
 	fl_task_put(&lines, &same);
 	return lines.data;
 }

@@ -4,6 +4,7 @@
 
 #include "audit/history.h"
 #include "base/memory.h"
+#include "flow/mailbox/mail_models.h"
 #include "flow/site/consent.h"
 #include "flow/site/receipts.h"
 #include "flow/site/send.h"
@@ -44,15 +45,17 @@ static enum fl_code fetch_inputs(struct fl_site *site, const struct fl_site_run 
 					     { orders->run, task->name.round,
 					       .peer = maker ? maker :
 							       fl_coordinator_name(orders) } };
-		const struct fl_model_request request = {
-			&task->inputs[i].model,
-			{ coordinator && maker ? maker : coordinator, coordinator, orders->keys,
-			  orders->key_count },
-			log_download,
-			&download
-		};
+		struct fl_model_request request = { &task->inputs[i].model,
+						    { coordinator && maker ? maker : coordinator,
+						      coordinator, orders->keys,
+						      orders->key_count },
+						    log_download,
+						    &download };
 		struct fl_error fault;
 
+		request.may_be_lost = fl_task_needs_trainer(task) && !orders->handout && !maker;
+		if (i == 0)
+			request.difference = fl_input_difference(task);
 		if (fl_take_model(&site->client, model, &request, &fault) == FL_OK)
 			continue;
 		*why = fault;

@@ -10,6 +10,7 @@
 #include "flow/site/secure.h"
 #include "flow/task/boxes.h"
 #include "flow/task/kept.h"
+#include "flow/task/packs.h"
 
 /* Keeping a run's result lets nothing out, so any run may ask for that. */
 static bool suits_secure_site(const struct fl_site_run *run, const struct fl_task *task)
@@ -114,7 +115,17 @@ static enum fl_code protect(struct fl_site *site, const struct fl_task *task,
 	}
 	if (site->ledger)
 		FL_TRY(fl_guard_release(site, task, result, err));
-	return task->message && !result->reason ? fl_site_mask(site, task, result, err) : FL_OK;
+	if (result->reason)
+		return FL_OK;
+	if (task->message)
+		return fl_site_mask(site, task, result, err);
+
+	char *path = fl_store_path(&site->folder.store, &result->model);
+	const enum fl_code code =
+		fl_update_quantise(&site->folder.store, task, path, &result->model, err);
+
+	free(path);
+	return code == FL_NO ? FL_OK : code;
 }
 
 bool fl_site_screen_result(struct fl_site *site, const struct fl_task *task,
@@ -122,7 +133,7 @@ bool fl_site_screen_result(struct fl_site *site, const struct fl_task *task,
 {
 	struct fl_error why;
 
-	if (task->action != FL_TRAIN || (!site->ledger && !task->message))
+	if (task->action != FL_TRAIN || (!site->ledger && !task->message && !task->packs))
 		return false;
 	if (protect(site, task, result, &why) == FL_OK)
 		return true;

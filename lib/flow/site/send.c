@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "flow/mailbox/mail_models.h"
 #include "flow/runner/attempt.h"
 #include "flow/site/consent.h"
 #include "flow/site/receipts.h"
@@ -109,11 +110,15 @@ static enum fl_code send_model(struct fl_site *site, const struct fl_site_run *r
 		fl_label_is_box(label) ? orders->seals_boxes : orders->party_count > 0;
 	struct fl_readers readers = is_sealed ? fl_orders_readers(orders, finished->audience) :
 						(struct fl_readers){ 0 };
+	const struct fl_parcel parcel = {
+		label, &readers, must_replace,
+		fl_update_difference(
+			must_replace ? NULL : fl_orders_task(orders, finished->result.name), label)
+	};
 	const enum fl_code code =
 		is_sealed && !readers.count ?
 			fl_fail(err, FL_EDATA, "%s: nobody to seal it to", label->text) :
-			fl_send_model(&site->client, fl_site_run_item(run, NULL), label, &readers,
-				      must_replace, err);
+			fl_send_model(&site->client, fl_site_run_item(run, NULL), &parcel, err);
 
 	free(readers.items);
 	return code == FL_NO ? FL_OK : code;

@@ -1,7 +1,6 @@
 #include "flow/task/digests.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/folder.h"
 #include "base/text.h"
@@ -24,24 +23,12 @@ static void put_first(struct fl_digests *digests, const struct fl_model_digest *
 	digests->latest[0] = *digest;
 }
 
-static enum fl_code add_size(void *bytes, const char *path, const struct stat *status,
-			     struct fl_error *err)
-{
-	*(uint64_t *)bytes += S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
-	return FL_OK;
-}
-
 enum fl_code fl_digest_model(struct fl_digests *digests, const char *path,
 			     const struct fl_label *label, struct fl_model_digest *digest,
 			     struct fl_error *err)
 {
-	struct stat status;
-
 	*digest = (struct fl_model_digest){ *label };
-	if (stat(path, &status) != 0)
-		return fl_fail_input(err, "%s", path);
-	FL_TRY(S_ISDIR(status.st_mode) ? fl_folder_walk(path, add_size, &digest->bytes, err) :
-					 add_size(&digest->bytes, path, &status, err));
+	FL_TRY(fl_path_bytes(path, &digest->bytes, err));
 	FL_TRY(fl_print_sha256_path(digest->sha256, path, err));
 	put_first(digests, digest);
 	return FL_OK;

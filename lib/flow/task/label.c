@@ -8,6 +8,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "reduce/pack/pack.h"
 
 #define DIGITS (FL_CHECKSUM_SIZE - 1)
 #define SIDE_KEY_SIZE 32
@@ -72,6 +73,18 @@ enum fl_code fl_label_model(struct fl_label *label, const char *path, struct fl_
 	return code;
 }
 
+enum fl_code fl_label_survey(struct fl_label *label, struct fl_model *model,
+			     struct fl_survey **survey, struct fl_error *err)
+{
+	uint64_t checksum, side = 0;
+
+	if (!fl_label_is_pack(label))
+		FL_TRY(fl_model_side_checksum(model, &side, err));
+	FL_TRY(fl_model_survey(model, survey, &checksum, err));
+	*label = fl_label_of(checksum, side, fl_label_extension(label));
+	return FL_OK;
+}
+
 uint64_t fl_label_checksum(const struct fl_label *label)
 {
 	return strtoull(label->text, NULL, 16);
@@ -92,6 +105,11 @@ const char *fl_label_extension(const struct fl_label *label)
 struct fl_label fl_label_short(const struct fl_label *label)
 {
 	return fl_label_side(label) ? fl_label_of(fl_label_checksum(label), 0, "/") : *label;
+}
+
+bool fl_label_is_pack(const struct fl_label *label)
+{
+	return fl_text_is(fl_label_extension(label), FL_PACK_EXTENSION);
 }
 
 bool fl_label_is(const struct fl_label *label, const char *text)

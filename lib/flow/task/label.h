@@ -5,7 +5,7 @@
  * The first release knows only the short form, without that second checksum. So lines and the
  * server's items have the short form, and a line gives the rest in a field of its own. */
 #pragma once
-#include "model/model.h"
+#include "model/survey.h"
 #include "record/record.h"
 
 #define FL_LABEL_SIZE 40
@@ -22,10 +22,14 @@ struct fl_label fl_label_of(uint64_t checksum, uint64_t side, const char *extens
 /* Compute the label of the model at `path`. A file that is no model is refused. */
 enum fl_code fl_label_model(struct fl_label *label, const char *path,
 			    struct fl_error *err) FL_MUST_USE;
+/* Survey an open model, and give the label its checksums. The label's extension stays. */
+enum fl_code fl_label_survey(struct fl_label *label, struct fl_model *model,
+			     struct fl_survey **survey, struct fl_error *err) FL_MUST_USE;
 uint64_t fl_label_checksum(const struct fl_label *label);
 uint64_t fl_label_side(const struct fl_label *label);
 const char *fl_label_extension(const struct fl_label *label);
 struct fl_label fl_label_short(const struct fl_label *label);
+bool fl_label_is_pack(const struct fl_label *label); /* It is a quantised update. */
 /* Whether `text` is the label's short form. */
 bool fl_label_is(const struct fl_label *label, const char *text);
 

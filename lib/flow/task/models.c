@@ -19,16 +19,6 @@ enum fl_code fl_task_recipe_load(struct fl_task_recipe *loaded, const struct fl_
 	return fl_recipe_from_record(&loaded->recipe, &record, err);
 }
 
-void fl_rename_place(struct fl_error *err, const char *path, const char *name)
-{
-	const struct fl_error old = *err;
-	const char *at = strstr(old.message, path);
-
-	if (at)
-		fl_error_set(err, old.code, "%.*s%s%s", (int)(at - old.message), old.message, name,
-			     at + strlen(path));
-}
-
 /* Name the clients in a warning, rather than their files in the store, and give it only once. */
 static void warn_in_run(void *context, const char *message)
 {
@@ -75,6 +65,7 @@ static void list_updates(struct fl_reduce_inputs *inputs, const struct fl_task_r
 		input->base = update->staleness ? fl_store_path(job->store, &update->base) : NULL;
 		input->has_checksum = true;
 		input->checksum = fl_label_checksum(&update->model);
+		input->survey = fl_store_survey(job->store, &update->model);
 	}
 	inputs->from_records = true;
 }

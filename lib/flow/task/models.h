@@ -12,15 +12,18 @@ struct fl_task_recipe {
 enum fl_code fl_task_recipe_load(struct fl_task_recipe *loaded, const struct fl_task *task,
 				 struct fl_error *err) FL_MUST_USE;
 
-/* Replace a temporary path in the message by a name that the user knows. */
-void fl_rename_place(struct fl_error *err, const char *path, const char *name);
-
+/* Open the base as models[1], and then the update as one that must match it. Close both, after a
+ * failure too. */
+enum fl_code fl_open_with_base(struct fl_model *models[2], const char *path, const char *base_path,
+			       const struct fl_recipe *recipe, bool may_be_pack,
+			       struct fl_error *err) FL_MUST_USE;
 /* Check what a trainer wrote at `path` against the task's input. It must have the tensors that the
  * recipe reduces, and they must be finite where the input's are. The message suits a result's
- * reason. */
+ * reason. `claimed` is the label that it came with, or NULL. It may be a pack only if that says so.
+ * The store keeps its survey, and one that it has already saves reading it. */
 enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
-			     const char *path, struct fl_label *label,
-			     struct fl_error *err) FL_MUST_USE;
+			     const char *path, const struct fl_label *claimed,
+			     struct fl_label *label, struct fl_error *err) FL_MUST_USE;
 
 /* Under --only or --except, store a checked update without the values of its other tensors, which
  * are the client's own. Unless the task allows a partial model, the input's take their place.

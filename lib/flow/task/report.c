@@ -18,10 +18,10 @@
 
 static bool is_reserved(const char *key)
 {
-	static const char *const reserved[] = { "id",	     "round", "status",	   "model",
-						"xxh3",	     "of",    "term",	   "turn",
-						"name",	     "site",  "side_xxh3", "kept_before",
-						"kept_after" };
+	static const char *const reserved[] = {
+		"id",	"round", "status", "model",	"xxh3",	       "of",	     "term",
+		"turn", "name",	 "site",   "side_xxh3", "kept_before", "kept_after", "packed_update"
+	};
 
 	for (size_t i = 0; i < FL_COUNT(reserved); i++)
 		if (fl_text_is(key, reserved[i]))

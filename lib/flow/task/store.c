@@ -11,6 +11,7 @@
 #include "base/checksum.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/folder_output.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
@@ -135,19 +136,66 @@ static enum fl_code move_file(const char *path, const char *target, bool sync, s
 	return code;
 }
 
-enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
-			    const struct fl_label *label, struct fl_error *err)
+static enum fl_code move_folder(const char *path, const char *target, bool sync,
+				struct fl_error *err)
 {
-	char *source = without_slash(fl_strdup(path)), *target = fl_store_path(store, label);
+	if (sync)
+		FL_TRY(fl_folder_sync(path, target, err));
+	return rename(path, target) == 0 ? FL_OK : fl_fail_errno(err, "%s", target);
+}
+
+/* A copy leaves out hidden folders and follows links, so a folder with either cannot be moved. */
+static enum fl_code check_own(void *unused, const char *path, const struct stat *status,
+			      struct fl_error *err)
+{
+	const bool is_own =
+		S_ISDIR(status->st_mode) ?
+			*fl_path_name(path) != '.' && (status->st_mode & S_IRWXU) == S_IRWXU :
+			S_ISREG(status->st_mode) && status->st_nlink == 1;
+
+	return is_own ? FL_OK : FL_EDATA;
+}
+
+static bool is_own_folder(const char *path)
+{
+	struct fl_error unused;
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+	       check_own(NULL, "", &status, &unused) == FL_OK &&
+	       fl_folder_walk(path, check_own, NULL, &unused) == FL_OK;
+}
+
+static enum fl_code adopt(const struct fl_store *store, const char *path,
+			  const struct fl_label *label, bool is_ours, struct fl_error *err)
+{
+	char *source = without_slash(fl_strdup(path));
+	char *target = without_slash(fl_store_path(store, label));
+	const bool is_new = !fl_store_has(store, label), sync = !(store->flags & FL_OUTPUT_NO_SYNC);
+	const bool is_folder = fl_text_ends(label->text, "/");
 	enum fl_code code;
 
-	if (!fl_store_has(store, label) && is_own_file(source))
-		code = move_file(source, target, !(store->flags & FL_OUTPUT_NO_SYNC), err);
+	if (is_new && is_folder && is_own_folder(source))
+		code = move_folder(source, target, sync, err);
+	else if (is_new && !is_folder && (is_ours || is_own_file(source)))
+		code = move_file(source, target, sync, err);
 	else if ((code = fl_store_copy_in(store, source, label, err)) == FL_OK)
 		code = fl_remove_tree(source, err);
 	free(source);
 	free(target);
 	return code;
+}
+
+enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
+			    const struct fl_label *label, struct fl_error *err)
+{
+	return adopt(store, path, label, false, err);
+}
+
+enum fl_code fl_store_adopt_own(const struct fl_store *store, const char *path,
+				const struct fl_label *label, struct fl_error *err)
+{
+	return adopt(store, path, label, true, err);
 }
 
 enum fl_code fl_store_import_moving(const struct fl_store *store, const char *path,
@@ -209,12 +257,27 @@ static enum fl_code discard(const struct fl_store *store, const char *name, stru
 	char *renamed = fl_format("%s/.old.part", store->folder);
 	enum fl_code code = FL_OK;
 
-	if (unlink(path) != 0 && errno != ENOENT && (code = fl_remove_tree(renamed, err)) == FL_OK)
+	if (fl_unlink_quickly(path) != 0 && errno != ENOENT &&
+	    (code = fl_remove_tree(renamed, err)) == FL_OK)
 		code = rename(path, renamed) == 0 || errno == ENOENT ?
 			       fl_remove_tree(renamed, err) :
 			       fl_fail_errno(err, "%s", path);
 	free(path);
 	free(renamed);
+	return code;
+}
+
+enum fl_code fl_store_drop_if_damaged(const struct fl_store *store, const struct fl_label *label,
+				      struct fl_error *err)
+{
+	char *path = without_slash(fl_store_path(store, label));
+	struct fl_delivery *delivery;
+	enum fl_code code = open_checked(&delivery, store, path, label, err);
+
+	fl_delivery_close(delivery);
+	if (code == FL_EDATA || code == FL_ENOINPUT)
+		code = discard(store, fl_path_name(path), err);
+	free(path);
 	return code;
 }
 
@@ -241,8 +304,13 @@ static enum fl_code prune_entry(void *context, const char *name, const struct st
 
 	if (*name == '.' ? !fl_text_ends(name, ".part") : !fl_store_entry_label(&label, name))
 		return FL_NO;
-	for (size_t i = 0; i < pruning->count && *label.text; i++)
-		if (fl_text_is(label.text, pruning->kept[i].text))
+	for (const struct fl_label *kept = pruning->kept; kept < pruning->kept + pruning->count;
+	     kept++)
+		if (*label.text ?
+			    fl_text_is(label.text, kept->text) :
+			    *kept->text &&
+				    memmem(name, strlen(name), kept->text, FL_CHECKSUM_SIZE - 1) &&
+				    !fl_store_has(pruning->store, kept))
 			return FL_NO;
 	FL_TRY(discard(pruning->store, name, err));
 	return FL_NO;
@@ -251,6 +319,7 @@ static enum fl_code prune_entry(void *context, const char *name, const struct st
 enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
 			    struct fl_error *err)
 {
+	fl_store_drop_surveys(store);
 	return fl_folder_walk(store->folder, prune_entry, &(struct pruning){ store, kept, count },
 			      err);
 }

@@ -108,6 +108,8 @@ void fl_task_put(struct fl_buffer *lines, const struct fl_task *task)
 	fl_put_given(lines, "apply", task->applies_recipe ? "yes" : NULL);
 	fl_put_u64(lines, "quorum", task->quorum);
 	fl_put_given(lines, "partial", task->may_be_partial ? "yes" : NULL);
+	fl_put_given(lines, "packs", task->packs ? "yes" : NULL);
+	fl_put_label(lines, "held", &task->held);
 	fl_put_given(lines, "params", task->params);
 	if (task->kept_round)
 		fl_put_u64(lines, "kept", task->kept_round);
@@ -204,6 +206,8 @@ static enum fl_code take_head(struct fl_task *task, const struct fl_record *reco
 	task->recipe = fl_record_get(record, "recipe");
 	task->applies_recipe = fl_field_yes(record, "apply");
 	task->may_be_partial = fl_field_yes(record, "partial");
+	task->packs = task->action == FL_TRAIN && fl_field_yes(record, "packs");
+	fl_label_get(&task->held, record, "held");
 	task->params = fl_record_get(record, "params");
 	if (fl_params_split(&params, room, task->params, err) != FL_OK)
 		return fl_fail_at(err, "params");
@@ -280,6 +284,8 @@ void fl_result_fail_here(struct fl_result *result, const struct fl_error *why)
 enum fl_code fl_result_check_format(const struct fl_result *result, const struct fl_task *task,
 				    struct fl_error *err)
 {
+	if (task->packs && fl_label_is_pack(&result->model))
+		return FL_OK;
 	if (!*result->model.text ||
 	    (task->input_count && !fl_text_is(fl_label_extension(&result->model),
 					      fl_label_extension(&task->inputs[0].model))))

@@ -71,6 +71,10 @@ struct fl_task {
 	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
 	bool applies_recipe; /* The trainer's output is put through the recipe before it is sent. */
 	bool may_be_partial; /* Its model may lack the tensors outside --only. */
+	bool packs; /* Its update is sent as a pack: quantised if the recipe says so, else lossless.
+		     */
+	struct fl_label
+		held; /* A model that the site has. Its first input comes packed against that. */
 	const char *params; /* As in params.h, or NULL. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	uint32_t kept_round; /* The round whose kept state the trainer must get. 0: the newest. */

@@ -68,6 +68,18 @@ static enum fl_code check_block(void *context, const struct fl_block *block, str
 		       sums ? " when it is added to FL_MODEL" : ", its type in FL_MODEL");
 }
 
+/* A block of the base's type needs no reading if the update's survey shows it to be finite. */
+static bool is_known_good(void *context, const struct fl_block *block)
+{
+	const struct update_pass *pass = context;
+
+	return !pass->has_base &&
+	       block->tensor->dtype ==
+		       fl_model_layout(block->models[0])->tensors[block->index].dtype &&
+	       fl_model_is_surely_finite(block->models[0], block->index, block->first,
+					 block->count);
+}
+
 /* Whether each update is a difference that a mean adds to the base as it is. If each sum then fits
  * its type, so does the result. */
 static bool adds_plainly(const struct fl_recipe *recipe)
@@ -96,6 +108,7 @@ static enum fl_code check_values(struct fl_model *models[2], const struct fl_rec
 				  .wanted = wanted,
 				  .threads = 1,
 				  .context = &pass,
+				  .skips = is_known_good,
 				  .visit = check_block };
 
 	pass.not_finite = fl_alloc(layout->count, sizeof(bool));
@@ -119,13 +132,13 @@ static enum fl_code check_values(struct fl_model *models[2], const struct fl_rec
 	return code == FL_OK ? fl_model_verify(models[0], err) : code;
 }
 
-/* Open the base, and then the model as one that must match it. Close both, after a failure too. */
-static enum fl_code open_with_base(struct fl_model *models[2], const char *path,
-				   const char *base_path, const struct fl_recipe *recipe,
-				   struct fl_error *err)
+enum fl_code fl_open_with_base(struct fl_model *models[2], const char *path, const char *base_path,
+			       const struct fl_recipe *recipe, bool may_be_pack,
+			       struct fl_error *err)
 {
 	struct fl_model_options options = fl_recipe_model_options(recipe, NULL);
 
+	options.open_pack = may_be_pack ? options.open_pack : NULL;
 	models[0] = NULL;
 	FL_TRY(fl_model_open(&models[1], base_path, &options, err));
 	options.like = models[1];
@@ -148,40 +161,47 @@ static enum fl_code try_reducing(const char *path, const char *base, const struc
 	return code;
 }
 
-static enum fl_code compare_models(const char *base_path, const char *path,
-				   const struct fl_recipe *recipe, uint64_t *checksum,
-				   uint64_t *side, struct fl_error *err)
+/* *label comes with its extension, and is completed unless a survey is known. */
+static enum fl_code compare_models(const struct fl_store *store, struct fl_model *models[2],
+				   const struct fl_recipe *recipe, struct fl_label *label,
+				   struct fl_error *err)
 {
-	struct fl_model *models[2];
-	enum fl_code code = open_with_base(models, path, base_path, recipe, err);
+	const struct fl_survey *known = fl_store_survey(store, label);
+	struct fl_survey *survey = NULL;
 
-	if (code == FL_OK)
-		code = check_values(models, recipe, err);
-	if (code == FL_OK &&
-	    recipe->method.rule->traits & FL_RULE_LORA) /* For its ranks and scales. */
-		code = try_reducing(path, base_path, recipe, err);
-	if (code == FL_OK)
-		code = fl_model_checksum(models[0], checksum, err);
-	if (code == FL_OK)
-		code = fl_model_side_checksum(models[0], side, err);
-	fl_model_close(models[0]);
-	fl_model_close(models[1]);
+	if (!known || !fl_model_use_survey(models[0], known))
+		FL_TRY(fl_label_survey(label, models[0], &survey, err));
+
+	const enum fl_code code = check_values(models, recipe, err);
+
+	fl_store_keep_survey(store, label, survey);
 	return code;
 }
 
 enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
-			     const char *path, struct fl_label *label, struct fl_error *err)
+			     const char *path, const struct fl_label *claimed,
+			     struct fl_label *label, struct fl_error *err)
 {
 	const struct fl_label *base = &task->inputs[0].model;
+	struct fl_label found = claimed ? *claimed : fl_label_of(0, 0, fl_label_extension(base));
 	char *base_path = fl_store_path(store, base);
+	struct fl_model *models[2] = { NULL };
 	struct fl_task_recipe loaded;
-	uint64_t checksum, side;
+	const struct fl_recipe *recipe = &loaded.recipe;
 	enum fl_code code = fl_task_recipe_load(&loaded, task, err);
 
 	if (code == FL_OK)
-		code = compare_models(base_path, path, &loaded.recipe, &checksum, &side, err);
+		code = fl_open_with_base(models, path, base_path, recipe,
+					 recipe->bits && fl_label_is_pack(&found), err);
+	if (code == FL_OK)
+		code = compare_models(store, models, recipe, &found, err);
+	fl_model_close(models[0]);
+	fl_model_close(models[1]);
+	if (code == FL_OK &&
+	    recipe->method.rule->traits & FL_RULE_LORA) /* For its ranks and scales. */
+		code = try_reducing(path, base_path, recipe, err);
 	if (code == FL_OK) {
-		*label = fl_label_of(checksum, side, fl_label_extension(base));
+		*label = found;
 	} else {
 		fl_rename_place(err, path, "FL_OUTPUT");
 		fl_rename_place(err, base_path, "FL_MODEL");
@@ -198,8 +218,9 @@ static enum fl_code write_shared(const char *base_path, const char *path,
 	const struct fl_model_options options = fl_recipe_model_options(recipe, NULL);
 	const struct fl_conversion extraction = { &recipe->choice, .is_bare = true };
 	struct fl_model *models[2] = { NULL };
-	enum fl_code code = base_path ? open_with_base(models, path, base_path, recipe, err) :
-					fl_model_open(&models[0], path, &options, err);
+	enum fl_code code = base_path ?
+				    fl_open_with_base(models, path, base_path, recipe, false, err) :
+				    fl_model_open(&models[0], path, &options, err);
 
 	if (code == FL_OK && base_path)
 		code = fl_model_merge(models[0], &recipe->choice, models[1], shared,

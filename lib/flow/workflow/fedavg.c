@@ -26,6 +26,6 @@ static const char *const options[] = { "rounds",     "start",	   "results-to", "
 				       "sign",	     "save-every", "best",	 "fastest",
 				       "optimizer",  "before",	   "select",	 "reduce",
 				       "after",	     "ledger",	   "task-time",	 "summary",
-				       "as-trainer", NULL };
+				       "as-trainer", "compress",   NULL };
 
 const struct fl_workflow fl_fedavg = { "fedavg", "rounds", options, NULL, check, next };

@@ -51,10 +51,10 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 static const char *const options[] = { "rounds",     "start",	  "results-to", "deliver",
 				       "save-every", "optimizer", "before",	"after",
 				       "task-time",  "summary",	  "buffer",	"max-staleness",
-				       NULL };
-static const char *const recipe_options[] = { "op",	"unweighted", "deltas", "skip-bad",
-					      "clip",	"optimizer",  "rate",	"beta1",
-					      "beta2",	"tau",	      "plain",	"only",
-					      "except", "dtype",      NULL };
+				       "compress",   NULL };
+static const char *const recipe_options[] = { "op",	"unweighted", "deltas",	  "skip-bad",
+					      "clip",	"optimizer",  "rate",	  "beta1",
+					      "beta2",	"tau",	      "plain",	  "only",
+					      "except", "dtype",      "compress", NULL };
 
 const struct fl_workflow fl_fedbuff = { "fedbuff", "rounds", options, recipe_options, check, next };

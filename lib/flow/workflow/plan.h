@@ -107,6 +107,11 @@ static inline bool fl_plan_is_weighted(const struct fl_plan *plan)
 	return fl_recipe_is_weighted(&plan->recipe) && !plan->budget.ledger;
 }
 
+static inline bool fl_plan_compresses(const struct fl_plan *plan)
+{
+	return fl_recipe_has(&plan->recipe, "compress");
+}
+
 /* Whether --best goes by a key of --after, and not by one of the reports. */
 bool fl_plan_has_global_metric(const struct fl_plan *plan);
 

@@ -61,6 +61,7 @@ struct fl_task *fl_task_for_turn(const struct fl_plan *plan, const struct fl_run
 	task.time_limit = plan->time_limit;
 	task.seconds = task.action == FL_TRAIN ? view->task_time : 0;
 	task.recipe = view->recipe;
+	task.packs = task.action == FL_TRAIN && fl_plan_compresses(plan);
 	task.run = plan->name;
 	task.token = view->token;
 	if (fl_task_needs_trainer(&task))

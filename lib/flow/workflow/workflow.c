@@ -56,6 +56,7 @@ static const char *foreign_option(const struct fl_plan *plan)
 		{ "secure", plan->is_secure },
 		{ "ledger", plan->budget.ledger },
 		{ "task-time", plan->select.task_time != 0 },
+		{ "compress", fl_plan_compresses(plan) },
 		{ "unattended", plan->is_unattended },
 		{ "buffer", plan->buffer },
 		{ "max-staleness", plan->has_max_staleness },
@@ -86,7 +87,7 @@ static enum fl_code check_counts(const struct fl_plan *plan, struct fl_error *er
 static enum fl_code check_steering(const struct fl_plan *plan, struct fl_error *err)
 {
 	/* These say what updates hold, and the rest say how they are reduced. */
-	static const char *const for_updates[] = { "only", "except", "dtype", NULL };
+	static const char *const for_updates[] = { "only", "except", "dtype", "compress", NULL };
 	const struct fl_select_options *select = &plan->select;
 	const char *reducing = fl_recipe_other_than(&plan->recipe, for_updates);
 

@@ -1,5 +1,6 @@
 #include "serve/mailbox/download.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -127,7 +128,25 @@ static void done(struct fl_job *job)
 	read_next(download);
 }
 
-static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry, uint64_t offset)
+static void send_path(struct fl_download *download, const struct fl_survey *survey)
+{
+	const struct fl_mailboxes *mailboxes = download->peer->mailboxes;
+	struct fl_buffer *line = fl_mail_peer_line(download->peer, "data"), bytes = { 0 };
+	char *path = fl_format("%s/mail/" FL_PAYLOADS_FOLDER "/%" PRIu64, mailboxes->whole_path,
+			       download->serial);
+
+	if (survey)
+		fl_survey_put(&bytes, survey);
+	fl_put(line, "path", path);
+	fl_wire_end(line, bytes.size);
+	fl_buffer_add(line, bytes.data, bytes.size);
+	fl_buffer_free(&bytes);
+	free(path);
+	download->offset = download->end;
+}
+
+static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry, uint64_t offset,
+		  bool may_link)
 {
 	struct fl_buffer *line = fl_mail_peer_line(peer, "item");
 
@@ -141,28 +160,33 @@ static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry
 		.peer = peer,
 		.is_model = entry->item->is_model,
 		.serial = entry->item->serial,
-		.path = fl_item_path(peer->mailboxes, entry->item->serial),
+		.path = (entry->payload_at ? fl_item_path : fl_payload_path)(peer->mailboxes,
+									     entry->item->serial),
 		.fd = -1,
 		.start = entry->payload_at + offset,
 		.offset = entry->payload_at + offset,
 		.end = entry->payload_at + entry->item->length,
 	};
 	fl_transfer_log_prepare(&peer->download->log_fields, peer, "fetched", entry->item);
+	if (may_link && !entry->payload_at && offset < entry->item->length &&
+	    peer->mailboxes->whole_path)
+		send_path(peer->download, entry->survey);
 	read_next(peer->download);
 }
 
 static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl_mail_item *item,
 				struct fl_error *err)
 {
-	const char *site = fl_mail_peer_site_id(peer);
+	const char *site = fl_mail_peer_site_id(peer),
+		   *run = peer->run ? peer->run->name : peer->reads;
 
 	if (!item->is_model && !item->is_shared && !fl_mail_same_party(item->to, site))
 		return fl_fail(err, FL_EDENIED, "%s cannot read the mailbox of %s",
 			       site ? site : "a coordinator",
 			       item->to ? item->to : "the coordinator");
-	if (!site && !fl_text_is(item->run, peer->run->name))
-		return fl_fail(err, FL_EDENIED, "the coordinator of %s cannot read in %s",
-			       peer->run->name, item->run);
+	if (!site && !fl_text_is(item->run, run))
+		return fl_fail(err, FL_EDENIED, "the coordinator of %s cannot read in %s", run,
+			       item->run);
 	return FL_OK;
 }
 
@@ -192,7 +216,8 @@ enum fl_code fl_download_begin(struct fl_mail_peer *peer, const struct fl_record
 	FL_TRY(fl_field_count(line, "offset", FL_OPTIONAL, INT64_MAX, &offset, err));
 	FL_TRY(check_right(peer, &item, err));
 	if ((entry = find(peer, &item)))
-		start(peer, entry, offset <= entry->item->length ? offset : 0);
+		start(peer, entry, offset <= entry->item->length ? offset : 0,
+		      peer->takes_links && fl_field_yes(line, "link"));
 	else
 		fl_mail_peer_reply(peer, FL_MAIL_ABSENT);
 	return FL_OK;

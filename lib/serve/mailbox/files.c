@@ -12,7 +12,7 @@
 #define FIRST_READ 4096
 
 const struct fl_stored_format fl_mail_format = { "flpipe-mail", 1 };
-const struct fl_stored_format fl_shared_mail_format = { "flpipe-mail", 2 };
+const struct fl_stored_format fl_newer_mail_format = { "flpipe-mail", 2 };
 
 char *fl_mail_path(const struct fl_mailboxes *mailboxes, const char *folder, const char *name)
 {
@@ -92,8 +92,9 @@ static enum fl_code load_file(struct loading *loading, const char *path, const s
 	if (code == FL_OK)
 		code = fl_stated_version(&file.line, &fl_mail_format, &version, err);
 
-	const unsigned newest = version && fl_field_yes(&file.line, "shared") ?
-					fl_shared_mail_format.version :
+	const unsigned newest = version && (fl_field_yes(&file.line, "shared") ||
+					    fl_field_yes(&file.line, "apart")) ?
+					fl_newer_mail_format.version :
 					fl_mail_format.version;
 
 	if (version > newest)

@@ -36,10 +36,12 @@ static enum fl_code on_request(struct fl_mail_peer *peer, const struct fl_record
 
 	if (peer->upload || peer->download)
 		return fl_fail(err, FL_EDATA, "a request came before the answer to the last");
-	if (fl_text_is(kind, "put"))
-		return fl_upload_begin(peer, line, err);
 	if (fl_text_is(kind, "get"))
 		return fl_download_begin(peer, line, err);
+	if (peer->reads)
+		return fl_fail(err, FL_EDENIED, "a connection with reader=yes may only get");
+	if (fl_text_is(kind, "put"))
+		return fl_upload_begin(peer, line, err);
 	if (fl_text_is(kind, "probe"))
 		return fl_shared_probe(peer, line, err);
 	if (fl_text_is(kind, "sweep") && peer->site && fl_record_get(line, "run"))
@@ -104,6 +106,7 @@ static void on_closed(void *self)
 		peer->run->used_at = fl_wall_clock();
 	}
 	fl_event_free(peer->beat_timer);
+	free(peer->reads);
 	free(peer);
 }
 
@@ -117,7 +120,7 @@ static void on_beat(int fd, short what, void *context)
 	const double limit = peer->mailboxes->server->options->silence;
 	struct fl_error why;
 
-	if (peer->run && fl_mail_peer_silence(peer) > limit) {
+	if (!peer->site && fl_mail_peer_silence(peer) > limit) {
 		fl_error_set(&why, FL_EUNREACHABLE, "nothing was heard for %gs", limit);
 		fl_connection_end(peer->connection, &why);
 		return;
@@ -147,6 +150,8 @@ static void send_opening(void *self, const struct fl_error *unused)
 	fl_put_real(line, "silence", limit);
 	fl_put_real(line, "beat", FL_MIN(limit, own_limit) / BEATS_IN_A_SILENCE);
 	fl_put_u64(line, "uptime", (uint64_t)(fl_monotonic() - mailboxes->opened_at));
+	if (peer->run)
+		fl_put(line, "readers", "yes");
 	fl_put_end(line);
 }
 
@@ -178,11 +183,16 @@ static enum fl_code admit_site(struct fl_mail_peer *peer, const char *id,
 }
 
 static enum fl_code admit_coordinator(struct fl_mail_peer *peer, const char *name,
-				      struct fl_error *err)
+				      const struct fl_record *line, struct fl_error *err)
 {
 	const struct fl_mail_run *run = fl_run_named(peer->mailboxes, name);
 
 	FL_TRY(fl_connection_check_admin(peer->connection, "a run", err));
+	peer->takes_links = fl_field_yes(line, "links");
+	if (fl_field_yes(line, "reader")) {
+		peer->reads = fl_strdup(name);
+		return FL_OK;
+	}
 	FL_TRY(displace(run ? run->coordinator : NULL, peer, "run", name, err));
 	peer->run = fl_run_open(peer, name, peer->token);
 	peer->run->coordinator = peer;
@@ -204,7 +214,7 @@ static enum fl_code request(void *self, struct fl_connection *connection,
 	FL_TRY(fl_field_checksum(line, "token", FL_REQUIRED, &peer->token, err));
 	if (!site == !run)
 		return fl_fail(err, FL_EDATA, "one of site= and run= is needed");
-	FL_TRY(site ? admit_site(peer, site, line, err) : admit_coordinator(peer, run, err));
+	FL_TRY(site ? admit_site(peer, site, line, err) : admit_coordinator(peer, run, line, err));
 	await_disk(peer, send_opening);
 	fl_event_after(peer->beat_timer, mailboxes->server->options->silence / BEATS_IN_A_SILENCE);
 	return FL_OK;
@@ -294,6 +304,7 @@ static void close_service(void *mailboxes)
 {
 	fl_runs_free(mailboxes);
 	fl_sites_free(mailboxes);
+	free(((struct fl_mailboxes *)mailboxes)->whole_path);
 	free(mailboxes);
 }
 
@@ -302,6 +313,7 @@ static enum fl_code open_service(struct fl_server *server, void **self, struct f
 	struct fl_mailboxes *mailboxes = *self = fl_alloc(1, sizeof(*mailboxes));
 
 	*mailboxes = (struct fl_mailboxes){ .server = server, .opened_at = fl_monotonic() };
+	mailboxes->whole_path = realpath(server->spool.path, NULL);
 	STAILQ_INIT(&mailboxes->runs);
 	STAILQ_INIT(&mailboxes->sites);
 	fl_disk_queue_init(&mailboxes->disk, server);

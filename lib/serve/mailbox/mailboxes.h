@@ -1,9 +1,10 @@
 /* The state of the mail service: runs, sites and connected peers. It belongs to the loop's thread.
  *
  * Memory holds everything but the payloads. The spool has mail/runs/NAME, mail/sites/ID,
- * mail/items/SERIAL and, for uploads under way, mail/parts/TOKEN/. Unreadable files go to
- * mail/damaged. */
+ * mail/items/SERIAL, mail/payloads/SERIAL and, for uploads under way, mail/parts/TOKEN/. Unreadable
+ * files go to mail/damaged. */
 #pragma once
+#include "model/survey.h"
 #include "net/mail_item.h"
 #include "serve/core/connection.h"
 #include "serve/core/disk_queue.h"
@@ -15,7 +16,8 @@ struct fl_upload;
 /* A file of mail/items. */
 struct fl_spooled_item {
 	struct fl_mail_item *item;
-	uint64_t payload_at;
+	uint64_t payload_at; /* 0 if the payload is a file of its own, for a coordinator to link. */
+	struct fl_survey *survey; /* Of such a payload, if it came since the start. Else NULL. */
 	STAILQ_ENTRY(fl_spooled_item) all;
 };
 
@@ -62,6 +64,7 @@ struct fl_mailboxes {
 	struct fl_disk_queue disk;
 	uint64_t last_serial;
 	double opened_at;
+	char *whole_path; /* The spool's absolute path. */
 	/* NULL without --state. Once the loop runs, only disk jobs use it. */
 	struct fl_state *state;
 	struct event *note_words;
@@ -73,9 +76,10 @@ struct fl_mail_peer {
 	struct fl_connection *connection;
 	struct fl_mail_site *site;
 	struct fl_mail_run *run;
+	char *reads; /* For a further connection of a coordinator, which only fetches: its run. */
 	struct fl_upload *upload;
 	struct fl_download *download;
-	bool is_open, is_paused;
+	bool is_open, is_paused, takes_links;
 	uint64_t token; /* Of the run, or of the site's folder. */
 	double served_at; /* When a worker last ended its request, or it took a block. */
 	struct event *beat_timer;

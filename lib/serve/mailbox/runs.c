@@ -19,6 +19,20 @@ char *fl_item_path(const struct fl_mailboxes *mailboxes, uint64_t serial)
 	return fl_mail_path(mailboxes, "items", fl_print_u64(name, serial));
 }
 
+char *fl_payload_path(const struct fl_mailboxes *mailboxes, uint64_t serial)
+{
+	char name[FL_NUMBER_SIZE];
+
+	return fl_mail_path(mailboxes, FL_PAYLOADS_FOLDER, fl_print_u64(name, serial));
+}
+
+void fl_item_remove(struct fl_mailboxes *mailboxes, uint64_t serial, bool is_apart)
+{
+	fl_disk_queue_remove(&mailboxes->disk, fl_item_path(mailboxes, serial), NULL);
+	if (is_apart)
+		fl_disk_queue_remove(&mailboxes->disk, fl_payload_path(mailboxes, serial), NULL);
+}
+
 char *fl_parts_path(const struct fl_mailboxes *mailboxes, uint64_t token)
 {
 	char name[FL_CHECKSUM_SIZE];
@@ -68,6 +82,7 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 static void unlist(struct fl_mail_run *run, struct fl_spooled_item *entry)
 {
 	STAILQ_REMOVE(&run->items, entry, fl_spooled_item, all);
+	fl_survey_free(entry->survey);
 	free(entry->item);
 	free(entry);
 }
@@ -75,7 +90,7 @@ static void unlist(struct fl_mail_run *run, struct fl_spooled_item *entry)
 static void drop(struct fl_mailboxes *mailboxes, struct fl_mail_run *run,
 		 struct fl_spooled_item *entry)
 {
-	fl_disk_queue_remove(&mailboxes->disk, fl_item_path(mailboxes, entry->item->serial), NULL);
+	fl_item_remove(mailboxes, entry->item->serial, !entry->payload_at);
 	unlist(run, entry);
 }
 
@@ -107,13 +122,13 @@ static void announce_to_members(const struct fl_mailboxes *mailboxes, const stru
 
 /* Of two matching items, the one with the higher serial stays, whichever reached the disk first. */
 void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
-		uint64_t payload_at)
+		uint64_t payload_at, struct fl_survey *survey)
 {
 	struct fl_spooled_item *other = fl_run_find(run, item),
 			       *entry = fl_alloc(1, sizeof(*entry));
 	const struct fl_mail_site *site = item->to ? fl_site_named(mailboxes, item->to) : NULL;
 
-	*entry = (struct fl_spooled_item){ .item = item, .payload_at = payload_at };
+	*entry = (struct fl_spooled_item){ item, payload_at, survey };
 	STAILQ_INSERT_TAIL(&run->items, entry, all);
 	if (site || !item->to)
 		announce_letter(site ? site->peer : run->coordinator, item);

@@ -40,11 +40,15 @@ void fl_runs_drop_mail_to(struct fl_mailboxes *mailboxes, const char *site);
 /* The item that this one would replace, or NULL. */
 struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model);
-/* Take over an item whose file is in place, and tell its recipient. */
+/* Take over an item whose file is in place, with any survey, and tell its recipient. */
 void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
-		uint64_t payload_at);
-/* An item's file, and the folder for a run's uploads. The caller frees them. */
+		uint64_t payload_at, struct fl_survey *survey);
+/* Queue the removal of an item's files. */
+void fl_item_remove(struct fl_mailboxes *mailboxes, uint64_t serial, bool is_apart);
+/* An item's file, that of a payload which lies apart, and the folder for a run's uploads. The
+ * caller frees them. */
 char *fl_item_path(const struct fl_mailboxes *mailboxes, uint64_t serial);
+char *fl_payload_path(const struct fl_mailboxes *mailboxes, uint64_t serial);
 char *fl_parts_path(const struct fl_mailboxes *mailboxes, uint64_t token);
 
 /* Tell a new peer of each letter that waits for it, and a site of each run that has ended. */

@@ -1,6 +1,8 @@
 /* The runs and their items, as a server finds them in its spool. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/clock.h"
@@ -33,21 +35,32 @@ static enum fl_code load_run(struct fl_mailboxes *mailboxes, const struct fl_mai
 	return FL_OK;
 }
 
+static bool has_size(char *path, uint64_t size)
+{
+	struct stat status;
+	const bool has = stat(path, &status) == 0 && (uint64_t)status.st_size == size;
+
+	free(path);
+	return has;
+}
+
 static enum fl_code load_item(struct fl_mailboxes *mailboxes, const struct fl_mail_file *file,
 			      struct fl_error *err)
 {
+	const bool is_apart = fl_field_yes(&file->line, "apart");
 	struct fl_mail_item item;
 	struct fl_mail_run *run;
 
 	FL_TRY(fl_mail_item_parse(&item, &file->line, err));
-	if (file->line_size + item.length != file->size)
+	if (is_apart ? !has_size(fl_payload_path(mailboxes, item.serial), item.length) :
+		       file->line_size + item.length != file->size)
 		return fl_fail(err, FL_EDATA, "its size is not the one that it states");
 	FL_TRY(fl_mail_check_path(file, fl_item_path(mailboxes, item.serial), err));
 	mailboxes->last_serial = FL_MAX(mailboxes->last_serial, item.serial);
 	if (!(run = fl_run_of(mailboxes, &item)))
 		return FL_NO;
 	run->used_at = FL_MAX(run->used_at, file->changed_at);
-	fl_run_add(mailboxes, run, fl_mail_item_copy(&item), file->line_size);
+	fl_run_add(mailboxes, run, fl_mail_item_copy(&item), is_apart ? 0 : file->line_size, NULL);
 	return FL_OK;
 }
 
@@ -70,18 +83,38 @@ static enum fl_code drop_if_stray(void *context, const char *name, const struct 
 	return code == FL_OK ? FL_NO : code;
 }
 
+/* Remove a payload whose item a killed server had yet to write, or had removed already. */
+static enum fl_code drop_if_orphan(void *mailboxes, const char *name, const struct stat *status,
+				   struct fl_error *err)
+{
+	char *item = fl_mail_path(mailboxes, "items", name);
+	char *payload = fl_mail_path(mailboxes, FL_PAYLOADS_FOLDER, name);
+	const enum fl_code code =
+		access(item, F_OK) == 0 ? FL_OK : fl_spool_remove(payload, false, err);
+
+	free(item);
+	free(payload);
+	return code == FL_OK ? FL_NO : code;
+}
+
+static enum fl_code walk(struct fl_mailboxes *mailboxes, const char *name, fl_folder_visit *visit,
+			 struct fl_error *err)
+{
+	char *folder = fl_format("%s/mail/%s", mailboxes->server->spool.path, name);
+	const enum fl_code code = fl_spool_walk(folder, false, visit, mailboxes, err);
+
+	free(folder);
+	return code;
+}
+
 enum fl_code fl_runs_load(struct fl_mailboxes *mailboxes, struct fl_error *err)
 {
 	struct fl_mail_run *run;
 
 	FL_TRY(fl_mail_load(mailboxes, "runs", load_run, err));
 	FL_TRY(fl_mail_load(mailboxes, "items", load_item, err));
-
-	char *parts = fl_format("%s/mail/parts", mailboxes->server->spool.path);
-	const enum fl_code code = fl_spool_walk(parts, false, drop_if_stray, mailboxes, err);
-
-	free(parts);
-	FL_TRY(code);
+	FL_TRY(walk(mailboxes, "parts", drop_if_stray, err));
+	FL_TRY(walk(mailboxes, FL_PAYLOADS_FOLDER, drop_if_orphan, err));
 	STAILQ_FOREACH(run, &mailboxes->runs, all)
 		if (run->has_ended) /* A kill may have cut its clearing short. */
 			fl_run_clear_ended(mailboxes, run);

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "record/field.h"
 #include "serve/mailbox/files.h"
@@ -23,6 +24,8 @@
 #define ITEMS_MAX 4096 /* From one site, in one run. */
 #define SHARED_LETTERS_MAX 100000 /* In one run. They do not count among those. */
 #define SMALL_LETTER ((uint64_t)64 << 10) /* Exempt from the quota, so errors get through. */
+/* A smaller model is copied sooner than a second file is made. */
+#define WORTH_A_LINK ((uint64_t)4 << 20)
 #define PART_LOCK_TIMEOUT 10.0
 
 _Static_assert(FL_SHARED_LETTER_MAX <= FL_BLOCK_SIZE, "a shared letter is one block");
@@ -34,10 +37,12 @@ struct fl_upload {
 	bool is_working;
 	struct fl_mail_item *item;
 	struct fl_buffer head; /* The file's first line. */
+	size_t payload_at; /* After that line, or 0 if the line goes into another file. */
 	struct fl_buffer log_fields;
 	char *part;
 	int fd;
 	struct fl_hasher *hasher;
+	struct fl_survey *survey; /* Only for a payload that lies apart. */
 	uint64_t size; /* Of the payload so far. */
 	char *block;
 	size_t block_size;
@@ -53,6 +58,7 @@ static void destroy(struct fl_upload *upload)
 		upload->peer->upload = NULL;
 	fl_close(&upload->fd);
 	fl_hasher_free(upload->hasher);
+	fl_survey_free(upload->survey);
 	fl_buffer_free(&upload->head);
 	fl_buffer_free(&upload->log_fields);
 	free(upload->item);
@@ -83,13 +89,20 @@ void fl_upload_abandon(struct fl_upload *upload)
 		destroy(upload);
 }
 
+static void take_block(struct fl_upload *upload, size_t size)
+{
+	fl_hasher_add(upload->hasher, upload->block, size);
+	if (upload->survey)
+		fl_survey_add(upload->survey, upload->block, size);
+}
+
 static enum fl_code hash_earlier_bytes(struct fl_upload *upload, struct fl_error *err)
 {
 	for (size_t got = 1; got && upload->size < upload->item->length; upload->size += got) {
 		FL_TRY(fl_pread_some(upload->fd, upload->part, upload->block,
 				     FL_MIN(upload->item->length - upload->size, FL_BLOCK_SIZE),
-				     upload->head.size + upload->size, &got, err));
-		fl_hasher_add(upload->hasher, upload->block, got);
+				     upload->payload_at + upload->size, &got, err));
+		take_block(upload, got);
 	}
 	return FL_OK;
 }
@@ -103,7 +116,7 @@ static enum fl_code open_part(struct fl_upload *upload, struct fl_error *err)
 	FL_TRY(fl_lock(upload->fd, upload->part, LOCK_EX, PART_LOCK_TIMEOUT, err));
 	if (!fl_path_refers_to(upload->part, upload->fd))
 		return FL_NO;
-	FL_TRY(fl_pwrite_all(upload->fd, upload->part, upload->head.data, upload->head.size, 0,
+	FL_TRY(fl_pwrite_all(upload->fd, upload->part, upload->head.data, upload->payload_at, 0,
 			     err));
 	return upload->is_resumable ? hash_earlier_bytes(upload, err) : FL_OK;
 }
@@ -119,12 +132,32 @@ static enum fl_code move_into_place(struct fl_upload *upload, const char *path,
 	return errno == ENOENT ? FL_NO : fl_failure(err);
 }
 
+/* A payload that lies apart goes first. Without its item, the next start removes it. */
+static enum fl_code commit_apart(struct fl_upload *upload, const char *path, struct fl_error *err)
+{
+	const bool sync = upload->mailboxes->server->spool.sync;
+	char *payload = fl_payload_path(upload->mailboxes, upload->item->serial);
+	enum fl_code code = move_into_place(upload, payload, err);
+
+	if (code == FL_OK && (code = fl_spool_make_parent(path, sync, err)) == FL_OK)
+		code = fl_write_file(path, upload->head.data, upload->head.size,
+				     sync ? 0 : FL_OUTPUT_NO_SYNC, err);
+	if (code != FL_OK) {
+		unlink(path);
+		unlink(payload);
+	}
+	free(payload);
+	return code;
+}
+
 static enum fl_code commit(struct fl_upload *upload, struct fl_error *err)
 {
+	if (fl_hasher_value(upload->hasher) != upload->item->checksum)
+		return FL_NO;
+
 	char *path = fl_item_path(upload->mailboxes, upload->item->serial);
-	const enum fl_code code = fl_hasher_value(upload->hasher) == upload->item->checksum ?
-					  move_into_place(upload, path, err) :
-					  FL_NO;
+	const enum fl_code code = upload->payload_at ? move_into_place(upload, path, err) :
+						       commit_apart(upload, path, err);
 
 	free(path);
 	return code;
@@ -135,8 +168,11 @@ static enum fl_code work(struct fl_upload *upload, struct fl_error *err)
 	if (upload->fd < 0)
 		FL_TRY(open_part(upload, err));
 	FL_TRY(fl_pwrite_all(upload->fd, upload->part, upload->block, upload->block_size,
-			     upload->head.size + upload->size, err));
-	fl_hasher_add(upload->hasher, upload->block, upload->block_size);
+			     upload->payload_at + upload->size, err));
+	if (upload->mailboxes->server->spool.sync)
+		fl_start_writeback(upload->fd, upload->payload_at + upload->size,
+				   upload->block_size);
+	take_block(upload, upload->block_size);
 	upload->size += upload->block_size;
 	return upload->size == upload->item->length ? commit(upload, err) : FL_OK;
 }
@@ -157,13 +193,13 @@ static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 	struct fl_mail_run *run = fl_run_of(mailboxes, upload->item);
 
 	if (!run || run->has_ended) {
-		fl_disk_queue_remove(&mailboxes->disk,
-				     fl_item_path(mailboxes, upload->item->serial), NULL);
+		fl_item_remove(mailboxes, upload->item->serial, !upload->payload_at);
 		return FL_MAIL_STALE;
 	}
 	run->used_at = fl_wall_clock();
 	fl_transfer_log_write(mailboxes->server, &upload->log_fields, upload->size);
-	fl_run_add(mailboxes, run, upload->item, upload->head.size);
+	fl_run_add(mailboxes, run, upload->item, upload->payload_at, upload->survey);
+	upload->survey = NULL;
 	upload->item = NULL;
 	return FL_MAIL_STORED;
 }
@@ -254,20 +290,35 @@ enum fl_code fl_upload_data(struct fl_upload *upload, struct fl_error *err)
 	return FL_OK;
 }
 
+/* Whether the run's coordinator could link a file that holds the payload alone. */
+static bool lies_apart(const struct fl_upload *upload)
+{
+	const struct fl_mail_item *item = upload->item;
+	const struct fl_mail_peer *coordinator = fl_run_of(upload->mailboxes, item)->coordinator;
+
+	return item->is_model && item->from && item->length >= WORTH_A_LINK && coordinator &&
+	       coordinator->takes_links;
+}
+
 /* Name the part by a hash of its first line without the serial. The serial has a fixed width, so
  * each attempt's line fits exactly over the one before. */
 static void name_part(struct fl_upload *upload)
 {
 	char *folder = fl_parts_path(upload->mailboxes, upload->item->token);
 	char name[FL_CHECKSUM_SIZE];
+	const bool is_apart = lies_apart(upload);
 
-	fl_put_format(&upload->head,
-		      upload->item->is_shared ? &fl_shared_mail_format : &fl_mail_format);
+	fl_put_format(&upload->head, upload->item->is_shared || is_apart ? &fl_newer_mail_format :
+									   &fl_mail_format);
 	fl_mail_item_put(&upload->head, upload->item);
+	if (is_apart)
+		fl_put(&upload->head, "apart", "yes");
 	fl_print_checksum(name, fl_checksum(upload->head.data, upload->head.size, 0));
 	upload->part = fl_format("%s/%s", folder, name);
 	upload->item->serial = ++upload->mailboxes->last_serial;
 	fl_buffer_printf(&upload->head, " serial=%019" PRIu64 "\n", upload->item->serial);
+	upload->survey = is_apart ? fl_survey_new() : NULL;
+	upload->payload_at = is_apart ? 0 : upload->head.size;
 	free(folder);
 }
 

@@ -1,0 +1,126 @@
+#!/usr/bin/env bats
+# Models of 4 MiB and more, whose updates are fetched in the background, or linked from the spool.
+# shellcheck disable=SC2016 # The trainers expand their own variables.
+load ../common/helpers
+load ../common/sites
+load ../common/secure
+
+# use_large EXTENSION: each site's update is a fixed model of its own.
+use_large() {
+	local id
+	make-model "first.$1" w:F32:1100000=0
+	for id in a b; do
+		make-model "$id.$1" "w:F32:1100000=$((16#$id)),1,2"
+		echo "cp $id.$1"' "$FL_OUTPUT"; echo samples=1; exit' >"$id.hook"
+	done
+	fl-allreduce --no-sync "a.$1" "b.$1" -o "mean.$1"
+	FIRST=first.$1 PLAN=(--sites "a,b" --rounds 1 --deliver none)
+}
+
+linked() { find out/.models -type f -links 2 | wc -l; }
+
+begin() {
+	serve
+	once a
+	once b
+	start_training "${PLAN[@]}" "$@"
+}
+
+# Start a run, and stop once the coordinator has a's update.
+take_first_update() {
+	begin "$@"
+	tick a
+	eventually grep -qs '^@=report.* id=a ' fl.state
+}
+
+@test "beside the spool, an update is linked to the server's file, and never to the trainer's" {
+	use_large npz
+	take_first_update
+	same "$(linked) $(find spool/mail/payloads -type f -links 2 | wc -l) $(find a.site a.npz -type f -links +1)" "1 1 "
+	tick b
+	ends_with 0 "$RUN_PID"
+	cmp mean.npz out/last.npz
+	eventually is_empty spool/mail/payloads
+}
+
+@test "on another file system, or in private, the update comes as bytes" {
+	use_large safetensors
+	issue a b
+	take_first_update --private
+	same "$(linked)" 0
+	tick b
+	ends_with 0 "$RUN_PID"
+	cmp mean.safetensors out/last.safetensors
+	needs_namespaces
+	sites a b
+	run_command "${PLAN[@]}" --model "$FIRST" -s disk/state --run apart --out disk/out
+	on_small_disk 64m "${RUN[*]@Q}; cmp mean.safetensors disk/out/last.safetensors"
+}
+
+@test "NaN anywhere in a large update is named, although its bytes were only surveyed" {
+	use_large safetensors
+	begin
+	tick b
+	eventually has_orders a
+	kill -STOP "$RUN_PID"
+	once a
+	good=$(item 'from=a model=')
+	cp a.safetensors bad
+	printf '\0\0\300\177' | dd of=bad bs=1 seek=$(($(stat -c %s bad) - 400)) conv=notrunc status=none
+	old=$(mail-probe --sum <a.safetensors) new=$(mail-probe --sum <bad)
+	cp bad "${good/items/payloads}"
+	sed -i "s/$old/$new/g" "$good"
+	rewrite_item 'from=a letter=1' "s/$old/$new/"
+	kill -CONT "$RUN_PID"
+	ends_with 75 "$RUN_PID"
+	matches "$(<run.err)" "*element 1099900 is NaN*"
+}
+
+@test "an update that changes on the disk after its check does not reach the result" {
+	use_large safetensors
+	take_first_update
+	printf '\1' | dd of="$(find out/.models -type f -links 2)" bs=1 seek=3000000 conv=notrunc status=none
+	sites a b
+	ends_with 0 "$RUN_PID"
+	matches "$(<run.err)" "*is missing or damaged; getting it anew*"
+	cmp mean.safetensors out/last.safetensors
+}
+
+@test "a server that is killed keeps a payload that lies apart, and drops one without its item" {
+	use_large npz
+	begin
+	tick b
+	eventually has_orders a
+	kill -STOP "$RUN_PID"
+	once a
+	end "$FL_SERVER_PID"
+	touch spool/mail/payloads/999
+	serve
+	[[ ! -e spool/mail/payloads/999 ]]
+	kill -CONT "$RUN_PID"
+	ends_with 0 "$RUN_PID"
+	cmp mean.npz out/last.npz
+	same "$(cat a.calls b.calls | xargs)" "train 1 train 1"
+}
+
+@test "a site fetches its input again if a power cut has damaged it" {
+	echo '[ -e again ] || exec sleep 100' >a.hook
+	serve
+	site a
+	start_training --sites a --rounds 1
+	eventually test -s a.calls
+	end "${SITE_PID[a]}"
+	echo 7 | tee a.site/.fl-site/models/*.txt
+	touch again
+	site a
+	ends_with 0 "$RUN_PID"
+	same "$(<out/last.txt)" 1
+}
+
+@test "a spool with a payload that lies apart, of version 2, is served" {
+	cp -r "$DATA/formats/apart-2" spool
+	serve
+	printf '%s\n' "kind=mailbox wire=1 run=r token=0000000000000007" "await open" \
+		"kind=get run=r token=0000000000000007 from=a model=m" "await data" | mail-probe >heard
+	same "$(tail -n 1 heard)" $'kind=data bytes=7\tpayload'
+}
