@@ -3,8 +3,8 @@
 Usage: bench_reduce.py [rules] [peers] [forms] [many]
 
 Every command goes from files in a warm cache to a new file, without a sync. The floor reads all
-inputs and writes one output. The targets face the plain floor, one loop in one thread. The same
-loop on as many threads as fl-allreduce uses is shown too, as the limit of the machine.
+inputs and writes one output. The plain floor is one loop in one thread. The same loop on as many
+threads as fl-allreduce uses is the limit of the machine.
 """
 
 import os
@@ -68,11 +68,11 @@ def measure_rules(report: Report, inputs: list[str]) -> None:
         "floor": floor(inputs, 1),
         "threaded floor": floor(inputs, THREADS),
         **{rule: ours(rule, inputs) for rule in RULES},
+        "mean, clipped": ours("mean", inputs, *base, "--clip=1"),
         "mean, one thread": ours("mean", inputs, "-j1"),
         "mean, no vector code": ["env", "FL_NO_SIMD=1", *ours("mean", inputs)],
     }
     extras: dict[str, Command] = {
-        "mean, clipped": ours("mean", inputs, *base, "--clip=1"),
         "mean, clipped, with noise": ours("mean", inputs, *base, "--clip=1", "--noise=1"),
         "adam": ours("mean", inputs, *base, "--optimizer=adam", "--moments-out=out.moments"),
     }
@@ -82,8 +82,12 @@ def measure_rules(report: Report, inputs: list[str]) -> None:
     for rule, target in TIMES_FLOOR.items():
         report.at_most(f"{rule} / floor", costs[rule].seconds / costs["floor"].seconds, target)
         ratio = costs[rule].seconds / costs["threaded floor"].seconds
-        report.row(f"{rule} / threaded floor", f"{ratio:9.3f} x")
+        if rule == "mean":
+            report.at_most("mean / threaded floor", ratio, 1.2)
+        else:
+            report.row(f"{rule} / threaded floor", f"{ratio:9.3f} x")
         report.at_most(f"{rule}, memory", costs[rule].mib, MEMORY_MIB, "MiB")
+    report.at_most("clipped / mean", costs["mean, clipped"].seconds / costs["mean"].seconds, 2)
     durable = [word for word in ours("mean", inputs) if word != "--no-sync"]
     report.cost("mean, over an old file", race({"": ours("mean", inputs)})[""])
     report.cost("mean, synced", race({"": durable}, before=remove_outputs)[""])
@@ -127,13 +131,13 @@ def measure_forms(report: Report, plain: list[str]) -> None:
         inputs = make_models(10, 100, dtype, extension)
         for rule in TIMES_FLOOR:
             costs = race(
-                {"form": ours(rule, inputs), "plain": ours(rule, plain)}, before=remove_outputs
+                {"form": ours(rule, inputs), "plain": ours(rule, plain)}, 15, remove_outputs
             )
             name = f"{rule} of {extension}"
             report.at_most(
                 f"{name} / of float32 safetensors",
                 costs["form"].seconds / costs["plain"].seconds,
-                2,
+                1.3 if rule == "mean" and dtype == "float32" else 2,
             )
             report.at_most(f"{name}, memory", costs["form"].mib, MEMORY_MIB, "MiB")
         remove(inputs)

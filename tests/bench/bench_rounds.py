@@ -9,7 +9,6 @@ for the disk. Arguments, if any, are the model's sizes in MB, or `signing` for t
 import itertools
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -19,9 +18,11 @@ from pathlib import Path
 
 from deploy import (
     ADDRESS,
+    IDLE_TRAINER,
     ISOLATED,
     call,
     enter_namespaces,
+    note_peaks,
     start,
     start_flower,
     start_server,
@@ -34,20 +35,11 @@ SIGNING_PAIRS = 9
 PATIENCE = 600
 HERE = ROOT / "tests/bench"
 
-# A model that came back unchanged would not be sent again, so the last value is overwritten.
-TRAINER = """
-[ "$FL_ID" != 1 ] || date +%s.%N >>"$STAMPS"
-cp "$FL_MODEL" "$FL_OUTPUT"
-printf %s%02x0 "$FL_ID" "$FL_ROUND" |
-    dd of="$FL_OUTPUT" bs=4 seek=$(($1 / 4 - 1)) conv=notrunc status=none
-echo samples=1
-"""
-
 
 def start_ours(*options: str) -> None:
     call("make-model", "first.safetensors", f"w:F32:{os.environ['VALUES']}")
     start_server()
-    trainer = ["sh", "-c", TRAINER, "sh", str(Path("first.safetensors").stat().st_size)]
+    trainer = ["sh", "-c", IDLE_TRAINER, "sh", str(Path("first.safetensors").stat().st_size)]
     for site in map(str, range(1, SITES + 1)):
         start_site(site, "--", *trainer)
     plan = ["--min", str(SITES), "--rounds", os.environ["ROUNDS"], "--model", "first.safetensors"]
@@ -82,18 +74,6 @@ ROLES = {
 }
 
 
-def note_peaks(peaks: dict[str, float]) -> None:
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            command = (process / "cmdline").read_text()
-            peak = re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())
-        except OSError:
-            continue
-        role = next((role for part, role in ROLES.items() if re.search(part, command)), None)
-        if role and peak:
-            peaks[role] = max(peaks.get(role, 0), int(peak[1]) / 1024)
-
-
 def play(name: str, python: Path) -> None:
     enter_namespaces(python)
     stamps = Path("stamps").resolve()
@@ -105,7 +85,7 @@ def play(name: str, python: Path) -> None:
     while len(times := stamps.read_text().split()) < int(os.environ["ROUNDS"]):
         if time.monotonic() > deadline:
             sys.exit(f"{Path('log').read_text()[-4000:]}\n{name}: {len(times)} rounds only")
-        note_peaks(peaks)
+        note_peaks(peaks, ROLES)
         time.sleep(0.2)
     gaps = [float(b) - float(a) for a, b in itertools.pairwise(times[1:])]
     print(json.dumps([statistics.median(gaps), peaks]))

@@ -5,21 +5,31 @@ behind. It is then the first process of the namespaces, whose end is that of all
 """
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 ADDRESS = "127.0.0.1:7411"
+# A model that the receiver has is not sent. So the last value is overwritten, with numbers that
+# differ from one another and from their mean.
+IDLE_TRAINER = """
+[ "$FL_ID" != 1 ] || date +%s.%N >>"$STAMPS"
+cp "$FL_MODEL" "$FL_OUTPUT"
+printf %s%02x0 "$((FL_ID * FL_ID % 10))" "$FL_ROUND" |
+    dd of="$FL_OUTPUT" bs=4 seek=$(($1 / 4 - 1)) conv=notrunc status=none
+echo samples=1
+"""
 
 
 def call(*command: str | Path) -> None:
     subprocess.run(command, check=True)
 
 
-def start(*command: str | Path) -> None:
+def start(*command: str | Path) -> int:
     with open("log", "a") as log:
-        subprocess.Popen(command, stdout=log, stderr=log)
+        return subprocess.Popen(command, stdout=log, stderr=log).pid
 
 
 def enter_namespaces(python: Path) -> None:
@@ -28,11 +38,15 @@ def enter_namespaces(python: Path) -> None:
     call("ip", "link", "set", "lo", "up")
 
 
-def start_server() -> None:
-    """This also makes the authority, and the coordinator's kit `lead`."""
+def make_kits() -> None:
+    """The authority, the server's kit `hub` and the coordinator's kit `lead`."""
     call("fl-keys", "init", "ca")
     call("fl-keys", "issue", "ca", "hub", "--role", "server", "--host", "127.0.0.1", "-o", "hub")
     call("fl-keys", "issue", "ca", "lead", "--role", "admin", "-o", "lead")
+
+
+def start_server() -> None:
+    make_kits()
     start("fl-serve", "--listen", ADDRESS, "--kit", "hub", "--spool", "spool")
 
 
@@ -52,3 +66,15 @@ def start_flower(app: Path, sites: int) -> None:
         port = str(9100 + site)
         start("flower-supernode", "--insecure", "--port", port, "--node-config", f"site={site}")
     start("sh", "-c", "until flwr run app here; do sleep 1; done")
+
+
+def note_peaks(peaks: dict[str, float], roles: dict[str, str]) -> None:
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            command = (process / "cmdline").read_text()
+            peak = re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())
+        except OSError:
+            continue
+        role = next((role for part, role in roles.items() if re.search(part, command)), None)
+        if role and peak:
+            peaks[role] = max(peaks.get(role, 0), int(peak[1]) / 1024)
