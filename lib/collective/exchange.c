@@ -277,11 +277,11 @@ static enum fl_code on_data(struct fl_exchange *exchange, const struct fl_record
 	FL_TRY(fl_rings_hear(&exchange->rings, line, &left, err));
 	if (left + exchange->link->payload_left > exchange->length - exchange->received)
 		return fl_fail(err, FL_EDATA, "the server sent more than the result's length");
-	for (size_t size; (size = FL_MIN(left, FL_BLOCK_SIZE)) > 0; left -= size) {
-		const char *bytes = fl_rings_take(&exchange->rings, &size);
+	for (size_t size; left > 0; left -= size) {
+		char *bytes = result_buffer(exchange);
 
-		FL_TRY(take_result(exchange, memcpy(result_buffer(exchange), bytes, size), size,
-				   err));
+		size = fl_rings_take(&exchange->rings, bytes, FL_MIN(left, FL_BLOCK_SIZE));
+		FL_TRY(take_result(exchange, bytes, size, err));
 	}
 	return FL_OK;
 }

@@ -9,6 +9,7 @@
 #include "net/wire.h"
 
 #define STABLE_LINK_TIME 1.0 /* A link that broke sooner does not renew --connect-timeout. */
+#define JUST_ANSWERED 50e-6
 #define FIRST_PAUSE 0.05
 #define LONGEST_PAUSE 2.0
 #define STATUS_MAX ((uint64_t)256 << 20)
@@ -17,6 +18,7 @@ struct native {
 	struct fl_dialer dialer;
 	struct fl_link link;
 	struct fl_exchange_cache cache;
+	double answered_at;
 };
 
 static enum fl_code open_native(void **self, const struct fl_endpoint *endpoint, bool is_persistent,
@@ -39,6 +41,14 @@ static void close_native(void *self)
 	free(native);
 }
 
+/* Between calls, a link is readable only if the server is closing it. Right after an answer that
+ * is too unlikely to be worth a system call, which is a twentieth of a small collective. */
+static bool is_linked(struct native *native)
+{
+	return native->link.fd >= 0 && (fl_monotonic() < native->answered_at + JUST_ANSWERED ||
+					!fl_link_wait(&native->link, POLLIN, 0));
+}
+
 /* Retry after a broken link, but only a call with a seq. Any other may have been committed without
  * our knowing, and its repeat would then join the group's next collective. */
 static enum fl_code call_native(void *self, const struct fl_call *call, struct fl_payload *payload,
@@ -53,8 +63,7 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 		struct fl_exchange exchange = { &native->link, &native->cache, call,
 						payload,       sink,	       receipt };
 
-		/* Between calls, a link is readable only if the server is closing it. */
-		if (native->link.fd < 0 || fl_link_wait(&native->link, POLLIN, 0)) {
+		if (!is_linked(native)) {
 			fl_link_close(&native->link);
 			FL_TRY(fl_dial(&native->dialer, &native->link, err));
 		}
@@ -63,6 +72,7 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 		const double start = fl_monotonic();
 		const enum fl_code code = fl_exchange_run(&exchange, err);
 
+		native->answered_at = fl_monotonic();
 		if (code != FL_OK || exchange.parts[1].iov_len > 0)
 			fl_link_close(&native->link);
 		if (code == FL_OK || exchange.is_local_error)

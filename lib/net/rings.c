@@ -1,6 +1,7 @@
 #include "net/rings.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include "record/field.h"
 
 #define SEGMENT_SIZE (2 * FL_RING_SIZE)
+#define CACHE_LINE 64
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 /* The first ring carries the caller's bytes. */
@@ -65,9 +67,20 @@ char *fl_rings_put(struct fl_rings *rings, size_t *size)
 	return advance(rings->outgoing, &rings->put, fl_rings_room(rings), size);
 }
 
-const char *fl_rings_take(struct fl_rings *rings, size_t *size)
+/* The copy goes a cache line at a time. For long ones glibc uses `rep movsb`, which AMD's CPUs run
+ * five times slower when `to` lies just past a page's start, as a large malloc does. */
+size_t fl_rings_take(struct fl_rings *rings, char *to, size_t size)
 {
-	return advance(rings->incoming, &rings->taken, rings->announced - rings->taken, size);
+	const char *from =
+		advance(rings->incoming, &rings->taken, rings->announced - rings->taken, &size);
+	size_t done = 0;
+
+	for (; size - done >= CACHE_LINE; done += CACHE_LINE) {
+		memcpy(to + done, from + done, CACHE_LINE);
+		atomic_signal_fence(memory_order_seq_cst); /* Or a compiler may join the copies. */
+	}
+	memcpy(to + done, from + done, size - done);
+	return size;
 }
 
 enum fl_code fl_rings_hear(struct fl_rings *rings, const struct fl_record *line, uint64_t *shared,

@@ -7,7 +7,7 @@
 
 #include "record/record.h"
 
-#define FL_RING_SIZE ((size_t)1 << 20)
+#define FL_RING_SIZE ((size_t)512 << 10) /* Larger rings fall out of the cache. */
 /* Fewer bytes cross a socket before a segment is made. */
 #define FL_WORTH_RINGS ((uint64_t)2 << 20)
 
@@ -30,10 +30,10 @@ static inline size_t fl_rings_room(const struct fl_rings *rings)
 	return FL_RING_SIZE - (size_t)(rings->put - rings->freed);
 }
 
-/* Where the next bytes are put, or taken. Both cut *size to what is possible in one piece, and
- * count that much as done. */
+/* Where the next bytes are put. This cuts *size to what fits in one piece, and counts it as put. */
 char *fl_rings_put(struct fl_rings *rings, size_t *size);
-const char *fl_rings_take(struct fl_rings *rings, size_t *size);
+/* Copy out up to `size` of the announced bytes, and return how many. */
+size_t fl_rings_take(struct fl_rings *rings, char *to, size_t size);
 
 /* Take in a data line's shared= and freed=. *shared is the first. */
 enum fl_code fl_rings_hear(struct fl_rings *rings, const struct fl_record *line, uint64_t *shared,

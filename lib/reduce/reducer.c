@@ -91,12 +91,10 @@ bool fl_reduce_block_wide(struct fl_reducer *reducer, enum fl_dtype dtype,
 bool fl_reduce_clipped_quickly(const struct fl_reducer *reducer, const struct fl_updates *updates,
 			       const double *factors, double *out)
 {
-	const struct fl_kernels *kernels = fl_kernels();
 	const struct fl_weights *weights = reducer->is_weighted ? &reducer->weights : NULL;
 
-	if (reducer->method.rule->reduce != fl_mean)
-		return false;
-	kernels->quick_clipped_sum(out, updates, factors, weights ? weights->scaled : NULL);
-	kernels->divide(out, updates->count, weights ? weights->total : (double)reducer->n);
-	return kernels->fit(out, updates->count, FL_F64);
+	return reducer->method.rule->reduce == fl_mean &&
+	       fl_kernels()->quick_clipped_mean(out, updates, factors,
+						weights ? weights->scaled : NULL,
+						weights ? weights->total : (double)reducer->n);
 }

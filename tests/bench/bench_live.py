@@ -98,25 +98,29 @@ WAYS: dict[str, Callable[[Case], float]] = {
 }
 
 
-def compare(report: Report, case: Case, targets: dict[str, float]) -> None:
-    """The ways take turns. Those that no target depends on run once."""
+def compare(report: Report, case: Case, targets: dict[tuple[str, str], float]) -> None:
+    """A target is for one way over another. The ways take turns, and those without one run once."""
     runs: dict[str, list[float]] = {way: [] for way in WAYS}
     for turn in range(5 if targets else 1):
         for way, measure in WAYS.items():
-            if turn == 0 or way in ("MPI TCP", *targets):
+            if turn == 0 or any(way in pair for pair in targets):
                 runs[way].append(measure(case))
     medians = {way: statistics.median(seconds) for way, seconds in runs.items()}
     scale, unit = (1e3, "ms") if case.size >= MIB else (1e6, "us")
     for way, seconds in medians.items():
         ratio = seconds / medians["MPI TCP"]
         report.row(f"{case}: {way}", f"{seconds * scale:9.1f} {unit} {ratio:6.2f}x")
-    for way, target in targets.items():
-        report.at_most(f"{case}: {way} / MPI TCP", medians[way] / medians["MPI TCP"], target)
+    for (way, peer), target in targets.items():
+        report.at_most(f"{case}: {way} / {peer}", medians[way] / medians[peer], target)
 
 
 def measure_targets(report: Report) -> None:
-    compare(report, Case("allreduce", 64 * MIB, 4), {"Unix": 0.7, "TCP": 1.3})
-    compare(report, Case("allreduce", 8, 8), {"Unix": 1})
+    compare(
+        report,
+        Case("allreduce", 64 * MIB, 4),
+        {("Unix", "MPI shared memory"): 0.5, ("Unix", "MPI TCP"): 0.7, ("TCP", "MPI TCP"): 1.3},
+    )
+    compare(report, Case("allreduce", 8, 8), {("Unix", "MPI TCP"): 1})
 
 
 def measure_others(report: Report) -> None:
@@ -124,6 +128,7 @@ def measure_others(report: Report) -> None:
         Case("allreduce", 64 * MIB, 2),
         Case("allreduce", 64 * MIB, 8),
         Case("allreduce", 8, 2),
+        Case("allreduce", 8, 4),
         Case("broadcast", 64 * MIB, 4),
         Case("allgather", 64 * MIB, 4),
     ):

@@ -77,7 +77,7 @@ begin_call() {
 @test "a rank that claims more than its rings hold is refused, and the server goes on" {
 	models 2 w:F32:600000
 	serve
-	for ACT in shared=1048577 freed=1; do
+	for ACT in shared=524289 freed=1; do
 		begin_call
 		ends 65 1
 		matches "$(<1.err)" "*${ACT%=*}*"

@@ -3,6 +3,8 @@
 #include "reduce/kernel/kernels.h"
 
 #ifdef __x86_64__
+#include <float.h>
+
 #include "reduce/kernel/double8.h"
 
 FL_INLINE void add_norms_of(double *totals, const void *const *rows, size_t n, const void *origin,
@@ -44,10 +46,20 @@ FL_INLINE struct double8 add_clipped(struct double8 sum, double weight, double f
 	return add_weighted(sum, weight, to);
 }
 
-FL_INLINE void clipped_sum_as(double *sums, struct fl_updates updates, const double *factors,
-			      const double *weights, enum fl_dtype dtype)
+FL_INLINE __m256i store_mean(double *means, struct double8 sum, double divisor)
+{
+	const __m256d limit = _mm256_set1_pd(DBL_MAX);
+
+	sum = (struct double8){ sum.low / divisor, sum.high / divisor };
+	store(means, FL_F64, 0, sum);
+	return beyond(sum.low, limit) | beyond(sum.high, limit);
+}
+
+FL_INLINE bool clipped_mean_as(double *means, struct fl_updates updates, const double *factors,
+			       const double *weights, double divisor, enum fl_dtype dtype)
 {
 	const __m256d nothing = _mm256_set1_pd(-0.0);
+	__m256i bad = _mm256_setzero_si256();
 
 	for (size_t i = 0; i < updates.count; i += 16) {
 		const struct double8 from_a = load(updates.origin, dtype, i),
@@ -62,14 +74,15 @@ FL_INLINE void clipped_sum_as(double *sums, struct fl_updates updates, const dou
 			b = add_clipped(b, weight, factors[r], from_b,
 					load(updates.rows[r], dtype, i + 8));
 		}
-		store(sums, FL_F64, i, a);
-		store(sums, FL_F64, i + 8, b);
+		bad |= store_mean(means + i, a, divisor) | store_mean(means + i + 8, b, divisor);
 	}
+	return _mm256_testz_si256(bad, bad);
 }
 
-void fl_avx2_quick_clipped_sum(double *sums, const struct fl_updates *updates,
-			       const double *factors, const double *weights)
+bool fl_avx2_quick_clipped_mean(double *means, const struct fl_updates *updates,
+				const double *factors, const double *weights, double divisor)
 {
-	FL_FOR_FLOAT_TYPE(updates->dtype, clipped_sum_as(sums, *updates, factors, weights, TYPE));
+	FL_FOR_FLOAT_TYPE(updates->dtype,
+			  return clipped_mean_as(means, *updates, factors, weights, divisor, TYPE));
 }
 #endif

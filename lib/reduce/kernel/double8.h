@@ -104,6 +104,12 @@ FL_INLINE void store(void *to, enum fl_dtype dtype, size_t i, struct double8 val
 	}
 }
 
+FL_INLINE __m256i beyond(__m256d values, __m256d limit)
+{
+	return (__m256i)_mm256_cmp_pd(_mm256_andnot_pd(_mm256_set1_pd(-0.0), values), limit,
+				      _CMP_NLE_UQ);
+}
+
 FL_INLINE struct double8 add_weighted(struct double8 sum, double weight, struct double8 term)
 {
 	return (struct double8){ sum.low + weight * term.low, sum.high + weight * term.high };

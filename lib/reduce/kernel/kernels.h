@@ -59,10 +59,11 @@ struct fl_kernels {
 			     size_t width, enum fl_dtype dtype, size_t count);
 	/* widen and add_distances in one loop. It may be NULL. */
 	void (*quick_norms)(double *totals, const struct fl_updates *updates);
-	/* widen, draw_towards where a factor is below 1, and add_rows from zero, in one loop.
-	 * `weights` is NULL for ones. It is NULL where quick_norms is. */
-	void (*quick_clipped_sum)(double *sums, const struct fl_updates *updates,
-				  const double *factors, const double *weights);
+	/* widen, draw_towards where a factor is below 1, add_rows from zero, and divide, in one
+	 * loop. `weights` is NULL for ones. False unless all means are finite. It comes with
+	 * quick_norms. */
+	bool (*quick_clipped_mean)(double *means, const struct fl_updates *updates,
+				   const double *factors, const double *weights, double divisor);
 	void (*widen)(double *values, const void *row, enum fl_dtype dtype, size_t count);
 	/* Round values that `fit` to a float type. */
 	void (*narrow)(void *row, const double *values, enum fl_dtype dtype, size_t count);
@@ -110,8 +111,8 @@ extern const struct fl_kernels fl_portable_kernels;
 /* On x86-64 only. The upgrade replaces those AVX2 kernels that are faster with AVX-512. */
 extern const struct fl_kernels fl_avx2_kernels;
 void fl_avx2_quick_norms(double *totals, const struct fl_updates *updates);
-void fl_avx2_quick_clipped_sum(double *sums, const struct fl_updates *updates,
-			       const double *factors, const double *weights);
+bool fl_avx2_quick_clipped_mean(double *means, const struct fl_updates *updates,
+				const double *factors, const double *weights, double divisor);
 void fl_avx2_add_normals(double *values, const uint64_t *bits, double sigma, size_t count);
 void fl_avx2_apply_signs(double *values, const uint64_t *bits, double factor, size_t count);
 void fl_avx2_hadamard(double *values, size_t count);

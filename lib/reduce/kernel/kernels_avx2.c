@@ -35,12 +35,6 @@ static void narrow(void *row, const double *values, enum fl_dtype dtype, size_t 
 				count - whole);
 }
 
-FL_INLINE __m256i beyond(__m256d values, __m256d limit)
-{
-	return (__m256i)_mm256_cmp_pd(_mm256_andnot_pd(_mm256_set1_pd(-0.0), values), limit,
-				      _CMP_NLE_UQ);
-}
-
 static bool fit(const double *values, size_t count, enum fl_dtype dtype)
 {
 	const __m256d limit = _mm256_set1_pd(fl_largest_finite(dtype));
@@ -338,7 +332,7 @@ const struct fl_kernels fl_avx2_kernels = {
 	.quick_mean = quick_mean,
 	.quick_window = quick_window,
 	.quick_norms = fl_avx2_quick_norms,
-	.quick_clipped_sum = fl_avx2_quick_clipped_sum,
+	.quick_clipped_mean = fl_avx2_quick_clipped_mean,
 	.widen = widen,
 	.narrow = narrow,
 	.fit = fit,

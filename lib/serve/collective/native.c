@@ -90,10 +90,10 @@ static void tell_freed(struct caller *caller)
 static void read_ring(struct caller *caller)
 {
 	while (caller->wanted_size > 0 && caller->rings.taken < caller->rings.announced) {
-		size_t size = caller->wanted_size;
-		const char *bytes = fl_rings_take(&caller->rings, &size);
+		const size_t size =
+			fl_rings_take(&caller->rings, caller->wanted, caller->wanted_size);
 
-		caller->wanted = mempcpy(caller->wanted, bytes, size);
+		caller->wanted += size;
 		if ((caller->wanted_size -= size) == 0)
 			fl_participant_filled(&caller->member);
 	}
