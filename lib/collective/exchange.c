@@ -136,9 +136,11 @@ static enum fl_code send_some(struct fl_exchange *exchange, struct fl_error *err
 	if (!is_in_data_line(exchange))
 		FL_TRY((exchange->rings.segment ? start_ring_line : start_data_line)(exchange,
 										     err));
-	if (fl_link_write(exchange->link, exchange->parts, 2, &sent, err) != FL_OK)
-		return fl_link_read_error(exchange->link, err);
-	fl_parts_advance(exchange->parts, 2, sent);
+	/* The server may have committed and then gone, so its last lines say how the call ends. */
+	exchange->cannot_write =
+		fl_link_write(exchange->link, exchange->parts, 2, &sent, err) != FL_OK;
+	if (!exchange->cannot_write)
+		fl_parts_advance(exchange->parts, 2, sent);
 	return FL_OK;
 }
 
@@ -349,14 +351,14 @@ static enum fl_code transfer(struct fl_exchange *exchange, struct fl_error *err)
 	bool in_data = false;
 
 	while (!exchange->is_committed) {
-		const bool has_more = has_more_to_send(exchange);
+		const bool has_more = !exchange->cannot_write && has_more_to_send(exchange);
 		const int ready = fl_link_wait(exchange->link, has_more ? POLLIN | POLLOUT : POLLIN,
 					       fl_monotonic() + wait_limit(exchange));
 
 		if (!ready)
 			return fl_fail(err, FL_ELATER, "the server has not answered for %gs",
 				       wait_limit(exchange));
-		if (ready & POLLOUT)
+		if (has_more && ready & POLLOUT)
 			FL_TRY(send_some(exchange, err));
 		if (ready & POLLIN)
 			FL_TRY(receive_some(exchange, &in_data, err));

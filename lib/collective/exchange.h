@@ -27,7 +27,7 @@ struct fl_exchange {
 	bool is_local_error; /* The payload or the sink failed, so the message has its prefix. */
 	struct iovec parts[2]; /* What is left to write of a data line and its bytes. */
 	uint64_t attempt, to_send, sent;
-	bool has_begun, is_committed;
+	bool has_begun, is_committed, cannot_write;
 	uint64_t length, received;
 	struct fl_rings rings;
 	bool is_newly_mapped; /* The server has yet to hear that. */

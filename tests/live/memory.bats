@@ -74,6 +74,14 @@ begin_call() {
 	same "$(<1.out)" $'mapped\nsealed\ncommitted'
 }
 
+@test "a rank that never reads cannot make the server's lines pile up" {
+	models 1 w:F32:600000
+	serve
+	ACT=flood begin_call
+	ends 65 1
+	matches "$(<1.err)" "ring-rank: *shared*"
+}
+
 @test "a rank that claims more than its rings hold is refused, and the server goes on" {
 	models 2 w:F32:600000
 	serve

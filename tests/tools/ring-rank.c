@@ -2,6 +2,7 @@
  *
  *   ring-rank freeze       do nothing more
  *   ring-rank rewrite      try to resize the segment, and change it all the time until the commit
+ *   ring-rank flood        announce bytes of an earlier attempt 100,000 times before reading
  *   ring-rank KEY=VALUE    send a data line with this field
  *
  * The server is FL_SERVER's. */
@@ -97,10 +98,13 @@ static enum fl_code misbehave(struct fl_link *link, const char *act, struct fl_e
 	say("mapped");
 	while (fl_text_is(act, "freeze"))
 		pause();
-	if (!fl_text_is(act, "rewrite")) {
+	for (int i = 0; i < 100000 && fl_text_is(act, "flood"); i++)
+		FL_TRY(send_text(link, fl_format("kind=data attempt=0 shared=%zu\n", FL_RING_SIZE),
+				 err));
+	if (strchr(act, '='))
 		FL_TRY(send_text(link, fl_format("kind=data attempt=1 %s\n", act), err));
-		return receive(link, &line, err);
-	}
+	while (!fl_text_is(act, "rewrite"))
+		FL_TRY(receive(link, &line, err));
 	if (ftruncate(fd, 0) != 0 && ftruncate(fd, 4 * FL_RING_SIZE) != 0)
 		say("sealed");
 	pthread_create(&thread, NULL, rewrite, rings.segment);
@@ -117,7 +121,7 @@ int main(int argc, char **argv)
 	struct fl_error err;
 
 	if (argc != 2)
-		fl_cli_usage("freeze, rewrite or KEY=VALUE");
+		fl_cli_usage("freeze, rewrite, flood or KEY=VALUE");
 
 	enum fl_code code = fl_dialer_open(&dialer, &endpoint, false, &err);
 

@@ -74,9 +74,10 @@ static void read_data(struct caller *caller)
 		fl_connection_hold(caller->connection);
 }
 
+/* A caller that does not read is not told, or it could make these lines pile up. */
 static void tell_freed(struct caller *caller)
 {
-	if (!fl_rings_should_tell(&caller->rings))
+	if (!fl_rings_should_tell(&caller->rings) || fl_connection_is_full(caller->connection))
 		return;
 
 	struct fl_buffer *line = fl_connection_lines(caller->connection);
@@ -283,6 +284,7 @@ static void on_drained(void *self)
 {
 	struct caller *caller = self;
 
+	tell_freed(caller);
 	if (has_room(caller))
 		fl_participant_drained(&caller->member);
 }
