@@ -77,6 +77,14 @@ error_is() {
 	tied new.pt 3 4
 	pack base.pt 2 new.pt | unpack base.pt - -o back.pt
 	same "$(flat back.pt head) $(storages back.pt)" "3 4 1"
+	for name in base new; do
+		printf %b "}(U\\x03emb$(tensor 0 128 1)U\\x04head$(tensor 0 128 1)u." | sed 's/cpuK\x02/cpuK\x80/g' | checkpoint -0
+		make-model --seed ${#name} values.raw :F32:128
+		cp values.raw a/data/0
+		zip -q -0 m.pt a/data/0
+		mv m.pt $name.pt
+	done
+	pack base.pt 2 --plain head new.pt | unpack base.pt - | fl-model diff - new.pt
 }
 
 @test "fl-allreduce takes packs beside plain files, and their errors average out" {

@@ -19,13 +19,19 @@ enum record_kind {
 	RECORD_KINDS
 };
 
+/* What tied tensors share. */
+struct storage {
+	size_t first; /* One more than the index of the tensor that was written for it, or 0. */
+	bool is_exact; /* One of its tensors must not be quantised. */
+};
+
 /* The state of writing. */
 struct encoder {
 	struct fl_pack_writer *writer;
 	struct fl_model *model;
 	const struct fl_packing *packing;
 	struct fl_patterns statistics;
-	size_t *first_tied; /* For each storage, one more than its first tensor's index, or 0. */
+	struct storage *storages;
 	uint64_t block; /* The next block's number, which chooses its random signs. */
 };
 
@@ -119,17 +125,15 @@ static enum fl_code write_record(struct encoder *encoder, size_t index, struct f
 		return FL_OK;
 	}
 
-	size_t *tied = &encoder->first_tied[held.storage];
+	struct storage *storage = &encoder->storages[held.storage];
+	const bool quantises = !storage->is_exact;
 
-	if (*tied) {
+	if (storage->first) {
 		fl_add_le(pending, TIED, 1);
-		fl_add_le(pending, *tied - 1, 4);
+		fl_add_le(pending, storage->first - 1, 4);
 		return FL_OK;
 	}
-
-	const bool quantises = may_quantise(encoder, tensor, held.dtype);
-
-	*tied = index + 1;
+	storage->first = index + 1;
 	fl_add_le(pending, quantises ? QUANTISED : EXACT, 1);
 	fl_add_le(pending, held.dtype, 1);
 	return quantises ? write_quantised(encoder, index, held, err) :
@@ -146,11 +150,18 @@ enum fl_code fl_quantised_write(struct fl_pack_writer *writer, struct fl_model *
 
 	for (size_t i = 0; i < count; i++)
 		storages = FL_MAX(storages, fl_model_holding(model, i).storage + 1);
-	encoder.first_tied = fl_alloc(storages, sizeof(size_t));
+	encoder.storages = fl_alloc(storages, sizeof(*encoder.storages));
 	fl_default_plain(&encoder.statistics);
+	for (size_t i = 0; i < count; i++) {
+		const struct fl_holding held = fl_model_holding(model, i);
+
+		if (held.is_present &&
+		    !may_quantise(&encoder, &fl_model_layout(model)->tensors[i], held.dtype))
+			encoder.storages[held.storage].is_exact = true;
+	}
 	for (size_t i = 0; i < count && code == FL_OK; i++)
 		code = write_record(&encoder, i, err);
-	free(encoder.first_tied);
+	free(encoder.storages);
 	return code == FL_OK ? fl_model_verify(model, err) : code;
 }
 

@@ -79,12 +79,17 @@ enum fl_code fl_pack_writer_drain(struct fl_pack_writer *writer, struct fl_error
 	return writer->pending.size < FL_BLOCK_SIZE ? FL_OK : write_pending(writer, err);
 }
 
-/* A plane that zstd cannot shrink is stored, which its size tells. */
+/* A plane that zstd cannot shrink is stored, which its size tells. Differences seldom repeat, so
+ * for them the least search for matches is both quicker and smaller. */
 static enum fl_code write_plane(struct fl_pack_writer *writer, const unsigned char *plane,
-				size_t count, struct fl_error *err)
+				size_t count, bool of_differences, struct fl_error *err)
 {
+	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, 1);
+	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_minMatch, of_differences ? 7 : 0);
+	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_hashLog, of_differences ? 6 : 0);
+
 	const size_t size =
-		ZSTD_compressCCtx(writer->zstd, writer->frame.packed, PACKED_MAX, plane, count, 1);
+		ZSTD_compress2(writer->zstd, writer->frame.packed, PACKED_MAX, plane, count);
 
 	if (ZSTD_isError(size))
 		fl_out_of_memory();
@@ -96,7 +101,7 @@ static enum fl_code write_plane(struct fl_pack_writer *writer, const unsigned ch
 
 enum fl_code fl_pack_write_bytes(struct fl_pack_writer *writer, size_t count, struct fl_error *err)
 {
-	return write_plane(writer, writer->frame.elements, count, err);
+	return write_plane(writer, writer->frame.elements, count, false, err);
 }
 
 enum fl_code fl_pack_write_elements(struct fl_pack_writer *writer, size_t tensor,
@@ -109,7 +114,7 @@ enum fl_code fl_pack_write_elements(struct fl_pack_writer *writer, size_t tensor
 	FL_TRY(load_origin(frame, &writer->head, writer->base, tensor, dtype, first, count, err));
 	fl_kernels()->split_planes(frame->planes, frame->elements, frame->origin, width, count);
 	for (size_t i = 0; i < width; i++)
-		FL_TRY(write_plane(writer, frame->planes + i * FL_FRAME, count, err));
+		FL_TRY(write_plane(writer, frame->planes + i * FL_FRAME, count, true, err));
 	return FL_OK;
 }
 
