@@ -92,7 +92,7 @@ moved() {
 	here plain --workflow fedbuff --simulate --buffer 1
 	here rough --workflow fedbuff --simulate --buffer 1 --compress 4
 	fl-model diff --tolerance 1e-4 {plain,rough}/last.npz
-	here own --compress 2 --reduce 'fl-allreduce --base "$FL_MODEL" --from - -o "$FL_OUTPUT"'
+	here own --compress 2 --plain n --reduce 'fl-allreduce --base "$FL_MODEL" --from - -o "$FL_OUTPUT"'
 	here usual --compress 2 --only w
 	cmp {own,usual}/last.npz
 	serve

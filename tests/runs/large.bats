@@ -26,6 +26,15 @@ begin() {
 	start_training "${PLAN[@]}" "$@"
 }
 
+# Start a run, and pause it while the server gets a's update.
+hold_update() {
+	begin "$@"
+	tick b
+	eventually has_orders a
+	kill -STOP "$RUN_PID"
+	once a
+}
+
 # Start a run, and stop once the coordinator has a's update.
 take_first_update() {
 	begin "$@"
@@ -59,11 +68,7 @@ take_first_update() {
 
 @test "NaN anywhere in a large update is named, although its bytes were only surveyed" {
 	use_large safetensors
-	begin
-	tick b
-	eventually has_orders a
-	kill -STOP "$RUN_PID"
-	once a
+	hold_update
 	good=$(item 'from=a model=')
 	cp a.safetensors bad
 	printf '\0\0\300\177' | dd of=bad bs=1 seek=$(($(stat -c %s bad) - 400)) conv=notrunc status=none
@@ -86,13 +91,45 @@ take_first_update() {
 	cmp mean.safetensors out/last.safetensors
 }
 
+@test "an update whose header is damaged in the spool is not blamed on its site" {
+	use_large safetensors
+	hold_update --quorum 1
+	file=$(item 'from=a model=')
+	printf X | dd of="${file/items/payloads}" bs=1 seek=8 conv=notrunc status=none
+	kill -CONT "$RUN_PID"
+	sites a b
+	ends_with 0 "$RUN_PID"
+	cmp mean.safetensors out/last.safetensors
+}
+
+@test "a --reduce hook gets no links to the spool" {
+	use_large npz
+	serve
+	sites a b
+	train "${PLAN[@]}" --reduce 'stat -c %h $(sed "s/.* model=\([^ ]*\).*/\1/") >links; cp mean.npz "$FL_OUTPUT"'
+	same "$(xargs <links)" "1 1"
+}
+
+@test "folders with the same weights and other side files are fetched without trouble" {
+	make-model first/ w:F32:1100000=0
+	echo '{}' >first/config.json
+	for id in a b c; do
+		echo 'cp first/* "$FL_OUTPUT"; echo "{\"by\":\"$FL_ID\"}" >"$FL_OUTPUT/config.json"; echo samples=1; exit' >$id.hook
+	done
+	serve
+	for id in a b c; do once $id; done
+	FIRST=first start_training --sites a,b,c --rounds 1 --deliver none
+	for id in a b c; do eventually has_orders $id; done
+	kill -STOP "$RUN_PID"
+	for id in a b c; do once $id; done
+	kill -CONT "$RUN_PID"
+	ends_with 0 "$RUN_PID"
+	run -1 grep 'sending again' run.err
+}
+
 @test "a server that is killed keeps a payload that lies apart, and drops one without its item" {
 	use_large npz
-	begin
-	tick b
-	eventually has_orders a
-	kill -STOP "$RUN_PID"
-	once a
+	hold_update
 	end "$FL_SERVER_PID"
 	touch spool/mail/payloads/999
 	serve

@@ -19,7 +19,6 @@
 #define DIAL_TIMEOUT 5.0
 #define LONGEST_DIAL 30.0 /* A request to stop is not seen during a dial. */
 #define CLOSING_TIMEOUT 1.0
-#define GRACE 1.0 /* Seconds past a stop or a deadline, in which short exchanges can end. */
 
 static double patience_of(const struct fl_mail *mail)
 {
@@ -98,7 +97,7 @@ static enum fl_code on_wait(void *context, int events, struct fl_error *err)
 	if (mail->stopped_at == INFINITY && fl_is_readable(mail->stop))
 		mail->stopped_at = now;
 	mail->was_cut_off =
-		now > fmax(fmin(mail->stopped_at, mail->cut_off), mail->connected_at) + GRACE;
+		now > fmax(fmin(mail->stopped_at, mail->cut_off), mail->connected_at) + mail->grace;
 	if (mail->was_cut_off)
 		return fl_fail(err, FL_ELATER,
 			       "stopped during a transfer; the same command goes on");
@@ -140,7 +139,8 @@ enum fl_code fl_mail_open(struct fl_mail *mail, const struct fl_endpoint *endpoi
 				  .link = FL_LINK_CLOSED,
 				  .beat = LEAST_PATIENCE,
 				  .stopped_at = INFINITY,
-				  .cut_off = INFINITY };
+				  .cut_off = INFINITY,
+				  .grace = FL_MAIL_GRACE };
 	fl_wire_request(&mail->greeting, "mailbox");
 	fl_buffer_printf(&mail->greeting, " %s\n", fields);
 	FL_TRY(fl_dialer_open(&mail->dialer, endpoint, false, err));

@@ -11,6 +11,10 @@
 #include "net/dial.h"
 #include "net/mail_item.h"
 
+#define FL_MAIL_GRACE                                                               \
+	1.0 /* Seconds past a stop or a deadline, in which short exchanges can end. \
+	     */
+
 struct fl_mail {
 	struct fl_dialer dialer;
 	struct fl_buffer greeting;
@@ -28,6 +32,7 @@ struct fl_mail {
 	int stop; /* As given to fl_mail_connect. */
 	double stopped_at; /* When `stop` was first seen to be readable. */
 	double cut_off; /* As given to fl_mail_cut_off_at. */
+	double grace; /* FL_MAIL_GRACE, unless it is changed after opening. */
 	_Atomic bool was_cut_off; /* The link was ended because of `stop` or `cut_off`. */
 	/* The server ended it with FL_ELATER, as when another took our place. */
 	_Atomic bool was_turned_away;

@@ -114,9 +114,11 @@ static struct fl_model_request request_update(const struct fl_dispatch *dispatch
 		request_for(dispatch, &pending->result.model, pending->task->site);
 
 	request.difference = fl_update_difference(pending->task, request.label);
-	/* An update that came before and has gone was damaged. If it was linked, the server's file
-	 * is damaged too, which only fetching its bytes shows. */
-	request.may_link = !fl_store_survey(dispatch->run->store, request.label);
+	/* A hook could write through a link. And an update that came before and has gone was
+	 * damaged: if it was linked, so is the server's file, which only fetching its bytes shows.
+	 */
+	request.may_link = !dispatch->run->plan->hooks[FL_HOOK_REDUCE] &&
+			   !fl_store_survey(dispatch->run->store, request.label);
 	return request;
 }
 
@@ -141,7 +143,7 @@ static bool has_large_input(const struct fl_store *store, const struct fl_task *
 	return is_large;
 }
 
-/* Two sites may have made the same update, which must not be written twice at once. */
+/* Two sites may have made the same weights, whose parts have one name in the store. */
 bool fl_dispatch_fetch_update(struct fl_dispatch *dispatch, struct fl_pending_task *pending)
 {
 	const struct fl_store *store = dispatch->run->store;
@@ -153,8 +155,8 @@ bool fl_dispatch_fetch_update(struct fl_dispatch *dispatch, struct fl_pending_ta
 		return false;
 	TAILQ_FOREACH(other, &dispatch->pending, all)
 		if (other->fetch &&
-		    (++running == FETCHES_MAX ||
-		     fl_text_is(other->result.model.text, pending->result.model.text)))
+		    (++running == FETCHES_MAX || fl_label_checksum(&other->result.model) ==
+							 fl_label_checksum(&pending->result.model)))
 			return true;
 
 	const struct fl_model_request request = request_update(dispatch, pending);

@@ -144,6 +144,18 @@ struct waiting {
 	struct fl_result *result;
 };
 
+/* Past a round's deadline, a fetch gets the grace that a transfer on the first connection gets. */
+static bool wait_for_late_fetch(const struct remote *remote)
+{
+	const double cut_off = remote->runner.cut_off;
+	const struct fl_pending_task *pending;
+
+	TAILQ_FOREACH(pending, &remote->dispatch.pending, all)
+		if (pending->fetch && cut_off && fl_monotonic() >= cut_off)
+			return wait_for_news(remote, cut_off + FL_MAIL_GRACE);
+	return false;
+}
+
 static enum fl_code await_result(struct remote *remote, void *context, struct fl_error *err)
 {
 	const struct waiting *waiting = context;
@@ -152,7 +164,8 @@ static enum fl_code await_result(struct remote *remote, void *context, struct fl
 		FL_TRY(catch_up(remote, err));
 		if (take_result(remote, waiting->result))
 			return FL_OK;
-	} while (!remote->dispatch.has_news && wait_for_news(remote, waiting->deadline));
+	} while ((!remote->dispatch.has_news && wait_for_news(remote, waiting->deadline)) ||
+		 wait_for_late_fetch(remote));
 	remote->dispatch.has_news = false;
 	return FL_NO;
 }

@@ -87,7 +87,9 @@ static enum fl_code check_counts(const struct fl_plan *plan, struct fl_error *er
 static enum fl_code check_steering(const struct fl_plan *plan, struct fl_error *err)
 {
 	/* These say what updates hold, and the rest say how they are reduced. */
-	static const char *const for_updates[] = { "only", "except", "dtype", "compress", NULL };
+	const char *const for_updates[] = {
+		"only", "except", "dtype", "compress", plan->recipe.bits ? "plain" : NULL, NULL
+	};
 	const struct fl_select_options *select = &plan->select;
 	const char *reducing = fl_recipe_other_than(&plan->recipe, for_updates);
 
