@@ -140,7 +140,10 @@ def measure_release(report: Report) -> None:
             reads = statistics.median(run.reads for run in runs) / SITES
             report.row(f"100 MB, fl-run {way}, {name}", f"{seconds:9.3f} s, reads {reads:.2f} x")
         ratio = statistics.median(new.seconds / old.seconds for old, new in pairs)
-        report.at_most("  the median ratio of a pair", ratio, 0.6)
+        if is_apart:
+            report.row("  the median ratio of a pair", f"{ratio:9.3f} x")
+        else:
+            report.at_most("  the median ratio of a pair", ratio, 0.6)
         report.at_most("  fl-run's reads over what it receives", reads, 2)
 
 
@@ -190,8 +193,12 @@ def measure_pack(report: Report, dtype: str, mode: str, least: float | None) -> 
 
 def measure_packs(report: Report) -> None:
     fine_tune()
-    measure_pack(report, "f32", "lossless", 1.6)
-    measure_pack(report, "bf16", "lossless", 4)
+    for dtype, least in (("f32", 1.6), ("bf16", 4)):
+        measure_pack(report, dtype, "lossless", least)
+        for name in (f"base.{dtype}", f"1.{dtype}"):  # Few of the embeddings change in a step.
+            paths = f"{name}.safetensors", f"{name}-encoder.safetensors"
+            call("fl-model", "convert", "--only", "encoder.*", *paths)
+        measure_pack(report, f"{dtype}-encoder", "lossless", least)
     for mode in "421":
         measure_pack(report, "f32", mode, 15 if mode == "2" else None)
 

@@ -54,6 +54,7 @@ class Recipe:
     split: str = "devices"
     most_seconds: float | None = None
     least_final: float | None = None
+    plain: str = ""  # The recipe that differs from this one only by --compress.
 
     @property
     def rounds(self) -> int:
@@ -67,6 +68,7 @@ RECIPES = [
     Recipe("random-fedbuff-budgets", "random", BUDGETS),
     Recipe("oort-adagrad", "oort", ADAGRAD),
     Recipe("oort-nesterov", "oort", NESTEROV, most_seconds=65),
+    Recipe("oort-nesterov-2-bits", "oort", f"{NESTEROV} --compress 2", plain="oort-nesterov"),
     Recipe("oort-fedbuff", "oort", FEDBUFF, most_seconds=55),
     Recipe("oort-fedbuff-budgets", "oort", BUDGETS, most_seconds=28),
     Recipe("oort-fedbuff-patient", "oort", PATIENT),
@@ -172,8 +174,13 @@ def judge(report: Report, recipe: Recipe, trials: list[Trial]) -> None:
             recipe.name, seconds(trials) if has_arrived else math.inf, recipe.most_seconds, "s"
         )
     if recipe.least_final:
-        final = statistics.mean(trial.final or 0 for trial in trials)
-        report.at_least(f"{recipe.name}, at the end", 100 * final, 100 * recipe.least_final, "%")
+        report.at_least(
+            f"{recipe.name}, at the end", mean_final(trials), 100 * recipe.least_final, "%"
+        )
+
+
+def mean_final(trials: list[Trial]) -> float:
+    return 100 * statistics.mean(trial.final or 0 for trial in trials)
 
 
 def median_curve(trials: list[Trial]) -> list[tuple[float, float]]:
@@ -240,8 +247,11 @@ def main() -> None:
     results = {recipe.name: [Trial(recipe, seed) for seed in seeds] for recipe in recipes}
     report = Report("Time to 90% on the digits, simulated")
 
+    pairs = {recipe.name: recipe.plain for recipe in recipes if recipe.plain in results}
+
     def run(trial: Trial) -> None:
-        trial.run(bool(trial.recipe.least_final) or trial.seed in seeds[: options.final_seeds])
+        is_judged = trial.recipe.least_final or trial.recipe.name in (*pairs, *pairs.values())
+        trial.run(bool(is_judged) or trial.seed in seeds[: options.final_seeds])
 
     with scratch(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for split, seed in itertools.product({recipe.split for recipe in recipes}, seeds):
@@ -255,6 +265,9 @@ def main() -> None:
         report.at_least("oort", speed_up(results["oort"], results["random"]) * has_arrived, 1.5)
     for recipe in recipes:
         judge(report, recipe, results[recipe.name])
+    for name, plain in pairs.items():
+        loss = mean_final(results[plain]) - mean_final(results[name])
+        report.at_most(f"{name}, lost at the end", loss, 0.5, "pt")
     report.finish()
 
 
