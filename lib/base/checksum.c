@@ -60,7 +60,7 @@ void fl_hasher_free(struct fl_hasher *hasher)
 enum fl_code fl_checksum_fd(int fd, const char *name, uint64_t *checksum, struct fl_error *err)
 {
 	struct fl_hasher *hasher = fl_hasher_new(0);
-	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	char *block = fl_alloc_pages(FL_BLOCK_SIZE);
 	enum fl_code code = FL_OK;
 	size_t got = FL_BLOCK_SIZE;
 

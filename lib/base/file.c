@@ -147,7 +147,7 @@ void fl_start_writeback(int fd, uint64_t offset, size_t size)
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
 		     struct fl_error *err)
 {
-	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	char *block = fl_alloc_pages(FL_BLOCK_SIZE);
 	enum fl_code code;
 	size_t got;
 

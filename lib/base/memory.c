@@ -30,6 +30,11 @@ void *fl_resize(void *items, size_t count, size_t size)
 	return or_abort(reallocarray(items, count ? count : 1, size ? size : 1));
 }
 
+void *fl_alloc_pages(size_t size)
+{
+	return or_abort(memalign((size_t)getpagesize(), size ? size : 1));
+}
+
 void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size)
 {
 	if (items && needed <= *capacity)

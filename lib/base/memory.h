@@ -13,6 +13,9 @@ extern void (*fl_out_of_memory)(void);
 void *fl_alloc(size_t count, size_t size) FL_ALLOCATES;
 /* As reallocarray: what is added is not zeroed. */
 void *fl_resize(void *items, size_t count, size_t size) FL_ALLOCATES;
+/* A buffer to read files into, which starts on a page and is not zeroed. AMD's CPUs copy four times
+ * slower to a place just past the source's in its page, which is where a large malloc starts. */
+void *fl_alloc_pages(size_t size) FL_ALLOCATES;
 /* Room for at least `needed` items, growing *capacity by doubling. */
 void *fl_grow(void *items, size_t *capacity, size_t needed, size_t size) FL_ALLOCATES;
 char *fl_strdup(const char *text) FL_ALLOCATES;

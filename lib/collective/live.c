@@ -158,7 +158,7 @@ static enum fl_code commit_folder(const struct result *result, struct fl_error *
 static enum fl_code copy_range(int from, uint64_t offset, uint64_t size, const struct fl_output *to,
 			       struct fl_error *err)
 {
-	char *block = fl_resize(NULL, FL_MIN(FL_BLOCK_SIZE, size), 1);
+	char *block = fl_alloc_pages(FL_MIN(FL_BLOCK_SIZE, size));
 	enum fl_code code = FL_OK;
 
 	for (uint64_t done = 0; done < size && code == FL_OK; done += FL_BLOCK_SIZE) {

@@ -157,7 +157,7 @@ static enum fl_code copy_tensor(struct reduction *reduction, size_t index, char 
 static enum fl_code choose_shared(struct reduction *reduction, struct fl_error *err)
 {
 	const struct fl_layout *layout = fl_model_layout(reduction->model);
-	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	char *block = fl_alloc_pages(FL_BLOCK_SIZE);
 	enum fl_code code = FL_OK;
 
 	reduction->indices = fl_alloc(layout->count, sizeof(*reduction->indices));

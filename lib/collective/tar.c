@@ -26,7 +26,7 @@ static struct tar open_tar(struct archive *archive, const char *folder, const ch
 	struct tar tar = { .archive = archive,
 			   .folder = folder,
 			   .name = name,
-			   .block = fl_resize(NULL, FL_BLOCK_SIZE, 1),
+			   .block = fl_alloc_pages(FL_BLOCK_SIZE),
 			   .utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0) };
 
 	if (!archive)

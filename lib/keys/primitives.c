@@ -52,7 +52,7 @@ static enum fl_code hash_file(const char *path, struct fl_digest *digest, struct
 	FL_TRY(fl_open_input(path, &fd, err));
 
 	EVP_MD_CTX *hash = fl_sha256_begin();
-	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	char *block = fl_alloc_pages(FL_BLOCK_SIZE);
 	enum fl_code code;
 	size_t got;
 

@@ -117,7 +117,7 @@ static bool bind_parts(struct session *session, const X509 *sender, const EVP_PK
 
 static bool use_key(struct session *session, const unsigned char *key, bool sealing)
 {
-	session->chunk = fl_alloc(1, CHUNK_SIZE + TAG_SIZE);
+	session->chunk = fl_alloc_pages(CHUNK_SIZE + TAG_SIZE);
 	return (session->cipher = EVP_CIPHER_CTX_new()) &&
 	       EVP_CipherInit_ex(session->cipher, EVP_aes_256_gcm(), NULL, key, NULL, sealing);
 }

@@ -199,7 +199,7 @@ enum fl_code fl_file_read(const struct fl_file *file, uint64_t offset, size_t si
 enum fl_code fl_file_stream(const struct fl_file *file, uint64_t offset, uint64_t size,
 			    fl_block_taker *take, void *context, struct fl_error *err)
 {
-	char *block = fl_resize(NULL, FL_MIN(size, FL_BLOCK_SIZE), 1);
+	char *block = fl_alloc_pages(FL_MIN(size, FL_BLOCK_SIZE));
 	enum fl_code code = FL_OK;
 
 	for (uint64_t done = 0; code == FL_OK && done < size; done += FL_BLOCK_SIZE) {

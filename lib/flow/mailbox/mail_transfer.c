@@ -29,7 +29,7 @@ struct transfer {
 
 static struct transfer new_transfer(struct fl_mail *mail, const char *name, int fd)
 {
-	return (struct transfer){ mail, name, fd, .block = fl_resize(NULL, FL_BLOCK_SIZE, 1),
+	return (struct transfer){ mail, name, fd, .block = fl_alloc_pages(FL_BLOCK_SIZE),
 				  .hasher = fl_hasher_new(0) };
 }
 

@@ -142,7 +142,7 @@ static enum fl_code unpack_all(struct unpacker *unpacker, char *block, struct fl
 enum fl_code fl_zip_unpack(const struct fl_file *file, const struct fl_zip_member *member,
 			   struct fl_file *scratch, struct fl_error *err)
 {
-	char *block = fl_resize(NULL, FL_BLOCK_SIZE, 1);
+	char *block = fl_alloc_pages(FL_BLOCK_SIZE);
 	struct unpacker *unpacker = start(file, member);
 	const enum fl_code code = unpack_all(unpacker, block, scratch, err);
 

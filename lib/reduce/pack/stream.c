@@ -20,7 +20,7 @@ static const struct fl_stored_format pack_format = { "flpipe-pack", 1 };
 /* The pages that small elements do not need are never touched. */
 static struct fl_frame new_frame(void)
 {
-	unsigned char *memory = fl_alloc(1, 3 * FRAME_BYTES + PACKED_MAX);
+	unsigned char *memory = fl_alloc_pages(3 * FRAME_BYTES + PACKED_MAX);
 
 	return (struct fl_frame){ memory, memory + FRAME_BYTES, memory + 2 * FRAME_BYTES,
 				  memory + 3 * FRAME_BYTES };

@@ -333,7 +333,7 @@ static struct fl_upload *new_upload(struct fl_mail_peer *peer, const struct fl_m
 		.item = fl_mail_item_copy(item),
 		.fd = -1,
 		.hasher = fl_hasher_new(0),
-		.block = fl_resize(NULL, FL_MIN(item->length + 1, FL_BLOCK_SIZE), 1),
+		.block = fl_alloc_pages(FL_MIN(item->length + 1, FL_BLOCK_SIZE)),
 		.is_resumable = fl_connection_payload_left(peer->connection) == 0,
 	};
 	name_part(upload);
