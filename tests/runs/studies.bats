@@ -47,6 +47,21 @@ begin() {
 	same "$(head -n 3 order | xargs) $(wc -l <order)" "x y z 6"
 }
 
+@test "a task whose model is deleted while it waits gets that model again" {
+	serve
+	echo 'until [ -e go ]; do sleep 0.02; done' >a.hook
+	site a --queue
+	begin x --sites a --rounds 1
+	eventually test -s a.calls
+	echo 5 >first.txt
+	begin y --sites a --rounds 1
+	eventually test -e a.site/.fl-site/runs/y
+	rm "$(grep -lx 5 a.site/.fl-site/models/*)"
+	touch go
+	for pid in "${PIDS[@]}"; do wait "$pid"; done
+	same "$(<a.site/runs/y/last.txt)" 6
+}
+
 @test "results that go beyond --where get a warning, or go to the participants or to nobody" {
 	serve
 	site a region=north

@@ -13,6 +13,7 @@ struct fl_site_run {
 	struct fl_follower follower; /* For orders with a handout. It is not stored. */
 	uint32_t swept; /* The round in which the site last swept its models at the server. */
 	bool needs_review; /* Its task may be from before these orders came, and lack its models. */
+	bool had_inputs; /* The last fetching of its tasks' models went well. */
 	bool has_ended;
 	STAILQ_ENTRY(fl_site_run) all;
 };

@@ -10,6 +10,7 @@
 #include "flow/site/send.h"
 #include "flow/site/transfers.h"
 #include "flow/site/unattended.h"
+#include "flow/site/work.h"
 #include "flow/task/params.h"
 #include "net/wire.h"
 
@@ -94,6 +95,7 @@ static enum fl_code prepare(struct fl_site *site, struct fl_site_run *run, struc
 	for (size_t i = 0; i < orders->task_count && code == FL_OK; i++)
 		if (!fl_orders_finished(orders, orders->tasks[i]->name))
 			code = prepare_task(site, run, orders->tasks[i], &lacked, &why, err);
+	run->had_inputs = code == FL_OK && why.code == FL_OK;
 	if (code == FL_OK && why.code != FL_OK && orders->handout) {
 		struct fl_result failure = { orders->tasks[0]->name };
 
@@ -123,6 +125,8 @@ enum fl_code fl_site_follow_runs(struct fl_site *site, struct fl_error *err)
 
 		if (code != FL_NO)
 			FL_TRY(code == FL_OK ? take_up(site, run, err) : code);
+		else if (run->had_inputs && fl_site_lacks_inputs(site, run))
+			FL_TRY(prepare(site, run, err));
 		run = code == FL_NO ? STAILQ_NEXT(run, all) : STAILQ_FIRST(&site->folder.runs);
 	}
 	return FL_OK;

@@ -9,5 +9,5 @@ enum fl_code fl_site_take_notice(struct fl_site *site, struct fl_error *err) FL_
 /* Send each result that has not been sent. FL_NO if a model was lost, so that its task's inputs
  * were fetched, and it is to be done again. */
 enum fl_code fl_site_send_results(struct fl_site *site, struct fl_error *err) FL_MUST_USE;
-/* Catch up with the unattended runs, and fetch what their new tasks need. */
+/* Catch up with the unattended runs, and fetch what their new tasks need, or any task has lost. */
 enum fl_code fl_site_follow_runs(struct fl_site *site, struct fl_error *err) FL_MUST_USE;

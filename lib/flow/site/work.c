@@ -34,6 +34,14 @@ static const struct fl_task *first_ready(const struct fl_site *site, const struc
 	return NULL;
 }
 
+bool fl_site_lacks_inputs(const struct fl_site *site, const struct fl_site_run *run)
+{
+	for (size_t i = 0; i < run->orders.task_count; i++)
+		if (is_wanted(run, run->orders.tasks[i]) && !has_inputs(site, run->orders.tasks[i]))
+			return true;
+	return false;
+}
+
 static enum fl_code send_word(struct fl_site *site, const struct fl_site_run *run,
 			      struct fl_site_word word, struct fl_error *err)
 {

@@ -19,3 +19,5 @@ enum fl_code fl_site_worker_review(struct fl_site_worker *worker, struct fl_erro
 /* Work until the task ends, and store its result. FL_NO as for the runner's `next`. */
 enum fl_code fl_site_worker_wait(struct fl_site_worker *worker, double deadline,
 				 struct fl_error *err) FL_MUST_USE;
+/* Whether a task of the run cannot begin, because one of its models is not in the store. */
+bool fl_site_lacks_inputs(const struct fl_site *site, const struct fl_site_run *run);
