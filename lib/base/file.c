@@ -385,7 +385,8 @@ enum fl_code fl_remove_tree(const char *path, struct fl_error *err)
 
 static void *close_last_use(void *fd)
 {
-	close((int)(intptr_t)fd);
+	fl_close(fd);
+	free(fd);
 	return NULL;
 }
 
@@ -393,17 +394,19 @@ static void *close_last_use(void *fd)
 int fl_unlink_quickly(const char *path)
 {
 	struct stat status;
-	int fd = lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-				 status.st_size >= LARGE_FILE ?
-			 open(path, O_PATH | O_CLOEXEC) :
-			 -1;
+	const bool is_large = lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+			      status.st_size >= LARGE_FILE;
+	int *fd = fl_alloc(1, sizeof(*fd));
+
+	*fd = is_large ? open(path, O_PATH | O_CLOEXEC) : -1;
+
 	const int result = unlink(path), cause = errno;
 	pthread_t thread;
 
-	if (fd >= 0 && pthread_create(&thread, NULL, close_last_use, (void *)(intptr_t)fd) == 0)
+	if (*fd >= 0 && pthread_create(&thread, NULL, close_last_use, fd) == 0)
 		pthread_detach(thread);
 	else
-		fl_close(&fd);
+		close_last_use(fd);
 	errno = cause;
 	return result;
 }

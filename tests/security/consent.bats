@@ -73,8 +73,9 @@ is_connected() { eventually server_shows "id=$1 online=yes connected=yes"; }
 
 	# A file with the right label stands for a model that has the XXH3 of the admin's.
 	order lead.kit
-	echo 666 >"a.site/.fl-site/models/$(ls out/.models/fedavg)"
-	refused "altered: it is not the model that the admin signed"
+	# It is put there after the site's start, which would drop it.
+	matches "$(once a --allow-admins lead --approve "echo 666 >a.site/.fl-site/models/$(ls out/.models/fedavg)" 2>&1)" \
+		"*altered: it is not the model that the admin signed*"
 	[[ ! -e a.calls ]]
 }
 

@@ -23,7 +23,7 @@ struct fl_model_request {
 				   struct fl_error *err);
 	void *context;
 	struct fl_difference difference; /* Tried first. If that fails, the whole model is. */
-	bool may_be_lost; /* It is not synced, so the caller must check it after a restart. */
+	bool may_be_lost; /* If large it is not synced, so check it after a restart. */
 	bool may_link; /* Its maker has it too, so it may share its file with the server's spool. */
 };
 

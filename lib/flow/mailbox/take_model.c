@@ -153,7 +153,8 @@ static enum fl_code arrive(struct arrival *arrival, struct fl_error *err)
 		FL_TRY(request->on_arrival(request->context, arrival->path, request->label, err));
 	fl_store_keep_survey(&store, request->label, arrival->survey);
 	arrival->survey = NULL;
-	store.flags |= will_sync(arrival) ? 0 : FL_OUTPUT_NO_SYNC;
+	if (request->may_be_lost && fl_is_large_model(arrival->path))
+		store.flags |= FL_OUTPUT_NO_SYNC;
 	return fl_store_adopt_own(&store, arrival->path, request->label, err);
 }
 

@@ -2,13 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/folder.h"
 #include "flow/runner/dispatch.h"
 #include "flow/task/boxes.h"
 
 #define FETCHES_MAX 4
-/* A smaller model comes sooner than a new connection. */
-#define WORTH_A_FETCH ((uint64_t)4 << 20)
 
 struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const char *name)
 {
@@ -134,10 +131,7 @@ enum fl_code fl_dispatch_take_update(struct fl_dispatch *dispatch,
 static bool has_large_input(const struct fl_store *store, const struct fl_task *task)
 {
 	char *path = task->input_count ? fl_store_path(store, &task->inputs[0].model) : NULL;
-	struct fl_error unused;
-	uint64_t bytes;
-	const bool is_large =
-		path && fl_path_bytes(path, &bytes, &unused) == FL_OK && bytes >= WORTH_A_FETCH;
+	const bool is_large = path && fl_is_large_model(path);
 
 	free(path);
 	return is_large;

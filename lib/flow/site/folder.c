@@ -221,21 +221,6 @@ enum fl_code fl_site_folder_prune(const struct fl_site_folder *folder, struct fl
 	return code;
 }
 
-/* The coordinator's model is not synced for a trainer, since it can be sent again. So a power cut
- * may have left it damaged. */
-static enum fl_code drop_damaged_inputs(const struct fl_site_folder *folder, struct fl_error *err)
-{
-	const struct fl_site_run *run;
-
-	STAILQ_FOREACH(run, &folder->runs, all)
-		for (size_t i = 0; i < run->orders.task_count; i++)
-			if (fl_task_needs_trainer(run->orders.tasks[i]))
-				FL_TRY(fl_store_drop_if_damaged(
-					&folder->store, &run->orders.tasks[i]->inputs[0].model,
-					err));
-	return FL_OK;
-}
-
 static enum fl_code load_run(void *context, const char *name, const struct stat *status,
 			     struct fl_error *err)
 {
@@ -329,9 +314,8 @@ enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *pare
 	if (code == FL_OK)
 		code = fl_folder_walk(runs, load_run, folder, err);
 	free(runs);
-	FL_TRY(code);
-	FL_TRY(fl_site_folder_prune(folder, err));
-	return drop_damaged_inputs(folder, err);
+	/* A large model for a trainer is not synced, so a power cut may have left it damaged. */
+	return code == FL_OK ? fl_store_drop_damaged(&folder->store, err) : code;
 }
 
 void fl_site_folder_close(struct fl_site_folder *folder)

@@ -241,6 +241,7 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	FL_TRY(fl_site_folder_open(&site->folder, site->home, site->client.site,
 				   options->output_flags, err));
 	site->folder.store.observer = options->observer;
+	site->needs_pruning = true; /* A kill may have cut the last pruning short. */
 	agent->jitter = fl_random_stream(site->folder.token, 0);
 	FL_TRY(fl_guard_open(site, err));
 	FL_TRY(fl_site_screen_stored(site, err));

@@ -267,18 +267,28 @@ static enum fl_code discard(const struct fl_store *store, const char *name, stru
 	return code;
 }
 
-enum fl_code fl_store_drop_if_damaged(const struct fl_store *store, const struct fl_label *label,
-				      struct fl_error *err)
+static enum fl_code drop_if_damaged(void *store, const char *name, const struct stat *status,
+				    struct fl_error *err)
 {
-	char *path = without_slash(fl_store_path(store, label));
 	struct fl_delivery *delivery;
-	enum fl_code code = open_checked(&delivery, store, path, label, err);
+	struct fl_label label;
+
+	if (!fl_store_entry_label(&label, name))
+		return FL_NO;
+
+	char *path = fl_store_path(store, &label);
+	enum fl_code code = open_checked(&delivery, store, path, &label, err);
 
 	fl_delivery_close(delivery);
 	if (code == FL_EDATA || code == FL_ENOINPUT)
-		code = discard(store, fl_path_name(path), err);
+		code = discard(store, name, err);
 	free(path);
-	return code;
+	return code == FL_OK ? FL_NO : code;
+}
+
+enum fl_code fl_store_drop_damaged(const struct fl_store *store, struct fl_error *err)
+{
+	return fl_folder_walk(store->folder, drop_if_damaged, (void *)store, err);
 }
 
 bool fl_store_entry_label(struct fl_label *label, const char *name)
@@ -322,4 +332,12 @@ enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label 
 	fl_store_drop_surveys(store);
 	return fl_folder_walk(store->folder, prune_entry, &(struct pruning){ store, kept, count },
 			      err);
+}
+
+bool fl_is_large_model(const char *path)
+{
+	struct fl_error unused;
+	uint64_t bytes;
+
+	return fl_path_bytes(path, &bytes, &unused) == FL_OK && bytes >= (uint64_t)4 << 20;
 }

@@ -39,8 +39,8 @@ bool fl_store_entry_label(struct fl_label *label, const char *name);
  * it is when an export finds that. */
 enum fl_code fl_store_check(const struct fl_store *store, const struct fl_label *label,
 			    struct fl_error *err) FL_MUST_USE;
-enum fl_code fl_store_drop_if_damaged(const struct fl_store *store, const struct fl_label *label,
-				      struct fl_error *err) FL_MUST_USE;
+/* Remove each model that does not have its checksums. */
+enum fl_code fl_store_drop_damaged(const struct fl_store *store, struct fl_error *err) FL_MUST_USE;
 /* Copy in the model at `path`, which must have that label. */
 enum fl_code fl_store_copy_in(const struct fl_store *store, const char *path,
 			      const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
@@ -66,3 +66,7 @@ enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label
  * parts of one of these that is still on its way in. */
 enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
 			    struct fl_error *err) FL_MUST_USE;
+
+/* Whether it has 4 MiB or more. Below that, a connection of its own or a saved sync gains nothing.
+ */
+bool fl_is_large_model(const char *path);

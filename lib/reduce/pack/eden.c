@@ -40,6 +40,7 @@ FL_INLINE double write_codes(unsigned char *codes, const double *values, size_t 
 			     unsigned bits, double stretch)
 {
 	const double *level = levels[bits];
+	const unsigned sign = 1U << (bits - 1);
 	double product = 0;
 
 	for (size_t i = 0; i < count; codes++) {
@@ -51,10 +52,10 @@ FL_INLINE double write_codes(unsigned char *codes, const double *values, size_t 
 			unsigned index = 0;
 
 #pragma GCC unroll 7
-			for (unsigned k = 1; k < 1U << (bits - 1); k++)
+			for (unsigned k = 1; k < sign; k++)
 				index += size >= (level[k - 1] + level[k]) / 2;
 			product += fabs(values[i]) * level[index];
-			byte |= ((unsigned)(values[i] < 0) << (bits - 1) | index) << shift;
+			byte |= ((values[i] < 0) * sign | index) << shift;
 		}
 		*codes = (unsigned char)byte;
 	}
