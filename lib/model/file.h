@@ -46,3 +46,12 @@ enum fl_code fl_file_check(const struct fl_file *file, struct fl_error *err) FL_
 /* The XXH3 of the files' contents, one after another. */
 enum fl_code fl_files_checksum(const struct fl_file *files, size_t count, uint64_t *checksum,
 			       struct fl_error *err) FL_MUST_USE;
+
+/* The pack behind a model. Its owner embeds this. */
+struct fl_packed {
+	struct fl_file file;
+	/* For a derived model: as fl_model_read, with the range checked. */
+	enum fl_code (*read)(struct fl_packed *packed, size_t tensor, uint64_t first, size_t count,
+			     void *elements, struct fl_error *err);
+	void (*close)(struct fl_packed *packed);
+};

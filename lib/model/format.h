@@ -10,7 +10,8 @@
 #include "base/folder.h"
 #include "base/folder_output.h"
 #include "base/output.h"
-#include "model/packed.h"
+#include "model/file.h"
+#include "model/model.h"
 #include "model/zip/crc.h"
 #include "model/zip/zip.h"
 

@@ -15,15 +15,6 @@ bool fl_is_model_extension(const char *extension);
 /* Whether the path's name says that it is in another format than that of the extension. */
 bool fl_names_other_format(const char *path, const char *extension);
 
-/* The pack behind a model. Its owner embeds this. */
-struct fl_packed {
-	struct fl_file file;
-	/* For a derived model: as fl_model_read, with the range checked. */
-	enum fl_code (*read)(struct fl_packed *packed, size_t tensor, uint64_t first, size_t count,
-			     void *elements, struct fl_error *err);
-	void (*close)(struct fl_packed *packed);
-};
-
 /* Make a model without files, which has the layout of options->like and these holdings. */
 enum fl_code fl_model_derive(struct fl_model **model, const char *name,
 			     const struct fl_holding *holdings,

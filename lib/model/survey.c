@@ -5,6 +5,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "model/format.h"
+#include "model/packed.h"
 
 #define FIRST_BLOCK_SIZE ((uint64_t)32 << 10)
 /* With more, neighbours are joined, so memory does not grow with the file. */

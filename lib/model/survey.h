@@ -11,8 +11,8 @@
 struct fl_survey;
 
 struct fl_survey *fl_survey_new(void);
-/* Take the file's next bytes. The survey is a `void *`, so that this is an fl_block_taker. */
-void fl_survey_add(void *survey, const void *bytes, size_t size);
+/* Take the file's next bytes. It is an fl_block_taker, whose context is the survey. */
+void fl_survey_add(void *context, const void *bytes, size_t size);
 void fl_survey_free(struct fl_survey *survey); /* Accepts NULL. */
 
 /* As bytes, for another process on this host. NULL unless they are those of a file of `length`. */

@@ -38,7 +38,7 @@ HERE = Path(__file__).resolve().parent
 RELEASED = BUILD / "released/build/bin"
 # The trainer also notes how much fl-run has read, sockets aside.
 STAMP = """
-[ "$FL_ID" != 1 ] || { read -r _ bytes <"/proc/$(cat "$STAMPS.pid")/io"; echo "$bytes"; } >>"$STAMPS.read"
+[ "$FL_ID" != 1 ] || sed -n 's/^rchar: //p' "/proc/$(cat "$STAMPS.pid")/io" >>"$STAMPS.read"
 """
 REAL_TRAINER = """
 [ "$FL_ID" != 1 ] || date +%s.%N >>"$STAMPS"
@@ -119,7 +119,7 @@ def make_model(megabytes: int) -> str:
 
 
 def floor(model: str) -> float:
-    """The model goes to the server and on to the sites, and their updates come back the same way."""
+    """The model goes to the server and on to the sites, and their updates come back that way."""
     with scratch():
         make_kits()
         os.sync()

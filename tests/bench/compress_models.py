@@ -1,8 +1,8 @@
 """Usage: compress_models.py SITES
 
 Fine-tune MiniLM on the manual's sentences, with AdamW and SimCSE's loss. After ten steps it is the
-base, from which each site takes ten more. This writes base.TYPE.safetensors and SITE.TYPE.safetensors
-in f32 and bf16, and the differences as SITE.change.safetensors.
+base, from which each site takes ten more. This writes base.TYPE.safetensors and
+SITE.TYPE.safetensors in f32 and bf16, and the differences as SITE.change.safetensors.
 """
 
 import copy

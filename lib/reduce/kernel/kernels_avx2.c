@@ -85,11 +85,12 @@ FL_INLINE size_t quick_mean_as(void *out, const void *const *rows, const double 
 		struct double8 sums[4] = { zero, zero, zero, zero };
 		__m256i bad = _mm256_setzero_si256();
 
-		for (size_t r = 0; r < n; r++)
+		for (size_t r = 0; r < n; r++) {
 #pragma GCC unroll 4
 			for (size_t v = 0; v < 4; v++)
 				sums[v] = add_weighted(sums[v], weights[r],
 						       load(rows[r], dtype, i + 8 * v));
+		}
 #pragma GCC unroll 4
 		for (size_t v = 0; v < 4; v++) {
 			if (divisor != 1)

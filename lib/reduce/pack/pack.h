@@ -4,18 +4,9 @@
  * with a few bits for each float. Memory does not grow with the model in either. */
 #pragma once
 #include "model/packed.h"
+#include "reduce/pack/packing.h"
 
 #define FL_PACK_EXTENSION ".pack"
-
-struct fl_packing {
-	unsigned bits; /* 4, 2 or 1; or 0 for a lossless pack. */
-	bool deltas; /* The update is a difference already. */
-	unsigned flags; /* enum fl_output_flags */
-	/* For quantising. Errors average out only between updates with different seeds. */
-	uint64_t seed;
-	const struct fl_tensor_choice *choice; /* The tensors to take. */
-	const struct fl_patterns *plain; /* Those that stay exact, beside running statistics. */
-};
 
 /* To be quantised, the update must have been opened like the base. For a lossless pack it must not,
  * and may be any model. */

@@ -1,5 +1,6 @@
 /* Quantised packs. They hold a record for each tensor of the base, and no more. */
 #pragma once
+#include "reduce/pack/packing.h"
 #include "reduce/pack/stream.h"
 
 enum fl_code fl_quantised_write(struct fl_pack_writer *writer, struct fl_model *model,

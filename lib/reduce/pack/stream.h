@@ -4,8 +4,8 @@
 
 #include "base/checksum.h"
 #include "base/output.h"
+#include "model/packed.h"
 #include "reduce/kernel/kernels.h"
-#include "reduce/pack/pack.h"
 
 #define FL_PACK_EXTENSION_SIZE 16
 
