@@ -147,7 +147,7 @@ enum fl_code fl_verb_diff(struct fl_model_job *job, struct fl_error *err)
 	return FL_NO;
 }
 
-/* A pack that took its base's place could never be read. */
+/* The output must not replace the base, without which the pack cannot be read. */
 enum fl_code fl_verb_pack(struct fl_model_job *job, struct fl_error *err)
 {
 	struct fl_packing *packing = &job->packing;

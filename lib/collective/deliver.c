@@ -108,7 +108,7 @@ char *fl_delivery_target(const struct fl_delivery *delivery, const char *pattern
 	return target;
 }
 
-/* A quick way to tell most other versions of a model from this one. */
+/* Whether the last 4 KiB are equal. Two versions of a model seldom are, which saves a checksum. */
 static bool ends_alike(const struct fl_delivery *delivery, int fd)
 {
 	char own[4096], other[sizeof(own)];

@@ -24,7 +24,7 @@ struct plan {
 	bool has_base; /* Its row follows the inputs' in each block. */
 	bool scales; /* At least one input's update is clipped or adjusted. */
 	double *factors; /* For clipping, of each input. */
-	bool drops; /* One of the factors is 0. */
+	bool has_zero_factor; /* The quick kernel would multiply an overflow by it. */
 };
 
 struct worker {
@@ -157,7 +157,7 @@ static enum fl_code reduce_span(const struct worker *worker, struct span *span,
 	struct fl_updates updates;
 	struct fl_fault fault;
 
-	if (plan->scales && !plan->drops &&
+	if (plan->scales && !plan->has_zero_factor &&
 	    fl_find_updates(plan->job, block, span->offset, span->count, worker->rows, &updates) &&
 	    fl_reduce_clipped_quickly(worker->reducer, &updates, plan->factors, span->values))
 		return FL_OK;
@@ -349,7 +349,7 @@ enum fl_code fl_combine(struct fl_reduce_job *job, struct fl_model_output *outpu
 	for (size_t i = 0; i < job->active.n; i++) {
 		plan.factors[i] = job->active.verdicts[i]->factor;
 		plan.scales |= plan.factors[i] < 1;
-		plan.drops |= plan.factors[i] == 0;
+		plan.has_zero_factor |= plan.factors[i] == 0;
 	}
 	sweep.wanted = job->plan.reduced;
 	sweep.context = &plan;

@@ -44,8 +44,7 @@ static enum fl_code check_model(const struct fl_run *run, const struct fl_task *
 	const enum fl_code code = fl_update_check(&run->store, task, path, model, &found, err);
 
 	free(path);
-	/* A linked update has not been read, so a fault in it may be the disk's and not the site's.
-	 */
+	/* A linked update is unread so far, so the fault may be the disk's, not the site's. */
 	if (code != FL_OK || fl_label_checksum(&found) != fl_label_checksum(model))
 		FL_TRY(fl_store_check(&run->store, model, err));
 	return code;

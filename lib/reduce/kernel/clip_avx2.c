@@ -16,13 +16,8 @@ FL_INLINE void add_norms_of(double *totals, const void *const *rows, size_t n, c
 		const struct double8 from = load(origin, dtype, i);
 
 #pragma GCC unroll 4
-		for (size_t r = 0; r < n; r++) {
-			const struct double8 to = load(rows[r], dtype, i);
-			const __m256d low = from.low - to.low, high = from.high - to.high;
-
-			lanes[r] = (struct double8){ lanes[r].low + low * low,
-						     lanes[r].high + high * high };
-		}
+		for (size_t r = 0; r < n; r++)
+			lanes[r] = add_squared_gap(lanes[r], from, load(rows[r], dtype, i));
 	}
 #pragma GCC unroll 4
 	for (size_t r = 0; r < n; r++)
@@ -61,7 +56,7 @@ FL_INLINE bool clipped_mean_as(double *means, struct fl_updates updates, const d
 	const __m256d nothing = _mm256_set1_pd(-0.0);
 	__m256i bad = _mm256_setzero_si256();
 
-	for (size_t i = 0; i < updates.count; i += 16) {
+	for (size_t i = 0; i < updates.count; i += FL_UPDATES_STEP) {
 		const struct double8 from_a = load(updates.origin, dtype, i),
 				     from_b = load(updates.origin, dtype, i + 8);
 		struct double8 a = { nothing, nothing }, b = a;

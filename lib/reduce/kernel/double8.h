@@ -115,6 +115,13 @@ FL_INLINE struct double8 add_weighted(struct double8 sum, double weight, struct 
 	return (struct double8){ sum.low + weight * term.low, sum.high + weight * term.high };
 }
 
+FL_INLINE struct double8 add_squared_gap(struct double8 sum, struct double8 a, struct double8 b)
+{
+	const __m256d low = a.low - b.low, high = a.high - b.high;
+
+	return (struct double8){ sum.low + low * low, sum.high + high * high };
+}
+
 FL_INLINE double sum_by_halves(struct double8 values)
 {
 	const __m256d four = values.low + values.high;

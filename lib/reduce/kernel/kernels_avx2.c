@@ -223,14 +223,10 @@ FL_INLINE void add_distances_to(double *totals, const double *row, const double 
 		const struct double8 own = load((const char *)row, FL_F64, i);
 
 #pragma GCC unroll 4
-		for (size_t r = 0; r < n; r++) {
-			const struct double8 other =
-				load((const char *)(others + r * stride), FL_F64, i);
-			const __m256d low = own.low - other.low, high = own.high - other.high;
-
-			lanes[r] = (struct double8){ lanes[r].low + low * low,
-						     lanes[r].high + high * high };
-		}
+		for (size_t r = 0; r < n; r++)
+			lanes[r] = add_squared_gap(
+				lanes[r], own,
+				load((const char *)(others + r * stride), FL_F64, i));
 	}
 #pragma GCC unroll 4
 	for (size_t r = 0; r < n; r++)
