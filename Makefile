@@ -30,8 +30,9 @@ LINK = $(CC) $(CFLAGS) $(FL_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 step = $(if $V,,@printf '  %-7s %s\n' '$1' '$@';) mkdir -p $(@D);
 
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $1)))
+LIB_SOURCES := $(shell find lib -name '*.c')
 # The MPI module is a shared object of its own, so that nothing else links MPI.
-LIB_OBJECTS := $(filter-out %/mpi/module.o,$(call objects_of,lib/*/*.c lib/*/*/*.c))
+LIB_OBJECTS := $(filter-out %/mpi/module.o,$(call objects_of,$(LIB_SOURCES)))
 INTERNAL := $(BUILD)/obj/libinternal.a
 COMMANDS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/*/main.c))
 PACKAGES := gcc libc6-dev pkg-config libxxhash-dev libjansson-dev libarchive-dev libdeflate-dev \
@@ -72,4 +73,4 @@ help: ## List these targets
 	@echo 'Variables: BUILD, PREFIX, DESTDIR, CC, CFLAGS, LDFLAGS; V=1 shows whole commands.'
 
 include $(sort $(wildcard lib/*.mk cmd/*.mk examples/*/*.mk)) $(sort $(wildcard tests/mk/*.mk))
--include $(wildcard $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -10,5 +10,5 @@ coverage: ## Count the lines of lib/ that the tests run; build/coverage/missed l
 
 .PHONY: coverage-report
 coverage-report:
-	@gcov --stdout $(patsubst %.c,$(BUILD)/coverage/obj/%.o,$(wildcard lib/*/*.c lib/*/*/*.c)) 2>/dev/null | \
+	@gcov --stdout $(patsubst %.c,$(BUILD)/coverage/obj/%.o,$(LIB_SOURCES)) 2>/dev/null | \
 		awk -v target=$(COVERAGE_TARGET) -v missed=$(BUILD)/coverage/missed -f tests/mk/coverage.awk
