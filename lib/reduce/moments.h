@@ -1,4 +1,4 @@
-/* An optimiser's state between rounds: a safetensors file, as fl-allreduce(1) describes. */
+/* An optimiser's state between rounds: a safetensors file, as flpipe-rules(7) describes. */
 #pragma once
 #include <stdint.h>
 

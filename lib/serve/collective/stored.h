@@ -1,4 +1,4 @@
-/* A numbered collective's result in the spool, as fl-serve(1) describes the file. These calls wait
+/* A numbered collective's result in the spool, as flpipe-wire(5) describes it. These calls wait
  * for the disk, so they are for workers. */
 #pragma once
 #include "net/call.h"
