@@ -64,3 +64,23 @@ try_pages() {
 		done >gaps
 	same "$(<gaps)" ""
 }
+
+@test "flpipe(7) names every page and every example" {
+	for page in "$ROOT"/man/*; do
+		page=${page##*/}
+		[[ $page == flpipe.7 ]] || grep -q "Xr ${page%.*} ${page##*.}" "$ROOT/man/flpipe.7" || echo "$page"
+	done >gaps
+	for example in "$ROOT"/examples/*/; do
+		grep -qE "^\.Pa (.* )?$(basename "$example")( |\$)" "$ROOT/man/flpipe.7" || echo "$example"
+	done >>gaps
+	same "$(<gaps)" ""
+}
+
+@test "a page refers only to sections that it has" {
+	for page in "$ROOT"/man/*; do
+		sed -nE 's/^\.Sx (.*)/\1/; T; s/ [.,;:]$//; p' "$page" | while read -r section; do
+			grep -qxF -e ".Sh $section" -e ".Ss $section" "$page" || echo "${page##*/}: $section"
+		done
+	done >gaps
+	same "$(<gaps)" ""
+}
