@@ -17,7 +17,6 @@ static const struct argp_option options[] = {
 	  "Write the parts here, in the order of ranks (default: stdout)" },
 	{ "into", KEY_INTO, "PATH", 0, "Write each part to PATH, with its {rank} filled in" },
 	{ "equal", KEY_EQUAL, NULL, 0, "Fail unless all parts have the same length" },
-	{ .doc = "The group:", .group = 2 },
 	{ 0 },
 };
 
@@ -81,7 +80,7 @@ int main(int argc, char **argv)
 	struct arguments arguments = { 0 };
 	struct fl_error err;
 
-	fl_cli_parse(&argp, argc, argv, &arguments);
+	fl_cli_parse(&argp, argv, &arguments);
 	check(&arguments);
 
 	enum fl_code code = fl_cli_live_begin(&arguments.options, &err);

@@ -11,6 +11,7 @@ enum key {
 	WEIGHTS = FL_FIRST_KEY,
 	FROM,
 	QUORUM,
+	SKIP_BAD,
 	BASE,
 	MOMENTS,
 	MOMENTS_OUT,
@@ -34,18 +35,18 @@ static const struct argp_option options[] = {
 	  "Take the inputs from records: model, and weight or samples" },
 	{ "quorum", QUORUM, "N", 0,
 	  "Exit 75 with fewer than N good inputs; live, go on once N ranks are in" },
-	{ "base", BASE, "MODEL", 0, "The model that the round began with" },
-	{ "moments", MOMENTS, "IN", 0, "The optimiser's state, after its first step" },
-	{ "moments-out", MOMENTS_OUT, "OUT", 0, "Write the optimiser's new state here" },
+	{ "skip-bad", SKIP_BAD, NULL, 0, "Drop unreadable, mismatched or non-finite inputs" },
 	{ "summary", SUMMARY, NULL, 0, "Print the result's record" },
 	{ "explain", EXPLAIN, NULL, 0,
 	  "Print a record for each input; without -o, write no model" },
 	{ "jobs", 'j', "N", 0, "Use N threads (default: the CPUs, up to 16)" },
+	{ "base", BASE, "MODEL", 0, "The model that the round began with", FL_HELP_UPDATES },
+	{ "moments", MOMENTS, "IN", 0, "The optimiser's state, after its first step" },
+	{ "moments-out", MOMENTS_OUT, "OUT", 0, "Write the optimiser's new state here" },
 	{ "sample-rate", SAMPLE_RATE, "Q", 0, "The chance with which each client was chosen",
-	  FL_BUDGET_GROUP },
+	  FL_HELP_BUDGET },
 	{ "round", ROUND, "R", 0, "The round, which gets noise of its own" },
-	{ .doc = "As one rank of a live group:", .group = 2 },
-	{ "weight", WEIGHT, "W", 0, "This rank's weight (default: all equal)" },
+	{ "weight", WEIGHT, "W", 0, "This rank's weight (default: all equal)", FL_HELP_LIVE },
 	{ "grace", GRACE, "TIME", 0, "With the quorum in, wait TIME more (default: 0)" },
 	{ 0 },
 };
@@ -80,6 +81,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case FROM:
 		command->from = arg;
+		break;
+	case SKIP_BAD:
+		fl_cli_recipe_set(&command->recipe, "skip-bad", NULL);
 		break;
 	case QUORUM:
 		command->reduction.quorum = fl_cli_count("--quorum", arg, 1, UINT64_MAX);
@@ -126,7 +130,7 @@ int main(int argc, char **argv)
 		{ &fl_no_sync_argp },
 		{ &fl_input_argp },
 		{ &fl_listing_argp },
-		{ &fl_recipe_argp, .header = "", .group = 1 },
+		{ &fl_recipe_argp },
 		{ &fl_live_argp },
 		{ &fl_central_budget_argp },
 		{ 0 },
@@ -140,7 +144,7 @@ int main(int argc, char **argv)
 	};
 	struct arguments arguments = { 0 };
 
-	fl_cli_parse(&argp, argc, argv, &arguments);
+	fl_cli_parse(&argp, argv, &arguments);
 	fl_allreduce_check_budget(&arguments.command);
 	if (arguments.live.is_live)
 		return fl_allreduce_live(&arguments.command, &arguments.live);

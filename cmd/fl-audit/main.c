@@ -77,7 +77,7 @@ int main(int argc, char **argv)
 	struct fl_buffer summary = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 
 	struct fl_state *state = fl_state_new(options.state.path, FL_STATE_NO_INDEX);
 	const enum fl_code code = fl_audit(state, &options.audit, &summary, &error);

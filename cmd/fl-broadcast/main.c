@@ -26,8 +26,7 @@ struct arguments {
 
 static const struct argp_option options[] = {
 	{ "into", KEY_INTO, "PATH", 0, "Put a copy at PATH for each client, with {id} filled in" },
-	{ .doc = "As one rank of a live group:", .group = 2 },
-	{ "root", KEY_ROOT, "R", 0, "The rank that sends; the others ignore FILE" },
+	{ "root", KEY_ROOT, "R", 0, "The rank that sends; the others ignore FILE", FL_HELP_LIVE },
 	{ "output", 'o', "OUT", 0, "Write what is received here (default: stdout)" },
 	{ 0 },
 };
@@ -234,7 +233,7 @@ int main(int argc, char **argv)
 	struct arguments arguments = { 0 };
 	struct fl_error err;
 
-	fl_cli_parse(&argp, argc, argv, &arguments);
+	fl_cli_parse(&argp, argv, &arguments);
 	if (arguments.options.is_live)
 		return broadcast_live(&arguments);
 	fl_cli_live_refuse(&arguments.options);

@@ -135,7 +135,7 @@ int main(int argc, char **argv)
 	struct fl_buffer lines = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 
 	const char *keys =
 		options.lists_charges ? "time run token round sample_rate noise tag epsilon" :

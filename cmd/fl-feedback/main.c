@@ -124,7 +124,7 @@ int main(int argc, char **argv)
 	struct fl_error error;
 	enum fl_code code = FL_OK;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 
 	struct fl_reports reports = { .round = options.round, .observer = &fl_cli_observer };
 	struct fl_state *state = fl_cli_state(&options.state);

@@ -144,14 +144,15 @@ static const struct verb {
 
 static const struct argp_option options[] = {
 	{ "output", 'o', "KIT", 0, "The kit that issue or request writes" },
+	{ "renew", RENEW, NULL, 0, "Sign although the name has a live kit" },
+	{ "superseded", SUPERSEDED, NULL, 0, "Revoke only kits that a later one has replaced" },
+	{ "public", PUBLIC, NULL, 0, "Export the certificates and the revocations, and no key" },
+	{ .doc = "What issue and sign grant:" },
 	{ "role", ROLE, "ROLE", 0, "site (default), server or admin" },
 	{ "host", HOST, "NAME", 0, "A name or address that callers dial a server by; repeatable" },
 	{ "rank", RANK, "R", 0, "The only rank that the holder may take" },
 	{ "group", GROUP, "GLOB", 0, "The live groups that the holder may join; repeatable" },
 	{ "valid", VALID, "TIME", 0, "How long the kit lasts (default: 365d)" },
-	{ "renew", RENEW, NULL, 0, "Sign although the name has a live kit" },
-	{ "superseded", SUPERSEDED, NULL, 0, "Revoke only kits that a later one has replaced" },
-	{ "public", PUBLIC, NULL, 0, "Export the certificates and the revocations, and no key" },
 	{ 0 },
 };
 
@@ -302,7 +303,7 @@ int main(int argc, char **argv)
 	struct fl_error err;
 	enum fl_code code;
 
-	fl_cli_parse(&argp, argc, argv, &args);
+	fl_cli_parse(&argp, argv, &args);
 	code = args.verb->run(&args, &err);
 	if (code == FL_OK)
 		fputs(fl_buffer_text(&args.printed), stdout);

@@ -119,7 +119,7 @@ int main(int argc, char **argv)
 	struct fl_error err;
 
 	fl_recipe_init(&masking->recipe);
-	fl_cli_parse(&argp, argc, argv, &arguments);
+	fl_cli_parse(&argp, argv, &arguments);
 	check(masking);
 	masking->output_flags = arguments.no_sync ? FL_OUTPUT_NO_SYNC : 0;
 	return fl_cli_status(fl_mask_model(masking, &err), &err);

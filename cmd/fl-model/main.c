@@ -216,7 +216,7 @@ int main(int argc, char **argv)
 	struct fl_model_job job = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &job);
+	fl_cli_parse(&argp, argv, &job);
 
 	const enum fl_code code = job.verb->run(&job, &error);
 

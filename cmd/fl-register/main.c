@@ -35,6 +35,7 @@ static const struct argp_option option_list[] = {
 	{ "remove", KEY_REMOVE, NULL, 0, "Remove the clients named" },
 	{ "release", KEY_RELEASE, NULL, 0, "End the leases of the clients named" },
 	{ "unset", KEY_UNSET, "KEY,...", 0, "Take these keys from the clients named" },
+	{ .doc = "Listing clients:", .group = FL_HELP_COHORT },
 	{ "list", KEY_LIST, NULL, 0, "Print a record for each client" },
 	{ "count", KEY_COUNT, NULL, 0, "Print the number of clients" },
 	{ "eligible", KEY_ELIGIBLE, NULL, 0, "Only clients that could be chosen" },
@@ -208,7 +209,7 @@ int main(int argc, char **argv)
 	struct options options = { .input.keys = fl_client_keys, .query.status = FL_WANTED };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 	options.query.time = fl_cli_now(&options.state);
 
 	struct fl_state *state = fl_cli_state(&options.state);

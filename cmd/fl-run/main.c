@@ -12,6 +12,7 @@
 #include "flow/runner/remote.h"
 #include "flow/runner/simulated.h"
 #include "plan_options.h"
+#include "site_options.h"
 
 #define JOBS_MAX 4096
 
@@ -32,36 +33,25 @@ struct options {
 };
 
 static const struct argp_option option_list[] = {
+	{ .doc = "On this machine:", .group = FL_HELP_HERE },
 	{ "jobs", 'j', "N", 0, "Run N trainers at once (default: 1)" },
 	{ "resident", KEY_RESIDENT, NULL, 0,
 	  "Start each trainer once, and give it tasks on its stdin" },
 	{ "simulate", KEY_SIMULATE, NULL, 0, "Keep time by the clients' registered speeds" },
-	{ "own-model", KEY_OWN_MODEL, "PATH", 0,
-	  "Without a server: each client's own model, with {id} in its path" },
-	{ "private", KEY_PRIVATE, NULL, 0, "Seal the models, so that the server cannot read them" },
+	{ "own-model", KEY_OWN_MODEL, "PATH", 0, "Each client's own model, with {id} in its path" },
+	{ "private", KEY_PRIVATE, NULL, 0, "Seal the models, so that the server cannot read them",
+	  FL_HELP_SITES },
 	{ 0 },
 };
 
 static enum fl_venue choose_venue(const struct options *options)
 {
-	const struct fl_local_options *local = &options->local;
-	const struct fl_plan *plan = &options->run.plan;
-
-	if (options->endpoint.server) {
-		if (local->trainer || local->jobs || local->own_model || options->simulates)
-			fl_cli_usage(
-				"--server: the sites choose their trainers, so give no command, -j, --own-model or --simulate");
-		if (local->is_resident)
-			fl_cli_usage(
-				"--resident: the sites choose their trainers, so give it to fl-site");
+	if (options->endpoint.server && options->local.trainer)
+		fl_cli_usage("--server: the sites choose their trainers, so give no command");
+	if (options->endpoint.server)
 		return options->is_private ? FL_AT_SITES_SEALED : FL_AT_SITES;
-	}
-	if (!local->trainer)
+	if (!options->local.trainer)
 		fl_cli_usage("give a trainer after --, or --server");
-	if (options->is_private)
-		fl_cli_usage("--private needs --server");
-	if (!local->own_model && (plan->has_site_models || (plan->start && !plan->models.count)))
-		fl_cli_usage("without --server, a site's own model is given by --own-model");
 	return options->simulates ? FL_SIMULATED : FL_HERE;
 }
 
@@ -111,6 +101,7 @@ static const struct argp argp = {
 				     { &fl_no_sync_argp },
 				     { &fl_endpoint_argp },
 				     { &fl_plan_argp },
+				     { &fl_options_file_argp },
 				     { 0 } },
 };
 
@@ -166,7 +157,7 @@ int main(int argc, char **argv)
 	static struct options options;
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 	options.run.plan.venue = choose_venue(&options);
 	options.run.plan.kit = options.endpoint.kit;
 	fl_plan_options_finish(&options.run);

@@ -44,17 +44,7 @@ static void take_params(struct fl_plan *plan)
 void fl_plan_take_outer_task(struct fl_plan *plan)
 {
 	static char name[FL_RUN_NAME_MAX + 1];
-	const char *foreign = plan->rounds	     ? "--rounds" :
-			      plan->models.count     ? "--model" :
-			      plan->recipe.optimizer ? "--optimizer" :
-			      plan->best	     ? "--best" :
-			      plan->budget.ledger    ? "--ledger" :
-			      plan->signs	     ? "--sign" :
-			      plan->is_unattended    ? "--unattended" :
-						       NULL;
 
-	if (foreign)
-		fl_cli_usage("%s does not go with --as-trainer; give it to the outer run", foreign);
 	if (!fl_text_is(variable("FL_TASK"), "train"))
 		fl_cli_usage("--as-trainer: it can train, but not %s", variable("FL_TASK"));
 	plan->outer_token = variable("FL_RUN_TOKEN");

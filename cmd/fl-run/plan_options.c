@@ -4,10 +4,12 @@
 #include "cli/budget.h"
 #include "cli/cli.h"
 #include "cli/recipe.h"
+#include "combinations.h"
 #include "flow/task/params.h"
 #include "flow/workflow/workflow.h"
 #include "outer_task.h"
 #include "record/columns.h"
+#include "site_options.h"
 
 #define SITE_WAIT 600.0
 #define SIMULATED_WAIT (7 * 24 * 3600.0)
@@ -24,69 +26,47 @@ enum {
 	KEY_TIME_LIMIT,
 	KEY_PARAM,
 	KEY_WAIT,
-	KEY_SITES,
-	KEY_START,
-	KEY_ORDER,
-	KEY_AGGREGATORS,
-	KEY_RESULTS_TO,
-	KEY_SITE_MODELS,
-	KEY_SECURE,
-	KEY_DELIVER,
-	KEY_SIGN,
-	KEY_KEEP_UPDATES,
 	KEY_TASK_TIME,
 	KEY_BUFFER,
 	KEY_MAX_STALENESS,
-	KEY_UNATTENDED,
-	KEY_ABORT,
 	KEY_SUMMARY,
 	KEY_AS_TRAINER,
 	KEY_COMPRESS,
+	KEY_SKIP_BAD,
 	KEY_HOOK, /* One for each hook. */
 };
 
 static const struct argp_option option_list[] = {
-	{ "workflow", KEY_WORKFLOW, "NAME", 0,
-	  "fedavg (default), fedbuff, cyclic, swarm or evaluate" },
 	{ "run", KEY_RUN, "NAME", 0, "The run's name in the state (default: its workflow)" },
 	{ "rounds", KEY_ROUNDS, "N", 0, "Work until N rounds of the run are complete" },
 	{ "model", KEY_MODEL, "MODEL", 0, "The first model; for evaluate, repeatable" },
 	{ "out", 'o', "DIR", 0, "The folder for the run's models and logs" },
+	{ "param", KEY_PARAM, "KEY=VALUE", 0, "Pass a parameter to the trainers; repeatable" },
+	{ .doc = "Workflows:", .group = FL_HELP_WORKFLOWS },
+	{ "workflow", KEY_WORKFLOW, "NAME", 0,
+	  "fedavg (default), fedbuff, cyclic, swarm or evaluate" },
+	{ "buffer", KEY_BUFFER, "K", 0,
+	  "fedbuff: make a model of each K updates (default: 0.3 k)" },
+	{ "max-staleness", KEY_MAX_STALENESS, "N", 0, "fedbuff: abort tasks over N models behind" },
+	{ "as-trainer", KEY_AS_TRAINER, NULL, 0,
+	  "Be the trainer of an outer run, with a round for each task" },
+	{ .doc = "What the run keeps:", .group = FL_HELP_RESULTS },
 	{ "best", KEY_BEST, "min|max", 0, "Also keep the model with the best metric" },
 	{ "metric", KEY_METRIC, "KEY", 0, "The key that --best goes by (default: metric)" },
 	{ "patience", KEY_PATIENCE, "N", 0, "End the run after N rounds without a better one" },
 	{ "save-every", KEY_SAVE_EVERY, "N", 0, "Keep every Nth round's model in DIR/rounds" },
 	{ "summary", KEY_SUMMARY, NULL, 0, "Print the last round's report, as a trainer does" },
-	{ "as-trainer", KEY_AS_TRAINER, NULL, 0,
-	  "Be the trainer of an outer run, with a round for each task" },
+	{ "wait", KEY_WAIT, "TIME", 0, "Wait for enough clients (default with --server: 10m)",
+	  FL_HELP_COHORT },
 	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
-	  "Abort a trainer or hook after TIME (default: 1d)" },
+	  "Abort a trainer or hook after TIME (default: 1d)", FL_HELP_CLOSE },
 	{ "task-time", KEY_TASK_TIME, "TIME|auto", 0,
 	  "Ask each trainer to do only the work that fits into TIME" },
-	{ "param", KEY_PARAM, "KEY=VALUE", 0, "Pass a parameter to the trainers; repeatable" },
-	{ "wait", KEY_WAIT, "TIME", 0, "Wait for enough clients (default with --server: 10m)" },
-	{ "sites", KEY_SITES, "ID,...", 0, "Only these take part" },
-	{ "start", KEY_START, "ID", 0, "This site goes first, and without --model gives its own" },
-	{ "buffer", KEY_BUFFER, "K", 0,
-	  "fedbuff: make a model of each K updates (default: 0.3 k)" },
-	{ "max-staleness", KEY_MAX_STALENESS, "N", 0, "fedbuff: abort tasks over N models behind" },
-	{ "order", KEY_ORDER, "fixed|random", 0, "cyclic: the order of each pass" },
-	{ "aggregators", KEY_AGGREGATORS, "ID,...", 0, "swarm: only these may reduce" },
-	{ "unattended", KEY_UNATTENDED, NULL, 0,
-	  "cyclic, swarm: let the sites carry the run by themselves" },
-	{ "abort", KEY_ABORT, NULL, 0, "With --unattended: stop them, and keep the rounds so far" },
-	{ "results-to", KEY_RESULTS_TO, "ID,...", 0, "Only these sites receive the results" },
-	{ "deliver", KEY_DELIVER, "WHOM", 0,
-	  "Send the results to all (default), participants or none" },
-	{ "sign", KEY_SIGN, NULL, 0, "Keep a history, signed with --kit, that fl-audit can check" },
-	{ "keep-updates", KEY_KEEP_UPDATES, NULL, 0,
-	  "With --sign: keep all that each round was made from" },
-	{ "site-models", KEY_SITE_MODELS, NULL, 0, "evaluate: score each site's own model too" },
-	{ "secure", KEY_SECURE, NULL, 0,
-	  "Have the sites mask their updates, and learn only the sum" },
 	{ "compress", KEY_COMPRESS, "MODE", 0,
-	  "Send differences: lossless, or updates of 4, 2 or 1 bits" },
-	{ .doc = "Hooks, which sh runs in each round:", .group = 4 },
+	  "Send differences: lossless, or updates of 4, 2 or 1 bits", FL_HELP_UPDATES },
+	/* A bad model is always its client's failure, so this is taken only for old scripts. */
+	{ "skip-bad", KEY_SKIP_BAD, NULL, OPTION_HIDDEN },
+	{ .doc = "Hooks, which sh runs in each round:", .group = FL_HELP_HOOKS },
 	{ "before", KEY_HOOK + FL_HOOK_BEFORE, "CMD", 0,
 	  "Reads the last round's record, and prints parameters" },
 	{ "select", KEY_HOOK + FL_HOOK_SELECT, "CMD", 0,
@@ -107,75 +87,6 @@ static _Noreturn void refuse_workflow(const char *name)
 	fl_cli_usage("--workflow: \"%s\" is not one of %s", name, fl_buffer_text(&known));
 }
 
-static const char *site_id(const char *flag, const char *id)
-{
-	struct fl_error error;
-
-	if (fl_id_check(id, &error) != FL_OK)
-		fl_cli_usage("%s: %s", flag, error.message);
-	return id;
-}
-
-static void add_ids(struct fl_names *names, const char *flag, char *list)
-{
-	while (list) {
-		const char *id = site_id(flag, strsep(&list, ","));
-
-		if (fl_names_find(names, id) < names->count)
-			fl_cli_usage("%s: %s is named twice", flag, id);
-		fl_names_add(names, id);
-	}
-}
-
-static error_t parse_site_option(int key, char *arg, struct fl_plan *plan)
-{
-	switch (key) {
-	case KEY_SITES:
-		add_ids(&plan->sites, "--sites", arg);
-		break;
-	case KEY_AGGREGATORS:
-		add_ids(&plan->aggregators, "--aggregators", arg);
-		break;
-	case KEY_RESULTS_TO:
-		add_ids(&plan->results_to, "--results-to", arg);
-		break;
-	case KEY_START:
-		plan->start = site_id("--start", arg);
-		break;
-	case KEY_ORDER:
-		plan->is_shuffled =
-			fl_cli_choice("--order", arg, (const char *[]){ "fixed", "random", NULL });
-		break;
-	case KEY_DELIVER:
-		plan->delivery =
-			FL_DELIVER_ALL +
-			fl_cli_choice("--deliver", arg,
-				      (const char *[]){ "all", "participants", "none", NULL });
-		break;
-	case KEY_UNATTENDED:
-		plan->is_unattended = true;
-		break;
-	case KEY_ABORT:
-		plan->aborts = true;
-		break;
-	case KEY_SIGN:
-		plan->signs = true;
-		break;
-	case KEY_KEEP_UPDATES:
-		plan->keeps_updates = true;
-		break;
-	case KEY_SECURE:
-		plan->is_secure = true;
-		break;
-	case KEY_SITE_MODELS:
-		plan->has_site_models = true;
-		break;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-	return 0;
-}
-
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct fl_plan_options *options = state->input;
@@ -189,6 +100,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[1] = &plan->close;
 		state->child_inputs[2] = &plan->recipe;
 		state->child_inputs[3] = &plan->budget;
+		state->child_inputs[4] = plan;
 		break;
 	case KEY_WORKFLOW:
 		plan->workflow = fl_workflow_named(arg);
@@ -259,15 +171,17 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 			fl_cli_usage("--param: %s", error.message);
 		break;
 	case KEY_COMPRESS:
-		if (fl_recipe_set(&plan->recipe, "compress", arg, &error) != FL_OK)
-			fl_cli_usage("%s", error.message);
+		fl_cli_recipe_set(&plan->recipe, "compress", arg);
+		break;
+	case KEY_SKIP_BAD:
+		fl_cli_recipe_set(&plan->recipe, "skip-bad", NULL);
 		break;
 	case KEY_WAIT:
 		plan->wait = fl_cli_time("--wait", arg);
 		options->has_wait = true;
 		break;
 	default:
-		return parse_site_option(key, arg, plan);
+		return ARGP_ERR_UNKNOWN;
 	}
 	return 0;
 }
@@ -275,10 +189,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 const struct argp fl_plan_argp = {
 	option_list,
 	parse_option,
-	.children = (const struct argp_child[]){ { &fl_cohort_argp, 0, "Whom a round chooses:", 1 },
-						 { &fl_close_argp, 0, "When it closes:", 2 },
-						 { &fl_recipe_argp, 0, "", 3 },
+	.children = (const struct argp_child[]){ { &fl_cohort_argp },
+						 { &fl_close_argp },
+						 { &fl_recipe_argp },
 						 { &fl_central_budget_argp },
+						 { &fl_site_options_argp },
 						 { 0 } },
 };
 
@@ -302,12 +217,13 @@ void fl_plan_options_finish(struct fl_plan_options *options)
 	plan->select.task_time = options->task_time;
 	if (options->is_trainer)
 		fl_plan_take_outer_task(plan);
+	fl_check_combinations(plan);
 	if (plan->workflow == &fl_fedbuff)
 		fill_in_fedbuff(plan);
 	plan->budget.sample_rate = plan->select.sample_rate;
 	if (plan->budget.ledger)
 		plan->select.sample_rate = fl_budget_rate(&plan->budget);
-	if (plan->is_secure && plan->workflow == &fl_fedavg)
+	if (plan->is_secure)
 		plan->workflow = &fl_secure_fedavg;
 	if (!plan->name)
 		plan->name = plan->workflow->name;

@@ -43,14 +43,15 @@ static const struct argp_option option_list[] = {
 	  "Open round R, or print its cohort again (default: the next)" },
 	{ "key", KEY_KEY, "TASK", 0,
 	  "Name the draw instead of numbering it; a repeat renews its lease" },
-	{ "from", KEY_FROM, "RECORDS", 0, "Choose the clients that this file lists" },
-	{ "wait", KEY_WAIT, "TIME", 0, "Wait up to TIME for --min clients" },
 	{ "lease", KEY_LEASE, "TIME", 0,
 	  "Keep the chosen busy until they report, for TIME at most" },
 	{ "long", 'l', NULL, 0, "Print records, not bare ids" },
 	{ "hosts", KEY_HOSTS, "N", 0, "With -l: spread the cohort over N executors" },
 	{ "dry-run", KEY_DRY_RUN, NULL, 0, "Choose without recording" },
 	{ "explain", KEY_EXPLAIN, NULL, 0, "A dry run that prints each client's score" },
+	{ "from", KEY_FROM, "RECORDS", 0, "Choose the clients that this file lists",
+	  FL_HELP_COHORT },
+	{ "wait", KEY_WAIT, "TIME", 0, "Wait up to TIME for --min clients" },
 	{ 0 },
 };
 
@@ -268,7 +269,7 @@ int main(int argc, char **argv)
 	struct options options = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 
 	struct fl_state *state = fl_cli_state(&options.state);
 	enum fl_code code = options.from ? read_given(&options, &error) : FL_OK;

@@ -14,6 +14,7 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
+	{ .doc = "A cohort on which to test a model:", .group = FL_HELP_COHORT + 1 },
 	{ "deviation", KEY_DEVIATION, "E", 0,
 	  "Choose enough clients that their mean sample count is within E of everyone's" },
 	{ "confidence", KEY_CONFIDENCE, "Q", 0, "How sure --deviation is to be (default: 0.8)" },

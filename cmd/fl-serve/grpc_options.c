@@ -15,6 +15,7 @@ enum {
 };
 
 static const struct argp_option options[] = {
+	{ .doc = "XGBoost's federated protocol:", .group = FL_HELP_LIVE },
 	{ "grpc", ADDRESS, "ADDR", 0, "Serve it on HOST:PORT" },
 	{ "grpc-size", SIZE, "N", 0, "The number of workers" },
 	{ "grpc-timeout", TIMEOUT, "TIME", 0, "How long they wait for each other (default: 10m)" },

@@ -33,6 +33,8 @@ static const struct argp_option options[] = {
 	  "Listen on a path with a slash, or on HOST:PORT; repeatable (default: " FL_DEFAULT_SERVER
 	  ")" },
 	{ "ready-file", KEY_READY_FILE, "FILE", 0, "While listening, keep the addresses in FILE" },
+	{ "quiet", 'q', NULL, 0, "Write no log" },
+	{ .doc = "What the server keeps:" },
 	{ "spool", KEY_SPOOL, "DIR", 0,
 	  "Store results and mail in DIR, where they outlast a restart" },
 	{ "retain", KEY_RETAIN, "N", 0, "Keep each group's last N results (default: 8)" },
@@ -40,12 +42,12 @@ static const struct argp_option options[] = {
 	  "Forget groups, runs and sites that are unused for TIME (default: 30d)" },
 	{ "quota", KEY_QUOTA, "SIZE", 0,
 	  "Hold up to SIZE from a site in a run (default: 100G). If given, it bounds each caller's kept results too" },
+	{ "forget", KEY_FORGET, "KIND=NAME", 0,
+	  "Do not serve, but have the server at --server forget a group, run or site" },
+	{ .doc = "Sites:" },
 	{ "state", 's', "FILE", 0, "Register the sites that connect in this state" },
 	{ "silence", KEY_SILENCE, "TIME", 0,
 	  "A site that is silent for TIME is offline (default: 90s)" },
-	{ "quiet", 'q', NULL, 0, "Write no log" },
-	{ "forget", KEY_FORGET, "KIND=NAME", 0,
-	  "Do not serve, but have the server at --server forget a group, run or site" },
 	{ 0 },
 };
 
@@ -169,12 +171,11 @@ static int run_server(struct arguments *arguments)
 
 int main(int argc, char **argv)
 {
-	const struct argp_child children[] = {
-		{ &fl_endpoint_argp },
-		{ &fl_no_sync_argp },
-		{ &fl_grpc_argp, .header = "XGBoost's federated protocol:", .group = 1 },
-		{ 0 }
-	};
+	const struct argp_child children[] = { { &fl_endpoint_argp },
+					       { &fl_no_sync_argp },
+					       { &fl_grpc_argp },
+					       { &fl_options_file_argp },
+					       { 0 } };
 	const struct argp argp = {
 		.options = options,
 		.parser = parse_option,
@@ -189,6 +190,6 @@ int main(int argc, char **argv)
 						  .log = fl_stderr_log,
 						  .observer = &fl_stderr_log_observer } };
 
-	fl_cli_parse(&argp, argc, argv, &arguments);
+	fl_cli_parse(&argp, argv, &arguments);
 	return arguments.forget_kind ? forget(&arguments) : run_server(&arguments);
 }

@@ -8,6 +8,7 @@
 #include "cli/budget.h"
 #include "cli/cli.h"
 #include "cli/endpoint.h"
+#include "cli/recipe.h"
 #include "cli/silence.h"
 #include "cli/stop.h"
 #include "flow/runner/trainer_log.h"
@@ -51,28 +52,30 @@ static const struct argp_option options[] = {
 	{ "name", KEY_NAME, "ID", 0, "The site's id (default: the name in its kit)" },
 	{ "dir", KEY_DIR, "DIR", 0, "Keep tasks, logs and results in DIR (default: ID.site)" },
 	{ "model", KEY_MODEL, "MODEL", 0, "The site's own model, for runs that ask for it" },
+	{ .doc = "When and how the trainer runs:" },
+	{ "resident", KEY_RESIDENT, NULL, 0,
+	  "Start the trainer once, and give it tasks on its stdin" },
 	{ "once", KEY_ONCE, NULL, 0, "Do what is waiting, and exit" },
 	{ "preempt", KEY_PREEMPT, NULL, 0, "When busy, abort the task for another run's new one" },
 	{ "queue", KEY_QUEUE, NULL, 0, "When busy, take another run's task afterwards" },
+	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
+	  "Abort a trainer after TIME (default: the run's)" },
+	{ "silence", KEY_SILENCE, "TIME", 0,
+	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
+	{ .doc = "Whom the site serves, and what may leave it:" },
 	{ "allow-runs", KEY_ALLOW_RUNS, "GLOB", 0, "Serve only runs with such a name; repeatable" },
 	{ "allow-admins", KEY_ALLOW_ADMINS, "NAME,...", 0,
 	  "Serve only runs that these admins sign" },
 	{ "approve", KEY_APPROVE, "CMD", 0,
 	  "Ask CMD before each task and before a result leaves; a failure refuses" },
-	{ "share-log", KEY_SHARE_LOG, "N", 0, "Send a failed trainer's last N lines to the run" },
 	{ "private", KEY_PRIVATE, NULL, 0, "Take part in private runs only" },
-	{ "resident", KEY_RESIDENT, NULL, 0,
-	  "Start the trainer once, and give it tasks on its stdin" },
 	{ "secure", KEY_SECURE, NULL, 0,
 	  "Take part in secure runs only, and never send a plain update" },
 	{ "min-sites", KEY_MIN_SITES, "M", 0, "Refuse a secure sum of fewer sites (default: 3)" },
 	{ "send", KEY_SEND, "GLOB", 0,
 	  "Also let these files of a trainer's output folder leave; repeatable" },
-	{ "silence", KEY_SILENCE, "TIME", 0,
-	  "Count as offline after TIME unheard (default: the server's; with --once, 2h)" },
-	{ "time-limit", KEY_TIME_LIMIT, "TIME", 0,
-	  "Abort a trainer after TIME (default: the run's)" },
-	{ .doc = "The site's own privacy budget, which needs all five:", .group = FL_BUDGET_GROUP },
+	{ "share-log", KEY_SHARE_LOG, "N", 0, "Send a failed trainer's last N lines to the run" },
+	{ .doc = "The site's own privacy budget, which needs all five:", .group = FL_HELP_BUDGET },
 	{ "clip", KEY_CLIP, "C", 0, "Scale each update down to a norm of at most C" },
 	{ "noise", KEY_NOISE, "Z", 0, "Add exact Gaussian noise with the deviation Z x C" },
 	{ 0 },
@@ -89,14 +92,14 @@ static void take_keys(struct fl_input *keys, const struct argp_state *state)
 }
 
 /* argp would run the keys and the trainer's words together, so it sees only what is before --. */
-static char **cut_off_trainer(int *argc, char **argv)
+static char **cut_off_trainer(char **argv)
 {
-	for (int i = 1; i < *argc; i++)
-		if (fl_text_is(argv[i], "--")) {
-			argv[ *argc = i] = NULL;
-			return argv + i + 1;
+	while (*++argv)
+		if (fl_text_is(*argv, "--")) {
+			*argv = NULL;
+			return argv + 1;
 		}
-	return argv + *argc;
+	return argv;
 }
 
 static error_t parse_consent(int key, char *arg, struct arguments *arguments)
@@ -145,6 +148,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[1] = &arguments->no_sync;
 		state->child_inputs[2] = &site->budget;
 		fl_recipe_init(&site->guard);
+		site->sendable = fl_alloc((size_t)state->argc + 1, sizeof(char *));
+		site->runs = fl_alloc((size_t)state->argc + 1, sizeof(char *));
 		return 0;
 	case KEY_NAME:
 		if (fl_id_check(site->id = arg, &err) != FL_OK)
@@ -180,9 +185,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case KEY_CLIP:
 	case KEY_NOISE:
-		if (fl_recipe_set(&site->guard, key == KEY_CLIP ? "clip" : "noise", arg, &err) !=
-		    FL_OK)
-			fl_cli_usage("%s", err.message);
+		fl_cli_recipe_set(&site->guard, key == KEY_CLIP ? "clip" : "noise", arg);
 		return 0;
 	case KEY_SEND:
 		site->sendable[arguments->sendable_count++] = arg;
@@ -239,9 +242,11 @@ static void check_privacy(const struct fl_site_options *site, const char *kit)
 
 int main(int argc, char **argv)
 {
-	const struct argp_child children[] = {
-		{ &fl_endpoint_argp }, { &fl_no_sync_argp }, { &fl_budget_argp }, { 0 }
-	};
+	const struct argp_child children[] = { { &fl_endpoint_argp },
+					       { &fl_no_sync_argp },
+					       { &fl_budget_argp },
+					       { &fl_options_file_argp },
+					       { 0 } };
 	const struct argp argp = { .options = options,
 				   .parser = parse_option,
 				   .args_doc = "[KEY=VALUE]... -- TRAINER...",
@@ -253,10 +258,8 @@ int main(int argc, char **argv)
 	struct fl_error err;
 	enum fl_code code = FL_OK;
 
-	site->trainer = cut_off_trainer(&argc, argv);
-	site->sendable = fl_alloc((size_t)argc + 1, sizeof(char *));
-	site->runs = fl_alloc((size_t)argc + 1, sizeof(char *));
-	fl_cli_parse(&argp, argc, argv, &arguments);
+	site->trainer = cut_off_trainer(argv);
+	fl_cli_parse(&argp, argv, &arguments);
 	if (!*site->trainer)
 		fl_cli_usage("a trainer must follow --");
 	if (site->queues && site->preempts)

@@ -149,7 +149,7 @@ int main(int argc, char **argv)
 	struct fl_buffer lines = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 
 	enum fl_code code = fl_listing_check_lines(&options.listing, "id samples", "", &error);
 

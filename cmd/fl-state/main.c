@@ -138,7 +138,7 @@ int main(int argc, char **argv)
 	struct fl_buffer lines = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&argp, argc, argv, &options);
+	fl_cli_parse(&argp, argv, &options);
 
 	struct fl_state *state = fl_cli_state(&options.state);
 	const enum fl_code code = run(&options, state, &lines, &error);

@@ -218,7 +218,7 @@ int main(int argc, char **argv)
 	struct status_options options = { 0 };
 	struct fl_error error;
 
-	fl_cli_parse(&status_argp, argc, argv, &options);
+	fl_cli_parse(&status_argp, argv, &options);
 
 	const enum fl_code code =
 		options.follows ? status_follow(&options, &error) : report_once(&options, &error);

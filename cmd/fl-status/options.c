@@ -22,6 +22,7 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
+	{ .doc = "In place of the summary:", .group = 1 },
 	{ "rounds", FL_FIRST_KEY + MODE_ROUNDS, NULL, 0, "Print a record for each round" },
 	{ "reports", FL_FIRST_KEY + MODE_REPORTS, NULL, 0, "Print a record for each report" },
 	{ "runs", FL_FIRST_KEY + MODE_RUNS, NULL, 0, "Print a record for each run" },
@@ -31,6 +32,7 @@ static const struct argp_option option_list[] = {
 	  "Write the rounds as TensorBoard's event files" },
 	{ "check", FL_FIRST_KEY + MODE_CHECK, NULL, 0,
 	  "Verify the whole log against its checksums" },
+	{ .doc = "What to show, and how:" },
 	{ "run", KEY_RUN, "NAME", 0, "Only this run, with its own round numbers and clock" },
 	{ "sum", KEY_SUM, "KEY,...", 0, "Add up these reported keys instead of averaging them" },
 	{ "seeds", KEY_SEEDS, NULL, 0,

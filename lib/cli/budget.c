@@ -41,12 +41,12 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 #define CENTRAL_OPTIONS 3
 
 static const struct argp_option options[] = {
-	{ .doc = "Under a privacy budget:", .group = FL_BUDGET_GROUP },
+	{ .doc = "Under a privacy budget:", .group = FL_HELP_BUDGET },
 	{ "population", KEY_POPULATION, "N", 0, "The number of clients that are sampled from" },
 	{ "clip-quantile", KEY_CLIP_QUANTILE, "F", 0,
 	  "Adapt the clip, so that this share of the updates is within it" },
 	{ "ledger", KEY_LEDGER, "FILE", 0, "Charge each noisy release to the budget in FILE",
-	  FL_BUDGET_GROUP },
+	  FL_HELP_BUDGET },
 	{ "epsilon", KEY_EPSILON, "E", 0, "The budget's epsilon" },
 	{ "delta", KEY_DELTA, "D", 0, "The budget's delta" },
 	{ 0 },

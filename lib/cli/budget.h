@@ -4,8 +4,6 @@
 
 #include "privacy/release.h"
 
-#define FL_BUDGET_GROUP 5 /* Their place in --help. */
-
 /* --ledger, --epsilon and --delta. */
 extern const struct argp fl_budget_argp;
 /* Those, with --population and --clip-quantile, for whoever combines many clients. */

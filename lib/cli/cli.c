@@ -11,13 +11,18 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/command_line.h"
 #include "cli/progress.h"
 
-FL_PRINTF(1, 0) static void say(const char *format, va_list args)
+static struct fl_command_line command_line;
+static const struct argp_state *reading_options; /* Set while argp is among the options. */
+
+FL_PRINTF(2, 0) static void say(const char *place, const char *format, va_list args)
 {
 	char line[2048];
+	const int used = place ? snprintf(line, sizeof(line), "%.1000s: ", place) : 0;
 
-	vsnprintf(line, sizeof(line), format, args);
+	vsnprintf(line + used, sizeof(line) - (size_t)used, format, args);
 	fl_text_make_printable(line);
 	fl_progress_erase();
 	fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
@@ -28,16 +33,18 @@ void fl_cli_say(const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	say(format, args);
+	say(NULL, format, args);
 	va_end(args);
 }
 
 void fl_cli_usage(const char *format, ...)
 {
+	const char *word =
+		reading_options ? reading_options->argv[reading_options->next - 1] : NULL;
 	va_list args;
 
 	va_start(args, format);
-	say(format, args);
+	say(word ? fl_command_line_place(&command_line, word) : NULL, format, args);
 	va_end(args);
 	exit(FL_EUSAGE);
 }
@@ -89,7 +96,9 @@ static void occupy_closed_streams(void)
 
 /* These replace argp's built-in options, which include hidden ones such as --HANG. */
 static const struct argp_option common_options[] = {
-	{ "help", '?', NULL, 0, "Print this help", -1 },
+	{ .doc = "General:", .group = FL_HELP_GENERAL },
+	{ "help", 'h', NULL, 0, "Print this help" },
+	{ NULL, '?', NULL, OPTION_HIDDEN },
 	{ "usage", FL_FIRST_KEY, NULL, 0, "Print a short list of the options" },
 	{ "version", 'V', NULL, 0, "Print the version" },
 	{ 0 },
@@ -99,9 +108,15 @@ static error_t parse_outermost(int key, char *arg, struct argp_state *state)
 {
 	switch (key) {
 	case ARGP_KEY_INIT:
+		reading_options = state;
 		state->child_inputs[0] = state->input;
 		state->err_stream = NULL; /* Keeps getopt's line, and drops argp's advice. */
 		return 0;
+	case ARGP_KEY_ARG: /* One of these two follows the last option. */
+	case ARGP_KEY_NO_ARGS:
+		reading_options = NULL;
+		return ARGP_ERR_UNKNOWN;
+	case 'h':
 	case '?':
 		argp_state_help(state, stdout, ARGP_HELP_STD_HELP & ~ARGP_HELP_EXIT_OK);
 		printf("\nMore in: man %s\n", program_invocation_short_name);
@@ -123,94 +138,34 @@ static char *filter_help(int key, const char *text, void *input)
 	return text && key != ARGP_KEY_HELP_DUP_ARGS_NOTE ? fl_strdup(text) : NULL;
 }
 
-/* An option as the command line gives it: a letter, or else a name or the start of one. */
-struct sought {
-	int letter;
-	const char *name;
-	size_t length;
-	const char *longer; /* The first option's name that starts with `name`. */
-};
-
-static bool is_sought(const struct argp_option *option, struct sought *sought)
-{
-	if (sought->letter)
-		return option->key == sought->letter;
-	if (!option->name || strncmp(option->name, sought->name, sought->length) != 0)
-		return false;
-	if (!sought->longer)
-		sought->longer = option->name;
-	return option->name[sought->length] == '\0';
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as our own tables of options. */
-static const struct argp_option *find(const struct argp *argp, struct sought *sought)
-{
-	const struct argp_option *option = argp->options;
-
-	for (; option && (option->name || option->key || option->doc); option++)
-		if (is_sought(option, sought))
-			return option;
-	option = NULL;
-	for (const struct argp_child *child = argp->children; !option && child && child->argp;
-	     child++)
-		option = find(child->argp, sought);
-	return option;
-}
-
-/* These two return whether the next word is the option's value. */
-static bool check_name(const struct argp *argp, const char *name)
-{
-	struct sought sought = { .name = name, .length = strcspn(name, "=") };
-	const struct argp_option *option = find(argp, &sought);
-
-	if (!option && sought.longer && sought.length)
-		fl_cli_usage("--%.*s: no such option; did you mean --%s?", (int)sought.length, name,
-			     sought.longer);
-	/* getopt would quote the value, which after a misspelt --proxy may hold a password. */
-	if (!option && strchr(name + sought.length, '@'))
-		fl_cli_usage("unrecognized option '--%.*s'", (int)sought.length, name);
-	return option && option->arg && !name[sought.length];
-}
-
-static bool check_letters(const struct argp *argp, const char *letters)
-{
-	for (; *letters; letters++) {
-		struct sought sought = { .letter = (unsigned char)*letters };
-		const struct argp_option *option = find(argp, &sought);
-
-		if (option && option->arg)
-			return !letters[1];
-	}
-	return false;
-}
-
-/* Exit 64 if a long option is abbreviated. If "--frac" were taken for --fraction, as getopt would
- * take it, a later release's --fracture would break the script that used it. */
-static void refuse_abbreviations(const struct argp *argp, int argc, char **argv)
-{
-	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
-		if (argv[i][0] == '-')
-			i += argv[i][1] == '-' ? check_name(argp, argv[i] + 2) :
-						 check_letters(argp, argv[i] + 1);
-}
-
-void fl_cli_parse(const struct argp *argp, int argc, char **argv, void *input)
+void fl_cli_parse(const struct argp *argp, char **argv, void *input)
 {
 	const struct argp_child children[] = { { .argp = argp }, { 0 } };
 	const struct argp outermost = { .options = common_options,
 					.parser = parse_outermost,
 					.children = children,
 					.help_filter = filter_help };
-	int unparsed = argc;
+	struct fl_error err;
 
 	occupy_closed_streams();
 	signal(SIGXFSZ, SIG_IGN); /* Past `ulimit -f`, let the write fail and be undone. */
 	atexit(finish_output);
 	fl_out_of_memory = exit_without_memory;
 	argv[0] = program_invocation_short_name;
-	refuse_abbreviations(&outermost, argc, argv);
-	if (argp_parse(&outermost, argc, argv, ARGP_NO_HELP, &unparsed, input) != 0)
+	if (fl_command_line_read(&command_line, &outermost, argv, &fl_cli_observer, &err) != FL_OK)
+		exit(fl_cli_status(err.code, &err));
+
+	const int count = (int)command_line.word_count;
+	int unparsed = count;
+
+	if (argp_parse(&outermost, count, command_line.words, ARGP_NO_HELP, &unparsed, input) != 0)
 		exit(FL_EUSAGE);
-	if (unparsed < argc)
-		fl_cli_usage("%s: unexpected operand", argv[unparsed]);
+	reading_options = NULL;
+	if (unparsed < count)
+		fl_cli_usage("%s: unexpected operand", command_line.words[unparsed]);
+}
+
+const char *fl_cli_given(const char *flag)
+{
+	return fl_command_line_value(&command_line, flag);
 }

@@ -10,7 +10,23 @@
  * a failed write to stdout to be reported at exit. Each argp numbers its own long options from
  * FL_FIRST_KEY: argp keeps the children's keys apart. */
 #define FL_FIRST_KEY 0x100
-void fl_cli_parse(const struct argp *argp, int argc, char **argv, void *input);
+void fl_cli_parse(const struct argp *argp, char **argv, void *input);
+/* After that: the last value of an option such as "--rounds" or "-k", "" if it takes none, or NULL
+ * if it was not given. */
+const char *fl_cli_given(const char *flag);
+
+/* The places in --help of the options that commands share. A command's own groups go between. */
+enum {
+	FL_HELP_COHORT = 10,
+	FL_HELP_CLOSE = 20,
+	FL_HELP_REDUCE = 30,
+	FL_HELP_UPDATES = 31,
+	FL_HELP_BUDGET = 40,
+	FL_HELP_LIVE = 50,
+	FL_HELP_CONNECTIONS = 60,
+	FL_HELP_RECORDS = 70,
+	FL_HELP_GENERAL = -1, /* The last. */
+};
 
 /* Print "fl-NAME: message" on stderr. */
 void fl_cli_say(const char *format, ...) FL_PRINTF(1, 2);
@@ -35,3 +51,5 @@ const char *fl_cli_env(const char *name);
 
 /* --no-sync. Its input is a bool, which it sets. */
 extern const struct argp fl_no_sync_argp;
+/* --options FILE, which fl_cli_parse carries out. It has no input. */
+extern const struct argp fl_options_file_argp;

@@ -14,8 +14,6 @@ enum {
 	KEY_CONNECT_TIMEOUT
 };
 
-#define HELP_GROUP 9 /* After every command's own. */
-
 static error_t parse_security(int key, char *arg, struct argp_state *state)
 {
 	struct fl_endpoint *endpoint = state->input;
@@ -40,7 +38,7 @@ static error_t parse_security(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option security_options[] = {
-	{ .doc = "Connections:", .group = HELP_GROUP },
+	{ .doc = "Connections:", .group = FL_HELP_CONNECTIONS },
 	{ "kit", KEY_KIT, "KIT", 0, "Use mutual TLS with this kit from fl-keys (default: FL_KIT)" },
 	{ "insecure", KEY_INSECURE, NULL, 0, "Allow plain text beyond this host" },
 	{ 0 },
@@ -94,9 +92,8 @@ static error_t parse_endpoint(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option endpoint_options[] = {
-	{ "server", KEY_SERVER, "ADDR", 0,
-	  "The server: a path with a slash, or HOST:PORT; for collectives also grpc://HOST:PORT or mpi",
-	  HELP_GROUP },
+	{ "server", KEY_SERVER, "ADDR", 0, "The server: a path with a slash, or HOST:PORT",
+	  FL_HELP_CONNECTIONS },
 	{ "server-name", KEY_SERVER_NAME, "NAME", 0,
 	  "Expect NAME in the server's certificate, when ADDR is a tunnel's" },
 	{ "proxy", KEY_PROXY, "URL", 0,

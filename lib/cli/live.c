@@ -16,7 +16,9 @@ enum {
 };
 
 static const struct argp_option live_options[] = {
-	{ "live", KEY_LIVE, NULL, 0, "Call the server of FL_SERVER, else " FL_DEFAULT_SERVER, 2 },
+	{ .doc = "In a live group, whose --server may also be grpc://HOST:PORT or mpi:",
+	  .group = FL_HELP_LIVE },
+	{ "live", KEY_LIVE, NULL, 0, "Call the server of FL_SERVER, else " FL_DEFAULT_SERVER },
 	{ "rank", KEY_RANK, "R", 0,
 	  "This caller's place, from 0 (default: FL_RANK, or the launcher's)" },
 	{ "size", KEY_SIZE, "N", 0, "The number of ranks (default: FL_SIZE, or the launcher's)" },
@@ -42,7 +44,7 @@ static error_t parse_live(int key, char *arg, struct argp_state *state)
 	struct fl_cli_live *options = state->input;
 	struct fl_call *call = &options->live.call;
 
-	for (const struct argp_option *option = live_options; option->name; option++)
+	for (const struct argp_option *option = live_options + 1; option->name; option++)
 		if (option->key == key && !options->first_option)
 			options->first_option = option->name;
 	switch (key) {

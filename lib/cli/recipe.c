@@ -11,7 +11,6 @@ enum key {
 	UNWEIGHTED,
 	ONLY,
 	EXCEPT,
-	SKIP_BAD,
 	DTYPE,
 	DELTAS,
 	CLIP,
@@ -26,7 +25,7 @@ enum key {
 };
 
 static const struct argp_option options[] = {
-	{ .doc = "How to reduce:" },
+	{ .doc = "How to reduce:", .group = FL_HELP_REDUCE },
 	{ "op", OP, "OP", 0,
 	  "mean (default), sum, min, max, and, or, xor, median, trimmed, krum, bulyan or lora" },
 	{ "trim", TRIM, "B", 0, "trimmed: drop this share at each end (default: 0.2)" },
@@ -37,10 +36,9 @@ static const struct argp_option options[] = {
 	{ "unweighted", UNWEIGHTED, NULL, 0, "Give every input the same weight" },
 	{ "only", ONLY, "GLOB", 0, "Reduce these tensors, copy the rest; repeatable" },
 	{ "except", EXCEPT, "GLOB", 0, "Copy these tensors, reduce the rest; repeatable" },
-	{ "skip-bad", SKIP_BAD, NULL, 0, "Drop unreadable, mismatched or non-finite inputs" },
 	{ "dtype", DTYPE, "TYPE", 0,
 	  "The type of raw and text numbers, such as F32 (default for text: F64)" },
-	{ .doc = "Updates to a base model:" },
+	{ .doc = "Updates to a base model:", .group = FL_HELP_UPDATES },
 	{ "deltas", DELTAS, NULL, 0, "The inputs are differences from the base" },
 	{ "clip", CLIP, "C", 0, "Scale each update down to a norm of at most C" },
 	{ "noise", NOISE, "Z", 0, "Add Gaussian noise with the multiplier Z" },
@@ -67,11 +65,18 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 		fl_cli_usage("%s", err.message);
 	for (const struct argp_option *option = options; option->doc; option++)
 		if (option->name && option->key == key) {
-			if (fl_recipe_set(recipe, option->name, arg, &err) != FL_OK)
-				fl_cli_usage("%s", err.message);
+			fl_cli_recipe_set(recipe, option->name, arg);
 			return 0;
 		}
 	return ARGP_ERR_UNKNOWN;
+}
+
+void fl_cli_recipe_set(struct fl_recipe *recipe, const char *name, const char *value)
+{
+	struct fl_error err;
+
+	if (fl_recipe_set(recipe, name, value, &err) != FL_OK)
+		fl_cli_usage("%s", err.message);
 }
 
 const struct argp fl_recipe_argp = { .options = options, .parser = parse };

@@ -27,7 +27,7 @@ static error_t parse_encoding(int key, char *arg, struct argp_state *state)
 
 static const struct argp_option encoding_options[] = {
 	{ "encoding", KEY_ENCODING, "NAME", 0,
-	  "Read tables and lists in this encoding, such as Windows-1250" },
+	  "Read tables and lists in this encoding, such as Windows-1250", FL_HELP_RECORDS },
 	{ 0 },
 };
 
@@ -55,7 +55,7 @@ static error_t parse_input(int key, char *arg, struct argp_state *state)
 
 static const struct argp_option input_options[] = {
 	{ "input-format", KEY_INPUT_FORMAT, "FORMAT", 0,
-	  "Read records, csv, tsv, json or ids (default: tell by content)" },
+	  "Read records, csv, tsv, json or ids (default: tell by content)", FL_HELP_RECORDS },
 	{ 0 },
 };
 
@@ -104,6 +104,7 @@ static error_t parse_listing(int key, char *arg, struct argp_state *state)
 }
 
 static const struct argp_option listing_options[] = {
+	{ .doc = "Records and tables:", .group = FL_HELP_RECORDS },
 	{ "format", KEY_FORMAT, "FORMAT", 0, "Print records (default), tsv, csv or jsonl" },
 	{ "fields", KEY_FIELDS, "KEY,...", 0, "Print only these keys, in this order" },
 	{ 0 },

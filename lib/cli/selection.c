@@ -18,6 +18,7 @@ enum {
 };
 
 static const struct argp_option cohort_options[] = {
+	{ .doc = "Whom a round chooses:", .group = FL_HELP_COHORT },
 	{ NULL, 'k', "N", 0, "Choose N clients" },
 	{ "fraction", KEY_FRACTION, "F", 0, "Choose this share of the eligible" },
 	{ "all", KEY_ALL, NULL, 0, "Choose all of the eligible" },
@@ -92,6 +93,7 @@ const struct argp fl_cohort_argp = {
 };
 
 static const struct argp_option close_options[] = {
+	{ .doc = "When a round closes:", .group = FL_HELP_CLOSE },
 	{ "quorum", KEY_QUORUM, "N", 0,
 	  "Close with N ok reports (default: the whole cohort's, or --fastest's K)" },
 	{ "deadline", KEY_DEADLINE, "TIME", 0,

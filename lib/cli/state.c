@@ -28,7 +28,8 @@ static error_t parse_state(int key, char *arg, struct argp_state *state)
 
 const struct argp fl_state_argp = {
 	(const struct argp_option[]){
-		{ "state", 's', "FILE", 0, "The state (default: FL_STATE, else ./fl.state)" },
+		{ "state", 's', "FILE", 0, "The state (default: FL_STATE, else ./fl.state)",
+		  FL_HELP_GENERAL },
 		{ 0 },
 	},
 	parse_state,
@@ -48,7 +49,8 @@ static error_t parse_time(int key, char *arg, struct argp_state *state)
 const struct argp fl_time_argp = {
 	(const struct argp_option[]){
 		{ "time", KEY_TIME, "T", 0,
-		  "The clock of availability, leases and deadlines (default: now, in Unix seconds)" },
+		  "The clock of availability, leases and deadlines (default: now, in Unix seconds)",
+		  FL_HELP_GENERAL },
 		{ 0 },
 	},
 	parse_time,
@@ -68,7 +70,8 @@ static error_t parse_where(int key, char *arg, struct argp_state *state)
 const struct argp fl_where_argp = {
 	(const struct argp_option[]){
 		{ "where", KEY_WHERE, "EXPR", 0,
-		  "Only clients for which 'KEY OP VALUE' holds, with OP one of = != < <= > >= ~; repeatable" },
+		  "Only clients for which 'KEY OP VALUE' holds, with OP one of = != < <= > >= ~; repeatable",
+		  FL_HELP_COHORT },
 		{ 0 },
 	},
 	parse_where,

@@ -1,4 +1,4 @@
-/* Options' values, and the one option that every writing command has. */
+/* Options' values, and two options that need no file of their own. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -87,8 +87,21 @@ static error_t parse_no_sync(int key, char *arg, struct argp_state *state)
 
 static const struct argp_option no_sync_options[] = {
 	{ "no-sync", FL_FIRST_KEY, NULL, 0,
-	  "Do not wait for the disk; a power cut may undo the work" },
+	  "Do not wait for the disk; a power cut may undo the work", FL_HELP_GENERAL },
 	{ 0 },
 };
 
 const struct argp fl_no_sync_argp = { .options = no_sync_options, .parser = parse_no_sync };
+
+static error_t parse_options_file(int key, char *arg, struct argp_state *state)
+{
+	return key == FL_FIRST_KEY ? 0 : ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp_option options_file_options[] = {
+	{ "options", FL_FIRST_KEY, "FILE", 0, "Read options from FILE, one a line as --name=value",
+	  FL_HELP_GENERAL },
+	{ 0 },
+};
+
+const struct argp fl_options_file_argp = { options_file_options, parse_options_file };

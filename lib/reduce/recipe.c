@@ -226,10 +226,6 @@ static enum fl_code check_rule(const struct fl_recipe *recipe, struct fl_error *
 	if (rule->traits & FL_RULE_LORA && fl_recipe_needs_base(recipe))
 		return fl_fail(err, FL_EUSAGE, "--%s does not go with --op %s",
 			       fl_recipe_needs_base(recipe), rule->name);
-	if (rule->traits & (FL_RULE_LORA | FL_RULE_BITWISE) && recipe->bits)
-		return fl_fail(err, FL_EUSAGE,
-			       "--compress %u does not go with --op %s; lossless does",
-			       recipe->bits, rule->name);
 	return FL_OK;
 }
 

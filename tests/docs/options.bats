@@ -43,3 +43,12 @@ long_options() {
 		same "$(tail -n 1 help)" "More in: man ${command##*/}"
 	done
 }
+
+@test "-h and -? are --help, which has no option that its command ignores" {
+	for command in "$FL_BUILD"/bin/*; do
+		same "$("$command" -h)" "$("$command" --help)"
+	done
+	same "$(fl-run '-?')" "$(fl-run --help)"
+	run -1 grep -e --skip-bad <(fl-run --help)
+	grep -e --skip-bad <(fl-allreduce --help)
+}

@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder flow ledger boxes secure history pack)
+	keys folder flow ledger boxes secure history pack options)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -113,6 +113,7 @@ sow() {
 	mkdir -p "$2"
 	case $1 in
 	records) sow_records "$2" ;;
+	options) spell "$2" '# A study\r\n--out = a b\r\n--secure\r\n-k 3' '--out="a"\n' '\xff\xfe-\0q\0\n\0' ;;
 	where) spell "$2" 'samples >= 1.5e3\n1.200,5' 'id != "a\\tb"\n007' 'site~^a|b$\nab' 'x<c10\n90ms' ;;
 	state) cp tests/data/formats/{state-1,state-2,run-1/fl.state} "$2" ;;
 	index) spell "$2" '' '\0\0\x10x' '\0\x20\x08x\0\x90\0x' '\x80ab' ;;

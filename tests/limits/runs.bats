@@ -74,3 +74,14 @@ capped_site() { capped fl-site --no-sync --once --name a "$@" -- ./train; }
 	refuses 64 "--silence: 99ms is not from" capped_site --silence 99ms
 	refuses 64 "--silence: 31536001 is not from" capped_site --silence 31536001
 }
+
+@test "a file of options holds 1 MiB, and an endless one is refused at once" {
+	until_cut yes -- --no-sync | head -n 104857 >options
+	echo '# end' >>options
+	same "$(wc -c <options)" 1048576
+	train --options options
+	echo >>options
+	refuses 64 "options:104859: a file of options holds at most 1 MiB" train --options options
+	refuses 64 "a file of options holds at most 1 MiB" capped fl-run --options <(until_cut yes -- --no-sync)
+	refuses 65 "longer than" capped fl-run --options <(until_cut tr '\0' x </dev/zero)
+}

@@ -85,7 +85,7 @@ int main(int argc, char **argv)
 
 	if (argc == 2 && fl_text_is(argv[1], "--sum"))
 		return fl_cli_status(print_sum(&err), &err);
-	fl_cli_parse(&fl_endpoint_argp, argc, argv, &endpoint);
+	fl_cli_parse(&fl_endpoint_argp, argv, &endpoint);
 	fl_endpoint_choose_server(&endpoint);
 
 	enum fl_code code = fl_dialer_open(&dialer, &endpoint, false, &err);

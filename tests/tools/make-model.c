@@ -115,7 +115,7 @@ int main(int argc, char **argv)
 	struct fl_model_output *output = NULL;
 	struct fl_error error;
 
-	fl_cli_parse(&(struct argp){ flags, parse_option }, argc, argv, &job);
+	fl_cli_parse(&(struct argp){ flags, parse_option }, argv, &job);
 
 	const struct fl_model_output_options options = { .metadata = &job.metadata,
 							 .metadata_count =

@@ -65,11 +65,6 @@ static struct fl_task_input latest_model(const struct fl_run_view *view)
 	return latest ? fl_turn_model(latest) : view->base;
 }
 
-static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
-{
-	return fl_training_check(plan, fl_plan_is_remote(plan), err);
-}
-
 static void hand_on(struct fl_next_steps *steps, const struct fl_plan *plan,
 		    const struct fl_run_view *view)
 {
@@ -110,11 +105,5 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 			     (struct fl_step){ FL_STEP_CLOSE, .count = quorum, .is_serial = true });
 }
 
-static const char *const options[] = { "rounds",     "start",	"results-to", "deliver",    "sign",
-				       "save-every", "order",	"before",     "select",	    "after",
-				       "task-time",  "summary", "as-trainer", "unattended", NULL };
-/* Only these apply to a single model. */
-static const char *const recipe_options[] = { "deltas", "clip",	  "noise", "noise-seed",
-					      "only",	"except", "dtype", NULL };
-
-const struct fl_workflow fl_cyclic = { "cyclic", "rounds", options, recipe_options, check, next };
+const struct fl_workflow fl_cyclic = { "cyclic", "rounds", fl_training_check, next,
+				       .sites_can_carry = true };

@@ -37,8 +37,4 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 	}
 }
 
-static const char *const options[] = { "site-models", NULL }, *const recipe_options[] = { NULL };
-
-const struct fl_workflow fl_evaluate = {
-	"evaluate", "models", options, recipe_options, check, next
-};
+const struct fl_workflow fl_evaluate = { "evaluate", "models", check, next };

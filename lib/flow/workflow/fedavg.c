@@ -2,11 +2,6 @@
 #include "flow/workflow/training.h"
 #include "flow/workflow/workflow.h"
 
-static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
-{
-	return fl_training_check(plan, false, err);
-}
-
 static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 		 struct fl_next_steps *steps)
 {
@@ -22,10 +17,4 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 					       .model = fl_turn_model(&view->turns[view->count]) });
 }
 
-static const char *const options[] = { "rounds",     "start",	   "results-to", "deliver",
-				       "sign",	     "save-every", "best",	 "fastest",
-				       "optimizer",  "before",	   "select",	 "reduce",
-				       "after",	     "ledger",	   "task-time",	 "summary",
-				       "as-trainer", "compress",   NULL };
-
-const struct fl_workflow fl_fedavg = { "fedavg", "rounds", options, NULL, check, next };
+const struct fl_workflow fl_fedavg = { "fedavg", "rounds", fl_training_check, next };

@@ -7,14 +7,7 @@
 static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
 {
 	const struct fl_select_options *select = &plan->select;
-	const char *foreign = select->overcommit		   ? "--overcommit" :
-			      select->fraction			   ? "--fraction" :
-			      plan->close.has_quorum		   ? "--quorum" :
-			      plan->recipe.method.rule != fl_rules ? "any --op but mean" :
-								     NULL;
 
-	if (foreign)
-		return fl_fail(err, FL_EUSAGE, "%s does not go with the workflow fedbuff", foreign);
 	if (!select->k)
 		return fl_fail(err, FL_EUSAGE, "the workflow fedbuff needs -k or --sites");
 	if (select->k > FL_IN_FLIGHT_MAX)
@@ -23,7 +16,7 @@ static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
 	if (plan->sites.count && plan->buffer > plan->sites.count)
 		return fl_fail(err, FL_EUSAGE, FL_BUFFER_TOO_LARGE, plan->buffer,
 			       plan->sites.count);
-	return fl_training_check(plan, false, err);
+	return fl_training_check(plan, err);
 }
 
 static void next(const struct fl_plan *plan, const struct fl_run_view *view,
@@ -48,13 +41,4 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 	}
 }
 
-static const char *const options[] = { "rounds",     "start",	  "results-to", "deliver",
-				       "save-every", "optimizer", "before",	"after",
-				       "task-time",  "summary",	  "buffer",	"max-staleness",
-				       "compress",   NULL };
-static const char *const recipe_options[] = { "op",	"unweighted", "deltas",	  "skip-bad",
-					      "clip",	"optimizer",  "rate",	  "beta1",
-					      "beta2",	"tau",	      "plain",	  "only",
-					      "except", "dtype",      "compress", NULL };
-
-const struct fl_workflow fl_fedbuff = { "fedbuff", "rounds", options, recipe_options, check, next };
+const struct fl_workflow fl_fedbuff = { "fedbuff", "rounds", check, next };

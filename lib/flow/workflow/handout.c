@@ -104,7 +104,7 @@ static enum fl_code take_plan(struct fl_plan *plan, const struct fl_record *line
 		.is_shuffled = fl_field_yes(line, "shuffle"),
 	};
 	if (!plan->name || !fl_run_name_valid(plan->name) || !plan->workflow ||
-	    !fl_workflow_takes(plan->workflow, "unattended"))
+	    !plan->workflow->sites_can_carry)
 		return fl_fail(err, FL_EDATA,
 			       "its run or its workflow is not one that sites can carry");
 	FL_TRY(take_count(line, "rounds", &plan->rounds, err));

@@ -6,18 +6,6 @@
 #include "flow/workflow/training.h"
 #include "flow/workflow/workflow.h"
 
-static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
-{
-	if (!fl_plan_is_remote(plan))
-		return fl_fail(err, FL_EUSAGE, "--secure needs --server");
-	if (!fl_words_serve(plan->recipe.method.rule))
-		return fl_fail(err, FL_EUSAGE, "--op %s does not go with --secure",
-			       plan->recipe.method.rule->name);
-	if (plan->recipe.noise && !plan->budget.ledger)
-		return fl_fail(err, FL_EUSAGE, "--noise with --secure needs --ledger");
-	return fl_training_check(plan, false, err);
-}
-
 /* Whether asking again would be in vain: a site has refused to go on, or the boxes, which the sites
  * would only send again, all have the weight 0. */
 static bool needs_new_keys(const struct fl_plan *plan, const struct fl_run_view *view)
@@ -54,13 +42,4 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 	}
 }
 
-static const char *const options[] = { "rounds",     "summary",	  "as-trainer", "start",
-				       "results-to", "deliver",	  "sign",	"save-every",
-				       "best",	     "optimizer", "before",	"select",
-				       "after",	     "secure",	  "ledger",	NULL };
-static const char *const recipe_options[] = { "op",	   "unweighted", "deltas", "clip",  "noise",
-					      "optimizer", "rate",	 "beta1",  "beta2", "tau",
-					      "plain",	   "only",	 "except", "dtype", NULL };
-
-const struct fl_workflow fl_secure_fedavg = { "fedavg",	      "rounds", options,
-					      recipe_options, check,	next };
+const struct fl_workflow fl_secure_fedavg = { "fedavg", "rounds", fl_training_check, next };

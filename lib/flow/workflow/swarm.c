@@ -54,11 +54,6 @@ static const char *aggregator(const struct fl_plan *plan, const struct fl_run_vi
 	return site;
 }
 
-static enum fl_code check(const struct fl_plan *plan, struct fl_error *err)
-{
-	return fl_training_check(plan, fl_plan_is_remote(plan), err);
-}
-
 static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 		 struct fl_next_steps *steps)
 {
@@ -79,10 +74,5 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 			     (struct fl_step){ FL_STEP_HALT, .reason = "no site could reduce it" });
 }
 
-static const char *const options[] = { "rounds",      "start",	    "results-to", "deliver",
-				       "sign",	      "save-every", "best",	  "fastest",
-				       "aggregators", "before",	    "select",	  "after",
-				       "task-time",   "summary",    "as-trainer", "unattended",
-				       NULL };
-
-const struct fl_workflow fl_swarm = { "swarm", "rounds", options, NULL, check, next };
+const struct fl_workflow fl_swarm = { "swarm", "rounds", fl_training_check, next,
+				      .sites_can_carry = true };

@@ -4,10 +4,10 @@
 
 #include "base/memory.h"
 #include "flow/task/report.h"
+#include "flow/workflow/workflow.h"
 #include "reduce/reducer.h"
 
-enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
-			       struct fl_error *err)
+enum fl_code fl_training_check(const struct fl_plan *plan, struct fl_error *err)
 {
 	if (!plan->rounds)
 		return fl_fail(err, FL_EUSAGE, "--rounds is needed");
@@ -15,15 +15,8 @@ enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
 		return fl_fail(err, FL_EUSAGE, "--model: only evaluate takes several");
 	if (!plan->models.count && !plan->start)
 		return fl_fail(err, FL_EUSAGE, "--model is needed, or --start for a site's own");
-	if (!plan->out && (!stays_at_sites || plan->save_every))
+	if (!plan->out && !(plan->workflow->sites_can_carry && fl_plan_is_remote(plan)))
 		return fl_fail(err, FL_EUSAGE, "--out is needed");
-	if ((plan->results_to.count || plan->delivery) && !fl_plan_is_remote(plan))
-		return fl_fail(err, FL_EUSAGE, "--%s needs --server",
-			       plan->delivery ? "deliver" : "results-to");
-	if (plan->results_to.count && plan->delivery)
-		return fl_fail(err, FL_EUSAGE, "--deliver and --results-to exclude each other");
-	if (plan->delivery == FL_DELIVER_NONE && !plan->out)
-		return fl_fail(err, FL_EUSAGE, "--deliver none needs --out");
 	return FL_OK;
 }
 

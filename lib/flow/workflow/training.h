@@ -3,9 +3,8 @@
 #include "flow/workflow/steps.h"
 
 /* FL_EUSAGE unless the plan has its rounds and one first model. It must have --out too, unless
- * `stays_at_sites` says that the coordinator can do without the models. */
-enum fl_code fl_training_check(const struct fl_plan *plan, bool stays_at_sites,
-			       struct fl_error *err) FL_MUST_USE;
+ * the sites can carry the models. */
+enum fl_code fl_training_check(const struct fl_plan *plan, struct fl_error *err) FL_MUST_USE;
 
 /* How many updates the plan's rule can reduce. */
 size_t fl_training_most_updates(const struct fl_plan *plan);

@@ -4,39 +4,6 @@
 
 #include "base/memory.h"
 
-enum fl_code fl_unattended_check(const struct fl_plan *plan, struct fl_error *err)
-{
-	const struct {
-		const char *name;
-		bool is_given;
-	} options[] = {
-		{ "-k", plan->select.k },
-		{ "--fraction", plan->select.fraction > 0 },
-		{ "--overcommit", plan->select.overcommit > 0 },
-		{ "--fastest", plan->close.fastest },
-		{ "--deadline", plan->close.has_deadline },
-		{ "--task-time auto", plan->select.task_time == FL_TASK_TIME_AUTO },
-		{ "--best", plan->best },
-		{ "--save-every", plan->save_every },
-		{ "--sign", plan->signs },
-		{ "--before", plan->hooks[FL_HOOK_BEFORE] },
-		{ "--select", plan->hooks[FL_HOOK_SELECT] },
-		{ "--after", plan->hooks[FL_HOOK_AFTER] },
-	};
-
-	if (!plan->is_unattended)
-		return plan->aborts ? fl_fail(err, FL_EUSAGE, "--abort needs --unattended") : FL_OK;
-	if (!fl_plan_is_remote(plan))
-		return fl_fail(err, FL_EUSAGE, "--unattended needs --server");
-	for (size_t i = 0; i < FL_COUNT(options); i++)
-		if (options[i].is_given)
-			return fl_fail(
-				err, FL_EUSAGE,
-				"%s does not go with --unattended, since it needs fl-run in each round",
-				options[i].name);
-	return fl_unattended_check_size(plan, plan->sites.count, 0, err);
-}
-
 enum fl_code fl_unattended_check_size(const struct fl_plan *plan, size_t sites, uint32_t rounds,
 				      struct fl_error *err)
 {

@@ -2,9 +2,7 @@
 #pragma once
 #include "flow/workflow/steps.h"
 
-/* FL_EUSAGE for options that do not go with it. */
-enum fl_code fl_unattended_check(const struct fl_plan *plan, struct fl_error *err) FL_MUST_USE;
-/* The same for too many sites, or rounds for them to do. The server keeps all of their results. */
+/* FL_EUSAGE for too many sites, or rounds for them to do. The server keeps all of their results. */
 enum fl_code fl_unattended_check_size(const struct fl_plan *plan, size_t sites, uint32_t rounds,
 				      struct fl_error *err) FL_MUST_USE;
 /* As a workflow's `next`. */
