@@ -11,7 +11,7 @@ _flpipe_options() {
 }
 
 _flpipe_verbs() {
-	"$1" --help | sed -nE 's/^(Usage|  or): .*\[OPTION\.\.\.\] ([a-z]+) .*/\2/p'
+	"$1" --help | sed -nE 's/^(Usage|  or): .*\[OPTION\.\.\.\] ([a-z]+)( .*)?$/\2/p'
 }
 
 # _flpipe_candidates COMMAND WORD...: the last word is the one being typed.

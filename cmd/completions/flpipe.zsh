@@ -35,7 +35,7 @@ _flpipe() {
 		return
 	fi
 	for line in ${(f)"$(ARGP_HELP_FMT=rmargin=999 ${~tool} --help 2>/dev/null)"}; do
-		if [[ $line =~ '^(Usage|  or): .*\[OPTION\.\.\.\] ([a-z]+) ' ]]; then
+		if [[ $line =~ '^(Usage|  or): .*\[OPTION\.\.\.\] ([a-z]+)( |$)' ]]; then
 			verbs+=($match[2])
 		elif [[ $line =~ '^  (-.|  ),? +(--[a-z0-9-]+)?([=A-Z][^ ]*)? +(.*)' ]]; then
 			_flpipe_describe "${match[@]}"

@@ -36,12 +36,7 @@ serve_tls() {
 	TLS=$(tail -n 1 "$BATS_TEST_TMPDIR/fl.ready")
 }
 
-issue() {
-	local name
-	fl-keys init ca
-	fl-keys issue ca lead --role admin -o lead.kit
-	for name; do fl-keys issue ca "$name" -o "$name.kit"; done
-}
+issue() { fl_issue_kits lead "$@"; }
 
 # site_command ID OPTION...: set COMMAND to a site that adds 1, 10, 100 or 1000 if ID is a, b, c or d.
 # The site uses ID.kit if there is one.

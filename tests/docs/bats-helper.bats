@@ -38,6 +38,26 @@ finds() {
 	same "$(ls -A)" m.txt
 }
 
+@test "a resident trainer is checked too, with its parameters" {
+	fl_check_trainer --resident --param=to=5 a m.txt "$ROOT/tests/common/resident" \
+		sh -c 'echo $FL_PARAM_to 4 >$FL_OUTPUT; echo samples=7 loss=1'
+	same "$(<"$FL_TRAINED")" "5 4"
+	run -1 fl_check_trainer --secure a m.txt true
+	matches "$output" "usage: *"
+}
+
+@test "a test gets kits and sites for a secure run, or hears that a site has ended" {
+	fl_issue_kits lead a b c
+	fl_start_server --quiet --no-sync --spool spool
+	for id in a b c; do
+		fl_start_site $id --no-sync --kit $id.kit -- sh -c 'echo 3 4 >$FL_OUTPUT; echo samples=1'
+	done
+	fl-run --no-sync --server "$FL_SERVER" --kit lead.kit --secure --wait 0 --rounds 1 --model m.txt --out out
+	same "$(<out/last.txt)" "3 4"
+	run -1 fl_start_site d --nonsense -- true
+	matches "$output" "*ended before it was online"
+}
+
 @test "models are compared within a tolerance, and a difference is shown" {
 	echo 1 2.01 | fl-model convert - near.npy
 	fl_assert_models m.txt m.txt

@@ -15,13 +15,18 @@ offers() {
 
 completes_everything() {
 	run -0 offers "$1" 'fl-select --o' 'fl-allreduce --op m' 'fl-allreduce --optimizer=a' \
-		'fl-select --set policy=r' 'fl-keys re' 'fl-model info mo' 'fl-allreduce --base mo'
+		'fl-select --set policy=r' 'fl-keys re' 'fl-model info mo' 'fl-allreduce --base mo' \
+		'fl-state ' 'fl-run --workflow f' 'fl-run --compress=' 'fl-site --options mo'
 	same "$output" "--overcommit
 max mean median min
 adagrad adam avgm
 random round-robin
 request revoke
 model.npz
+model.npz
+backup compact erase upto
+fedavg fedbuff
+1 2 4 lossless
 model.npz"
 }
 

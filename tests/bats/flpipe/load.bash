@@ -6,7 +6,7 @@ fl_setup() {
 	export FL_STATE=$BATS_TEST_TMPDIR/fl.state
 }
 
-# End whatever fl_spawn and fl_start_server started.
+# End whatever fl_spawn, fl_start_server and fl_start_site started.
 fl_teardown() {
 	local pid birth
 	[[ -e $BATS_TEST_TMPDIR/spawned ]] || return 0
@@ -59,33 +59,58 @@ fl_start_server() {
 
 _fl_is_ready_or_dead() { [[ -e $1 ]] || ! kill -0 "$2" 2>/dev/null; }
 
+# fl_start_site ID [OPTION]... -- TRAINER...: return once the server at FL_SERVER has it online.
+fl_start_site() {
+	fl_spawn fl-site --name "$1" --dir "$BATS_TEST_TMPDIR/$1.site" "${@:2}"
+	FL_SITE_PID=$!
+	fl_eventually _fl_is_online_or_dead "$1" "$FL_SITE_PID" || return
+	kill -0 "$FL_SITE_PID" 2>/dev/null || _fl_fail "fl-site ended before it was online"
+}
+
+_fl_is_online_or_dead() {
+	fl-status --server "$FL_SERVER" --format tsv --fields id,connected |
+		grep -Fx -- "$1"$'\tyes' >/dev/null || ! kill -0 "$2" 2>/dev/null
+}
+
+# fl_issue_kits ADMIN SITE...: make ./ca, and NAME.kit for each name.
+fl_issue_kits() {
+	local name
+	fl-keys init ca && fl-keys issue ca "$1" --role admin -o "$1.kit" || return
+	for name in "${@:2}"; do fl-keys issue ca "$name" -o "$name.kit" || return; done
+}
+
 # fl_assert_models A B [TOLERANCE]: the same tensors and values, in whatever formats.
 fl_assert_models() {
 	fl-model diff "$1" "$2" ${3:+--tolerance "$3"} >&2 ||
 		_fl_fail "$1 and $2 are not the same${3:+ within $3}"
 }
 
-# fl_check_trainer [--no-evaluate] ID MODEL TRAINER...: have it train, and evaluate what it trained.
+# fl_check_trainer [OPTION]... ID MODEL TRAINER...: have it train, and evaluate what it trained.
 # The judge is fl-run itself. FL_TRAINED is then the new model, and FL_REPORT the training's record.
 fl_check_trainer() {
-	local evaluates=yes folder
-	[[ $1 != --no-evaluate ]] || { evaluates='' && shift; }
-	(($# >= 3)) || _fl_fail "usage: fl_check_trainer [--no-evaluate] ID MODEL TRAINER..." || return
+	local evaluates=yes folder options=()
+	while [[ $1 == --no-evaluate || $1 == --resident || $1 == --param=* ]]; do
+		if [[ $1 == --no-evaluate ]]; then evaluates=''; else options+=("$1"); fi
+		shift
+	done
+	[[ $# -ge 3 && $1 != --* ]] ||
+		_fl_fail "usage: fl_check_trainer [--no-evaluate] [--resident] [--param=KEY=VALUE]... ID MODEL TRAINER..." ||
+		return
 	folder=$(mktemp -d "$BATS_TEST_TMPDIR/trainer.XXXXXX") || return
 
 	fl-register --no-sync --state "$folder/state" --input-format ids <<<"$1" || return
-	_fl_run "$folder" --rounds 1 --all --model "$2" -- "${@:3}" || return
+	_fl_run "$folder" --rounds 1 --all --model "$2" "${options[@]}" -- "${@:3}" || return
 	for FL_TRAINED in "$folder"/last*; do :; done
 	FL_REPORT=$(fl-feedback --state "$folder/state" --round 1 --close /dev/null) || return
 	[[ $FL_REPORT == *" samples="* ]] ||
 		_fl_fail "the report has no samples, so the model has no weight: $FL_REPORT" || return
 	! fl-model diff --tolerance 0 "$2" "$FL_TRAINED" >/dev/null ||
 		_fl_fail "the trainer gave the model back unchanged" || return
-	[[ -z $evaluates ]] || _fl_check_evaluation "$folder" "${@:3}"
+	[[ -z $evaluates ]] || _fl_check_evaluation "$folder" "${options[@]}" -- "${@:3}"
 }
 
 _fl_check_evaluation() {
-	_fl_run "$1" --workflow evaluate --model "$FL_TRAINED" -- "${@:2}" || return
+	_fl_run "$1" --workflow evaluate --model "$FL_TRAINED" "${@:2}" || return
 	awk -F '\t' 'NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
 		END { exit ($column["loss"] $column["metric"]) == "" }' "$1/evaluation.tsv" ||
 		_fl_fail "the evaluation reported neither loss nor metric"
