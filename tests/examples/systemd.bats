@@ -16,9 +16,9 @@ UNITS=$ROOT/examples/systemd
 
 # The hub and three sites: one connected, one on a timer and one under cron.
 federate() {
-	command_of() { sed -n "s|/etc/flpipe/||; s|^ExecStart=||p" "$UNITS/flpipe-$1.service"; }
+	command_of() { sed -n "s|/etc/flpipe/||; s|%i|study|g; s|^ExecStart=||p" "$UNITS/flpipe-$1.service"; }
 	as_unit() { # shellcheck disable=SC2046 # One word for each variable.
-		env -C "$2" $(sed 's|/etc/flpipe/||' "$UNITS/site.env") sh -c "exec $(command_of "$1")"
+		env -C "$2" $(<"$UNITS/site.env") sh -c "exec $(command_of "$1")"
 	}
 
 	ip link set lo up
@@ -26,7 +26,7 @@ federate() {
 	mount --bind hosts /etc/hosts
 	as_unit server . 2>server.log &
 	as_unit site ../connected &
-	fl-run --server ./fl.sock --sites c1,c2,c3 --rounds 2 --model models/0.safetensors --out out &
+	as_unit run@ . &
 	local run=$!
 	while kill -0 "$run" 2>/dev/null; do
 		as_unit site-once ../timed
@@ -42,6 +42,10 @@ federate() {
 	for site in connected timed; do cp -r train data "../$site"; done
 	fl-keys init ca
 	fl-keys issue ca hub --role server --host hub.example.org -o hub.kit
+	for file in "$UNITS"/*.options; do
+		sed 's|/etc/flpipe/||' "$file" | tee {.,../connected,../timed}/"${file##*/}" >/dev/null
+	done
+	fl-keys issue ca lead --role admin -o lead.kit
 	fl-keys issue ca c1 -o ../connected/site.kit
 	fl-keys issue ca c2 -o ../timed/site.kit
 	fl-keys issue ca c3 -o site.kit
@@ -52,5 +56,5 @@ federate() {
 	wait $!
 	same "$(<mail)" ""
 	fl-run --state alone.state --sites c1,c2,c3 --rounds 2 --model models/0.safetensors --out alone -- ./train
-	cmp {out,alone}/last.safetensors
+	cmp {study,alone}/last.safetensors
 }
