@@ -1,5 +1,5 @@
 # `make help` lists the targets. Sources are found by folder, so a new file needs no line here.
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 PREFIX ?= /usr/local
 # The fortified C library needs the optimiser, so whoever replaces the one replaces the other.
