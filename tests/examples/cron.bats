@@ -24,6 +24,26 @@ open_round() {
 	{ read -r A; read -r B; read -r C; } <cohort
 }
 
+# train_to ROUND: tick until that round has its model, for at most as many turns as there are rounds.
+train_to() {
+	local id
+	for _ in $(seq "$1"); do
+		hub ROUNDS="$1" >>mail
+		while read -r id; do site "$id"; done <cohort
+	done
+	hub ROUNDS="$1" >>mail
+	[[ -e models/$1.safetensors ]]
+}
+
+# upkeep WORDS [SED]: run the command in the README's row that starts with WORDS, as SED changes it.
+upkeep() {
+	local command
+	# shellcheck disable=SC2016 # The backquotes are Markdown's.
+	command=$(sed -n "s/^| $1"'.* | `\(.*\)` |$/\1/p' "$ROOT/examples/cron/README.md" | sed "${2-}")
+	[[ -n $command ]]
+	flock hub.lock dash -c "$command"
+}
+
 @test "the crontab trains the digits with ticks that overlap, as the plain demo does" {
 	sed -i 's/^ROUNDS=.*/ROUNDS=3/' crontab
 	for _ in {1..60}; do
@@ -86,7 +106,7 @@ open_round() {
 	kill_at 2 site-tick "$A"
 	for id in "$A" "$B" "$C"; do site "$id"; done
 	cp -r . ../undisturbed
-	for step in {1..9}; do
+	for step in {1..10}; do
 		kill_at "$step" hub-tick
 		[[ ! -e models/1.safetensors ]]
 	done
@@ -147,5 +167,80 @@ open_round() {
 @test "a real fault is mailed" {
 	echo nonsense >fl.state
 	run -1 hub
-	matches "$output" "fl-select: *fl.state*"
+	matches "$output" "fl-status: *fl.state*"
+}
+
+@test "a quorum that no cohort can meet is refused" {
+	run -1 hub QUORUM=4
+	same "$output" "hub-tick: QUORUM is 4, but COHORT is only 3"
+}
+
+@test "rounds go on when old models are pruned and the state is compacted" {
+	train_to 2
+	upkeep Prune s/19/1/
+	fl-state compact --keep-rounds 1
+	train_to 3
+	same "$(echo models/*)" "models/2.safetensors models/3.safetensors"
+	same "$(cut -d ' ' -f 1-2 mail)" "$(printf 'round=%d ok=3\n' 1 2 3)"
+}
+
+@test "an undo to a pruned round names the missing model, and moves none" {
+	train_to 2
+	upkeep Prune s/19/1/
+	upkeep Undo s/20/1/
+	run -1 hub ROUNDS=2
+	matches "$output" "hub-tick: models/1.safetensors is missing; restore it, *"
+	[[ -e models/2.safetensors ]]
+}
+
+@test "a restored backup goes on from its open round, to the same models" {
+	open_round
+	site "$A"
+	quietly hub
+	upkeep "Back up"
+	train_to 2
+	cp models/2.safetensors wanted
+	rm -r inbox
+	upkeep Restore
+	train_to 2
+	same "$(fl-status --rounds --fields round,ok)" "$(printf 'round=%d ok=3\n' 1 2)"
+	cmp wanted models/2.safetensors
+}
+
+@test "undone rounds are done again, and no upload that was made of an undone model counts" {
+	cp -r . ../without
+	train_to 1
+	hub ROUNDS=2
+	read -r A <cohort
+	train_to 3
+	upkeep Undo s/20/1/
+	upkeep Erase "s/c7/$A/g"
+	train_to 3
+	run -1 cmp -s {undone,models}/3.safetensors
+
+	cd ../without
+	train_to 1
+	upkeep Erase "s/c7/$A/g"
+	train_to 3
+	diff -r models ../digits/models
+}
+
+@test "a round goes on without a site that is erased" {
+	open_round
+	site "$A"
+	quietly hub
+	upkeep Erase "s/c7/$A/g"
+	train_to 1
+	matches "$(<mail)" "round=1 ok=2 missing=0 *"
+}
+
+@test "a round that erasures leave without a quorum hands its model on" {
+	open_round
+	fl-state erase "$A" "$B"
+	run -0 hub ROUNDS=2
+	matches "$output" "round 1 changes nothing, *"
+	xargs fl-state erase <cohort
+	train_to 3
+	fl-model diff models/{0,2}.safetensors
+	matches "$(tail -n 1 mail)" "round=3 ok=3 missing=0 *"
 }
