@@ -3,6 +3,7 @@
 
 import json
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -28,16 +29,20 @@ for line in sys.stdin:
         scores = model(pixels)
         loss = cross_entropy(scores, labels).item()
         accuracy = (scores.argmax(dim=1) == labels).float().mean().item()
+    answer = {"ticket": task["ticket"], "samples": len(labels), "loss": loss, "metric": accuracy}
 
     if task["task"] == "train":
         # The seed and the optimiser are new for each task, so none depends on the one before.
         torch.manual_seed(zlib.crc32(f"{task['id']} {task['round']}".encode()))
         optimizer = torch.optim.SGD(model.parameters(), lr=task["params"].get("lr", 0.2))
-        for batch in torch.randint(len(labels), (200, 32)):
+        # Under --task-time a task has seconds. A simulation's are not real, so it also has steps.
+        end = time.monotonic() + (torch.inf if "steps" in task else task.get("seconds", torch.inf))
+        for step, batch in enumerate(torch.randint(len(labels), (200, 32)), 1):
             optimizer.zero_grad()
             cross_entropy(model(pixels[batch]), labels[batch]).backward()
             optimizer.step()
+            answer["work"] = step / 200
+            if step == task.get("steps") or time.monotonic() >= end:
+                break
         torch.save(model.state_dict(), task["output"])
-
-    answer = {"ticket": task["ticket"], "samples": len(labels), "loss": loss, "metric": accuracy}
     print(json.dumps(answer), flush=True)
