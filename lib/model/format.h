@@ -150,14 +150,14 @@ struct fl_format {
 extern const struct fl_format fl_safetensors_format, fl_folder_format, fl_npy_format, fl_npz_format,
 	fl_torch_format, fl_text_format, fl_raw_format;
 
-/* format.c. Both return NULL if no format matches. `extension` may be NULL. */
+/* format/table.c. Both return NULL if no format matches. `extension` may be NULL. */
 const struct fl_format *fl_format_named(const char *name);
 const struct fl_format *fl_format_of_path(const char *path, const char **extension);
 /* Decide the format of scan->file, by its content and its name. */
 enum fl_code fl_format_detect(const struct fl_scan *scan, const struct fl_format **format,
 			      struct fl_error *err) FL_MUST_USE;
 
-/* scan.c. Open another of the model's files, and find its format. */
+/* scan/scan.c. Open another of the model's files, and find its format. */
 enum fl_code fl_scan_open(struct fl_scan *scan, const char *path, const struct fl_format **format,
 			  struct fl_error *err) FL_MUST_USE;
 /* Add a tensor of scan->file, refusing one that reaches past its end. Strides are copied. */
@@ -185,14 +185,14 @@ enum fl_code fl_range_check(size_t tensor, uint64_t size, uint64_t first, size_t
 /* survey.c. Tell `crc` of the surveyed blocks within its range. */
 void fl_survey_note_crcs(const struct fl_survey *survey, struct fl_crc *crc);
 
-/* match.c. Give tied tensors the same `storage`, once the layout is finished. */
+/* scan/match.c. Give tied tensors the same `storage`, once the layout is finished. */
 void fl_scan_find_ties(struct fl_scan *scan);
 /* For each tensor of the options' `like`, find the scanned tensor that stands for it, or NULL. */
 enum fl_code fl_scan_match(struct fl_scan *scan, const struct fl_tensor **sources,
 			   struct fl_error *err) FL_MUST_USE;
 
-/* unpack.c. Give each tensor of `layout` the place of its source, unpacking those that cannot be
- * read in place. */
+/* scan/place.c. Give each tensor of `layout` the place of its source, unpacking those that cannot
+ * be read in place. */
 enum fl_code fl_scan_place(struct fl_scan *scan, const struct fl_layout *layout,
 			   const struct fl_tensor *const *sources, struct fl_tensor_place *places,
 			   struct fl_error *err) FL_MUST_USE;
@@ -203,7 +203,7 @@ size_t *fl_output_order(const struct fl_model_output *output);
 enum fl_code fl_output_lay_out(struct fl_file *file, const struct fl_buffer *head, uint64_t size,
 			       struct fl_error *err) FL_MUST_USE;
 
-/* folder_search.c. Whether a file is named like model-00001-of-00003.safetensors, like the index of
+/* folder/search.c. Whether a file is named like model-00001-of-00003.safetensors, like the index of
  * such shards, or like an adapter's weights. */
 bool fl_is_shard_name(const char *name);
 bool fl_is_index_name(const char *name);
@@ -217,13 +217,13 @@ const struct fl_folder_part *fl_main_part(const struct fl_folder_part *parts, si
 /* The length of a path's leading folders, with their last slash. */
 int fl_subfolder_length(const char *path);
 
-/* folder_writer.c */
+/* folder/writer.c */
 enum fl_code fl_folder_begin(struct fl_model_output *output, struct fl_error *err) FL_MUST_USE;
 
-/* side_files.c. Copy the side files of the output's `like` into its folder. */
+/* folder/side_files.c. Copy the side files of the output's `like` into its folder. */
 enum fl_code fl_copy_side_files(const struct fl_model_output *output,
 				struct fl_error *err) FL_MUST_USE;
 
-/* safetensors.c. Lay out output->files[file] for the tensors whose places name that file. */
+/* format/safetensors.c. Lay out output->files[file] for the tensors whose places name that file. */
 enum fl_code fl_safetensors_begin_file(struct fl_model_output *output, uint32_t file,
 				       struct fl_error *err) FL_MUST_USE;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/threads.h"
-#include "model/gather.h"
+#include "model/scan/gather.h"
 #include "models.h"
 
 #define THREADS 4

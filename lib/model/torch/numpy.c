@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "model/bytes.h"
-#include "model/npy.h"
+#include "model/format/npy.h"
 #include "model/torch/plain.h"
 
 /* The items of the state that an array is given. */

@@ -1,5 +1,5 @@
 /* .npy: a magic string, a version, the size of a Python dict literal, the literal, the data. */
-#include "model/npy.h"
+#include "model/format/npy.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
-#include "model/format.h"
-
+/* The table of formats, and deciding which one a file is in. */
 #include <strings.h>
 
 #include "base/text.h"
+#include "model/format.h"
 
 /* In the order in which they are asked to recognise a file. */
 static const struct fl_format *const formats[] = {

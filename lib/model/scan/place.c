@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "model/format.h"
-#include "model/gather.h"
+#include "model/scan/gather.h"
 
 /* Where a zip member's contents can be read. It is decided once, since tied tensors share one. */
 struct member_place {

@@ -1,6 +1,6 @@
 /* A tensor is halved repeatedly into tiles that fit in memory and keep long runs in both files. A
  * tile is filled in pieces that one read covers, then written one contiguous run at a time. */
-#include "model/gather.h"
+#include "model/scan/gather.h"
 
 #include <stdlib.h>
 

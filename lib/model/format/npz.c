@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "model/npy.h"
+#include "model/format/npy.h"
 #include "model/zip/writer.h"
 
 #define SUFFIX ".npy"
