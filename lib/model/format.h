@@ -141,16 +141,18 @@ struct fl_format {
 	/* Whether the file's content looks like this format. NULL if content cannot tell. */
 	bool (*recognise)(const struct fl_scan *scan);
 	enum fl_code (*scan)(struct fl_scan *scan, struct fl_error *err);
-	/* Write all but the values, and give each tensor its place. */
+	/* In the place of `scan`, for a file that encodes another model: open that model. */
+	enum fl_code (*open)(struct fl_scan *scan, struct fl_model **model, struct fl_error *err);
+	/* Write all but the values, and give each tensor its place. NULL if it is only read. */
 	enum fl_code (*begin)(struct fl_model_output *output, struct fl_error *err);
 	/* Called after the last value is written. May be NULL. */
 	enum fl_code (*finish)(struct fl_model_output *output, struct fl_error *err);
 };
 
 extern const struct fl_format fl_safetensors_format, fl_folder_format, fl_npy_format, fl_npz_format,
-	fl_torch_format, fl_text_format, fl_raw_format;
+	fl_torch_format, fl_text_format, fl_raw_format, fl_pack_format;
 
-/* format/table.c. Both return NULL if no format matches. `extension` may be NULL. */
+/* format/table.c. Find a format that can be written, or NULL. `extension` may be NULL. */
 const struct fl_format *fl_format_named(const char *name);
 const struct fl_format *fl_format_of_path(const char *path, const char **extension);
 /* Decide the format of scan->file, by its content and its name. */

@@ -11,7 +11,6 @@
 #include "model/choice.h"
 
 #define FL_BOX_MAGIC "format=flpipe-box " /* How a masked model begins, which is not read here. */
-#define FL_PACK_MAGIC "format=flpipe-pack "
 
 /* An open input. Any number may be open, whatever `ulimit -n`: past half of that limit, a model
  * holds no descriptor between reads. All calls but close may come from many threads at once. */

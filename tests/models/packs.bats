@@ -139,6 +139,14 @@ error_is() {
 	refuses 64 "--only and --except do not go with --compress lossless" pack base.npz lossless --only w new.npz
 }
 
+@test "a pack is known by its content under any name, and is no format to convert from or to" {
+	pair raw :F32:5
+	pack base.raw lossless --dtype F32 new.raw -o pack.raw
+	fl-allreduce --dtype F32 --base base.raw pack.raw | cmp - new.raw
+	refuses 65 "pack.raw: a packed update, not a model" fl-model convert --dtype F32 pack.raw out.npz
+	refuses 64 "pack" fl-model convert --dtype F32 --to pack new.raw out
+}
+
 @test "memory does not grow with the model" {
 	make-model base.safetensors w:F32:6M=1
 	make-model new.safetensors w:F32:6M=1,2,3

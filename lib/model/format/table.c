@@ -6,14 +6,14 @@
 
 /* In the order in which they are asked to recognise a file. */
 static const struct fl_format *const formats[] = {
-	&fl_npy_format,	 &fl_torch_format,  &fl_npz_format, &fl_safetensors_format,
-	&fl_text_format, &fl_folder_format, &fl_raw_format,
+	&fl_pack_format,	&fl_npy_format,	 &fl_torch_format,  &fl_npz_format,
+	&fl_safetensors_format, &fl_text_format, &fl_folder_format, &fl_raw_format,
 };
 
 const struct fl_format *fl_format_named(const char *name)
 {
 	for (size_t i = 0; i < FL_COUNT(formats); i++)
-		if (fl_text_is(name, formats[i]->name))
+		if (formats[i]->begin && fl_text_is(name, formats[i]->name))
 			return formats[i];
 	return NULL;
 }
@@ -58,15 +58,12 @@ enum fl_code fl_format_detect(const struct fl_scan *scan, const struct fl_format
 			err, FL_EDATA,
 			"%s: a box from fl-mask, not a model; boxes are summed with no other input",
 			name);
-	if (fl_text_starts((const char *)scan->head, FL_PACK_MAGIC))
-		return fl_fail(
-			err, FL_EDATA,
-			"%s: a packed update, not a model; fl-allreduce and fl-model unpack read it with --base",
-			name);
 	if (fl_text_is(extension, ".bin")) /* Too many formats use this extension. */
 		named = NULL;
-	/* Raw bytes may look like any format, so .raw with --dtype overrides the content. */
-	*format = named == &fl_raw_format && scan->options->has_dtype ? named : recognise(scan);
+	*format = recognise(scan);
+	/* Raw bytes may look like any model, so .raw with --dtype overrides the content. */
+	if (named == &fl_raw_format && scan->options->has_dtype && *format != &fl_pack_format)
+		*format = named;
 	if (!*format) /* The scan of the extension's format can best say what is wrong. */
 		*format = named;
 	if (!*format && scan->options->has_dtype)

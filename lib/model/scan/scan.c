@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "model/format.h"
 
 #define FREE_EXPANSION ((uint64_t)256 << 20)
@@ -184,7 +183,7 @@ static enum fl_code check_layout(struct fl_scan *scan, struct fl_error *err)
 	return FL_OK;
 }
 
-static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct fl_error *err)
+static enum fl_code find_format(struct fl_scan *scan, const char *path, struct fl_error *err)
 {
 	struct fl_model *model = scan->model;
 
@@ -194,7 +193,7 @@ static enum fl_code find_tensors(struct fl_scan *scan, const char *path, struct 
 		FL_TRY(fl_scan_open(scan, path, &model->format, err));
 	if (fl_format_of_path(path, &model->extension) != model->format)
 		model->extension = model->format->extensions[0];
-	return model->format->scan(scan, err);
+	return FL_OK;
 }
 
 static enum fl_code place_tensors(struct fl_scan *scan, struct fl_error *err)
@@ -214,15 +213,17 @@ static enum fl_code place_tensors(struct fl_scan *scan, struct fl_error *err)
 	return code;
 }
 
-static enum fl_code scan_model(struct fl_scan *scan, const char *path, struct fl_error *err)
+static enum fl_code scan_model(struct fl_scan *scan, struct fl_model **model, struct fl_error *err)
 {
-	FL_TRY(find_tensors(scan, path, err));
+	FL_TRY(scan->model->format->scan(scan, err));
 	FL_TRY(check_layout(scan, err));
 	fl_scan_find_ties(scan);
 	FL_TRY(place_tensors(scan, err));
 	if (scan->model->scratch.name)
 		FL_TRY(fl_file_release_fd(&scan->model->scratch, err));
-	return fl_file_release_fd(&scan->model->files[scan->model->file_count - 1], err);
+	FL_TRY(fl_file_release_fd(&scan->model->files[scan->model->file_count - 1], err));
+	*model = scan->model;
+	return FL_OK;
 }
 
 static void free_scan(struct fl_scan *scan)
@@ -244,20 +245,18 @@ enum fl_code fl_model_open(struct fl_model **model, const char *path,
 	struct fl_scan scan = { .model = fl_alloc(1, sizeof(**model)),
 				.options = options ? options : &defaults };
 
-	*model = scan.model;
+	*model = NULL;
 	scan.model->name = fl_strdup(fl_input_name(path));
 
-	enum fl_code code = scan_model(&scan, path, err);
+	enum fl_code code = find_format(&scan, path, err);
+	const struct fl_format *format = scan.model->format;
 
-	free_scan(&scan);
 	if (code == FL_OK)
-		return FL_OK;
-	*model = NULL;
-	if (scan.options->open_pack && scan.options->like && !scan.model->folder &&
-	    fl_text_starts((const char *)scan.head, FL_PACK_MAGIC) &&
-	    (code = fl_file_release_fd(scan.model->files, err)) == FL_OK)
-		code = scan.options->open_pack(model, scan.model->files, scan.options, err);
-	fl_model_close(scan.model);
+		code = format->open ? format->open(&scan, model, err) :
+				      scan_model(&scan, model, err);
+	free_scan(&scan);
+	if (*model != scan.model)
+		fl_model_close(scan.model);
 	return code;
 }
 
