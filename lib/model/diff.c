@@ -25,19 +25,12 @@ struct side {
 	char elements[BATCH * sizeof(uint64_t)];
 };
 
-static __int128 whole_value(const struct side *side, const char *element)
-{
-	const uint64_t bits = fl_dtype_load_integer(side->dtype, element);
-
-	return fl_dtype_kind(side->dtype) == FL_KIND_SIGNED ? (int64_t)bits : (__int128)bits;
-}
-
 /* The part of an integer beyond 2^53 that its conversion to `value` lost. */
 static double excess(const struct side *side, const char *element, double value)
 {
 	if (fl_dtype_is_float(side->dtype))
 		return 0;
-	return (double)(whole_value(side, element) - (__int128)value);
+	return (double)(fl_dtype_load_whole(side->dtype, element, 0) - (__int128)value);
 }
 
 /* The absolute difference at element i. It avoids long double, whose precision differs by CPU. */

@@ -196,6 +196,24 @@ enum fl_code fl_file_read(const struct fl_file *file, uint64_t offset, size_t si
 	return code == FL_OK && got < size ? changed(file, err) : code;
 }
 
+enum fl_code fl_file_read_into(const struct fl_file *file, uint64_t offset, size_t size,
+			       struct fl_buffer *bytes, struct fl_error *err)
+{
+	const enum fl_code code =
+		fl_file_read(file, offset, size, fl_buffer_reserve(bytes, size), err);
+
+	fl_buffer_resize(bytes, bytes->size + (code == FL_OK ? size : 0));
+	return code;
+}
+
+enum fl_code fl_file_append(struct fl_file *file, const void *bytes, size_t size,
+			    struct fl_error *err)
+{
+	FL_TRY(fl_pwrite_all(file->fd, file->name, bytes, size, file->size, err));
+	file->size += size;
+	return FL_OK;
+}
+
 enum fl_code fl_file_stream(const struct fl_file *file, uint64_t offset, uint64_t size,
 			    fl_block_taker *take, void *context, struct fl_error *err)
 {

@@ -9,7 +9,7 @@
 #include <sys/types.h>
 #include <time.h>
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 /* A zeroed file may be closed. */
 struct fl_file {
@@ -28,7 +28,7 @@ size_t fl_files_held_max(void);
 
 /* A pipe is copied to a scratch file. */
 enum fl_code fl_file_open(struct fl_file *file, const char *path, struct fl_error *err) FL_MUST_USE;
-/* Create an empty scratch file. The caller writes to `fd` and updates `size` itself. */
+/* Create an empty scratch file. A caller that writes to `fd` itself also updates `size`. */
 enum fl_code fl_file_create(struct fl_file *file, const char *name,
 			    struct fl_error *err) FL_MUST_USE;
 /* Close `fd` unless may_stay_open. Call once, after all writes and before threads read. */
@@ -37,6 +37,12 @@ void fl_file_close(struct fl_file *file);
 
 enum fl_code fl_file_read(const struct fl_file *file, uint64_t offset, size_t size, void *bytes,
 			  struct fl_error *err) FL_MUST_USE;
+/* Append a range of the file to a buffer. */
+enum fl_code fl_file_read_into(const struct fl_file *file, uint64_t offset, size_t size,
+			       struct fl_buffer *bytes, struct fl_error *err) FL_MUST_USE;
+/* Write at the end of a file that is being made, and update its `size`. */
+enum fl_code fl_file_append(struct fl_file *file, const void *bytes, size_t size,
+			    struct fl_error *err) FL_MUST_USE;
 /* Hand a range to `take`, a block at a time. */
 typedef void fl_block_taker(void *context, const void *bytes, size_t size);
 enum fl_code fl_file_stream(const struct fl_file *file, uint64_t offset, uint64_t size,

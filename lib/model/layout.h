@@ -60,6 +60,15 @@ enum fl_code fl_layout_refuse_missing(const struct fl_layout *layout, const char
 				      const struct fl_layout *wanted, const char *wanted_who,
 				      const char *name, struct fl_error *err) FL_MUST_USE;
 
+/* Put "WHO: tensor NAME: " before the message, or only "WHO: " if the tensor has no name. */
+static inline enum fl_code fl_fail_in_tensor(struct fl_error *err, const char *who,
+					     const struct fl_tensor *tensor)
+{
+	if (strcmp(tensor->name, FL_UNNAMED) != 0)
+		fl_error_prefix(err, "tensor %s", tensor->name);
+	return fl_fail_at(err, "%s", who);
+}
+
 bool fl_layout_has_dtype(const struct fl_layout *layout, enum fl_dtype dtype);
 
 /* Append a line for each tensor: name=fc.weight dtype=F32 shape=[4,3] */

@@ -6,7 +6,6 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
-#include "base/memory.h"
 #include "base/text.h"
 #include "model/format.h"
 

@@ -9,7 +9,6 @@
 #include "keys/pem.h"
 #include "privacy/box.h"
 #include "record/field.h"
-#include "reduce/files.h"
 
 #define HEADER_MAX 4096
 #define PLAN_MAX ((uint64_t)256 << 20)
@@ -86,21 +85,14 @@ static enum fl_code parse_header(struct box *box, struct fl_error *err)
 	return FL_OK;
 }
 
-static enum fl_code read_text(const struct box *box, uint64_t offset, size_t size,
-			      struct fl_buffer *text, struct fl_error *err)
-{
-	FL_TRY(fl_file_read(&box->file, offset, size, fl_buffer_reserve(text, size), err));
-	fl_buffer_resize(text, size);
-	return FL_OK;
-}
-
 static enum fl_code open_box(struct box *box, const char *path, struct fl_error *err)
 {
 	if (fl_is_folder(path))
 		return fl_fail(err, FL_EDATA, "%s: a folder is not a box", path);
 	FL_TRY(fl_file_open(&box->file, path, err));
 	FL_TRY(fl_file_release_fd(&box->file, err));
-	FL_TRY(read_text(box, 0, FL_MIN(box->file.size, HEADER_MAX), &box->line, err));
+	FL_TRY(fl_file_read_into(&box->file, 0, FL_MIN(box->file.size, HEADER_MAX), &box->line,
+				 err));
 	return parse_header(box, err) == FL_OK ? FL_OK : fl_fail_at(err, "%s", box->file.name);
 }
 
@@ -109,7 +101,8 @@ static enum fl_code read_plan(const struct box *box, struct fl_mask_plan *plan,
 			      struct fl_error *err)
 {
 	struct fl_buffer text = { 0 };
-	enum fl_code code = read_text(box, box->plan_start, box->plan_size, &text, err);
+	enum fl_code code =
+		fl_file_read_into(&box->file, box->plan_start, box->plan_size, &text, err);
 	const struct fl_digest digest = fl_sha256(text.data, text.size);
 
 	if (code == FL_OK && memcmp(&digest, &box->context, sizeof(digest)) != 0)

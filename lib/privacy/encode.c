@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "privacy/words.h"
 #include "reduce/kernel/kernels.h"
 #include "reduce/sweep.h"
@@ -48,9 +47,7 @@ static enum fl_code fail_too_large(const struct pass *pass, const struct fl_bloc
 	fl_error_set(err, FL_EDATA,
 		     "element %" PRIu64 " is too large for a sum of %zu with the weight %" PRIu64,
 		     block->first + element, pass->update->terms, pass->update->weight);
-	if (!fl_text_is(block->tensor->name, FL_UNNAMED))
-		fl_error_prefix(err, "tensor %s", block->tensor->name);
-	return fl_fail_at(err, "%s", fl_model_name(block->models[0]));
+	return fl_fail_in_tensor(err, fl_model_name(block->models[0]), block->tensor);
 }
 
 static void load_changes(const struct pass *pass, const struct fl_block *block, size_t offset,

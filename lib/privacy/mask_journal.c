@@ -1,6 +1,5 @@
 #include "privacy/mask_journal.h"
 
-#include "base/text.h"
 #include "record/record.h"
 #include "state/log.h"
 

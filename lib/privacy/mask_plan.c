@@ -53,7 +53,7 @@ enum fl_code fl_mask_plan_parse(struct fl_mask_plan *plan, const char *text, str
 	FL_TRY(fl_parse_format(&plan->head, &head, &plan_format, err));
 	while (rest && *rest)
 		FL_TRY(take_line(plan, strsep(&rest, "\n"), err));
-	return plan->layout.count ? fl_layout_finish(&plan->layout, err) : FL_OK;
+	return fl_layout_finish(&plan->layout, err);
 }
 
 void fl_mask_plan_free(struct fl_mask_plan *plan)

@@ -10,7 +10,6 @@
 #include "privacy/accountant.h"
 #include "privacy/gaussian.h"
 #include "record/field.h"
-#include "reduce/reducer.h"
 #include "reduce/sweep.h"
 
 /* Adaptive clipping is that of Andrew and others (2021), with their constants. */

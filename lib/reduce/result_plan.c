@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "reduce/job.h"
 
 /* An active input that lacks the tensor, as one may lack a sub-folder. NULL if all have it. */
@@ -63,9 +62,7 @@ static enum fl_code plan_tensor(struct fl_reduce_job *job, size_t i, struct fl_e
 		plan->hazards[i] = NULL;
 	if (fl_rule_accepts(job->recipe->method.rule, tensor->dtype, err) == FL_OK)
 		return FL_OK;
-	if (!fl_text_is(tensor->name, FL_UNNAMED))
-		fl_error_prefix(err, "tensor %s", tensor->name);
-	return fl_fail_at(err, "%s", fl_model_name(job->active.models[0]));
+	return fl_fail_in_tensor(err, fl_model_name(job->active.models[0]), tensor);
 }
 
 enum fl_code fl_plan_result(struct fl_reduce_job *job, struct fl_error *err)

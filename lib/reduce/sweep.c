@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "base/threads.h"
 #include "reduce/cast.h"
 #include "reduce/tile.h"
@@ -197,10 +196,9 @@ enum fl_code fl_block_fault(const struct fl_block *block, size_t offset,
 	fl_error_set(err, FL_EDATA, "element %" PRIu64 " %s%s%s",
 		     block->first + offset + fault->element, fl_fault_text(fault),
 		     overflows ? " " : "", overflows ? fl_dtype_name(block->tensor->dtype) : "");
-	if (!fl_text_is(block->tensor->name, FL_UNNAMED))
-		fl_error_prefix(err, "tensor %s", block->tensor->name);
-	return fl_fail_at(err, "%s",
-			  overflows ? "the result" : fl_model_name(block->models[fault->input]));
+	return fl_fail_in_tensor(
+		err, overflows ? "the result" : fl_model_name(block->models[fault->input]),
+		block->tensor);
 }
 
 enum fl_code fl_block_check(const struct fl_block *block, size_t n, struct fl_error *err)

@@ -2,7 +2,6 @@
  * both directions, so neither a file nor a line has to fit in memory. */
 #include <strings.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "model/element.h"
@@ -117,10 +116,9 @@ static enum fl_code parse_byte(struct parser *parser, char byte, struct fl_error
 	return byte == '\n' ? end_line(parser, err) : FL_OK;
 }
 
-static enum fl_code append(struct fl_file *file, struct fl_buffer *bytes, struct fl_error *err)
+static enum fl_code flush(struct fl_file *file, struct fl_buffer *bytes, struct fl_error *err)
 {
-	FL_TRY(fl_pwrite_all(file->fd, file->name, bytes->data, bytes->size, file->size, err));
-	file->size += bytes->size;
+	FL_TRY(fl_file_append(file, bytes->data, bytes->size, err));
 	fl_buffer_resize(bytes, 0);
 	return FL_OK;
 }
@@ -141,7 +139,7 @@ static enum fl_code parse_file(struct parser *parser, const struct fl_file *file
 			if (parse_byte(parser, block[i], err) != FL_OK)
 				return fl_fail_at(err, "%s:%ju", file->name,
 						  (uintmax_t)parser->line);
-		FL_TRY(append(&parser->model->scratch, &parser->values, err));
+		FL_TRY(flush(&parser->model->scratch, &parser->values, err));
 	} while (at < file->size);
 	if (parser->rows == 0)
 		return fl_fail(err, FL_EDATA, "%s: it holds no numbers", file->name);
@@ -207,7 +205,7 @@ static enum fl_code finish(struct fl_model_output *output, struct fl_error *err)
 		code = fl_file_read(&output->scratch, first * width, count * width, elements, err);
 		if (code == FL_OK) {
 			fl_rows_add(&text, rows, tensor->dtype, first, count, elements);
-			code = append(output->files, &text, err);
+			code = flush(output->files, &text, err);
 		}
 	}
 	fl_buffer_free(&text);

@@ -36,7 +36,7 @@ static enum fl_code load_next(struct fl_torch_pickle *loaded, const struct fl_fi
 		const size_t size = FL_MIN(reach, file->size - *at);
 
 		fl_torch_unload(loaded);
-		FL_TRY(fl_file_read(file, *at, size, fl_buffer_reserve(&loaded->bytes, size), err));
+		FL_TRY(fl_file_read_into(file, *at, size, &loaded->bytes, err));
 		if (fl_pickle_parse(&loaded->pickle, loaded->bytes.data, size, err) == FL_OK)
 			break;
 		if (!loaded->pickle.is_cut_short || size == file->size - *at)

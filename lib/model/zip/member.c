@@ -1,8 +1,8 @@
 /* Reading and inflating the contents of zip members. */
-#include <libdeflate.h>
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "base/crc32.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "model/zip/zip.h"
@@ -113,7 +113,7 @@ enum fl_code fl_zip_read(const struct fl_file *file, const struct fl_zip_member 
 		code = fl_file_read(file, member->offset, size, room, err);
 	}
 	if (code == FL_OK && size == member->size)
-		code = check_crc(file, member, libdeflate_crc32(0, room, size), err);
+		code = check_crc(file, member, fl_crc32(0, room, size), err);
 	fl_buffer_resize(bytes, bytes->size + (code == FL_OK ? size : 0));
 	return code;
 }
@@ -127,9 +127,8 @@ static enum fl_code unpack_all(struct unpacker *unpacker, char *block, struct fl
 		const size_t size = FL_MIN(left, FL_BLOCK_SIZE);
 
 		FL_TRY(unpack(unpacker, block, size, err));
-		FL_TRY(fl_pwrite_all(scratch->fd, scratch->name, block, size, scratch->size, err));
-		crc = libdeflate_crc32(crc, block, size);
-		scratch->size += size;
+		FL_TRY(fl_file_append(scratch, block, size, err));
+		crc = fl_crc32(crc, block, size);
 		left -= size;
 	}
 	FL_TRY(inflate_some(unpacker, block, 1, err));

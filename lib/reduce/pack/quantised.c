@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/owner.h"
 #include "model/bytes.h"
@@ -272,13 +271,12 @@ static enum fl_code unpack_exact(struct decoder *decoder, struct fl_pack_reader 
 		FL_TRY(fl_file_create(scratch, "scratch file", err));
 	record->offset = scratch->size;
 	for (uint64_t first = 0; first < total; first += FL_FRAME) {
-		const size_t count = FL_MIN(total - first, FL_FRAME),
-			     size = count * fl_dtype_size(record->dtype);
+		const size_t count = FL_MIN(total - first, FL_FRAME);
 
 		FL_TRY(fl_pack_read_elements(reader, record->tensor, record->dtype, first, count,
 					     err));
-		FL_TRY(fl_write_all(scratch->fd, scratch->name, reader->frame.elements, size, err));
-		scratch->size += size;
+		FL_TRY(fl_file_append(scratch, reader->frame.elements,
+				      count * fl_dtype_size(record->dtype), err));
 	}
 	return FL_OK;
 }

@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "model/bytes.h"
 #include "record/field.h"
 #include "record/stored_format.h"
@@ -160,12 +159,10 @@ static enum fl_code parse_head(struct fl_pack_head *head, struct fl_buffer *text
 
 static enum fl_code read_head(struct fl_pack_reader *reader, struct fl_error *err)
 {
-	const size_t size = FL_MIN(reader->file->size, HEAD_MAX);
 	struct fl_buffer text = { 0 };
-	enum fl_code code =
-		fl_file_read(reader->file, 0, size, fl_buffer_reserve(&text, size), err);
+	enum fl_code code = fl_file_read_into(reader->file, 0, FL_MIN(reader->file->size, HEAD_MAX),
+					      &text, err);
 
-	fl_buffer_resize(&text, code == FL_OK ? size : 0);
 	if (code == FL_OK && parse_head(&reader->head, &text, err) != FL_OK)
 		code = fl_fail_at(err, "%s", reader->file->name);
 	reader->offset = text.size + 1;

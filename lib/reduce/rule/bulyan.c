@@ -36,11 +36,8 @@ static void place_among_floats(struct window *window)
 
 static __int128 sum_of_two(const struct fl_tile *tile, size_t a, size_t b, size_t element)
 {
-	const uint64_t bias = fl_dtype_kind(tile->dtype) == FL_KIND_SIGNED ? (uint64_t)1 << 63 : 0;
-
-	return (__int128)(fl_dtype_load_integer(tile->dtype, fl_tile_element(tile, a, element)) ^
-			  bias) +
-	       (fl_dtype_load_integer(tile->dtype, fl_tile_element(tile, b, element)) ^ bias);
+	return fl_dtype_load_whole(tile->dtype, tile->rows[a], element) +
+	       fl_dtype_load_whole(tile->dtype, tile->rows[b], element);
 }
 
 static void place_among_integers(struct window *window)
