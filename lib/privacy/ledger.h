@@ -1,10 +1,9 @@
 /* A privacy ledger: a log whose head fixes a budget, and which then gains a charge for each noisy
- * release. The secret that its noise comes from is in FILE.key. Every write is synced. */
+ * release. The secret that its noise comes from is in FILE.key. */
 #pragma once
 #include "privacy/accountant.h"
-#include "state/log.h"
-
-#define FL_TAG_SIZE 32
+#include "privacy/ledger_file.h"
+#include "record/record.h"
 
 /* A ledger as somebody last saw it. Whoever keeps one can tell if the ledger was since replaced by
  * an older copy or a new ledger. */
@@ -12,6 +11,10 @@ struct fl_ledger_mark {
 	uint64_t id; /* Random, and never 0. In a mark, 0 means that no ledger was seen yet. */
 	struct fl_mark end;
 };
+
+/* A ledger's mark as fields of a record, and back. Without those fields it has no id. */
+void fl_put_ledger_mark(struct fl_buffer *line, struct fl_ledger_mark mark);
+struct fl_ledger_mark fl_ledger_mark_of(const struct fl_record *record);
 
 struct fl_charge {
 	const char *run; /* For people who read the ledger. */
@@ -51,11 +54,5 @@ enum fl_code fl_ledger_check(struct fl_ledger *ledger, const struct fl_charge *c
  * budget it is FL_EDENIED, and nothing is stored. Here and above, a number beyond the limits in
  * accountant.h is FL_EUSAGE. */
 enum fl_code fl_ledger_charge(struct fl_ledger *ledger, const struct fl_charge *charge,
-			      const unsigned char release[FL_TAG_SIZE],
-			      unsigned char noise_key[FL_TAG_SIZE],
+			      const struct fl_digest *release, struct fl_digest *noise_key,
 			      struct fl_error *err) FL_MUST_USE;
-
-/* Append a record of the budget and what is spent, or with `lists_charges` one for each charge.
- * This needs neither the key nor the right to write. */
-enum fl_code fl_ledger_describe(const char *path, bool lists_charges, struct fl_buffer *lines,
-				struct fl_error *err) FL_MUST_USE;

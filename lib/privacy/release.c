@@ -9,7 +9,6 @@
 #include "base/threads.h"
 #include "privacy/accountant.h"
 #include "privacy/gaussian.h"
-#include "record/field.h"
 #include "reduce/sweep.h"
 
 /* Adaptive clipping is that of Andrew and others (2021), with their constants. */
@@ -49,27 +48,6 @@ enum fl_code fl_budget_check(const struct fl_budget *budget, const struct fl_rec
 		return fl_fail(err, FL_EUSAGE, "--noise: with --ledger it is from %g to %g",
 			       FL_NOISE_MIN, FL_NOISE_MAX);
 	return FL_OK;
-}
-
-void fl_put_ledger_mark(struct fl_buffer *line, struct fl_ledger_mark mark)
-{
-	fl_put_checksum(line, "ledger", mark.id);
-	fl_put_u64(line, "ledger_bytes", mark.end.offset);
-	fl_put_checksum(line, "ledger_xxh3", mark.end.chain);
-}
-
-struct fl_ledger_mark fl_ledger_mark_of(const struct fl_record *record)
-{
-	struct fl_ledger_mark mark;
-	struct fl_error unused;
-
-	if (fl_field_checksum(record, "ledger", FL_REQUIRED, &mark.id, &unused) != FL_OK ||
-	    fl_field_count(record, "ledger_bytes", FL_REQUIRED, INT64_MAX, &mark.end.offset,
-			   &unused) != FL_OK ||
-	    fl_field_checksum(record, "ledger_xxh3", FL_REQUIRED, &mark.end.chain, &unused) !=
-		    FL_OK)
-		return (struct fl_ledger_mark){ 0 };
-	return mark;
 }
 
 /* The deviation of the noise on the count of unclipped updates, or 0 if that is not released. */
@@ -194,8 +172,7 @@ enum fl_code fl_release_words(struct fl_release *release, struct fl_words *words
 	struct fl_digest digest;
 
 	FL_TRY(identify(release, &noise, &digest, err));
-	FL_TRY(fl_ledger_charge(release->ledger, &release->charge, digest.bytes, noise.key.bytes,
-				err));
+	FL_TRY(fl_ledger_charge(release->ledger, &release->charge, &digest, &noise.key, err));
 	fl_parallel((unsigned)FL_MIN(fl_default_threads(), words->count / FL_WORDS_BLOCK + 1),
 		    add_noise, &noise);
 	release->next_clip = noise.count_sigma ? adapt_clip(release, &noise) : words->recipe->clip;

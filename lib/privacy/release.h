@@ -20,10 +20,6 @@ static inline double fl_budget_rate(const struct fl_budget *budget)
 enum fl_code fl_budget_check(const struct fl_budget *budget, const struct fl_recipe *recipe,
 			     struct fl_error *err) FL_MUST_USE;
 
-/* A ledger's mark as fields of a record, and back. Without those fields it has no id. */
-void fl_put_ledger_mark(struct fl_buffer *line, struct fl_ledger_mark mark);
-struct fl_ledger_mark fl_ledger_mark_of(const struct fl_record *record);
-
 struct fl_release {
 	struct fl_ledger *ledger;
 	struct fl_charge charge;

@@ -7,16 +7,16 @@
 static void charge_twice(struct fl_ledger *ledger, const char *path)
 {
 	const struct fl_charge charge = { "fuzz", 1, 1, 1, 20 };
-	const unsigned char release[FL_TAG_SIZE] = { 0 };
-	unsigned char keys[2][FL_TAG_SIZE];
+	const struct fl_digest release = { 0 };
+	struct fl_digest keys[2];
 
-	if (!is_accepted(fl_ledger_charge(ledger, &charge, release, keys[0], &error), path))
+	if (!is_accepted(fl_ledger_charge(ledger, &charge, &release, &keys[0], &error), path))
 		return;
 
 	const uint64_t end = fl_ledger_mark(ledger).end.offset;
 
-	expect_ok(fl_ledger_charge(ledger, &charge, release, keys[1], &error));
-	expect(memcmp(keys[0], keys[1], FL_TAG_SIZE) == 0);
+	expect_ok(fl_ledger_charge(ledger, &charge, &release, &keys[1], &error));
+	expect(memcmp(&keys[0], &keys[1], sizeof(*keys)) == 0);
 	expect(fl_ledger_mark(ledger).end.offset == end);
 }
 

@@ -49,8 +49,7 @@ static enum fl_code try_open(struct fl_ledger_mark seen)
 static enum fl_code pay(struct fl_ledger *ledger, struct fl_charge charge, unsigned char release)
 {
 	key = (struct fl_digest){ 0 };
-	return fl_ledger_charge(ledger, &charge, (unsigned char[FL_TAG_SIZE]){ release }, key.bytes,
-				&error);
+	return fl_ledger_charge(ledger, &charge, &(struct fl_digest){ { release } }, &key, &error);
 }
 
 static struct fl_charge round_of(uint32_t round)
