@@ -53,10 +53,10 @@ enum fl_code fl_file_check(const struct fl_file *file, struct fl_error *err) FL_
 enum fl_code fl_files_checksum(const struct fl_file *files, size_t count, uint64_t *checksum,
 			       struct fl_error *err) FL_MUST_USE;
 
-/* The pack behind a model. Its owner embeds this. */
+/* The pack that a model came out of. Each decoder in reduce/pack/ embeds this. */
 struct fl_packed {
 	struct fl_file file;
-	/* For a derived model: as fl_model_read, with the range checked. */
+	/* As fl_model_read, with the range checked. NULL if the model has files of its own. */
 	enum fl_code (*read)(struct fl_packed *packed, size_t tensor, uint64_t first, size_t count,
 			     void *elements, struct fl_error *err);
 	void (*close)(struct fl_packed *packed);

@@ -24,12 +24,12 @@ struct fl_tensor_place {
 	uint32_t file, crc;
 	uint32_t source_file; /* The file that it came from, even if it was unpacked. */
 	uint32_t order; /* Its position in the input's own order. */
-	uint32_t
-		storage; /* As in struct fl_holding. In an output, the first tied tensor's index. */
+	/* As in struct fl_holding. In an output, the first tied tensor's index. */
+	uint32_t storage;
 	uint8_t dtype;
 	bool is_present, is_big_endian;
-	bool is_optional; /* It is not among a folder's main weights, so other models may lack it.
-			   */
+	/* It is not among a folder's main weights, so other models may lack it. */
+	bool is_optional;
 };
 
 /* A layout and its places, counted by reference, since models from one trainer have the same. */

@@ -15,7 +15,7 @@ struct feed {
 	struct fl_error *err;
 	enum fl_code code;
 	size_t depth, values;
-	bool is_in_string, is_escaped, is_at_comma, owes_brace;
+	bool is_in_string, is_escaped, is_at_comma, needs_open_brace;
 	size_t at, size; /* In the block. */
 	char block[16384];
 };
@@ -33,7 +33,7 @@ static bool has_more(struct feed *feed)
 	return feed->code == FL_OK && feed->at < feed->size;
 }
 
-static void follow(struct feed *feed, char byte)
+static void track_nesting(struct feed *feed, char byte)
 {
 	if (feed->is_in_string) {
 		feed->is_in_string = feed->is_escaped || byte != '"';
@@ -59,13 +59,13 @@ static size_t feed_parser(void *bytes, size_t room, void *context)
 	char *text = bytes;
 	size_t size = 0;
 
-	if (feed->owes_brace)
+	if (feed->needs_open_brace)
 		text[size++] = '{';
-	feed->owes_brace = false;
+	feed->needs_open_brace = false;
 	while (size < room && !feed->is_at_comma && feed->code == FL_OK && has_more(feed)) {
 		const char byte = feed->block[feed->at++];
 
-		follow(feed, byte);
+		track_nesting(feed, byte);
 		text[size++] = (char)(feed->is_at_comma ? '}' : byte);
 	}
 	return size;
@@ -73,7 +73,7 @@ static size_t feed_parser(void *bytes, size_t room, void *context)
 
 static enum fl_code read_member(struct feed *feed, fl_json_visit *visit, void *context)
 {
-	const bool follows_comma = feed->owes_brace = feed->is_at_comma;
+	const bool follows_comma = feed->needs_open_brace = feed->is_at_comma;
 	const char *damage = NULL;
 	json_error_t fault;
 

@@ -52,7 +52,7 @@ enum fl_code fl_layout_compare(const struct fl_layout *layout, const char *who,
 			       const struct fl_layout *wanted, const char *wanted_who,
 			       struct fl_error *err) FL_MUST_USE;
 
-/* The parts of that: for two tensors of one name, and for a name that `layout` lacks. */
+/* The refusals of fl_layout_compare: for two tensors of one name, and for a missing name. */
 enum fl_code fl_tensor_compare(const struct fl_tensor *got, const char *who,
 			       const struct fl_tensor *wanted, const char *wanted_who,
 			       struct fl_error *err) FL_MUST_USE;

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "model/choice.h"
 
-#define FL_BOX_MAGIC "format=flpipe-box " /* How a masked model begins, which is not read here. */
+#define FL_BOX_MAGIC "format=flpipe-box " /* How a box from fl-mask begins. */
 
 /* An open input. Any number may be open, whatever `ulimit -n`: past half of that limit, a model
  * holds no descriptor between reads. All calls but close may come from many threads at once. */
@@ -34,8 +34,8 @@ struct fl_model_options {
 	/* With `like`: the dimension in which a tensor may differ, or -1. It may be NULL. */
 	int (*free_dimension)(const struct fl_tensor *tensor);
 	const char *output; /* A sub-folder that holds this path is no part of a folder's model. */
-	/* With this and `like`, the file may be a pack. That is read through its base, which must
-	 * be open meanwhile. The base is `like`, or else one that was opened like it. */
+	/* With this and `like`, the file may be a pack. Its base must stay open while the model is
+	 * read. That is `base`, which was opened like `like`, or if that is NULL `like` itself. */
 	fl_pack_opener *open_pack;
 	struct fl_model *base;
 	bool deltas; /* The model is a difference from that base. */
@@ -84,8 +84,8 @@ enum fl_code fl_model_verify(struct fl_model *model, struct fl_error *err) FL_MU
 /* XXH3 of the file, or of a folder's main weight files joined in the order of their names. */
 enum fl_code fl_model_checksum(struct fl_model *model, uint64_t *checksum,
 			       struct fl_error *err) FL_MUST_USE;
-/* Whether the file at this path within a folder's model holds weights, or is their index, and they
- * are its main weights or `other` has weights in their place. `other` may be NULL. */
+/* Whether `path`, within a folder, is a file or an index of weights that count. The main weights
+ * always do, and others if `other`, which may be NULL, has weights in the same place. */
 bool fl_model_has_weights_in(const struct fl_model *model, const char *path,
 			     const struct fl_model *other);
 /* The path of a file beside a model's weights, which the caller frees, or NULL if it has none. */

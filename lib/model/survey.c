@@ -8,7 +8,7 @@
 #include "model/packed.h"
 
 #define FIRST_BLOCK_SIZE ((uint64_t)32 << 10)
-/* With more, neighbours are joined, so memory does not grow with the file. */
+/* Past this many blocks, neighbours are joined, so memory does not grow with the file. */
 #define BLOCKS_MAX 4096
 #define RUN 64 /* Compilers vectorise loops of a constant length by themselves. */
 

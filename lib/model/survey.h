@@ -15,7 +15,8 @@ struct fl_survey *fl_survey_new(void);
 void fl_survey_add(void *context, const void *bytes, size_t size);
 void fl_survey_free(struct fl_survey *survey); /* Accepts NULL. */
 
-/* As bytes, for another process on this host. NULL unless they are those of a file of `length`. */
+/* A survey as bytes for another process on this host, and back. Parsing gives NULL unless `size`
+ * is right for a file of `length` bytes. */
 void fl_survey_put(struct fl_buffer *bytes, const struct fl_survey *survey);
 struct fl_survey *fl_survey_parse(const void *bytes, size_t size, uint64_t length);
 
@@ -27,10 +28,10 @@ enum fl_code fl_file_survey(const char *path, struct fl_survey **survey, uint64_
  * survey. The caller frees it, once the model's reads have ended. It is NULL on failure. */
 enum fl_code fl_model_survey(struct fl_model *model, struct fl_survey **survey, uint64_t *checksum,
 			     struct fl_error *err) FL_MUST_USE;
-/* Rely on a survey of the model's files, in fl_model_verify and the next call. False if it is of
- * files of other sizes. */
+/* Rely on a survey of the model's files, in fl_model_verify and fl_model_is_surely_finite.
+ * False if it is of files of other sizes. */
 bool fl_model_use_survey(struct fl_model *model, const struct fl_survey *survey);
-/* False if only reading the elements could tell. */
+/* Whether the survey proves the elements finite. False if only reading them could tell. */
 bool fl_model_is_surely_finite(const struct fl_model *model, size_t tensor, uint64_t first,
 			       size_t count);
 /* The reverse of using a survey: have fl_model_verify refuse the model unless the bytes that were

@@ -26,7 +26,7 @@ struct fl_noisy_rounds {
 
 /* The epsilon at `delta` of all the groups together, rounded up to six decimals. */
 double fl_epsilon_of(const struct fl_noisy_rounds *groups, size_t count, double delta);
-/* The same by Renyi differential privacy (RDP) alone, which is quicker and never less. */
+/* For tests: the same by Renyi differential privacy (RDP) alone, which is never less. */
 double fl_rdp_epsilon_of(const struct fl_noisy_rounds *groups, size_t count, double delta);
 /* The least multiple of 0.001 that, as the noise of the last group, keeps all of them within
  * `epsilon`. That group's `noise` is not read. INFINITY if FL_NOISE_MAX is not enough. */

@@ -23,7 +23,7 @@ enum fl_code fl_mask_model(const struct fl_masking *masking, struct fl_error *er
 
 /* box_reader.c. Whether the input begins as a box does. Nothing of a pipe is used up. */
 bool fl_is_box(const char *path);
-/* Sum a box from every site of the roster, in the place of fl_reduce_files. A missing one is
+/* Sum a box from every site of the plan, in the place of fl_reduce_files. A missing one is
  * FL_ELATER. */
 enum fl_code fl_reduce_boxes(const struct fl_reduction *reduction, struct fl_reduce_result *result,
 			     struct fl_error *err) FL_MUST_USE;

@@ -175,8 +175,7 @@ static enum fl_code check_complete(const struct reader *reader, struct fl_error 
 	return missing.count ? FL_ELATER : FL_OK;
 }
 
-/* Boxes without a base hold whole models, or with --deltas changes to the base that is given here.
- */
+/* Boxes masked without a base hold whole models, or under --deltas changes to --base. */
 static enum fl_code check_base(const struct reader *reader, struct fl_error *err)
 {
 	const struct fl_reduction *reduction = reader->reduction;

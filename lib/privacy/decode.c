@@ -43,8 +43,8 @@ static enum fl_code fail_overflow(const struct fl_block *block, size_t element,
 			      err);
 }
 
-static enum fl_code move_integers(struct fl_decoding decoding, const struct fl_block *block,
-				  const int64_t *sums, struct fl_error *err)
+static enum fl_code add_to_integers(struct fl_decoding decoding, const struct fl_block *block,
+				    const int64_t *sums, struct fl_error *err)
 {
 	const enum fl_dtype dtype = block->tensor->dtype;
 	const int64_t divisor = (int64_t)decoding.divisor;
@@ -61,7 +61,7 @@ static enum fl_code move_integers(struct fl_decoding decoding, const struct fl_b
 	return FL_OK;
 }
 
-/* The change of fl_reduction. The words are read into the room of the changes that they become. */
+/* The `change` callback of struct fl_reduction. The words are converted in place in `changes`. */
 static enum fl_code change_block(const void *context, const struct fl_block *block, double *changes,
 				 struct fl_error *err)
 {
@@ -69,22 +69,22 @@ static enum fl_code change_block(const void *context, const struct fl_block *blo
 	const struct fl_words *words = decoder->words;
 	const double scale =
 		words->is_on_grid ? FL_GRID_SCALE / words->recipe->clip : FL_WORD_SCALE;
-	const double more_bases = (double)decoder->decoding.base_times - 1;
+	const double extra_bases = (double)decoder->decoding.base_times - 1;
 
 	if (!words->encoded[block->index])
 		return FL_OK;
 	FL_TRY(fl_words_read(words, words->firsts[block->index] + block->first, block->count,
 			     (void *)changes, err));
 	if (!fl_dtype_is_float(block->tensor->dtype))
-		return move_integers(decoder->decoding, block, (void *)changes, err);
+		return add_to_integers(decoder->decoding, block, (void *)changes, err);
 	for (size_t i = 0; i < block->count; i++) {
 		int64_t sum;
 
 		memcpy(&sum, changes + i, sizeof(sum));
 		changes[i] = (double)sum / (scale * decoder->decoding.divisor);
 	}
-	if (more_bases)
-		fl_kernels()->add_rows(changes, block->rows, &more_bases, 1, block->tensor->dtype,
+	if (extra_bases)
+		fl_kernels()->add_rows(changes, block->rows, &extra_bases, 1, block->tensor->dtype,
 				       0, block->count);
 	return FL_OK;
 }
@@ -94,7 +94,7 @@ enum fl_code fl_words_decode(const struct fl_words *words, struct fl_decoding de
 			     struct fl_error *err)
 {
 	struct fl_recipe recipe = *reduction->recipe;
-	struct fl_reduction moving = *reduction;
+	struct fl_reduction of_base = *reduction;
 	struct fl_reduce_inputs inputs = { 0 };
 	struct fl_reduce_result result;
 
@@ -102,17 +102,17 @@ enum fl_code fl_words_decode(const struct fl_words *words, struct fl_decoding de
 	recipe.clip = recipe.noise = 0;
 	recipe.deltas = recipe.skip_bad = false;
 	fl_reduce_inputs_add(&inputs, words->base_path, 1);
-	moving.recipe = &recipe;
-	moving.inputs = &inputs;
-	moving.base = words->base_path;
-	moving.quorum = 1;
-	moving.change = change_block;
-	moving.change_context = &(struct decoder){ words, decoding };
+	of_base.recipe = &recipe;
+	of_base.inputs = &inputs;
+	of_base.base = words->base_path;
+	of_base.quorum = 1;
+	of_base.change = change_block;
+	of_base.change_context = &(struct decoder){ words, decoding };
 
 	enum fl_code code = fl_model_verify(words->base, err);
 
 	if (code == FL_OK) {
-		code = fl_reduce_files(&moving, &result, err);
+		code = fl_reduce_files(&of_base, &result, err);
 		*checksum = result.checksum;
 		fl_reduce_result_free(&result);
 	}
@@ -120,7 +120,7 @@ enum fl_code fl_words_decode(const struct fl_words *words, struct fl_decoding de
 	return code;
 }
 
-/* `room` holds two blocks of doubles: the changes, and the row of zeros that they move. */
+/* `room` holds two blocks of doubles: the changes, and the row of zeros that they are added to. */
 static enum fl_code write_bare_block(const struct decoder *decoder, const struct fl_block *block,
 				     double *room, struct fl_model_output *output,
 				     struct fl_error *err)

@@ -158,7 +158,7 @@ static enum fl_code visit(void *context, const struct fl_block *block, struct fl
 			  (uint64_t *)values, err);
 }
 
-static enum fl_code go_through(struct pass *pass, struct fl_error *err)
+static enum fl_code run_pass(struct pass *pass, struct fl_error *err)
 {
 	struct fl_model *models[] = { pass->update->model, pass->words->base };
 	const struct fl_sweep sweep = { .models = models,
@@ -192,8 +192,7 @@ enum fl_code fl_words_open_update(const struct fl_words *words, const char *path
 	return FL_OK;
 }
 
-/* The norm in doubles may come out too low, so on the grid the words' own norm is checked exactly.
- */
+/* The norm in doubles may be too low, so on the grid the words' own norm is checked exactly. */
 enum fl_code fl_words_measure(const struct fl_words *words, struct fl_encoding *update,
 			      struct fl_error *err)
 {
@@ -202,11 +201,11 @@ enum fl_code fl_words_measure(const struct fl_words *words, struct fl_encoding *
 	update->factor = 1;
 	if (!words->recipe->clip)
 		return FL_OK;
-	FL_TRY(go_through(&pass, err));
+	FL_TRY(run_pass(&pass, err));
 	update->factor = fmin(1, words->recipe->clip / sqrt(pass.squares));
 	while (words->is_on_grid) {
 		pass = (struct pass){ words, update, TO_CHECK };
-		FL_TRY(go_through(&pass, err));
+		FL_TRY(run_pass(&pass, err));
 		if (pass.word_squares <= GRID_SQUARES_MAX)
 			break;
 		update->factor *= SHRINKING;
@@ -222,7 +221,7 @@ enum fl_code fl_words_add(struct fl_words *words, const struct fl_encoding *upda
 					 update->weight, 1 };
 	struct pass pass = { words, update, TO_ADD };
 
-	FL_TRY(go_through(&pass, err));
+	FL_TRY(run_pass(&pass, err));
 
 	const enum fl_code code = add_values(&pass, words->count, FL_TAIL_WORDS, tail, err);
 

@@ -40,7 +40,7 @@ static u128 below(struct source *source, u128 bound)
 
 /* True with the chance exp(-g), where g = numerator / denominator is at most 1. The chances g/1,
  * g/2 and so on are tossed until one fails, and it succeeds if that toss was odd-numbered. */
-static bool small_coin(struct source *source, u128 numerator, u128 denominator)
+static bool bernoulli_exp_small(struct source *source, u128 numerator, u128 denominator)
 {
 	uint64_t toss = 1;
 
@@ -49,12 +49,13 @@ static bool small_coin(struct source *source, u128 numerator, u128 denominator)
 	return toss % 2;
 }
 
-static bool coin(struct source *source, u128 numerator, u128 denominator)
+/* The same for any g, as a product of such chances. */
+static bool bernoulli_exp(struct source *source, u128 numerator, u128 denominator)
 {
 	for (; numerator > denominator; numerator -= denominator)
-		if (!small_coin(source, 1, 1))
+		if (!bernoulli_exp_small(source, 1, 1))
 			return false;
-	return small_coin(source, numerator, denominator);
+	return bernoulli_exp_small(source, numerator, denominator);
 }
 
 /* The result is in two's complement. */
@@ -63,16 +64,16 @@ static uint64_t draw(struct source *source, uint64_t sigma)
 	for (;;) {
 		uint64_t size = (uint64_t)below(source, sigma);
 
-		if (!coin(source, size, sigma))
+		if (!bernoulli_exp(source, size, sigma))
 			continue;
-		while (coin(source, 1, 1))
+		while (bernoulli_exp(source, 1, 1))
 			size += sigma;
 
 		const bool is_negative = next_word(source) & 1;
 		const u128 distance = size > sigma ? size - sigma : sigma - size;
 
 		if ((size || !is_negative) &&
-		    coin(source, distance * distance, 2 * (u128)sigma * sigma))
+		    bernoulli_exp(source, distance * distance, 2 * (u128)sigma * sigma))
 			return is_negative ? -size : size;
 	}
 }

@@ -39,8 +39,8 @@ enum fl_code fl_ledger_check_mark(const struct fl_ledger *ledger, struct fl_ledg
 /* The mark and the epsilon spent, as of the last call that read the ledger. */
 struct fl_ledger_mark fl_ledger_mark(const struct fl_ledger *ledger);
 double fl_ledger_spent(const struct fl_ledger *ledger);
-/* As of that call too: how many more such charges the budget allows, up to `most`; and the least
- * noise with which it allows `rounds` more, or INFINITY. */
+/* How many more such charges the budget allows, up to `most`; and the least noise with which it
+ * allows `rounds` more, or INFINITY. Neither reads the ledger again. */
 uint32_t fl_ledger_affordable(const struct fl_ledger *ledger, const struct fl_charge *charge,
 			      uint32_t most);
 double fl_ledger_calibrate(const struct fl_ledger *ledger, double sample_rate, uint32_t rounds);

@@ -5,8 +5,7 @@
 #include "keys/primitives.h"
 
 bool fl_ledger_key_exists(const char *ledger);
-/* Store a new secret under its waiting name. `check` identifies it, and is for the ledger's head.
- */
+/* Store a new secret in LEDGER.key.new. `check` identifies it, and is for the ledger's head. */
 enum fl_code fl_ledger_key_create(const char *ledger, struct fl_digest *check,
 				  struct fl_error *err) FL_MUST_USE;
 /* Read the secret, and give it its final name if it is still waiting. A key that `check` does not

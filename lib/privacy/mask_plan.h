@@ -33,8 +33,7 @@ void fl_mask_plan_free(struct fl_mask_plan *plan); /* Leaves it zeroed. */
 
 /* The site's place in the plan, or plan->count. */
 size_t fl_mask_plan_find(const struct fl_mask_plan *plan, const char *id);
-/* Find the kit's own place. FL_EDENIED unless it has one, and the kit's CA vouches for each site.
- */
+/* Find the kit's own place. FL_EDENIED if it has none, or if its CA did not certify a site. */
 enum fl_code fl_mask_plan_verify(const struct fl_mask_plan *plan, const struct fl_kit *kit,
 				 size_t *self, struct fl_error *err) FL_MUST_USE;
 /* The public key of a site's certificate, which the caller frees, or NULL. */

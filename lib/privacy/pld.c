@@ -287,8 +287,7 @@ static double epsilon_on_grid(const struct composition *all, size_t size_max, do
 	if (rough.loss <= enough)
 		return rough.loss;
 
-	/* The full tilt would give the rare large losses so much mass that the window grew tenfold.
-	 */
+	/* The full tilt would give rare large losses enough mass to widen the window tenfold. */
 	const double tilt = 0.7 * rough.exponent, step = all->step;
 	const double top = ceil(chernoff(all, UPPER_TAIL, 0, all->delta * TAIL_SHARE).loss / step);
 	const double bottom = floor(chernoff(all, LOWER_TAIL, tilt, WRAPPED_MASS).loss / step);

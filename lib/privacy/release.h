@@ -29,8 +29,7 @@ struct fl_release {
 	const char *occasion;
 	double expected; /* The sample rate times the population. */
 	double clip_quantile; /* 0: the clip stays as it is. */
-	bool gives_change; /* fl_release_mean writes the noisy mean itself, and adds it to no base.
-			    */
+	bool gives_change; /* fl_release_mean writes the noisy mean without adding the base. */
 	double next_clip; /* Set by the release. */
 };
 

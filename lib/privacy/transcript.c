@@ -248,9 +248,9 @@ void fl_transcript_put_message(struct fl_buffer *text, const struct fl_transcrip
 }
 
 /* Add the masks that a site which dropped out would have applied, had its box come. */
-static enum fl_code stand_in_for(const struct fl_transcript *transcript, size_t site,
-				 const struct fl_digest *mask_key, struct fl_masks *masks,
-				 struct fl_error *err)
+static enum fl_code add_dropout_masks(const struct fl_transcript *transcript, size_t site,
+				      const struct fl_digest *mask_key, struct fl_masks *masks,
+				      struct fl_error *err)
 {
 	struct fl_digest secret;
 	struct fl_curve_point point;
@@ -287,7 +287,7 @@ enum fl_code fl_transcript_unmask(const struct fl_transcript *transcript, struct
 			fl_masks_add_own(masks, &secrets[site], &transcript->plan.context, site,
 					 true);
 		else if (fl_transcript_has(transcript, FL_SECURE_SHARES, site))
-			code = stand_in_for(transcript, site, &secrets[site], masks, err);
+			code = add_dropout_masks(transcript, site, &secrets[site], masks, err);
 	OPENSSL_cleanse(secrets, sizeof(secrets));
 	return code;
 }

@@ -16,20 +16,20 @@
 
 enum fl_secure_step {
 	FL_SECURE_KEYS, /* The letter is a struct fl_public_keys, and then its signature. */
-	FL_SECURE_SHARES, /* A struct fl_sealed_shares for each site, or in a message the reader's.
-			   */
+	/* A struct fl_sealed_shares for each site. A message holds only those for its reader. */
+	FL_SECURE_SHARES,
 	FL_SECURE_BOX, /* The letter is the name of the box, which travels apart. */
 	FL_SECURE_VOTE, /* A signature on the list of boxes. */
-	FL_SECURE_REVEAL, /* A share for each site: of its seed if its box came, else of its mask
-			     key. */
+	/* A share for each site: of its seed if its box came, else of its mask key. */
+	FL_SECURE_REVEAL,
 	FL_SECURE_STEPS
 };
 
 extern const char *const fl_secure_letter_names[FL_SECURE_STEPS]; /* For messages. */
 
 struct fl_public_keys {
-	struct fl_curve_point channel,
-		mask; /* To encrypt shares with, and to agree on masks with. */
+	struct fl_curve_point channel; /* To encrypt shares with. */
+	struct fl_curve_point mask; /* To agree on masks with. */
 };
 
 struct fl_shares {
@@ -44,9 +44,9 @@ struct fl_sealed_shares {
 struct fl_transcript {
 	struct fl_mask_plan plan;
 	size_t threshold;
-	unsigned lists; /* So many lists are final, which makes this the step under way. */
-	struct fl_buffer letters[FL_SECURE_STEPS]
-				[FL_SECURE_SITES_MAX]; /* Empty if there is none. */
+	unsigned lists; /* The number of final lists, which is also the step under way. */
+	/* A letter that has not come is empty. */
+	struct fl_buffer letters[FL_SECURE_STEPS][FL_SECURE_SITES_MAX];
 };
 
 /* The fewest sites that must stay for all five steps, of so many that begin. */

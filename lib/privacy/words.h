@@ -11,8 +11,8 @@
 
 #define FL_WORD_SCALE 0x1p24
 #define FL_GRID_SCALE 0x1p30
-#define FL_WHOLE_WEIGHT_MAX \
-	((uint64_t)1 << 44) /* So that a double holds the sum of any cohort's. */
+/* The largest weight. The sum of 256 such weights is still exact in a double. */
+#define FL_WHOLE_WEIGHT_MAX ((uint64_t)1 << 44)
 #define FL_WORDS_BLOCK ((size_t)1 << 15) /* Words that are read or written at a time. */
 
 struct fl_words_tail {
@@ -76,7 +76,7 @@ enum fl_code fl_words_sum(struct fl_words *words, const struct fl_masked_words *
 struct fl_encoding {
 	struct fl_model *model;
 	uint64_t weight;
-	size_t terms; /* So many updates are to be summed, and their sum must not overflow. */
+	size_t terms; /* How many updates will be summed, which bounds the size of a word. */
 	const struct fl_masks *masks; /* May be NULL. */
 	double factor; /* By which clipping scales it. */
 };

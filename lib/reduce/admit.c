@@ -133,7 +133,7 @@ static uint64_t checksum_of_needs(const struct fl_layout *layout,
 	return checksum | 1;
 }
 
-/* Note that checksum for an input. A pipe is left out, since it can be opened only once. */
+/* Store an input's checksum_of_needs. A pipe is left out, since it can be opened only once. */
 static enum fl_code read_layout(const struct check *check, size_t input, struct fl_error *err)
 {
 	const char *path = check->job->reduction->inputs->items[input].path;
@@ -217,7 +217,8 @@ enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err)
 	return check_all(&check, err);
 }
 
-/* An adapter's factor is refused at once, since inputs may differ in its size. */
+/* Mark a tensor that is not finite, for drop_unsound to compare across inputs. An adapter's factor
+ * cannot be compared, since inputs may differ in its size, so it is refused at once. */
 static enum fl_code note_not_finite(void *context, const struct fl_block *block,
 				    struct fl_error *err)
 {

@@ -213,8 +213,9 @@ static void apply_to_base(const struct worker *worker, struct span *span)
 		add_base(job, span, 1);
 }
 
-/* Round a span to the result's type. Beside a base, whose mask is hidden by now, a value that is
- * not finite is an input's fault or else an overflow. Without one, the rule has passed it on. */
+/* Round a span to the result's type. With a base, fl_block_hide_mask has removed the infinities
+ * that are allowed, so a value that is not finite is an input's fault or an overflow. Without a
+ * base, it is one that the rule lets through. */
 static enum fl_code store(const struct worker *worker, const struct span *span,
 			  struct fl_error *err)
 {

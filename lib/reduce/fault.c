@@ -24,8 +24,7 @@ static bool load(const struct batch *batch, size_t row, double *values)
 	return fl_kernels()->fit(values, batch->count, FL_F64);
 }
 
-/* For each column, find a finite value if any row has one, else the infinity that is to be shared.
- */
+/* For each column, find a finite value, or if there is none the infinity that all must have. */
 static void find_expected(const struct batch *batch, double *expected)
 {
 	double values[BATCH];

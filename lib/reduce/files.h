@@ -8,5 +8,5 @@ enum fl_code fl_reduce_files(const struct fl_reduction *reduction, struct fl_red
 			     struct fl_error *err) FL_MUST_USE;
 void fl_reduce_result_free(struct fl_reduce_result *result);
 
-/* Its first step: FL_EUSAGE unless the files that the reduction names make sense together. */
+/* The first step of fl_reduce_files: FL_EUSAGE unless the named files make sense together. */
 enum fl_code fl_check_paths(const struct fl_reduction *reduction, struct fl_error *err) FL_MUST_USE;

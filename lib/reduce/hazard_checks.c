@@ -12,7 +12,7 @@ static unsigned traits_of(const struct fl_reduce_job *job, const struct fl_block
 
 static void note_hazard(const struct fl_reduce_job *job, const struct fl_block *block)
 {
-	__atomic_store_n(&job->plan.struck[block->index], job->plan.hazards[block->index],
+	__atomic_store_n(&job->plan.spoilt_by[block->index], job->plan.hazards[block->index],
 			 __ATOMIC_RELAXED);
 }
 
@@ -66,7 +66,7 @@ void fl_warn_of_result(const struct fl_reduce_job *job)
 			"%s: it lacks tensor %s or has another shape, so that and any like it are copied from %s",
 			fl_model_name(job->plan.lacking), job->plan.lacked,
 			fl_model_name(job->plan.source));
-	fl_warn_of_hazards(job->layout, job->plan.struck, job->reduction->observer);
+	fl_warn_of_hazards(job->layout, job->plan.spoilt_by, job->reduction->observer);
 	fl_warn_of_settings(job->active.models, job->active.n, !job->plan.lora,
 			    job->reduction->observer);
 }

@@ -46,7 +46,8 @@ static const struct fl_hazard hazards[] = {
 	{ "*", BYTES, FL_HAZARD_DIFFERS, bytes },
 };
 
-/* A file of plain numbers is no model. A variance is a vector, with an element for each channel. */
+/* A file of bare numbers has no hazards. Only a vector can be an unnamed variance, since a variance
+ * has an element for each channel. */
 const struct fl_hazard *fl_hazard_of(const struct fl_tensor *tensor)
 {
 	const bool is_vector = tensor->rank == 1 && tensor->count > 1;
@@ -61,7 +62,7 @@ const struct fl_hazard *fl_hazard_of(const struct fl_tensor *tensor)
 	return NULL;
 }
 
-void fl_warn_of_hazards(const struct fl_layout *layout, const struct fl_hazard *const *struck,
+void fl_warn_of_hazards(const struct fl_layout *layout, const struct fl_hazard *const *spoilt_by,
 			const struct fl_observer *observer)
 {
 	static const char *const kinds[] = { quantised, bytes, spectral, variance, unnamed };
@@ -71,7 +72,7 @@ void fl_warn_of_hazards(const struct fl_layout *layout, const struct fl_hazard *
 		struct fl_name_summary names = { &text };
 
 		for (size_t i = 0; i < layout->count; i++)
-			if (struck[i] && struck[i]->warning == kinds[kind])
+			if (spoilt_by[i] && spoilt_by[i]->warning == kinds[kind])
 				fl_name_summary_add(&names, layout->tensors[i].name);
 		fl_name_summary_end(&names);
 		if (names.count)

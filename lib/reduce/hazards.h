@@ -19,7 +19,7 @@ struct fl_hazard {
 
 /* NULL for an ordinary tensor. */
 const struct fl_hazard *fl_hazard_of(const struct fl_tensor *tensor);
-/* Give one warning for each kind among `struck`, which has a hazard or NULL for each tensor. */
-void fl_warn_of_hazards(const struct fl_layout *layout, const struct fl_hazard *const *struck,
+/* Give one warning for each kind among `spoilt_by`, which has a hazard or NULL for each tensor. */
+void fl_warn_of_hazards(const struct fl_layout *layout, const struct fl_hazard *const *spoilt_by,
 			const struct fl_observer *observer);
 void fl_default_plain(struct fl_patterns *plain);

@@ -28,7 +28,7 @@ struct fl_reduce_inputs {
 	struct fl_reduce_input *items;
 	size_t count, capacity;
 	bool unweighted; /* Set this before reading to ignore the records' weights. */
-	bool may_be_empty; /* And this to accept a list without any input. */
+	bool may_be_empty; /* Set this before reading to accept a list without any input. */
 	bool from_records;
 	char *ignored_key; /* The first key that looked like a weight and was not one, or NULL. */
 };

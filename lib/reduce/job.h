@@ -20,22 +20,22 @@ struct fl_active_inputs {
 struct fl_result_plan {
 	struct fl_model *form; /* The model whose form it keeps. */
 	struct fl_model *source; /* The model that tensors are copied from. */
-	const struct fl_model
-		*lacking; /* An input without a tensor that was to be reduced, or NULL. */
+	/* The first input that lacks a tensor which was to be reduced, and its name; or NULL. */
+	const struct fl_model *lacking;
 	const char *lacked;
 	struct fl_layout layout; /* The inputs' tensors, in the result's types and shapes. */
 	bool *reduced, *copied; /* An adapter's factor under --op lora is neither. */
 	bool *measured; /* It counts in norms and distances. */
-	const struct fl_hazard **hazards, **struck; /* What may spoil it, and what did; or NULL. */
+	const struct fl_hazard **hazards, **spoilt_by; /* What may spoil it, and what did. */
 	struct fl_lora *lora; /* NULL under other rules. */
 };
 
-/* What adjusting the updates takes, if any is stale or partial. */
+/* The state of adjust.c, which is needed if any update is stale or partial. */
 struct fl_adjustment {
 	bool is_needed;
 	struct fl_model **bases; /* The older ones, each once. */
 	size_t base_count;
-	size_t *base_rows; /* For each input: how many rows after the base's its own base has. */
+	size_t *base_rows; /* For each input: 1 + the index of its own base in `bases`, or 0. */
 	bool *is_plain; /* For each tensor. */
 };
 
@@ -60,7 +60,7 @@ enum fl_code fl_check_outputs_are_new(const struct fl_reduce_job *job,
 
 /* admit.c. Open and check the inputs. With skip_bad, a bad one only gets a fault in its verdict. */
 enum fl_code fl_admit_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
-/* Read each good input, and drop those that are damaged or not finite. Returns whether any did. */
+/* Read each good input, and drop those that are damaged or not finite. True if it dropped any. */
 bool fl_screen_inputs(struct fl_reduce_job *job);
 /* Refuse if a good input, or the base, changed while it was read. */
 enum fl_code fl_verify_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
@@ -87,7 +87,8 @@ enum fl_code fl_lora_combine(const struct fl_reduce_job *job, struct fl_model_ou
 			     struct fl_error *err) FL_MUST_USE;
 void fl_lora_free(struct fl_lora *lora); /* Accepts NULL. */
 
-/* measure.c. Set each active verdict's norm and factor; and its score and `used`. */
+/* measure.c. The first sets each active verdict's norm and factor, and the second its score and
+ * `used`. */
 enum fl_code fl_measure_norms(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_choose_inputs(struct fl_reduce_job *job, struct fl_error *err) FL_MUST_USE;
 /* Load part of each active row into `values` as doubles, `stride` apart, with its update clipped by

@@ -26,8 +26,8 @@ struct fl_reduction {
 	bool dry_run; /* Check and measure the inputs, but write nothing. */
 	const struct fl_observer *observer; /* Is warned of each input that is dropped. */
 
-	/* If set, the only input is the base, and this moves it, as by a secure sum. For a block of
-	 * floats it fills `changes`. A block of integers it changes in its first row. */
+	/* If set, the only input is the base, and this gives what to add to it, such as a secure
+	 * sum. For floats it fills `changes`. Integers it changes in the block's first row. */
 	enum fl_code (*change)(const void *context, const struct fl_block *block, double *changes,
 			       struct fl_error *err);
 	const void *change_context;

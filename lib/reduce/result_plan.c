@@ -13,8 +13,8 @@ static const struct fl_model *find_lacking(const struct fl_reduce_job *job, size
 	return NULL;
 }
 
-/* Whether the rule mixes the inputs' values. The others are for numbers that users mean to add or
- * compare. */
+/* Whether the rule is a kind of average. Sum, min, max and the bitwise rules are not: users choose
+ * them for values that are meant to differ. */
 static bool averages(const struct fl_reduce_job *job)
 {
 	return !(job->recipe->method.rule->traits & (FL_RULE_TAKES_NAN | FL_RULE_BITWISE));
@@ -76,7 +76,7 @@ enum fl_code fl_plan_result(struct fl_reduce_job *job, struct fl_error *err)
 	plan->copied = fl_alloc(count, sizeof(bool));
 	plan->measured = fl_alloc(count, sizeof(bool));
 	plan->hazards = fl_alloc(count, sizeof(void *));
-	plan->struck = fl_alloc(count, sizeof(void *));
+	plan->spoilt_by = fl_alloc(count, sizeof(void *));
 	FL_TRY(choose_form(job, err));
 	for (size_t i = 0; i < count; i++)
 		FL_TRY(plan_tensor(job, i, err));
@@ -93,7 +93,7 @@ void fl_result_plan_free(struct fl_result_plan *plan)
 	free(plan->copied);
 	free(plan->measured);
 	free(plan->hazards);
-	free(plan->struck);
+	free(plan->spoilt_by);
 	fl_lora_free(plan->lora);
 	*plan = (struct fl_result_plan){ 0 };
 }

@@ -25,7 +25,7 @@ static const char *const weight_names[] = {
 /* The best name among one folder's files for its model, or for its adapter. */
 struct candidate {
 	size_t rank;
-	char *name, *equal; /* `equal` is another name of the same rank, which leaves no choice. */
+	char *name, *equal; /* `equal` is a second name of that rank, which makes it ambiguous. */
 };
 
 /* The candidates of one folder. */
@@ -37,7 +37,7 @@ struct listing {
 struct search {
 	struct fl_scan *scan;
 	size_t capacity;
-	char *trouble; /* Why the first folder whose weights are unclear was passed over. */
+	char *ambiguity; /* Why the first folder with ambiguous weights was passed over. */
 };
 
 bool fl_is_shard_name(const char *name)
@@ -135,12 +135,12 @@ static enum fl_code add_parts_in(struct search *search, const char *prefix, stru
 	     one++) {
 		if (one->name && !one->equal && !fl_is_shard_name(one->name))
 			add_part(search, fl_format("%s%s", prefix, one->name));
-		else if (one->name && !search->trouble && fl_is_shard_name(one->name))
-			search->trouble =
+		else if (one->name && !search->ambiguity && fl_is_shard_name(one->name))
+			search->ambiguity =
 				fl_format("the shard %s%s, but no index", prefix, one->name);
-		else if (one->name && !search->trouble)
-			search->trouble = fl_format("both %s%s and %s; name the one to read",
-						    prefix, one->name, one->equal);
+		else if (one->name && !search->ambiguity)
+			search->ambiguity = fl_format("both %s%s and %s; name the one to read",
+						      prefix, one->name, one->equal);
 		free(one->name);
 		free(one->equal);
 	}
@@ -169,7 +169,7 @@ static enum fl_code consider_folder(void *context, const char *path, const struc
 	return code;
 }
 
-/* Unclear weights are refused, unless they are beside main weights that are clear. */
+/* Ambiguous weights are refused, unless the folder has main weights that are not ambiguous. */
 static enum fl_code search_folder(struct search *search, struct fl_error *err)
 {
 	const struct fl_model *model = search->scan->model;
@@ -178,10 +178,10 @@ static enum fl_code search_folder(struct search *search, struct fl_error *err)
 
 	const bool has_main = model->part_count > 0;
 
-	if (has_main || !search->trouble)
+	if (has_main || !search->ambiguity)
 		FL_TRY(fl_folder_walk(model->folder, consider_folder, search, err));
-	if (!has_main && search->trouble)
-		return fl_fail(err, FL_EDATA, "%s: it holds %s", model->name, search->trouble);
+	if (!has_main && search->ambiguity)
+		return fl_fail(err, FL_EDATA, "%s: it holds %s", model->name, search->ambiguity);
 	if (model->part_count == 0)
 		return fl_fail(err, FL_ENOINPUT, "%s: a folder without %s or %s", model->name,
 			       weight_names[0], weight_names[1]);
@@ -203,6 +203,6 @@ enum fl_code fl_find_folder_parts(struct fl_scan *scan, struct fl_error *err)
 		code = search_folder(&search, err);
 	}
 	model->main_part = fl_main_part(model->parts, model->part_count);
-	free(search.trouble);
+	free(search.ambiguity);
 	return code;
 }

@@ -98,7 +98,7 @@ static enum fl_code compare(const struct fl_scan *scan, const struct fl_tensor *
 	return fl_tensor_compare(got, scan->model->name, &wanted, options->like->name, err);
 }
 
-/* Refuse a needed tensor that is missing or differs. Any other then becomes absent. */
+/* Refuse a needed tensor that is missing or differs. One that is not needed becomes absent. */
 static enum fl_code check_sources(const struct fl_scan *scan, const struct fl_tensor **sources,
 				  struct fl_error *err)
 {

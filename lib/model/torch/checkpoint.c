@@ -232,8 +232,7 @@ enum fl_code fl_checkpoint_walk(struct fl_pickle *pickle, const char *file, json
 
 	enum fl_code code = walk_value(&walk, pickle->root, 0, err);
 
-	/* A quantised module keeps its weights outside its parameters, where the walk does not go.
-	 */
+	/* The walk misses a quantised module's weights, which are not among its parameters. */
 	for (size_t i = 0; code == FL_OK && i < pickle->count; i++)
 		if (fl_py_is_global(pickle->values[i], "torch._utils", "_rebuild_qtensor"))
 			code = fl_fail(err, FL_EDATA, "%s: it holds quantised tensors, " QUANTISED,

@@ -22,7 +22,7 @@ const struct fl_py *fl_py_container(const struct fl_py *value)
 		       NULL;
 }
 
-/* Make a value of the text, and empty that. */
+/* Make a value from rewriting->text, and empty that buffer. */
 static struct fl_py *take_text(struct rewriting *rewriting, enum fl_py_kind kind)
 {
 	struct fl_buffer *text = &rewriting->text;
@@ -185,7 +185,7 @@ static struct fl_py *rewrite_object(struct rewriting *rewriting, struct fl_py *v
 		       NULL;
 }
 
-/* The two exchange their contents, so that the pickle still frees each one's items once. */
+/* Swap the two values, so that the pickle still frees the items of each exactly once. */
 static void replace(struct fl_py *value, struct fl_py *plain)
 {
 	const struct fl_py old = *value;

@@ -19,12 +19,12 @@ struct writer {
 	struct fl_model_output *output;
 	struct fl_buffer pickle, name;
 	size_t *stored, stored_count; /* The tensors, in the order of their keys. */
-	size_t *keys; /* For the first of tied tensors, their key plus 1, or 0 until they have one.
-		       */
+	/* By the first of tied tensors: their storage's key plus 1, or 0 until they have one. */
+	size_t *keys;
 	bool *is_named; /* For each tensor, whether it is in the pickle yet. */
 	size_t named_count;
 	uint32_t memo_count;
-	/* For `pickle`: a value that the input shares is written out each time. */
+	/* Bounds `pickle`, since a value that the input shares is written out each time. */
 	size_t size_limit;
 	size_t dropped;
 	char *first_dropped;

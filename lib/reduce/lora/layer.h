@@ -15,8 +15,8 @@ struct fl_lora_inputs {
 	struct fl_model *const *models;
 	const double *shares; /* Of the total weight. */
 	size_t n;
-	struct fl_model
-		*start; /* The base, or the first input. It fills ranks that the mean lacks. */
+	/* The base, or the first input. It fills the ranks that the mean lacks. */
+	struct fl_model *start;
 };
 
 static inline size_t fl_lora_rank_in(const struct fl_lora_layer *layer,

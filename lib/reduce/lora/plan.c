@@ -122,8 +122,8 @@ static enum fl_code consider_tensor(struct fl_reduce_job *job, size_t index, str
 		       fl_model_name(job->reference), tensor->name);
 }
 
-/* An input without a configuration has the result's, which must then be the base's or be absent,
- * and it must have the ranks that go with that. */
+/* Find an input's scale for each layer. An input may lack a configuration only if the result has
+ * none or has the base's. It then takes the result's, and must have the same ranks. */
 static enum fl_code find_scales(const struct fl_reduce_job *job, const struct adapter *adapter,
 				size_t input, const struct fl_lora_config *own,
 				struct fl_error *err)

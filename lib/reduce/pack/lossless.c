@@ -10,7 +10,8 @@
 #include "base/text.h"
 #include "model/bytes.h"
 
-/* A model may be only this much larger than its base, or a few bytes could fill a disk. */
+/* A model has at most GROWTH_MAX times its base's bytes plus FREE_BYTES. Otherwise a small pack
+ * could fill a disk. */
 #define GROWTH_MAX 8
 #define FREE_BYTES ((uint64_t)256 << 20)
 

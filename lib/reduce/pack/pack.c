@@ -102,7 +102,7 @@ static enum fl_code open_lossless(struct fl_model **model, struct fl_pack_reader
 	return code;
 }
 
-/* A quantised pack lacks what these would need. */
+/* Refuse the options under which a quantised pack cannot be read. */
 static enum fl_code check_use(const struct fl_pack_reader *reader,
 			      const struct fl_model_options *options, struct fl_error *err)
 {

@@ -57,7 +57,8 @@ static enum fl_code add_base(double *values, double sign, const struct fl_pack_h
 	return FL_OK;
 }
 
-/* Noise would make a variance negative, and spoil the scales of weights that are quantised. */
+/* Quantising adds error, which could make a variance negative or spoil a quantised layer's
+ * scales. Floats of 8 bits stay exact too. */
 static bool may_quantise(const struct encoder *encoder, const struct fl_tensor *tensor,
 			 enum fl_dtype dtype)
 {

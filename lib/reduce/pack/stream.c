@@ -16,7 +16,7 @@
 
 static const struct fl_stored_format pack_format = { "flpipe-pack", 1 };
 
-/* The pages that small elements do not need are never touched. */
+/* A frame has room for 8-byte elements. With smaller ones, the spare pages are never touched. */
 static struct fl_frame new_frame(void)
 {
 	unsigned char *memory = fl_alloc_pages(3 * FRAME_BYTES + PACKED_MAX);
