@@ -5,6 +5,7 @@
 
 /* Parsed JSON takes up to 70 times its text's size. The largest real member is a weight_map. */
 #define MEMBER_VALUES_MAX (FL_TENSORS_MAX + 100)
+#define SIDE_VALUES_MAX 2000000 /* A large tokenizer.json has more values than a weight_map. */
 
 /* Jansson gets each member as an object of its own: the comma between two becomes "}" and "{".
  * The text is parsed as it is read, so one that lies about its size fails at its first bad byte. */
@@ -14,6 +15,7 @@ struct feed {
 	uint64_t offset, left;
 	struct fl_error *err;
 	enum fl_code code;
+	bool is_whole; /* The text is parsed in one piece, and not member by member. */
 	size_t depth, values;
 	bool is_in_string, is_escaped, is_at_comma, needs_open_brace;
 	size_t at, size; /* In the block. */
@@ -46,8 +48,12 @@ static void track_nesting(struct feed *feed, char byte)
 	feed->is_in_string = byte == '"';
 	feed->depth += opens;
 	feed->depth -= byte == '}' || byte == ']';
-	feed->is_at_comma = byte == ',' && feed->depth == 1;
-	if ((opens || byte == ',') && ++feed->values > MEMBER_VALUES_MAX)
+	feed->is_at_comma = byte == ',' && feed->depth == 1 && !feed->is_whole;
+	feed->values += opens || byte == ',';
+	if (feed->is_whole && feed->values > SIDE_VALUES_MAX)
+		feed->code = fl_fail(feed->err, FL_EDATA, "%s: it has over %d values",
+				     feed->file->name, SIDE_VALUES_MAX);
+	if (!feed->is_whole && feed->values > MEMBER_VALUES_MAX)
 		feed->code =
 			fl_fail(feed->err, FL_EDATA, "%s: the %s has an entry of over %d values",
 				feed->file->name, feed->what, FL_TENSORS_MAX);
@@ -114,6 +120,25 @@ enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t 
 		FL_TRY(read_member(&feed, visit, context));
 	while (feed.is_at_comma);
 	return FL_OK;
+}
+
+enum fl_code fl_json_load(const char *path, json_t **value, json_error_t *fault,
+			  struct fl_error *err)
+{
+	struct fl_file file;
+	struct feed feed = { &file, .err = err, .code = fl_file_open(&file, path, err),
+			     .is_whole = true };
+
+	feed.left = file.size;
+	if (feed.code == FL_OK && file.size > FL_JSON_MAX)
+		feed.code = fl_fail(err, FL_EDATA, "%s: it has over %d bytes", path, FL_JSON_MAX);
+	*value = json_load_callback(feed_parser, &feed, 0, fault);
+	fl_file_close(&file);
+	if (feed.code != FL_OK) {
+		json_decref(*value);
+		*value = NULL;
+	}
+	return feed.code;
 }
 
 static int add_text(const char *bytes, size_t size, void *text)

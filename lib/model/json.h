@@ -1,4 +1,4 @@
-/* Reading and writing the JSON of safetensors headers and shard indexes. */
+/* Reading and writing the JSON of safetensors headers, shard indexes and side files. */
 #pragma once
 #include <jansson.h>
 
@@ -13,6 +13,10 @@ typedef enum fl_code fl_json_visit(void *context, const char *key, json_t *value
 				   struct fl_error *err);
 enum fl_code fl_json_read(const struct fl_file *file, uint64_t offset, uint64_t size,
 			  const char *what, fl_json_visit *visit, void *context,
+			  struct fl_error *err) FL_MUST_USE;
+/* Parse a whole side file, refusing one so large that it could fill the memory. Text that is not
+ * JSON is no failure: *value is then NULL, and `fault`, which may be NULL, says why. */
+enum fl_code fl_json_load(const char *path, json_t **value, json_error_t *fault,
 			  struct fl_error *err) FL_MUST_USE;
 /* Append `value`, as json_dumps would with `flags`. */
 void fl_json_add(struct fl_buffer *text, const json_t *value, size_t flags);

@@ -8,9 +8,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "model/format.h"
+#include "model/json.h"
 
 #define CLASSES "so outputs for different classes or tokens are averaged; train with one list"
 #define TOKENS "so rows for different tokens are averaged; train with one tokenizer"
+#define NOT_COMPARED "%s, so the inputs' settings were not compared"
 #define CONFIG "and the result has the settings of the first"
 #define SCALES "so the adapters' scales differ; use --op lora"
 
@@ -102,7 +104,10 @@ static const char *find_difference(const struct comparison *comparison, const ch
 static bool compare_files(const struct comparison *comparison, const char *first, const char *other)
 {
 	const struct setting *row = find_setting(first, NULL);
-	json_t *a = json_load_file(first, 0, NULL), *b = json_load_file(other, 0, NULL);
+	json_t *a, *b = NULL;
+	struct fl_error err;
+	const bool is_loaded = fl_json_load(first, &a, NULL, &err) == FL_OK &&
+			       fl_json_load(other, &b, NULL, &err) == FL_OK;
 	const char *what = row->key	    ? find_difference(comparison, first, a, b, &row) :
 			   json_equal(a, b) ? NULL :
 					      "its content";
@@ -110,9 +115,11 @@ static bool compare_files(const struct comparison *comparison, const char *first
 	if (what)
 		fl_warn(comparison->observer, "%s: it differs from %s in %s, %s", other, first,
 			what, row->effect);
+	else if (!is_loaded)
+		fl_warn(comparison->observer, NOT_COMPARED, err.message);
 	json_decref(a);
 	json_decref(b);
-	return what;
+	return what || !is_loaded;
 }
 
 /* 0 if it cannot be read. Copying the file will then say why. */
@@ -191,5 +198,5 @@ void fl_warn_of_settings(struct fl_model *const *models, size_t n, bool with_sca
 	if (!models[0]->folder)
 		compare_side_file(&comparison, "adapter_config.json");
 	else if (fl_folder_walk(models[0]->folder, compare_entry, &comparison, &err) != FL_OK)
-		fl_warn(observer, "%s, so the inputs' settings were not compared", err.message);
+		fl_warn(observer, NOT_COMPARED, err.message);
 }

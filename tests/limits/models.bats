@@ -2,6 +2,7 @@
 # The limits of flpipe-models(5), at each and just past it. The largest are in tests/slow/.
 load ../common/helpers
 load ../common/models
+load ../common/lora
 
 ones() { repeated 1 "$1" | sed 's/1/1,/g; s/,$//'; }
 
@@ -69,6 +70,30 @@ tensor_of_rank() {
 	} >m.safetensors
 	truncate -s 100M m.safetensors
 	past_limit m.safetensors 'the header has an entry of over 1000000 values'
+}
+
+# config_of VALUES: print a configuration with that many values.
+config_of() {
+	printf '{"lora_alpha":1,"r":2,"x":['
+	until_cut yes null, | head -n $(($1 - 4))
+	echo 'null]}'
+}
+
+@test "a side file's JSON has up to 2,000,000 values and 100,000,000 bytes" {
+	adapter a 1 '"lora_alpha": 1' 1,2,3 1,0
+	cp -r a b
+	config_of 2000000 >b/adapter_config.json
+	run -0 capped fl-allreduce --no-sync a b -o out/
+	matches "$output" "*b/adapter_config.json: it differs from a/adapter_config.json in r,*"
+	config_of 2000001 >b/adapter_config.json
+	run -0 capped fl-allreduce --no-sync a b -o out/
+	matches "$output" "*b/adapter_config.json: it has over 2000000 values, so * not compared"
+	refuses 65 'b/adapter_config.json: it has over 2000000 values' capped fl-allreduce --op lora a b -o out/
+	cp a/adapter_config.json b
+	truncate -s 100000000 b/adapter_config.json
+	refuses 65 'b/adapter_config.json:2: ' capped fl-allreduce --op lora a b -o out/
+	truncate -s 100000001 b/adapter_config.json
+	refuses 65 'b/adapter_config.json: it has over 100000000 bytes' capped fl-allreduce --op lora a b -o out/
 }
 
 @test "a .npy header has up to 4,096 bytes" {

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "model/json.h"
 
 #define WRAPPER "base_model.model." /* peft puts this before the names of a model's modules. */
 
@@ -75,7 +76,9 @@ enum fl_code fl_lora_config_open(struct fl_lora_config *config, const struct fl_
 	*config = (struct fl_lora_config){ fl_model_side_path(model, name) };
 	if (!config->path)
 		return FL_OK;
-	config->json = json_load_file(config->path, 0, &fault);
+	if (fl_json_load(config->path, &config->json, &fault, err) != FL_OK)
+		return err->code =
+			       FL_EDATA; /* An unreadable configuration makes a bad input too. */
 	if (!config->json)
 		return fl_fail(err, FL_EDATA, "%s:%d: %s", config->path, fault.line, fault.text);
 	return FL_OK;
