@@ -1,6 +1,7 @@
 # The limits of fl-allreduce(1), at each and just past it. The largest are in tests/slow/.
 load ../common/helpers
 load ../common/allreduce
+load ../common/lora
 
 @test "10,000 inputs reduce with 256 descriptors, and Krum and Bulyan take no more" {
 	many_inputs 10001
@@ -32,6 +33,15 @@ load ../common/allreduce
 	same "$(values out.npz w100) $(values out.npz w101)" '2 6'
 	refuses 64 '--only: more than 100 patterns' capped fl-allreduce "$@" --only=w{1..101}
 	refuses 64 '--plain: more than 100 patterns' capped fl-allreduce "$@" --plain=w{1..101}
+}
+
+@test "an adapter has a rank of up to 4,096" {
+	adapter a 4096 '"lora_alpha": 1' 1,2,3 1
+	capped fl-allreduce --no-sync --op lora --lora-rank 4096 a -o out/
+	same "$(change out 1)" "$(change a 1)"
+	adapter b 4097 '"lora_alpha": 1' 1,2,3 1
+	refuses 65 'b: tensor * has rank 4097 * from 1 to 4096' capped fl-allreduce --op lora b -o out/
+	refuses 64 '--lora-rank: "4097" is not * to 4096' fl-allreduce --op lora --lora-rank 4097 a
 }
 
 @test "up to 256 threads work" {

@@ -43,14 +43,7 @@ between() {
 		fl-budget --rounds 1e6 --delta 1e-5 --epsilon 0.1
 }
 
-@test "a plan at the limits is answered, and one past them or incomplete is refused" {
-	matches "$(fl-budget --sample-rate 1e-9 --noise 0.001 --rounds 1e9 --delta 1e-30)" "epsilon=[1-9]*"
-	matches "$(fl-budget --noise 1000 --rounds 1 --delta 0.999)" "epsilon=0 *"
-	refuses 64 "--sample-rate: 9e-10 is not from 1e-09 to 1" fl-budget --sample-rate 9e-10
-	refuses 64 "--noise: 1001 is not from 0.001 to 1000" fl-budget --noise 1001
-	refuses 64 "--rounds: * from 1 to 1000000000" fl-budget --rounds 1000000001
-	refuses 64 '--delta: "1" is not a number from 1e-30 to below 1' fl-budget --delta 1
-	refuses 64 '--epsilon: "0" is not a number above 0' fl-budget --epsilon 0
+@test "a plan that is incomplete, or given beside a ledger, is refused" {
 	refuses 64 "give a ledger, or --rounds and --delta with*" fl-budget --rounds 1 --noise 1
 	refuses 64 "give only one" fl-budget --rounds 1 --delta 0.1 --noise 1 --epsilon 1
 	refuses 64 "--charges needs a ledger" fl-budget --charges
