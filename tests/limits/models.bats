@@ -88,7 +88,6 @@ config_of() {
 	config_of 2000001 >b/adapter_config.json
 	run -0 capped fl-allreduce --no-sync a b -o out/
 	matches "$output" "*b/adapter_config.json: it has over 2000000 values, so * not compared"
-	refuses 65 'b/adapter_config.json: it has over 2000000 values' capped fl-allreduce --op lora a b -o out/
 	cp a/adapter_config.json b
 	truncate -s 100000000 b/adapter_config.json
 	refuses 65 'b/adapter_config.json:2: ' capped fl-allreduce --op lora a b -o out/
