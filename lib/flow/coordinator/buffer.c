@@ -138,7 +138,6 @@ static enum fl_code await_clients(struct fl_run *run, struct fl_error *err)
 {
 	struct fl_select_options select = run->plan->select;
 	const size_t registered = fl_totals(&run->state->tables)->clients;
-	struct fl_round round;
 
 	if (!fl_plan_is_remote(run->plan) && run->plan->buffer > registered)
 		return fl_fail(err, FL_EUSAGE, FL_BUFFER_TOO_LARGE, run->plan->buffer, registered);
@@ -146,12 +145,7 @@ static enum fl_code await_clients(struct fl_run *run, struct fl_error *err)
 		return FL_OK;
 	select.min = FL_MAX(select.min, run->plan->buffer);
 	select.k = 1;
-	select.is_dry_run = true;
-
-	const enum fl_code code = fl_run_select(run, select, 0, &round, err);
-
-	fl_round_free(&round);
-	return code;
+	return fl_run_await_cohort(run, select, 0, err);
 }
 
 static enum fl_code abort_removed(struct fl_run *run, struct fl_error *err)

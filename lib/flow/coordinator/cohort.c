@@ -362,6 +362,19 @@ enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, 
 	return code;
 }
 
+enum fl_code fl_run_await_cohort(struct fl_run *run, struct fl_select_options select,
+				 size_t most_updates, struct fl_error *err)
+{
+	struct fl_round cohort;
+
+	select.is_dry_run = true;
+
+	const enum fl_code code = fl_run_select(run, select, most_updates, &cohort, err);
+
+	fl_round_free(&cohort);
+	return code;
+}
+
 /* FL_NO if the server has never seen one of them. */
 static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites,
 				struct fl_error *err)

@@ -9,6 +9,9 @@ enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err) FL_
  * refuse a cohort that would give more than `most_updates`, unless that is 0. */
 enum fl_code fl_run_select(struct fl_run *run, struct fl_select_options select, size_t most_updates,
 			   struct fl_round *round, struct fl_error *err) FL_MUST_USE;
+/* Wait and refuse in the same way, but record no round. */
+enum fl_code fl_run_await_cohort(struct fl_run *run, struct fl_select_options select,
+				 size_t most_updates, struct fl_error *err) FL_MUST_USE;
 /* Do `work` in a transaction, with the plan's options narrowed to the clients now present. */
 typedef enum fl_code fl_drawing(struct fl_run *run, struct fl_select_options select,
 				struct fl_error *err);

@@ -95,21 +95,6 @@ enum fl_code fl_run_save_round(struct fl_run *run, struct fl_error *err)
 	return fl_run_export_if_due(run, err);
 }
 
-/* The first cohort must be there before a site offers its model, because in a private run the
- * model is sealed only to the sites that are known at that moment. */
-static enum fl_code await_cohort(struct fl_run *run, size_t most_updates, struct fl_error *err)
-{
-	struct fl_select_options select = run->plan->select;
-	struct fl_round cohort;
-
-	select.is_dry_run = true;
-
-	const enum fl_code code = fl_run_select(run, select, most_updates, &cohort, err);
-
-	fl_round_free(&cohort);
-	return code;
-}
-
 static enum fl_code take_starters_model(struct fl_run *run, size_t most_updates,
 					struct fl_error *err)
 {
@@ -119,7 +104,9 @@ static enum fl_code take_starters_model(struct fl_run *run, size_t most_updates,
 	struct fl_run_view view = { 0 };
 
 	FL_TRY(fl_run_await_sites(run, &starter, INFINITY, err));
-	FL_TRY(await_cohort(run, most_updates, err));
+	/* The first cohort must be there before a site offers its model, because in a private run
+	 * the model is sealed only to the sites that are known at that moment. */
+	FL_TRY(fl_run_await_cohort(run, run->plan->select, most_updates, err));
 	fl_run_view_set_sites(&view, &starter);
 
 	enum fl_code code = fl_run_outside_round(run, &view, task, err);

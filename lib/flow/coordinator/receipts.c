@@ -5,7 +5,6 @@
 #include "audit/history.h"
 #include "base/memory.h"
 #include "state/clients.h"
-#include "state/notes.h"
 
 /* What is recorded is our own receipt for the result, with the site's salt, budget and signature.
  * So the signature holds only if the site signed just that, and it can put nothing else in the

@@ -314,22 +314,16 @@ static enum fl_code reduce_here(struct fl_run *run, const struct fl_task *task,
 	if (code == FL_OK)
 		return FL_OK;
 	FL_TRY(fl_run_check_inputs(run, task));
-	if (code == FL_EDATA && run->plan->is_secure) {
-		const struct fl_error why = *err;
-
+	if (code == FL_EDATA && run->plan->is_secure)
 		return fl_fail(
 			err, code,
 			"round %u: %s; the same command asks for the shares again, but training the round again takes a new --run",
-			run->view.round, why.message);
-	}
+			run->view.round, err->message);
 	if (is_private || (code != FL_EDATA && code != FL_EUSAGE && code != FL_ELATER))
 		return fl_fail_at(err, "round %u", run->view.round);
-
-	const struct fl_error why = *err;
-
-	FL_TRY(fl_run_lose_all(run, why.message));
+	FL_TRY(fl_run_lose_all(run, err->message));
 	return fl_fail(err, code, "round %u: %s; the same command trains the round again",
-		       run->view.round, why.message);
+		       run->view.round, err->message);
 }
 
 /* Note that an aggregator failed. The next one works under a new term. */

@@ -281,7 +281,6 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 	struct fl_buffer recipe = { 0 };
 	struct fl_record fixed;
 	const uint64_t params = plan->params.size ? fl_hash_text(plan->params.data) : 0;
-
 	const struct fl_label name = fl_label_short(first);
 
 	describe_run(&fixed, plan, &name, &recipe);

@@ -8,10 +8,9 @@
 #include "base/memory.h"
 #include "flow/coordinator/receipts.h"
 #include "flow/coordinator/redo.h"
-#include "flow/runner/attempt.h"
+#include "flow/runner/trainer_log.h"
 #include "flow/task/boxes.h"
 #include "flow/task/models.h"
-#include "flow/task/report.h"
 
 #define RECORD_INTERVAL 0.05 /* The least number of seconds between two records of results. */
 

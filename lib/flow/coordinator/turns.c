@@ -47,7 +47,7 @@ static void load_turn(struct fl_turn *turn, const struct fl_member *member,
 					  fl_field_yes(&record, "packed_update") ?
 							    FL_PACK_EXTENSION :
 							    fl_label_extension(&view->base.model));
-		turn->place = (uint32_t)fmin(fmax(fl_report_figure(turn->report, "turn"), 0), 1e9);
+		turn->place = (uint32_t)fmin(fmax(fl_record_real(&record, "turn"), 0), 1e9);
 		if (view->is_asynchronous && fl_record_get(&record, "base") &&
 		    fl_label_parse(&turn->base, fl_record_get(&record, "base")))
 			turn->staleness =

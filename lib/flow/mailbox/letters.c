@@ -7,12 +7,13 @@
 #include "flow/mailbox/payload.h"
 
 static enum fl_code seal_and_post(struct fl_mail_payload *payload, const struct fl_readers *readers,
-				  bool must_replace, struct fl_error *err)
+				  struct fl_error *err)
 {
 	if (readers->count)
 		FL_TRY(fl_payload_convert_to_scratch(payload, readers, NULL, err));
 	FL_TRY(fl_checksum_fd(payload->fd, payload->item.name, &payload->item.checksum, err));
-	return fl_payload_post(payload, must_replace, err);
+	/* An equal letter is replaced, since it may be about to be acknowledged and removed. */
+	return fl_payload_post(payload, true, err);
 }
 
 enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item item,
@@ -27,9 +28,8 @@ enum fl_code fl_send_letter(struct fl_mail_client *client, struct fl_mail_item i
 
 	enum fl_code code = fl_write_all(payload.fd, item.name, text->data, text->size, err);
 
-	/* An equal letter is replaced, since it may be about to be acknowledged and removed. */
 	if (code == FL_OK)
-		code = seal_and_post(&payload, readers, true, err);
+		code = seal_and_post(&payload, readers, err);
 	fl_close(&payload.fd);
 	return code;
 }

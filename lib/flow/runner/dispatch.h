@@ -71,8 +71,9 @@ enum fl_code fl_dispatch_collect(struct fl_dispatch *dispatch, struct fl_error *
 struct fl_mail_item fl_dispatch_item(const struct fl_dispatch *dispatch, const char *name);
 /* The mail client's FL_NO says that the run is not open, but a runner's would mean a deadline. */
 enum fl_code fl_closed_run_as_later(enum fl_code code, struct fl_error *err);
+/* Post one of our models whole, in place of any copy that the server has. */
 enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct fl_label *model,
-				    bool must_replace, struct fl_error *err) FL_MUST_USE;
+				    struct fl_error *err) FL_MUST_USE;
 /* Post those of the task's inputs that are ours, and add all their names to `list`. */
 enum fl_code fl_dispatch_post_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
 				     struct fl_buffer *list, struct fl_error *err) FL_MUST_USE;

@@ -35,7 +35,7 @@ static enum fl_code replace_input(struct fl_dispatch *dispatch, struct fl_task_i
 	}
 	free((char *)input->maker);
 	input->maker = NULL;
-	return fl_dispatch_post_model(dispatch, &input->model, true, err);
+	return fl_dispatch_post_model(dispatch, &input->model, err);
 }
 
 /* A site that lacks a model gets it whole, since it may have lost what a difference was from. */

@@ -56,9 +56,9 @@ static enum fl_code post(struct fl_dispatch *dispatch, struct fl_parcel parcel,
 }
 
 enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct fl_label *model,
-				    bool must_replace, struct fl_error *err)
+				    struct fl_error *err)
 {
-	return post(dispatch, (struct fl_parcel){ model, .must_replace = must_replace }, err);
+	return post(dispatch, (struct fl_parcel){ model, .must_replace = true }, err);
 }
 
 /* A site that is offered a difference may read the whole model too, in case that is there. */

@@ -8,7 +8,7 @@ static enum fl_code send_to_members(struct fl_dispatch *dispatch, const struct f
 	struct fl_contact *contact;
 
 	if (!replica->view.base.maker)
-		FL_TRY(fl_dispatch_post_model(dispatch, &replica->view.base.model, true, err));
+		FL_TRY(fl_dispatch_post_model(dispatch, &replica->view.base.model, err));
 	FL_TRY(fl_dispatch_send(dispatch, err));
 	STAILQ_FOREACH(contact, &dispatch->roster, all)
 		contact->needs_orders = fl_replica_has_member(replica, contact->id);

@@ -7,7 +7,6 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "record/field.h"
 #include "state/entry.h"
 
 struct session {

@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "base/checksum.h"
-#include "base/maths.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"

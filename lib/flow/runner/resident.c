@@ -1,14 +1,12 @@
 /* The trainer that stays, and reads one task after another from its stdin. */
 #include <fcntl.h>
 #include <math.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/memory.h"
 #include "flow/runner/request.h"
 #include "flow/runner/trainer.h"
 

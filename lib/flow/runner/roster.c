@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "flow/task/task.h"
-#include "net/wire.h"
+#include "record/field.h"
 
 struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id)
 {

@@ -10,7 +10,7 @@
 #include "base/folder.h"
 #include "base/memory.h"
 #include "base/output.h"
-#include "net/wire.h"
+#include "record/field.h"
 #include "record/stored_format.h"
 
 #define LOCK_TIMEOUT 1.0 /* A killed site may take a moment to release the lock. */

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "flow/runner/attempt.h"
+#include "flow/runner/trainer_log.h"
 #include "flow/site/consent.h"
 #include "flow/site/guard.h"
 #include "flow/site/secure.h"

@@ -110,12 +110,7 @@ enum fl_code fl_site_answer(struct fl_site *site, const struct fl_site_run *run,
 	const enum fl_code code = answer(site, run, task, &secrets, result, err);
 
 	fl_secure_site_close(&secrets);
-	if (code <= FL_NO)
-		return code;
-
-	const struct fl_error why = *err;
-
-	return fl_fail(err, code, FL_SECURE_REFUSAL "%s", why.message);
+	return code <= FL_NO ? code : fl_fail(err, code, FL_SECURE_REFUSAL "%s", err->message);
 }
 
 struct masking {

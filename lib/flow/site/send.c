@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "flow/mailbox/mail_models.h"
-#include "flow/runner/attempt.h"
+#include "flow/runner/trainer_log.h"
 #include "flow/site/consent.h"
 #include "flow/site/receipts.h"
 #include "flow/site/transfers.h"

@@ -158,14 +158,12 @@ static enum fl_code check_rounds(const struct states *states, const struct fl_ta
 	else
 		return FL_OK;
 
-	const struct fl_error what = *err;
-
 	if (!task->kept_round)
 		return fl_fail(err, FL_EDATA, "%s: %s; restore or remove it", states->folder,
-			       what.message);
+			       err->message);
 	return fl_fail(err, FL_EDATA,
 		       "%s: %s; restore it, or to start afresh leave only an empty folder %u in it",
-		       states->folder, what.message, task->kept_round);
+		       states->folder, err->message, task->kept_round);
 }
 
 static enum fl_code load(struct states *states, const struct fl_task *task, const char *to,

@@ -8,8 +8,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "flow/task/params.h"
-#include "net/wire.h"
 #include "privacy/transcript.h"
+#include "record/field.h"
 #include "reduce/reducer.h"
 
 const char *const fl_action_names[FL_ACTION_COUNT] = { "train", "evaluate", "reduce",
@@ -335,9 +335,9 @@ enum fl_code fl_result_parse(struct fl_result *result, const struct fl_record *r
 	result->has_kept = fl_field_yes(record, "kept");
 	result->is_guarded = fl_field_yes(record, "guarded");
 	result->is_refused = fl_field_yes(record, "refused");
+	result->is_in_doubt = fl_field_yes(record, "doubt");
 	if (ending != FL_DONE)
 		fl_result_fail(result, ending, "%s", reason ? reason : "no reason was given");
-	result->is_in_doubt = fl_field_yes(record, "doubt");
 	result->report = copy_text(fl_record_get(record, "report"));
 	result->letter = copy_text(fl_record_get(record, "letter"));
 	result->log = copy_text(fl_record_get(record, "log"));

@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "base/output.h"
-#include "base/text.h"
 #include "reduce/cast.h"
 #include "reduce/convert.h"
 #include "reduce/files.h"
