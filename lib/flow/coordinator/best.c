@@ -70,8 +70,8 @@ void fl_run_judge(struct fl_run *run, double metric)
 		record->ended = FL_ENDED_BY_PATIENCE;
 }
 
-/* The next round's trainers score a model, or for the last model its own round's. Under a metric of
- * --after, the sites that count are those that made it. */
+/* A model is scored by the sites of the next round, and the last model by those of its own round.
+ * Under a metric of --after, the sites that count are those that made the model. */
 void fl_run_warn_of_best(struct fl_run *run)
 {
 	const struct fl_run_record *record = &run->record;

@@ -190,7 +190,8 @@ enum fl_code fl_step_open_buffer(struct fl_run *run, struct fl_step *step, struc
 	return fl_flight_submit(run, err);
 }
 
-/* A client in the buffer could return the same update, and one that has failed the same failure. */
+/* List the clients that are not to be drawn. One that is in the buffer could return the same update
+ * again, and one that has failed would likely fail again. */
 static void list_busy(struct fl_names *busy, const struct fl_run_view *view)
 {
 	for (size_t i = 0; i < view->count; i++)
@@ -235,7 +236,8 @@ static enum fl_code draw_tasks(struct fl_run *run, struct fl_select_options sele
 	return code == FL_OK && !draws.count ? FL_NO : code;
 }
 
-/* Whether a client has to sit out the rest of the round. Waiting for others would hide that. */
+/* Whether a client has failed, and so cannot be drawn again in this round. The run then halts,
+ * since waiting for other clients would hide the failure. */
 static bool has_failures(const struct fl_run_view *view)
 {
 	for (const struct fl_turn *turn = view->turns; turn < view->turns + view->count; turn++)

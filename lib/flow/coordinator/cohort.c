@@ -13,7 +13,7 @@
 
 struct site_list {
 	struct fl_buffer rows; /* All sites that the server knows, as rows for fl_register. */
-	struct fl_buffer ids, online; /* The wanted ones, and those of them that are online. */
+	struct fl_buffer ids, online; /* The wanted sites' ids, and those that are online. */
 };
 
 static bool needs_durations(const struct fl_plan *plan)

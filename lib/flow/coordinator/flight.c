@@ -29,7 +29,7 @@ size_t fl_flight_count(const struct fl_flight *flight)
 	return count;
 }
 
-/* Give the slot the task that its note describes. One of another run of this name has none. */
+/* Give the slot the task that its note describes. An earlier run's note is ignored. */
 static void load_slot(struct fl_run *run, uint32_t slot, const struct fl_record *note)
 {
 	struct fl_flight *flight = &run->flight;
@@ -190,8 +190,8 @@ static enum fl_code describe_update(const struct fl_run_view *round, struct fl_t
 	return FL_OK;
 }
 
-/* The slot gets an empty note. Were the next task's to replace this one directly, erasing that
- * task's client would bring this one back. */
+/* The slot gets an empty note. If the next task's note replaced this one directly, erasing that
+ * task's client from the state would make this note the latest again. */
 static enum fl_code end_task(struct fl_run *run, size_t slot, struct fl_error *err)
 {
 	struct fl_turn *turn = &run->flight.view.turns[slot];

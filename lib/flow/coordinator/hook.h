@@ -25,6 +25,5 @@ bool fl_hook_recall(struct fl_run *run, enum fl_hook hook, const char *question,
 /* Put the round and the hook's flag before the message. */
 enum fl_code fl_hook_blame(const struct fl_run *run, enum fl_hook hook,
 			   struct fl_error *err) FL_MUST_USE;
-/* A path in the store for the hooks' own files, which the next pruning clears. The caller frees it.
- */
+/* A path in the store for a hook's file, which the next pruning clears. The caller frees it. */
 char *fl_hook_path(const struct fl_run *run, const char *name);

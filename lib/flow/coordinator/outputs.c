@@ -63,8 +63,7 @@ static enum fl_code save_checkpoint(struct fl_run *run, struct fl_error *err)
 				  run->plan->recipe.optimizer && run->record.done, err);
 }
 
-/* An earlier try at the round may have left other sites' updates, so the folder is cleared first.
- */
+/* The folder is cleared first, since an earlier try may have left other sites' updates. */
 enum fl_code fl_run_keep_updates(struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_run_view *view = &run->view;

@@ -3,8 +3,7 @@
 #include "flow/coordinator/run.h"
 #include "reduce/reduction.h"
 
-/* It takes the place of fl_reduce_files in a struct fl_task_reduction, with the run as its context.
- */
+/* The `reduce` of a struct fl_task_reduction, whose context is the run. */
 enum fl_code fl_run_reduce_privately(void *context, const struct fl_reduction *reduction,
 				     struct fl_reduce_result *result,
 				     struct fl_error *err) FL_MUST_USE;

@@ -186,8 +186,7 @@ static int compare_places(const void *a, const void *b)
 				      (x > y) - (x < y);
 }
 
-/* A client that was erased after the round closed has no receipt left, so a random one stands in.
- */
+/* A client that was erased after the round closed has no receipt, and gets a random digest. */
 static enum fl_code list_found(struct fl_run *run, struct search *search, struct fl_buffer *list,
 			       struct fl_error *err)
 {

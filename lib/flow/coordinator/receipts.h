@@ -5,8 +5,7 @@
 
 /* Without --sign, the first two do nothing. */
 
-/* Give the turn the receipt for a training task's result. FL_EDATA if the site's own does not hold.
- */
+/* Give the turn the receipt for a training task's result. FL_EDATA if the site's is wrong. */
 enum fl_code fl_receipt_accept(struct fl_run *run, const struct fl_task *task,
 			       const struct fl_result *result, struct fl_turn *turn,
 			       struct fl_error *err) FL_MUST_USE;

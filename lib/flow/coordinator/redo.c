@@ -86,7 +86,7 @@ static void forget_outdated(struct fl_run *run)
 			view->round, count);
 }
 
-/* Those who missed a closed round stay out of it, so that it ends as it would have. */
+/* Clients that missed a closed round stay out of it, so that it ends as it would have. */
 void fl_run_reopen(struct fl_run *run)
 {
 	struct fl_run_view *view = &run->view;

@@ -24,7 +24,7 @@ bool fl_run_sees_removal(const struct fl_run *run);
 enum fl_code fl_run_withdraw_removed(struct fl_run *run, bool is_thorough,
 				     struct fl_error *err) FL_MUST_USE;
 
-/* Close the round that follows the last complete one as abandoned, if it is open; and ask whether
- * the round in hand was. */
+/* Close the round that follows the last complete one as abandoned, if it is open. */
 enum fl_code fl_run_abandon_round(struct fl_run *run, struct fl_error *err) FL_MUST_USE;
+/* Whether the round in hand was closed in that way. */
 bool fl_run_round_was_abandoned(const struct fl_run *run);

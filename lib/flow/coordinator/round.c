@@ -368,8 +368,8 @@ enum fl_code fl_step_reduce(struct fl_run *run, struct fl_step *step, struct fl_
 	return turn->outcome == FL_REPORT_OK ? FL_OK : note_takeover(run, turn, err);
 }
 
-/* A local task may have finished and still not count, as when it was late. Tasks in flight
- * see to this themselves. */
+/* Remove the kept states of local tasks that finished but did not count, as when they were late. In
+ * an asynchronous run, flight.c does this. */
 static enum fl_code discard_unused_states(const struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_run_view *view = &run->view;

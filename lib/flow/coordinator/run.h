@@ -20,7 +20,7 @@ struct fl_flight {
 		/* NULL if the slot is free. Its turn has a copy while it runs. */
 		struct fl_task *task;
 		double deadline;
-		bool was_exploited; /* Oort drew its client from the tried. */
+		bool was_exploited; /* Oort drew its client from those that it had tried before. */
 	} * slots;
 	size_t tries; /* How many more tasks the round in hand may draw. */
 };
@@ -85,7 +85,7 @@ double fl_run_deadline(const struct fl_run *run);
 bool fl_run_has_next_round(const struct fl_run *run);
 /* A field that the state has for the round in hand, or NULL. */
 const char *fl_run_round_get(const struct fl_run *run, const char *key);
-double fl_run_task_time(const struct fl_run *run); /* That round's, or 0. */
+double fl_run_task_time(const struct fl_run *run); /* The --task-time of that round, or 0. */
 /* FL_ELATER if the run has been told to stop. */
 enum fl_code fl_run_check_stop(const struct fl_run *run, struct fl_error *err) FL_MUST_USE;
 

@@ -31,9 +31,9 @@ struct fl_run_record {
 	enum fl_early_end ended;
 	uint32_t scored; /* The last round whose model was evaluated. */
 	uint32_t delivered; /* The last round whose model reached the result sites. */
-	uint32_t tasks, slots; /* How many an asynchronous run has drawn, and may have in flight. */
-	uint64_t handout; /* The checksum of the one that the sites are following, or 0. */
-	uint64_t outer_task; /* Under --as-trainer, a checksum of the last that it was given. */
+	uint32_t tasks, slots; /* An asynchronous run's tasks so far, and its most in flight. */
+	uint64_t handout; /* The checksum of the handout that the sites are following, or 0. */
+	uint64_t outer_task; /* Under --as-trainer, a checksum of the outer run's last task. */
 	bool has_kept; /* Some trainer has kept a state. */
 	double clock; /* The time that a simulation has reached. */
 

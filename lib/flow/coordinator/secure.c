@@ -11,8 +11,8 @@
 #include "keys/pem.h"
 #include "record/field.h"
 
-/* Once the list of boxes is final, sites may have voted on it, and only this attempt can succeed.
- */
+/* Give up the attempt, unless its list of boxes is final. Sites may then have voted on that, and no
+ * other attempt could succeed. */
 enum fl_code fl_step_drop_keys(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	return run->transcript.lists > FL_SECURE_BOX ? FL_OK : fl_run_remove_transcript(run, err);

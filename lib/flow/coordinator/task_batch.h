@@ -9,10 +9,11 @@ fl_perform fl_step_submit, fl_step_wait, fl_step_cancel, fl_step_record;
 /* Do `task` in its turn of the run's view. The caller records the result. */
 enum fl_code fl_run_one_task(struct fl_run *run, const struct fl_task *task, double deadline,
 			     struct fl_error *err) FL_MUST_USE;
-/* Start `task`, which its turn of `view` takes over. And wait as FL_STEP_WAIT does, then fail the
- * turns without a result. `record_turns`, unless it is NULL, is called as results come. */
+/* Start `task`, which its turn of `view` takes over. */
 enum fl_code fl_run_submit(struct fl_run *run, struct fl_run_view *view, struct fl_task *task,
 			   struct fl_error *err) FL_MUST_USE;
+/* Wait as FL_STEP_WAIT does, and then fail the turns without a result. `record_turns`, unless it is
+ * NULL, is called as results come. */
 enum fl_code fl_run_collect(struct fl_run *run, struct fl_run_view *view, double deadline,
 			    fl_record_turns *record_turns, size_t enough,
 			    struct fl_error *err) FL_MUST_USE;

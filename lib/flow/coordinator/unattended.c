@@ -173,13 +173,13 @@ struct watch {
 	struct fl_run *run;
 	struct fl_follower follower;
 	double opened; /* When the round under way began, in Unix seconds. */
-	double news,
-		deadline; /* The time of the latest result, and when to stop waiting for more. */
-	double free_at; /* When it was last not blocked. */
+	double news; /* The time of the latest result. */
+	double deadline; /* When to stop waiting for the next. */
+	double free_at; /* When the follower was last seen not to be blocked. */
 	uint32_t pruned; /* The round after which the store was last pruned. */
 };
 
-/* A site that is gone would get a warning in every round, so the state alone has those. */
+/* A site that is gone gets no warning, since it would get one in every round. */
 static void warn_of_failure(void *context, const struct fl_turn *turn,
 			    const struct fl_result *result)
 {
@@ -248,7 +248,7 @@ static enum fl_code follow(struct watch *watch, struct fl_error *err)
 		if (code != FL_NO || !follower->awaited)
 			return code == FL_NO ? FL_OK : code;
 		FL_TRY(keep_model(watch, err));
-		/* Other options take a new handout, and so the end of this one. */
+		/* Changed options need a new handout, so this one is aborted. */
 		if (!follower->aborts && follower->replica.options != options_checksum(run))
 			follower->aborts = true;
 		else
@@ -256,7 +256,8 @@ static enum fl_code follow(struct watch *watch, struct fl_error *err)
 	}
 }
 
-/* Any other end than a halt leaves the next steps to go on from the record. */
+/* Record that the sites no longer carry the run. If they halted, the run stops here. Otherwise the
+ * workflow goes on from the record. */
 static enum fl_code take_back(struct fl_run *run, const struct fl_follower *follower,
 			      struct fl_error *err)
 {

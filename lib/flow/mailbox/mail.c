@@ -36,7 +36,7 @@ static enum fl_code fail_silent(const struct fl_mail *mail, struct fl_error *err
 }
 
 /* Sort out a failure of the link since `began`. net/dial.h reports silence as FL_ELATER, but here
- * it means that the link must be replaced. FL_EIO can only be the server's word. */
+ * it means that the link must be replaced. FL_EIO can only be an error that the server sent. */
 static enum fl_code after_wait(struct fl_mail *mail, enum fl_code code, double began,
 			       struct fl_error *err)
 {

@@ -11,9 +11,8 @@
 #include "net/dial.h"
 #include "net/mail_item.h"
 
-#define FL_MAIL_GRACE                                                               \
-	1.0 /* Seconds past a stop or a deadline, in which short exchanges can end. \
-	     */
+/* Seconds past a stop or a deadline, in which short exchanges can end. */
+#define FL_MAIL_GRACE 1.0
 
 struct fl_mail {
 	struct fl_dialer dialer;
@@ -25,8 +24,8 @@ struct fl_mail {
 	struct fl_link link;
 	struct fl_error beat_fault; /* A heartbeat's failure, for the next call to report. */
 	double beat, silence, uptime; /* In seconds, from the server's greeting. */
-	bool wants_links; /* A coordinator sets this after opening. */
-	bool may_link; /* It does, and the server is on this host. */
+	bool wants_links; /* Ask for hard links. A coordinator sets it after opening. */
+	bool may_link; /* Links are wanted, and the server is on this host. */
 	bool admits_readers; /* The server lets a coordinator fetch on further connections. */
 	double heard_at, beat_at, connected_at, looked_at;
 	int stop; /* As given to fl_mail_connect. */
@@ -97,8 +96,8 @@ enum fl_code fl_mail_get(struct fl_mail *mail, const struct fl_mail_item *addres
 			 struct fl_mail_target *target, struct fl_mail_item **item,
 			 struct fl_error *err) FL_MUST_USE;
 
-/* The calls below serve those two. An exchange holds the lock on the link from fl_mail_begin to
- * fl_mail_end, which takes the link down unless `code` is FL_OK. */
+/* The calls below are for mail_transfer.c. An exchange holds the lock on the link from
+ * fl_mail_begin to fl_mail_end, which takes the link down unless `code` is FL_OK. */
 enum fl_code fl_mail_begin(struct fl_mail *mail, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_mail_end(struct fl_mail *mail, enum fl_code code, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_mail_send(struct fl_mail *mail, const struct fl_buffer *line, const void *payload,

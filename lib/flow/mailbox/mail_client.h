@@ -44,8 +44,8 @@ struct fl_letter {
 };
 
 /* Fetch a letter. FL_NO if it is gone. One that carries a card must be sealed by that card's
- * holder, an admin. With `keys`, which need hold none, any must be sealed by its sender. Free it,
- * on failure too. */
+ * holder, an admin. With `keys`, even an empty set, every letter must be sealed by its sender. Free
+ * the letter, on failure too. */
 enum fl_code fl_take_letter(struct fl_mail_client *client, const struct fl_mail_item *address,
 			    const struct fl_opener *keys, struct fl_letter *letter,
 			    struct fl_error *err) FL_MUST_USE;

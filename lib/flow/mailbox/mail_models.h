@@ -22,8 +22,8 @@ struct fl_model_request {
 	enum fl_code (*on_arrival)(void *context, const char *path, const struct fl_label *label,
 				   struct fl_error *err);
 	void *context;
-	struct fl_difference difference; /* Tried first. If that fails, the whole model is. */
-	bool may_be_lost; /* If large it is not synced, so check it after a restart. */
+	struct fl_difference difference; /* Tried first; then the whole model is fetched. */
+	bool may_be_lost; /* A large model is then not synced, so check it after a restart. */
 	bool may_link; /* Its maker has it too, so it may share its file with the server's spool. */
 };
 

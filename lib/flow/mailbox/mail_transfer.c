@@ -146,7 +146,8 @@ static enum fl_code await(struct transfer *transfer, const char *kind, struct fl
 	return transfer->is_absent ? fl_mail_parse_reply(answer, &reply, err) : FL_OK;
 }
 
-/* The server may be at a tunnel's end, so only a plain file that lies as in a spool is taken. */
+/* A server behind a tunnel only seems to be on this host, and its paths mean nothing here. So only
+ * a plain file with a spool's path and the item's length is linked. */
 static bool link_payload(const char *path, const struct fl_mail_item *item, const char *target)
 {
 	char *ending = fl_format("/mail/" FL_PAYLOADS_FOLDER "/%" PRIu64, item->serial);

@@ -128,7 +128,8 @@ static void put_key(struct fl_buffer *text, const struct fl_group_key *key)
 	fl_put_end(text);
 }
 
-/* An older site must refuse what it would ignore, and can follow all else. */
+/* Version 2 makes a site of the first release refuse orders that it would misread. All others are
+ * written as version 1, which it can follow. */
 static bool needs_version_2(const struct fl_orders *orders)
 {
 	bool is_needed = orders->key_count || orders->is_secure || orders->entry || orders->handout;

@@ -32,10 +32,9 @@ struct fl_orders {
 	uint64_t token;
 	uint64_t serial; /* Each has a higher one, so that old orders cannot pass for new. */
 	struct fl_label resend; /* A model of the site's that the server lacks. May be empty. */
-	bool is_secure,
-		seals_boxes; /* The run has --secure; and --private, so boxes are sealed too. */
-	struct fl_label
-		box; /* The site's last box, which it keeps in case the coordinator loses it. */
+	bool is_secure; /* The run has --secure. */
+	bool seals_boxes; /* It has --private too. */
+	struct fl_label box; /* The site's last box, kept in case the coordinator loses it. */
 	char *admin; /* Set by the site: who has sealed or signed them, or NULL. */
 	char *entry; /* The newest entry of the run's signed history, or NULL. */
 	char *handout; /* In an unattended run, as in flow/workflow/replica.h; else NULL. */

@@ -20,8 +20,7 @@ enum fl_code fl_orders_sign(struct fl_buffer *text, const char *site, const stru
 	return code;
 }
 
-/* Nothing may follow the signature's line, since the parser would take it for a part of the orders.
- */
+/* Nothing may follow the signature's line, since it would be parsed as part of the orders. */
 static enum fl_code check(const struct fl_statement *statement, const char *text, const char *line,
 			  const char *site, struct fl_error *err)
 {

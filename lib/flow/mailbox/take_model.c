@@ -19,7 +19,7 @@ struct arrival {
 	bool is_difference, is_folder;
 	char *received, *linked, *unsealed, *unpacked;
 	const char *path; /* The last of them that was written. */
-	/* Of that file, if they are known. */
+	/* That file's survey and checksum, or NULL and 0 if they are not known. */
 	struct fl_survey *survey;
 	uint64_t checksum;
 };
@@ -44,8 +44,8 @@ static bool will_sync(const struct arrival *arrival)
 	       !arrival->request->may_be_lost;
 }
 
-/* A linked file has not been read, so it has its checksum only by the word of the server, and then
- * only with a survey, against which its reader will check it. */
+/* A linked file is not read here. The server's checksum is accepted for it only if the server sent
+ * a survey too, since whoever reads the file later checks it against that. */
 static enum fl_code download_once(struct arrival *arrival, struct fl_error *err)
 {
 	struct fl_mail_payload *payload = &arrival->payload;

@@ -29,7 +29,7 @@ struct fl_local_options {
 struct fl_attempt {
 	const struct fl_local_options *options; /* Its paths are absolute. */
 	struct fl_task *task;
-	unsigned tries; /* How many came before this one. */
+	unsigned tries; /* How many tries came before this one. */
 	double time_limit;
 	char *folder, *output, *kept, *keep, *report_file;
 	const char *ticket; /* The folder's name, which is random. */
@@ -43,7 +43,7 @@ struct fl_attempt {
 	bool was_killed; /* By somebody else, so another try may do better. */
 };
 
-/* It takes over `task`, and makes no file yet. */
+/* This takes over `task`, and makes no file yet. */
 struct fl_attempt *fl_attempt_new(const struct fl_local_options *options, struct fl_task *task,
 				  unsigned tries);
 /* Make its folder, with FL_KEPT filled in. */

@@ -153,8 +153,9 @@ static bool may_be_partial(const struct fl_dispatch *dispatch, const struct fl_t
 	return true;
 }
 
-/* Orders that leave out a model make the site drop it, so it is held only from a result to the next
- * orders. A task that is ordered again keeps the one that it had. */
+/* Choose the model from which the task's input is sent as a difference. A site drops any model that
+ * its orders leave out, so it holds its last input only until its next orders. A task that is
+ * ordered again keeps the choice that it had. */
 static void choose_packing(const struct fl_dispatch *dispatch, struct fl_task *task,
 			   const struct fl_contact *contact)
 {

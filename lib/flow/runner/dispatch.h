@@ -33,7 +33,7 @@ struct fl_dispatch {
 	struct fl_keyring keyring;
 	TAILQ_HEAD(, fl_pending_task) pending;
 	struct fl_buffer posted; /* The labels of our models that the server has, between commas. */
-	uint32_t newest_round; /* The latest in which a site came to hold a model. */
+	uint32_t newest_round; /* The highest held_round of any site. */
 	uint64_t serial; /* The serial of the last orders that were sent. */
 	double known_by; /* When unlisted sites begin to count as gone; after that, INFINITY. */
 };
@@ -79,11 +79,12 @@ enum fl_code fl_dispatch_post_inputs(struct fl_dispatch *dispatch, const struct 
 				     struct fl_buffer *list, struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_dispatch_take_model(struct fl_dispatch *dispatch, const struct fl_label *model,
 				    const char *maker, struct fl_error *err) FL_MUST_USE;
-/* Take the model of the task's result: here and now, or if it is large by a fetch. The second is
- * false if it is to be taken here, and may leave the start of the fetch to a later call. */
+/* Bring the model of the task's result into the store, on the main connection. */
 enum fl_code fl_dispatch_take_update(struct fl_dispatch *dispatch,
 				     const struct fl_pending_task *pending,
 				     struct fl_error *err) FL_MUST_USE;
+/* Start a fetch of that model in the background. True also if it must wait for other fetches, so
+ * call it again when one ends. False if fl_dispatch_take_update is to bring it. */
 bool fl_dispatch_fetch_update(struct fl_dispatch *dispatch, struct fl_pending_task *pending);
 
 /* dispatch_unattended.c: the runner's `hand_out` and `follow`. */

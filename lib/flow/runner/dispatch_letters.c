@@ -38,7 +38,7 @@ static enum fl_code replace_input(struct fl_dispatch *dispatch, struct fl_task_i
 	return fl_dispatch_post_model(dispatch, &input->model, err);
 }
 
-/* A site that lacks a model gets it whole, since it may have lost what a difference was from. */
+/* A site that lacks a model gets it whole, since it may have lost the base of a difference. */
 static enum fl_code replace_inputs(struct fl_dispatch *dispatch, struct fl_task *task,
 				   const char *lacked, struct fl_error *err)
 {

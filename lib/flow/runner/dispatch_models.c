@@ -61,7 +61,7 @@ enum fl_code fl_dispatch_post_model(struct fl_dispatch *dispatch, const struct f
 	return post(dispatch, (struct fl_parcel){ model, .must_replace = true }, err);
 }
 
-/* A site that is offered a difference may read the whole model too, in case that is there. */
+/* The list names the whole model beside its difference, so that the site may fall back on it. */
 enum fl_code fl_dispatch_post_inputs(struct fl_dispatch *dispatch, const struct fl_task *task,
 				     struct fl_buffer *list, struct fl_error *err)
 {
@@ -111,9 +111,9 @@ static struct fl_model_request request_update(const struct fl_dispatch *dispatch
 		request_for(dispatch, &pending->result.model, pending->task->site);
 
 	request.difference = fl_update_difference(pending->task, request.label);
-	/* A hook could write through a link. And an update that came before and has gone was
-	 * damaged: if it was linked, so is the server's file, which only fetching its bytes shows.
-	 */
+	/* A --reduce hook could write to the spool through a link. An update that has a survey but
+	 * is not in the store was found damaged. If it was linked, the server's file is damaged
+	 * too, and only a download shows that. */
 	request.may_link = !dispatch->run->plan->hooks[FL_HOOK_REDUCE] &&
 			   !fl_store_survey(dispatch->run->store, request.label);
 	return request;
@@ -137,7 +137,7 @@ static bool has_large_input(const struct fl_store *store, const struct fl_task *
 	return is_large;
 }
 
-/* Two sites may have made the same weights, whose parts have one name in the store. */
+/* Updates with the same weights are fetched in turn, as their .part files share a name. */
 bool fl_dispatch_fetch_update(struct fl_dispatch *dispatch, struct fl_pending_task *pending)
 {
 	const struct fl_store *store = dispatch->run->store;

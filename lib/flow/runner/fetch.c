@@ -23,7 +23,7 @@ static enum fl_code take(struct fl_fetch *fetch, const char *fields, struct fl_e
 		FL_TRY(fl_mail_client_load_kit(&fetch->client, fetch->endpoint.kit, err));
 	FL_TRY(fl_mail_open(&fetch->client.mail, &fetch->endpoint, fields, err));
 	fetch->client.mail.wants_links = true;
-	fetch->client.mail.grace = 0; /* Whoever stops it is waiting, and wants no result. */
+	fetch->client.mail.grace = 0; /* fl_fetch_end waits for us, and wants no result. */
 	FL_TRY(fl_mail_connect(&fetch->client.mail, 0, fetch->stop, err));
 	return fl_take_model(&fetch->client, fetch->address, &fetch->request, err);
 }

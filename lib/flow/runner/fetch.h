@@ -5,8 +5,8 @@
 
 struct fl_fetch;
 
-/* It copies what it is given, but not what that points to. The eventfd `done` is written at its
- * end. NULL if it cannot start. */
+/* The arguments are copied, but what they point to must outlive the fetch. The eventfd `done` is
+ * written when it ends. NULL if it cannot start. */
 struct fl_fetch *fl_fetch_start(const struct fl_store *store, const struct fl_endpoint *endpoint,
 				struct fl_mail_item address, const struct fl_model_request *request,
 				int done);

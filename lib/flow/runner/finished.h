@@ -1,5 +1,6 @@
-/* The results of a simulated round's finished tasks, in a file beside their models. The state gets
- * such a round only whole, so this is what saves a stopped one from training them again. */
+/* The results of a simulated round's finished tasks, in a file beside their models. The state
+ * records a simulated round only when it is complete, so without this file a run that was stopped
+ * would train them again. */
 #pragma once
 #include "flow/task/task.h"
 

@@ -17,7 +17,7 @@
 #include "privacy/mask_plan.h"
 #include "select/site_row.h"
 
-#define HELD_ROUNDS 4 /* The store keeps at most so many old models to send differences from. */
+#define HELD_ROUNDS 4 /* For this many rounds, a model is kept as a base of differences. */
 #define RESENDING_PATIENCE (24 * 3600.0)
 
 struct remote {
@@ -144,7 +144,7 @@ struct waiting {
 	struct fl_result *result;
 };
 
-/* Past a round's deadline, a fetch gets the grace that a transfer on the first connection gets. */
+/* Past a round's deadline, a fetch gets FL_MAIL_GRACE, as a transfer on the main link does. */
 static bool wait_for_late_fetch(const struct remote *remote)
 {
 	const double cut_off = remote->runner.cut_off;

@@ -10,12 +10,12 @@ struct fl_contact {
 	char *card; /* Its certificate in a private run, or NULL if it has no usable one. */
 	bool is_known; /* The server that we are connected to has listed it. */
 	bool is_online, has_kit;
-	uint64_t serial; /* That of its last orders. */
-	uint64_t orders_version; /* The newest that it reads. */
+	uint64_t serial; /* The serial of its last orders. */
+	uint64_t orders_version; /* The newest version of orders that it reads. */
 	bool needs_orders;
 	bool is_stalled; /* It waits for a model that another site is to send again. */
 	struct fl_label resend; /* The model that it has been asked to send again, or empty. */
-	struct fl_label lost; /* The last such model, if it could not. */
+	struct fl_label lost; /* The last model that it could not send again. */
 	struct fl_label held; /* Under --compress: the input of its last result, or empty. */
 	uint32_t held_round;
 	unsigned troubles; /* Bad exchanges since its last result. */

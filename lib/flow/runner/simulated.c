@@ -12,8 +12,8 @@ struct event {
 	struct fl_task *task; /* NULL once it is over. */
 	struct fl_workload load;
 	double start, duration, end;
-	double planned_work; /* The share that its steps are of all. */
-	bool is_timed; /* Its end is known. Under a task time that takes its report. */
+	double planned_work; /* Its steps as a share of a full task's. */
+	bool is_timed; /* Its end is known. Under --task-time, only once it has reported. */
 	bool drops_out, is_begun, is_ready;
 	struct fl_result result;
 };

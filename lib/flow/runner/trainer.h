@@ -21,7 +21,7 @@ struct fl_trainer {
 };
 
 struct fl_trainer_kind {
-	size_t size; /* Of the kind's own struct. */
+	size_t size; /* The size of the kind's own struct. */
 	unsigned descriptors; /* How many it holds at most. */
 	enum fl_code (*start)(struct fl_trainer *trainer, struct fl_error *err);
 	void (*take_line)(struct fl_trainer *trainer, const char *line);

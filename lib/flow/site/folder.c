@@ -76,7 +76,7 @@ static void carry_results(struct fl_orders *old, struct fl_orders *orders)
 	}
 }
 
-/* Runs take turns in the order of their asking. */
+/* Runs get the trainer in the order in which their tasks came. */
 static void move_last(struct fl_site_folder *folder, struct fl_site_run *run)
 {
 	STAILQ_REMOVE(&folder->runs, run, fl_site_run, all);

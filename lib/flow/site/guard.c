@@ -92,9 +92,9 @@ enum fl_code fl_guard_admit(struct fl_site *site, const struct fl_task *task, st
 	return FL_OK;
 }
 
-/* The guard takes from the run's recipe only what an update holds: which tensors, in which type,
- * and whether as differences. Under `apply`, the runner has added a difference to the base already.
- */
+/* From the run's recipe, the guard takes only the form of an update: which tensors, in which type,
+ * and whether as differences. Under `apply` the update is a whole model, since the runner has added
+ * the difference to the base already. */
 static struct fl_recipe guard_recipe(const struct fl_site *site, const struct fl_task *task,
 				     const struct fl_recipe *asked)
 {

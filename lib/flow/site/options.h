@@ -10,7 +10,7 @@ struct fl_site_options {
 	const char *keys; /* The site's fields for the registry, as one line. */
 	const char *own_model; /* May be NULL. */
 	const char **sendable; /* The globs of --send, ending with NULL. */
-	const char **runs; /* Those of --allow-runs, likewise. */
+	const char **runs; /* The globs of --allow-runs, ending with NULL. */
 	struct fl_buffer admins; /* The names of --allow-admins, between commas. */
 	const char *approve; /* A command for the shell, or NULL. */
 	unsigned shared_lines; /* --share-log */

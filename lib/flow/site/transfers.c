@@ -45,8 +45,7 @@ enum fl_code fl_log_letter(const struct fl_site *site, struct fl_transfer transf
 	return append(site, transfer, item, &contents, false, err);
 }
 
-/* Only a model that leaves waits for the disk, since a wait for each line would slow every round.
- */
+/* Only the line of a model that leaves is synced, since syncing each would slow every round. */
 enum fl_code fl_log_model(const struct fl_site *site, struct fl_transfer transfer,
 			  const struct fl_model_digest *model, struct fl_error *err)
 {

@@ -108,7 +108,7 @@ static enum fl_code sweep(struct fl_site *site, struct fl_site_run *run, struct 
 	return code;
 }
 
-/* Giving the orders back makes the others pass over the site, if they go on. */
+/* Acknowledging the orders takes the site out of the run, so the other sites pass over it. */
 static enum fl_code leave(struct fl_site *site, struct fl_site_run *run, struct fl_error *err)
 {
 	const struct fl_replica *replica = &run->follower.replica;

@@ -21,8 +21,8 @@ static void put_round(struct fl_buffer *fields, const struct fl_task *task)
 	fl_put_u64(fields, "round", task->name.round);
 }
 
-/* Sites that were given different parameters could be made to send nothing, and leave one site's
- * update as the sum. So the plan holds those too. */
+/* The plan includes the parameters. A coordinator that could vary them by site could make all sites
+ * but one send zeros, and the sum would then be that site's update. */
 enum fl_code fl_task_put_plan_fields(struct fl_buffer *fields, const struct fl_task *task,
 				     const struct fl_store *store, struct fl_error *err)
 {
@@ -39,7 +39,7 @@ enum fl_code fl_task_put_plan_fields(struct fl_buffer *fields, const struct fl_t
 	return FL_OK;
 }
 
-/* It frees `fields`. */
+/* FL_EDENIED unless the plan has each of `fields`, which this frees. */
 static enum fl_code compare(struct fl_buffer *fields, const struct fl_mask_plan *plan,
 			    struct fl_error *err)
 {

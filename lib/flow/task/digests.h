@@ -9,7 +9,7 @@ struct fl_model_digest {
 	char sha256[FL_DIGEST_TEXT_SIZE];
 };
 
-/* The latest few, so that a round reads each of its models for this only once. Start it zeroed. */
+/* A cache of the latest digests, so that a round hashes each model only once. Start it zeroed. */
 struct fl_digests {
 	struct fl_model_digest latest[4];
 };

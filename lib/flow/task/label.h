@@ -29,7 +29,7 @@ uint64_t fl_label_checksum(const struct fl_label *label);
 uint64_t fl_label_side(const struct fl_label *label);
 const char *fl_label_extension(const struct fl_label *label);
 struct fl_label fl_label_short(const struct fl_label *label);
-bool fl_label_is_pack(const struct fl_label *label); /* It is a quantised update. */
+bool fl_label_is_pack(const struct fl_label *label); /* True for a quantised update. */
 /* Whether `text` is the label's short form. */
 bool fl_label_is(const struct fl_label *label, const char *text);
 
@@ -44,5 +44,5 @@ struct fl_labels {
 };
 
 bool fl_labels_has(const struct fl_labels *labels, const struct fl_label *label);
-void fl_labels_add(struct fl_labels *labels,
-		   const struct fl_label *label); /* Unless it is empty. */
+/* An empty label is not added. */
+void fl_labels_add(struct fl_labels *labels, const struct fl_label *label);

@@ -19,15 +19,16 @@ enum fl_code fl_open_with_base(struct fl_model *models[2], const char *path, con
 			       struct fl_error *err) FL_MUST_USE;
 /* Check what a trainer wrote at `path` against the task's input. It must have the tensors that the
  * recipe reduces, and they must be finite where the input's are. The message suits a result's
- * reason. `claimed` is the label that it came with, or NULL. It may be a pack only if that says so.
- * The store keeps its survey, and one that it has already saves reading it. */
+ * reason. `claimed` is the label that it came with, or NULL. The update may be a pack only if
+ * `claimed` is a pack's. The store keeps the update's survey, and if it has that already, most of
+ * the file is not read. */
 enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task *task,
 			     const char *path, const struct fl_label *claimed,
 			     struct fl_label *label, struct fl_error *err) FL_MUST_USE;
 
 /* Under --only or --except, store a checked update without the values of its other tensors, which
  * are the client's own. Unless the task allows a partial model, the input's take their place.
- * FL_NO, with nothing stored, if the recipe has neither. It writes beside `path`. */
+ * FL_NO, with nothing stored, if the recipe has neither. A temporary file goes beside `path`. */
 enum fl_code fl_update_store_shared(const struct fl_store *store, const struct fl_task *task,
 				    const char *path, struct fl_label *label,
 				    struct fl_error *err) FL_MUST_USE;

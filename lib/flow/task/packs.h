@@ -17,7 +17,7 @@ struct fl_difference {
 	struct fl_model_options reading;
 };
 
-/* Those of the task's first input, and of the update that it has made. */
+/* How the task's first input travels, and how the update that it has made does. */
 struct fl_difference fl_input_difference(const struct fl_task *task);
 struct fl_difference fl_update_difference(const struct fl_task *task,
 					  const struct fl_label *update);
@@ -29,7 +29,7 @@ struct fl_item_name {
 
 struct fl_item_name fl_item_name(const struct fl_label *model, const struct fl_label *base);
 
-/* Neither syncs what it writes. */
+/* Write the file `pack` from the file `model`, and the reverse. Neither syncs what it writes. */
 enum fl_code fl_difference_pack(const struct fl_store *store,
 				const struct fl_difference *difference, const char *model,
 				const char *pack, struct fl_error *err) FL_MUST_USE;

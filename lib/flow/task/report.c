@@ -29,7 +29,7 @@ static bool is_reserved(const char *key)
 	return *key == '@';
 }
 
-/* Of several keys for the count of samples, the surest one counts, wherever it stands. */
+/* Of several keys for the count of samples, the one with the highest fl_samples_rank counts. */
 static enum fl_code take_fields(struct fl_record *kept, const struct fl_record *record,
 				struct fl_error *err)
 {

@@ -108,7 +108,7 @@ enum fl_code fl_store_import(const struct fl_store *store, const char *path, str
 	return fl_store_copy_in(store, path, label, err);
 }
 
-/* Only a plain file with one name is ours. Anything else could be changed through a link. */
+/* True for a plain file with one name. Any other could be changed later through a link. */
 static bool is_own_file(const char *path)
 {
 	struct stat status;

@@ -50,7 +50,8 @@ enum fl_code fl_store_import(const struct fl_store *store, const char *path, str
 /* Move in a model from the same file system, whose label is known to be right. */
 enum fl_code fl_store_adopt(const struct fl_store *store, const char *path,
 			    const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
-/* The same for one that we have made, even if it shares its file with the server's spool. */
+/* The same for a file that no trainer could reach. It is moved even if the server's spool has a
+ * hard link to it, whereas fl_store_adopt copies a file with other links. */
 enum fl_code fl_store_adopt_own(const struct fl_store *store, const char *path,
 				const struct fl_label *label, struct fl_error *err) FL_MUST_USE;
 /* Compute the label of the model at `path`, and move the model in. */
@@ -67,6 +68,6 @@ enum fl_code fl_store_export(const struct fl_store *store, const struct fl_label
 enum fl_code fl_store_prune(const struct fl_store *store, const struct fl_label *kept, size_t count,
 			    struct fl_error *err) FL_MUST_USE;
 
-/* Whether it has 4 MiB or more. Below that, a connection of its own or a saved sync gains nothing.
- */
+/* Whether the model has 4 MiB or more. For a smaller one, neither a connection of its own nor
+ * skipping its sync saves time. */
 bool fl_is_large_model(const char *path);

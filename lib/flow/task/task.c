@@ -167,8 +167,8 @@ static enum fl_code take_label(const struct fl_record *record, struct fl_label *
 	return FL_OK;
 }
 
-/* No box is made with `apply`, by which a cheating coordinator could shrink chosen updates to zero.
- */
+/* A secure task may not have `apply`, since a cheating coordinator could use the recipe to shrink
+ * chosen sites' updates to zero. */
 static enum fl_code take_message(struct fl_task *task, const struct fl_record *record,
 				 struct fl_error *err)
 {

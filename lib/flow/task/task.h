@@ -71,10 +71,9 @@ struct fl_task {
 	const char *recipe; /* What fl_recipe_put gave. NULL: the weighted mean. */
 	bool applies_recipe; /* The trainer's output is put through the recipe before it is sent. */
 	bool may_be_partial; /* Its model may lack the tensors outside --only. */
-	bool packs; /* Its update is sent as a pack: quantised if the recipe says so, else lossless.
-		     */
-	struct fl_label
-		held; /* A model that the site has. Its first input comes packed against that. */
+	bool packs; /* Its update is sent as a pack: quantised or lossless, as the recipe says. */
+	/* A model that the site has. The first input comes as a difference from it. */
+	struct fl_label held;
 	const char *params; /* As in params.h, or NULL. */
 	uint32_t quorum; /* For FL_REDUCE. */
 	uint32_t kept_round; /* The round whose kept state the trainer must get. 0: the newest. */
@@ -87,7 +86,7 @@ struct fl_task {
 	/* Its run, for the trainer. A task's lines leave these out, since orders state them. */
 	const char *run;
 	uint64_t token;
-	/* In a simulation, and not in its lines either. */
+	/* These are for a simulation, and a task's lines leave them out too. */
 	uint32_t steps; /* How many fit into `seconds`. */
 	bool has_start; /* It began at `start`, and not when it was submitted. */
 	double start;

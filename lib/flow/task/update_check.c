@@ -160,7 +160,7 @@ static enum fl_code try_reducing(const char *path, const char *base, const struc
 	return code;
 }
 
-/* *label comes with its extension, and is completed unless a survey is known. */
+/* *label comes with its extension. Its checksums are computed, unless the store has its survey. */
 static enum fl_code compare_models(const struct fl_store *store, struct fl_model *models[2],
 				   const struct fl_recipe *recipe, struct fl_label *label,
 				   struct fl_error *err)
@@ -197,7 +197,7 @@ enum fl_code fl_update_check(const struct fl_store *store, const struct fl_task 
 	fl_model_close(models[0]);
 	fl_model_close(models[1]);
 	if (code == FL_OK &&
-	    recipe->method.rule->traits & FL_RULE_LORA) /* For its ranks and scales. */
+	    recipe->method.rule->traits & FL_RULE_LORA) /* Check ranks and scales. */
 		code = try_reducing(path, base_path, recipe, err);
 	if (code == FL_OK) {
 		*label = found;
