@@ -331,59 +331,8 @@ static struct fl_traffic traffic(struct fl_runner *runner)
 	return (struct fl_traffic){ mail->sent, mail->received };
 }
 
-/* An option of the plan that a site of the first release would ignore or fail at, or NULL. */
-static const char *newer_option(const struct fl_plan *plan)
-{
-	if (plan->is_secure)
-		return "--secure";
-	if (plan->signs)
-		return "--sign";
-	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
-		return "--op lora";
-	if (plan->is_unattended)
-		return "--unattended";
-	if (plan->buffer)
-		return "--workflow fedbuff";
-	if (plan->select.task_time)
-		return "--task-time";
-	if (plan->recipe.plain.count && !plan->recipe.optimizer)
-		return "--plain";
-	if (plan->hooks[FL_HOOK_BEFORE])
-		return "--before";
-	return plan->recipe.choice.except.count ? "--except" : plan->params.size ? "--param" : NULL;
-}
-
-/* This is checked before each round is drawn, so that nobody trains in vain. */
-static enum fl_code check_ability(struct remote *remote, const struct fl_contact *site,
-				  struct fl_error *err)
-{
-	const struct fl_plan *plan = remote->dispatch.run->plan;
-	const bool takes_part =
-		!plan->sites.count || fl_names_find(&plan->sites, site->id) < plan->sites.count;
-
-	if (plan->sites.count && takes_part && !plan->is_secure && site->keys &&
-	    fl_text_ends(site->keys, FL_SECURE_ONLY))
-		return fl_fail(
-			err, FL_EDENIED,
-			"%s takes part in secure runs only; give --secure, or leave it out of --sites",
-			site->id);
-	if (plan->signs && takes_part && site->is_online && site->orders_version >= 2 &&
-	    !site->has_kit)
-		return fl_fail(
-			err, FL_EUSAGE,
-			"--sign: %s has no kit to sign with; give it one, or leave it out with --sites",
-			site->id);
-	if (!site->is_known || !site->is_online || site->orders_version >= 2)
-		return FL_OK;
-	remote->runner.has_old_sites |= fl_contact_audiences(site, plan) != 0;
-	if (!newer_option(plan) || !takes_part)
-		return FL_OK;
-	return fl_fail(
-		err, FL_EUSAGE,
-		"%s: the fl-site of %s, or the server, is too old for it; upgrade that, or leave the site out with --sites",
-		newer_option(plan), site->id);
-}
-
+/* This comes before each draw, so a site that cannot follow the plan is refused before anybody
+ * trains. */
 static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
 			       struct fl_error *err)
 {
@@ -394,7 +343,9 @@ static enum fl_code list_sites(struct fl_runner *runner, struct fl_buffer *rows,
 	FL_TRY(with_reconnect(remote, take_notices, NULL, err));
 	dispatch->has_news = false;
 	STAILQ_FOREACH(site, &dispatch->roster, all) {
-		FL_TRY(check_ability(remote, site, err));
+		FL_TRY(fl_contact_check(site, dispatch->run->plan, err));
+		runner->has_old_sites |=
+			fl_contact_is_old(site) && fl_contact_audiences(site, dispatch->run->plan);
 		if (site->keys && (site->card || !dispatch->client.card))
 			FL_TRY(fl_gather_site(rows, site->id, site->keys,
 					      !fl_dispatch_is_gone(dispatch, site), err));

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "flow/task/task.h"
 #include "record/field.h"
+#include "select/site_row.h"
 
 struct fl_contact *fl_roster_find(struct fl_roster *roster, const char *id)
 {
@@ -92,4 +93,51 @@ unsigned fl_contact_audiences(const struct fl_contact *contact, const struct fl_
 			   fl_text_is(plan->start, id);
 
 	return (aggregates ? 1U << FL_FOR_AGGREGATORS : 0) | (reads ? 1U << FL_FOR_ALL : 0);
+}
+
+/* An option of the plan that a site of the first release would ignore or fail at, or NULL. */
+static const char *newer_option(const struct fl_plan *plan)
+{
+	if (plan->is_secure)
+		return "--secure";
+	if (plan->signs)
+		return "--sign";
+	if (plan->recipe.method.rule->traits & FL_RULE_LORA)
+		return "--op lora";
+	if (plan->is_unattended)
+		return "--unattended";
+	if (plan->buffer)
+		return "--workflow fedbuff";
+	if (plan->select.task_time)
+		return "--task-time";
+	if (plan->recipe.plain.count && !plan->recipe.optimizer)
+		return "--plain";
+	if (plan->hooks[FL_HOOK_BEFORE])
+		return "--before";
+	return plan->recipe.choice.except.count ? "--except" : plan->params.size ? "--param" : NULL;
+}
+
+enum fl_code fl_contact_check(const struct fl_contact *site, const struct fl_plan *plan,
+			      struct fl_error *err)
+{
+	const bool takes_part = !plan->sites.count || has(&plan->sites, site->id);
+
+	if (plan->sites.count && takes_part && !plan->is_secure && site->keys &&
+	    fl_text_ends(site->keys, FL_SECURE_ONLY))
+		return fl_fail(
+			err, FL_EDENIED,
+			"%s takes part in secure runs only; give --secure, or leave it out of --sites",
+			site->id);
+	if (plan->signs && takes_part && site->is_online && site->orders_version >= 2 &&
+	    !site->has_kit)
+		return fl_fail(
+			err, FL_EUSAGE,
+			"--sign: %s has no kit to sign with; give it one, or leave it out with --sites",
+			site->id);
+	if (!fl_contact_is_old(site) || !newer_option(plan) || !takes_part)
+		return FL_OK;
+	return fl_fail(
+		err, FL_EUSAGE,
+		"%s: the fl-site of %s, or the server, is too old for it; upgrade that, or leave the site out with --sites",
+		newer_option(plan), site->id);
 }

@@ -34,3 +34,12 @@ void fl_roster_free(struct fl_roster *roster);
 
 /* A bit for each enum fl_audience that the plan puts the site in. */
 unsigned fl_contact_audiences(const struct fl_contact *contact, const struct fl_plan *plan);
+/* Refuse a plan that asks more of the site than it can do. */
+enum fl_code fl_contact_check(const struct fl_contact *site, const struct fl_plan *plan,
+			      struct fl_error *err) FL_MUST_USE;
+
+/* Whether the site is online and reads only the first release's orders. */
+static inline bool fl_contact_is_old(const struct fl_contact *site)
+{
+	return site->is_known && site->is_online && site->orders_version < 2;
+}
