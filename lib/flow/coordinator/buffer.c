@@ -10,6 +10,7 @@
 #include "flow/coordinator/flight.h"
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/round.h"
+#include "flow/coordinator/site_list.h"
 #include "flow/coordinator/steering.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"

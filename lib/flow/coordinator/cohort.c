@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/name_summary.h"
+#include "flow/coordinator/site_list.h"
 #include "flow/coordinator/steering.h"
 #include "flow/runner/simulated.h"
 #include "select/register.h"
@@ -11,105 +11,9 @@
 
 #define TERM_JUMP 4096
 
-struct site_list {
-	struct fl_buffer rows; /* All sites that the server knows, as rows for fl_register. */
-	struct fl_buffer ids, online; /* The wanted sites' ids, and those that are online. */
-};
-
 static bool needs_durations(const struct fl_plan *plan)
 {
 	return plan->venue == FL_SIMULATED && plan->rounds;
-}
-
-static enum fl_code take_row(struct site_list *list, const struct fl_names *wanted, char *row,
-			     struct fl_error *err)
-{
-	struct fl_record record;
-
-	FL_TRY(fl_record_parse(&record, row, FL_FIELDS_MAX, err));
-
-	const char *id = fl_record_get(&record, "id");
-
-	if (!id || (wanted->count && fl_names_find(wanted, id) == wanted->count))
-		return FL_OK;
-	fl_buffer_add(&list->ids, id, strlen(id) + 1);
-	if (!fl_text_is(fl_record_get(&record, "online"), "no"))
-		fl_buffer_add(&list->online, id, strlen(id) + 1);
-	return FL_OK;
-}
-
-static enum fl_code list_sites(struct site_list *list, struct fl_run *run,
-			       const struct fl_names *wanted, struct fl_error *err)
-{
-	if (!run->runner->list_sites)
-		return FL_OK;
-	FL_TRY(run->runner->list_sites(run->runner, &list->rows, err));
-
-	char *copy = fl_strdup(fl_buffer_text(&list->rows));
-	enum fl_code code = FL_OK;
-
-	for (char *rest = copy; rest && *rest && code == FL_OK;)
-		code = take_row(list, wanted, strsep(&rest, "\n"), err);
-	free(copy);
-	return code;
-}
-
-static void free_site_list(struct site_list *list)
-{
-	fl_buffer_free(&list->rows);
-	fl_buffer_free(&list->ids);
-	fl_buffer_free(&list->online);
-}
-
-enum fl_code fl_run_list_sites(struct fl_run *run, struct fl_buffer *ids, struct fl_error *err)
-{
-	const struct fl_names *sites = &run->plan->sites;
-	struct site_list list = { 0 };
-	const enum fl_code code = sites->count ? FL_OK : list_sites(&list, run, sites, err);
-
-	fl_buffer_add(ids, list.ids.data, list.ids.size);
-	for (size_t i = 0; i < sites->count; i++)
-		fl_buffer_add(ids, sites->items[i], strlen(sites->items[i]) + 1);
-	free_site_list(&list);
-	return code;
-}
-
-/* Append `lead` and the sites that are not among `ids`, if there are any. */
-static void put_absent(struct fl_buffer *text, const char *lead, const struct fl_names *sites,
-		       const struct fl_buffer *ids)
-{
-	struct fl_name_summary summary = { text, lead };
-	struct fl_names present = { 0 };
-
-	fl_names_split(&present, ids);
-	for (size_t i = 0; i < sites->count; i++)
-		if (fl_names_find(&present, sites->items[i]) == present.count)
-			fl_name_summary_add(&summary, sites->items[i]);
-	fl_name_summary_end(&summary);
-	free(present.items);
-}
-
-static void name_absent(struct fl_error *err, const struct fl_names *sites,
-			const struct fl_buffer *online)
-{
-	struct fl_buffer text = { 0 };
-
-	fl_buffer_add_text(&text, err->message);
-	put_absent(&text, "; not connected: ", sites, online);
-	fl_error_set(err, err->code, "%s", text.data);
-	fl_buffer_free(&text);
-}
-
-static void show_wait(const struct fl_run *run, const struct fl_names *sites,
-		      const struct fl_buffer *present)
-{
-	struct fl_buffer text = { 0 };
-
-	if (run->runner->list_sites)
-		put_absent(&text, "waiting for ", sites, present);
-	fl_progress(run->observer, text.size ? text.data : "waiting for clients", run->record.done,
-		    run->record.rounds);
-	fl_buffer_free(&text);
 }
 
 enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err)
@@ -188,7 +92,7 @@ static size_t largest_min_sites(const struct fl_run *run, const struct fl_names 
 /* Let only the sites that are online be chosen, or without a server those of --sites. The caller
  * frees `online`. */
 static void allow_present(const struct fl_run *run, struct fl_select_options *select,
-			  const struct site_list *list, struct fl_names *online)
+			  const struct fl_site_list *list, struct fl_names *online)
 {
 	const struct fl_names *allowed = run->runner->list_sites ? online : &run->plan->sites;
 
@@ -204,7 +108,7 @@ static void allow_present(const struct fl_run *run, struct fl_select_options *se
 /* Draw the cohort, in an open transaction. FL_NO if too few clients are eligible. If --select has
  * yet to choose it, this only lists them in `eligible`. */
 static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
-			 const struct site_list *list, struct fl_buffer *eligible,
+			 const struct fl_site_list *list, struct fl_buffer *eligible,
 			 struct fl_round *round, struct fl_error *err)
 {
 	struct fl_names online = { 0 };
@@ -228,7 +132,7 @@ static enum fl_code draw(struct fl_run *run, struct fl_select_options select,
 					  fl_select(run->state, &select, round, NULL, err);
 
 	if (code == FL_ELATER && run->runner->list_sites)
-		name_absent(err, &run->plan->sites, &list->online);
+		fl_name_absent_sites(err, &run->plan->sites, &list->online);
 	free(online.items);
 	if (code != FL_OK || !is_new)
 		return code == FL_ELATER ? FL_NO : code;
@@ -252,9 +156,9 @@ static enum fl_code end_draw(struct fl_run *run, enum fl_code code, struct fl_er
 enum fl_code fl_run_draw(struct fl_run *run, fl_drawing *work, struct fl_error *err)
 {
 	struct fl_select_options select = run->plan->select;
-	struct site_list list = { 0 };
+	struct fl_site_list list = { 0 };
 	struct fl_names online = { 0 };
-	enum fl_code code = list_sites(&list, run, &run->plan->sites, err);
+	enum fl_code code = fl_site_list_load(&list, run, &run->plan->sites, err);
 
 	if (code == FL_OK && (code = fl_state_begin(run->state, FL_STATE_WRITE, err)) == FL_OK) {
 		allow_present(run, &select, &list, &online);
@@ -262,7 +166,7 @@ enum fl_code fl_run_draw(struct fl_run *run, fl_drawing *work, struct fl_error *
 		code = end_draw(run, code == FL_OK ? work(run, select, err) : code, err);
 	}
 	free(online.items);
-	free_site_list(&list);
+	fl_site_list_free(&list);
 	return code;
 }
 
@@ -270,8 +174,8 @@ static enum fl_code commit_draw(struct fl_run *run, const struct fl_select_optio
 				size_t most_updates, struct fl_buffer *eligible,
 				struct fl_round *round, struct fl_error *err)
 {
-	struct site_list list = { 0 };
-	enum fl_code code = list_sites(&list, run, &run->plan->sites, err);
+	struct fl_site_list list = { 0 };
+	enum fl_code code = fl_site_list_load(&list, run, &run->plan->sites, err);
 
 	if (code == FL_OK)
 		code = fl_state_begin(run->state, FL_STATE_WRITE, err);
@@ -282,8 +186,8 @@ static enum fl_code commit_draw(struct fl_run *run, const struct fl_select_optio
 		code = end_draw(run, code, err);
 	}
 	if (code == FL_NO)
-		show_wait(run, &run->plan->sites, &list.online);
-	free_site_list(&list);
+		fl_run_show_wait(run, &run->plan->sites, &list.online);
+	fl_site_list_free(&list);
 	return code;
 }
 
@@ -304,23 +208,6 @@ static enum fl_code try_to_select(struct fl_run *run, struct fl_select_options s
 	fl_buffer_free(&eligible);
 	fl_buffer_free(&ids);
 	return code;
-}
-
-enum fl_code fl_run_idle(struct fl_run *run, double until, struct fl_error *err)
-{
-	struct fl_result stray = { 0 };
-	const enum fl_code code = run->runner->next(run->runner, until, &stray, err);
-
-	fl_result_free(&stray);
-	return code == FL_OK || code == FL_NO ? fl_run_check_stop(run, err) : code;
-}
-
-/* The pauses grow with the wait, so that they lengthen it by a fiftieth at most. */
-enum fl_code fl_run_pause(struct fl_run *run, double began, double end, struct fl_error *err)
-{
-	const double now = run->runner->now(run->runner);
-
-	return fl_run_idle(run, FL_MIN(now + 0.25 + (now - began) / 50, end), err);
 }
 
 /* How many clients must be eligible without --min: as many as the round needs to succeed. A
@@ -373,34 +260,4 @@ enum fl_code fl_run_await_cohort(struct fl_run *run, struct fl_select_options se
 
 	fl_round_free(&cohort);
 	return code;
-}
-
-/* FL_NO if the server has never seen one of them. */
-static enum fl_code check_known(struct fl_run *run, const struct fl_names *sites,
-				struct fl_error *err)
-{
-	struct site_list list = { 0 };
-	struct fl_names known = { 0 };
-	const enum fl_code code = list_sites(&list, run, sites, err);
-
-	fl_names_split(&known, &list.ids);
-	if (known.count < sites->count)
-		show_wait(run, sites, &list.ids);
-	free(known.items);
-	free_site_list(&list);
-	return code == FL_OK && known.count < sites->count ? FL_NO : code;
-}
-
-enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites, double patience,
-				struct fl_error *err)
-{
-	const double began = run->runner->now(run->runner);
-	const double end = began + FL_MIN(patience, run->plan->wait - run->waited);
-	enum fl_code code = FL_OK;
-
-	while (run->runner->list_sites && (code = check_known(run, sites, err)) == FL_NO &&
-	       run->runner->now(run->runner) < end)
-		FL_TRY(fl_run_idle(run, FL_MIN(run->runner->now(run->runner) + 1, end), err));
-	run->waited += run->runner->now(run->runner) - began;
-	return code == FL_NO ? FL_OK : code;
 }

@@ -1,4 +1,4 @@
-/* Finding out which sites are there, and waiting for enough of them. */
+/* Drawing clients from those that are present, once there are enough. */
 #pragma once
 #include "flow/coordinator/run.h"
 
@@ -16,14 +16,3 @@ enum fl_code fl_run_await_cohort(struct fl_run *run, struct fl_select_options se
 typedef enum fl_code fl_drawing(struct fl_run *run, struct fl_select_options select,
 				struct fl_error *err);
 enum fl_code fl_run_draw(struct fl_run *run, fl_drawing *work, struct fl_error *err) FL_MUST_USE;
-/* Wait until then, or for news from the server. No task may be running. */
-enum fl_code fl_run_idle(struct fl_run *run, double until, struct fl_error *err) FL_MUST_USE;
-/* The same, within a wait for clients that lasts from `began` to `end`. */
-enum fl_code fl_run_pause(struct fl_run *run, double began, double end,
-			  struct fl_error *err) FL_MUST_USE;
-/* Wait for sites that the server has never seen, for `patience` or --wait, whichever is shorter. */
-enum fl_code fl_run_await_sites(struct fl_run *run, const struct fl_names *sites, double patience,
-				struct fl_error *err) FL_MUST_USE;
-/* Append the ids of --sites, or else of all sites that the server knows, each with a NUL. */
-enum fl_code fl_run_list_sites(struct fl_run *run, struct fl_buffer *ids,
-			       struct fl_error *err) FL_MUST_USE;

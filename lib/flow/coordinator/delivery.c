@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/name_summary.h"
-#include "flow/coordinator/cohort.h"
+#include "flow/coordinator/site_list.h"
 #include "flow/coordinator/task_batch.h"
 #include "select/settings.h"
 #include "state/clients.h"

@@ -13,6 +13,7 @@
 #include "flow/coordinator/delivery.h"
 #include "flow/coordinator/entries.h"
 #include "flow/coordinator/redo.h"
+#include "flow/coordinator/site_list.h"
 #include "flow/coordinator/task_batch.h"
 #include "state/clients.h"
 

@@ -1,8 +1,8 @@
-/* The steps of a round of training: from its cohort to the model that the next one begins with. */
+/* The steps of a round of training: from drawing its cohort to closing it, or halting. */
 #pragma once
 #include "flow/coordinator/run.h"
 
-fl_perform fl_step_select, fl_step_close, fl_step_reduce, fl_step_publish, fl_step_halt;
+fl_perform fl_step_select, fl_step_close, fl_step_halt;
 
 /* Stop the run, since its round has fewer ok reports than `quorum`. */
 enum fl_code fl_run_halt_short_of(struct fl_run *run, size_t quorum,

@@ -10,6 +10,7 @@
 #include "flow/coordinator/delivery.h"
 #include "flow/coordinator/outputs.h"
 #include "flow/coordinator/redo.h"
+#include "flow/coordinator/site_list.h"
 #include "flow/coordinator/turns.h"
 #include "flow/runner/follower.h"
 #include "flow/task/params.h"
