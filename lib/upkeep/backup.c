@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/lock.h"
-#include "flow/coordinator/transcript_file.h"
+#include "flow/coordinator/privacy/transcript_file.h"
 #include "flow/task/kept.h"
 #include "state/notes.h"
 #include "state/rewrite.h"

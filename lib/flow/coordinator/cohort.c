@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "flow/coordinator/hooks/steering.h"
 #include "flow/coordinator/site_list.h"
-#include "flow/coordinator/steering.h"
 #include "flow/runner/simulated.h"
 #include "select/register.h"
 #include "state/clients.h"

@@ -5,11 +5,11 @@
 #include "base/memory.h"
 #include "flow/coordinator/best.h"
 #include "flow/coordinator/checkpoint.h"
-#include "flow/coordinator/entries.h"
+#include "flow/coordinator/hooks/steering.h"
 #include "flow/coordinator/outputs.h"
-#include "flow/coordinator/private_reduce.h"
+#include "flow/coordinator/privacy/private_reduce.h"
 #include "flow/coordinator/redo.h"
-#include "flow/coordinator/steering.h"
+#include "flow/coordinator/signing/entries.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/task/kept.h"
 #include "flow/task/models.h"
@@ -94,7 +94,7 @@ enum fl_code fl_step_reduce(struct fl_run *run, struct fl_step *step, struct fl_
 }
 
 /* Remove the kept states of local tasks that finished but did not count, as when they were late. In
- * an asynchronous run, flight.c does this. */
+ * an asynchronous run, async/flight.c does this. */
 static enum fl_code discard_unused_states(const struct fl_run *run, struct fl_error *err)
 {
 	const struct fl_run_view *view = &run->view;

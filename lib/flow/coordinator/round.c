@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "base/name_summary.h"
-#include "flow/coordinator/budget.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/delivery.h"
+#include "flow/coordinator/hooks/steering.h"
 #include "flow/coordinator/outputs.h"
-#include "flow/coordinator/receipts.h"
+#include "flow/coordinator/privacy/budget.h"
 #include "flow/coordinator/redo.h"
-#include "flow/coordinator/steering.h"
+#include "flow/coordinator/signing/receipts.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"
 #include "flow/task/params.h"

@@ -13,7 +13,7 @@ typedef enum fl_code fl_perform(struct fl_run *run, struct fl_step *step, struct
 /* Puts the unrecorded turns of the run's view into the state. */
 typedef enum fl_code fl_record_turns(struct fl_run *run, struct fl_error *err);
 
-/* The tasks of an asynchronous run; see flight.h. Its view has a turn for each slot. */
+/* The tasks of an asynchronous run; see async/flight.h. Its view has a turn for each slot. */
 struct fl_flight {
 	struct fl_run_view view;
 	struct fl_slot {

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "flow/coordinator/receipts.h"
 #include "flow/coordinator/redo.h"
+#include "flow/coordinator/signing/receipts.h"
 #include "flow/runner/trainer_log.h"
 #include "flow/task/boxes.h"
 #include "flow/task/models.h"

@@ -1,4 +1,4 @@
-#include "flow/coordinator/budget.h"
+#include "flow/coordinator/privacy/budget.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
-#include "flow/coordinator/private_reduce.h"
+#include "flow/coordinator/privacy/private_reduce.h"
 
-#include "flow/coordinator/budget.h"
-#include "flow/coordinator/transcript_file.h"
+#include "flow/coordinator/privacy/budget.h"
+#include "flow/coordinator/privacy/transcript_file.h"
 #include "flow/task/boxes.h"
 #include "keys/pem.h"
 

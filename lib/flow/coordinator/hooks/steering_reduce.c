@@ -3,9 +3,9 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "flow/coordinator/hook.h"
+#include "flow/coordinator/hooks/hook.h"
+#include "flow/coordinator/hooks/steering.h"
 #include "flow/coordinator/redo.h"
-#include "flow/coordinator/steering.h"
 #include "flow/task/models.h"
 
 /* Append each update's record, as fl-feedback prints it on closing a round. */

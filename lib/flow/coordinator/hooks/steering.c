@@ -1,9 +1,9 @@
-#include "flow/coordinator/steering.h"
+#include "flow/coordinator/hooks/steering.h"
 
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "flow/coordinator/hook.h"
+#include "flow/coordinator/hooks/hook.h"
 #include "flow/task/params.h"
 #include "rounds/rounds_report.h"
 #include "select/register.h"

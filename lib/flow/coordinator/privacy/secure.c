@@ -1,11 +1,11 @@
-#include "flow/coordinator/secure.h"
+#include "flow/coordinator/privacy/secure.h"
 
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "flow/coordinator/privacy/transcript_file.h"
 #include "flow/coordinator/round.h"
 #include "flow/coordinator/task_batch.h"
-#include "flow/coordinator/transcript_file.h"
 #include "flow/task/boxes.h"
 #include "flow/task/report.h"
 #include "keys/pem.h"

@@ -1,4 +1,4 @@
-#include "flow/coordinator/flight.h"
+#include "flow/coordinator/async/flight.h"
 
 #include <math.h>
 #include <stdlib.h>

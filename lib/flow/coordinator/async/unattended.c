@@ -1,4 +1,4 @@
-#include "flow/coordinator/unattended.h"
+#include "flow/coordinator/async/unattended.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "flow/coordinator/receipts.h"
+#include "flow/coordinator/signing/receipts.h"
 
 #include <stdlib.h>
 

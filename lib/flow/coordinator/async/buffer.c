@@ -1,17 +1,17 @@
-#include "flow/coordinator/buffer.h"
+#include "flow/coordinator/async/buffer.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "flow/coordinator/async/flight.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/cohort.h"
 #include "flow/coordinator/delivery.h"
-#include "flow/coordinator/flight.h"
+#include "flow/coordinator/hooks/steering.h"
 #include "flow/coordinator/redo.h"
 #include "flow/coordinator/round.h"
 #include "flow/coordinator/site_list.h"
-#include "flow/coordinator/steering.h"
 #include "flow/coordinator/task_batch.h"
 #include "flow/coordinator/turns.h"
 #include "flow/runner/simulated.h"

@@ -1,4 +1,4 @@
-#include "flow/coordinator/entries.h"
+#include "flow/coordinator/signing/entries.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -7,9 +7,9 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "flow/coordinator/budget.h"
 #include "flow/coordinator/checkpoint.h"
-#include "flow/coordinator/receipts.h"
+#include "flow/coordinator/privacy/budget.h"
+#include "flow/coordinator/signing/receipts.h"
 #include "flow/workflow/workflow.h"
 #include "keys/certificate.h"
 #include "keys/seal.h"

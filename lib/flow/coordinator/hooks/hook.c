@@ -1,4 +1,4 @@
-#include "flow/coordinator/hook.h"
+#include "flow/coordinator/hooks/hook.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "flow/coordinator/transcript_file.h"
+#include "flow/coordinator/privacy/transcript_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
