@@ -154,6 +154,25 @@ take_first_update() {
 	same "$(<out/last.txt)" 1
 }
 
+@test "fl-site --once checks its models only when it has work" {
+	PLAN=(--sites "a,b" --deliver none)
+	begin --rounds 2
+	tick a
+	eventually grep -qs '^@=report.* id=a ' fl.state
+	once a
+	input=$(grep -lx 0 a.site/.fl-site/models/*.txt)
+	echo 7 >"$input"
+	once a
+	same "$(<"$input")" 7
+	# The other update makes the mean 0, so round 2 has the same input.
+	echo 'set -- -1' >b.hook
+	tick b
+	tick a
+	tick b
+	ends_with 0 "$RUN_PID"
+	same "$(<out/last.txt)" 0
+}
+
 @test "a spool with a payload that lies apart, of version 2, is served" {
 	cp -r "$DATA/formats/apart-2" spool
 	serve

@@ -314,8 +314,30 @@ enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *pare
 	if (code == FL_OK)
 		code = fl_folder_walk(runs, load_run, folder, err);
 	free(runs);
-	/* A large model for a trainer is not synced, so a power cut may have left it damaged. */
-	return code == FL_OK ? fl_store_drop_damaged(&folder->store, err) : code;
+	return code;
+}
+
+enum fl_code fl_site_folder_check(struct fl_site_folder *folder, struct fl_error *err)
+{
+	if (!folder->is_checked)
+		FL_TRY(fl_store_drop_damaged(&folder->store, err));
+	folder->is_checked = true;
+	return FL_OK;
+}
+
+bool fl_site_folder_has_work(const struct fl_site_folder *folder)
+{
+	const struct fl_site_run *run;
+
+	STAILQ_FOREACH(run, &folder->runs, all) {
+		for (size_t i = 0; i < run->orders.task_count; i++)
+			if (!fl_orders_finished(&run->orders, run->orders.tasks[i]->name))
+				return true;
+		for (size_t i = 0; i < run->orders.finished_count; i++)
+			if (!run->orders.finished[i].is_sent)
+				return true;
+	}
+	return false;
 }
 
 void fl_site_folder_close(struct fl_site_folder *folder)

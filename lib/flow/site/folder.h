@@ -24,6 +24,7 @@ struct fl_site_folder {
 	uint64_t token; /* Lets the server tell a restart from another site of the same name. */
 	bool is_set_up; /* The site has reached its server at some time. */
 	struct fl_store store;
+	bool is_checked; /* By fl_site_folder_check. */
 	STAILQ_HEAD(, fl_site_run) runs; /* The one with the oldest orders first. */
 };
 
@@ -32,6 +33,12 @@ struct fl_site_folder {
 enum fl_code fl_site_folder_open(struct fl_site_folder *folder, const char *parent, const char *id,
 				 unsigned output_flags, struct fl_error *err) FL_MUST_USE;
 void fl_site_folder_close(struct fl_site_folder *folder); /* Accepts a zeroed one. */
+/* Drop the store's damaged models, unless that was done since opening. A trainer's large input is
+ * not synced, so a power cut may have damaged it. Call this before any model is used. It reads them
+ * all, so a site with nothing to do leaves it out. */
+enum fl_code fl_site_folder_check(struct fl_site_folder *folder, struct fl_error *err) FL_MUST_USE;
+/* Whether a task has no result yet, or a result has not been sent. */
+bool fl_site_folder_has_work(const struct fl_site_folder *folder);
 /* Set is_set_up for good, as the empty file `connected`. On failure, the next call retries. */
 void fl_site_folder_mark_set_up(struct fl_site_folder *folder);
 /* Remove the models that no task needs and no result names. */

@@ -226,6 +226,7 @@ static enum fl_code read_orders(struct fl_site *site, const struct fl_letter *le
 static enum fl_code accept_orders(struct fl_site *site, struct fl_orders *orders, uint64_t serial,
 				  struct fl_error *err)
 {
+	FL_TRY(fl_site_folder_check(&site->folder, err));
 	FL_TRY(fl_site_keep_entry(site, orders, err));
 
 	struct fl_site_run *run = fl_site_run_renew(&site->folder, orders);

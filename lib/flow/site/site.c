@@ -245,6 +245,8 @@ static enum fl_code start(struct agent *agent, struct fl_error *err)
 	agent->jitter = fl_random_stream(site->folder.token, 0);
 	FL_TRY(fl_guard_open(site, err));
 	FL_TRY(fl_site_screen_stored(site, err));
+	if (fl_site_folder_has_work(&site->folder))
+		FL_TRY(fl_site_folder_check(&site->folder, err));
 	FL_TRY(open_runner(agent, err));
 	FL_TRY(open_mail(agent, err));
 	return fl_log_letter(site, (struct fl_transfer){ .is_sent = true, .peer = "server" },
