@@ -42,6 +42,31 @@ take_first_update() {
 	eventually grep -qs '^@=report.* id=a ' fl.state
 }
 
+# stall_fetches IDS OPTION...: have these sites send their updates to a run whose first connection
+# works, but whose further ones are never answered. The run is paused meanwhile.
+stall_fetches() {
+	local id relay
+	make-model first.npz w:F32:1100000=0
+	serve
+	spawn relay ./link.sock "$FL_SERVER" >moved
+	relay=$!
+	for id in ${1//,/ }; do
+		make-model "$id.npz" "w:F32:1100000=$((16#$id))"
+		echo "cp $id.npz"' "$FL_OUTPUT"; echo samples=1; exit' >"$id.hook"
+		once "$id"
+	done
+	eventually test -s moved
+	BEGAN=$(milliseconds)
+	FL_SERVER=./link.sock FIRST=first.npz start_training --sites "$1" --rounds 1 "${@:2}"
+	eventually has_orders "$id"
+	kill -STOP "$RUN_PID" "$relay"
+	for id in ${1//,/ }; do once "$id"; done
+	kill -CONT "$RUN_PID"
+}
+
+milliseconds() { date +%s%3N; }
+has_sockets() { (($(find "/proc/$RUN_PID/fd" -lname 'socket:*' | wc -l) >= $1)); }
+
 @test "beside the spool, an update is linked to the server's file, and never to the trainer's" {
 	use_large npz
 	take_first_update
@@ -125,6 +150,22 @@ take_first_update() {
 	kill -CONT "$RUN_PID"
 	ends_with 0 "$RUN_PID"
 	run -1 grep 'sending again' run.err
+}
+
+@test "a fetch gets one second past the deadline, and is then given up" {
+	stall_fetches a --deadline 1.5
+	ends_with 75 "$RUN_PID"
+	matches "$(<run.err)" "*missing at the deadline: a*"
+	(($(milliseconds) - BEGAN >= 2500))
+}
+
+@test "a stop does not give each fetch a second to end" {
+	stall_fetches a,b,c,d
+	eventually has_sockets 5
+	BEGAN=$(milliseconds)
+	kill "$RUN_PID"
+	ends_with 75 "$RUN_PID"
+	(($(milliseconds) - BEGAN < 3500))
 }
 
 @test "a server that is killed keeps a payload that lies apart, and drops one without its item" {
