@@ -85,3 +85,34 @@ capped_site() { capped fl-site --no-sync --once --name a "$@" -- ./train; }
 	refuses 64 "a file of options holds at most 1 MiB" capped fl-run --options <(until_cut yes -- --no-sync)
 	refuses 65 "longer than" capped fl-run --options <(until_cut tr '\0' x </dev/zero)
 }
+
+@test "a report in JSON takes up to 64 KiB" {
+	trainer <<-'END'
+		case $FL_ID in a) size=65536 ;; *) size=65537 ;; esac
+		printf "%-${size}s" '{"samples": 1}' >"$FL_REPORT_FILE"
+	END
+	capped_run --sites a,long --quorum 1
+	same "$(outcome 1 a)" ok
+	matches "$(outcome 1 long)" "failed: the report is over *"
+}
+
+@test "a hook's record has up to 64 keys in 4,096 bytes, and its ids take up to 256 MiB" {
+	capped_run --sites a --after 'seq -f k%g=1 -s " " 64'
+	capped_run --sites a --run long --after "echo k=$(letters 4094)"
+	refuses 65 "--after: *more than 64 keys" capped_run --sites a --run wide --after 'seq -f k%g=1 -s " " 65'
+	refuses 65 "--after: *over 4096 bytes" capped_run --sites a --run longer --after "echo k=$(letters 4095)"
+	refuses 65 "--select: it printed over 256 MiB" capped_run --sites a --run ids --select "truncate -s $(((256 << 20) + 1)) /dev/stdout"
+}
+
+@test "--share-log sends up to 100 lines, from the last 16 KiB" {
+	trainer <<-'END'
+		case $FL_ID in a) seq 101 ;; b) seq -f %01023g 20 ;; esac
+		exit 1
+	END
+	refuses 64 "--share-log*100" capped_site --share-log 101
+	fl_start_server -q
+	for id in a b; do spawn fl-site --no-sync --name $id --share-log 100 -- ./train 2>/dev/null; done
+	run -75 "${RUN[@]}" --rounds 1 --sites a,b --server "$FL_SERVER"
+	same "$(sed -n "s/.*a's log: //p" <<<"$output")" "$(seq 2 101)"
+	same "$(grep -c "b's log: " <<<"$output")" 15
+}
