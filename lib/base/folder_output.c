@@ -158,7 +158,7 @@ static enum fl_code check_entry(void *context, const char *path, const struct st
 
 	free(successor);
 	if (has_successor || S_ISDIR(status->st_mode) ||
-	    (output->may_drop && output->may_drop(path)))
+	    (output->may_drop && output->may_drop(output, path)))
 		return FL_OK;
 	return fl_fail(err, FL_EUSAGE,
 		       "%s: replacing this folder would lose %s; remove it, or name a new folder",

@@ -16,7 +16,7 @@ struct fl_folder_output {
 	char *name; /* For messages. */
 	/* An old folder is replaced only if nothing else is lost: each file in it must be in the
 	 * new one too, or pass this test on its relative path. Set it after opening. */
-	bool (*may_drop)(const char *path);
+	bool (*may_drop)(const struct fl_folder_output *output, const char *path);
 	char *path, *part_path;
 	int lock;
 	unsigned flags;

@@ -1,5 +1,6 @@
 /* A backup holds no lock on the state. It makes the runs wait at the end of their rounds instead,
  * so that the files which its copy of the state names stay until they are copied too. */
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/folder.h"
 #include "base/folder_output.h"
 #include "base/memory.h"
+#include "base/owner.h"
 #include "flow/coordinator/checkpoint.h"
 #include "flow/coordinator/lock.h"
 #include "flow/coordinator/privacy/transcript_file.h"
@@ -180,11 +182,15 @@ static enum fl_code copy_log(const struct backup *backup, struct fl_error *err)
 	return code;
 }
 
-/* Whether the file may be part of an earlier backup, or the index of that backup's state. */
-static bool is_of_a_backup(const char *path)
+/* Whether the file may be part of an earlier backup: a stored model, a client's kept state, or the
+ * index of the state's copy. */
+static bool is_of_a_backup(const struct fl_folder_output *output, const char *path)
 {
-	return strstr(path, ".models/") || fl_text_starts(path, "kept/") ||
-	       strstr(path, "/kept/") || fl_text_ends(path, ".idx");
+	const char *log = fl_path_name(FL_OWNER(output, struct backup, output)->state->log.path);
+
+	return fnmatch("?(*/)@(.models/*|kept/*-[0-9a-f]??????????????[0-9a-f])/*", path,
+		       FNM_EXTMATCH) == 0 ||
+	       (fl_text_starts(path, log) && fl_text_is(path + strlen(log), ".idx"));
 }
 
 static enum fl_code back_up(struct backup *backup, const char *folder, int *lock,

@@ -174,6 +174,18 @@ view() {
 	matches "${lines[0]}" "fl-state: run fedavg: $PWD/out lacks some of what it needs to go on"
 }
 
+@test "a backup spares files that are only named like its own" {
+	fl-register id=a
+	for file in train.idx old/fl.state.idx kept/photo kept/2020-01/photo my.models/a/b; do
+		install -D /dev/null "data/$file"
+		refuses 64 "would lose $file" fl-state backup data
+		rm "data/$file"
+	done
+	install -D /dev/null data/out/kept/fedavg-0123456789abcdef/a/2
+	fl-state backup data
+	same "$(ls data)" fl.state
+}
+
 @test "a backup finds the folder of a run of the first release" {
 	cp "$DATA/formats/run-1/fl.state" .
 	mkdir -p out/.models

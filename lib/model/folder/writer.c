@@ -166,7 +166,7 @@ static enum fl_code begin_parts(struct fl_model_output *output, struct fl_error 
 }
 
 /* Whether a file holds an earlier result's weights, which may have been split differently. */
-static bool is_old_shard(const char *path)
+static bool is_old_shard(const struct fl_folder_output *output, const char *path)
 {
 	return fl_text_starts(path, "model") && !strchr(path, '/') &&
 	       (fl_text_is(path, USUAL_NAME) || fl_is_index_name(path) ||
