@@ -1,11 +1,12 @@
 #include "base/temporary_folder.h"
 
-#include <glob.h>
+#include <dirent.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 /* The lock's file is closed before the folder goes, as NFS would keep it while it is open. */
 static void remove_if_abandoned(const char *path)
@@ -24,14 +25,18 @@ static void remove_if_abandoned(const char *path)
 
 static void remove_abandoned(const char *parent, const char *prefix)
 {
-	char *pattern = fl_format("%s/%s??????", parent, prefix);
-	glob_t found;
+	DIR *entries = opendir(parent);
 
-	if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
-		for (size_t i = 0; i < found.gl_pathc; i++)
-			remove_if_abandoned(found.gl_pathv[i]);
-	globfree(&found);
-	free(pattern);
+	for (const struct dirent *entry; entries && (entry = readdir(entries));)
+		if (fl_text_starts(entry->d_name, prefix) &&
+		    strlen(entry->d_name) == strlen(prefix) + strlen("XXXXXX")) {
+			char *path = fl_format("%s/%s", parent, entry->d_name);
+
+			remove_if_abandoned(path);
+			free(path);
+		}
+	if (entries)
+		closedir(entries);
 }
 
 /* Retries, since another process that starts may remove the new folder before it is locked. */

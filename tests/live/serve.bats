@@ -17,6 +17,8 @@ works() { same "$(fl-allgather --group other --rank 0 --size 1 "$@" - <<<fine)" 
 }
 
 @test "it replaces a stale socket and clears a killed server's spool, but takes nothing in use" {
+	export TMPDIR="$PWD/tmp[1]" # It is no pattern.
+	mkdir "$TMPDIR"
 	serve
 	works --seq 1
 	refuses 75 'fl.sock: another server listens there' fl-serve --listen "$FL_SERVER"

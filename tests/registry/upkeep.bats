@@ -186,12 +186,12 @@ view() {
 	same "$(ls data)" fl.state
 }
 
-@test "a backup finds the folder of a run of the first release" {
-	cp "$DATA/formats/run-1/fl.state" .
-	mkdir -p out/.models
-	cp -r "$DATA/formats/run-1/models" out/.models/fedavg
-	fl-state backup backup
-	diff -r {.,backup}/out/.models
+@test "a backup finds the folder of a run of the first release, whatever the path's characters" {
+	mkdir -p 'try[1]/out/.models'
+	cp "$DATA/formats/run-1/fl.state" 'try[1]'
+	cp -r "$DATA/formats/run-1/models" 'try[1]/out/.models/fedavg'
+	fl-state -s 'try[1]/fl.state' backup backup
+	diff -r {'try[1]',backup}/out/.models
 }
 
 @test "erase leaves no trace in the state or its index, and names the other places" {
