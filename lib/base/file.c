@@ -262,12 +262,17 @@ enum fl_code fl_read_end(int fd, const char *name, size_t most, struct fl_buffer
 	return size > most ? FL_NO : FL_OK;
 }
 
-enum fl_code fl_scratch_file(int *fd, struct fl_error *err)
+const char *fl_scratch_folder(void)
 {
 	const char *folder = secure_getenv("TMPDIR");
 
-	if (!folder || !*folder)
-		folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+	return folder && *folder ? folder : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+enum fl_code fl_scratch_file(int *fd, struct fl_error *err)
+{
+	const char *folder = fl_scratch_folder();
+
 	*fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (*fd < 0 && errno == EOPNOTSUPP) { /* NFS, for example, has no O_TMPFILE. */
 		char *path = fl_format("%s/flpipe-XXXXXX", folder);

@@ -62,7 +62,9 @@ enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *cont
 enum fl_code fl_read_end(int fd, const char *name, size_t most, struct fl_buffer *text,
 			 struct fl_error *err) FL_MUST_USE;
 
-/* A file without a name, in TMPDIR or else /var/tmp, which unlike /tmp is rarely in memory. */
+/* TMPDIR, or else /var/tmp, which unlike /tmp is rarely in memory. */
+const char *fl_scratch_folder(void);
+/* Open a file without a name in that folder. */
 enum fl_code fl_scratch_file(int *fd, struct fl_error *err) FL_MUST_USE;
 
 /* The folder that holds `path`, which the caller frees, and what follows the last slash. */

@@ -21,7 +21,7 @@ char *fl_part_path(const char *path)
 	const int folder_length = (int)(name - path);
 
 	if (strlen(name) > 240) /* The part's name would be too long. */
-		name = fl_print_checksum(digest, fl_checksum(name, strlen(name), 0));
+		name = fl_print_checksum(digest, fl_hash_text(name));
 	return fl_format("%.*s.%s.part", folder_length, path, name);
 }
 

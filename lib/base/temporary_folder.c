@@ -43,9 +43,7 @@ static void remove_abandoned(const char *parent, const char *prefix)
 enum fl_code fl_temporary_folder_open(struct fl_temporary_folder *folder, const char *prefix,
 				      struct fl_error *err)
 {
-	const char *variable = getenv("TMPDIR");
-	const char *usual = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-	const char *parent = variable && *variable ? variable : usual;
+	const char *parent = fl_scratch_folder();
 
 	*folder = (struct fl_temporary_folder){ .lock = FL_FOLDER_UNLOCKED };
 	remove_abandoned(parent, prefix);

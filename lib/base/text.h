@@ -24,6 +24,12 @@ static inline int fl_text_compare(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+/* The comparison for a tree of tsearch whose keys are strings. */
+static inline int fl_text_order(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
 bool fl_text_starts(const char *text, const char *prefix);
 bool fl_text_ends(const char *text, const char *suffix);
 /* Append one character, encoded as UTF-8. */

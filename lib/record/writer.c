@@ -25,14 +25,9 @@ struct fl_writer {
 	bool has_header;
 };
 
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
 static bool has_key(const struct keys *keys, const char *key)
 {
-	return tfind(key, &keys->tree, compare_keys) != NULL;
+	return tfind(key, &keys->tree, fl_text_order) != NULL;
 }
 
 static void add_key(struct keys *keys, const char *key)
@@ -41,7 +36,7 @@ static void add_key(struct keys *keys, const char *key)
 		return;
 	keys->at = fl_grow(keys->at, &keys->capacity, keys->count + 1, sizeof(*keys->at));
 	keys->at[keys->count] = fl_strdup(key);
-	if (!tsearch(keys->at[keys->count++], &keys->tree, compare_keys))
+	if (!tsearch(keys->at[keys->count++], &keys->tree, fl_text_order))
 		fl_out_of_memory();
 }
 

@@ -86,11 +86,6 @@ static enum fl_code deal_rows(struct split *split, struct fl_error *err)
 	return code;
 }
 
-static int compare_text(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
 /* A name for the file at `path` that all its paths share, or NULL. The caller frees it. */
 static char *identify(const char *path)
 {
@@ -107,7 +102,7 @@ static enum fl_code check_not_written(const struct split *split, const char *pat
 				      struct fl_error *err)
 {
 	char *identity = identify(path);
-	const bool is_written = identity && tfind(identity, &split->written, compare_text);
+	const bool is_written = identity && tfind(identity, &split->written, fl_text_order);
 
 	free(identity);
 	return is_written ?
@@ -141,7 +136,7 @@ static enum fl_code write_file(struct split *split, size_t file, const char *pat
 
 	char *identity = code == FL_OK ? identify(path) : NULL;
 
-	if (identity && !tsearch(identity, &split->written, compare_text))
+	if (identity && !tsearch(identity, &split->written, fl_text_order))
 		fl_out_of_memory();
 	return code;
 }

@@ -180,11 +180,6 @@ struct exposition {
 	void *seen; /* A tree of the series so far. */
 };
 
-static int compare_series(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
 /* NAN if the text is no number, flag or date. */
 static double number_of(const char *text)
 {
@@ -207,7 +202,7 @@ static void add_sample(struct exposition *exposition, const struct gauge *gauge,
 		return;
 
 	char *series = series_of(gauge, record, exposition->server);
-	char *const *kept = tsearch(series, &exposition->seen, compare_series);
+	char *const *kept = tsearch(series, &exposition->seen, fl_text_order);
 
 	if (kept && *kept == series)
 		fl_buffer_printf(&exposition->samples[gauge - gauges], "%s %s\n", series,

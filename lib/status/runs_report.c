@@ -140,14 +140,6 @@ static void put_last_word(struct fl_buffer *text, struct fl_tables *tables, uint
 	fl_put_end(text);
 }
 
-/* What follows `kind` in the note's name, or NULL. */
-static const char *subject(struct fl_tables *tables, uint64_t entry, const char *kind)
-{
-	const char *name = fl_entry_get(tables, entry, "name");
-
-	return fl_text_starts(name, kind) ? name + strlen(kind) : NULL;
-}
-
 enum fl_code fl_runs_put(struct fl_buffer *text, struct fl_state *state, const char *run,
 			 struct fl_error *err)
 {
@@ -158,11 +150,14 @@ enum fl_code fl_runs_put(struct fl_buffer *text, struct fl_state *state, const c
 	for (uint32_t i = 0; i < fl_note_count(tables); i++)
 		if ((name = fl_run_wanted_at(tables, i, run)))
 			FL_TRY(put_run(text, state, fl_note_at(tables, i), name, err));
-	for (uint32_t i = 0; i < fl_note_count(tables); i++)
-		if ((name = subject(tables, fl_note_at(tables, i), "site ")) &&
-		    (!run || fl_text_is(fl_entry_get(tables, fl_note_at(tables, i), "run"), run)) &&
+	for (uint32_t i = 0; i < fl_note_count(tables); i++) {
+		const uint64_t note = fl_note_at(tables, i);
+
+		if ((name = fl_note_subject(fl_entry_get(tables, note, "name"), "site")) &&
+		    (!run || fl_text_is(fl_entry_get(tables, note, "run"), run)) &&
 		    sites++ < SITES_SHOWN)
-			put_last_word(text, tables, fl_note_at(tables, i), name);
+			put_last_word(text, tables, note, name);
+	}
 	if (sites > SITES_SHOWN)
 		fl_buffer_printf(text, "          and %zu more\n", sites - SITES_SHOWN);
 	return FL_OK;

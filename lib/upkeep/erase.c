@@ -49,11 +49,9 @@ static bool mentions_any(const struct erasure *erasure, const char *text)
 /* Such notes are named "site ID", "cell RUN MODEL ID" or "cell RUN site:ID OTHER". */
 static bool is_note_of_erased(const struct erasure *erasure, const char *name)
 {
-	const char *model =
-		fl_text_starts(name, "cell ") ? strchr(name + strlen("cell "), ' ') : NULL;
+	const char *cell = fl_note_subject(name, "cell"), *model = cell ? strchr(cell, ' ') : NULL;
 	const char *site = model ? strchr(model + 1, ' ') : NULL;
-	bool is_found = fl_text_starts(name, "site ") ? is_erased(erasure, name + strlen("site ")) :
-							site && is_erased(erasure, site + 1);
+	bool is_found = is_erased(erasure, site ? site + 1 : fl_note_subject(name, "site"));
 
 	for (size_t i = 0; site && fl_text_starts(model, " site:") && i < erasure->ids.count; i++) {
 		char *own = fl_path_expand(" site:{id} ", "{id}", erasure->ids.items[i]);
@@ -154,13 +152,13 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 	FL_TRY(fl_line_parse(line, &erasure->copy, &record, err));
 
 	const char *kind = record.fields[0].value;
+	const char *note = fl_text_is(kind, "note") ? record.fields[1].value : NULL;
+	const bool has_erased_id = is_erased(erasure, fl_record_get(&record, "id"));
 
 	fl_buffer_resize(&erasure->line, 0);
-	if (fl_text_is(kind, "note") && fl_note_subject(record.fields[1].value, FL_RECEIPT_NOTE) &&
-	    is_erased(erasure, fl_record_get(&record, "id")))
+	if (has_erased_id && note && fl_note_subject(note, FL_RECEIPT_NOTE))
 		return erase_receipt(erasure, line, err);
-	if (is_erased(erasure, fl_record_get(&record, "id")) ||
-	    (fl_text_is(kind, "note") && is_note_of_erased(erasure, record.fields[1].value))) {
+	if (has_erased_id || (note && is_note_of_erased(erasure, note))) {
 		if (round && !has_lost_lines(erasure, round)) {
 			erasure->rounds = fl_grow(erasure->rounds, &erasure->capacity,
 						  erasure->round_count + 1, sizeof(round));
@@ -170,8 +168,7 @@ static enum fl_code filter_line(void *context, const struct fl_log_line *line, s
 		return FL_OK;
 	}
 
-	const bool is_signed =
-		fl_text_is(kind, "note") && fl_is_history_note(record.fields[1].value);
+	const bool is_signed = note && fl_is_history_note(note);
 	const bool was_scrubbed = !is_signed && scrub(erasure, &record);
 
 	if (fl_text_is(kind, "close") && has_lost_lines(erasure, round))
