@@ -1,6 +1,5 @@
 #include "record/samples.h"
 
-#include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "record/columns.h"

@@ -6,7 +6,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "select/close.h"
 #include "select/metrics.h"
 #include "state/entry.h"
 

@@ -48,10 +48,7 @@ static void put_known(struct fl_buffer *line, const char *key, double value)
 		fl_put_real(line, key, value);
 }
 
-const char *const fl_summary_keys[] = { "ok",	"failed", "late",   "missing", "samples",
-					"loss", "metric", "reward", NULL };
-
-void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round)
+static void put_summary(struct fl_buffer *line, const struct fl_round *round)
 {
 	const struct fl_tally tally = fl_round_tally(round);
 	double samples = NAN;
@@ -71,10 +68,13 @@ void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round)
 void fl_round_put_recounted(struct fl_buffer *line, struct fl_record *fields,
 			    const struct fl_round *round)
 {
-	for (const char *const *key = fl_summary_keys; *key; key++)
-		fl_record_remove(fields, *key);
+	static const char *const keys[] = { "ok",      "failed", "late",   "missing",
+					    "samples", "loss",	 "metric", "reward" };
+
+	for (size_t i = 0; i < FL_COUNT(keys); i++)
+		fl_record_remove(fields, keys[i]);
 	fl_put_record(line, fields);
-	fl_round_put_summary(line, round);
+	put_summary(line, round);
 }
 
 void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round)
@@ -203,7 +203,7 @@ static void put_close_line(struct fl_buffer *lines, const struct fl_round *round
 	fl_put(lines, "@", "close");
 	fl_put_u64(lines, "round", round->number);
 	fl_put_real(lines, "closed", time);
-	fl_round_put_summary(lines, round);
+	put_summary(lines, round);
 	fl_put_real(
 		lines, "duration",
 		fl_if_nan(options->is_asynchronous ? NAN : duration_of(round, options->is_serial),

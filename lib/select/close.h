@@ -25,11 +25,8 @@ enum fl_code fl_round_close(struct fl_state *state, uint32_t number,
 double fl_add_seconds(double a, double b);
 /* Append the ok reports in the order of their ids, each ending of=COUNT. */
 void fl_round_put_results(struct fl_buffer *lines, const struct fl_round *round);
-/* The keys that fl_round_put_summary may write, ending with NULL. */
-extern const char *const fl_summary_keys[];
-/* Append the round's outcomes and what its ok reports add up to. */
-void fl_round_put_summary(struct fl_buffer *line, const struct fl_round *round);
-/* Append `fields`, less any old summary among them, and then the round's summary. */
+/* Append `fields`, less any old summary among them, and then the round's summary: its counts
+ * of outcomes, and what its ok reports add up to. */
 void fl_round_put_recounted(struct fl_buffer *line, struct fl_record *fields,
 			    const struct fl_round *round);
 

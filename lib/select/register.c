@@ -63,9 +63,9 @@ static enum fl_code put_field(struct fl_buffer *rows, struct fl_field field, str
 	return FL_OK;
 }
 
-enum fl_code fl_gather_client(void *context, struct fl_record *record, struct fl_error *err)
+enum fl_code fl_gather_client(struct fl_buffer *rows, const struct fl_record *record,
+			      struct fl_error *err)
 {
-	struct fl_buffer *rows = context;
 	const size_t start = rows->size;
 	const char *id;
 

@@ -7,9 +7,9 @@
 /* The keys of a client that have a meaning, for struct fl_input. */
 extern const struct fl_key fl_client_keys[];
 
-/* A record visitor that checks a client and appends its log line to `context`, a struct fl_buffer.
- * The record's keys must not be aliases. The message has no place. */
-enum fl_code fl_gather_client(void *context, struct fl_record *record,
+/* Check a client, and append its log line to `rows`. The record's keys must not be aliases. The
+ * message has no place. */
+enum fl_code fl_gather_client(struct fl_buffer *rows, const struct fl_record *record,
 			      struct fl_error *err) FL_MUST_USE;
 
 /* A visitor that appends each record's id, with its NUL, to the buffer `ids`. */

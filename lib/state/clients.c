@@ -233,7 +233,7 @@ enum fl_code fl_client_put(struct fl_tables *tables, const struct fl_field *fiel
 	uint64_t *entry = FL_ROW(uint64_t, tables, FL_CLIENT_ENTRIES, change->client);
 	const struct known_values keys = known_values_of(fields, count);
 
-	change->is_new = change->has_changed = true;
+	change->has_changed = true;
 	fl_totals(tables)->clients++;
 	*entry = fl_entry_store(tables, *entry, fields, count);
 	return fill_columns(tables, change->client, &keys, true, err);

@@ -44,7 +44,7 @@ void fl_client_prefetch(const struct fl_tables *tables, uint64_t hash);
 /* What a line did to a client. */
 struct fl_client_change {
 	uint32_t client;
-	bool is_new, has_changed, has_new_timing;
+	bool has_changed, has_new_timing;
 };
 
 /* For the replay: add or update the client whose id is the first field. */

@@ -6,10 +6,11 @@
 #include "audit/history.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "flow/coordinator/run_record.h"
+#include "base/text.h"
 #include "state/entry.h"
 #include "state/notes.h"
 #include "state/rewrite.h"
+#include "state/rounds.h"
 #include "upkeep/upkeep.h"
 
 struct search {

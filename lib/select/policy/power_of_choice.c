@@ -6,7 +6,7 @@
 #include "base/maths.h"
 #include "base/memory.h"
 #include "select/policy/policy.h"
-#include "select/timing.h"
+#include "state/history.h"
 
 static double last_loss(struct fl_tables *tables, uint32_t client)
 {
