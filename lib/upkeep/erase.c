@@ -8,7 +8,7 @@
 #include "audit/history.h"
 #include "base/memory.h"
 #include "flow/coordinator/run_record.h"
-#include "flow/runner/attempt.h"
+#include "flow/runner/trainer_log.h"
 #include "flow/task/kept.h"
 #include "select/close.h"
 #include "state/clients.h"
