@@ -1,4 +1,4 @@
-/* Whole reads and writes, folders, scratch files and locks. Descriptors are close-on-exec.
+/* Whole reads and writes, copies, scratch files and locks. Descriptors are close-on-exec.
  * A `name` beside a descriptor is for messages. */
 #pragma once
 #include <stdbool.h>
@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/path.h"
 
 #define FL_BLOCK_SIZE ((size_t)256 << 10) /* For copying: it fits in the CPU cache. */
 #define FL_LOCK_TIMEOUT 60.0
@@ -67,30 +68,11 @@ const char *fl_scratch_folder(void);
 /* Open a file without a name in that folder. */
 enum fl_code fl_scratch_file(int *fd, struct fl_error *err) FL_MUST_USE;
 
-/* The folder that holds `path`, which the caller frees, and what follows the last slash. */
-char *fl_path_parent(const char *path);
-const char *fl_path_name(const char *path);
-bool fl_is_folder(const char *path); /* Never for "-", which is standard input. */
-/* Whether `path` is that folder or lies in it, once links are resolved. */
-bool fl_path_is_within(const char *path, const char *folder);
-/* As mkdir -p. With `sync`, the new folders are made durable. */
-enum fl_code fl_make_folders(const char *path, bool sync, struct fl_error *err) FL_MUST_USE;
-/* Make a new or renamed entry durable. */
-enum fl_code fl_sync_parent(const char *path, struct fl_error *err) FL_MUST_USE;
-/* As rm -rf: it follows no links, and a missing path is no error. NFS keeps a removed file while it
- * is open, so a folder that holds one is renamed to ".held-N.part", for a later clearing. */
-enum fl_code fl_remove_tree(const char *path, struct fl_error *err) FL_MUST_USE;
-/* As unlink. Freeing a large file takes long, so that is left to a thread. */
-int fl_unlink_quickly(const char *path);
 /* Whether a read would not wait. False for -1. */
 bool fl_is_readable(int fd);
-/* Whether something is mounted at `path`, so that no rename can replace it. */
-bool fl_is_mount_point(const char *path);
 
 /* flock with LOCK_SH or LOCK_EX. Past `timeout` seconds (0: at once) it is FL_ELATER. */
 enum fl_code fl_lock(int fd, const char *name, int kind, double timeout,
 		     struct fl_error *err) FL_MUST_USE;
 /* Give `to` the owner, group and rights to read and write of `from`, as far as we are allowed. */
 void fl_copy_mode(int from, int to);
-/* Whether `path` still names the open file: it may have been replaced during a wait. */
-bool fl_path_refers_to(const char *path, int fd);
