@@ -1,4 +1,4 @@
-/* The CRC-32 of zip and zlib. That of a whole follows from those of its parts, unlike XXH3. */
+/* The CRC-32 of zip and zlib. Unlike XXH3, it can be joined from the CRCs of a file's parts. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>

@@ -39,15 +39,16 @@ enum fl_code fl_pwrite_all(int fd, const char *name, const void *bytes, size_t s
 /* Finish writing: with `sync` wait for the disk, and in any case report a failed write. NFS and
  * quotas tell of one only at fsync or close. The descriptor stays open. */
 enum fl_code fl_flush(int fd, const char *name, bool sync, struct fl_error *err) FL_MUST_USE;
-/* Call after each write to a file that will be synced. Every few megabytes it has the disk start on
- * them, so that the sync finds little left. */
+/* Call after each write to a file that will be synced. It has the disk start writing every few
+ * megabytes, so that the sync finds little left to do. */
 void fl_start_writeback(int fd, uint64_t offset, size_t size);
 /* Copy all that `from` has left, at both descriptors' own offsets. */
 enum fl_code fl_copy(int from, const char *from_name, int to, const char *to_name,
 		     struct fl_error *err) FL_MUST_USE;
-/* The same from the start of a regular file; and from a path, through a link, to a new file. */
+/* The same from the start of a regular file. */
 enum fl_code fl_copy_whole(int from, const char *from_name, int to, const char *to_name,
 			   struct fl_error *err) FL_MUST_USE;
+/* Copy the regular file at a path, or behind a link, to a new file. */
 enum fl_code fl_copy_file(const char *from_path, const char *to_path, const char *to_name,
 			  struct fl_error *err) FL_MUST_USE;
 /* The same, after making the folders above the new file. */

@@ -14,15 +14,15 @@ enum fl_code fl_folder_walk(const char *folder, fl_folder_visit *visit, void *co
 /* The size of a file, or of all the files under a folder. */
 enum fl_code fl_path_bytes(const char *path, uint64_t *bytes, struct fl_error *err) FL_MUST_USE;
 
-/* Copy all that is under `from` into the folder `to`, with `skips_hidden` except the folders whose
- * names start with a dot. A link is copied as the file behind it. `name` is for messages. */
+/* Copy all that is under `from` into the folder `to`. `skips_hidden` leaves out folders whose names
+ * start with a dot. A link is copied as the file behind it. `name` is for messages. */
 enum fl_code fl_folder_copy(const char *from, const char *to, const char *name, bool skips_hidden,
 			    struct fl_error *err) FL_MUST_USE;
 /* Remove all that is in the folder but the entries that pass `is_spared`, which may be NULL. */
 enum fl_code fl_folder_clear(const char *folder, bool (*is_spared)(const char *name),
 			     struct fl_error *err) FL_MUST_USE;
-/* Make an entry of an archive in the folder that it is unpacked into: a new file, or with NULL for
- * `fd` a folder. A path that would leave that, or cannot be made there, is FL_EDATA. */
+/* Create an archive's entry under `folder`: a new file, or a folder if `fd` is NULL. A path that
+ * would leave `folder`, or cannot be made there, is FL_EDATA. */
 enum fl_code fl_create_entry(const char *folder, const char *path, unsigned mode,
 			     const char *archive, int *fd, struct fl_error *err) FL_MUST_USE;
 

@@ -10,7 +10,7 @@ double fl_exp(double x);
 double fl_pow(double base, double exponent);
 /* cos(2 pi turns), within 1e-15. An angle in turns, unlike one in radians, reduces exactly. */
 double fl_cos_turns(double turns);
-/* The standard normal density, and the chance of a value above x, within a share of 1e-13. */
+/* The standard normal density, and the chance of a value above x, to a relative error of 1e-13. */
 double fl_normal_density(double x);
 double fl_normal_tail(double x);
 /* The tail divided by the density, for x >= 0. It stays exact where both underflow. */

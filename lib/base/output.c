@@ -39,8 +39,8 @@ static enum fl_code claim_part(struct fl_output *output, const char *part, struc
 
 		if (!is_new && errno == EEXIST) {
 			output->fd = open(part, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-			if (output->fd < 0 &&
-			    errno == EACCES) /* It copied a read-only target's mode. */
+			/* The part of a read-only target is read-only too. */
+			if (output->fd < 0 && errno == EACCES)
 				output->fd = open(part, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 			if (output->fd < 0 && errno == ENOENT)
 				continue;

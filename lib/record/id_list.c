@@ -49,7 +49,8 @@ static bool is_like(const char *line, const char *pattern)
 	       fnmatch(pattern, line, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-/* Pass over a first line that names what is listed. Keep one that a client may well be called. */
+/* Skip a first line that is a heading, such as "clients". One that could also be a client's id,
+ * such as "hospital", is kept with a warning. */
 static enum fl_code skip_heading(struct fl_id_list *list, const char **id, struct fl_error *err)
 {
 	if (is_like(*id, HEADING)) {

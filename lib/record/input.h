@@ -37,5 +37,5 @@ struct fl_input {
 	const struct fl_buffer *text; /* If set, it stands in for stdin. */
 	const char *encoding; /* That of the files, as iconv names it, or NULL. */
 	const struct fl_observer *observer;
-	bool refuses_unknown_ids; /* The caller does, so a doubtful id needs no warning. */
+	bool refuses_unknown_ids; /* The caller refuses them, so a doubtful id needs no warning. */
 };

@@ -2,8 +2,8 @@
 #pragma once
 #include "record/record.h"
 
-/* How surely a key names that count: from 1 for `size`, which may well be bytes, up to `samples`
- * itself. 0 for any other key. */
+/* How surely a key names the count of samples: from 1 for `size`, which may well mean bytes, to 4
+ * for `samples` itself. 0 for any other key. */
 size_t fl_samples_rank(const char *key);
 /* In a record with neither samples nor weight, copy a count such as num_samples to samples. Returns
  * a key that looks like the count and still does not give the weight, for a warning, or NULL. */

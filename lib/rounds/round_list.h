@@ -13,7 +13,7 @@ struct fl_round_list {
 	size_t count;
 };
 
-/* A NULL `run` lists all rounds. Of a round that a run drew anew, its list has the last draw. */
+/* A NULL `run` lists all rounds. If a run drew a round again, only the last draw is listed. */
 struct fl_round_list fl_round_list_of(struct fl_tables *tables, const char *run);
 /* Drop the rounds that may still gain keys: open ones, and those that their run has not done. */
 void fl_round_list_keep_final(struct fl_round_list *list, struct fl_tables *tables);

@@ -24,10 +24,9 @@ enum fl_code fl_round_describe(struct fl_record *record, struct fl_buffer *text,
 			       struct fl_state *state, const struct fl_listed_round *round,
 			       const struct fl_status_query *query,
 			       struct fl_error *err) FL_MUST_USE;
-/* Keep the fields that go to a dashboard: those that the query names, or else all measured numbers.
- */
+/* Keep the fields for a dashboard: those that the query names, or else all measured numbers. */
 void fl_round_keep_exported(struct fl_record *record, const struct fl_status_query *query);
-/* The value of a round's field as a number. NaN for text, which a name always is. */
+/* The value of a round's field as a number. NaN for text, and always for `state` and `key`. */
 double fl_round_field_number(const struct fl_field *field);
 /* Whether the key is one of fl_round_keys. */
 bool fl_is_round_key(const char *key);

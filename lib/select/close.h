@@ -10,7 +10,7 @@ struct fl_close_options {
 	bool has_deadline;
 	double deadline;
 	bool is_serial; /* The clients worked one after another. */
-	bool is_asynchronous; /* Their work spans rounds, so it lasts as long as it is open. */
+	bool is_asynchronous; /* Tasks span rounds, so a round lasts as long as it is open. */
 	bool amends; /* Close it anew even if it is closed, since its reports were replaced. */
 	const char *more_fields; /* To record with the round, or NULL. */
 };

@@ -16,7 +16,7 @@
 
 struct chunk {
 	struct fl_buffer rows;
-	const char *file; /* A chunk's rows are all from one. */
+	const char *file; /* All of a chunk's rows are from this file. */
 	struct chunk *next;
 };
 
@@ -24,8 +24,8 @@ struct intake {
 	struct fl_state *state;
 	const struct fl_observer *observer;
 	bool only_new, may_overlap, has_thread, was_absent;
-	struct fl_buffer rows; /* Being gathered. */
-	const char *file; /* Where those are from. */
+	struct fl_buffer rows; /* The rows of the next chunk. */
+	const char *file; /* The file that those rows are from. */
 	struct fl_error error; /* The applying thread's failure. */
 	pthread_t thread;
 
@@ -148,7 +148,7 @@ enum fl_code fl_register_input(struct fl_state *state, const struct fl_input *in
 				 .end = &intake.first };
 	enum fl_code code = gather_all(&intake, input, err);
 
-	/* Perhaps an export failed. */
+	/* An input without clients gets a warning, since it may come from a failed export. */
 	if (code == FL_OK && !intake.rows.size && input->operand_count)
 		fl_warn(input->observer, "%s: no clients in it", fl_input_name(input->operands[0]));
 	give_chunk(&intake, true);

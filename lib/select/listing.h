@@ -6,8 +6,7 @@
 
 struct fl_query {
 	struct fl_filter filter;
-	enum fl_client_status
-		status; /* The bits that a client must have: FL_WANTED or FL_ELIGIBLE. */
+	enum fl_client_status status; /* What a client must be: FL_WANTED or FL_ELIGIBLE. */
 	double time;
 };
 

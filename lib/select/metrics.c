@@ -67,7 +67,8 @@ static struct fl_mean *mean_for(struct metrics *metrics, const char *key, size_t
 	return &metrics->means[metrics->count++];
 }
 
-/* Names and checksums may be all digits, and a run adds numbers of its own to its reports. */
+/* Add the report's numbers to the means. Names and checksums are no metrics even if they are all
+ * digits, and nor are the numbers that a run adds to its reports. */
 static void add_report(struct metrics *metrics, const struct fl_record *report, double samples)
 {
 	static const char *const no_metrics[] = { "samples",   "model",	 "xxh3",

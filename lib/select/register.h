@@ -23,8 +23,7 @@ struct fl_row_checks {
 	bool only_new; /* A known id is FL_NO. */
 	const char *file;
 	const struct fl_observer *observer; /* Warned of the first repeated id, then set to NULL. */
-	struct fl_buffer
-		seen; /* A bit for each client, set if it had a row. The caller frees it. */
+	struct fl_buffer seen; /* A bit for each client that had a row. The caller frees it. */
 };
 
 /* These need a state that is open for writing. `checks` may be NULL. */

@@ -64,7 +64,7 @@ static enum fl_code fail_too_few(const struct fl_selection *selection, struct fl
 	return fl_failure(err);
 }
 
-/* An id that is unknown or repeated is a mistake, but a client may yet become eligible. */
+/* An unknown or repeated id is FL_EDATA. An ineligible client is FL_ELATER, as that may change. */
 static enum fl_code choose_given(struct fl_draw *draw, const struct fl_buffer *ids,
 				 struct fl_error *err)
 {

@@ -52,7 +52,8 @@ static void fill_full_durations(const void *context, uint32_t first, uint32_t co
 				NAN;
 }
 
-/* The durations are those of full work. Those under a task time would lower it round by round. */
+/* An automatic task time comes from the durations of full work. Durations that a task time has
+ * already shortened would lower it round after round. */
 void fl_selection_set_task_time(struct fl_selection *selection)
 {
 	struct fl_draw *draw = &selection->draw;

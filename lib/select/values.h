@@ -14,6 +14,7 @@ enum fl_value_kind {
 	FL_VALUE_YES_OR_NO,
 };
 
+/* Check the value, and replace it by its stored spelling, which may live in `room`. */
 enum fl_code fl_value_check(struct fl_field *field, enum fl_value_kind kind,
 			    char room[FL_NUMBER_SIZE], struct fl_error *err) FL_MUST_USE;
 /* Check that the record has a valid id, and no key that starts with @, which the log reserves. */

@@ -29,7 +29,7 @@ struct fl_class {
 
 struct fl_portion {
 	uint64_t kept, held_out;
-	bool is_left_out; /* It is a class that is a client, and has too few rows. */
+	bool is_left_out; /* Each class is a client, and this one has too few rows. */
 };
 
 struct fl_deal {
@@ -38,7 +38,7 @@ struct fl_deal {
 
 	struct fl_portion *portions_left;
 	uint64_t *classes_left;
-	/* For each class, one for each client. NULL if the classes are the clients. */
+	/* A quota for each class and client. NULL if the classes are the clients. */
 	uint64_t *quotas;
 	struct fl_random random;
 };

@@ -207,7 +207,7 @@ enum fl_code fl_raw_rows_open(struct fl_raw_rows *rows, const struct fl_raw_rows
 	FL_TRY(find_start(rows, options->has_no_header ? NULL : options->column, err));
 	FL_TRY(options->has_no_header ? measure_first_row(rows, options->column, err) :
 					read_header(rows, options, err));
-	/* The mark belongs at the start of every file, and not to the first row. */
+	/* A byte order mark belongs at the start of every output, and not to the first row. */
 	if (fl_text_starts(rows->verbatim.data, BYTE_ORDER_MARK)) {
 		rows->verbatim_taken = strlen(BYTE_ORDER_MARK);
 		FL_TRY(encode(rows, BYTE_ORDER_MARK, rows->verbatim_taken, &rows->head, err));

@@ -75,7 +75,7 @@ uint64_t fl_entry_store(struct fl_tables *tables, uint64_t old, const struct fl_
 			size_t count)
 {
 	struct fl_array *column = &tables->columns[FL_ENTRIES];
-	/* A copy, as they may point into the column. */
+	/* The values are copied first, since they may point into the column. */
 	struct fl_buffer *values = &tables->scratch;
 	const uint64_t keys = store_keys(tables, fields, count);
 	struct head *head = head_of(tables, old);

@@ -32,8 +32,8 @@ static inline bool fl_is_leased(const struct fl_history *history, double time)
 	return history->lease_round && time < history->lease_end;
 }
 
-/* Append the `history` line that sets a client's to this one, unless it is blank. The figures from
- * before its last report are left out unless `may_be_replaced` says that they can be needed. */
+/* Append a `history` line that restores this history, unless it is blank. The line has the
+ * `earlier` figures only if the client's last report `may_be_replaced`. */
 void fl_history_put(struct fl_buffer *line, const char *id, const struct fl_history *history,
 		    bool may_be_replaced);
 

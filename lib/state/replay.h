@@ -7,7 +7,7 @@ struct fl_replay {
 	struct fl_tables *tables;
 	struct fl_buffer copy; /* The caller frees it. */
 	bool has_changed; /* Whether the last line changed the tables. If not, it is not logged. */
-	uint32_t client; /* The one that the last line of the kind "client" was about. */
+	uint32_t client; /* The client that the last `client` line was about. */
 };
 
 /* Make `tables` those of an empty log. */

@@ -15,9 +15,10 @@ struct fl_rewrite {
  * source's owner, mode and version. Close it, on failure too. */
 enum fl_code fl_rewrite_open(struct fl_rewrite *rewrite, struct fl_state *source, const char *path,
 			     struct fl_error *err) FL_MUST_USE;
-/* A line visitor, whose context is the rewrite. It keeps the line, in a batch like its own. */
+/* A line visitor, whose context is the rewrite. It copies the line, and ends a batch where the
+ * source does. */
 fl_line_visitor fl_rewrite_keep;
-/* Add whole lines to the batch in hand, and empty `lines`. Or end that batch. */
+/* Add whole lines to the open batch, and empty `lines`. */
 enum fl_code fl_rewrite_add(struct fl_rewrite *rewrite, struct fl_buffer *lines,
 			    struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_rewrite_end_batch(struct fl_rewrite *rewrite, struct fl_error *err) FL_MUST_USE;

@@ -240,7 +240,7 @@ static void draw_state(struct fl_buffer *svg, const struct fl_plot *plot,
 	fl_panel_close(svg);
 }
 
-/* The legend keeps the end of a long name, so an ending that all seeds share is left out. */
+/* The legend shows only the end of a long title, so drop an ending that all titles share. */
 static void draw_legend(struct fl_buffer *svg, const struct fl_plot *plots, size_t count)
 {
 	const char *ending = strrchr(plots->title, '*');

@@ -22,8 +22,8 @@ static enum fl_code load_latest(struct fl_round *round, uint32_t *number, struct
 	return fl_round_load(round, state, row ? row->number : 0, err);
 }
 
-static void put_condition(struct fl_buffer *text, const struct fl_run_record *progress,
-			  const struct fl_round *round, struct fl_state *state, const char *run)
+static void put_status(struct fl_buffer *text, const struct fl_run_record *progress,
+		       const struct fl_round *round, struct fl_state *state, const char *run)
 {
 	const char *ended = fl_entry_get(&state->tables,
 					 fl_note_about(&state->tables, "progress", run), "ended");
@@ -120,7 +120,7 @@ static enum fl_code put_run(struct fl_buffer *text, struct fl_state *state, uint
 	if (progress.handout)
 		fl_buffer_add_text(text,
 				   "as last recorded; the sites carry it, and its fl-run is ");
-	put_condition(text, &progress, &round, state, run);
+	put_status(text, &progress, &round, state, run);
 	fl_put_end(text);
 	put_members(text, &round, number, progress.is_complete);
 	put_takeover(text, &state->tables, run);

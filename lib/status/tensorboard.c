@@ -60,7 +60,7 @@ static uint32_t masked_checksum(const char *bytes, size_t size)
 	return (crc >> 15 | crc << 17) + 0xa282ead8;
 }
 
-/* This and the next free the message that they are given. */
+/* put_frame and put_message both free the message that they are given. */
 static void put_frame(struct fl_buffer *bytes, struct fl_buffer *event)
 {
 	fl_add_le(bytes, event->size, 8);

@@ -32,8 +32,8 @@ static void keep_whole(struct compaction *compaction, const struct fl_round_row 
 		compaction->is_whole[row - fl_round_at(&compaction->state->tables, 0)] = true;
 }
 
-/* A run needs its last round and its next, Oort its last step, and a live lease its round.
- * In an asynchronous run, that step takes in the rounds after it. */
+/* Keep whole each run's last and next round, the round of Oort's last step, and those of live
+ * leases. In an asynchronous run, Oort's step includes all later rounds. */
 static void keep_needed_rounds(struct compaction *compaction, double time)
 {
 	struct fl_tables *tables = &compaction->state->tables;
@@ -219,7 +219,8 @@ static enum fl_code add_histories(struct compaction *compaction, struct fl_error
 	return fl_rewrite_end_batch(&compaction->rewrite, err);
 }
 
-/* These follow the rounds, since a run looks for a round's receipts from where that round opens. */
+/* Copy a note of a signed history. These notes must come after the rounds, since a run looks for a
+ * round's receipts from where that round opens. */
 static enum fl_code copy_signed_line(void *rewrite, const struct fl_log_line *line,
 				     struct fl_error *err)
 {

@@ -46,7 +46,7 @@ static bool mentions_any(const struct erasure *erasure, const char *text)
 	return false;
 }
 
-/* Such notes are named "site ID", "cell RUN MODEL ID" or "cell RUN site:ID OTHER". */
+/* A note about a client is named "site ID", "cell RUN MODEL ID" or "cell RUN site:ID OTHER". */
 static bool is_note_of_erased(const struct erasure *erasure, const char *name)
 {
 	const char *cell = fl_note_subject(name, "cell"), *model = cell ? strchr(cell, ' ') : NULL;
@@ -188,7 +188,7 @@ static void put_place(struct fl_buffer *places, const char *path, const char *wh
 	fl_put_end(places);
 }
 
-/* This frees the path. */
+/* Append the place if it exists, and free `path`. */
 static void put_if_there(struct fl_buffer *places, char *path, const char *what)
 {
 	if (access(path, F_OK) == 0)

@@ -15,7 +15,7 @@
 
 struct search {
 	uint32_t round;
-	char *note; /* The name of its run's progress, or NULL. */
+	char *note; /* The name of the `progress` note of the round's run, or NULL. */
 	double done; /* The round's number in that run. */
 	uint64_t end; /* The end of the last line that closes the round. */
 	bool is_compacted; /* Compacting wrote lines after that one. */

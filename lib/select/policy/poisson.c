@@ -25,7 +25,8 @@ enum fl_code fl_choose_poisson(struct fl_draw *draw, double rate, struct fl_erro
 			draw->picks[draw->pick_count++] = (struct fl_pick){ i, FL_POOL_ALL };
 	}
 	fl_put_real(&draw->figures, "sample_rate", rate);
-	if (rate < 1) /* It tells this draw from another of the same round, as after a restore. */
+	/* A random tag tells this draw from another of the same round, as after a restore. */
+	if (rate < 1)
 		fl_put_checksum(&draw->figures, "draw",
 				(uint64_t)arc4random() << 32 | arc4random());
 	return FL_OK;

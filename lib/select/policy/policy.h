@@ -53,7 +53,7 @@ enum fl_code fl_choose_oort(struct fl_draw *draw, struct fl_error *err);
 enum fl_code fl_choose_weighted(struct fl_draw *draw, struct fl_error *err);
 enum fl_code fl_choose_round_robin(struct fl_draw *draw, struct fl_error *err);
 enum fl_code fl_choose_power_of_choice(struct fl_draw *draw, struct fl_error *err);
-/* This one is no setting's: --sample-rate asks for it. */
+/* Poisson sampling is chosen by --sample-rate, and not by the setting `policy`. */
 enum fl_code fl_choose_poisson(struct fl_draw *draw, double rate, struct fl_error *err);
 
 /* Each client's random bits for one purpose. They come from its id and not from its index, so that

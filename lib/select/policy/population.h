@@ -27,7 +27,7 @@ struct fl_population {
 	struct fl_timing timing;
 	const uint8_t *flags;
 	const double *samples, *times, *bandwidths;
-	void *own_columns; /* Those that stand in for `times` and `flags` under a task time. */
+	void *own_columns; /* Under a task time, the memory of `times` and `flags`. */
 	const uint32_t *places;
 	const struct fl_history *histories;
 
