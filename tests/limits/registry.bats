@@ -173,3 +173,13 @@ endless() { printf %s "$1" && until_cut yes "$2" | until_cut tr -d '\n'; }
 	fl-state compact --keep-rounds 0
 	fl-status --rounds | cmp - rounds
 }
+
+@test "a round's record ends after 288 keys" {
+	echo 0 >zero.txt
+	# shellcheck disable=SC2016 # The trainer expands its own variables.
+	fl-run --no-sync --model zero.txt --out out --rounds 1 --sites a,b,c,d --after "seq -s ' ' -f k%g=1 64" \
+		-- sh -c 'cp "$FL_MODEL" "$FL_OUTPUT"; seq -s " " -f "$FL_ID%g=1" 60'
+	capped fl-status --rounds >rounds
+	same "$(wc -w <rounds)" 288
+	matches "$(<rounds)" "* global_k64=1 *a1=1 *"
+}

@@ -29,3 +29,11 @@ load ../common/helpers
 	refuses 75 "fl.state: still locked by another process after 60s" capped fl-register id=b
 	((SECONDS >= 59))
 }
+
+@test "fl-split deals a million classes, and no more" {
+	local deal=(capped fl-split table --by 0 --clients 1 --dirichlet 1 --no-sync --into 'data/{id}')
+	seq 0 1000000 >table
+	same "$("${deal[@]}")" "id=1 samples=1000000"
+	echo 1000001 >>table
+	refuses 65 "table:1000002: the column 0 has more than 1000000 values" "${deal[@]}"
+}
