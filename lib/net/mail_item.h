@@ -6,6 +6,9 @@
 #define FL_SHARED_LETTER_MAX ((uint64_t)256 << 10)
 #define FL_ALL_MODELS "*" /* A letter that encloses this makes its reader a member of the run. */
 #define FL_PAYLOADS_FOLDER "payloads" /* In a spool's mail, for files that may be linked. */
+/* A site's model of this many bytes is worth a file of its own in the spool, and a connection of
+ * its own to fetch or link it. A smaller one is copied sooner than either is set up. */
+#define FL_LARGE_MODEL ((uint64_t)4 << 20)
 #define FL_CARD_MAX 2048
 #define FL_SILENCE_MIN 0.1
 #define FL_SILENCE_MAX (365 * 86400.0)

@@ -16,6 +16,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "collective/deliver.h"
+#include "net/mail_item.h"
 
 char *fl_store_path(const struct fl_store *store, const struct fl_label *label)
 {
@@ -339,5 +340,5 @@ bool fl_is_large_model(const char *path)
 	struct fl_error unused;
 	uint64_t bytes;
 
-	return fl_path_bytes(path, &bytes, &unused) == FL_OK && bytes >= (uint64_t)4 << 20;
+	return fl_path_bytes(path, &bytes, &unused) == FL_OK && bytes >= FL_LARGE_MODEL;
 }

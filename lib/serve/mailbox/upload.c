@@ -24,8 +24,6 @@
 #define ITEMS_MAX 4096 /* From one site, in one run. */
 #define SHARED_LETTERS_MAX 100000 /* In one run. They do not count among those. */
 #define SMALL_LETTER ((uint64_t)64 << 10) /* Exempt from the quota, so errors get through. */
-/* A smaller model is copied sooner than a second file is made. */
-#define WORTH_A_LINK ((uint64_t)4 << 20)
 #define PART_LOCK_TIMEOUT 10.0
 
 _Static_assert(FL_SHARED_LETTER_MAX <= FL_BLOCK_SIZE, "a shared letter is one block");
@@ -296,7 +294,7 @@ static bool lies_apart(const struct fl_upload *upload)
 	const struct fl_mail_item *item = upload->item;
 	const struct fl_mail_peer *coordinator = fl_run_of(upload->mailboxes, item)->coordinator;
 
-	return item->is_model && item->from && item->length >= WORTH_A_LINK && coordinator &&
+	return item->is_model && item->from && item->length >= FL_LARGE_MODEL && coordinator &&
 	       coordinator->takes_links;
 }
 
