@@ -7,6 +7,7 @@
 #include "cli/silence.h"
 #include "grpc_options.h"
 #include "log.h"
+#include "net/admin.h"
 #include "serve/core/forget.h"
 #include "serve/serve.h"
 
@@ -147,8 +148,8 @@ static int forget(struct arguments *arguments)
 	struct fl_error err;
 
 	fl_endpoint_choose_server(&arguments->endpoint);
-	return fl_cli_status(fl_serve_forget(&arguments->endpoint, arguments->forget_kind,
-					     arguments->forget_name, &err),
+	return fl_cli_status(fl_server_forget(&arguments->endpoint, arguments->forget_kind,
+					      arguments->forget_name, &err),
 			     &err);
 }
 

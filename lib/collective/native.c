@@ -1,18 +1,15 @@
-#include "collective/native.h"
-
+/* The transport to fl-serve, in the protocol of flpipe-wire(5). */
 #include <poll.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "collective/exchange.h"
-#include "net/wire.h"
 
 #define STABLE_LINK_TIME 1.0 /* A link that broke sooner does not renew --connect-timeout. */
 #define JUST_ANSWERED 50e-6
 #define FIRST_PAUSE 0.05
 #define LONGEST_PAUSE 2.0
-#define STATUS_MAX ((uint64_t)256 << 20)
 
 struct native {
 	struct fl_dialer dialer;
@@ -96,42 +93,3 @@ static enum fl_code call_native(void *self, const struct fl_call *call, struct f
 const struct fl_transport fl_native_transport = { .open = open_native,
 						  .call = call_native,
 						  .close = close_native };
-
-static enum fl_code ask_status(struct fl_link *link, double timeout, struct fl_buffer *records,
-			       struct fl_error *err)
-{
-	struct fl_buffer request = { 0 };
-	struct fl_record line;
-
-	fl_wire_request(&request, "status");
-	fl_put_end(&request);
-
-	const enum fl_code code = fl_link_send(link, &request, NULL, 0, timeout, err);
-
-	fl_buffer_free(&request);
-	FL_TRY(code);
-	FL_TRY(fl_link_receive(link, &line, timeout, err));
-
-	const uint64_t size = link->payload_left;
-
-	if (!fl_wire_is(&line, "status") || size > STATUS_MAX)
-		return fl_fail(err, FL_EDATA, "the answer is not a server's status");
-	FL_TRY(fl_link_receive_payload(link, fl_buffer_reserve(records, size), size, timeout, err));
-	fl_buffer_resize(records, records->size + size);
-	return FL_OK;
-}
-
-enum fl_code fl_server_status(const struct fl_endpoint *endpoint, struct fl_buffer *records,
-			      struct fl_error *err)
-{
-	void *self;
-	enum fl_code code = open_native(&self, endpoint, true, err);
-	struct native *native = self;
-
-	if (code == FL_OK &&
-	    ask_status(&native->link, FL_MAX(endpoint->connect_timeout, FL_CONNECT_TIMEOUT),
-		       records, err) != FL_OK)
-		code = fl_fail_at(err, "%s", native->dialer.address.text);
-	close_native(native);
-	return code;
-}
