@@ -58,13 +58,8 @@ static void put_terms(struct fl_buffer *text, const struct fl_call *call)
 				       .method = call->method,
 				       .has_weight = call->has_weight,
 				       .root = call->root };
-	struct fl_buffer tensors = { 0 };
 
-	fl_put(text, "kind", fl_call_kinds[call->kind]);
-	fl_call_put(text, &tensors, &terms);
-	fl_put_end(text);
-	fl_buffer_add(text, tensors.data, tensors.size);
-	fl_buffer_free(&tensors);
+	fl_call_put_whole(text, &terms);
 }
 
 /* Compare the call with rank 0's terms in `text`, which is overwritten. */

@@ -3,7 +3,6 @@
  * through the block reducer just as it would from files, and all ranks carry the same load. */
 #include "collective/mpi_stream.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -101,15 +100,6 @@ static enum fl_code scatter(const struct fl_mpi_stream *stream, const char **row
 	return fl_mpi_wait(world, err);
 }
 
-static void explain(const struct fl_fault *fault, const struct fl_tensor *tensor, uint64_t first,
-		    struct fl_error *err)
-{
-	fl_error_set(err, FL_EDATA, "tensor %s: element %" PRIu64 " %s", tensor->name,
-		     first + fault->element, fl_fault_text(fault));
-	if (fault->kind != FL_FAULT_OVERFLOW)
-		fl_error_prefix(err, "rank %zu", fault->input);
-}
-
 static void reduce_share(const struct fl_mpi_stream *stream, struct fl_reducer *reducer,
 			 const char **rows, char *result)
 {
@@ -124,7 +114,8 @@ static void reduce_share(const struct fl_mpi_stream *stream, struct fl_reducer *
 
 		if (!fl_reduce_block(reducer, tensor->dtype, (const void *const *)rows,
 				     size / element, result + (at - world->bounds[0]), &fault))
-			explain(&fault, tensor, (at - tensor->offset) / element, &world->error);
+			fl_explain_fault(&world->error, stream->call->layout, at, &fault,
+					 (uint32_t)fault.input);
 		for (uint32_t rank = 0; rank < world->size; rank++)
 			rows[rank] += size;
 		at += size;

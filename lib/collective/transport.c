@@ -21,15 +21,3 @@ enum fl_code fl_sink_write(struct fl_sink *sink, uint64_t offset, const void *by
 	memcpy(sink->bytes + offset, bytes, size);
 	return FL_OK;
 }
-
-const struct fl_tensor *fl_tensor_at(const struct fl_layout *layout, uint64_t offset)
-{
-	size_t low = 0, high = layout->count;
-
-	while (high - low > 1) {
-		const size_t middle = low + (high - low) / 2;
-
-		*(layout->tensors[middle].offset <= offset ? &low : &high) = middle;
-	}
-	return &layout->tensors[low];
-}

@@ -46,5 +46,3 @@ enum fl_code fl_payload_read(struct fl_payload *payload, uint64_t offset, void *
 			     struct fl_error *err) FL_MUST_USE;
 enum fl_code fl_sink_write(struct fl_sink *sink, uint64_t offset, const void *bytes, size_t size,
 			   struct fl_error *err) FL_MUST_USE;
-/* The tensor that holds this byte of an allreduce's payload. `offset` is below layout->bytes. */
-const struct fl_tensor *fl_tensor_at(const struct fl_layout *layout, uint64_t offset);

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "keys/group_limit.h"
+#include "keys/primitives.h"
 #include "record/record.h"
 
 /* An absent or overlong part reads as empty. */
@@ -165,13 +166,12 @@ char *fl_print_date(char text[FL_DATE_SIZE], time_t when)
 
 char *fl_print_fingerprint(char text[FL_FINGERPRINT_SIZE], const EVP_PKEY *key)
 {
-	unsigned char digest[EVP_MAX_MD_SIZE], *der = NULL;
+	char sha256[FL_DIGEST_TEXT_SIZE];
+	unsigned char *der = NULL;
 	const int size = key ? i2d_PUBKEY(key, &der) : 0;
 
-	text[0] = '\0';
-	if (size > 0 && EVP_Digest(der, (size_t)size, digest, NULL, EVP_sha256(), NULL))
-		for (size_t i = 0; i < FL_FINGERPRINT_SIZE / 2; i++)
-			snprintf(text + 2 * i, 3, "%02x", digest[i]);
+	snprintf(text, FL_FINGERPRINT_SIZE, "%.*s", FL_FINGERPRINT_SIZE - 1,
+		 size > 0 ? fl_print_sha256(sha256, der, (size_t)size) : "");
 	OPENSSL_free(der);
 	return text;
 }

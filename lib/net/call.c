@@ -157,6 +157,31 @@ enum fl_code fl_array_layout(struct fl_layout *layout, enum fl_dtype dtype, uint
 	return fl_layout_finish(layout, err);
 }
 
+const struct fl_tensor *fl_tensor_at(const struct fl_layout *layout, uint64_t offset)
+{
+	size_t low = 0, high = layout->count;
+
+	while (high - low > 1) {
+		const size_t middle = low + (high - low) / 2;
+
+		*(layout->tensors[middle].offset <= offset ? &low : &high) = middle;
+	}
+	return &layout->tensors[low];
+}
+
+void fl_explain_fault(struct fl_error *err, const struct fl_layout *layout, uint64_t start,
+		      const struct fl_fault *fault, uint32_t rank)
+{
+	const size_t element = fl_dtype_size(fl_tensor_at(layout, start)->dtype);
+	const uint64_t offset = start + fault->element * element;
+	const struct fl_tensor *tensor = fl_tensor_at(layout, offset);
+
+	fl_error_set(err, FL_EDATA, "tensor %s: element %" PRIu64 " %s", tensor->name,
+		     (offset - tensor->offset) / element, fl_fault_text(fault));
+	if (fault->kind != FL_FAULT_OVERFLOW)
+		fl_error_prefix(err, "rank %" PRIu32, rank);
+}
+
 void fl_put_ranks(struct fl_buffer *text, uint32_t size, bool (*test)(const void *, uint32_t),
 		  const void *context, size_t limit)
 {

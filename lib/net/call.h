@@ -2,6 +2,7 @@
 #pragma once
 #include "base/text.h"
 #include "model/layout.h"
+#include "reduce/fault.h"
 #include "reduce/rule/rule.h"
 
 #define FL_GROUP_SIZE_MAX 65536
@@ -77,6 +78,12 @@ enum fl_code fl_call_prefix_error(const struct fl_call *call, struct fl_error *e
 /* The layout of one unnamed array of `length` bytes. FL_EDATA if they are not whole elements. */
 enum fl_code fl_array_layout(struct fl_layout *layout, enum fl_dtype dtype, uint64_t length,
 			     struct fl_error *err) FL_MUST_USE;
+/* The tensor that holds this byte of an allreduce's payload. `offset` is below layout->bytes. */
+const struct fl_tensor *fl_tensor_at(const struct fl_layout *layout, uint64_t offset);
+/* Set *err to name the element at fault in a block that begins at byte `start` of such a payload,
+ * and `rank` too if the fault is one input's. */
+void fl_explain_fault(struct fl_error *err, const struct fl_layout *layout, uint64_t start,
+		      const struct fl_fault *fault, uint32_t rank);
 /* Append the ranks below `size` that pass `test`, as "0-3,7". Stops at about `limit` bytes. */
 void fl_put_ranks(struct fl_buffer *text, uint32_t size, bool (*test)(const void *, uint32_t),
 		  const void *context, size_t limit);

@@ -69,6 +69,17 @@ void fl_call_put(struct fl_buffer *line, struct fl_buffer *tensors, const struct
 		put_reduction(line, tensors, call);
 }
 
+void fl_call_put_whole(struct fl_buffer *text, const struct fl_call *call)
+{
+	struct fl_buffer tensors = { 0 };
+
+	fl_put(text, "kind", fl_call_kinds[call->kind]);
+	fl_call_put(text, &tensors, call);
+	fl_put_end(text);
+	fl_buffer_add(text, tensors.data, tensors.size);
+	fl_buffer_free(&tensors);
+}
+
 static enum fl_code parse_u32(const struct fl_record *line, const char *key,
 			      enum fl_presence presence, uint32_t *value, struct fl_error *err)
 {

@@ -5,6 +5,8 @@
 /* Append the fields that follow kind= and wire=. A layout that dtype= cannot describe is appended
  * to `tensors` as lines, which the caller must send at the start of the payload. */
 void fl_call_put(struct fl_buffer *line, struct fl_buffer *tensors, const struct fl_call *call);
+/* Append a whole line with kind= and those fields, and then the layout's lines. */
+void fl_call_put_whole(struct fl_buffer *text, const struct fl_call *call);
 
 /* What a call's line says about its layout. */
 struct fl_layout_hint {

@@ -43,7 +43,7 @@ bool fl_mail_items_match(const struct fl_mail_item *a, const struct fl_mail_item
 /* Read a field whose value must be a valid id. *value is NULL if the field is absent. */
 enum fl_code fl_mail_name(const struct fl_record *line, const char *key, const char **value,
 			  struct fl_error *err) FL_MUST_USE;
-/* A name for the file or folder of a run or a site. The caller frees it. */
+/* A name for the file or folder of a run, a site or a group. The caller frees it. */
 char *fl_mail_file_name(const char *name);
 /* Whether two senders or recipients are the same. */
 bool fl_mail_same_party(const char *a, const char *b);

@@ -7,26 +7,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/checksum.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "net/mail_item.h"
 #include "serve/collective/stored.h"
 
 #define FOLDER "groups"
 #define GONE ".gone"
-#define NAME_SIZE_MAX 200
 
 char *fl_group_folder_name(const char *group)
 {
-	char *name = *group ? fl_path_expand("{group}", "{group}", group) : fl_strdup("");
-
-	if (strlen(name) > NAME_SIZE_MAX)
-		fl_print_checksum(name + NAME_SIZE_MAX - FL_CHECKSUM_SIZE,
-				  fl_checksum(group, strlen(group), 0));
-	return name;
+	return *group ? fl_mail_file_name(group) : fl_strdup("");
 }
 
 void fl_kept_results_init(struct fl_kept_results *results, struct fl_server *server,

@@ -1,7 +1,6 @@
 #include "serve/collective/step.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -138,8 +137,7 @@ static bool reduce(struct fl_steps *steps)
 				     size / fl_dtype_size(dtype), steps->chunk->bytes + at,
 				     &steps->fault)) {
 			steps->has_fault = true;
-			steps->fault_offset =
-				steps->done + at + steps->fault.element * fl_dtype_size(dtype);
+			steps->fault_block = steps->done + at;
 			return false;
 		}
 	}
@@ -183,18 +181,9 @@ enum fl_code fl_steps_run(struct fl_steps *steps, struct fl_error *err)
 void fl_steps_explain(const struct fl_steps *steps, const struct fl_layout *layout,
 		      struct fl_error *err)
 {
-	if (!steps->has_fault)
-		return;
-
-	const struct fl_tensor *tensor = layout->tensors;
-
-	while (tensor->offset + fl_tensor_bytes(tensor) <= steps->fault_offset)
-		tensor++;
-	fl_error_set(err, FL_EDATA, "tensor %s: element %" PRIu64 " %s", tensor->name,
-		     (steps->fault_offset - tensor->offset) / fl_dtype_size(tensor->dtype),
-		     fl_fault_text(&steps->fault));
-	if (steps->fault.kind != FL_FAULT_OVERFLOW)
-		fl_error_prefix(err, "rank %" PRIu32, steps->inputs[steps->fault.input].rank);
+	if (steps->has_fault)
+		fl_explain_fault(err, layout, steps->fault_block, &steps->fault,
+				 steps->inputs[steps->fault.input].rank);
 }
 
 void fl_steps_close(struct fl_steps *steps)

@@ -42,7 +42,7 @@ struct fl_steps {
 	const void **rows;
 	bool has_fault;
 	struct fl_fault fault;
-	uint64_t fault_offset;
+	uint64_t fault_block; /* Where the block with the fault begins in the result. */
 };
 
 /* Zero it, set `inputs` (their first five fields), `count` and the draft's path, then open it. */

@@ -24,13 +24,7 @@ static const struct fl_stored_format result_format = { "flpipe-result", 1 };
 void fl_draft_describe(struct fl_draft *draft, const struct fl_call *terms,
 		       const struct fl_head *head)
 {
-	struct fl_buffer tensors = { 0 };
-
-	fl_put(&draft->notes, "kind", fl_call_kinds[terms->kind]);
-	fl_call_put(&draft->notes, &tensors, terms);
-	fl_put_end(&draft->notes);
-	fl_buffer_add(&draft->notes, tensors.data, tensors.size);
-	fl_buffer_free(&tensors);
+	fl_call_put_whole(&draft->notes, terms);
 	fl_put(&draft->notes, "kind", "begin");
 	fl_head_put(&draft->notes, head);
 	fl_put_end(&draft->notes);
