@@ -264,11 +264,10 @@ static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record
 }
 
 /* Without the descriptor, which a tunnel drops, the socket carries the bytes. */
-static enum fl_code on_memory(struct fl_exchange *exchange)
+static void on_memory(struct fl_exchange *exchange)
 {
 	fl_rings_map(&exchange->rings, fl_link_take_descriptor(exchange->link));
 	exchange->is_newly_mapped = exchange->rings.segment;
-	return FL_OK;
 }
 
 static enum fl_code on_data(struct fl_exchange *exchange, const struct fl_record *line,
@@ -305,7 +304,7 @@ static enum fl_code receive_line(struct fl_exchange *exchange, bool *in_data, st
 	if (fl_wire_is(&line, "echo"))
 		return on_echo(exchange, &line, err);
 	if (fl_wire_is(&line, "memory"))
-		return on_memory(exchange);
+		on_memory(exchange);
 	if (!fl_wire_is(&line, "data"))
 		return FL_OK;
 	*in_data = exchange->link->payload_left > 0;

@@ -1,7 +1,5 @@
 #include "keys/group_key.h"
 
-#include <stdlib.h>
-
 #include "keys/pem.h"
 
 static struct fl_seal seal_of(const struct fl_group_key *copy, const struct fl_kit *kit,

@@ -226,7 +226,8 @@ static enum fl_code await(const struct fl_link *link, int events, double timeout
 		       events == POLLIN ? "said" : "took", timeout);
 }
 
-enum fl_code fl_link_read_error(struct fl_link *link, struct fl_error *err)
+/* After a failed write, read on for a better reason, such as an error line, to replace *err. */
+static enum fl_code read_error(struct fl_link *link, struct fl_error *err)
 {
 	struct fl_record line;
 	struct fl_error said;
@@ -251,7 +252,7 @@ enum fl_code fl_link_send(struct fl_link *link, const struct fl_buffer *lines, c
 		size_t sent;
 
 		if (fl_link_write(link, parts, 2, &sent, err) != FL_OK)
-			return fl_link_read_error(link, err);
+			return read_error(link, err);
 		if (sent == 0)
 			FL_TRY(await(link, POLLOUT, timeout, err));
 		fl_parts_advance(parts, 2, sent);

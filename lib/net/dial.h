@@ -62,5 +62,3 @@ enum fl_code fl_link_receive(struct fl_link *link, struct fl_record *line, doubl
 /* Read exactly `size` more bytes of the last line's payload. */
 enum fl_code fl_link_receive_payload(struct fl_link *link, void *bytes, size_t size, double timeout,
 				     struct fl_error *err) FL_MUST_USE;
-/* After a failed write, read on for a better reason, such as an error line, to replace *err. */
-enum fl_code fl_link_read_error(struct fl_link *link, struct fl_error *err) FL_MUST_USE;

@@ -1,5 +1,7 @@
 /* gRPC's statuses, and the body of a unary call: one message behind a flag and a length. */
 #pragma once
+#include <stdbool.h>
+
 #include "net/protobuf.h"
 
 #define FL_GRPC_MESSAGE_MAX INT32_MAX

@@ -1,5 +1,7 @@
 #include "net/protobuf.h"
 
+#include <stdbool.h>
+
 #include "base/memory.h"
 
 enum wire_type {

@@ -1,6 +1,5 @@
 /* As much of Protocol Buffers as flat messages with one bytes field need. */
 #pragma once
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

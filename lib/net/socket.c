@@ -32,7 +32,7 @@ bool fl_peer_is_here(int fd)
 	socklen_t size = sizeof(peer);
 
 	return getpeername(fd, (struct sockaddr *)&peer, &size) == 0 &&
-	       (peer.ss_family == AF_UNIX || fl_is_this_host((struct sockaddr *)&peer));
+	       fl_is_this_host((struct sockaddr *)&peer);
 }
 
 /* Set a connection's options. Keepalive probes notice a vanished peer within two minutes. */

@@ -37,12 +37,6 @@ static enum fl_code send_text(struct fl_link *link, char *text, struct fl_error 
 	return code;
 }
 
-static enum fl_code receive(struct fl_link *link, struct fl_record *line, struct fl_error *err)
-{
-	FL_TRY(fl_link_receive(link, line, TIMEOUT, err));
-	return fl_wire_error(line, err);
-}
-
 /* The bytes stay below 64, so that they are finite floats however they mix. */
 static void *rewrite(void *segment)
 {
@@ -67,7 +61,7 @@ static enum fl_code take_part(struct fl_link *link, struct fl_rings *rings, stru
 					 fl_format("kind=data attempt=1 shared=%zu freed=%ju\n",
 						   size, (uintmax_t)freed),
 					 err));
-		FL_TRY(receive(link, &line, err));
+		FL_TRY(fl_link_receive(link, &line, TIMEOUT, err));
 		FL_TRY(fl_rings_hear(rings, &line, &shared, err));
 	} while (!fl_wire_is(&line, "commit"));
 	say("committed");
@@ -87,7 +81,7 @@ static enum fl_code misbehave(struct fl_link *link, const char *act, struct fl_e
 			LENGTH, strlen(LAYOUT), strlen(LAYOUT)),
 		err));
 	do
-		FL_TRY(receive(link, &line, err));
+		FL_TRY(fl_link_receive(link, &line, TIMEOUT, err));
 	while (!fl_wire_is(&line, "begin"));
 
 	const int fd = fl_link_take_descriptor(link);
@@ -104,7 +98,7 @@ static enum fl_code misbehave(struct fl_link *link, const char *act, struct fl_e
 	if (strchr(act, '='))
 		FL_TRY(send_text(link, fl_format("kind=data attempt=1 %s\n", act), err));
 	while (!fl_text_is(act, "rewrite"))
-		FL_TRY(receive(link, &line, err));
+		FL_TRY(fl_link_receive(link, &line, TIMEOUT, err));
 	if (ftruncate(fd, 0) != 0 && ftruncate(fd, 4 * FL_RING_SIZE) != 0)
 		say("sealed");
 	pthread_create(&thread, NULL, rewrite, rings.segment);

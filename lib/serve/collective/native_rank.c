@@ -196,7 +196,7 @@ static bool result(struct fl_participant *member, struct fl_chunk *chunk)
 	const uint64_t start = caller->given;
 
 	caller->given += chunk->size;
-	if (chunk->size > 0 && start >= caller->own_start && caller->given <= caller->own_end) {
+	if (start >= caller->own_start && caller->given <= caller->own_end) {
 		fl_put(line, "kind", "echo");
 		fl_put_u64(line, "offset", start - caller->own_start);
 		fl_put_u64(line, "length", chunk->size);

@@ -20,7 +20,6 @@ struct fl_transfer {
 	struct fl_job job;
 	bool is_on_worker, is_quick;
 	double stepped_at;
-	enum fl_code code;
 	struct fl_error err;
 };
 
@@ -77,7 +76,7 @@ static void run_step(struct fl_job *job)
 	struct fl_transfer *transfer = FL_OWNER(job, struct fl_transfer, job);
 	const double start = fl_monotonic();
 
-	transfer->code = fl_steps_run(&transfer->steps, &transfer->err);
+	transfer->err.code = fl_steps_run(&transfer->steps, &transfer->err);
 	transfer->is_quick = fl_monotonic() - start < QUICK_STEP;
 }
 
@@ -131,7 +130,7 @@ static void finish_step(struct fl_job *job)
 		fl_transfer_drop(transfer);
 		return;
 	}
-	if (transfer->code != FL_OK) {
+	if (transfer->err.code != FL_OK) {
 		fl_steps_explain(steps, &collective->layout, &transfer->err);
 		fail(transfer);
 		return;

@@ -26,7 +26,6 @@ struct fl_scratch {
 	struct fl_buffer block;
 	uint64_t offset;
 	struct fl_error outcome;
-	enum fl_code code;
 };
 
 static struct fl_scratch *scratch_of(struct fl_job *job)
@@ -39,18 +38,18 @@ static void write_block(struct fl_job *job)
 	struct fl_scratch *scratch = scratch_of(job);
 
 	if (scratch->fd < 0)
-		scratch->code = fl_scratch_file(&scratch->fd, &scratch->outcome);
-	if (scratch->code == FL_OK)
-		scratch->code = fl_write_all(scratch->fd, NAME, scratch->block.data,
-					     scratch->block.size, &scratch->outcome);
+		scratch->outcome.code = fl_scratch_file(&scratch->fd, &scratch->outcome);
+	if (scratch->outcome.code == FL_OK)
+		scratch->outcome.code = fl_write_all(scratch->fd, NAME, scratch->block.data,
+						     scratch->block.size, &scratch->outcome);
 }
 
 static void read_block(struct fl_job *job)
 {
 	struct fl_scratch *scratch = scratch_of(job);
 
-	if (scratch->code == FL_OK)
-		scratch->code =
+	if (scratch->outcome.code == FL_OK)
+		scratch->outcome.code =
 			fl_pread_all(scratch->fd, NAME, scratch->block.data, scratch->block.size,
 				     scratch->offset, &scratch->outcome);
 }
@@ -107,7 +106,7 @@ static void on_done(struct fl_job *job)
 {
 	struct fl_scratch *scratch = scratch_of(job);
 
-	if (scratch->code != FL_OK)
+	if (scratch->outcome.code != FL_OK)
 		scratch->failure = scratch->outcome;
 	if (!scratch->is_freed && job->run == write_block)
 		scratch->on_room(scratch->context);

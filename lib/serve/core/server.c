@@ -1,7 +1,7 @@
 #include "serve/core/server.h"
 
 #include "base/clock.h"
-#include "net/socket.h"
+#include "net/address.h"
 
 #define SHORTEST_PAUSE 2.0
 
