@@ -70,7 +70,8 @@ static enum fl_code check_run(struct audit *audit, struct fl_buffer *summary, st
 	if (options->recomputes)
 		FL_TRY(fl_temporary_folder_open(&audit->scratch, "fl-audit.", err));
 	FL_TRY(fl_chain_check(findings, on_entry, audit, err));
-	/* The progress is not signed, so this shows only a cut that left it as it was. */
+	/* The note of progress is not signed, so this finds a cut only if that note was left
+	 * unchanged. */
 	if (audit->done >= findings->count)
 		return fl_fail(err, FL_EDATA, "%s: run %s: round %u: its entry is missing",
 			       findings->state->log.path, findings->run, findings->count);

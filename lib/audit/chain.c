@@ -21,7 +21,9 @@ struct chain {
 	size_t count, capacity;
 	fl_entry_visitor *visit;
 	void *context;
-	struct fl_error visitors_fault; /* It is kept apart, since no line is to blame. */
+	/* The visitor's own error, kept because fl_log_scan would blame it on a line of the
+	 * state. */
+	struct fl_error visitors_fault;
 };
 
 static double time_of(const struct fl_statement *entry)
@@ -29,7 +31,8 @@ static double time_of(const struct fl_statement *entry)
 	return fl_stored_real(fl_statement_get(entry, "time"));
 }
 
-/* The kit must have been valid at some time from that of the entry `since` to the newest's. */
+/* Verify the statement. Its signer's kit must have been valid at some time between the entry
+ * `since` and the newest entry. */
 static enum fl_code check_signer(struct fl_findings *findings, struct fl_statement *statement,
 				 enum fl_role role, const struct fl_statement *since,
 				 const char **name, struct fl_error *err)
@@ -60,7 +63,8 @@ static enum fl_code expect(const struct fl_statement *statement, const char *key
 							  fl_fail(err, FL_EDATA, "%s", fault);
 }
 
-/* `base` is the model that it must have begun with, or NULL if an erased receipt named that. */
+/* `base` is the model that the site must have begun with, or NULL if only an erased receipt named
+ * it. */
 static enum fl_code check_receipt(struct fl_findings *findings, struct fl_statement *receipt,
 				  const char *base, struct fl_error *err)
 {

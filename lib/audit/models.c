@@ -22,7 +22,8 @@ static const char *extension_of(const struct fl_findings *findings)
 	return fl_statement_get(&findings->plan, "extension");
 }
 
-/* A missing file is a fault, which outranks a round that cannot be redone by its nature. */
+/* Keep the first of the worst gaps: a missing file (FL_EDATA) outranks a round that cannot be
+ * recomputed (FL_NO). */
 static void note_gap(struct fl_findings *findings, const struct fl_error *gap)
 {
 	if (findings->gap.code < gap->code)
@@ -54,7 +55,8 @@ static enum fl_code check_files(struct round_files *files, struct fl_error *err)
 	struct fl_findings *findings = files->findings;
 	const struct fl_statement *entry = &findings->entry;
 
-	/* Any other files of this round may be left from an earlier try at it. */
+	/* Unless the round was kept, only a saved result is checked. Its other files may be left
+	 * from an earlier try at it. */
 	if (!fl_statement_has(entry, "kept", "yes"))
 		return fl_statement_has(entry, "saved", "yes") ?
 			       check_file(files, files->result, fl_statement_get(entry, "result"),

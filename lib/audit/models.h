@@ -1,5 +1,4 @@
-/* Checking the files in a run's folder against its history, and recomputing its rounds from them.
- */
+/* Checking a run's files against its history, and recomputing its rounds from them. */
 #pragma once
 #include "audit/findings.h"
 

@@ -125,7 +125,8 @@ static enum fl_code check_seen(const struct fl_site_copy *copy,
 	return FL_OK;
 }
 
-/* A site may have signed several receipts for a round. */
+/* A site may have signed several receipts for a round. Whether this is the last of them, and none
+ * has counted. */
 static bool is_last_uncounted(const struct fl_site_copy *copy, size_t place)
 {
 	const struct fl_copied_statement *item = &copy->items[place];

@@ -42,7 +42,8 @@ static double wait_limit(const struct fl_exchange *exchange)
 	return exchange->call->timeout + SERVER_MARGIN;
 }
 
-/* Only in an allreduce does a rank know the result's length beforehand. */
+/* Whether to ask for shared memory. Only in an allreduce is the result's length known
+ * beforehand. */
 static bool may_be_large(const struct fl_call *call)
 {
 	return call->kind != FL_ALLREDUCE || call->fetch || call->length >= FL_WORTH_RINGS;
@@ -136,7 +137,7 @@ static enum fl_code send_some(struct fl_exchange *exchange, struct fl_error *err
 	if (!is_in_data_line(exchange))
 		FL_TRY((exchange->rings.segment ? start_ring_line : start_data_line)(exchange,
 										     err));
-	/* The server may have committed and then gone, so its last lines say how the call ends. */
+	/* A failed write does not end the call: the server may have committed before it went. */
 	exchange->cannot_write =
 		fl_link_write(exchange->link, exchange->parts, 2, &sent, err) != FL_OK;
 	if (!exchange->cannot_write)
@@ -263,7 +264,8 @@ static enum fl_code on_echo(struct fl_exchange *exchange, const struct fl_record
 	return FL_OK;
 }
 
-/* Without the descriptor, which a tunnel drops, the socket carries the bytes. */
+/* If no descriptor came, as through a tunnel, nothing is mapped and the socket carries the
+ * bytes. */
 static void on_memory(struct fl_exchange *exchange)
 {
 	fl_rings_map(&exchange->rings, fl_link_take_descriptor(exchange->link));

@@ -30,7 +30,7 @@ struct fl_exchange {
 	bool has_begun, is_committed, cannot_write;
 	uint64_t length, received;
 	struct fl_rings rings;
-	bool is_newly_mapped; /* The server has yet to hear that. */
+	bool is_newly_mapped; /* The server has yet to hear that we have mapped the rings. */
 };
 
 /* The link can take another call only if this succeeds and exchange->parts is fully written. */

@@ -38,8 +38,8 @@ static void close_native(void *self)
 	free(native);
 }
 
-/* Between calls, a link is readable only if the server is closing it. Right after an answer that
- * is too unlikely to be worth a system call, which is a twentieth of a small collective. */
+/* Between calls, a link is readable only if the server is closing it. Within JUST_ANSWERED seconds
+ * of an answer that is too unlikely to check, since the check takes a twentieth of a small call. */
 static bool is_linked(struct native *native)
 {
 	return native->link.fd >= 0 && (fl_monotonic() < native->answered_at + JUST_ANSWERED ||

@@ -196,7 +196,8 @@ enum fl_code fl_authority_init(const char *folder, struct fl_error *err)
 	if (code == FL_OK && !has_part(&ca, ISSUED))
 		code = create_parts(&ca, err);
 	else if (code == FL_OK && (code = read_parts(&ca, err)) == FL_OK)
-		code = fl_sync_parent(ca.paths[ISSUED], err); /* The last init may not have. */
+		/* The last init may not have synced. */
+		code = fl_sync_parent(ca.paths[ISSUED], err);
 	return close_authority(&ca, code);
 }
 
@@ -359,7 +360,7 @@ static enum fl_code save_revocations(struct authority *ca, STACK_OF(X509) *certi
 	return save_part(ca, REVOKED, err);
 }
 
-/* With `retired`, only those that a later one has replaced. */
+/* Revoke the name's certificates: with `retired`, only those that a later one has replaced. */
 static enum fl_code revoke_name(struct authority *ca, const char *name, struct fl_retired *retired,
 				struct fl_error *err)
 {

@@ -9,7 +9,7 @@
 /* The arc 2.25 takes any UUID, without registration. */
 #define OID "2.25.78278473225073724567196413902460155028"
 
-/* Its place among the extensions, or -1. */
+/* The index of the limit among the certificate's extensions, or -1. */
 static int find(const X509 *certificate)
 {
 	ASN1_OBJECT *oid = OBJ_txt2obj(OID, 1);

@@ -70,7 +70,7 @@ X509 *fl_pem_certificate(const struct fl_buffer *text)
 	return finish_reading(bio, PEM_read_bio_X509(bio, NULL, no_password, NULL));
 }
 
-/* Reading must have stopped because no item was left. */
+/* Returns `all`, or NULL if reading stopped at a damaged item and not at the end of the text. */
 static STACK_OF(X509) *finish_certificates(BIO *bio, STACK_OF(X509) *all)
 {
 	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {

@@ -28,9 +28,9 @@ void fl_pem_add_request(struct fl_buffer *text, const X509_REQ *request);
 void fl_pem_add_revocations(struct fl_buffer *text, const X509_CRL *list);
 void fl_pem_add_certificate(struct fl_buffer *text, const X509 *certificate);
 
-/* Bytes as one word of base64, which the caller frees; none if `size` is negative. And back, into
- * `room` bytes: the number decoded, or 0 if `text` is NULL, not base64 or longer than `room`. */
+/* Bytes as one word of base64, which the caller frees. The word is empty if `size` is negative. */
 char *fl_to_base64(const unsigned char *bytes, int size);
+/* Returns how many bytes were decoded: 0 if `text` is NULL, not base64 or longer than `room`. */
 size_t fl_from_base64(const char *text, unsigned char *bytes, size_t room);
 /* A key's public half as such a word, and back. NULL if the text is no such key. */
 char *fl_public_key_text(const EVP_PKEY *key);

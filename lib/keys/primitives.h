@@ -24,7 +24,7 @@ struct fl_digest fl_sha256_end(EVP_MD_CTX *hash);
 enum fl_code fl_sha256_path(const char *path, struct fl_digest *digest,
 			    struct fl_error *err) FL_MUST_USE;
 
-/* In hexadecimal, and back. The first returns `text`; the second accepts NULL, and refuses it. */
+/* In hexadecimal, and back. The first returns `text`. The second is false for NULL too. */
 char *fl_print_digest(char text[FL_DIGEST_TEXT_SIZE], const struct fl_digest *digest);
 bool fl_parse_digest(const char *text, struct fl_digest *digest);
 /* fl_sha256 and fl_sha256_path in hexadecimal. The first returns `text`. */

@@ -9,7 +9,8 @@
 /* What a new certificate is to say. */
 struct fl_grant {
 	struct fl_identity holder;
-	bool lifts_group_limit; /* The signer knows that the name's last kit had one. */
+	/* The kit is to have no limit on groups, even if the name's last kit had one. */
+	bool lifts_group_limit;
 	const char **hosts; /* Names and addresses, for a server. */
 	size_t host_count;
 	double lifetime; /* In seconds. The certificate ends no later than the authority's. */

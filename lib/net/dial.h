@@ -15,9 +15,9 @@ struct fl_endpoint {
 	const char *kit; /* NULL for plain text. A Unix socket ignores it: its mode guards it. */
 	bool insecure; /* Plain text may leave this host. */
 	const char *proxy; /* A URL. NULL: FL_PROXY. Empty: none. A Unix socket ignores it. */
-	/* The host that the server's certificate must hold, if not the one dialled. It needs a kit,
-	 * and brings TLS to a Unix socket too, which is then a tunnel's end. The pointer is kept.
-	 */
+	/* The host that the server's certificate must hold, if not the one dialled. It needs a kit.
+	 * With it a Unix socket is taken for a tunnel's end, and uses TLS too. The pointer is
+	 * kept. */
 	const char *server_name;
 	double connect_timeout;
 	const struct fl_observer *observer;

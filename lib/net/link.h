@@ -24,7 +24,8 @@ struct fl_link {
 	 * seconds while it does. A failure ends the wait. */
 	enum fl_code (*on_wait)(void *owner, int events, struct fl_error *err);
 	void *owner;
-	/* Its own descriptors plus one, or 0: one for the next write, and the last that came. */
+	/* The descriptor to send with the next write, and the last one that came. The link owns
+	 * both. Each is stored plus one, so that 0 means none. */
 	int outgoing, incoming;
 	bool takes_descriptors; /* Otherwise the kernel closes any that come. */
 };

@@ -10,7 +10,7 @@
 /* Append a field, unless its value or size is 0. For bytes, only the tag and length are put. */
 void fl_protobuf_put_number(struct fl_buffer *message, unsigned field, uint64_t value);
 void fl_protobuf_put_bytes_head(struct fl_buffer *message, unsigned field, uint64_t size);
-/* These append a 0 too. */
+/* Unlike those above, these append the field even if its value is 0. */
 void fl_protobuf_put_float(struct fl_buffer *message, unsigned field, float value);
 void fl_protobuf_put_double(struct fl_buffer *message, unsigned field, double value);
 

@@ -67,8 +67,8 @@ char *fl_rings_put(struct fl_rings *rings, size_t *size)
 	return advance(rings->outgoing, &rings->put, fl_rings_room(rings), size);
 }
 
-/* The copy goes a cache line at a time. For long ones glibc uses `rep movsb`, which AMD's CPUs run
- * five times slower when `to` lies just past a page's start, as a large malloc does. */
+/* Copy a cache line at a time. For long copies glibc uses `rep movsb`, which AMD's CPUs run five
+ * times slower when `to` lies just past a page's start, as a large malloc does. */
 size_t fl_rings_take(struct fl_rings *rings, char *to, size_t size)
 {
 	const char *from =

@@ -1,22 +1,24 @@
-/* Shared memory in the place of a local link's payloads: a ring of bytes for each direction.
+/* Shared memory that carries a local link's payloads: a ring of bytes for each direction.
  *
- * Only bytes lie in it. Each end keeps its own counts, and learns the other's from checked lines on
- * the link. The segment's size is sealed. So one end cannot use it to crash the other. */
+ * The segment holds only payload bytes, and its size is sealed. Each end keeps its own counts, and
+ * learns the other's from checked lines on the link. So neither end can crash the other. */
 #pragma once
 #include <stdint.h>
 
 #include "record/record.h"
 
 #define FL_RING_SIZE ((size_t)512 << 10) /* Larger rings fall out of the cache. */
-/* Fewer bytes cross a socket before a segment is made. */
+/* A smaller result crosses a socket in less time than it takes to make a segment. */
 #define FL_WORTH_RINGS ((uint64_t)2 << 20)
 
 /* One end's view. Zeroed, it has no segment. */
 struct fl_rings {
 	char *segment, *outgoing, *incoming;
-	/* Bytes so far. Of the outgoing ones, the other end has freed some. Of the incoming ones,
-	 * it has announced some, we have taken some, and we have told it of some of those. */
-	uint64_t put, freed, announced, taken, told;
+	/* Outgoing bytes so far: those that we have put in, and that the other end has freed. */
+	uint64_t put, freed;
+	/* Incoming bytes so far: those that the other end has announced, that we have taken out,
+	 * and that we have reported as freed. */
+	uint64_t announced, taken, told;
 };
 
 /* For the server: make a segment, and return its descriptor, or -1. */
@@ -35,7 +37,7 @@ char *fl_rings_put(struct fl_rings *rings, size_t *size);
 /* Copy out up to `size` of the announced bytes, and return how many. */
 size_t fl_rings_take(struct fl_rings *rings, char *to, size_t size);
 
-/* Take in a data line's shared= and freed=. *shared is the first. */
+/* Take in a data line's shared= and freed=. *shared gets the value of shared=. */
 enum fl_code fl_rings_hear(struct fl_rings *rings, const struct fl_record *line, uint64_t *shared,
 			   struct fl_error *err) FL_MUST_USE;
 /* Whether enough was taken to be worth a line; and append that as freed=. */

@@ -37,7 +37,8 @@ static double moved_at(const struct fl_collective *collective)
 	return latest;
 }
 
-/* One rank's length stands for all: a broadcast's root's, or an allgather's first fixed one. */
+/* Check the ranks' lengths against the root's in a broadcast, and in an allgather against that of
+ * the first rank that demands one. */
 static enum fl_code compare_lengths(const struct fl_collective *collective, struct fl_error *err)
 {
 	const struct fl_call *terms = &collective->terms;

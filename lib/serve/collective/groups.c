@@ -102,7 +102,8 @@ static void sweep(int fd, short what, void *context)
 	}
 }
 
-/* A mismatch does not count, since it needs no stored results. */
+/* Whether any rank is in a collective. A mismatch does not count, since it needs no stored
+ * results. */
 static bool is_in_use(const struct fl_group *group)
 {
 	const struct fl_collective *collective;
@@ -162,7 +163,7 @@ static struct fl_collective *find_collective(const struct fl_group *group,
 
 static void route(struct fl_group *group, struct fl_participant *member);
 
-/* The calls that it held back are routed again. */
+/* Free the mismatch, and route again the calls that it held back. */
 static void end_mismatch(struct fl_collective *mismatch)
 {
 	struct fl_group *group = mismatch->group;
@@ -180,7 +181,7 @@ static void end_mismatch(struct fl_collective *mismatch)
 	free(slots);
 }
 
-/* Returns whether one of them took the call. */
+/* Returns whether one of the group's mismatches took the call. */
 static bool offer_to_mismatches(struct fl_group *group, struct fl_participant *member)
 {
 	struct fl_collective *collective = TAILQ_FIRST(&group->collectives);

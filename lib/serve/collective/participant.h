@@ -13,7 +13,8 @@ struct fl_participant;
 /* These may run before fl_groups_join returns, and must not call it or the functions below. Only
  * `want` may call fl_participant_filled. */
 struct fl_front_end {
-	/* With `send`, `want` will ask for the payload from its start. Not if it is whole. */
+	/* With `send`, `want` will ask for the payload from its start. `send` is false if
+	 * member->payload holds all of it. */
 	void (*begin)(struct fl_participant *member, const struct fl_head *head, bool send);
 	/* Put the payload's next `size` bytes there, then call fl_participant_filled. */
 	void (*want)(struct fl_participant *member, void *bytes, size_t size);

@@ -16,7 +16,7 @@
 #include "serve/core/spool.h"
 
 #define FIRST_LINE_SIZE 128 /* Padded with spaces, as it is written last. */
-#define NOTE_SIZE 128 /* The most for a line about an input or the commit, without a name. */
+#define NOTE_SIZE 128 /* The longest kind=input or kind=commit line, without a kit's name. */
 #define NOTES_MAX (FL_LAYOUT_TEXT_MAX + ((size_t)64 << 20))
 
 static const struct fl_stored_format result_format = { "flpipe-result", 1 };

@@ -8,7 +8,8 @@
 #include "serve/core/services.h"
 
 #define HELD_MAX ((size_t)256 << 20) /* Bytes of unfinished input, over all connections. */
-#define HELD_FREELY ((size_t)32 << 10) /* Each may hold this much, even past HELD_MAX. */
+/* A connection may hold this much even when the server is past HELD_MAX. */
+#define HELD_FREELY ((size_t)32 << 10)
 
 static enum fl_code accept_link(struct fl_connection *connection, struct fl_error *err)
 {

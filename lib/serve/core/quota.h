@@ -1,12 +1,12 @@
-/* What --quota allows for collectives: the bytes on the server's disk that each caller answers for.
+/* The accounting for --quota in collectives: how many bytes each caller has on the server's disk.
  *
  * A caller is a kit's name, and all who have no kit are one caller. A file is charged in full to
- * each caller that had a part in it. Groups cost nothing to make, so a limit on each would bound
- * nothing. */
+ * each caller that had a part in it. The limit is not for each group, since anybody can make more
+ * groups. */
 #pragma once
 #include "serve/core/server.h"
 
-/* One file's size, and who answers for it. */
+/* One file's size, and the callers who are charged for it. */
 struct fl_disk_charge;
 
 /* NULL if the server has no such quota. The calls below accept that, and then do nothing. */

@@ -9,7 +9,7 @@ struct fl_spool {
 	char *path;
 	bool is_temporary; /* The folder is removed when the server stops. */
 	bool sync; /* Whether writes must wait for the disk. */
-	struct fl_folder_lock lock; /* That of a lasting one. */
+	struct fl_folder_lock lock; /* Not taken for a temporary spool. */
 	struct fl_temporary_folder temporary;
 };
 

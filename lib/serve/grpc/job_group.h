@@ -4,7 +4,7 @@
 
 struct rank {
 	struct fl_grpc_stream *active;
-	/* Of its last call, unless that was to close afterwards. */
+	/* The channel of its last call, or NULL if that was to close after the call. */
 	struct fl_grpc_channel *channel;
 	bool has_left; /* That channel has closed. */
 	bool missed_end; /* It has not been told that the last job ended. */

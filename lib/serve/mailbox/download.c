@@ -132,7 +132,7 @@ static void send_path(struct fl_download *download, const struct fl_survey *surv
 {
 	const struct fl_mailboxes *mailboxes = download->peer->mailboxes;
 	struct fl_buffer *line = fl_mail_peer_line(download->peer, "data"), bytes = { 0 };
-	char *path = fl_format("%s/mail/" FL_PAYLOADS_FOLDER "/%" PRIu64, mailboxes->whole_path,
+	char *path = fl_format("%s/mail/" FL_PAYLOADS_FOLDER "/%" PRIu64, mailboxes->spool_path,
 			       download->serial);
 
 	if (survey)
@@ -169,7 +169,7 @@ static void start(struct fl_mail_peer *peer, const struct fl_spooled_item *entry
 	};
 	fl_transfer_log_prepare(&peer->download->log_fields, peer, "fetched", entry->item);
 	if (may_link && !entry->payload_at && offset < entry->item->length &&
-	    peer->mailboxes->whole_path)
+	    peer->mailboxes->spool_path)
 		send_path(peer->download, entry->survey);
 	read_next(peer->download);
 }
@@ -178,7 +178,7 @@ static enum fl_code check_right(const struct fl_mail_peer *peer, const struct fl
 				struct fl_error *err)
 {
 	const char *site = fl_mail_peer_site_id(peer),
-		   *run = peer->run ? peer->run->name : peer->reads;
+		   *run = peer->run ? peer->run->name : peer->reader_of;
 
 	if (!item->is_model && !item->is_shared && !fl_mail_same_party(item->to, site))
 		return fl_fail(err, FL_EDENIED, "%s cannot read the mailbox of %s",

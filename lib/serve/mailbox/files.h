@@ -7,8 +7,8 @@
 char *fl_mail_path(const struct fl_mailboxes *mailboxes, const char *folder, const char *name);
 /* The format that the first line of each of the service's files states. */
 extern const struct fl_stored_format fl_mail_format;
-/* Its version 2, for what an older server would misread: shared letters, and items whose payload
- * lies apart. */
+/* Version 2 of that format, for the files that an older server would misread: shared letters, and
+ * items whose payload lies apart. */
 extern const struct fl_stored_format fl_newer_mail_format;
 
 /* A file as the server finds it at its start. */

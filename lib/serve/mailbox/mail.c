@@ -38,7 +38,7 @@ static enum fl_code on_request(struct fl_mail_peer *peer, const struct fl_record
 		return fl_fail(err, FL_EDATA, "a request came before the answer to the last");
 	if (fl_text_is(kind, "get"))
 		return fl_download_begin(peer, line, err);
-	if (peer->reads)
+	if (peer->reader_of)
 		return fl_fail(err, FL_EDENIED, "a connection with reader=yes may only get");
 	if (fl_text_is(kind, "put"))
 		return fl_upload_begin(peer, line, err);
@@ -106,7 +106,7 @@ static void on_closed(void *self)
 		peer->run->used_at = fl_wall_clock();
 	}
 	fl_event_free(peer->beat_timer);
-	free(peer->reads);
+	free(peer->reader_of);
 	free(peer);
 }
 
@@ -190,7 +190,7 @@ static enum fl_code admit_coordinator(struct fl_mail_peer *peer, const char *nam
 	FL_TRY(fl_connection_check_admin(peer->connection, "a run", err));
 	peer->takes_links = fl_field_yes(line, "links");
 	if (fl_field_yes(line, "reader")) {
-		peer->reads = fl_strdup(name);
+		peer->reader_of = fl_strdup(name);
 		return FL_OK;
 	}
 	FL_TRY(displace(run ? run->coordinator : NULL, peer, "run", name, err));
@@ -304,7 +304,7 @@ static void close_service(void *mailboxes)
 {
 	fl_runs_free(mailboxes);
 	fl_sites_free(mailboxes);
-	free(((struct fl_mailboxes *)mailboxes)->whole_path);
+	free(((struct fl_mailboxes *)mailboxes)->spool_path);
 	free(mailboxes);
 }
 
@@ -313,7 +313,7 @@ static enum fl_code open_service(struct fl_server *server, void **self, struct f
 	struct fl_mailboxes *mailboxes = *self = fl_alloc(1, sizeof(*mailboxes));
 
 	*mailboxes = (struct fl_mailboxes){ .server = server, .opened_at = fl_monotonic() };
-	mailboxes->whole_path = realpath(server->spool.path, NULL);
+	mailboxes->spool_path = realpath(server->spool.path, NULL);
 	STAILQ_INIT(&mailboxes->runs);
 	STAILQ_INIT(&mailboxes->sites);
 	fl_disk_queue_init(&mailboxes->disk, server);

@@ -2,7 +2,10 @@
  *
  * Memory holds everything but the payloads. The spool has mail/runs/NAME, mail/sites/ID,
  * mail/items/SERIAL, mail/payloads/SERIAL and, for uploads under way, mail/parts/TOKEN/. Unreadable
- * files go to mail/damaged. */
+ * files go to mail/damaged.
+ *
+ * An item's file is a line and then the payload. A large model's payload may instead "lie apart",
+ * alone in mail/payloads, so that a coordinator on this host can hard-link it. */
 #pragma once
 #include "model/survey.h"
 #include "net/mail_item.h"
@@ -16,8 +19,9 @@ struct fl_upload;
 /* A file of mail/items. */
 struct fl_spooled_item {
 	struct fl_mail_item *item;
-	uint64_t payload_at; /* 0 if the payload is a file of its own, for a coordinator to link. */
-	struct fl_survey *survey; /* Of such a payload, if it came since the start. Else NULL. */
+	uint64_t payload_at; /* Where the payload starts in the file, or 0 if it lies apart. */
+	/* Of a payload that lies apart, if this process received it; else NULL. */
+	struct fl_survey *survey;
 	STAILQ_ENTRY(fl_spooled_item) all;
 };
 
@@ -25,10 +29,10 @@ struct fl_mail_run {
 	char *name;
 	uint64_t token;
 	bool has_ended;
-	/* Even after its end, since its coordinator has no copy to resume from. */
+	/* Its models outlast its end, since its coordinator has no copy to resume from. */
 	bool keeps_models;
 	double used_at; /* Unix time. */
-	/* The name and the end of the kit that its coordinator last came with; else "" and 0. */
+	/* The name and expiry of the kit that its coordinator last came with; else "" and 0. */
 	char admin[FL_ID_MAX + 1];
 	uint64_t expires;
 	STAILQ_HEAD(, fl_spooled_item) items; /* The oldest first. */
@@ -42,11 +46,13 @@ struct fl_mail_site {
 	char *keys, *card; /* Its KEY=VALUE fields as one line, and its certificate; or empty. */
 	double silence; /* Its own limit on silence, or 0 for the server's. */
 	uint64_t orders_version; /* The newest that it reads, or 0 if it did not say. */
-	uint64_t expires; /* The end of the kit that it last came with, in Unix time; else 0. */
+	uint64_t expires; /* When its last kit expires, in Unix time; else 0. */
 	bool is_online;
 	double heard_at; /* On fl_server_clock. Used only while it has no peer. */
 	double changed_at; /* When its file was written, in Unix time. */
-	uint64_t disk_failures; /* disk.failures at that write. Any more put the file in doubt. */
+	/* disk.failures when its file was written. If that has risen since, the write may have
+	 * failed. */
+	uint64_t disk_failures;
 	char *part; /* The part file of the upload that it last broke off, or NULL. */
 	struct event *watchdog;
 	struct fl_mail_peer *peer;
@@ -64,7 +70,7 @@ struct fl_mailboxes {
 	struct fl_disk_queue disk;
 	uint64_t last_serial;
 	double opened_at;
-	char *whole_path; /* The spool's absolute path. */
+	char *spool_path; /* Absolute, for coordinators that link its files. */
 	/* NULL without --state. Once the loop runs, only disk jobs use it. */
 	struct fl_state *state;
 	struct event *note_words;
@@ -76,7 +82,9 @@ struct fl_mail_peer {
 	struct fl_connection *connection;
 	struct fl_mail_site *site;
 	struct fl_mail_run *run;
-	char *reads; /* For a further connection of a coordinator, which only fetches: its run. */
+	/* The run's name if this is a coordinator's extra connection, which only fetches; else
+	 * NULL. */
+	char *reader_of;
 	struct fl_upload *upload;
 	struct fl_download *download;
 	bool is_open, is_paused, takes_links;

@@ -67,7 +67,6 @@ struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct 
 	return entry;
 }
 
-/* A NULL `site` stands for any. */
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model)
 {
 	const struct fl_spooled_item *entry;
@@ -284,7 +283,8 @@ struct fl_mail_run *fl_run_open(struct fl_mail_peer *coordinator, const char *na
 	snprintf(run->admin, sizeof(run->admin), "%s", admin ? admin->name : "");
 	run->expires = admin ? (uint64_t)admin->expires : 0;
 	save(coordinator, run);
-	/* The chain keeps the old items on disk unless the run's new file was written. */
+	/* The removals are chained, so the old items stay on disk unless the run's new file was
+	 * written. */
 	if (token != old_token) {
 		mailboxes->disk.is_chaining = true;
 		drop_all(mailboxes, run);

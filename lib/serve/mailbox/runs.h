@@ -39,6 +39,7 @@ void fl_runs_drop_mail_to(struct fl_mailboxes *mailboxes, const char *site);
 
 /* The item that this one would replace, or NULL. */
 struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);
+/* Whether a letter to the site encloses the model. A NULL `site` stands for any site. */
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model);
 /* Take over an item whose file is in place, with any survey, and tell its recipient. */
 void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,

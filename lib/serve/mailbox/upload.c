@@ -22,7 +22,7 @@
 #include "serve/mailbox/transfer_log.h"
 
 #define ITEMS_MAX 4096 /* From one site, in one run. */
-#define SHARED_LETTERS_MAX 100000 /* In one run. They do not count among those. */
+#define SHARED_LETTERS_MAX 100000 /* In one run. ITEMS_MAX does not count them. */
 #define SMALL_LETTER ((uint64_t)64 << 10) /* Exempt from the quota, so errors get through. */
 #define PART_LOCK_TIMEOUT 10.0
 
@@ -35,7 +35,8 @@ struct fl_upload {
 	bool is_working;
 	struct fl_mail_item *item;
 	struct fl_buffer head; /* The file's first line. */
-	size_t payload_at; /* After that line, or 0 if the line goes into another file. */
+	/* Where the payload starts in the part: after `head`, or at 0 if it lies apart. */
+	size_t payload_at;
 	struct fl_buffer log_fields;
 	char *part;
 	int fd;
@@ -130,7 +131,8 @@ static enum fl_code move_into_place(struct fl_upload *upload, const char *path,
 	return errno == ENOENT ? FL_NO : fl_failure(err);
 }
 
-/* A payload that lies apart goes first. Without its item, the next start removes it. */
+/* Commit the payload's own file before the item's. If the server is killed in between, its next
+ * start removes the payload. */
 static enum fl_code commit_apart(struct fl_upload *upload, const char *path, struct fl_error *err)
 {
 	const bool sync = upload->mailboxes->server->spool.sync;
@@ -184,7 +186,7 @@ static void run(struct fl_job *job)
 		unlink(upload->part);
 }
 
-/* The run may have ended during the upload. */
+/* Hand the stored item to its run, or remove it if the run has ended during the upload. */
 static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 {
 	struct fl_mailboxes *mailboxes = upload->mailboxes;
@@ -251,7 +253,8 @@ static void done(struct fl_job *job)
 	destroy(upload);
 }
 
-/* A shared letter comes in one block, so its name is taken from when all of it is here. */
+/* Reserve a shared letter's name until the letter is written. False if a stored letter or another
+ * upload has it. The whole letter has come by now, so a slow sender cannot hold the name. */
 static bool take_shared_name(struct fl_upload *upload)
 {
 	const struct fl_mail_run *run = fl_run_of(upload->mailboxes, upload->item);
