@@ -5,6 +5,7 @@ load ../common/live
 CALL=(fl-allreduce --live --no-sync '{rank}.safetensors' -o 'out{rank}.safetensors')
 
 has_no_segments() { ! grep -q flpipe-rings "/proc/$FL_SERVER_PID/maps"; }
+is_stopped() { grep -q '^State:.T' "/proc/$1/status"; }
 
 # read_by COMMAND...: run it as a group of one, and print how many bytes came through its socket.
 read_by() {
@@ -64,6 +65,27 @@ begin_call() {
 	fl-allreduce --no-sync ./?.safetensors -o files.safetensors
 	all_are files.safetensors out?.safetensors
 	eventually has_no_segments
+}
+
+@test "a rank that is paused until the server has committed and gone still gets its result" {
+	head -c 2M /dev/urandom >large
+	head -c 256K /dev/urandom >small
+	serve
+	start 0 fl-allgather --no-sync --rank 0 --size 2 large -o out
+	dial
+	echo "kind=allgather wire=1 rank=1 size=2 mute=yes length=262144" >&5
+	until_status "done=2097152"
+	grep -q flpipe-rings "/proc/${pids[0]}/maps"
+	kill -STOP "${pids[0]}"
+	eventually is_stopped "${pids[0]}"
+	# Rank 1's share is enough that rank 0 will try to write freed= before it reads the commit.
+	{ echo "kind=data attempt=1 bytes=262144" && cat small; } >&5
+	hears "kind=begin *"
+	hears "kind=commit *"
+	stop_server
+	kill -CONT "${pids[0]}"
+	ends 0 0
+	cat large small | cmp - out
 }
 
 @test "a rank cannot resize its segment, and if it rewrites it, the others still get one whole result" {
