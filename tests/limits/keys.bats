@@ -34,6 +34,16 @@ setup() {
 	refuses 64 "--rank: *65535" capped fl-keys issue ca a --rank 65536 -o a.kit
 }
 
+@test "a kit has globs of 255 bytes, 512 in all, which with the longest name still fit in a card" {
+	long=$(printf %0255d 0)
+	refuses 64 "--group: " capped fl-keys issue ca b --group "x$long" -o b.kit
+	most=(--group "$long" --group "${long%0}" --group)
+	refuses 64 "at most 512 bytes" capped fl-keys issue ca b "${most[@]}" xy -o b.kit
+	fl-keys issue ca "$long" --role admin --rank 65535 "${most[@]}" x -o b.kit
+	(($(tar -xOf b.kit cert.pem | grep -v -- ----- | tr -d '\n' | wc -c) <= 2048))
+	refuses 77 "give --group again" fl-keys issue ca "$long" -o b.kit
+}
+
 @test "no kit outlasts its CA" {
 	ends_of() { openssl x509 -noout -enddate; }
 	fl-keys issue ca a --valid 7304d -o a.kit

@@ -60,3 +60,19 @@ letters() { printf "%0$1d" 0; }
 	refuses 64 'the address is too long' capped fl-allgather --server "./$(letters 4094)" /dev/null
 	refuses 64 'is not an address' capped fl-allgather --server "$(letters 256):1" /dev/null
 }
+
+@test "a proxy's URL has up to 8 KiB, and the header of its answer 32 KiB" {
+	spawn relay 127.0.0.1:0 ./nobody.sock >relayed
+	eventually test -s relayed
+	local proxy url
+	proxy=$(head -n 1 relayed)
+	url=$(letters $((8191 - ${#proxy})))@$proxy
+	ask() { capped fl-status --server "$proxy" --insecure --connect-timeout 0 --format records --proxy "$1"; }
+	answer() { printf 'HTTP/1.1 200 %s\n\nkind=status bytes=9\nkind=run\n' "$(letters $(($1 - 15)))" >answer; }
+	refuses 69 "proxy $proxy: " ask "$url"
+	refuses 64 "longer than 8192 bytes" ask "x$url"
+	answer 32768
+	same "$(ask "$proxy")" kind=run
+	answer 32769
+	refuses 69 "longer than 32768 bytes" ask "$proxy"
+}

@@ -52,3 +52,10 @@ load ../common/server
 	matches "$(exits 65 talk "site=b token=0000000000000001 card=$(printf %02049d 0)")" \
 		"*longer than 2048 bytes"
 }
+
+@test "a shared letter has up to 256 KiB" {
+	serve_capped
+	share() { coordinator "$(put "letter=$1 shared=yes" "$(printf "%0$1d" 0)")"; }
+	matches "$(share 262144)" "*kind=reply status=stored"
+	matches "$(exits 65 share 262145)" "*in up to 256 KiB"
+}

@@ -82,13 +82,7 @@ call() { fl-allreduce --live --rank 0 in.txt --kit "$@"; }
 	run -1 grep groups= <(fl-keys list a.kit)
 }
 
-@test "globs are checked, and the most of them with the longest name still fit in a card" {
+@test "globs are checked" {
 	for bad in '' a,b $'a\n'; do refuses 64 "--group: " fl-keys issue ca b --group "$bad" -o b.kit; done
 	refuses 64 "cannot go with --role server" fl-keys issue ca b --role server --group g -o b.kit
-	long=$(printf %0255d 0)
-	most=(--group "$long" --group "${long%0}" --group)
-	refuses 64 "at most 512 bytes" fl-keys issue ca b "${most[@]}" xy -o b.kit
-	fl-keys issue ca "$long" --role admin --rank 65535 "${most[@]}" x -o b.kit
-	(($(tar -xOf b.kit cert.pem | grep -v -- ----- | tr -d '\n' | wc -c) <= 2048))
-	refuses 77 "give --group again" fl-keys issue ca "$long" -o b.kit
 }

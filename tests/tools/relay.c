@@ -57,7 +57,7 @@ static void serve(int caller, const struct fl_address *address)
 	int server;
 
 	fcntl(caller, F_SETFL, 0);
-	if (fl_read_file("answer", PIECE, &answer, &error) == FL_OK && unlink("answer") == 0) {
+	if (fl_read_file("answer", 1 << 20, &answer, &error) == FL_OK && unlink("answer") == 0) {
 		if (read(caller, request, sizeof(request)) > 0)
 			need(fl_write_all(caller, "the caller", answer.data, answer.size, &error));
 	} else if (fl_connect(&server, address, false, fl_monotonic() + 10, &error) == FL_OK) {
