@@ -118,12 +118,29 @@ bool fl_mail_same_party(const char *a, const char *b)
 	return a == b || fl_text_is(a, b);
 }
 
+static int compare_parties(const char *a, const char *b)
+{
+	return strcmp(a ? a : "", b ? b : "");
+}
+
+int fl_mail_items_compare(const struct fl_mail_item *a, const struct fl_mail_item *b)
+{
+	int order = strcmp(a->name, b->name);
+
+	if (!order)
+		order = (a->is_model - b->is_model) * 2 + (a->is_shared - b->is_shared);
+	if (!order && !a->is_shared)
+		order = compare_parties(a->from, b->from);
+	if (!order)
+		order = compare_parties(a->to, b->to);
+	if (!order)
+		order = strcmp(a->run, b->run);
+	return order ? order : (a->token > b->token) - (a->token < b->token);
+}
+
 bool fl_mail_items_match(const struct fl_mail_item *a, const struct fl_mail_item *b)
 {
-	return a->token == b->token && a->is_model == b->is_model && fl_text_is(a->name, b->name) &&
-	       a->is_shared == b->is_shared &&
-	       (a->is_shared || fl_mail_same_party(a->from, b->from)) &&
-	       fl_mail_same_party(a->to, b->to) && fl_text_is(a->run, b->run);
+	return fl_mail_items_compare(a, b) == 0;
 }
 
 bool fl_mail_list_has(const char *list, const char *name)

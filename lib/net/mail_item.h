@@ -39,6 +39,8 @@ struct fl_mail_item *fl_mail_item_copy(const struct fl_mail_item *item);
 /* Whether both have the same address, so that storing one would replace the other. A shared
  * letter's sender is no part of that. */
 bool fl_mail_items_match(const struct fl_mail_item *a, const struct fl_mail_item *b);
+/* An order of addresses, as strcmp's is of strings. It is 0 for those that match. */
+int fl_mail_items_compare(const struct fl_mail_item *a, const struct fl_mail_item *b);
 
 /* Read a field whose value must be a valid id. *value is NULL if the field is absent. */
 enum fl_code fl_mail_name(const struct fl_record *line, const char *key, const char **value,

@@ -15,6 +15,19 @@ load ../common/server
 		"4096 kind=reply status=stored 1 kind=reply status=busy"
 }
 
+@test "a run has up to 100,000 shared letters, and a server that holds them starts quickly" {
+	mkdir -p spool/mail/{runs,items}
+	echo "format=flpipe-mail version=1 $R ended=no" >spool/mail/runs/r
+	seq 99999 | awk -v run="$R" '{ file = "spool/mail/items/" $1
+		printf "format=flpipe-mail version=2 %s letter=%d shared=yes length=1 serial=%d\nx", run, $1, $1 >file
+		close(file) }'
+	capped fl-serve -q --no-sync --spool spool -- true
+	serve_capped
+	coordinator "$(put "letter=orders to=a encloses=*" x)"
+	matches "$(caller a "$(put "letter=a shared=yes" x)" "$(put "letter=b shared=yes" x)")" \
+		"*status=stored*status=busy"
+}
+
 @test "a server knows up to 10,000 sites, and one that is forgotten makes room" {
 	mkdir -p spool/mail/sites
 	seq 9999 | awk '{ file = "spool/mail/sites/" $1

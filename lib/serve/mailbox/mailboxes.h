@@ -36,6 +36,7 @@ struct fl_mail_run {
 	char admin[FL_ID_MAX + 1];
 	uint64_t expires;
 	STAILQ_HEAD(, fl_spooled_item) items; /* The oldest first. */
+	void *by_address; /* The same items, in a tree of tsearch. */
 	struct fl_mail_peer *coordinator; /* If it is connected. */
 	STAILQ_ENTRY(fl_mail_run) all;
 };

@@ -1,5 +1,6 @@
 #include "serve/mailbox/runs.h"
 
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -57,14 +58,19 @@ struct fl_mail_run *fl_run_of(const struct fl_mailboxes *mailboxes, const struct
 	return run && run->token == item->token ? run : NULL;
 }
 
+static int by_address(const void *a, const void *b)
+{
+	return fl_mail_items_compare(((const struct fl_spooled_item *)a)->item,
+				     ((const struct fl_spooled_item *)b)->item);
+}
+
 struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item)
 {
-	struct fl_spooled_item *entry;
+	struct fl_spooled_item *const *found =
+		tfind(&(struct fl_spooled_item){ (struct fl_mail_item *)item }, &run->by_address,
+		      by_address);
 
-	STAILQ_FOREACH(entry, &run->items, all)
-		if (fl_mail_items_match(entry->item, item))
-			break;
-	return entry;
+	return found ? *found : NULL;
 }
 
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model)
@@ -80,6 +86,7 @@ bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char
 
 static void unlist(struct fl_mail_run *run, struct fl_spooled_item *entry)
 {
+	tdelete(entry, &run->by_address, by_address);
 	STAILQ_REMOVE(&run->items, entry, fl_spooled_item, all);
 	fl_survey_free(entry->survey);
 	free(entry->item);
@@ -119,22 +126,38 @@ static void announce_to_members(const struct fl_mailboxes *mailboxes, const stru
 	}
 }
 
-/* Of two matching items, the one with the higher serial stays, whichever reached the disk first. */
-void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
-		uint64_t payload_at, struct fl_survey *survey)
+void fl_run_announce_item(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run,
+			  const struct fl_mail_item *item)
 {
-	struct fl_spooled_item *other = fl_run_find(run, item),
-			       *entry = fl_alloc(1, sizeof(*entry));
 	const struct fl_mail_site *site = item->to ? fl_site_named(mailboxes, item->to) : NULL;
 
-	*entry = (struct fl_spooled_item){ item, payload_at, survey };
-	STAILQ_INSERT_TAIL(&run->items, entry, all);
 	if (site || !item->to)
 		announce_letter(site ? site->peer : run->coordinator, item);
 	if (item->is_shared)
 		announce_to_members(mailboxes, run, item);
+}
+
+/* Of two matching items, the one with the higher serial stays, whichever reached the disk first. */
+void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
+		uint64_t payload_at, struct fl_survey *survey)
+{
+	struct fl_spooled_item *other = fl_run_find(run, item);
+
+	if (other && other->item->serial >= item->serial) {
+		fl_item_remove(mailboxes, item->serial, !payload_at);
+		fl_survey_free(survey);
+		free(item);
+		return;
+	}
 	if (other)
-		drop(mailboxes, run, other->item->serial < item->serial ? other : entry);
+		drop(mailboxes, run, other);
+
+	struct fl_spooled_item *entry = fl_alloc(1, sizeof(*entry));
+
+	*entry = (struct fl_spooled_item){ item, payload_at, survey };
+	STAILQ_INSERT_TAIL(&run->items, entry, all);
+	if (!tsearch(entry, &run->by_address, by_address))
+		fl_out_of_memory();
 }
 
 static void drop_letters(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, bool lasting_too)

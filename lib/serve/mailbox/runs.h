@@ -41,7 +41,10 @@ void fl_runs_drop_mail_to(struct fl_mailboxes *mailboxes, const char *site);
 struct fl_spooled_item *fl_run_find(const struct fl_mail_run *run, const struct fl_mail_item *item);
 /* Whether a letter to the site encloses the model. A NULL `site` stands for any site. */
 bool fl_run_encloses(const struct fl_mail_run *run, const char *site, const char *model);
-/* Take over an item whose file is in place, with any survey, and tell its recipient. */
+/* Tell a letter's recipient that it has come, and for a shared letter the run's members too. */
+void fl_run_announce_item(const struct fl_mailboxes *mailboxes, const struct fl_mail_run *run,
+			  const struct fl_mail_item *item);
+/* Take over an item whose file is in place, with any survey. */
 void fl_run_add(struct fl_mailboxes *mailboxes, struct fl_mail_run *run, struct fl_mail_item *item,
 		uint64_t payload_at, struct fl_survey *survey);
 /* Queue the removal of an item's files. */

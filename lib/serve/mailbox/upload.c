@@ -198,6 +198,7 @@ static enum fl_mail_reply add_to_run(struct fl_upload *upload)
 	}
 	run->used_at = fl_wall_clock();
 	fl_transfer_log_write(mailboxes->server, &upload->log_fields, upload->size);
+	fl_run_announce_item(mailboxes, run, upload->item);
 	fl_run_add(mailboxes, run, upload->item, upload->payload_at, upload->survey);
 	upload->survey = NULL;
 	upload->item = NULL;
