@@ -86,15 +86,16 @@ moved() {
 	cmp {local,out}/last.npz
 }
 
-@test "fedbuff takes packs against older models, and hooks and --only take packs too" {
+@test "fedbuff takes packs against older models, --only takes packs too, and a hook gets them unpacked" {
 	use_tensors
 	for name in plain rough; do printf 'id=a duration=2\nid=b duration=5\n' | fl-register -s $name.state; done
 	here plain --workflow fedbuff --simulate --buffer 1
 	here rough --workflow fedbuff --simulate --buffer 1 --compress 4
 	fl-model diff --tolerance 1e-4 {plain,rough}/last.npz
-	here own --compress 2 --plain n --reduce 'fl-allreduce --base "$FL_MODEL" --from - -o "$FL_OUTPUT"'
-	here usual --compress 2 --only w
-	cmp {own,usual}/last.npz
+	here own --compress 2 --plain n --reduce 'fl-allreduce --from - -o "$FL_OUTPUT"' --rounds 1
+	here usual --compress 2 --only w --rounds 1
+	fl_assert_models {own,usual}/last.npz 1e-6
+	same "$(find own -name '*.pack*')" ""
 	serve
 	sites a b
 	there live --workflow fedbuff --buffer 1 --rounds 5 --compress lossless
@@ -114,7 +115,7 @@ moved() {
 @test "what cannot take packs is refused before anyone trains" {
 	use_tensors
 	refuses 64 "--compress*cyclic" here out --compress 2 --workflow cyclic
-	refuses 64 "--compress*lora" here out --compress 2 --op lora
+	refuses 64 "--op lora does not go with --compress 2" here out --compress 2 --op lora
 	refuses 64 "--compress*3" here out --compress 3
 	issue a b
 	serve

@@ -87,6 +87,11 @@ struct fl_difference fl_input_difference(const struct fl_task *task)
 				  (struct fl_difference){ 0 };
 }
 
+struct fl_difference fl_quantised_difference(const struct fl_task *task)
+{
+	return difference_from(&task->inputs[0].model, task, true);
+}
+
 /* A box and a quantised update have another extension than the base, and go as they are. */
 struct fl_difference fl_update_difference(const struct fl_task *task, const struct fl_label *update)
 {

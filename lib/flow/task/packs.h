@@ -21,6 +21,8 @@ struct fl_difference {
 struct fl_difference fl_input_difference(const struct fl_task *task);
 struct fl_difference fl_update_difference(const struct fl_task *task,
 					  const struct fl_label *update);
+/* How to unpack a quantised update of the task's base. */
+struct fl_difference fl_quantised_difference(const struct fl_task *task);
 
 /* The name of the server's item: the model's short label, and any base's checksum after a "~". */
 struct fl_item_name {

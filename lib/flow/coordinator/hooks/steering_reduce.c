@@ -7,10 +7,40 @@
 #include "flow/coordinator/hooks/steering.h"
 #include "flow/coordinator/redo.h"
 #include "flow/task/models.h"
+#include "flow/task/packs.h"
 
-/* Append each update's record, as fl-feedback prints it on closing a round. */
-static enum fl_code put_updates(const struct fl_run *run, const char *store,
-				struct fl_buffer *lines, struct fl_error *err)
+/* Append the path and the checksum of an update as the hook gets it. A quantised one is unpacked
+ * into `folder`, since a user's program can read only models. */
+static enum fl_code put_model(const struct fl_run *run, const struct fl_task *task,
+			      struct fl_label label, const char *folder, struct fl_buffer *line,
+			      struct fl_error *err)
+{
+	char *store = folder ? realpath(run->store.folder, NULL) : NULL;
+	char *path = fl_store_path(&(struct fl_store){ store ? store : "" }, &label);
+	enum fl_code code = FL_OK;
+
+	if (folder && fl_label_is_pack(&label)) {
+		const struct fl_label *base = &task->inputs[0].model;
+		const struct fl_difference difference = fl_quantised_difference(task);
+		char *pack = path;
+
+		path = fl_format("%s/%s%s", folder, label.text, fl_label_extension(base));
+		code = fl_difference_unpack(&run->store, &difference, pack, path, err);
+		if (code == FL_OK)
+			code = fl_label_model(&label, path, err);
+		free(pack);
+	}
+	fl_put(line, "model", path);
+	fl_put_checksum(line, "xxh3", fl_label_checksum(&label));
+	free(store);
+	free(path);
+	return code;
+}
+
+/* Append each update's record, as fl-feedback prints it on closing a round. Without the hook's
+ * `folder`, the records are only to be recorded, and leave out the store's path, which may move. */
+static enum fl_code put_updates(const struct fl_run *run, const struct fl_task *task,
+				const char *folder, struct fl_buffer *lines, struct fl_error *err)
 {
 	static const char *const replaced[] = { "weight", "model", "xxh3", "of" };
 	const struct fl_run_view *view = &run->view;
@@ -22,7 +52,6 @@ static enum fl_code put_updates(const struct fl_run *run, const char *store,
 			continue;
 
 		char *text = fl_strdup(turn->report ? turn->report : "");
-		char *path = fl_store_path(&(struct fl_store){ store }, &turn->model);
 		struct fl_record report;
 
 		code = fl_record_parse(&report, text, FL_FIELDS_MAX, err);
@@ -33,12 +62,11 @@ static enum fl_code put_updates(const struct fl_run *run, const char *store,
 		fl_put(lines, "status", "ok");
 		fl_put_record(lines, &report);
 		fl_put_real(lines, "weight", fl_turn_model(turn).weight);
-		fl_put(lines, "model", path);
-		fl_put_checksum(lines, "xxh3", fl_label_checksum(&turn->model));
+		if (code == FL_OK)
+			code = put_model(run, task, turn->model, folder, lines, err);
 		fl_put_u64(lines, "of", fl_run_view_count(view, FL_REPORT_OK));
 		fl_put_end(lines);
 		free(text);
-		free(path);
 	}
 	return code;
 }
@@ -66,23 +94,27 @@ static enum fl_code take_result(struct fl_run *run, struct fl_task task, const c
 }
 
 static enum fl_code ask_reduce(struct fl_run *run, const struct fl_task *task,
-			       const struct fl_buffer *updates, struct fl_label *model,
-			       struct fl_error *err)
+			       struct fl_label *model, struct fl_error *err)
 {
 	const struct fl_label *base = &task->inputs[0].model;
 	char *folder = fl_hook_path(run, "reduce"),
 	     *path = fl_format("%s/model%s", folder, fl_label_extension(base));
-	struct fl_buffer printed = { 0 };
+	struct fl_buffer updates = { 0 }, printed = { 0 };
 	enum fl_code code = fl_remove_tree(folder, err);
 
 	if (code == FL_OK)
 		code = fl_make_folders(fl_text_ends(path, "/") ? path : folder, false, err);
 	if (code == FL_OK)
+		code = put_updates(run, task, folder, &updates, err);
+	if (code == FL_OK)
 		code = fl_hook_run(run,
-				   &(struct fl_hook_call){ FL_HOOK_REDUCE, base, updates, path },
+				   &(struct fl_hook_call){ FL_HOOK_REDUCE, base, &updates, path },
 				   &printed, err);
 	if (code == FL_OK && take_result(run, *task, path, model, err) != FL_OK)
 		code = fl_hook_blame(run, FL_HOOK_REDUCE, err);
+	if (code == FL_OK)
+		code = fl_remove_tree(folder, err);
+	fl_buffer_free(&updates);
 	fl_buffer_free(&printed);
 	free(folder);
 	free(path);
@@ -100,30 +132,24 @@ static enum fl_code check_updates(struct fl_run *run, const struct fl_task *task
 	return fl_run_check_inputs(run, task);
 }
 
-/* The recorded question is the updates' records without the store's path, which may move. */
 enum fl_code fl_steer_reduce(struct fl_run *run, const struct fl_task *task, struct fl_label *model,
 			     struct fl_error *err)
 {
-	struct fl_buffer question = { 0 }, updates = { 0 }, fields = { 0 };
-	char *store = realpath(run->store.folder, NULL);
+	struct fl_buffer question = { 0 }, fields = { 0 };
 	struct fl_record note;
-	enum fl_code code = put_updates(run, "", &question, err);
+	enum fl_code code = put_updates(run, task, NULL, &question, err);
 
 	if (code == FL_OK &&
 	    !(fl_hook_recall(run, FL_HOOK_REDUCE, question.data, &note) &&
 	      fl_label_get(model, &note, "model") && fl_store_has(&run->store, model))) {
 		code = check_updates(run, task);
 		if (code == FL_OK)
-			code = put_updates(run, store, &updates, err);
-		if (code == FL_OK)
-			code = ask_reduce(run, task, &updates, model, err);
+			code = ask_reduce(run, task, model, err);
 		if (code == FL_OK) {
 			fl_put_label(&fields, "model", model);
 			code = fl_hook_remember(run, FL_HOOK_REDUCE, question.data, &fields, err);
 		}
 	}
 	fl_buffer_free(&question);
-	fl_buffer_free(&updates);
-	free(store);
 	return code;
 }
