@@ -1,16 +1,11 @@
 /* fl-keys: keep a certificate authority, and issue, renew and revoke kits. */
 #include <stdio.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
 #include "cli/records.h"
-#include "keys/authority.h"
 #include "keys/certificate.h"
-#include "keys/enrolment.h"
 #include "net/call.h"
-
-#define HOSTS_MAX 100
+#include "verbs.h"
 
 enum {
 	ROLE = FL_FIRST_KEY,
@@ -22,125 +17,6 @@ enum {
 	SUPERSEDED,
 	PUBLIC
 };
-/* The sets of options that a verb may take. */
-enum {
-	GRANTS = 1,
-	WRITES_KIT = 2,
-	RENEWS = 4,
-	LISTS = 8,
-	RETIRES = 16,
-	PUBLISHES = 32
-};
-
-struct arguments {
-	const struct verb *verb;
-	const char *operands[2], *kit, *hosts[HOSTS_MAX];
-	unsigned operand_count, given;
-	struct fl_grant grant;
-	struct fl_listing listing;
-	struct fl_buffer printed;
-};
-
-static const char *checked_name(const char *name)
-{
-	struct fl_error err;
-
-	if (fl_id_check(name, &err) != FL_OK)
-		fl_cli_usage("NAME: %s", err.message);
-	return name;
-}
-
-static enum fl_code run_init(struct arguments *args, struct fl_error *err)
-{
-	return fl_authority_init(args->operands[0], err);
-}
-
-static enum fl_code run_issue(struct arguments *args, struct fl_error *err)
-{
-	snprintf(args->grant.holder.name, sizeof(args->grant.holder.name), "%s",
-		 checked_name(args->operands[1]));
-	if (fl_text_is(args->kit, "-") && isatty(STDOUT_FILENO))
-		fl_cli_usage("a kit holds a secret key, so it is not shown on a terminal");
-	return fl_authority_issue(args->operands[0], &args->grant, args->kit, err);
-}
-
-static enum fl_code run_request(struct arguments *args, struct fl_error *err)
-{
-	return fl_kit_request(args->kit, checked_name(args->operands[0]), &args->printed, err);
-}
-
-static enum fl_code run_sign(struct arguments *args, struct fl_error *err)
-{
-	return fl_authority_sign(args->operands[0], &args->grant, args->operands[1],
-				 args->given & RENEWS, &args->printed, err);
-}
-
-static enum fl_code run_accept(struct arguments *args, struct fl_error *err)
-{
-	return fl_kit_accept(args->operands[0], args->operands[1], err);
-}
-
-static enum fl_code run_revoke(struct arguments *args, struct fl_error *err)
-{
-	const char *name = args->operands[1];
-	struct fl_retired retired;
-
-	if (!(args->given & RETIRES))
-		return fl_authority_revoke(args->operands[0], name, err);
-	FL_TRY(fl_authority_retire(args->operands[0], name, &retired, err));
-	if (!retired.revoked)
-		fl_cli_say("%s: nothing to revoke: %s", name,
-			   retired.valid ?
-				   "no kit of that name is superseded and still unrevoked" :
-				   "no kit of that name is valid, so none supersedes another");
-	if (retired.valid > 1)
-		fl_cli_say("%s: %d kits stay valid, as they are for different roles or ranks", name,
-			   retired.valid);
-	return FL_OK;
-}
-
-static enum fl_code run_export(struct arguments *args, struct fl_error *err)
-{
-	return fl_kit_export(args->operands[0], args->operands[1], args->given & PUBLISHES, err);
-}
-
-static enum fl_code run_list(struct arguments *args, struct fl_error *err)
-{
-	static const char *const columns[] = { "name",	  "role", "rank", "hosts", "status",
-					       "expires", "key",  "ca",	  "groups" };
-	struct fl_writer *writer = fl_writer_new(stdout, &args->listing);
-	struct fl_buffer lines = { 0 };
-	const char *path = args->operands[0];
-	enum fl_code code =
-		(fl_is_folder(path) ? fl_authority_list : fl_kit_list)(path, &lines, err);
-
-	if (code == FL_OK) {
-		for (size_t i = 0; i < FL_COUNT(columns); i++)
-			fl_writer_declare(writer, columns[i]);
-		code = fl_writer_check_fields(writer, err);
-	}
-	if (code == FL_OK)
-		fl_writer_put_lines(writer, fl_buffer_text(&lines));
-	fl_writer_end(writer, code);
-	fl_buffer_free(&lines);
-	return code;
-}
-
-static const struct verb {
-	const char *name, *usage;
-	unsigned operand_count, takes;
-	enum fl_code (*run)(struct arguments *args, struct fl_error *err);
-} verbs[] = {
-	{ "init", "CA", 1, 0, run_init },
-	{ "issue", "CA NAME -o KIT", 2, GRANTS | WRITES_KIT, run_issue },
-	{ "request", "NAME -o KIT", 1, WRITES_KIT, run_request },
-	{ "sign", "CA REQUEST", 2, GRANTS | RENEWS, run_sign },
-	{ "accept", "KIT REPLY", 2, 0, run_accept },
-	{ "revoke", "CA NAME", 2, RETIRES, run_revoke },
-	{ "list", "CA|KIT|REQUEST|REPLY", 1, LISTS, run_list },
-	{ "export", "KIT DIR", 2, PUBLISHES, run_export },
-};
-#define VERB_NAMES "init, issue, request, sign, accept, revoke, list, export"
 
 static const struct argp_option options[] = {
 	{ "output", 'o', "KIT", 0, "The kit that issue or request writes" },
@@ -156,7 +32,7 @@ static const struct argp_option options[] = {
 	{ 0 },
 };
 
-static void take_operand(struct arguments *args, const char *operand)
+static void take_operand(struct fl_keys_command *args, const char *operand)
 {
 	if (args->verb && args->operand_count == args->verb->operand_count)
 		fl_cli_usage("%s: unexpected operand", operand);
@@ -164,14 +40,12 @@ static void take_operand(struct arguments *args, const char *operand)
 		args->operands[args->operand_count++] = operand;
 		return;
 	}
-	for (size_t i = 0; i < FL_COUNT(verbs); i++)
-		if (fl_text_is(operand, verbs[i].name))
-			args->verb = &verbs[i];
+	args->verb = fl_keys_verb(operand);
 	if (!args->verb)
 		fl_cli_usage("\"%s\" is not one of " VERB_NAMES, operand);
 }
 
-static void take_host(struct arguments *args, const char *host)
+static void take_host(struct fl_keys_command *args, const char *host)
 {
 	if (!fl_host_valid(host) && fl_text_starts(host, "*."))
 		fl_cli_usage(
@@ -184,7 +58,7 @@ static void take_host(struct arguments *args, const char *host)
 	args->hosts[args->grant.host_count++] = host;
 }
 
-static void take_group(struct arguments *args, const char *glob)
+static void take_group(struct fl_keys_command *args, const char *glob)
 {
 	char *groups = args->grant.holder.groups;
 	const size_t used = strlen(groups), room = FL_GROUPS_MAX + 1 - used;
@@ -199,7 +73,7 @@ static void take_group(struct arguments *args, const char *glob)
 	args->grant.lifts_group_limit |= fl_text_is(glob, "*");
 }
 
-static void take_lifetime(struct arguments *args, const char *text)
+static void take_lifetime(struct fl_keys_command *args, const char *text)
 {
 	args->grant.lifetime = fl_cli_time("--valid", text);
 	if (args->grant.lifetime > 0 && args->grant.lifetime < FL_AUTHORITY_YEARS * 366 &&
@@ -207,7 +81,7 @@ static void take_lifetime(struct arguments *args, const char *text)
 		fl_cli_say("--valid: %s is in seconds; for days, give %sd", text, text);
 }
 
-static void check_arguments(const struct arguments *args)
+static void check_arguments(const struct fl_keys_command *args)
 {
 	static const char *const sets[] = { "--role, --host, --rank, --group or --valid",
 					    "-o",
@@ -216,7 +90,7 @@ static void check_arguments(const struct arguments *args)
 					    "--superseded",
 					    "--public" };
 	const unsigned given = args->given | (args->listing.is_chosen ? LISTS : 0);
-	const struct verb *verb = args->verb;
+	const struct fl_keys_verb *verb = args->verb;
 
 	if (!verb)
 		fl_cli_usage("say what to do: " VERB_NAMES);
@@ -233,7 +107,7 @@ static void check_arguments(const struct arguments *args)
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
-	struct arguments *args = state->input;
+	struct fl_keys_command *args = state->input;
 
 	args->given |= key >= ROLE && key <= VALID ? GRANTS : 0;
 	switch (key) {
@@ -295,7 +169,7 @@ int main(int argc, char **argv)
 			    "list CA|KIT|REQUEST|REPLY\nexport KIT DIR",
 		.doc = "Make and revoke the kits with which servers and sites prove who they are.",
 	};
-	struct arguments args = {
+	struct fl_keys_command args = {
 		.grant = { .holder.rank = FL_ANY_RANK,
 			   .hosts = args.hosts,
 			   .lifetime = 365 * FL_DAY },
