@@ -56,13 +56,9 @@ enum fl_code fl_site_copy_load(struct fl_site_copy *copy, struct fl_findings *fi
 			       struct fl_error *err)
 {
 	struct fl_buffer text = { 0 };
-	struct stat status;
 	size_t number = 0;
 
 	copy->path = fl_format(FL_SITE_RECEIPTS, findings->options->site, findings->run);
-	/* fl_read_file would fill a gigabyte of memory before it refused the file. */
-	if (stat(copy->path, &status) == 0 && (uint64_t)status.st_size > FILE_MAX)
-		return fl_fail(err, FL_EDATA, "%s: larger than %zu bytes", copy->path, FILE_MAX);
 
 	enum fl_code code = fl_read_file(copy->path, FILE_MAX, &text, err);
 

@@ -214,15 +214,21 @@ enum fl_code fl_read_file(const char *path, size_t limit, struct fl_buffer *cont
 {
 	const size_t start = contents->size, step = 65536;
 	const char *name = fl_input_name(path);
+	struct stat status;
 	enum fl_code code;
 	size_t got;
 	int fd;
 
 	FL_TRY(fl_open_input(path, &fd, err));
+
+	/* A regular file that is too large is refused before it fills the memory. */
+	const bool is_too_large = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+				  (uint64_t)status.st_size > limit;
+
 	do {
 		code = fl_read_some(fd, name, fl_buffer_reserve(contents, step), step, &got, err);
 		fl_buffer_resize(contents, contents->size + got);
-		if (contents->size - start > limit)
+		if (is_too_large || contents->size - start > limit)
 			code = fl_fail(err, FL_EDATA, "%s: larger than %zu bytes", name, limit);
 	} while (code == FL_OK && got > 0);
 	fl_close(&fd);

@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+
 bool fl_text_starts(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -106,4 +109,16 @@ char *fl_path_expand(const char *pattern, const char *placeholder, const char *v
 	}
 	fl_buffer_add_text(&path, pattern);
 	return path.data;
+}
+
+void fl_percent_decode(struct fl_buffer *out, const char *text, size_t size)
+{
+	for (const char *at = text; at < text + size; at++)
+		if (*at == '%' && isxdigit((unsigned char)at[1]) &&
+		    isxdigit((unsigned char)at[2])) {
+			fl_buffer_add_byte(out, (int)strtol((char[]){ at[1], at[2], 0 }, NULL, 16));
+			at += 2;
+		} else {
+			fl_buffer_add_byte(out, *at);
+		}
 }

@@ -41,6 +41,9 @@ int fl_natural_compare(const char *a, const char *b);
 /* An id is UTF-8 of 1 to FL_ID_MAX bytes without control characters. The message has no place. */
 enum fl_code fl_id_check(const char *id, struct fl_error *err) FL_MUST_USE;
 
+/* Append `size` bytes of a string, with each %XX as its byte. */
+void fl_percent_decode(struct fl_buffer *out, const char *text, size_t size);
+
 /* `pattern` with each `placeholder` (such as "{id}") replaced by `value`, percent-encoded so
  * that it stays one visible name inside its folder. The caller frees the result. */
 char *fl_path_expand(const char *pattern, const char *placeholder, const char *value);

@@ -91,7 +91,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 	else if (fl_text_is((const char *)name, "grpc-status"))
 		unary->has_status = fl_parse_u64((const char *)value, &unary->status);
 	else if (fl_text_is((const char *)name, "grpc-message") && unary->message.size == 0)
-		fl_grpc_decode_text(&unary->message, (const char *)value);
+		fl_percent_decode(&unary->message, (const char *)value,
+				  strlen((const char *)value));
 	return 0;
 }
 

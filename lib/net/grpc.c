@@ -1,6 +1,5 @@
 #include "net/grpc.h"
 
-#include <ctype.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -73,19 +72,6 @@ void fl_grpc_encode_text(struct fl_buffer *out, const char *text)
 			fl_buffer_printf(out, "%%%02X", byte);
 		else
 			fl_buffer_add_byte(out, byte);
-	}
-}
-
-void fl_grpc_decode_text(struct fl_buffer *out, const char *text)
-{
-	for (; *text; text++) {
-		if (*text != '%' || !isxdigit((unsigned char)text[1]) ||
-		    !isxdigit((unsigned char)text[2])) {
-			fl_buffer_add_byte(out, *text);
-			continue;
-		}
-		fl_buffer_add_byte(out, (int)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16));
-		text += 2;
 	}
 }
 

@@ -39,9 +39,8 @@ enum fl_code fl_grpc_status_code(enum fl_grpc_status status);
 /* Give a filled `error` the status that fits its code. Returns false. */
 bool fl_grpc_adopt_error(struct fl_grpc_fault *fault);
 
-/* The percent-encoding of the grpc-message header. Both append to `out`. */
+/* Append the text, percent-encoded as the grpc-message header wants it. */
 void fl_grpc_encode_text(struct fl_buffer *out, const char *text);
-void fl_grpc_decode_text(struct fl_buffer *out, const char *text);
 
 /* `head` holds a message's fields, all but the bytes of a last payload of `payload_size`. Put
  * gRPC's flag and length before them. */

@@ -40,16 +40,7 @@ static void add_authorization(struct fl_buffer *request, const char *user, const
 {
 	struct fl_buffer plain = { 0 };
 
-	for (const char *at = user; at < end; at++) {
-		if (*at == '%' && isxdigit((unsigned char)at[1]) &&
-		    isxdigit((unsigned char)at[2])) {
-			fl_buffer_add_byte(&plain,
-					   (int)strtol((char[]){ at[1], at[2], 0 }, NULL, 16));
-			at += 2;
-		} else {
-			fl_buffer_add_byte(&plain, *at);
-		}
-	}
+	fl_percent_decode(&plain, user, (size_t)(end - user));
 	if (user + strcspn(user, ":") > end) /* A user without a password. */
 		fl_buffer_add_byte(&plain, ':');
 

@@ -1,6 +1,7 @@
 /* The body of a gRPC call, and the protobuf message in it. However the bytes are split, they have
  * one meaning. */
 #include "net/grpc.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -78,9 +79,9 @@ static void check_status_text(const char *header)
 {
 	struct fl_buffer decoded = { 0 }, encoded = { 0 }, again = { 0 };
 
-	fl_grpc_decode_text(&decoded, header);
+	fl_percent_decode(&decoded, header, strlen(header));
 	fl_grpc_encode_text(&encoded, fl_buffer_text(&decoded));
-	fl_grpc_decode_text(&again, fl_buffer_text(&encoded));
+	fl_percent_decode(&again, fl_buffer_text(&encoded), strlen(fl_buffer_text(&encoded)));
 	expect(strcmp(fl_buffer_text(&again), fl_buffer_text(&decoded)) == 0);
 	fl_buffer_free(&decoded);
 	fl_buffer_free(&encoded);

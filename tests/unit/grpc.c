@@ -1,4 +1,5 @@
 #include "net/grpc.h"
+#include "base/text.h"
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -137,7 +138,7 @@ static void a_status_message_survives_its_header(void **state)
 	fl_grpc_encode_text(&encoded, " Zürich 100% ");
 	assert_string_equal(encoded.data, "%20Z%C3%BCrich 100%25%20");
 	fl_buffer_add_text(&encoded, "%zz%4");
-	fl_grpc_decode_text(&decoded, encoded.data);
+	fl_percent_decode(&decoded, encoded.data, strlen(encoded.data));
 	assert_string_equal(decoded.data, " Zürich 100% %zz%4");
 	fl_buffer_free(&encoded);
 	fl_buffer_free(&decoded);
