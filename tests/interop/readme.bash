@@ -6,6 +6,7 @@ for folder in /usr/local /etc /var/cache; do
 done
 sudo() { "$@"; }
 
+PATH=$("$ROOT/tests/peers/venv" torch)/bin:$PATH
 git clone --quiet "file://$ROOT" flpipe
 cd flpipe || exit
 PATH=${PATH//"$FL_BUILD"/\/nonexistent}:/usr/local/bin

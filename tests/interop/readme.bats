@@ -4,5 +4,6 @@ load ../common/helpers
 
 @test "the README's commands work, in order" {
 	needs_namespaces
+	"$ROOT/tests/peers/venv" torch # The commands run without a network.
 	outside_bats "$ROOT/tests/manual/try" "$ROOT/README.md" "$ROOT/tests/interop/readme.bash"
 }
