@@ -124,7 +124,7 @@ static enum fl_code run(const struct options *options, struct fl_state *state,
 	case UPTO:
 		return fl_state_upto(state,
 				     (uint32_t)fl_cli_count("upto", operand, 1, FL_ROUND_MAX),
-				     options->output, err);
+				     options->output, &fl_cli_observer, err);
 	case COMPACT:
 		return fl_state_compact(state, (uint32_t)keep, fl_cli_now(&options->state), err);
 	default:

@@ -10,7 +10,7 @@ enum fl_code fl_state_backup(struct fl_state *state, const char *folder, struct 
 
 /* Write the state as it was when the round closed to `path`. */
 enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *path,
-			   struct fl_error *err) FL_MUST_USE;
+			   const struct fl_observer *observer, struct fl_error *err) FL_MUST_USE;
 
 /* Keep only the summary of all rounds but the last `keep`, and those that are still needed at
  * `time`. */

@@ -2,15 +2,18 @@
  * lines up to the close, with the round's signed entry if it has one, so that the run goes on from
  * that model. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "audit/history.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "flow/coordinator/run_record.h"
 #include "state/entry.h"
 #include "state/notes.h"
 #include "state/rewrite.h"
 #include "state/rounds.h"
+#include "upkeep/run_folder.h"
 #include "upkeep/upkeep.h"
 
 struct search {
@@ -60,8 +63,32 @@ static void find_run(struct search *search, struct fl_tables *tables, const char
 	free(run);
 }
 
+/* A run keeps only its latest model and those of --save-every. */
+static void warn_if_unsaved(struct fl_state *state, const struct search *search,
+			    const struct fl_observer *observer)
+{
+	const char *run = search->note + strlen("progress ");
+	char *folder = fl_run_folder_of(state, run);
+	struct fl_run_record now;
+
+	fl_run_record_load(&now, &state->tables, run);
+	if (folder && search->done < now.done) {
+		char *near = fl_beside_state(state, folder);
+		char *saved = fl_format(FL_SAVED_ROUND "%s", near, (uint32_t)search->done,
+					fl_label_extension(&now.model.label));
+
+		if (access(saved, F_OK) != 0)
+			fl_warn(observer,
+				"%s: run %s needs this model to go on from there, and it is not saved; keep the old state",
+				saved, run);
+		free(near);
+		free(saved);
+	}
+	free(folder);
+}
+
 enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *path,
-			   struct fl_error *err)
+			   const struct fl_observer *observer, struct fl_error *err)
 {
 	const char *name = state->log.path;
 	struct search search = { round };
@@ -91,6 +118,8 @@ enum fl_code fl_state_upto(struct fl_state *state, uint32_t round, const char *p
 		fl_buffer_resize(&search.lines, 0);
 	if (code == FL_OK)
 		code = fl_state_copy(state, search.end, &search.lines, path, err);
+	if (code == FL_OK && search.note)
+		warn_if_unsaved(state, &search, observer);
 	fl_buffer_free(&search.lines);
 	fl_buffer_free(&search.copy);
 	free(search.note);

@@ -50,7 +50,7 @@ try_pages() {
 		[[ -s options ]]
 		while read -r option; do
 			# A cluster of short options, or one that every command has.
-			[[ $option != [a-z]?* && $option != -@(help|usage|version) ]] || continue
+			[[ $option != [a-z]?* && $option != @(h|-help|-usage|-version) ]] || continue
 			grep -qE -- "(\bFl|\bFl .* ,) $option( |\$)" "$page" || echo "${page##*/} lacks -$option"
 		done <options
 	done >gaps

@@ -98,10 +98,10 @@ capped_site() { capped fl-site --no-sync --once --name a "$@" -- ./train; }
 
 @test "a hook's record has up to 64 keys in 4,096 bytes, and its ids take up to 256 MiB" {
 	capped_run --sites a --after 'seq -f k%g=1 -s " " 64'
-	capped_run --sites a --run long --after "echo k=$(letters 4094)"
-	refuses 65 "--after: *more than 64 keys" capped_run --sites a --run wide --after 'seq -f k%g=1 -s " " 65'
-	refuses 65 "--after: *over 4096 bytes" capped_run --sites a --run longer --after "echo k=$(letters 4095)"
-	refuses 65 "--select: it printed over 256 MiB" capped_run --sites a --run ids --select "truncate -s $(((256 << 20) + 1)) /dev/stdout"
+	capped_run --sites a --run long --out long --after "echo k=$(letters 4094)"
+	refuses 65 "--after: *more than 64 keys" capped_run --sites a --run wide --out wide --after 'seq -f k%g=1 -s " " 65'
+	refuses 65 "--after: *over 4096 bytes" capped_run --sites a --run longer --out longer --after "echo k=$(letters 4095)"
+	refuses 65 "--select: it printed over 256 MiB" capped_run --sites a --run ids --out ids --select "truncate -s $(((256 << 20) + 1)) /dev/stdout"
 }
 
 @test "--share-log sends up to 100 lines, from the last 16 KiB" {

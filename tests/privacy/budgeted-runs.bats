@@ -100,12 +100,13 @@ charged_rounds() { fl-budget --charges ledger --fields round | xargs; }
 
 @test "options that would void the guarantee are refused before anybody trains" {
 	for option in "-k 1" "--fraction 0.5" "--min 1" "--quorum 1" "--fastest 1" "--best max" \
-		"--patience 1" "--before true" "--select true" "--reduce true" "--op median"; do
+		"--patience 1" "--before true" "--select true" "--reduce true"; do
 		# shellcheck disable=SC2086 # The words are arguments.
 		refuses 64 "${option% *}* does not go with --ledger" train "${BUDGET[@]}" $option
 	done
 	refuses 64 "--noise-seed does not go with --ledger" train "${BUDGET[@]}" --noise 1 --noise-seed 1
-	refuses 64 "--ledger does not go with the workflow cyclic" train "${BUDGET[@]}" --workflow cyclic
+	refuses 64 "--ledger needs --op mean, not median" train "${BUDGET[@]}" --op median
+	refuses 64 "--ledger needs --workflow fedavg, not cyclic" train "${BUDGET[@]}" --workflow cyclic
 	refuses 64 "--sample-rate needs --ledger" train --sample-rate 0.5
 	refuses 64 "its policy is oort" train "${BUDGET[@]}" --set policy=oort
 	[[ ! -e calls ]]

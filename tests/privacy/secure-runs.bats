@@ -230,13 +230,14 @@ ABC='100101 / 1011' ABCD='107101 / 1018' BOUND='4 * 2 ^ -25 / 1011'
 @test "what a secure sum cannot serve is refused" {
 	issue a
 	export FL_SERVER=./none
-	for option in "--op median" "--fastest 2" "--reduce true" --skip-bad; do
+	for option in "--fastest 2" "--reduce true" --skip-bad; do
 		# shellcheck disable=SC2086 # The words are arguments.
 		refuses 64 "${option% *}* does not go with --secure" train --secure --rounds 1 $option
 	done
 	refuses 64 "--ledger with --server needs --sites or --population" train --rounds 1 --clip 1 --epsilon 1 --delta 1e-5 --ledger ledger
 	refuses 64 "--noise with --secure needs --ledger" train --secure --rounds 1 --clip 1 --noise 1
-	refuses 64 "--secure does not go with the workflow swarm" train --secure --rounds 1 --workflow swarm
+	refuses 64 "--secure needs --op mean|sum, not median" train --secure --rounds 1 --op median
+	refuses 64 "--secure needs --workflow fedavg, not swarm" train --secure --rounds 1 --workflow swarm
 	refuses 64 "--secure needs --server" fl-run --secure --rounds 1 --model first.txt --out out -- true
 	refuses 77 "a.kit: --secure needs an admin's kit" fl-run --secure --rounds 1 --model first.txt --out out --server ./none --kit a.kit
 	refuses 64 "--secure: nothing can be signed without --kit" fl-site --name b --secure -- true

@@ -57,5 +57,5 @@ fl-run: --best: no report had a number for acu, so there is no best model"
 	refuses 64 '--metric needs --best' train --metric auc
 	refuses 64 '--patience needs --best' train --patience 2
 	refuses 64 '--metric global_auc needs --after' train --best max --metric global_auc
-	refuses 64 '--best does not go with the workflow cyclic' train --workflow cyclic --best max --metric auc
+	refuses 64 '--best without --metric global_* needs --workflow fedavg|swarm, not cyclic' train --workflow cyclic --best max --metric auc
 }

@@ -160,13 +160,14 @@ stored() { find out/.models -name '*.txt' | wc -l; }
 	for option in '--fastest 1' '--overcommit 2' '--noise 1 --clip 1' '--op median' '--quorum 1' \
 		'--best max' '--reduce cat' --secure; do
 		# shellcheck disable=SC2086 # An option and its value.
-		refuses 64 "*${option%% *} *does not go with the workflow fedbuff" buffer --rounds 1 $option
+		refuses 64 "${option%% *} " buffer --rounds 1 $option
+		matches "$stderr" "*--workflow*fedbuff*"
 	done
 	refuses 64 '--buffer: 3 updates take as many clients, and there are 2' buffer --rounds 1 --buffer 3
 	refuses 64 '--buffer: 4 updates take as many clients, and there are 3' train --workflow fedbuff --buffer 4
 	refuses 64 '-k: the workflow fedbuff takes at most 10000' buffer --rounds 1 -k 10001
 	refuses 64 'the workflow fedbuff needs -k or --sites' "${RUN[@]}" --workflow fedbuff --rounds 1 -- ./train
-	refuses 64 '--buffer does not go with the workflow fedavg' train --buffer 1
+	refuses 64 '--buffer needs --workflow fedbuff, not fedavg' train --buffer 1
 	[[ ! -e calls ]]
 }
 

@@ -114,7 +114,7 @@ rounds() { fl-status --rounds --format tsv --fields "$1" | tail -n +2 | xargs; }
 	local hook
 	local -A answers=([before]='echo lr=1' [select]='echo a' [reduce]=$MEAN [after]=:)
 	for hook in "${!answers[@]}"; do
-		set -- --run "$hook" "--$hook" "[ -e $hook ] || { echo first >&2; echo no GPU >&2; exit 3; }; ${answers[$hook]}"
+		set -- --run "$hook" --out "$hook.out" "--$hook" "[ -e $hook ] || { echo first >&2; echo no GPU >&2; exit 3; }; ${answers[$hook]}"
 		run -75 train "$@"
 		same "$output" "fl-run: --$hook: first"$'\n'"fl-run: round 1: --$hook: it exited with status 3: no GPU"
 		touch "$hook"
@@ -160,8 +160,8 @@ rounds() { fl-status --rounds --format tsv --fields "$1" | tail -n +2 | xargs; }
 
 @test "options that a hook would override are refused, and a run keeps to its kind of rule" {
 	refuses 64 '--clip does not go with --reduce' train --reduce "$MEAN" --clip 1
-	refuses 64 '--select names the whole cohort' train --select cat -k 2
-	refuses 64 '--reduce does not go with the workflow swarm' train --workflow swarm --reduce "$MEAN"
+	refuses 64 '-k does not go with --select' train --select cat -k 2
+	refuses 64 '--reduce needs --workflow fedavg, not swarm' train --workflow swarm --reduce "$MEAN"
 	train --reduce "$MEAN"
 	refuses 65 'began with the rule "op=mean reduce=hook"' train --rounds 2
 }

@@ -197,3 +197,25 @@ figures() { fl-status --rounds --fields "$1" | xargs; }
 	train --best max
 	same "$(<out/best.txt)" 0
 }
+
+@test "going back to a round whose model was not saved is warned of" {
+	train --rounds 3 --save-every 2
+	run -0 fl-state upto 1 -o undone
+	same "$output" "fl-state: out/rounds/1.txt: run fedavg needs this model to go on from there, and it is not saved; keep the old state"
+	same "$(fl-state upto 2 -o undone 2>&1)$(fl-state upto 3 -o undone 2>&1)" ""
+}
+
+@test "a client that --sites brings back after it was erased is warned of" {
+	same "$(train 2>&1)" ""
+	fl-state erase b
+	run -0 train --rounds 2
+	matches "$output" "fl-run: --sites: b was removed or erased, and is now registered again*"
+	same "$(train --rounds 3 --sites a,b,c,new 2>&1)" ""
+}
+
+@test "a new run warns before it replaces another's results, and one that goes on does not" {
+	train
+	same "$(train --rounds 2 2>&1)" ""
+	run -0 train -s other.state
+	matches "$output" "fl-run: out/last.txt: this result of another run will be replaced*"
+}

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # --options FILE, which fl-run, fl-site and fl-serve take.
+# shellcheck disable=SC2016 # The hook expands its own variables.
 load ../common/helpers
 load ../common/sites
 

@@ -72,7 +72,7 @@ hold() { echo "[ \$FL_ROUND != $2 ] || { touch held-$2; until [ -e go-$2 ]; do s
 	same "$("$@" -- ./add)" "ok=2 samples=4 loss=5 auc=0.625 weight=10"
 	same "$("$@" -- false)" "ok=2 samples=4 loss=5 auc=0.625 weight=10"
 	matches "$("$@" --run even --unweighted -- ./add)" "* weight=2"
-	refuses 64 '--summary does not go with the workflow evaluate' "$@" --workflow evaluate -- ./add
+	refuses 64 '--summary does not go with --workflow evaluate' fl-run --summary --workflow evaluate -- ./add
 }
 
 # as_trainer ROUND VALUE: give an inner run of a and b a task with this model.
@@ -123,6 +123,7 @@ as_trainer() {
 
 @test "--as-trainer refuses what belongs to the outer run, and a call from elsewhere" {
 	refuses 64 '--as-trainer: FL_TASK is not set;*' fl-run --as-trainer --out out -- true
-	refuses 64 '--optimizer does not go with --as-trainer*' fl-run --as-trainer --optimizer adam -- true
+	FL_TASK=train FL_RUN=hub FL_RUN_TOKEN=1 FL_ROUND=1 FL_ROUNDS=1 FL_MODEL=in FL_OUTPUT=out \
+		refuses 64 '--optimizer does not go with --as-trainer*' fl-run --as-trainer --optimizer adam -- true
 	FL_TASK=evaluate refuses 64 '--as-trainer: it can train, but not evaluate' fl-run --as-trainer -- true
 }

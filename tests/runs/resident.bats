@@ -152,5 +152,5 @@ started() { cut -d ' ' -f 2 starts | sort -u | wc -l; }
 }
 
 @test "--resident is the sites' choice" {
-	refuses 64 "--resident: *give it to fl-site" "${RUN[@]}" --rounds 1 --server fl.sock --resident
+	refuses 64 "--resident does not go with --server" "${RUN[@]}" --rounds 1 --server fl.sock --resident
 }

@@ -266,10 +266,10 @@ run       fedavg: 1 of 2 rounds, stopped: round 2: 2 ok of the 3 needed; failed:
 	refuses 64 "--results-to needs --server" train --results-to a
 	refuses 64 '"ring" is not one of fedavg, cyclic' train --workflow ring
 	refuses 64 "--order*sideways" train --workflow cyclic --order sideways
-	refuses 64 "--order does not go with the workflow fedavg" train --order random
-	refuses 64 "--op does not go with the workflow cyclic" train --workflow cyclic --op median
-	refuses 64 "--best does not go with the workflow cyclic" train --workflow cyclic --best max
-	refuses 64 "--optimizer does not go with the workflow swarm" train --workflow swarm --optimizer adam
+	refuses 64 "--order random needs --workflow cyclic, not fedavg" train --order random
+	refuses 64 "--workflow cyclic needs --op mean, not median" train --workflow cyclic --op median
+	refuses 64 "--best*, not cyclic" train --workflow cyclic --best max
+	refuses 64 "--optimizer*, not swarm" train --workflow swarm --optimizer adam
 	refuses 64 "needs 4 reports, but has at most 3 sites" train --quorum 4
 	refuses 64 "needs 7 reports, but has at most 3 sites" train --op bulyan --hostile 1
 	refuses 64 "--sites: a is named twice" train --sites a,b,a

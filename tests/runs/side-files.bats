@@ -80,7 +80,7 @@ files() { (cd "$1" && find . -mindepth 1 | sort | xargs); }
 	sites a
 	at_sites --sites a --rounds 1 --model adapter1 --run one
 	run -0 at_sites --sites a --rounds 1 --model adapter2 --run two
-	matches "$output" "fl-run: out/last: it had files that the new model lacks, so it is kept as out/last.1"
+	matches "$output" "*fl-run: out/last: it had files that the new model lacks, so it is kept as out/last.1"
 	for folder in out a.site; do
 		diff -r adapter2 $folder/last
 		diff -r adapter1 $folder/last.1

@@ -71,7 +71,7 @@ begin() {
 	echo 'exit 1' >c.hook
 	local north=(--rounds 2 --where region=north --min 2 --quorum 1)
 	holders() { find ./?.site/runs -path "*/$1/last.txt" | cut -c 3 | xargs; }
-	warnings() { train "${north[@]}" --run "$@" 2>&1 | sed '/c failed to train/d'; }
+	warnings() { train "${north[@]}" --out "$1" --run "$@" 2>&1 | sed '/c failed to train/d'; }
 
 	matches "$(warnings default)" "fl-run: run default: its results go to b too, which --where leaves out; --deliver participants prevents that, and --deliver all allows it"
 	for whom in all participants none; do
@@ -81,7 +81,7 @@ begin() {
 	same "$(warnings none --deliver participants)$(holders none)" a
 	same "$(warnings named --results-to b)$(holders named)" b
 
-	refuses 64 "--deliver and --results-to" train --rounds 1 --deliver all --results-to a
+	refuses 64 "--results-to does not go with --deliver" train --rounds 1 --deliver all --results-to a
 	refuses 64 "--deliver none needs --out" fl-run --server "$FL_SERVER" --workflow cyclic --rounds 1 --model first.txt --deliver none
 	refuses 64 "--deliver needs --server" fl-run --rounds 1 --model first.txt --out out --deliver none -- true
 }

@@ -97,9 +97,9 @@ durations() { fl-status --reports --fields duration --format tsv | tail -n +2 | 
 
 @test "--task-time refuses what cannot scale an update" {
 	refuses 64 '--task-time: it must be above 0' train --task-time 0
-	refuses 64 '--task-time does not go with --op lora' train --task-time 1 --op lora
-	refuses 64 '--task-time does not go with --op sum' train --task-time 1 --op sum
-	refuses 64 '--task-time does not go with --reduce' train --task-time 1 --reduce cat
+	refuses 64 '--op lora does not go with --task-time' train --task-time 1 --op lora
+	refuses 64 '--op sum without --deltas does not go with --task-time' train --task-time 1 --op sum
+	refuses 64 '--reduce does not go with --task-time' train --task-time 1 --reduce cat
 	refuses 64 '--task-time does not go with --secure' train --task-time 1 --secure
 	refuses 64 '--task-time does not go with --ledger' train --task-time 1 --ledger l --clip 1 --epsilon 1 --delta 1e-5
 }

@@ -253,9 +253,9 @@ fl-run: round 2: 1 ok of the 2 needed; failed: b 5.5"
 	for option in '-k 1' '--fraction 0.5' '--fastest 1' '--deadline 1' '--best max' '--save-every 1' \
 		--sign '--before cat' '--select cat' '--after cat' '--task-time auto'; do
 		# shellcheck disable=SC2086 # An option and its value.
-		refuses 64 "${option%% *} *does not go with --unattended, since*" "$@" --server x --workflow swarm $option
+		refuses 64 "${option%% *} *does not go with --unattended, whose*" "$@" --server x --workflow swarm $option
 	done
-	refuses 64 '--unattended does not go with the workflow fedavg' "$@" --server x
+	refuses 64 '--unattended needs --workflow cyclic|swarm, not fedavg' "$@" --server x
 	refuses 64 '--unattended needs --server' "$@" --workflow cyclic -- true
 	refuses 64 '--unattended: it takes at most 100 sites' "$@" --workflow cyclic --server x --sites "$(seq -s , 101)"
 	refuses 64 '--abort needs --unattended' fl-run --abort --rounds 1 --model first.txt --out out -- true

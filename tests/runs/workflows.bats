@@ -145,7 +145,7 @@ rounds() { fl-status --rounds --fields opened,closed,ok,failed,late --format csv
 	simulate --workflow cyclic --rounds 2
 	same "$(rounds)" "0,7,2,0,0 7,14,2,0,0"
 	fl-register id=c
-	refuses 65 "client c is registered with no duration" simulate --rounds 1
+	refuses 65 "client c is registered with no duration" simulate --rounds 1 --out other
 }
 
 @test "under every policy, a simulation is the same with any -j and in instalments" {

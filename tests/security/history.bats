@@ -321,13 +321,13 @@ Took part    b: 2 rounds, reporting a mean weight of 1
 @test "what cannot be signed or audited is refused before anybody trains" {
 	issue a
 	local here=(fl-run --sites a --rounds 1 --model first.txt --out out)
-	refuses 64 "--sign needs an admin's --kit" "${here[@]}" --sign -- ./add 1
+	refuses 64 "--sign needs --kit" "${here[@]}" --sign -- ./add 1
 	refuses 77 "a.kit: --sign needs an admin's kit" "${here[@]}" --sign --kit a.kit -- ./add 1
 	refuses 64 "--keep-updates needs --sign" "${here[@]}" --keep-updates -- ./add 1
 	here+=(--kit lead.kit --sign)
 	refuses 64 "--keep-updates does not go with --secure" "${here[@]}" --keep-updates --secure --server ./fl.sock
-	refuses 64 "--keep-updates does not go with --private" "${here[@]}" --keep-updates --private --workflow swarm --server ./fl.sock
-	refuses 64 "--sign does not go with the workflow evaluate" fl-run --workflow evaluate --sign --model first.txt --out out -- ./add
+	refuses 64 "--private with --workflow swarm does not go with --keep-updates" "${here[@]}" --keep-updates --private --workflow swarm --server ./fl.sock
+	refuses 64 "--sign does not go with --workflow evaluate" fl-run --workflow evaluate --sign --model first.txt --out out -- ./add
 	[[ ! -e fl.state ]]
 	serve
 	sites b

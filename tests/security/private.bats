@@ -132,7 +132,7 @@ with_spool() {
 
 @test "privacy is never switched off for want of a kit" {
 	serve
-	refuses 64 "nothing can be sealed without --kit" train --private --rounds 1
+	refuses 64 "--private needs --kit" train --private --rounds 1
 	issue a
 	rm lead.kit
 	refuses 77 "needs an admin's kit" train --private --kit a.kit --rounds 1

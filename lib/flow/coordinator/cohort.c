@@ -27,15 +27,20 @@ enum fl_code fl_run_register_sites(struct fl_run *run, struct fl_error *err)
 	if (fl_plan_is_remote(run->plan) || run->has_registered_sites)
 		return FL_OK;
 	run->has_registered_sites = true;
-	for (size_t i = 0; i < sites->count && code == FL_OK; i++)
-		if (fl_client_find(tables, sites->items[i]) == FL_NO_CLIENT)
-			code = needs_durations(run->plan) ?
-				       fl_simulated_duration(tables, sites->items[i], &unused,
-							     err) :
-				       fl_gather_client(&rows,
-							&(struct fl_record){
-								1, { { "id", sites->items[i] } } },
-							err);
+	for (size_t i = 0; i < sites->count && code == FL_OK; i++) {
+		const char *id = sites->items[i];
+
+		if (fl_client_find(tables, id) != FL_NO_CLIENT)
+			continue;
+		code = needs_durations(run->plan) ?
+			       fl_simulated_duration(tables, id, &unused, err) :
+			       fl_gather_client(&rows, &(struct fl_record){ 1, { { "id", id } } },
+						err);
+		if (code == FL_OK && run->record.done && !run->record.has_new_roles)
+			fl_warn(run->observer,
+				"--sites: %s was removed or erased, and is now registered again; if that is wrong, stop, and take it out of --sites",
+				id);
+	}
 	if (code == FL_OK)
 		code = fl_register(run->state, &rows, NULL, err);
 	fl_buffer_free(&rows);

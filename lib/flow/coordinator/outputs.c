@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "audit/history.h"
 #include "base/clock.h"
@@ -159,6 +160,19 @@ static enum fl_code find_model(struct fl_run *run, const struct fl_recorded_mode
 	return code == FL_NO || code == FL_ENOINPUT ? fail_missing(run, what, round, err) : code;
 }
 
+/* Scripts start a run afresh in its old folder, so another run's results there are not refused. */
+static void warn_of_other_results(const struct fl_run *run)
+{
+	char *last = fl_format("%s/last%s", run->context.folder,
+			       fl_label_extension(&run->record.model.label));
+
+	if (!run->record.done && access(last, F_OK) == 0)
+		fl_warn(run->observer,
+			"%s: this result of another run will be replaced; to keep it, stop, and give another --out",
+			last);
+	free(last);
+}
+
 enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct fl_error *err)
 {
 	const struct fl_run_record *record = &run->record;
@@ -166,6 +180,7 @@ enum fl_code fl_step_find_model(struct fl_run *run, struct fl_step *step, struct
 	if (!*record->model.label.text)
 		FL_TRY(take_starters_model(run, step->count, err));
 	FL_TRY(find_model(run, &record->model, record->done, "model", err));
+	warn_of_other_results(run);
 	if (record->done) {
 		FL_TRY(fl_state_begin(run->state, FL_STATE_WRITE, err));
 		FL_TRY(fl_state_end(

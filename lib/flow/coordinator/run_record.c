@@ -307,7 +307,8 @@ enum fl_code fl_run_record_open(struct fl_run_record *record, struct fl_state *s
 	    record->params == params && (!plan->rounds || plan->rounds == record->rounds))
 		return code;
 	/* With other sites, the same step is another task, and so it needs another name. */
-	if (record->roles != roles_checksum(plan)) {
+	record->has_new_roles = record->roles != roles_checksum(plan);
+	if (record->has_new_roles) {
 		fl_run_record_next_term(record);
 		record->delivered = 0;
 	}

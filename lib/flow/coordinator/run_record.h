@@ -43,6 +43,7 @@ struct fl_run_record {
 	uint32_t population;
 	double clip; /* The next round's, if --clip-quantile has moved it. */
 
+	bool has_new_roles; /* Not stored: the plan names other sites than at the last start. */
 	bool is_term_unused; /* Not stored: no earlier start of the run can have used this term. */
 
 	/* For fl-status. */

@@ -388,8 +388,6 @@ static enum fl_code load_kit(struct fl_dispatch *dispatch, const char *kit, stru
 {
 	const char *flag = dispatch->run->plan->is_secure ? "--secure" : "--private";
 
-	if (!kit)
-		return fl_fail(err, FL_EUSAGE, "%s: nothing can be sealed without --kit", flag);
 	FL_TRY(fl_mail_client_load_kit(&dispatch->client, kit, err));
 	fl_certificate_identity(dispatch->client.kit.certificate, &dispatch->self);
 	if (dispatch->self.role != FL_ROLE_ADMIN)

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "flow/task/task.h"
+#include "flow/workflow/workflow.h"
 #include "record/field.h"
 #include "select/site_row.h"
 
@@ -126,8 +127,9 @@ enum fl_code fl_contact_check(const struct fl_contact *site, const struct fl_pla
 	    fl_text_ends(site->keys, FL_SECURE_ONLY))
 		return fl_fail(
 			err, FL_EDENIED,
-			"%s takes part in secure runs only; give --secure, or leave it out of --sites",
-			site->id);
+			"%s takes part in secure runs only%s leave it out of --sites", site->id,
+			plan->workflow == &fl_fedavg ? "; give --secure, or" :
+						       ", which are all of the workflow fedavg;");
 	if (plan->signs && takes_part && site->is_online && site->orders_version >= 2 &&
 	    !site->has_kit)
 		return fl_fail(
