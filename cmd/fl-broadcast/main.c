@@ -100,19 +100,14 @@ static enum fl_code check_paths(const struct arguments *arguments, struct fl_err
 	return FL_OK;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
 static void warn_if_repeated(struct cohort *cohort, const char *id)
 {
 	if (cohort->has_repeat)
 		return;
-	cohort->has_repeat = tfind(id, &cohort->ids, compare_ids);
+	cohort->has_repeat = tfind(id, &cohort->ids, fl_text_order);
 	if (cohort->has_repeat)
 		fl_cli_say("%s: this id is repeated, and each of its records is passed on", id);
-	else if (!tsearch(fl_strdup(id), &cohort->ids, compare_ids))
+	else if (!tsearch(fl_strdup(id), &cohort->ids, fl_text_order))
 		fl_out_of_memory();
 }
 

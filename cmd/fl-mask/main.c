@@ -2,6 +2,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/recipe.h"
 #include "cli/state.h"
 #include "privacy/box.h"
 
@@ -84,9 +85,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case KEY_CLIP:
 	case KEY_DTYPE:
-		if (fl_recipe_set(&masking->recipe, key == KEY_CLIP ? "clip" : "dtype", arg,
-				  &err) != FL_OK)
-			fl_cli_usage("%s", err.message);
+		fl_cli_recipe_set(&masking->recipe, key == KEY_CLIP ? "clip" : "dtype", arg);
 		break;
 	case KEY_MIN_SITES:
 		masking->min_sites = fl_cli_count("--min-sites", arg, 2, FL_SECURE_SITES_MAX);

@@ -46,3 +46,16 @@ void fl_put_quoted(struct fl_buffer *line, const char *text);
 /* Undo fl_put_quoted in place: *text points at the opening quote, and moves past the closing
  * one. *value is the NUL-terminated result. The message has no place. */
 enum fl_code fl_unquote(char **text, char **value, struct fl_error *err) FL_MUST_USE;
+
+/* As fl_put, but nothing for a value that is NULL or empty. */
+static inline void fl_put_given(struct fl_buffer *line, const char *key, const char *value)
+{
+	if (value && *value)
+		fl_put(line, key, value);
+}
+
+static inline void fl_put_unless_zero(struct fl_buffer *line, const char *key, double value)
+{
+	if (value != 0)
+		fl_put_real(line, key, value);
+}

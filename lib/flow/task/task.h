@@ -4,19 +4,6 @@
 #include "flow/task/store.h"
 #include "record/record.h"
 
-/* As fl_put, but nothing for a value that is NULL or empty. */
-static inline void fl_put_given(struct fl_buffer *line, const char *key, const char *value)
-{
-	if (value && *value)
-		fl_put(line, key, value);
-}
-
-static inline void fl_put_unless_zero(struct fl_buffer *line, const char *key, double value)
-{
-	if (value != 0)
-		fl_put_real(line, key, value);
-}
-
 enum fl_action {
 	FL_TRAIN, /* Takes one model, and makes one. */
 	FL_EVALUATE, /* Takes one model, and only reports. */

@@ -33,8 +33,7 @@ static void next(const struct fl_plan *plan, const struct fl_run_view *view,
 		   transcript->lists < (view->is_closed ? FL_SECURE_STEPS : FL_SECURE_BOX)) {
 		fl_steps_add(steps, (struct fl_step){ FL_STEP_EXCHANGE });
 	} else {
-		/* A close that is short of boxes stops the run, whose next start asks for the rest.
-		 */
+		/* With too few boxes, closing stops the run. Its next start asks for the rest. */
 		if (!view->is_closed && !fl_training_goes_on(plan, view) &&
 		    needs_new_keys(plan, view))
 			fl_steps_add(steps, (struct fl_step){ FL_STEP_DROP_KEYS });

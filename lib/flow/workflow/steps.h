@@ -34,8 +34,7 @@ enum fl_step_kind {
 	FL_STEP_ABORT, /* Export the latest model, have the sites clean up, and end the command. */
 
 	/* Secure rounds of training. */
-	FL_STEP_PLAN_SUM, /* Give the view its transcript: that of an attempt under way, or a new
-			     one. */
+	FL_STEP_PLAN_SUM, /* Give the view its transcript: a new one, unless an attempt has one. */
 	FL_STEP_EXCHANGE, /* Collect the letters of its next step, and make their list final. */
 	FL_STEP_DROP_KEYS, /* Have the next start of the run begin a new attempt. */
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #define BLOCK 4096 /* Even the smallest file takes this much of the disk. */
 
@@ -32,14 +33,9 @@ struct fl_disk_charge *fl_disk_charge_new(struct fl_server *server, uint64_t siz
 	return charge;
 }
 
-static int by_name(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
 static struct account *account_of(struct fl_server *server, const char *name)
 {
-	struct account *const *found = tfind(name, &server->accounts, by_name);
+	struct account *const *found = tfind(name, &server->accounts, fl_text_order);
 
 	if (found)
 		return *found;
@@ -47,7 +43,7 @@ static struct account *account_of(struct fl_server *server, const char *name)
 	struct account *account = fl_alloc(1, sizeof(*account));
 
 	memcpy(account->name, name, strlen(name) + 1);
-	if (!tsearch(account, &server->accounts, by_name))
+	if (!tsearch(account, &server->accounts, fl_text_order))
 		fl_out_of_memory();
 	return account;
 }
