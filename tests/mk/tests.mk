@@ -15,7 +15,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNAL)
 $(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(INTERNAL)
 	$(call step,LINK) $(LINK) $(FL_LIBS)
 
-.PHONY: test-programs test slow sanitize-programs sanitize setup-peers interop bench $(BENCHMARKS)
+.PHONY: test-programs test slow sanitize-programs sanitize setup-peers interop bench $(BENCHMARKS) bench-growth
 test-programs: all $(UNIT_TESTS) $(TEST_TOOLS) $(TEST_PROGRAMS)
 
 test: test-programs ## Run the tests (TESTS=tests/FOLDER/NAME.bats for some); no Python, no network
@@ -37,10 +37,14 @@ interop: test-programs setup-peers ## Test against real peers, which it download
 	@FL_TEST_TIMEOUT=1800 FL_TEST_JOBS=1 tests/common/run $(or $(TESTS),$(wildcard tests/interop/*.bats))
 
 RUN_BENCHMARK = PATH='$(FL_BUILD)/bin:$(FL_BUILD)/tests/tools':"$$PATH" python3 -B
+MEASURE_GROWTH = bats --tap tests/slow/growth.bats
 
 # One at a time, even under -j: each needs the whole machine.
 bench: test-programs setup-peers $(BENCH_PROGRAMS) ## Measure against floors and peers (bench-NAME runs one)
 	@status=0; for name in $(BENCHMARKS:bench-%=%); do \
-		$(RUN_BENCHMARK) tests/bench/bench_$$name.py || status=1; done; exit $$status
+		$(RUN_BENCHMARK) tests/bench/bench_$$name.py || status=1; done; \
+		$(MEASURE_GROWTH) || status=1; exit $$status
 $(BENCHMARKS): bench-%: test-programs setup-peers $(BENCH_PROGRAMS)
 	@$(RUN_BENCHMARK) tests/bench/bench_$*.py $(ARGS)
+bench-growth: test-programs
+	@$(MEASURE_GROWTH)
