@@ -152,7 +152,7 @@ void fl_cli_parse(const struct argp *argp, char **argv, void *input)
 	atexit(finish_output);
 	fl_out_of_memory = exit_without_memory;
 	argv[0] = program_invocation_short_name;
-	if (fl_command_line_read(&command_line, &outermost, argv, &fl_cli_observer, &err) != FL_OK)
+	if (fl_command_line_read(&command_line, &outermost, argv, &err) != FL_OK)
 		exit(fl_cli_status(err.code, &err));
 
 	const int count = (int)command_line.word_count;

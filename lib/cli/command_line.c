@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -43,7 +44,7 @@ static const struct argp_option *find(const struct argp *argp, struct sought *so
 	return option;
 }
 
-/* The message leaves out the value, which after a misspelt --proxy may hold a password. */
+/* The message leaves out all that follows the name, which after --proxy may hold a password. */
 static enum fl_code find_name(const struct argp *argp, const char *name, size_t length,
 			      const struct argp_option **option, struct fl_error *err)
 {
@@ -54,7 +55,11 @@ static enum fl_code find_name(const struct argp *argp, const char *name, size_t 
 	if (sought.longer && length)
 		return fl_fail(err, FL_EUSAGE, "--%.*s: no such option; did you mean --%s?",
 			       (int)length, name, sought.longer);
-	return fl_fail(err, FL_EUSAGE, "unrecognized option '--%.*s'", (int)length, name);
+
+	const size_t shown = FL_MIN(length, strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_"));
+
+	return fl_fail(err, FL_EUSAGE, "unrecognized option '--%.*s%s'", (int)shown, name,
+		       shown < length ? "..." : "");
 }
 
 static const struct argp_option *find_letter(const struct argp *argp, char letter)
@@ -75,16 +80,26 @@ static void add_given(struct fl_command_line *line, struct fl_given_option given
 	line->given[line->given_count++] = given;
 }
 
-/* No shell reads the file, so what only a shell would understand must not pass for a value. */
-static enum fl_code check_value(const char *value, struct fl_error *err)
+/* No shell reads the file, so what only a shell would understand must not pass for a value. Above
+ * all, a second option must not vanish into the value of the first, unless that is a command. */
+static enum fl_code check_value(const char *value, bool is_command, struct fl_error *err)
 {
 	const char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
 
 	if (quote && !quote[1])
 		return fl_fail(err, FL_EUSAGE,
 			       "a value runs to the end of its line; drop the quotes");
-	if (strstr(value, " # ") || strstr(value, "\t# "))
-		return fl_fail(err, FL_EUSAGE, "a comment needs a line of its own");
+	if (!is_command && (*value == '$' || fl_text_starts(value, "~/")))
+		return fl_fail(err, FL_EUSAGE, "no shell expands %c here; write the value out",
+			       *value);
+	for (const char *at = value; *at; at++) {
+		if (at > value && !isblank((unsigned char)at[-1]))
+			continue;
+		if (*at == '#' && at > value)
+			return fl_fail(err, FL_EUSAGE, "a comment needs a line of its own");
+		if (*at == '-' && (at[1] == '-' || isalpha((unsigned char)at[1])) && !is_command)
+			return fl_fail(err, FL_EUSAGE, "write one option a line, as --name=value");
+	}
 	return FL_OK;
 }
 
@@ -97,11 +112,12 @@ static enum fl_code parse_line(const struct argp *argp, const char *text,
 
 	if (is_long)
 		FL_TRY(find_name(argp, text + 2, length - 2, &given->option, err));
-	else if (text[0] != '-' || !text[1] || !(given->option = find_letter(argp, text[1])))
+	else if (text[0] != '-' || !text[1] || isalpha((unsigned char)text[2]) ||
+		 !(given->option = find_letter(argp, text[1])))
 		return fl_fail(err, FL_EUSAGE, "not an option; write one a line, as --name=value");
 	if (fl_text_is(given->option->name, "options"))
 		return fl_fail(err, FL_EUSAGE, "a file of options cannot name another");
-	if (fl_text_ends(text, " \\"))
+	if (fl_text_ends(text, "\\"))
 		return fl_fail(err, FL_EUSAGE, "each line stands alone; drop the backslash");
 
 	const char *rest = text + length + strspn(text + length, " \t");
@@ -111,9 +127,8 @@ static enum fl_code parse_line(const struct argp *argp, const char *text,
 		return fl_fail(err, FL_EUSAGE, "%.*s takes no value", (int)length, text);
 	if (given->option->arg && !*given->value)
 		return fl_fail(err, FL_EUSAGE, "%.*s needs a value", (int)length, text);
-	if (*rest != '=' && strstr(rest, " -"))
-		return fl_fail(err, FL_EUSAGE, "write one option a line, as --name=value");
-	return check_value(given->value, err);
+	return check_value(given->value, *rest == '=' && fl_text_is(given->option->arg, "CMD"),
+			   err);
 }
 
 static enum fl_code add_line(struct fl_command_line *line, const struct argp *argp,
@@ -155,11 +170,10 @@ static enum fl_code add_lines(struct fl_command_line *line, const struct argp *a
 }
 
 static enum fl_code add_file(struct fl_command_line *line, const struct argp *argp,
-			     const char *path, const struct fl_observer *observer,
-			     struct fl_error *err)
+			     const char *path, struct fl_error *err)
 {
 	struct fl_source source;
-	enum fl_code code = fl_source_open(&source, path, NULL, observer, err);
+	enum fl_code code = fl_source_open(&source, path, NULL, NULL, err);
 
 	if (code == FL_OK)
 		code = add_lines(line, argp, &source, err);
@@ -188,15 +202,16 @@ static enum fl_code parse_word(struct fl_command_line *line, const struct argp *
 }
 
 enum fl_code fl_command_line_read(struct fl_command_line *line, const struct argp *argp,
-				  char **argv, const struct fl_observer *observer,
-				  struct fl_error *err)
+				  char **argv, struct fl_error *err)
 {
 	add_word(line, *argv++);
 	while (*argv && !fl_text_is(*argv, "--")) {
 		struct fl_given_option given = { 0 };
 
-		if (**argv == '-')
+		if (**argv == '-' && (*argv)[1])
 			FL_TRY(parse_word(line, argp, *argv, &given, err));
+		else if (getenv("POSIXLY_CORRECT")) /* getopt then stops at the first operand. */
+			break;
 		add_word(line, *argv++);
 		if (!given.option)
 			continue;
@@ -206,7 +221,7 @@ enum fl_code fl_command_line_read(struct fl_command_line *line, const struct arg
 			add_word(line, (char *)(given.value = *argv++));
 		add_given(line, given);
 		if (given.value && fl_text_is(given.option->name, "options"))
-			FL_TRY(add_file(line, argp, given.value, observer, err));
+			FL_TRY(add_file(line, argp, given.value, err));
 	}
 	while (*argv)
 		add_word(line, *argv++);

@@ -21,8 +21,7 @@ struct fl_command_line {
  * if "--frac" were taken for --fraction, as getopt would take it, a later release's --fracture
  * would break the script that used it. */
 enum fl_code fl_command_line_read(struct fl_command_line *line, const struct argp *argp,
-				  char **argv, const struct fl_observer *observer,
-				  struct fl_error *err) FL_MUST_USE;
+				  char **argv, struct fl_error *err) FL_MUST_USE;
 /* The last value of an option such as "--rounds" or "-k", or NULL if it was not given. */
 const char *fl_command_line_value(const struct fl_command_line *line, const char *flag);
 /* "FILE:LINE" if this very word came from a file, else NULL. */

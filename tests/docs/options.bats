@@ -52,3 +52,12 @@ long_options() {
 	run -1 grep -e --skip-bad <(fl-run --help)
 	grep -e --skip-bad <(fl-allreduce --help)
 }
+
+@test "under POSIXLY_CORRECT, the words after the first operand are not options" {
+	echo 1 >m.txt
+	# shellcheck disable=SC2016 # The trainer expands it.
+	echo 'echo 2 >"$FL_OUTPUT"; echo samples=1' >train
+	export POSIXLY_CORRECT=1
+	fl-run --rounds 1 --sites a --model m.txt --out out sh train --lr 0.1 --metric auc
+	refuses 64 "--private needs --server" fl-run --private sh train --server ./fl.sock
+}

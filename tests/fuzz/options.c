@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *argv[] = { "fuzz", "-qk1", "--options", file.path, "--out=last", NULL };
 	struct fl_command_line line = { 0 };
 	struct progress progress = { &line };
-	const enum fl_code code = fl_command_line_read(&line, &argp, argv, NULL, &error);
+	const enum fl_code code = fl_command_line_read(&line, &argp, argv, &error);
 
 	if (code == FL_OK) {
 		expect(argp_parse(&argp, (int)line.word_count, line.words, ARGP_SILENT, NULL,

@@ -8,7 +8,7 @@ run_file() { fl-run --no-sync --options run.options "$@" -- ./add 1; }
 
 write_run_file() {
 	printf '%s\n' '# The first study' --rounds=3 '' --model=first.txt '--out=résultats 1' --sites=a,b \
-		-k=1 --summary '--after=echo "mark=$FL_ROUND"' >run.options
+		-k=1 --summary '--after=echo "mark=$FL_ROUND"' '--where=tried > -1' >run.options
 }
 
 @test "a server, a site and a run take their options from files" {
@@ -24,6 +24,7 @@ write_run_file() {
 
 @test "the options count where --options stands, so that later ones override them" {
 	write_run_file
+	echo '--before=env -u X --unset=Y true' >>run.options # These options are the command's.
 	run -0 run_file --rounds 2
 	same "$(<'résultats 1/last.txt')" 2
 	run -0 fl-run --no-sync --rounds 9 --options run.options -- ./add 1
@@ -56,12 +57,22 @@ write_run_file() {
 	bad '--rounds=' '--rounds needs a value'
 	bad '--secure=no' '--secure takes no value'
 	bad '--out out --secure' 'write one option a line'
+	bad '--out=out --secure' 'write one option a line'
+	bad $'--out=out\t-k 2' 'write one option a line'
+	bad '--out --secure' 'write one option a line'
+	bad '--after ./score --secure' 'write one option a line'
+	bad '-out=out' 'not an option'
+	bad '--out=~/out' 'no shell expands ~ here'
+	bad '--out=$HOME/out' 'no shell expands $ here'
+	bad '--out=out #1' 'a comment needs a line of its own'
 	bad '--out=out # the results' 'a comment needs a line of its own'
 	bad "--where='samples>5'" '*drop the quotes'
 	bad "--out=out \\" '*drop the backslash'
 	bad '--options=run.options' 'a file of options cannot name another'
-	bad '--prxy=http://me:secret@host:1' "unrecognized option '--prxy'"
-	[[ $stderr != *secret* ]]
+	for start in --prxy= --proxy: $'--proxy\xc2\xa0' '--rounds=2 --proxy='; do
+		bad "${start}http://me:secret@host:1" ''
+		[[ $stderr != *secret* ]]
+	done
 	refuses 66 'absent: No such file' fl-site --options absent -- true
 	refuses 65 "$FL_BUILD/bin/fl-run:1: " fl-serve --options "$FL_BUILD/bin/fl-run"
 }

@@ -123,7 +123,9 @@ as_trainer() {
 
 @test "--as-trainer refuses what belongs to the outer run, and a call from elsewhere" {
 	refuses 64 '--as-trainer: FL_TASK is not set;*' fl-run --as-trainer --out out -- true
-	FL_TASK=train FL_RUN=hub FL_RUN_TOKEN=1 FL_ROUND=1 FL_ROUNDS=1 FL_MODEL=in FL_OUTPUT=out \
-		refuses 64 '--optimizer does not go with --as-trainer*' fl-run --as-trainer --optimizer adam -- true
+	export FL_TASK=train FL_RUN=hub FL_RUN_TOKEN=1 FL_ROUND=1 FL_ROUNDS=1 FL_MODEL=in FL_OUTPUT=out
+	refuses 64 '--optimizer does not go with --as-trainer*' fl-run --as-trainer --optimizer adam -- true
+	refuses 64 '--as-trainer needs --out' fl-run --as-trainer --workflow swarm --server ./fl.sock
+	FL_SECONDS=5 refuses 64 '--task-time does not go with --secure' fl-run --as-trainer --secure --server ./fl.sock
 	FL_TASK=evaluate refuses 64 '--as-trainer: it can train, but not evaluate' fl-run --as-trainer -- true
 }
