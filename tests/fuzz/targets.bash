@@ -1,7 +1,7 @@
 # The fuzz targets, and the inputs that each starts from. Paths start at the top of the source tree.
 # shellcheck disable=SC2034,SC2016 # Those who load this read TARGETS, and backticks are data.
 TARGETS=(records where state index safetensors npy text zip legacy pickle shards wire grpc kit
-	keys folder flow ledger boxes secure history pack options)
+	keys folder flow ledger boxes secure history pack options proxy rows settings)
 
 # program_of TARGET: its name in tests/fuzz.
 program_of() {
@@ -51,6 +51,7 @@ sow_flow() {
 	spell "$1" 'oformat=flpipe-orders version=1 run=r token=0123456789abcdef serial=7 resend=0123456789abcdef/\nreader=a all=yes card=QQ\ntask=2.1.3 bytes=214\naction=reduce round=2 step=1 term=3 site=a for=all rounds=9 time_limit=1.5 recipe="op=trimmed trim=0.1 clip=2" apply=yes quorum=1\nmodel=0123456789abcdef.pt weight=1\nmodel=0123456789abcdee.pt maker=bbbbb weight=2.5\nresult=all round=1 step=0 term=1 ending=done report="samples=1" model=0123456789abcdef.pt\nsent=1.0.1\n' \
 		'lround=1 step=0 term=1 ending=done report="samples=3 gpu=\\"A 100\\"" model=0123456789abcdef.npz\n' \
 		'oformat=flpipe-orders version=2 run=r token=0123456789abcdef serial=7 secure=yes box=0123456789abcdef.masked\ntask=1.4.1 bytes=113\naction=agree round=1 step=4 term=1 site=a for=all rounds=9 time_limit=0 quorum=0 secure_step=1 message="list=0\\n"\n' \
+		'r{"samples":3,"val":{"auc":[0.9,null]},"note":"a b"}' \
 		'lround=1 step=4 term=1 ending=done guarded=yes letter=QQ\n' \
 		'lround=1 step=0 term=1 ending=failed reason="a\\u001b[2J\\nb"\n' \
 		'rNum_Examples=7 loss=0.5 weight=2 metric=-1e3 reward=4 duration=90s status=OK id=b gpu="A 100"' \
@@ -114,6 +115,9 @@ sow() {
 	case $1 in
 	records) sow_records "$2" ;;
 	options) spell "$2" '# A study\r\n--out = a b\r\n--secure\r\n-k 3' '--out="a"\n' '\xff\xfe-\0q\0\n\0' ;;
+	proxy) spell "$2" 'http://me:p%40ss@[::1]:3128/\nHTTP/1.1 100 Go\r\n\r\nHTTP/1.0 200 OK\r\n\r\n' 'proxy\nHTTP/1.1 407 No\nProxy-Authenticate: NTLM\n\n' ;;
+	rows) spell "$2" 'x,y\r\n1,"a\nb"\r\n\r\n2,c' '\xef\xbb\xbf# A title\nsep=;\nx;y\n1,5;b\nx;y\n' 'x\ty\n\xe9\t1\n' '\xff\xfex\0,\0y\0\n\0a\0,\0b\0' ;;
+	settings) spell "$2" '{"r":2,"lora_alpha":8,"use_rslora":true,"alpha_pattern":{"x.q":2},"rank_pattern":{"^q":1}}' '{"id2label":{"0":"b"},"model":{"vocab":[["a",0.5]]},"added_tokens":[{"id":1}]}' ;;
 	where) spell "$2" 'samples >= 1.5e3\n1.200,5' 'id != "a\\tb"\n007' 'site~^a|b$\nab' 'x<c10\n90ms' ;;
 	state) cp tests/data/formats/{state-1,state-2,run-1/fl.state} "$2" ;;
 	index) spell "$2" '' '\0\0\x10x' '\0\x20\x08x\0\x90\0x' '\x80ab' ;;
