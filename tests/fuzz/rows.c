@@ -1,49 +1,46 @@
-/* A table as fl-split reads it. Its head and its rows, joined, must read as the same rows again,
- * since each client's file is made so. */
+/* A table as fl-split reads it. The rows must be the file's own bytes, in order, and none twice. */
 #include "base/file.h"
+#include "base/text.h"
 #include "harness.h"
 #include "split/raw_rows.h"
 
-/* Append the head and the rows to `table`, and each row's value to `values`. */
-static bool read_rows(const void *bytes, size_t size, struct fl_raw_rows_options options,
-		      struct fl_buffer *table, struct fl_buffer *values)
+#define LINE_END_MAX 8 /* CR and LF in UTF-32. The last row may have been given them. */
+
+/* Find the row in the bytes from *at on, and move *at past it. */
+static void expect_next(const uint8_t **at, const uint8_t *end, const struct fl_buffer *row)
 {
-	struct memory_file file = memory_file(bytes, size);
+	const size_t size = row->size > LINE_END_MAX ? row->size - LINE_END_MAX : 0;
+	const uint8_t *found = memmem(*at, (size_t)(end - *at), row->data, size);
+
+	expect(found);
+	*at = found + size;
+}
+
+static void check_rows(const uint8_t *data, size_t size, struct fl_raw_rows_options options)
+{
+	struct memory_file file = memory_file(data, size);
+	const uint8_t *at = data;
 	struct fl_raw_rows rows;
 
 	options.path = file.path;
 
 	enum fl_code code = fl_raw_rows_open(&rows, &options, &error);
 
-	fl_buffer_add(table, fl_buffer_text(&rows.head), rows.head.size);
 	while (code == FL_OK && (code = fl_raw_rows_next(&rows, &error)) == FL_OK &&
 	       rows.row.size) {
-		fl_buffer_add(table, rows.row.data, rows.row.size);
-		fl_buffer_printf(values, "%s\n", fl_buffer_text(&rows.value));
+		expect_next(&at, data + size, &rows.row);
+		expect(strlen(fl_buffer_text(&rows.value)) == rows.value.size);
 	}
+	is_accepted(code, "");
 	fl_raw_rows_close(&rows);
 	fl_close(&file.fd);
-	return is_accepted(code, "");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct fl_raw_rows_options ways[] = { { .column = "y" },
-							   { .column = "2", .has_no_header = true },
-							   { 0 } };
-
-	for (size_t i = 0; i < FL_COUNT(ways); i++) {
-		struct fl_buffer tables[2] = { 0 }, values[2] = { 0 };
-
-		if (read_rows(data, size, ways[i], &tables[0], &values[0]) && values[0].size) {
-			expect(read_rows(tables[0].data, tables[0].size, ways[i], &tables[1],
-					 &values[1]));
-			expect_same(&values[1], &values[0]);
-		}
-		for (size_t k = 0; k < 2; k++) {
-			fl_buffer_free(&tables[k]);
-			fl_buffer_free(&values[k]);
-		}
-	}
+	check_rows(data, size, (struct fl_raw_rows_options){ .column = "y" });
+	check_rows(data, size,
+		   (struct fl_raw_rows_options){ .column = "2", .has_no_header = true });
+	check_rows(data, size, (struct fl_raw_rows_options){ 0 });
 	return 0;
 }
