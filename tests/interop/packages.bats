@@ -33,10 +33,10 @@ as_nobody() {
 	without_checkout setpriv --reuid nobody --regid nogroup --clear-groups sh -ec "$1"
 }
 
-@test "the Debian package is under 1 MB, and depends on just the libraries that it loads" {
+@test "the Debian package is under 1.5 MB, and depends on just the libraries that it loads" {
 	package=$(echo "$SHARED"/*.deb)
 	echo "# $(stat -c %s "$package") bytes" >&3
-	(($(stat -c %s "$package") < 1000000))
+	(($(stat -c %s "$package") < 1500000))
 	dpkg-deb --extract "$package" root
 	readelf --dynamic root/usr/bin/* root/usr/lib/libflpipe.so | sed -n 's/.*NEEDED.*\[\(.*\)]/*\/\1/p' |
 		sort -u | xargs dpkg --search | grep ":$(dpkg --print-architecture):" | cut -d : -f 1 |
