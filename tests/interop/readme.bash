@@ -6,10 +6,9 @@ for folder in /usr/local /etc /var/cache; do
 done
 sudo() { "$@"; }
 
-PATH=$("$ROOT/tests/peers/venv" torch)/bin:$PATH
 git clone --quiet "file://$ROOT" flpipe
 cd flpipe || exit
-PATH=${PATH//"$FL_BUILD"/\/nonexistent}:/usr/local/bin
+PATH=$("$ROOT/tests/peers/venv" torch)/bin:${PATH//"$FL_BUILD"/\/nonexistent}:/usr/local/bin
 unset FL_BUILD PKG_CONFIG_PATH LD_LIBRARY_PATH
 # All of the tests have a run of their own.
 MAKEFLAGS=-j$(nproc)
