@@ -193,6 +193,14 @@ void fl_orders_put(struct fl_buffer *text, const struct fl_orders *orders)
 	}
 }
 
+/* An empty value counts as none, as it does when the orders are stored. */
+static char *copy_given(const struct fl_record *line, const char *key)
+{
+	const char *value = fl_record_get(line, key);
+
+	return value && *value ? fl_strdup(value) : NULL;
+}
+
 static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 			      struct fl_error *err)
 {
@@ -211,12 +219,9 @@ static enum fl_code take_head(struct fl_orders *orders, struct fl_buffer *text,
 	orders->seals_boxes = fl_field_yes(&line, "seal_boxes");
 	fl_label_get(&orders->box, &line, "box");
 	orders->run = fl_strdup(run);
-	if (fl_record_get(&line, "admin"))
-		orders->admin = fl_strdup(fl_record_get(&line, "admin"));
-	if (fl_record_get(&line, "entry"))
-		orders->entry = fl_strdup(fl_record_get(&line, "entry"));
-	if (fl_record_get(&line, "handout"))
-		orders->handout = fl_strdup(fl_record_get(&line, "handout"));
+	orders->admin = copy_given(&line, "admin");
+	orders->entry = copy_given(&line, "entry");
+	orders->handout = copy_given(&line, "handout");
 	return FL_OK;
 }
 
