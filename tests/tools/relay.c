@@ -31,6 +31,7 @@ static void need(enum fl_code code)
 	exit(code);
 }
 
+/* An end is read only once the other has room, since a write that blocked would stop both ways. */
 static void pass_on(int caller, int server)
 {
 	struct pollfd ends[] = { { caller, POLLIN }, { server, POLLIN } };
@@ -39,11 +40,20 @@ static void pass_on(int caller, int server)
 
 	for (bool is_open = true; is_open && (!cut || moved[0] < cut) && poll(ends, 2, -1) > 0;)
 		for (int i = 0; i < 2 && is_open; i++) {
-			const ssize_t got = ends[i].revents ? read(ends[i].fd, bytes, PIECE) : 0;
+			if (ends[i].revents & POLLOUT) {
+				ends[i].events &= ~POLLOUT;
+				ends[!i].events |= POLLIN;
+			}
+			if (!(ends[i].revents & ~POLLOUT))
+				continue;
 
-			is_open = !ends[i].revents ||
-				  (got > 0 && fl_write_all(ends[!i].fd, "", bytes, (size_t)got,
-							   &error) == FL_OK);
+			const ssize_t got = read(ends[i].fd, bytes, PIECE);
+
+			is_open = got > 0 && fl_write_all(ends[!i].fd, "", bytes, (size_t)got,
+							  &error) == FL_OK;
+			ends[i].events &= ~POLLIN;
+			ends[!i].events |= POLLOUT;
+			ends[!i].revents &= ~POLLOUT; /* That was from before this write. */
 			moved[i] += got > 0 ? (double)got : 0;
 			fl_sleep(rate ? (double)got / rate : 0);
 		}
