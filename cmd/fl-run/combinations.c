@@ -103,7 +103,7 @@ struct term {
 	bool holds;
 };
 
-/* A subject or an object: a term, or two that a word joins. */
+/* A subject or an object: a term, or two that "with", "without" or "or" joins. */
 struct condition {
 	char text[64];
 	struct term first;

@@ -1,4 +1,4 @@
-/* Options' values, and two options that need no file of their own. */
+/* Parsing options' values, and the options --no-sync and --options. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>

@@ -51,7 +51,7 @@ struct fl_run_view {
 
 	bool is_secure; /* Its sites send boxes in the place of updates. */
 	const struct fl_transcript *transcript; /* That of its secure sum, once that is planned. */
-	bool needs_no_boxes; /* It is secure, but so few were sampled that it is only noise. */
+	bool needs_no_boxes; /* Too few were sampled for a secure sum: it releases only noise. */
 };
 
 static inline struct fl_turn *fl_run_view_turn(const struct fl_run_view *view,

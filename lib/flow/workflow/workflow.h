@@ -11,7 +11,7 @@ struct fl_workflow {
 	/* Add one or more steps. The coordinator performs them in order, and then asks again. */
 	void (*next)(const struct fl_plan *plan, const struct fl_run_view *view,
 		     struct fl_next_steps *steps);
-	bool sites_can_carry; /* Its models need never come to the coordinator. */
+	bool sites_can_carry; /* Sites can pass its models on without the coordinator. */
 };
 
 extern const struct fl_workflow fl_fedavg, fl_secure_fedavg; /* The second is for --secure. */

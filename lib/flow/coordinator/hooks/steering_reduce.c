@@ -12,11 +12,10 @@
 /* Append the path and the checksum of an update as the hook gets it. A quantised one is unpacked
  * into `folder`, since a user's program can read only models. */
 static enum fl_code put_model(const struct fl_run *run, const struct fl_task *task,
-			      struct fl_label label, const char *folder, struct fl_buffer *line,
-			      struct fl_error *err)
+			      struct fl_label label, const char *store, const char *folder,
+			      struct fl_buffer *line, struct fl_error *err)
 {
-	char *store = folder ? realpath(run->store.folder, NULL) : NULL;
-	char *path = fl_store_path(&(struct fl_store){ store ? store : "" }, &label);
+	char *path = fl_store_path(&(struct fl_store){ store }, &label);
 	enum fl_code code = FL_OK;
 
 	if (folder && fl_label_is_pack(&label)) {
@@ -32,18 +31,18 @@ static enum fl_code put_model(const struct fl_run *run, const struct fl_task *ta
 	}
 	fl_put(line, "model", path);
 	fl_put_checksum(line, "xxh3", fl_label_checksum(&label));
-	free(store);
 	free(path);
 	return code;
 }
 
 /* Append each update's record, as fl-feedback prints it on closing a round. Without the hook's
- * `folder`, the records are only to be recorded, and leave out the store's path, which may move. */
+ * `folder`, they are for the state's note, and leave out the store's path, which may move. */
 static enum fl_code put_updates(const struct fl_run *run, const struct fl_task *task,
 				const char *folder, struct fl_buffer *lines, struct fl_error *err)
 {
 	static const char *const replaced[] = { "weight", "model", "xxh3", "of" };
 	const struct fl_run_view *view = &run->view;
+	char *store = folder ? realpath(run->store.folder, NULL) : NULL;
 	enum fl_code code = FL_OK;
 
 	for (const struct fl_turn *turn = view->turns;
@@ -63,11 +62,13 @@ static enum fl_code put_updates(const struct fl_run *run, const struct fl_task *
 		fl_put_record(lines, &report);
 		fl_put_real(lines, "weight", fl_turn_model(turn).weight);
 		if (code == FL_OK)
-			code = put_model(run, task, turn->model, folder, lines, err);
+			code = put_model(run, task, turn->model, store ? store : "", folder, lines,
+					 err);
 		fl_put_u64(lines, "of", fl_run_view_count(view, FL_REPORT_OK));
 		fl_put_end(lines);
 		free(text);
 	}
+	free(store);
 	return code;
 }
 
